@@ -1,0 +1,109 @@
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# Debian's pytest and scapy are installed for this interpreter.
+PYTHON ?= /usr/bin/python3
+
+LIBRARIES := libbpf libmnl yaml-0.1 jansson libsodium
+WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter $(if $(WERROR),-Werror)
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+USER_FLAGS := -std=gnu17 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -Iloader -isystem $(BUILD) \
+	$(WARNINGS) -Wmissing-prototypes -Wno-missing-field-initializers \
+	$(shell pkg-config --cflags $(LIBRARIES))
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lm
+BPF_FLAGS := -std=gnu17 -target bpf -mcpu=v3 -O2 -g -I. $(WARNINGS) -fdebug-prefix-map=$(CURDIR)=. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out %.bpf.c,$(1)))
+programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
+
+CORE := $(call objects,$(filter-out loader/commands/%,$(wildcard loader/*/*.c)))
+COMMANDS := $(call objects,loader/main.c $(wildcard loader/commands/*.c))
+SUPPORT := $(call objects,$(wildcard tests/support/*.c))
+UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+VERDICT_TESTS := $(call programs,tests/verdict/test_*.c)
+BENCHES := $(call programs,tests/bench/bench_*.c)
+BENCH_SUPPORT := $(call objects,$(filter-out tests/bench/bench_%,$(wildcard tests/bench/*.c)))
+BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*.bpf.c))
+E2E_TOOLS := $(call programs,tests/e2e/*.c)
+SKELETON := $(BUILD)/bpf/xdplimit.skel.h
+
+.PHONY: all install uninstall test-programs test test-kernels bench lint format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/xdplimit
+
+$(BUILD)/%.bpf.o: %.bpf.c Makefile
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+
+# Linking drops the DWARF and keeps the BTF.
+$(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
+	$(BPFTOOL) gen object $(@:.skel.h=.linked.o) $<
+	$(BPFTOOL) gen skeleton $(@:.skel.h=.linked.o) name $(notdir $*)_bpf > $@
+
+$(BUILD)/%.o: %.c Makefile | $(SKELETON)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/libxdplimit.a: $(CORE)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/xdplimit: $(COMMANDS) $(BUILD)/libxdplimit.a
+$(UNIT_TESTS) $(VERDICT_TESTS): %: %.o $(SUPPORT) $(BUILD)/libxdplimit.a
+$(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
+$(E2E_TOOLS): %: %.o
+$(BENCHES:=.o) $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
+$(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES): LDLIBS += -lcmocka -pthread
+
+$(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES) $(E2E_TOOLS):
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+install: all
+	install -D $(BUILD)/xdplimit $(DESTDIR)$(PREFIX)/sbin/xdplimit
+
+uninstall:
+	$(RM) $(DESTDIR)$(PREFIX)/sbin/xdplimit
+
+test-programs: all $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
+
+test: test-programs
+	BUILD=$(BUILD) $(PYTHON) -m pytest tests
+
+test-kernels: all $(VERDICT_TESTS)
+	BUILD=$(BUILD) scripts/vm 6.1 $(VERDICT_TESTS)
+
+bench: all $(BENCHES) $(E2E_TOOLS)
+	@for bench in $(BENCHES); do $$bench || exit; done
+	@for bench in $(wildcard tests/bench/bench_*.py); do \
+		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done
+
+C_FILES := $(shell find bpf maps loader tests -name '*.[ch]')
+TIDY := $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+
+$(BUILD)/%.bpf.tidy: %.bpf.c $(BUILD)/%.bpf.o .clang-tidy
+	clang-tidy --quiet $< -- $(BPF_FLAGS) 2>/dev/null
+	@touch $@
+
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	clang-tidy --quiet $< -- $(USER_FLAGS) 2>/dev/null
+	@touch $@
+
+lint: $(TIDY)
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts)
+	$(PYTHON) -m flake8 --max-line-length 100 tests
+
+format:
+	clang-format -i $(C_FILES)
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
