@@ -1,0 +1,144 @@
+/* A validated policy, and its text. Nothing here touches the kernel or opens a list file. */
+#pragma once
+
+#include <net/if.h>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "maps/config.h"
+
+#define POLICY_MAX_BYTES (1 << 20)
+#define DEFAULT_MAX_SOURCES 1000000
+#define MAX_MAX_SOURCES 64000000
+/* An Ethernet frame at the usual MTU: the largest packet, where no interface says otherwise. */
+#define DEFAULT_FRAME_BYTES 1514
+
+enum algorithm {
+	ALGORITHM_TOKEN_BUCKET,
+	ALGORITHM_LEAKY_BUCKET,
+	ALGORITHM_FIXED_WINDOW,
+	ALGORITHM_SLIDING_WINDOW,
+};
+
+struct ports {
+	struct port_range ranges[MAX_PORT_RANGES]; /* sorted and merged */
+	int count;				   /* none means any */
+};
+
+struct match {
+	__u64 protocols[4]; /* as given: a bit for each IP protocol, and none for any */
+	struct ports ports;
+	struct ports source_ports;
+	struct prefix destinations[MAX_DESTINATIONS];
+	int destination_count;
+	__u8 groups[MAX_GROUPS]; /* indexes of policy.groups, in the order given */
+	int group_count;
+	__u64 except; /* a bit for each of policy.groups */
+};
+
+/* A limit's own rate, or that of one of its tiers or shares: one key of limits/NAME. */
+struct policy_row {
+	char name[NAME_SIZE]; /* a tier's group, or a share's name */
+	struct match match;   /* a tier's holds only its group */
+	struct rate rate;     /* a share's guarantee: 0 over the limit's period if it has none */
+	__u64 burst;
+	bool has_burst; /* otherwise see limit_burst() */
+};
+
+struct penalty {
+	__u32 after; /* 0 for no penalty */
+	__u64 within_ms;
+	__u64 for_ms;
+	int join; /* index of policy.groups, or -1 to ban */
+	bool trust_any;
+};
+
+struct limit {
+	char name[NAME_SIZE];
+	struct policy_row rows[MAX_ROWS]; /* rows[0] is the limit itself, with its match */
+	int row_count;
+	bool shared; /* the other rows are shares, not tiers */
+	enum count count;
+	enum per per;
+	__u8 prefix_length[2]; /* IPv4, IPv6 */
+	enum algorithm algorithm;
+	__u32 slices; /* 0 for buckets, 1 for a fixed window */
+	enum action action;
+	char redirect[IF_NAMESIZE];
+	struct penalty penalty;
+	bool observe;
+};
+
+struct group {
+	char name[NAME_SIZE];
+	struct range *addresses;
+	size_t address_count;
+	char **files; /* absolute paths */
+	size_t file_count;
+};
+
+struct policy {
+	__u32 max_sources;
+	bool observe; /* refuse nothing at all */
+	struct group groups[MAX_GROUPS];
+	int group_count;
+	__u64 allow; /* a bit for each group */
+	__u64 deny;
+	struct limit limits[MAX_LIMITS];
+	int limit_count;
+	/* Packets per source, for fragments that show no port. Only its rate and burst vary. */
+	struct limit fragments;
+};
+
+/* The limit flags of a command, as typed. NULL or false where one was not given. */
+struct policy_flags {
+	const char *rate, *burst, *count, *per, *protocol, *ports, *allow, *max_sources;
+	bool observe;
+};
+
+/* The policy that limits nothing. */
+struct policy *policy_new(void);
+void policy_free(struct policy *policy);
+
+/* @source names the text in errors. List paths are taken relative to the directory @base. */
+int policy_parse(const char *text, size_t len, const char *source, const char *base,
+		 struct policy **policy, struct error *err);
+
+/* @base may be NULL, for the file's own directory. */
+int policy_read_file(const char *path, const char *base, struct policy **policy, struct error *err);
+
+/* One limit named "default"; or none, if the flags describe none. Errors name the flag. */
+int policy_from_flags(const struct policy_flags *flags, struct policy **policy, struct error *err);
+
+/* YAML that parses back to an equal policy, and is the same for equal policies. Free it. */
+char *policy_format(const struct policy *policy);
+
+/* Refuses a byte limit that could never pass a frame of @frame_bytes. */
+int policy_check_frame(const struct policy *policy, __u32 frame_bytes, struct error *err);
+
+/* The index of the limit or group of that name, or -ENOENT with the names that there are. */
+int policy_find_limit(const struct policy *policy, const char *name, struct error *err);
+int policy_find_group(const struct policy *policy, const char *name, struct error *err);
+
+/*
+ * The burst of a row: the given one; or one packet for a leaky bucket; or 0 for a window, which has
+ * none; or for a share, a quarter of the cap's burst times its part of the cap; or a second's
+ * worth. A default is at least one packet, unless the rate is 0.
+ */
+__u64 limit_burst(const struct limit *limit, int row, __u32 frame_bytes);
+
+/* Refuses a rate and burst that the row cannot hold. */
+int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, struct error *err);
+
+/* The protocols that a match covers, which given ports narrow to TCP and UDP. False for any. */
+bool match_protocols(const struct match *match, __u64 protocols[4]);
+
+/* "80,443,8000-8100", as a flag gives them. "all" leaves none. */
+int ports_parse(const char *text, struct ports *ports, struct error *err);
+bool ports_contain(const struct ports *ports, __u16 port);
+
+/* The words of the policy file. */
+const char *count_name(enum count count);
+const char *per_name(enum per per);
+const char *algorithm_name(enum algorithm algorithm);

@@ -1,0 +1,16 @@
+/* Small fixed allowances, for packets that anyone can forge. */
+#pragma once
+
+#include "maps/layout.h"
+
+enum budget {
+	BUDGET_DHCP,
+	BUDGET_TOO_BIG,
+	BUDGET_RESET,
+	BUDGET_DIVERT,
+	BUDGET_COUNT,
+};
+
+#define DHCP_PER_S 20
+#define TOO_BIG_PER_S 100
+#define RESETS_PER_S 1000

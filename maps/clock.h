@@ -1,0 +1,91 @@
+/*
+ * Token time. A bucket is one word: the time at which it will be full again. That time is counted
+ * in tokens earned, not in nanoseconds, so a debt means the same after the rate has changed.
+ * Token time wraps; only differences mean anything.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include "maps/config.h"
+
+/* The value of the public map limits/NAME. Only the operator writes it. */
+struct row {
+	__u64 rate; /* per the period that the policy gave it */
+	__u64 burst;
+};
+
+ASSERT_SIZE(struct row, 16);
+
+struct clock {
+	__u64 origin_ns;
+	__u64 origin;  /* token time at origin_ns */
+	__u64 speed;   /* token time per period */
+	__u64 span;    /* the burst, as token time */
+	__u64 horizon; /* no live bucket owes more than this */
+	__u32 period_ms;
+	__u32 fine; /* a reading that is a tick old would cost this burst some of its rate */
+};
+
+/* A row's clock, which all CPUs and all generations share. */
+struct lane {
+	struct bpf_spin_lock lock;
+	__u32 generation; /* whose row the clock follows */
+	__u64 tuned_ns;
+	__u64 read_ns;
+	struct clock clock;
+};
+
+ASSERT_SIZE(struct lane, 72);
+
+#define MAX_PERIOD_MS (7 * 86400 * 1000ULL)
+
+/* Fraction bits of token time. At 1/hour, the last of twenty is shorter than a tick. */
+static inline __u32 clock_shift(enum count count)
+{
+	return count == COUNT_BYTES ? 8 : 20;
+}
+
+/* A billion packets, or four terabytes, a second. Larger values act as this one. */
+static inline __u64 clock_max_rate(enum count count, __u32 period_ms)
+{
+	__u64 ms = period_ms < 1 << 22 ? period_ms : 1 << 22;
+
+	return ms << (40 - clock_shift(count));
+}
+
+static inline __u64 clock_max_burst(enum count count)
+{
+	return 1ULL << (52 - clock_shift(count));
+}
+
+/*
+ * floor(elapsed_ns * speed / period), exactly, so that no fraction is ever lost. Whole periods may
+ * wrap, as token time does. The other products are split so that none of them can.
+ */
+static inline __attribute__((always_inline)) __u64 clock_earned(const struct clock *clock,
+								__u64 elapsed_ns)
+{
+	__u64 speed = clock->speed, period_ms = clock->period_ms ?: 1;
+	__u64 periods = elapsed_ns / NS_PER_MS / period_ms;
+	__u64 ms = elapsed_ns / NS_PER_MS % period_ms;
+	__u64 ns = elapsed_ns % NS_PER_MS;
+	__u64 rest = ns * (speed / NS_PER_MS) + ns * (speed % NS_PER_MS) / NS_PER_MS;
+
+	return periods * speed + ms * (speed / period_ms) +
+	       (ms * (speed % period_ms) + rest) / period_ms;
+}
+
+/* Another CPU may have read its clock after ours, so time can appear to run backwards. */
+static inline __attribute__((always_inline)) __u64 clock_at(const struct clock *clock, __u64 now_ns)
+{
+	__u64 elapsed_ns = now_ns > clock->origin_ns ? now_ns - clock->origin_ns : 0;
+
+	return clock->origin + clock_earned(clock, elapsed_ns);
+}
+
+/* A word in the past wraps to beyond the horizon: its bucket is full. */
+static inline __u64 clock_debt(__u64 word, __u64 now, __u64 horizon)
+{
+	return word - now > horizon ? 0 : word - now;
+}

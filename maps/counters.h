@@ -1,0 +1,67 @@
+/* Every packet is counted once, under the reason for its verdict. */
+#pragma once
+
+#include "maps/layout.h"
+
+struct tally {
+	__u64 packets;
+	__u64 bytes;
+};
+
+#define PASS_REASONS(X)                                                                            \
+	X(admitted)  /* by every limit that matched */                                             \
+	X(unmatched) /* by any limit */                                                            \
+	X(allowed)                                                                                 \
+	X(non_ip)                                                                                  \
+	X(neighbour_discovery)                                                                     \
+	X(dhcp)                                                                                    \
+	X(too_big)                                                                                 \
+	X(fragment)    /* showed no port, and fitted the fragment bucket */                        \
+	X(observed)    /* would have been refused */                                               \
+	X(unconfirmed) /* the policy's deadline has gone by */
+
+#define REFUSE_REASONS(X)                                                                          \
+	X(limited)                                                                                 \
+	X(reset)                                                                                   \
+	X(redirected)                                                                              \
+	X(denied)                                                                                  \
+	X(banned)                                                                                  \
+	X(fragment_flood)                                                                          \
+	X(unparsed)                                                                                \
+	X(contended) /* other CPUs won every race for its bucket */
+
+#define REASON_FIELD(name) struct tally name;
+#define REASON_CONSTANT(name) REASON_##name,
+
+/* The public `counters` map: one of these for each CPU, at key 0. */
+struct counters {
+	struct {
+		PASS_REASONS(REASON_FIELD)
+	} passed;
+	struct {
+		REFUSE_REASONS(REASON_FIELD)
+	} refused;
+};
+
+/* Indexes struct counters as an array of tallies. */
+enum reason {
+	PASS_REASONS(REASON_CONSTANT) REFUSE_REASONS(REASON_CONSTANT) REASON_COUNT,
+};
+
+ASSERT_SIZE(struct counters, REASON_COUNT * sizeof(struct tally));
+
+static inline bool reason_refuses(enum reason reason)
+{
+	return reason >= REASON_limited;
+}
+
+/* One for each berth and CPU. */
+struct limit_counters {
+	struct tally passed;
+	struct tally refused;
+	struct tally would_refuse;
+	__u64 lost; /* slots given to another source while still in debt */
+	__u64 penalties;
+};
+
+ASSERT_SIZE(struct limit_counters, 64);

@@ -1,0 +1,50 @@
+/* The bounds and the version of everything that the kernel and userspace share. */
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Raise this when a map that outlives its program, or the manifest, changes shape or meaning. */
+#define LAYOUT_VERSION 1
+
+#define MAX_LIMITS 16
+#define MAX_GROUPS 32
+/* A limit's own row, then its tiers or its shares. */
+#define MAX_ROWS 16
+#define MAX_SLICES 60
+#define NAME_SIZE 33
+
+/* Per match. */
+#define MAX_PORT_RANGES 32
+#define MAX_DESTINATIONS 16
+
+/* The bucket for fragments that show no port is a limit like any other, after the policy's. */
+#define FRAGMENT_LIMIT MAX_LIMITS
+#define LIMIT_COUNT (MAX_LIMITS + 1)
+
+/*
+ * A limit keeps its counters and clocks in one berth for as long as it keeps its name. There are
+ * enough for the running policy, the one that an unconfirmed change would bring back, and the next.
+ */
+#define MAX_BERTHS (3 * MAX_LIMITS + 1)
+#define FRAGMENT_BERTH (MAX_BERTHS - 1)
+
+#define NS_PER_MS 1000000ULL
+#define NS_PER_S 1000000000ULL
+
+#define ASSERT_SIZE(type, size) _Static_assert(sizeof(type) == (size), #type " changed size")
+
+/*
+ * An address as a 128-bit number in host order, so that a prefix is a mask and a range is two
+ * comparisons. IPv4 takes the top 32 bits; the family travels beside it.
+ */
+struct address {
+	__u64 high;
+	__u64 low;
+};
+
+struct port_range {
+	__u16 first;
+	__u16 last;
+};

@@ -1,0 +1,19 @@
+/* A limit's buckets: a fixed array of sets, one of which a keyed hash picks. */
+#pragma once
+
+#include "maps/layout.h"
+
+#define SET_SLOTS 5
+#define SLOTS_PER_SOURCE 2
+
+/* One cache line. */
+struct set {
+	__u64 words[SET_SLOTS];
+	__u32 tags[SET_SLOTS]; /* whose the word is: a fingerprint over a lane, or 0 for nobody's */
+	__u32 sequence;	       /* odd while a slot is changing hands */
+};
+
+ASSERT_SIZE(struct set, 64);
+
+#define TAG_LANE (MAX_ROWS - 1)
+#define TAG_TAKEN MAX_ROWS
