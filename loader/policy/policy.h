@@ -13,6 +13,13 @@
 #define MAX_MAX_SOURCES 64000000
 /* An Ethernet frame at the usual MTU: the largest packet, where no interface says otherwise. */
 #define DEFAULT_FRAME_BYTES 1514
+#define DEFAULT_IPV4_PREFIX 32
+#define DEFAULT_IPV6_PREFIX 64
+#define DEFAULT_SLICES 10
+#define DEFAULT_FRAGMENTS_PER_S 10000
+#define DEFAULT_FRAGMENT_BURST 20000
+#define MAX_WINDOW_COUNT ((1ULL << 40) - 1)
+#define MAX_PENALTY_AFTER 1000000
 
 enum algorithm {
 	ALGORITHM_TOKEN_BUCKET,
@@ -105,7 +112,7 @@ void policy_free(struct policy *policy);
 int policy_parse(const char *text, size_t len, const char *source, const char *base,
 		 struct policy **policy, struct error *err);
 
-/* @base may be NULL, for the file's own directory. */
+/* @base may be NULL, for the file's own directory, or the working directory if it is a pipe. */
 int policy_read_file(const char *path, const char *base, struct policy **policy, struct error *err);
 
 /* One limit named "default"; or none, if the flags describe none. Errors name the flag. */
@@ -128,11 +135,16 @@ int policy_find_group(const struct policy *policy, const char *name, struct erro
  */
 __u64 limit_burst(const struct limit *limit, int row, __u32 frame_bytes);
 
+bool limit_is_window(const struct limit *limit);
+
 /* Refuses a rate and burst that the row cannot hold. */
 int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, struct error *err);
 
 /* The protocols that a match covers, which given ports narrow to TCP and UDP. False for any. */
 bool match_protocols(const struct match *match, __u64 protocols[4]);
+
+/* True if the match sets no condition. */
+bool match_is_empty(const struct match *match);
 
 /* "80,443,8000-8100", as a flag gives them. "all" leaves none. */
 int ports_parse(const char *text, struct ports *ports, struct error *err);
@@ -142,3 +154,4 @@ bool ports_contain(const struct ports *ports, __u16 port);
 const char *count_name(enum count count);
 const char *per_name(enum per per);
 const char *algorithm_name(enum algorithm algorithm);
+const char *action_name(enum action action);

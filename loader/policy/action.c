@@ -1,0 +1,134 @@
+/* What follows a refusal: an action on the packet, and a penalty for its source. */
+#include <ctype.h>
+#include <string.h>
+
+#include "policy/reader.h"
+
+static const char *const actions[] = {
+	[ACTION_DROP] = "drop",
+	[ACTION_RESET] = "reset",
+	[ACTION_REDIRECT] = "redirect",
+};
+
+const char *action_name(enum action action)
+{
+	return actions[action];
+}
+
+static bool is_interface_name(const char *name)
+{
+	for (const char *c = name; *c; c++)
+		if (!isgraph((unsigned char)*c) || *c == '/' || *c == ':')
+			return false;
+	return *name && strlen(name) < IF_NAMESIZE;
+}
+
+static int read_redirect(struct reader *reader, const struct node *node, struct error *err)
+{
+	int ret = node_expect(node, NODE_SCALAR, err);
+
+	if (ret)
+		return ret;
+	if (!is_interface_name(node->text))
+		return node_error(node, err, "\"%.64s\" cannot be the name of an interface",
+				  node->text);
+	reader->limit->action = ACTION_REDIRECT;
+	memcpy(reader->limit->redirect, node->text, strlen(node->text) + 1);
+	return 0;
+}
+
+int action_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	static const struct key keys[] = {
+		{ "redirect", read_redirect, .required = true },
+		{},
+	};
+	int action;
+
+	if (node->kind == NODE_MAP)
+		return node_read_keys(reader, node, keys, err);
+	action = node_word(node, "action", WORDS(actions), err);
+	if (action < 0)
+		return action;
+	if (action == ACTION_REDIRECT)
+		return node_error(node, err, "redirect needs an interface: { redirect: eth1 }");
+	reader->limit->action = action;
+	return 0;
+}
+
+static int read_after(struct reader *reader, const struct node *node, struct error *err)
+{
+	return node_number(node, 1, MAX_PENALTY_AFTER, &reader->limit->penalty.after, err);
+}
+
+static int read_within(struct reader *reader, const struct node *node, struct error *err)
+{
+	return node_duration(node, &reader->limit->penalty.within_ms, err);
+}
+
+static int read_ban(struct reader *reader, const struct node *node, struct error *err)
+{
+	return node_duration(node, &reader->limit->penalty.for_ms, err);
+}
+
+static int read_join(struct reader *reader, const struct node *node, struct error *err)
+{
+	int group;
+
+	if (node_get(node->parent, "ban"))
+		return node_error(node->key, err, "a penalty has \"ban\" or \"join\", not both");
+	if (!node_get(node->parent, "for"))
+		return node_error(node->key, err, "\"join\" needs \"for\", such as \"for: 10m\"");
+	group = group_lookup(reader, node, err);
+	if (group < 0)
+		return group;
+	reader->limit->penalty.join = group;
+	return 0;
+}
+
+static int read_for(struct reader *reader, const struct node *node, struct error *err)
+{
+	if (reader->limit->penalty.join < 0)
+		return node_error(node->key, err,
+				  "\"for\" goes with \"join\"; a ban is written \"ban: 10m\"");
+	return node_duration(node, &reader->limit->penalty.for_ms, err);
+}
+
+static int read_trust(struct reader *reader, const struct node *node, struct error *err)
+{
+	static const char *const trusts[] = { [false] = "handshake", [true] = "any" };
+	int trust = node_word(node, "value", WORDS(trusts), err);
+
+	if (trust < 0)
+		return trust;
+	reader->limit->penalty.trust_any = trust;
+	return 0;
+}
+
+int penalty_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	static const struct key keys[] = {
+		{ "after", read_after, .required = true },
+		{ "within", read_within, .required = true },
+		{ "ban", read_ban },
+		{ "join", read_join },
+		{ "for", read_for },
+		{ "trust", read_trust },
+		{},
+	};
+	const struct penalty *penalty = &reader->limit->penalty;
+	int ret;
+
+	if (reader->limit->per != PER_SOURCE)
+		return node_error(node->key, err, "a penalty needs \"per: source\"");
+	ret = node_read_keys(reader, node, keys, err);
+	if (ret)
+		return ret;
+	if (!penalty->for_ms)
+		return node_error(node, err, "a penalty needs \"ban\", or \"join\" with \"for\"");
+	if (!penalty->trust_any)
+		return node_error(node_get(node, "trust") ?: node, err,
+				  "a penalty needs \"trust: any\": this version does not verify "
+				  "handshakes, so forged packets can earn it for any address");
+	return 0;
+}

@@ -1,0 +1,95 @@
+/* A policy's life, and questions about the whole of one. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "policy/reader.h"
+
+struct policy *policy_new(void)
+{
+	struct policy *policy = must(calloc(1, sizeof(*policy)));
+	struct policy_row *row = policy->fragments.rows;
+
+	policy->max_sources = DEFAULT_MAX_SOURCES;
+	limit_init(&policy->fragments);
+	strcpy(policy->fragments.name, "fragments");
+	row->rate.amount = DEFAULT_FRAGMENTS_PER_S;
+	row->rate.period_ms = 1000;
+	row->burst = DEFAULT_FRAGMENT_BURST;
+	row->has_burst = true;
+	return policy;
+}
+
+void policy_free(struct policy *policy)
+{
+	for (int i = 0; policy && i < policy->group_count; i++) {
+		struct group *group = &policy->groups[i];
+
+		for (size_t file = 0; file < group->file_count; file++)
+			free(group->files[file]);
+		free(group->files);
+		free(group->addresses);
+	}
+	free(policy);
+}
+
+static int check_frame(const struct limit *limit, int row, __u32 frame_bytes, struct error *err)
+{
+	bool window = limit_is_window(limit);
+	__u64 room = window ? limit->rows[row].rate.amount : limit_burst(limit, row, frame_bytes);
+
+	/* No room at all is a deliberate way to refuse everything. */
+	if (!room || room >= frame_bytes)
+		return 0;
+	error_set(err, -ERANGE,
+		  "a %s of %llu bytes could never pass a full frame; make it at least %u",
+		  window ? "window" : "burst", room, frame_bytes);
+	if (row)
+		error_wrap(err, -ERANGE, "%s %s", limit->shared ? "share" : "tier",
+			   limit->rows[row].name);
+	return error_wrap(err, -ERANGE, "limit %s", limit->name);
+}
+
+int policy_check_frame(const struct policy *policy, __u32 frame_bytes, struct error *err)
+{
+	int ret = 0;
+
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct limit *limit = &policy->limits[i];
+
+		for (int row = 0; !ret && limit->count == COUNT_BYTES && row < limit->row_count;
+		     row++)
+			ret = check_frame(limit, row, frame_bytes, err);
+	}
+	return ret;
+}
+
+static int find(const char *what, const char *const *names, int count, const char *name,
+		struct error *err)
+{
+	struct words words = { names, count, sizeof(*names) };
+
+	for (int i = 0; i < count; i++)
+		if (!strcmp(names[i], name))
+			return i;
+	return error_set(err, -ENOENT, "no %s named \"%.64s\"; %s", what, name,
+			 nearest_hint(words, name).text);
+}
+
+int policy_find_limit(const struct policy *policy, const char *name, struct error *err)
+{
+	const char *names[MAX_LIMITS] = {};
+
+	for (int i = 0; i < policy->limit_count; i++)
+		names[i] = policy->limits[i].name;
+	return find("limit", names, policy->limit_count, name, err);
+}
+
+int policy_find_group(const struct policy *policy, const char *name, struct error *err)
+{
+	const char *names[MAX_GROUPS] = {};
+
+	for (int i = 0; i < policy->group_count; i++)
+		names[i] = policy->groups[i].name;
+	return find("group", names, policy->group_count, name, err);
+}

@@ -1,0 +1,41 @@
+/* What the files that turn a document into a policy share. Nothing outside policy/ needs it. */
+#pragma once
+
+#include "policy/policy.h"
+#include "policy/schema.h"
+
+/* The policy so far, and the parts of it that are being filled. */
+struct reader {
+	const char *base;
+	struct policy *policy;
+	struct group *group;
+	struct limit *limit;
+	struct policy_row *row;
+	bool count_open; /* the limit has not said what it counts, so a size in its rate will */
+};
+
+/* The one way in, for files and flags alike. */
+int policy_from_document(const struct node *root, const char *base, struct policy **policy,
+			 struct error *err);
+
+/* What a limit is before any of its keys is read. */
+void limit_init(struct limit *limit);
+
+/* A group, a limit, and the bucket for fragments, into reader->policy. */
+node_reader group_read, limit_read, fragments_read;
+
+/* Into reader->limit. */
+node_reader tiers_read, shares_read, action_read, penalty_read;
+
+/* Into reader->row. */
+node_reader match_read, rate_read, burst_read;
+
+/* The index of the group that a scalar names. */
+int group_lookup(const struct reader *reader, const struct node *node, struct error *err);
+
+/* Adds the group that a scalar names to a set. */
+int group_include(const struct reader *reader, const struct node *node, __u64 *groups,
+		  struct error *err);
+
+/* Adds ports separated by commas, keeping the ranges sorted and merged. */
+int ports_add(struct ports *ports, const char *text, struct error *err);

@@ -1,0 +1,253 @@
+/* Rates and bursts: a limit's own, and those of its tiers or shares. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "maps/clock.h"
+#include "policy/reader.h"
+
+/* What @rate earns in @ms. */
+static unsigned __int128 earned(struct rate rate, unsigned __int128 ms)
+{
+	return rate.amount * ms / rate.period_ms;
+}
+
+static __u64 at_least_a_packet(const struct limit *limit, const struct policy_row *row,
+			       unsigned __int128 burst, __u32 frame_bytes)
+{
+	__u64 packet = limit->count == COUNT_BYTES ? frame_bytes : 1;
+
+	return row->rate.amount ? MAX(packet, MIN(burst, clock_max_burst(limit->count))) : 0;
+}
+
+static __u64 bucket_burst(const struct limit *limit, const struct policy_row *row,
+			  __u32 frame_bytes)
+{
+	bool leaky = limit->algorithm == ALGORITHM_LEAKY_BUCKET;
+
+	if (row->has_burst)
+		return row->burst;
+	return at_least_a_packet(limit, row, leaky ? 0 : earned(row->rate, 1000), frame_bytes);
+}
+
+static __u64 share_burst(const struct limit *limit, const struct policy_row *share,
+			 __u32 frame_bytes)
+{
+	const struct policy_row *cap = &limit->rows[0];
+	unsigned __int128 burst = 0;
+
+	if (cap->rate.amount) {
+		/* The time that the cap takes to earn its burst, in which the share earns its. */
+		unsigned __int128 ms = bucket_burst(limit, cap, frame_bytes);
+
+		burst = earned(share->rate, ms * cap->rate.period_ms) / cap->rate.amount / 4;
+	}
+	return at_least_a_packet(limit, share, burst, frame_bytes);
+}
+
+__u64 limit_burst(const struct limit *limit, int row, __u32 frame_bytes)
+{
+	if (limit_is_window(limit))
+		return 0;
+	if (limit->shared && row && !limit->rows[row].has_burst)
+		return share_burst(limit, &limit->rows[row], frame_bytes);
+	return bucket_burst(limit, &limit->rows[row], frame_bytes);
+}
+
+int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, struct error *err)
+{
+	struct rate most = { clock_max_rate(limit->count, rate.period_ms), rate.period_ms };
+	bool bytes = limit->count == COUNT_BYTES;
+
+	if (!rate.period_ms || rate.period_ms > MAX_PERIOD_MS)
+		return error_set(err, -ERANGE, "the period of %s must be from 1ms to %s",
+				 rate_format(rate, bytes).text,
+				 duration_format(MAX_PERIOD_MS).text);
+	if (limit_is_window(limit))
+		most.amount = MIN(most.amount, MAX_WINDOW_COUNT);
+	if (rate.amount > most.amount)
+		return error_set(err, -ERANGE, "the rate %s is too high; the most is %s",
+				 rate_format(rate, bytes).text, rate_format(most, bytes).text);
+	if (limit_is_window(limit) && burst)
+		return error_set(err, -EINVAL, "a window takes no burst");
+	if (burst > clock_max_burst(limit->count))
+		return error_set(err, -ERANGE, "the burst %s is too large; the most is %s",
+				 amount_format(burst, bytes).text,
+				 amount_format(clock_max_burst(limit->count), bytes).text);
+	return 0;
+}
+
+static int check_unit(const struct limit *limit, const struct node *node, bool is_size,
+		      struct error *err)
+{
+	if (is_size && limit->count != COUNT_BYTES)
+		return node_error(node, err, "\"%.64s\" is a size, but the limit counts %s",
+				  node->text, count_name(limit->count));
+	return 0;
+}
+
+int rate_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	struct limit *limit = reader->limit;
+	struct rate *rate = &reader->row->rate;
+	__u32 window_ms = limit->rows[0].rate.period_ms;
+	int ret = node_expect(node, NODE_SCALAR, err);
+	bool is_size;
+
+	if (ret)
+		return ret;
+	ret = limit_is_window(limit) ? rate_parse_whole(node->text, rate, &is_size, err)
+				     : rate_parse(node->text, rate, &is_size, err);
+	if (ret)
+		return node_blame(node, ret, err);
+	if (is_size && reader->count_open)
+		limit->count = COUNT_BYTES;
+	reader->count_open = false;
+	if (limit_is_window(limit) && reader->row != limit->rows && rate->period_ms != window_ms)
+		return node_error(node, err, "a tier of a window must have the limit's period, %s",
+				  duration_format(window_ms).text);
+	ret = check_unit(limit, node, is_size, err);
+	return ret ?: node_blame(node, limit_check_row(limit, *rate, 0, err), err);
+}
+
+int burst_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	const struct limit *limit = reader->limit;
+	struct policy_row *row = reader->row;
+	int ret = node_expect(node, NODE_SCALAR, err);
+	bool is_size;
+
+	if (ret)
+		return ret;
+	if (limit_is_window(limit))
+		return node_error(node->key, err, "a window takes no burst");
+	ret = amount_parse(node->text, &row->burst, &is_size, err);
+	if (ret)
+		return node_blame(node, ret, err);
+	if (!row->burst && row->rate.amount)
+		return node_error(node, err,
+				  "a burst of 0 would pass nothing; to mean that, set the rate to "
+				  "0/s too");
+	row->has_burst = true;
+	ret = check_unit(limit, node, is_size, err);
+	return ret ?: node_blame(node, limit_check_row(limit, row->rate, row->burst, err), err);
+}
+
+static int add_row(struct reader *reader, const struct node *node, struct error *err)
+{
+	struct limit *limit = reader->limit;
+
+	if (limit->row_count == MAX_ROWS)
+		return node_error(node, err, "more than %d %s", MAX_ROWS - 1,
+				  limit->shared ? "shares" : "tiers");
+	reader->row = &limit->rows[limit->row_count++];
+	reader->row->rate.period_ms = limit->rows[0].rate.period_ms;
+	return 0;
+}
+
+static int read_tier(struct reader *reader, const struct node *node, struct error *err)
+{
+	static const struct key keys[] = {
+		{ "rate", rate_read, .required = true },
+		{ "burst", burst_read },
+		{},
+	};
+	int group = group_lookup(reader, node->key, err);
+	int ret = group < 0 ? group : add_row(reader, node->key, err);
+
+	if (ret)
+		return ret;
+	memcpy(reader->row->name, reader->policy->groups[group].name, NAME_SIZE);
+	reader->row->match.groups[0] = group;
+	reader->row->match.group_count = 1;
+	return node_read_keys(reader, node, keys, err);
+}
+
+int tiers_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	return node_read_named(reader, node, read_tier, err);
+}
+
+static int read_share_name(struct reader *reader, const struct node *node, struct error *err)
+{
+	int ret = node_name(node, reader->row->name, err);
+
+	for (struct policy_row *row = &reader->limit->rows[1]; !ret && row < reader->row; row++)
+		if (!strcmp(row->name, reader->row->name))
+			ret = node_error(node, err, "there is already a share named \"%s\"",
+					 row->name);
+	return ret;
+}
+
+static int read_guarantee(struct reader *reader, const struct node *node, struct error *err)
+{
+	const struct limit *limit = reader->limit;
+	struct rate cap = limit->rows[0].rate;
+	/* Over 2^32 of the cap's periods, no guarantee loses anything that matters to rounding. */
+	unsigned __int128 ms = (unsigned __int128)cap.period_ms << 32, sum = 0;
+	int ret = rate_read(reader, node, err);
+
+	if (ret)
+		return ret;
+	for (int row = 1; row < limit->row_count; row++)
+		sum += earned(limit->rows[row].rate, ms);
+	if (sum > (unsigned __int128)cap.amount << 32)
+		return node_error(node, err, "the guarantees add up to more than the cap of %s",
+				  rate_format(cap, limit->count == COUNT_BYTES).text);
+	return 0;
+}
+
+static int read_share(struct reader *reader, const struct node *node, struct error *err)
+{
+	static const struct key keys[] = {
+		{ "name", read_share_name, .required = true },
+		{ "match", match_read },
+		{ "guarantee", read_guarantee },
+		{ "burst", burst_read },
+		{},
+	};
+	bool last = node->key || !node->next;
+	int ret = add_row(reader, node, err) ?: node_read_keys(reader, node, keys, err);
+
+	if (ret)
+		return ret;
+	if (last && node_get(node, "match"))
+		return node_error(node_get(node, "match")->key, err,
+				  "the last share takes whatever is left, so it has no match");
+	if (!last && match_is_empty(&reader->row->match))
+		return node_error(node, err, "every share but the last needs a match");
+	return 0;
+}
+
+int shares_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	struct limit *limit = reader->limit;
+
+	if (limit->row_count > 1)
+		return node_error(node->key, err, "a limit has tiers or shares, not both");
+	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET)
+		return node_error(node->key, err, "shares need \"algorithm: token-bucket\"");
+	limit->shared = true;
+	return node_read_some(reader, node, read_share, err);
+}
+
+/* A rate that replaces the default takes the default burst with it. */
+static int read_fragment_rate(struct reader *reader, const struct node *node, struct error *err)
+{
+	reader->row->burst = 0;
+	reader->row->has_burst = false;
+	return rate_read(reader, node, err);
+}
+
+int fragments_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	static const struct key keys[] = {
+		{ "rate", read_fragment_rate },
+		{ "burst", burst_read },
+		{},
+	};
+
+	reader->limit = &reader->policy->fragments;
+	reader->row = reader->limit->rows;
+	return node_read_keys(reader, node, keys, err);
+}
