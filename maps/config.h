@@ -89,11 +89,13 @@ struct config {
 	__u32 generation;
 	__u32 traits; /* those that some match requires; the parser may skip the rest */
 	__u8 limit_count;
-	__u8 lone;	/* one plain limit, which gets the inline path */
-	__u8 guarded;	/* there is something that fragments and odd frames could get around */
-	__u8 observe;	/* refuse nothing */
-	__u8 simulated; /* take the time from `simulation` */
-	__u8 pad[3];
+	__u8 stack_size; /* with the fragment bucket */
+	__u8 lone;	 /* one plain limit, which gets the inline path */
+	__u8 guarded;	 /* there is something that fragments and odd frames could get around */
+	__u8 observe;	 /* refuse nothing */
+	__u8 simulated;	 /* take the time from `simulation` */
+	__u8 needs_destination;
+	__u8 pad;
 	struct limit_config limits[LIMIT_COUNT];
 	struct port_range ports[PORT_POOL];
 	struct destination destinations[DESTINATION_POOL];

@@ -8,26 +8,26 @@ struct tally {
 	__u64 bytes;
 };
 
-#define PASS_REASONS(X)                                                                            \
-	X(admitted)  /* by every limit that matched */                                             \
-	X(unmatched) /* by any limit */                                                            \
-	X(allowed)                                                                                 \
-	X(non_ip)                                                                                  \
-	X(neighbour_discovery)                                                                     \
-	X(dhcp)                                                                                    \
-	X(too_big)                                                                                 \
-	X(fragment)    /* showed no port, and fitted the fragment bucket */                        \
-	X(observed)    /* would have been refused */                                               \
+#define PASS_REASONS(X)                                                     \
+	X(admitted)  /* by every limit that matched */                      \
+	X(unmatched) /* by any limit */                                     \
+	X(allowed)                                                          \
+	X(non_ip)                                                           \
+	X(neighbour_discovery)                                              \
+	X(dhcp)                                                             \
+	X(too_big)                                                          \
+	X(fragment)    /* showed no port, and fitted the fragment bucket */ \
+	X(observed)    /* would have been refused */                        \
 	X(unconfirmed) /* the policy's deadline has gone by */
 
-#define REFUSE_REASONS(X)                                                                          \
-	X(limited)                                                                                 \
-	X(reset)                                                                                   \
-	X(redirected)                                                                              \
-	X(denied)                                                                                  \
-	X(banned)                                                                                  \
-	X(fragment_flood)                                                                          \
-	X(unparsed)                                                                                \
+#define REFUSE_REASONS(X) \
+	X(limited)        \
+	X(reset)          \
+	X(redirected)     \
+	X(denied)         \
+	X(banned)         \
+	X(fragment_flood) \
+	X(unparsed)       \
 	X(contended) /* other CPUs won every race for its bucket */
 
 #define REASON_FIELD(name) struct tally name;

@@ -20,7 +20,6 @@
 #define MAX_DESTINATIONS 16
 
 /* The bucket for fragments that show no port is a limit like any other, after the policy's. */
-#define FRAGMENT_LIMIT MAX_LIMITS
 #define LIMIT_COUNT (MAX_LIMITS + 1)
 
 /*

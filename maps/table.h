@@ -10,7 +10,7 @@
 struct set {
 	__u64 words[SET_SLOTS];
 	__u32 tags[SET_SLOTS]; /* whose the word is: a fingerprint over a lane, or 0 for nobody's */
-	__u32 sequence;	       /* odd while a slot is changing hands */
+	__u32 lock;	       /* held while a slot changes hands */
 };
 
 ASSERT_SIZE(struct set, 64);

@@ -1,0 +1,90 @@
+/*
+ * What a CPU knows about the packet in hand, and about the time.
+ *
+ * It is in a map, not on the stack, because the verifier does not track the contents of a map:
+ * paths that differ only in what they wrote here merge. For the same reason the larger steps are
+ * global functions. The verifier checks each once, knowing nothing of its arguments, which is why
+ * they begin by testing pointers and indexes that no caller gets wrong.
+ */
+#pragma once
+
+#include "maps/maps.h"
+
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+
+/* A bounds check that the compiler cannot move to a copy of the index, out of the verifier's sight.
+ */
+#define below(index, bound)                      \
+	({                                       \
+		barrier_var(index);              \
+		bool inside = (index) < (bound); \
+		barrier_var(index);              \
+		inside;                          \
+	})
+
+struct packet {
+	struct address source;
+	struct address destination;
+	__u64 groups;
+	__u32 length; /* of the frame */
+	__u32 traits;
+	__u32 network; /* offsets in the frame */
+	__u32 transport;
+	__u32 end; /* of the IP packet, by its own account */
+	__u16 source_port;
+	__u16 port;
+	__u8 protocol;
+	__u8 hop_limit;
+};
+
+/* A lane as this CPU last read it. It holds until the tick or the row changes. */
+struct reading {
+	__u64 tick;
+	struct row row;
+	__u64 now; /* token time */
+	struct clock clock;
+};
+
+/* What the packet would cost one limit. */
+struct charge {
+	__u64 hash; /* of the bucket's key, before the lane */
+	__u32 cost;
+	__u16 row;
+	__u16 due; /* the limit matches, and has not refused */
+};
+
+/* One step on one bucket. */
+struct request {
+	__u64 cost;    /* as token time */
+	__u64 ceiling; /* the most that the bucket may owe afterwards */
+	__u32 tag;
+	__u16 operation;
+	__u16 outcome;
+};
+
+struct scratch {
+	__u64 tick;
+	__u64 tick_ns; /* when this CPU first saw that tick */
+	struct packet packet;
+	struct request request;
+	__u32 reason;
+	__u32 refuser; /* the limit that refused */
+	struct reading readings[LIMIT_COUNT][MAX_ROWS];
+	struct charge charges[LIMIT_COUNT];
+};
+
+ARRAY(scratches, PERCPU_ARRAY, struct scratch, 1, 0);
+
+static __always_inline bool packet_is(const struct packet *packet, enum trait trait)
+{
+	return packet->traits & trait;
+}
+
+static __always_inline void tally_add(struct tally *tally, const struct packet *packet)
+{
+	tally->packets++;
+	tally->bytes += packet->length;
+}

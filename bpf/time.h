@@ -1,0 +1,141 @@
+/*
+ * Reading the fine clock costs as much as the rest of the packet path, and reading jiffies next to
+ * nothing. So each CPU works out token time once a tick, or when a row is edited, and keeps it.
+ */
+#pragma once
+
+#include "bpf/scratch.h"
+
+/* A reading may be this many ticks' worth of a burst before it needs the fine clock. */
+#define COARSE_TICKS 8
+/* Long enough for any packet to have left a program that has been replaced. */
+#define HANDOVER_NS (100 * NS_PER_MS)
+
+static __always_inline __u64 time_now_ns(void)
+{
+	if (config.simulated)
+		return simulation.now_ns - (bpf_get_smp_processor_id() & 1) * simulation.lag_ns;
+	return bpf_ktime_get_ns();
+}
+
+static __always_inline void time_update(struct scratch *scratch)
+{
+	__u64 tick = config.simulated ? time_now_ns() / config.tick_ns : bpf_jiffies64();
+
+	if (unlikely(tick != scratch->tick)) {
+		scratch->tick = tick;
+		scratch->tick_ns = time_now_ns();
+	}
+}
+
+static __always_inline __u64 at_most(__u64 value, __u64 bound)
+{
+	return value < bound ? value : bound;
+}
+
+/* The clock that a row asks for, without its origin. */
+static __always_inline void clock_design(struct clock *clock, const struct row *row,
+					 const volatile struct limit_config *limit, __u32 period_ms)
+{
+	enum count count = limit->count;
+	__u32 shift = clock_shift(count);
+	__u64 packet = (__u64)limit->largest_cost << shift;
+
+	clock->period_ms = period_ms;
+	clock->speed = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
+	clock->span = at_most(row->burst, clock_max_burst(count)) << shift;
+	/* The slack is for a CPU that stalls between reading the time and reading a word. */
+	clock->horizon = 2 * clock->span + packet + clock_earned(clock, NS_PER_S);
+	clock->fine = clock->span < packet + clock_earned(clock, COARSE_TICKS * config.tick_ns);
+}
+
+/* Called with the lock held. Debts carry over, so no edit hands a drained source a new burst. */
+static __always_inline void lane_retune(struct lane *lane, struct clock *wanted, __u64 now_ns)
+{
+	const struct clock *old = &lane->clock;
+
+	/* The new rate counts from the last packet. On the fine clock, that may be a tick later. */
+	wanted->origin_ns = at_most(now_ns, lane->read_ns + (old->fine ? config.tick_ns : 0));
+	wanted->origin = clock_at(old, wanted->origin_ns);
+	/* Forgiving the difference leaves each bucket what it had, up to the smaller burst. */
+	if (wanted->span < old->span)
+		wanted->origin += old->span - wanted->span;
+	lane->clock = *wanted;
+	lane->generation = config.generation;
+	lane->tuned_ns = now_ns;
+}
+
+static __always_inline bool lane_follows(const struct lane *lane, const struct clock *wanted,
+					 __u64 now_ns)
+{
+	/*
+	 * During a swap two programs run at once. If the old one put its row back, the burst would
+	 * be lowered twice, and its difference forgiven twice.
+	 */
+	if (config.generation < lane->generation && now_ns < lane->tuned_ns + HANDOVER_NS)
+		return true;
+	return lane->clock.speed == wanted->speed && lane->clock.span == wanted->span &&
+	       lane->clock.period_ms == wanted->period_ms;
+}
+
+__noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
+{
+	const volatile struct limit_config *limit;
+	struct reading *reading;
+	const struct row *row;
+	struct clock wanted;
+	struct lane *lane;
+	__u64 now_ns;
+	__u32 id;
+
+	if (!scratch || !below(index, LIMIT_COUNT) || !below(row_index, MAX_ROWS))
+		return 0;
+	limit = &config.limits[index];
+	id = limit->rows[row_index].lane & TAG_LANE;
+	reading = &scratch->readings[index][id];
+	row = rows_lookup(index, row_index);
+	if (!row)
+		return 0;
+	reading->row.rate = READ_ONCE(row->rate);
+	reading->row.burst = READ_ONCE(row->burst);
+	lane = array_lookup(&lanes, limit->berth * MAX_ROWS + id);
+	if (!lane)
+		return 0;
+	clock_design(&wanted, &reading->row, limit, limit->rows[row_index].period_ms);
+	now_ns = time_now_ns();
+
+	bpf_spin_lock(&lane->lock);
+	if (!lane_follows(lane, &wanted, now_ns))
+		lane_retune(lane, &wanted, now_ns);
+	if (now_ns > lane->read_ns)
+		lane->read_ns = now_ns;
+	reading->clock = lane->clock;
+	bpf_spin_unlock(&lane->lock);
+
+	reading->now = clock_at(&reading->clock, now_ns);
+	reading->tick = scratch->tick;
+	return 0;
+}
+
+/* All of a limit's lanes are read together, since a set compares the debts of all of them. */
+__noinline int lanes_read(struct scratch *scratch, __u64 index)
+{
+	if (!below(index, LIMIT_COUNT))
+		return 0;
+	for (__u32 row = 0; row < MAX_ROWS && row < config.limits[index].row_count; row++)
+		lane_read(scratch, index, row);
+	return 0;
+}
+
+/* Brings a row's reading up to date. */
+static __always_inline void reading_update(struct reading *reading, struct scratch *scratch,
+					   __u64 index, __u32 row_index)
+{
+	const struct row *row = rows_lookup(index, row_index);
+
+	if (unlikely(!row || reading->tick != scratch->tick || reading->row.rate != row->rate ||
+		     reading->row.burst != row->burst))
+		lanes_read(scratch, index);
+	else if (unlikely(reading->clock.fine))
+		reading->now = clock_at(&reading->clock, time_now_ns());
+}

@@ -1,0 +1,48 @@
+/* What the commands have in common. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "kernel/instance.h"
+#include "policy/policy.h"
+
+#define EXIT_MISUSE 2
+#define MAX_OPERANDS 256
+
+/* The command line, as typed. NULL or false for what was not given. */
+struct args {
+	const char *operands[MAX_OPERANDS];
+	int operand_count;
+	struct policy_flags limit;
+	const char *mode, *pin_root;
+	bool json, watch, print_bpftool, help;
+};
+
+struct command {
+	const char *name;
+	const char *operands; /* for the help */
+	int min_operands, max_operands;
+	const char *options; /* the long names, each between spaces */
+	const char *summary;
+	int (*run)(const struct args *args); /* returns the exit status */
+};
+
+int args_parse(const struct command *command, int argc, char **argv, struct args *args,
+	       struct error *err);
+void args_print_help(const struct command *command);
+
+/* Each prints the error as one line, and returns the exit status. */
+int fail(const struct error *err);
+int misuse(const struct error *err);
+
+void notice(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Prints one line and releases @json. */
+void print_json(json_t *json);
+
+int attach_command(const struct args *args);
+int detach_command(const struct args *args);
+int set_command(const struct args *args);
+int stats_command(const struct args *args);
+int status_command(const struct args *args);

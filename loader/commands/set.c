@@ -1,0 +1,192 @@
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "commands/command.h"
+#include "kernel/rows.h"
+
+/* New values for rows first to first + count - 1 of one limit. */
+struct edit {
+	const struct limit *limit;
+	int index;
+	int first, count;
+	struct row rows[MAX_ROWS];
+};
+
+static __u64 scaled(__u64 value, double factor, __u64 least)
+{
+	double exact = fmin(round(value * factor), 0x1p63);
+
+	return MAX((__u64)exact, MIN(value, least));
+}
+
+static int scale_rows(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
+{
+	char *end;
+	double factor = 1 + strtod(text, &end) / 100;
+
+	if (!strchr("+-", *text) || strcmp(end, "%") != 0 || !isfinite(factor) || factor <= 0)
+		return error_set(err, -EINVAL, "'%s' is not a change like +5%% or -20%%", text);
+	if (edit->limit->shared && !edit->first)
+		edit->count = edit->limit->row_count;
+	for (struct row *row = edit->rows + edit->first;
+	     row < edit->rows + edit->first + edit->count; row++) {
+		row->rate = scaled(row->rate, factor, 1);
+		row->burst = scaled(row->burst, factor,
+				    edit->limit->count == COUNT_BYTES ? frame_bytes : 1);
+	}
+	return 0;
+}
+
+static int check_unit(const struct limit *limit, bool is_size, struct error *err)
+{
+	if (is_size && limit->count != COUNT_BYTES)
+		return error_set(err, -EINVAL, "that is a size, and limit %s counts %s",
+				 limit->name, count_name(limit->count));
+	return 0;
+}
+
+static int edit_rate(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
+{
+	__u32 period_ms = edit->limit->rows[edit->first].rate.period_ms;
+	struct rate rate;
+	bool is_size = false;
+
+	if (strchr(text, '%'))
+		return scale_rows(text, frame_bytes, edit, err);
+	if (rate_parse(text, &rate, &is_size, err) || check_unit(edit->limit, is_size, err))
+		return -EINVAL;
+	if (rate_convert(rate, period_ms, &edit->rows[edit->first].rate))
+		return error_set(err, -ERANGE,
+				 "%s is not a whole number per %s, the period of limit %s; attach "
+				 "can change the period",
+				 text, duration_format(period_ms).text, edit->limit->name);
+	return 0;
+}
+
+static int edit_burst(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
+{
+	__u64 *burst = &edit->rows[edit->first].burst;
+	bool is_size = false;
+
+	if (amount_parse(text, burst, &is_size, err) || check_unit(edit->limit, is_size, err))
+		return -EINVAL;
+	if (edit->limit->count == COUNT_BYTES && *burst && *burst < frame_bytes)
+		return error_set(err, -ERANGE, "%llu bytes is smaller than a frame of %u", *burst,
+				 frame_bytes);
+	return 0;
+}
+
+static struct rate rate_of(const struct edit *edit, int row)
+{
+	return (struct rate){ edit->rows[row].rate, edit->limit->rows[row].rate.period_ms };
+}
+
+static int edit_rows(const struct args *args, __u32 frame_bytes, struct edit *edit,
+		     struct error *err)
+{
+	int ret = 0;
+
+	if (args->limit.rate && edit_rate(args->limit.rate, frame_bytes, edit, err))
+		return error_wrap(err, -EINVAL, "--rate");
+	if (args->limit.burst && edit_burst(args->limit.burst, frame_bytes, edit, err))
+		return error_wrap(err, -EINVAL, "--burst");
+	for (int i = edit->first; !ret && i < edit->first + edit->count; i++)
+		ret = limit_check_row(edit->limit, rate_of(edit, i), edit->rows[i].burst, err);
+	return ret;
+}
+
+static void print_bytes(FILE *out, const char *label, const void *bytes, size_t count)
+{
+	fprintf(out, " %s", label);
+	for (size_t i = 0; i < count; i++)
+		fprintf(out, " %u", ((const __u8 *)bytes)[i]);
+}
+
+/* Free the result. */
+static char *bpftool_command(const struct instance *inst, const struct edit *edit, __u32 key)
+{
+	char *text;
+	size_t len;
+	FILE *out = must(open_memstream(&text, &len));
+
+	fputs("bpftool map update pinned ", out);
+	for (const char *c = inst->pins.directory; *c; c++) {
+		if (strchr(" \t!\"#$&'()*;<>?[\\]`{|}~", *c))
+			fputc('\\', out);
+		fputc(*c, out);
+	}
+	fprintf(out, "/" PIN_LIMITS "/%s", edit->limit->name);
+	print_bytes(out, "key", &key, sizeof(key));
+	print_bytes(out, "value", &edit->rows[key], sizeof(struct row));
+	fclose(out);
+	return text;
+}
+
+static void report(const struct args *args, const struct instance *inst, const struct edit *edit)
+{
+	const struct row *main_row = &edit->rows[edit->first];
+	json_t *commands = json_array();
+
+	for (int i = edit->first; i < edit->first + edit->count; i++) {
+		char *command = bpftool_command(inst, edit, i);
+
+		if (args->json)
+			json_array_append_new(commands, json_string(command));
+		else if (args->print_bpftool)
+			puts(command);
+		else
+			printf("%s: %s%s%s: rate %s, burst %llu\n", inst->link.name,
+			       edit->limit->name, i ? "/" : "", i ? edit->limit->rows[i].name : "",
+			       rate_format(rate_of(edit, i), edit->limit->count == COUNT_BYTES)
+				       .text,
+			       edit->rows[i].burst);
+		free(command);
+	}
+	if (args->json)
+		print_json(json_pack("{ss ss sI sI sb sO}", "interface", inst->link.name, "name",
+				     edit->limit->name, "rate", main_row->rate, "burst",
+				     main_row->burst, "changed", !args->print_bpftool, "bpftool",
+				     commands));
+	json_decref(commands);
+}
+
+static int set(const struct args *args, const struct instance *inst)
+{
+	const struct generation *gen = inst->gen;
+	struct edit edit = { .count = 1 };
+	struct error err;
+
+	edit.index = policy_find_limit(gen->policy, args->operands[1], &err);
+	if (edit.index < 0)
+		return fail(&err);
+	edit.limit = &gen->policy->limits[edit.index];
+	for (int i = 0; i < edit.limit->row_count; i++)
+		if (row_read_effective(gen, edit.index, i, &edit.rows[i], &err))
+			return fail(&err);
+	if (edit_rows(args, inst->link.frame_bytes, &edit, &err))
+		return misuse(&err);
+	for (int i = edit.first; !args->print_bpftool && i < edit.first + edit.count; i++)
+		if (row_write(gen, edit.index, i, &edit.rows[i], &err))
+			return fail(&err);
+	report(args, inst, &edit);
+	return EXIT_SUCCESS;
+}
+
+int set_command(const struct args *args)
+{
+	struct instance inst;
+	struct error err;
+	int status;
+
+	if (!args->limit.rate && !args->limit.burst) {
+		error_set(&err, -EINVAL, "set needs --rate or --burst");
+		return misuse(&err);
+	}
+	status = instance_open(args->pin_root, args->operands[0], &inst, &err) ? fail(&err)
+									       : set(args, &inst);
+	instance_close(&inst);
+	return status;
+}

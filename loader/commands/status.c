@@ -1,0 +1,159 @@
+#include <errno.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/util.h"
+#include "commands/command.h"
+#include "kernel/counters.h"
+#include "kernel/rows.h"
+#include "kernel/table.h"
+
+struct limit_status {
+	struct row row;
+	struct table_use table;
+	bool edited;
+};
+
+struct status {
+	struct instance inst;
+	struct totals totals;
+	struct limit_status limits[MAX_LIMITS];
+	json_t *problems;
+};
+
+static int read_limit(struct status *status, int index, struct error *err)
+{
+	const struct generation *gen = status->inst.gen;
+	const struct limit *limit = &gen->policy->limits[index];
+	struct limit_status *out = &status->limits[index];
+	int ret = row_read_effective(gen, index, 0, &out->row, err)
+			  ?: table_measure(gen, index, time_ns(CLOCK_MONOTONIC), UINT32_MAX,
+					   &out->table, err);
+
+	out->edited = rows_edited(gen, index);
+	if (!ret && limit->count == COUNT_BYTES && out->row.burst &&
+	    out->row.burst < status->inst.link.frame_bytes)
+		json_array_append_new(
+			status->problems,
+			json_sprintf("limit %s: its burst is smaller than a frame", limit->name));
+	return ret;
+}
+
+static int read_status(const char *root, const char *ifname, struct status *status,
+		       struct error *err)
+{
+	int ret = instance_open(root, ifname, &status->inst, err);
+
+	pins_unlock(&status->inst.pins);
+	ret = ret ?: counters_read(status->inst.gen, &status->totals, err);
+	for (int i = 0; !ret && i < status->inst.gen->policy->limit_count; i++)
+		ret = read_limit(status, i, err);
+	return ret;
+}
+
+static json_t *status_json(const struct status *status)
+{
+	const struct generation *gen = status->inst.gen;
+	json_t *limits = json_array();
+
+	for (int i = 0; i < gen->policy->limit_count; i++) {
+		const struct limit *limit = &gen->policy->limits[i];
+		const struct limit_status *live = &status->limits[i];
+
+		json_array_append_new(
+			limits, json_pack("{ss ss sI sI sI sb sb s{sI sI sI}}", "name", limit->name,
+					  "count", count_name(limit->count), "rate", live->row.rate,
+					  "period_ms", (json_int_t)limit->rows[0].rate.period_ms,
+					  "burst", live->row.burst, "edited", live->edited,
+					  "observe", limit->observe || gen->policy->observe,
+					  "table", "slots", live->table.slots, "used",
+					  live->table.used, "lost", status->totals.limits[i].lost));
+	}
+	return json_pack("{ss ss ss si ss sb sO so}", "interface", status->inst.link.name, "mode",
+			 mode_name(status->inst.link.mode), "version", gen->manifest->version,
+			 "program_id", gen->id, "pins", status->inst.pins.directory, "healthy",
+			 !json_array_size(status->problems), "problems", status->problems, "limits",
+			 limits);
+}
+
+static void status_print(const struct status *status)
+{
+	const struct generation *gen = status->inst.gen;
+	const json_t *problem;
+	size_t n;
+
+	printf("%s: %s, %s mode, version %s, program %u\n", status->inst.link.name,
+	       json_array_size(status->problems) ? "needs attention" : "healthy",
+	       mode_name(status->inst.link.mode), gen->manifest->version, gen->id);
+	json_array_foreach(status->problems, n, problem)
+		printf("  problem: %s\n", json_string_value(problem));
+	for (int i = 0; i < gen->policy->limit_count; i++) {
+		const struct limit *limit = &gen->policy->limits[i];
+		const struct limit_status *live = &status->limits[i];
+		struct rate rate = { live->row.rate, limit->rows[0].rate.period_ms };
+
+		printf("  %s: %s per %s, %s, burst %llu%s%s; %llu of %llu slots in use, %llu "
+		       "lost\n",
+		       limit->name, count_name(limit->count), per_name(limit->per),
+		       rate_format(rate, limit->count == COUNT_BYTES).text, live->row.burst,
+		       live->edited ? " (edited live)" : "",
+		       limit->observe || gen->policy->observe ? ", observing" : "",
+		       live->table.used, live->table.slots, status->totals.limits[i].lost);
+	}
+}
+
+/* Prints the status, or sets *json. */
+static int report(const struct args *args, const char *ifname, json_t **json, struct error *err)
+{
+	struct status status = { .problems = json_array() };
+	int ret = read_status(args->pin_root, ifname, &status, err);
+
+	if (!ret && args->json)
+		*json = status_json(&status);
+	else if (!ret)
+		status_print(&status);
+	json_decref(status.problems);
+	instance_close(&status.inst);
+	return ret;
+}
+
+static void report_all(const struct args *args)
+{
+	json_t *all = json_array(), *json = NULL;
+	char(*names)[IF_NAMESIZE];
+	int count = pins_list(args->pin_root, &names);
+	struct error err;
+
+	for (int i = 0; i < count; i++) {
+		int ret = report(args, names[i], &json, &err);
+
+		if (ret && args->json)
+			json = json_pack("{ss sb s[s]}", "interface", names[i], "healthy", false,
+					 "problems", err.text);
+		else if (ret)
+			puts(err.text);
+		json_array_append_new(all, json);
+	}
+	free(names);
+	if (args->json)
+		print_json(json_pack("{sO}", "interfaces", all));
+	else if (!count)
+		puts("xdplimit is attached to no interface");
+	json_decref(all);
+}
+
+int status_command(const struct args *args)
+{
+	json_t *json = NULL;
+	struct error err;
+
+	if (require_root(&err))
+		return fail(&err);
+	if (!args->operand_count)
+		report_all(args);
+	else if (report(args, args->operands[0], &json, &err))
+		return fail(&err);
+	if (json)
+		print_json(json);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,86 @@
+/* A policy to the program's load-time constants. */
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/plan.h"
+
+struct compiler {
+	struct config *config;
+	__u16 ports_used;
+};
+
+static struct run compile_ports(struct compiler *compiler, const struct ports *ports)
+{
+	struct run run = { compiler->ports_used, ports->count };
+
+	memcpy(&compiler->config->ports[run.first], ports->ranges,
+	       ports->count * sizeof(*ports->ranges));
+	compiler->ports_used += ports->count;
+	return run;
+}
+
+static void compile_match(struct compiler *compiler, const struct match *match,
+			  struct match_config *out)
+{
+	out->any_protocol = !match_protocols(match, out->protocols);
+	out->ports = compile_ports(compiler, &match->ports);
+	if (match->ports.count)
+		out->traits |= TRAIT_PORTS;
+}
+
+static void compile_limit(struct compiler *compiler, const struct limit *limit,
+			  const struct manifest *manifest, int index)
+{
+	const struct manifest_limit *planned = &manifest->limits[index];
+	struct limit_config *out = &compiler->config->limits[index];
+	struct match_config *match = &out->rows[0].match;
+
+	*out = (struct limit_config){
+		.masks = { address_mask(limit->prefix_length[0]),
+			   address_mask(limit->prefix_length[1]) },
+		.sets = planned->sets,
+		.berth = planned->berth,
+		.largest_cost = limit->count == COUNT_BYTES ? manifest->frame_bytes : 1,
+		.row_count = limit->row_count,
+		.count = limit->count,
+		.per = limit->per,
+		.observe = limit->observe || compiler->config->observe,
+	};
+	for (int i = 0; i < limit->row_count; i++) {
+		compile_match(compiler, &limit->rows[i].match, &out->rows[i].match);
+		out->rows[i].period_ms = limit->rows[i].rate.period_ms;
+		out->rows[i].lane = planned->lanes[i];
+	}
+	if (limit->count == COUNT_CONNECTIONS)
+		match->traits |= TRAIT_OPENS;
+	if (planned->berth == FRAGMENT_BERTH)
+		match->traits |= TRAIT_PORTLESS;
+	compiler->config->traits |= match->traits;
+}
+
+static __u64 kernel_tick_ns(void)
+{
+	struct timespec tick;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	return tick.tv_nsec;
+}
+
+void config_compile(const struct blueprint *blueprint, const struct manifest *manifest,
+		    struct config *config)
+{
+	const struct policy *policy = blueprint->policy;
+	struct compiler compiler = { .config = config };
+
+	memcpy(config->secret, manifest->secret, sizeof(config->secret));
+	config->tick_ns = blueprint->simulated_tick_ns ?: kernel_tick_ns();
+	config->simulated = !!blueprint->simulated_tick_ns;
+	config->generation = manifest->generation;
+	config->limit_count = policy->limit_count;
+	config->stack_size = stack_size(policy);
+	config->lone = policy->limit_count == 1;
+	config->guarded = policy_is_guarded(policy);
+	config->observe = policy->observe;
+	for (int i = 0; i < stack_size(policy); i++)
+		compile_limit(&compiler, stack_limit(policy, i), manifest, i);
+}

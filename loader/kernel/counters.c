@@ -1,0 +1,66 @@
+#include "kernel/counters.h"
+
+#include "base/util.h"
+#include "kernel/objects.h"
+
+const char *reason_name(enum reason reason)
+{
+#define REASON_NAME(name) #name,
+	static const char *const names[] = { PASS_REASONS(REASON_NAME)
+						     REFUSE_REASONS(REASON_NAME) };
+
+	return names[reason];
+}
+
+/* Adds up a per-CPU value that is all 64-bit counters. */
+static int sum_cpus(int map, __u32 key, void *sum, size_t size)
+{
+	int cpus = libbpf_num_possible_cpus();
+	size_t words = size / sizeof(__u64);
+	__u64 *values;
+	int ret;
+
+	if (cpus < 0)
+		return cpus;
+	values = must(calloc(cpus, size));
+	ret = bpf_map_lookup_elem(map, &key, values);
+	for (size_t i = 0; i < cpus * words; i++)
+		((__u64 *)sum)[i % words] += values[i];
+	free(values);
+	return ret;
+}
+
+int counters_read(const struct generation *gen, struct totals *totals, struct error *err)
+{
+	int ret;
+
+	*totals = (struct totals){};
+	ret = sum_cpus(gen->maps[MAP_COUNTERS], 0, totals->reasons, sizeof(totals->reasons));
+	for (int i = 0; !ret && i < stack_size(gen->policy); i++)
+		ret = sum_cpus(gen->maps[MAP_LIMIT_COUNTERS], gen->manifest->limits[i].berth,
+			       &totals->limits[i], sizeof(totals->limits[i]));
+	if (ret)
+		return error_system(err, ret, "cannot read the counters");
+
+	for (int reason = 0; reason < REASON_COUNT; reason++) {
+		struct tally *sum = reason_refuses(reason) ? &totals->refused : &totals->passed;
+
+		sum->packets += totals->reasons[reason].packets;
+		sum->bytes += totals->reasons[reason].bytes;
+	}
+	return 0;
+}
+
+int counters_clear_limit(const struct generation *gen, int limit, struct error *err)
+{
+	int ret = libbpf_num_possible_cpus();
+
+	if (ret > 0) {
+		struct limit_counters *zeros = must(calloc(ret, sizeof(*zeros)));
+
+		ret = bpf_map_update_elem(gen->maps[MAP_LIMIT_COUNTERS],
+					  &gen->manifest->limits[limit].berth, zeros, BPF_ANY);
+		free(zeros);
+	}
+	return ret ? error_system(err, ret, "cannot clear a limit's counters") : 0;
+}

@@ -1,0 +1,19 @@
+/* The counters, summed over all CPUs. */
+#pragma once
+
+#include "kernel/generation.h"
+#include "maps/counters.h"
+
+struct totals {
+	struct tally reasons[REASON_COUNT];
+	struct tally passed;
+	struct tally refused;
+	struct limit_counters limits[LIMIT_COUNT]; /* as stack_limit() numbers them */
+};
+
+const char *reason_name(enum reason reason);
+
+int counters_read(const struct generation *gen, struct totals *totals, struct error *err);
+
+/* For a limit that moves into a berth which another has left. */
+int counters_clear_limit(const struct generation *gen, int limit, struct error *err);

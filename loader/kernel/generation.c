@@ -1,0 +1,133 @@
+#include "kernel/generation.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/objects.h"
+
+/* The kernel lets no program use more. */
+#define MAX_PROGRAM_MAPS 128
+
+bool policy_is_guarded(const struct policy *policy)
+{
+	return policy->limit_count || policy->deny;
+}
+
+int stack_size(const struct policy *policy)
+{
+	return policy->limit_count + policy_is_guarded(policy);
+}
+
+const struct limit *stack_limit(const struct policy *policy, int index)
+{
+	return index < policy->limit_count ? &policy->limits[index] : &policy->fragments;
+}
+
+bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN])
+{
+	struct bpf_prog_info info = {};
+	__u32 len = sizeof(info);
+
+	bpf_obj_get_info_by_fd(program, &info, &len);
+	memcpy(name, info.name, sizeof(info.name));
+	return !strcmp(name, PROGRAM_NAME);
+}
+
+/* Returns the size of the manifest, or 0 if the map is something else. */
+static __u32 read_if_manifest(__u32 id, struct manifest **manifest)
+{
+	struct bpf_map_info info = {};
+	__u32 len = sizeof(info), key = 0, size = 0;
+	int fd = bpf_map_get_fd_by_id(id);
+
+	if (!bpf_obj_get_info_by_fd(fd, &info, &len) && !strcmp(info.name, MANIFEST_NAME)) {
+		size = info.value_size;
+		*manifest = must(calloc(1, MAX(size, sizeof(**manifest)) + 1));
+		bpf_map_lookup_elem(fd, &key, *manifest);
+	}
+	close_fd(&fd);
+	return size;
+}
+
+static int read_manifest(struct generation *gen, struct error *err)
+{
+	__u32 ids[MAX_PROGRAM_MAPS];
+	struct bpf_prog_info info = { .nr_map_ids = ARRAY_SIZE(ids), .map_ids = (uintptr_t)ids };
+	__u32 len = sizeof(info);
+	int ret = bpf_obj_get_info_by_fd(gen->program, &info, &len);
+
+	if (ret)
+		return error_system(err, ret, "cannot read the program");
+	gen->id = info.id;
+	/* It was bound last. */
+	for (int i = MIN(info.nr_map_ids, ARRAY_SIZE(ids)) - 1; i >= 0; i--)
+		if (read_if_manifest(ids[i], &gen->manifest))
+			break;
+	if (!gen->manifest)
+		return error_set(err, -EPROTO, "program %u has no manifest", gen->id);
+	if (gen->manifest->layout != LAYOUT_VERSION)
+		return error_set(err, -EPROTO,
+				 "its state has layout %u, and xdplimit " VERSION
+				 " reads layout %u",
+				 gen->manifest->layout, LAYOUT_VERSION);
+	return 0;
+}
+
+static int open_map(__u32 id, int *fd, struct error *err)
+{
+	*fd = id ? bpf_map_get_fd_by_id(id) : -1;
+	return id && *fd < 0 ? error_system(err, *fd, "cannot open map %u", id) : 0;
+}
+
+static int open_maps(struct generation *gen, struct error *err)
+{
+	const struct manifest *manifest = gen->manifest;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < MAP_COUNT; i++)
+		ret = open_map(manifest->map_ids[i], &gen->maps[i], err);
+	for (int i = 0; !ret && i < LIMIT_COUNT; i++)
+		ret = open_map(manifest->limits[i].rows_id, &gen->rows[i], err)
+			      ?: open_map(manifest->limits[i].table_id, &gen->tables[i], err);
+	return ret;
+}
+
+int generation_open(int program, struct generation **out, struct error *err)
+{
+	struct generation *gen = must(calloc(1, sizeof(*gen)));
+	int ret;
+
+	memset(gen->maps, -1, sizeof(gen->maps));
+	memset(gen->rows, -1, sizeof(gen->rows));
+	memset(gen->tables, -1, sizeof(gen->tables));
+	gen->program = fcntl(program, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	ret = read_manifest(gen, err);
+	if (!ret)
+		ret = policy_parse(gen->manifest->policy, strlen(gen->manifest->policy),
+				   "running policy", "/", &gen->policy, err);
+	ret = ret ?: open_maps(gen, err);
+	if (ret)
+		generation_close(gen);
+	else
+		*out = gen;
+	return ret;
+}
+
+void generation_close(struct generation *gen)
+{
+	if (!gen)
+		return;
+	for (int i = 0; i < MAP_COUNT; i++)
+		close_fd(&gen->maps[i]);
+	for (int i = 0; i < LIMIT_COUNT; i++) {
+		close_fd(&gen->rows[i]);
+		close_fd(&gen->tables[i]);
+	}
+	close_fd(&gen->program);
+	policy_free(gen->policy);
+	free(gen->manifest);
+	free(gen);
+}

@@ -1,0 +1,49 @@
+/*
+ * One loaded program with its policy and its maps. Some of the maps are its own; the rest it took
+ * over from the generation before, and they are the interface's lasting state.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "kernel/link.h"
+#include "maps/clock.h"
+#include "maps/manifest.h"
+#include "policy/policy.h"
+
+struct generation {
+	int program;
+	__u32 id;
+	struct manifest *manifest;
+	struct policy *policy;
+	int maps[MAP_COUNT];
+	int rows[LIMIT_COUNT];
+	int tables[LIMIT_COUNT];
+};
+
+/* What to load. */
+struct blueprint {
+	const struct policy *policy;
+	const struct link *link;	  /* NULL for a program that is only test-run */
+	const struct generation *running; /* whose state to take over, or NULL */
+	bool keep_rates;		  /* the running ones, in place of the policy's */
+	__u64 simulated_tick_ns;	  /* if not 0, run on the clock of `simulation` */
+};
+
+int generation_load(const struct blueprint *blueprint, struct generation **gen, struct error *err);
+
+/* Whether loading @blueprint would only make another blueprint->running. */
+bool generation_is_current(const struct blueprint *blueprint);
+
+/* Takes its own reference to @program. -EPROTO if this binary cannot read its layout. */
+int generation_open(int program, struct generation **gen, struct error *err);
+void generation_close(struct generation *gen);
+
+/* Whether @program is one of ours, of any version. @name gets the kernel's name for it. */
+bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN]);
+
+/* Whether the policy has anything that fragments or odd frames could get around. */
+bool policy_is_guarded(const struct policy *policy);
+
+/* The limits as the program numbers them: the policy's, then the fragment bucket if guarded. */
+int stack_size(const struct policy *policy);
+const struct limit *stack_limit(const struct policy *policy, int index);

@@ -1,0 +1,208 @@
+#include "kernel/instance.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/objects.h"
+
+int require_root(struct error *err)
+{
+	return geteuid() ? error_set(err, -EPERM, "this needs root; run it with sudo") : 0;
+}
+
+/* Sets *program to the one on the hook, or -1. Someone else's is -EEXIST. */
+static int hook_open(const struct link *link, int *program, struct error *err)
+{
+	char name[BPF_OBJ_NAME_LEN];
+
+	*program = link->program_id ? bpf_prog_get_fd_by_id(link->program_id) : -1;
+	if (!link->program_id)
+		return 0;
+	if (*program < 0)
+		return error_system(err, *program, "%s: cannot open its XDP program", link->name);
+	if (program_is_ours(*program, name))
+		return 0;
+	close_fd(program);
+	return error_set(
+		err, -EEXIST,
+		"%s: another XDP program is attached (%s, id %u); stop what owns it, or run "
+		"'ip link set %s xdp%s off'",
+		link->name, name, link->program_id, link->name,
+		link->mode == MODE_GENERIC ? "generic" : "");
+}
+
+static int open_generation(const struct instance *inst, int program, struct generation **gen,
+			   struct error *err)
+{
+	const char *name = inst->link.name;
+	struct error cause;
+	int ret = generation_open(program, gen, &cause);
+
+	if (ret == -EPROTO)
+		return error_set(err, ret,
+				 "%s: %s; use the newer xdplimit, or 'xdplimit detach %s'", name,
+				 cause.text, name);
+	return ret ? error_set(err, ret, "%s: %s", name, cause.text) : 0;
+}
+
+/* Sets *gen to the pinned generation, if there is one and it is not the attached one. */
+static int open_pinned(const struct instance *inst, struct generation **gen, struct error *err)
+{
+	const struct link *link = &inst->link;
+	int program = pins_get(&inst->pins, PIN_PROGRAM);
+	int ret = 0;
+
+	if (program >= 0 && object_id(program) != link->program_id)
+		ret = open_generation(inst, program, gen, err);
+	close_fd(&program);
+	if (ret || !*gen)
+		return ret;
+	if ((*gen)->manifest->ifindex == link->ifindex &&
+	    (*gen)->manifest->netns_cookie == link->netns_cookie)
+		return 0;
+	return error_set(err, -ESTALE,
+			 "%s: the pins in %s are stale: they belong to an earlier %s, or to one in "
+			 "another namespace; 'xdplimit detach %s' removes them",
+			 link->name, inst->pins.directory, link->name, link->name);
+}
+
+static int open_state(struct instance *inst, struct error *err)
+{
+	int program;
+	int ret = hook_open(&inst->link, &program, err) ?: open_pinned(inst, &inst->gen, err);
+
+	if (!ret && program >= 0) {
+		generation_close(inst->gen);
+		inst->gen = NULL;
+		ret = open_generation(inst, program, &inst->gen, err)
+			      ?: pins_publish(&inst->pins, inst->gen, err);
+		inst->attached = !ret;
+	}
+	close_fd(&program);
+	return ret;
+}
+
+static int open_any(const char *root, const char *ifname, bool attaching, struct instance *inst,
+		    struct error *err)
+{
+	int ret, program = -1;
+
+	*inst = (struct instance){ .pins.lock = -1 };
+	ret = require_root(err) ?: link_find(ifname, &inst->link, err);
+	if (ret)
+		return ret;
+	if (attaching && !inst->link.ethernet)
+		return error_set(err, -EINVAL,
+				 "%s: its packets have no Ethernet header; attach to "
+				 "the device underneath",
+				 ifname);
+	/* Make nothing on account of an interface that is not, and will not be, ours. */
+	if (hook_open(&inst->link, &program, err) == -EEXIST)
+		return -EEXIST;
+	attaching |= program >= 0;
+	close_fd(&program);
+
+	ret = pins_lock(root, ifname, attaching, &inst->pins, err);
+	if (ret)
+		return ret == -ENOENT && !attaching ? 0 : ret;
+	/* The hook may have changed while we waited. */
+	return link_find(ifname, &inst->link, err) ?: open_state(inst, err);
+}
+
+int instance_prepare(const char *root, const char *ifname, struct instance *inst, struct error *err)
+{
+	return open_any(root, ifname, true, inst, err);
+}
+
+int instance_open(const char *root, const char *ifname, struct instance *inst, struct error *err)
+{
+	int ret = open_any(root, ifname, false, inst, err);
+
+	if (ret || inst->attached)
+		return ret;
+	if (inst->gen)
+		return error_set(err, -ENOENT,
+				 "%s: xdplimit is not attached: it was taken off the hook; "
+				 "'xdplimit attach %s' puts it back",
+				 ifname, ifname);
+	return error_set(err, -ENOENT, "%s: xdplimit is not attached", ifname);
+}
+
+void instance_close(struct instance *inst)
+{
+	pins_unlock(&inst->pins);
+	generation_close(inst->gen);
+	inst->gen = NULL;
+}
+
+/* The kernel holds no program in both modes at once, so this swap alone has a gap. */
+static int change_mode(struct instance *inst, enum mode mode, int program, struct error *err)
+{
+	enum mode old_mode = inst->link.mode;
+	struct error ignored;
+	int ret = link_swap(&inst->link, old_mode, inst->gen->program, -1, err);
+
+	if (ret)
+		return ret;
+	ret = link_swap(&inst->link, mode, -1, program, err);
+	if (ret)
+		link_swap(&inst->link, old_mode, -1, inst->gen->program, &ignored);
+	return ret;
+}
+
+static int hook(struct instance *inst, int program, struct swap *swap, struct error *err)
+{
+	struct link *link = &inst->link;
+
+	if (inst->attached && (swap->mode == MODE_AUTO || swap->mode == link->mode))
+		return link_swap(link, link->mode, inst->gen->program, program, err);
+	if (inst->attached)
+		return change_mode(inst, swap->mode, program, err);
+	if (swap->mode != MODE_AUTO)
+		return link_swap(link, swap->mode, -1, program, err);
+	if (!link_swap(link, MODE_NATIVE, -1, program, &swap->fell_back))
+		return 0;
+	return link_swap(link, MODE_GENERIC, -1, program, err);
+}
+
+int instance_swap(struct instance *inst, struct generation *gen, struct swap *swap,
+		  struct error *err)
+{
+	int ret = hook(inst, gen->program, swap, err);
+
+	if (ret)
+		return error_wrap(err, ret, "%s", inst->link.name);
+	inst->gen = gen;
+	inst->attached = true;
+	return 0;
+}
+
+int instance_remove(const char *root, const char *ifname, struct error *err)
+{
+	struct pins pins = { .lock = -1 };
+	int ret, found, removed = false, program = -1;
+	struct link link;
+
+	ret = require_root(err) ?: link_find(ifname, &link, err);
+	if (ret && ret != -ENODEV)
+		return ret;
+	ret = pins_lock(root, ifname, false, &pins, err);
+	if (ret && ret != -ENOENT)
+		goto out;
+
+	found = link_find(ifname, &link, err);
+	ret = found ? 0 : hook_open(&link, &program, err);
+	if (program >= 0)
+		ret = link_swap(&link, link.mode, program, -1, err);
+	if (ret && ret != -EEXIST)
+		goto out;
+
+	if (pins.lock >= 0)
+		removed = pins_remove_all(&pins, err);
+	ret = removed ?: (program >= 0 ? true : found);
+out:
+	close_fd(&program);
+	pins_unlock(&pins);
+	return ret;
+}

@@ -1,0 +1,31 @@
+/* A network interface and its XDP hook. */
+#pragma once
+
+#include <net/if.h>
+
+#include "base/error.h"
+#include "maps/layout.h"
+
+enum mode {
+	MODE_AUTO,
+	MODE_NATIVE,
+	MODE_GENERIC,
+};
+
+struct link {
+	char name[IF_NAMESIZE];
+	__u32 ifindex;
+	__u64 netns_cookie;
+	__u32 frame_bytes; /* the MTU and an Ethernet header */
+	bool ethernet;
+	__u32 program_id; /* of whatever is on the hook, or 0 */
+	enum mode mode;	  /* if there is one */
+};
+
+const char *mode_name(enum mode mode);
+
+/* Returns -ENODEV, with link->name set, if the name could be an interface's but is not. */
+int link_find(const char *name, struct link *link, struct error *err);
+
+/* Replaces @old with @new in one step, and fails if the hook holds anything else. -1 is none. */
+int link_swap(struct link *link, enum mode mode, int old, int new, struct error *err);

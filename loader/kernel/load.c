@@ -1,0 +1,189 @@
+/* A blueprint to a loaded program. Nothing here changes what the running one does. */
+#include <errno.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/counters.h"
+#include "kernel/objects.h"
+#include "kernel/plan.h"
+#include "kernel/rows.h"
+
+#include "bpf/xdplimit.skel.h"
+
+static const struct {
+	const char *name;
+	bool lasting;
+} shared_maps[MAP_COUNT] = {
+	[MAP_COUNTERS] = { "counters", true }, [MAP_LIMIT_COUNTERS] = { "limit_counters", true },
+	[MAP_LANES] = { "lanes", true },       [MAP_BUDGETS] = { "budgets", true },
+	[MAP_SIMULATION] = { ".bss" },
+};
+
+struct loader {
+	const struct blueprint *blueprint;
+	struct plan plan;
+	struct xdplimit_bpf *object;
+	struct bpf_map *maps[MAP_COUNT];
+	struct bpf_map *rows[LIMIT_COUNT];
+	struct bpf_map *tables[LIMIT_COUNT];
+};
+
+static void object_digest(__u8 digest[DIGEST_BYTES])
+{
+	size_t size;
+	const void *bytes = xdplimit_bpf__elf_bytes(&size);
+
+	crypto_generichash(digest, DIGEST_BYTES, bytes, size, NULL, 0);
+}
+
+/* Done first, because taking over a map also takes over its name. */
+static void find_maps(struct loader *loader)
+{
+	const struct bpf_object *object = loader->object->obj;
+	char name[BPF_OBJ_NAME_LEN];
+
+	for (int id = 0; id < MAP_COUNT; id++)
+		loader->maps[id] = bpf_object__find_map_by_name(object, shared_maps[id].name);
+	for (int i = 0; i < LIMIT_COUNT; i++) {
+		snprintf(name, sizeof(name), "rows_%d", i);
+		loader->rows[i] = bpf_object__find_map_by_name(object, name);
+		snprintf(name, sizeof(name), "table_%d", i);
+		loader->tables[i] = bpf_object__find_map_by_name(object, name);
+	}
+}
+
+static int prepare_maps(const struct loader *loader)
+{
+	const struct generation *running = loader->blueprint->running;
+	const struct policy *policy = loader->blueprint->policy;
+	int ret = 0;
+
+	for (int id = 0; !ret && running && id < MAP_COUNT; id++)
+		if (shared_maps[id].lasting && running->maps[id] >= 0)
+			ret = bpf_map__reuse_fd(loader->maps[id], running->maps[id]);
+
+	for (int i = 0; !ret && i < stack_size(policy); i++) {
+		struct bpf_map *table = loader->tables[i];
+
+		ret = bpf_map__set_max_entries(loader->rows[i], stack_limit(policy, i)->row_count)
+			      ?: bpf_map__set_max_entries(table, loader->plan.limits[i].entries);
+		if (!ret && running && loader->plan.limits[i].keeps_table)
+			ret = bpf_map__reuse_fd(table,
+						running->tables[loader->plan.limits[i].ancestor]);
+	}
+	return ret;
+}
+
+/* Binding keeps a map alive with the program, even if none of its remaining code uses it. */
+static int bind_map(int program, const struct bpf_map *map, __u32 *id)
+{
+	*id = object_id(bpf_map__fd(map));
+	return bpf_prog_bind_map(program, bpf_map__fd(map), NULL);
+}
+
+static int bind_manifest(const struct loader *loader, int program)
+{
+	struct manifest *manifest = loader->plan.manifest;
+	__u32 key = 0;
+	int ret = 0, fd;
+
+	for (int id = 0; !ret && id < MAP_COUNT; id++)
+		ret = bind_map(program, loader->maps[id], &manifest->map_ids[id]);
+	for (int i = 0; !ret && i < stack_size(loader->blueprint->policy); i++)
+		ret = bind_map(program, loader->rows[i], &manifest->limits[i].rows_id)
+			      ?: bind_map(program, loader->tables[i],
+					  &manifest->limits[i].table_id);
+	if (ret)
+		return ret;
+	object_digest(manifest->object_digest);
+
+	fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, MANIFEST_NAME, sizeof(key),
+			    loader->plan.manifest_bytes, 1, NULL);
+	if (fd < 0)
+		return fd;
+	ret = bpf_map_update_elem(fd, &key, manifest, BPF_ANY)
+		      ?: bpf_prog_bind_map(program, fd, NULL);
+	close(fd);
+	return ret;
+}
+
+static int start_limit(const struct loader *loader, const struct generation *gen, int index,
+		       struct error *err)
+{
+	const struct limit *limit = stack_limit(gen->policy, index);
+	int ancestor = loader->plan.limits[index].ancestor;
+	int ret = ancestor < 0 ? counters_clear_limit(gen, index, err) : 0;
+
+	for (int i = 0; !ret && i < limit->row_count; i++) {
+		struct row row = row_configured(gen, index, i);
+
+		if (loader->blueprint->keep_rates && ancestor >= 0)
+			ret = row_read(loader->blueprint->running, ancestor, i, &row, err);
+		ret = ret ?: row_write(gen, index, i, &row, err);
+	}
+	return ret;
+}
+
+static int load(struct loader *loader, struct generation **gen, struct error *err)
+{
+	int ret, program;
+
+	libbpf_listen();
+	loader->object = xdplimit_bpf__open();
+	if (!loader->object)
+		return error_system(err, -errno, "cannot open the built-in program");
+	config_compile(loader->blueprint, loader->plan.manifest, &loader->object->rodata->config);
+	find_maps(loader);
+	ret = prepare_maps(loader) ?: xdplimit_bpf__load(loader->object);
+	if (ret)
+		return error_set(err, ret, "cannot load the program: %s%s", libbpf_reason(ret),
+				 ret == -ENOMEM ? "; lower max-sources" : "");
+
+	program = bpf_program__fd(loader->object->progs.xdplimit);
+	ret = bind_manifest(loader, program);
+	if (ret)
+		return error_system(err, ret, "cannot store the policy with the program");
+	return generation_open(program, gen, err);
+}
+
+int generation_load(const struct blueprint *blueprint, struct generation **out, struct error *err)
+{
+	struct loader loader = { .blueprint = blueprint };
+	struct generation *gen = NULL;
+	int ret;
+
+	plan_make(blueprint, &loader.plan);
+	ret = load(&loader, &gen, err);
+	for (int i = 0; gen && !ret && i < stack_size(gen->policy); i++)
+		ret = start_limit(&loader, gen, i, err);
+	if (ret)
+		generation_close(gen);
+	else
+		*out = gen;
+	xdplimit_bpf__destroy(loader.object);
+	free(loader.plan.manifest);
+	return ret;
+}
+
+bool generation_is_current(const struct blueprint *blueprint)
+{
+	const struct manifest *running = blueprint->running->manifest;
+	struct manifest *wanted;
+	struct plan plan;
+	bool same;
+
+	plan_make(blueprint, &plan);
+	wanted = plan.manifest;
+	object_digest(wanted->object_digest);
+	same = !strcmp(wanted->policy, running->policy) &&
+	       !strcmp(wanted->version, running->version) &&
+	       !memcmp(wanted->object_digest, running->object_digest, DIGEST_BYTES) &&
+	       wanted->frame_bytes == running->frame_bytes;
+	free(wanted);
+
+	for (int i = 0; same && !blueprint->keep_rates && i < stack_size(blueprint->policy); i++)
+		same = !rows_edited(blueprint->running, i);
+	return same;
+}

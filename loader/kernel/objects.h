@@ -1,0 +1,18 @@
+/* Thin conveniences over libbpf. */
+#pragma once
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+/* The kernel's ID for a map or a program, or 0. */
+__u32 object_id(int fd);
+
+/* Maps @bytes of a BPF_F_MMAPABLE array. NULL, with errno, on failure. */
+void *array_map(int fd, size_t bytes);
+
+/*
+ * libbpf hands over a driver's or the verifier's words only by printing them. After
+ * libbpf_listen(), they are kept instead, and libbpf_reason() has the ones that explain @code.
+ */
+void libbpf_listen(void);
+const char *libbpf_reason(int code);

@@ -1,0 +1,38 @@
+/*
+ * An interface's directory in bpffs. The attached program is the truth; the pins are a view of it
+ * for bpftool, which any command puts right, and they keep its state if it is taken off the hook.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "kernel/generation.h"
+
+#define DEFAULT_BPFFS "/sys/fs/bpf"
+#define DEFAULT_PIN_ROOT DEFAULT_BPFFS "/xdplimit"
+
+#define PIN_PROGRAM "program"
+#define PIN_COUNTERS "counters"
+#define PIN_LIMITS "limits"
+
+struct pins {
+	char directory[PATH_MAX / 2];
+	int lock; /* on the root, or -1 */
+};
+
+/* Takes the root's lock. Unless @create, a root that does not exist is -ENOENT. */
+int pins_lock(const char *root, const char *ifname, bool create, struct pins *pins,
+	      struct error *err);
+void pins_unlock(struct pins *pins);
+
+/* A descriptor for the pin @name, or a negative errno. */
+int pins_get(const struct pins *pins, const char *name);
+
+/* Makes the public pins those of @gen. No path that stays is missing at any moment. */
+int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err);
+
+/* Removes the directory. Returns whether there was one, or a negative errno. */
+int pins_remove_all(const struct pins *pins, struct error *err);
+
+/* The interfaces that have a directory, sorted. Returns how many. Free *names. */
+int pins_list(const char *root, char (**names)[IF_NAMESIZE]);

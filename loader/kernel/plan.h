@@ -1,0 +1,24 @@
+/* What a new generation takes over from the running one, and where it puts the rest. */
+#pragma once
+
+#include "kernel/generation.h"
+
+struct plan {
+	struct manifest *manifest; /* complete but for the map IDs */
+	size_t manifest_bytes;
+	struct {
+		int ancestor; /* the running limit of the same name, or -1 */
+		bool keeps_table;
+		__u32 entries; /* of its table */
+	} limits[LIMIT_COUNT];
+};
+
+/* Free plan->manifest afterwards. */
+void plan_make(const struct blueprint *blueprint, struct plan *plan);
+
+/* The index in @gen's stack of the limit that @policy has at @index, or -1. */
+int plan_ancestor(const struct generation *gen, const struct policy *policy, int index);
+
+/* The constants for the program. */
+void config_compile(const struct blueprint *blueprint, const struct manifest *manifest,
+		    struct config *config);

@@ -1,0 +1,44 @@
+#include "kernel/simulator.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "kernel/objects.h"
+
+int simulator_load(struct simulator *sim, struct blueprint blueprint, struct error *err)
+{
+	struct simulator next = {};
+	int ret;
+
+	blueprint.running = sim->gen;
+	ret = generation_load(&blueprint, &next.gen, err);
+	if (ret)
+		return ret;
+	next.world = array_map(next.gen->maps[MAP_SIMULATION], sizeof(*next.world));
+	if (!next.world) {
+		ret = error_system(err, -errno, "cannot map the program's clock");
+		simulator_close(&next);
+		return ret;
+	}
+	if (sim->world)
+		*next.world = *sim->world;
+	simulator_close(sim);
+	*sim = next;
+	return 0;
+}
+
+void simulator_close(struct simulator *sim)
+{
+	if (sim->world)
+		munmap(sim->world, sizeof(*sim->world));
+	generation_close(sim->gen);
+	*sim = (struct simulator){};
+}
+
+int simulator_run(const struct simulator *sim, const void *frame, __u32 len, void *out)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = len, .data_out = out,
+		    .data_size_out = out ? len : 0);
+
+	return bpf_prog_test_run_opts(sim->gen->program, &run) ?: (int)run.retval;
+}

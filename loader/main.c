@@ -1,0 +1,77 @@
+#include <errno.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "commands/command.h"
+
+#define LIMIT_FLAGS " ports rate burst count protocol max-sources observe "
+
+static const struct command commands[] = {
+	{ "attach", "IF", 1, 1, LIMIT_FLAGS " mode ",
+	  "Make an interface run a policy; with none, keep the running one", attach_command },
+	{ "detach", "IF", 1, 1, "", "Remove everything that attach made", detach_command },
+	{ "status", "[IF]", 0, 1, "", "Show mode, version, rates and table use", status_command },
+	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
+	{ "set", "IF LIMIT", 2, 2, " rate burst print-bpftool ",
+	  "Change a running limit; --rate +5% or -5% scales it", set_command },
+};
+
+static void print_usage(FILE *to)
+{
+	fputs("usage: xdplimit COMMAND [OPTION]...\n\n", to);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
+	fputs("\nFor example: xdplimit attach eth0 --ports 80,443 --count connections --rate 20/s\n"
+	      "'xdplimit COMMAND --help' lists a command's options.\n",
+	      to);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	bool help =
+		!strcmp(argv[0], "help") || !strcmp(argv[0], "--help") || !strcmp(argv[0], "-h");
+	const char *name = argv[help && argc > 1];
+	struct args args = { .help = help };
+	struct error err;
+
+	if (help && argc == 1) {
+		print_usage(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (!strcmp(name, "--version") || !strcmp(name, "version")) {
+		puts("xdplimit " VERSION);
+		return EXIT_SUCCESS;
+	}
+	for (const struct command *it = commands; it < commands + ARRAY_SIZE(commands); it++) {
+		if (strcmp(name, it->name) != 0)
+			continue;
+		if (args_parse(it, argc, argv, &args, &err))
+			return misuse(&err);
+		if (!args.help)
+			return it->run(&args);
+		args_print_help(it);
+		return EXIT_SUCCESS;
+	}
+	error_set(&err, -EINVAL, "no command '%s'; see 'xdplimit --help'", name);
+	return misuse(&err);
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_MISUSE;
+	}
+	if (sodium_init() < 0)
+		return EXIT_FAILURE;
+	status = dispatch(argc - 1, argv + 1);
+	if (fflush(stdout) || ferror(stdout)) {
+		notice("cannot write the output: %s", strerror(errno));
+		return EXIT_FAILURE;
+	}
+	return status;
+}

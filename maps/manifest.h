@@ -1,0 +1,48 @@
+/*
+ * What userspace needs to know about a program. It is the only value of a map named "manifest",
+ * which is bound to the program: so the attached program leads to all of an interface's state.
+ */
+#pragma once
+
+#include "maps/layout.h"
+
+#define PROGRAM_NAME "xdplimit"
+#define MANIFEST_NAME "manifest"
+#define DIGEST_BYTES 16
+
+/* The maps that are not one limit's own. Add new ones at the end. */
+enum map_id {
+	MAP_COUNTERS,
+	MAP_LIMIT_COUNTERS,
+	MAP_LANES,
+	MAP_BUDGETS,
+	MAP_SIMULATION,
+	MAP_COUNT,
+};
+
+#define MAX_MAPS 32
+
+struct manifest_limit {
+	__u32 rows_id; /* the kernel's map IDs */
+	__u32 table_id;
+	__u32 sets;
+	__u32 berth;
+	__u8 lanes[MAX_ROWS];
+};
+
+struct manifest {
+	__u32 layout; /* first in every layout */
+	__u32 generation;
+	char version[16];
+	__u8 object_digest[DIGEST_BYTES];
+	__u64 secret[6];
+	/* Names can be reused; these two together cannot. */
+	__u64 netns_cookie;
+	__u32 ifindex;
+	__u32 frame_bytes;
+	__u32 map_ids[MAX_MAPS]; /* 0 for one that came in a later version */
+	struct manifest_limit limits[LIMIT_COUNT];
+	char policy[]; /* as text, with a NUL */
+};
+
+ASSERT_SIZE(struct manifest, 776);

@@ -1,0 +1,82 @@
+/* The maps that userspace reads or fills. It sizes those that say max_entries 1 as it needs. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "maps/budget.h"
+#include "maps/clock.h"
+#include "maps/config.h"
+#include "maps/counters.h"
+#include "maps/table.h"
+
+#define ARRAY(name, kind, value_type, entries, flags) \
+	struct {                                      \
+		__uint(type, BPF_MAP_TYPE_##kind);    \
+		__uint(map_flags, flags);             \
+		__uint(max_entries, entries);         \
+		__type(key, __u32);                   \
+		__type(value, value_type);            \
+	} name SEC(".maps")
+
+const volatile struct config config;
+volatile struct simulation simulation;
+
+/* These outlive a program: the next one takes them over. */
+ARRAY(counters, PERCPU_ARRAY, struct counters, 1, 0);
+ARRAY(limit_counters, PERCPU_ARRAY, struct limit_counters, MAX_BERTHS, 0);
+ARRAY(lanes, ARRAY, struct lane, (MAX_BERTHS * MAX_ROWS), 0);
+ARRAY(budgets, ARRAY, __u64, BUDGET_COUNT, 0);
+
+/*
+ * Each limit has its rows and its table. They are not kept in a map of maps, because the kernel
+ * inlines no lookup in inner arrays that differ in size, and every update of an outer map waits
+ * for an RCU grace period. BPF_F_MMAPABLE also puts the sets on cache line boundaries.
+ */
+// clang-format off
+#define EACH_LIMIT(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) \
+	X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16)
+// clang-format on
+
+#define LIMIT_MAPS(n)                             \
+	ARRAY(rows_##n, ARRAY, struct row, 1, 0); \
+	ARRAY(table_##n, ARRAY, struct set, 1, BPF_F_MMAPABLE);
+
+EACH_LIMIT(LIMIT_MAPS)
+
+/* The comment in the assembly keeps the calls apart: the kernel inlines none that has two maps. */
+#define LOOKUP_CASE(n, map)                                \
+	case n:                                            \
+		if ((n) >= config.stack_size)              \
+			return NULL;                       \
+		value = bpf_map_lookup_elem(&(map), &key); \
+		asm volatile("# " #map : "+r"(value));     \
+		return value;
+#define ROWS_CASE(n) LOOKUP_CASE(n, rows_##n)
+#define TABLE_CASE(n) LOOKUP_CASE(n, table_##n)
+
+static __always_inline struct row *rows_lookup(__u64 limit, __u32 key)
+{
+	void *value;
+
+	switch (limit) {
+		EACH_LIMIT(ROWS_CASE)
+	}
+	return NULL;
+}
+
+static __always_inline struct set *table_lookup(__u64 limit, __u32 key)
+{
+	void *value;
+
+	switch (limit) {
+		EACH_LIMIT(TABLE_CASE)
+	}
+	return NULL;
+}
+
+static __always_inline void *array_lookup(void *map, __u32 key)
+{
+	return bpf_map_lookup_elem(map, &key);
+}
