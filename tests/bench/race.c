@@ -1,0 +1,155 @@
+#include "tests/bench/race.h"
+
+#include <err.h>
+#include <linux/if_ether.h>
+#include <linux/ip.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/objects.h"
+
+#define FRAME_BYTES 64
+#define MAX_PROGRAMS 4
+#define ROUNDS 9
+#define ROUND_PACKETS 1000000
+/* Enough to fill a table of a million. */
+#define WARM_UP_PACKETS 2000000
+
+struct runner {
+	pthread_t thread;
+	int driver;
+	__u32 packets;
+	__u8 frame[FRAME_BYTES];
+};
+
+struct rivals_bpf *rivals_load(void)
+{
+	struct rivals_bpf *rivals = rivals_bpf__open_and_load();
+
+	if (!rivals)
+		err(EXIT_FAILURE, "cannot load the rivals");
+	return rivals;
+}
+
+struct policy *policy_of(const char *yaml)
+{
+	struct policy *policy;
+	struct error error;
+
+	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error))
+		errx(EXIT_FAILURE, "%s", error.text);
+	return policy;
+}
+
+struct generation *contender_load(const struct policy *policy)
+{
+	struct generation *gen;
+	struct error error;
+
+	if (generation_load(&(struct blueprint){ .policy = policy }, &gen, &error))
+		errx(EXIT_FAILURE, "%s", error.text);
+	return gen;
+}
+
+static void frame_fill(__u8 *frame, enum shape shape, int thread)
+{
+	struct ethhdr eth = { .h_dest = { thread }, .h_proto = htons(ETH_P_IP) };
+	struct iphdr ip = { .version = 4,
+			    .ihl = sizeof(ip) / 4,
+			    .tot_len = htons(FRAME_BYTES - sizeof(eth)),
+			    .ttl = 64,
+			    .protocol = shape == SHAPE_SYN ? IPPROTO_TCP : IPPROTO_UDP };
+	/* Its ports serve for UDP too. */
+	struct tcphdr tcp = { .source = htons(40000), .dest = htons(443), .doff = 5, .syn = 1 };
+
+	memcpy(mempcpy(mempcpy(frame, &eth, sizeof(eth)), &ip, sizeof(ip)), &tcp, sizeof(tcp));
+}
+
+static void *runner_main(void *arg)
+{
+	struct runner *runner = arg;
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = runner->frame, .data_size_in = FRAME_BYTES,
+		    .repeat = runner->packets);
+
+	if (bpf_prog_test_run_opts(runner->driver, &run) || run.retval == XDP_ABORTED)
+		errx(EXIT_FAILURE, "the driver did not reach its subject");
+	return NULL;
+}
+
+static void runner_start(struct runner *runner, int cpu)
+{
+	pthread_attr_t attributes;
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	pthread_attr_init(&attributes);
+	pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
+	if (pthread_create(&runner->thread, &attributes, runner_main, runner))
+		errx(EXIT_FAILURE, "cannot run on CPU %d", cpu);
+	pthread_attr_destroy(&attributes);
+}
+
+/* The driver times itself: the system call also waits for milliseconds, before and after. */
+static double lap(struct rivals_bpf *rivals, struct course course, int program, __u32 packets)
+{
+	struct runner runners[MAX_THREADS] = {};
+	struct traffic *traffic = rivals->bss->traffic;
+	__u32 key = 0;
+	double ns = 0;
+
+	if (bpf_map_update_elem(bpf_map__fd(rivals->maps.subject), &key, &program, BPF_ANY))
+		err(EXIT_FAILURE, "cannot hand the driver its subject");
+	for (int i = 0; i < course.threads; i++) {
+		traffic[i] = (struct traffic){ traffic[i].sequence, course.sources, packets };
+		runners[i].driver = bpf_program__fd(rivals->progs.drive);
+		runners[i].packets = packets;
+		frame_fill(runners[i].frame, course.shape, i);
+		runner_start(&runners[i], i);
+	}
+	for (int i = 0; i < course.threads; i++) {
+		pthread_join(runners[i].thread, NULL);
+		ns += (double)(traffic[i].end_ns - traffic[i].start_ns) / packets / course.threads;
+	}
+	return ns;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+void race(struct rivals_bpf *rivals, struct course course, const int *programs, int count,
+	  double *ns)
+{
+	/* A cheap course gets longer laps, so that two threads run together for most of one. */
+	__u32 packets = ROUND_PACKETS * (course.sources && course.sources <= 1024 ? 3 : 1);
+	double laps[MAX_PROGRAMS][ROUNDS];
+
+	for (int i = 0; i < count; i++)
+		lap(rivals, course, programs[i], WARM_UP_PACKETS);
+	for (int round = 0; round < ROUNDS; round++) {
+		double empty = lap(rivals, course, bpf_program__fd(rivals->progs.empty), packets);
+
+		for (int i = 0; i < count; i++)
+			laps[i][round] = lap(rivals, course, programs[i], packets) - empty;
+	}
+	for (int i = 0; i < count; i++) {
+		qsort(laps[i], ROUNDS, sizeof(double), compare_doubles);
+		ns[i] = laps[i][ROUNDS / 2];
+	}
+}
+
+void print_ratio(double rival_ns, double own_ns, double target)
+{
+	printf(" %9.1f %9.1f %6.2fx", rival_ns, own_ns, rival_ns / own_ns);
+	if (target)
+		printf("  target %.1fx%s", target, rival_ns / own_ns < target ? ", MISSED" : "");
+	putchar('\n');
+	fflush(stdout);
+}

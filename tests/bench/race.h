@@ -1,0 +1,33 @@
+/* Times programs against each other under BPF_PROG_TEST_RUN. */
+#pragma once
+
+#include "kernel/generation.h"
+#include "tests/bench/traffic.h"
+
+#include "tests/bench/rivals.skel.h"
+
+enum shape {
+	SHAPE_UDP,
+	SHAPE_SYN,
+};
+
+struct course {
+	enum shape shape;
+	__u32 sources; /* 0 for a new one on every packet */
+	int threads;
+};
+
+/* Each of these exits if it fails. */
+struct rivals_bpf *rivals_load(void);
+struct generation *contender_load(const struct policy *policy);
+struct policy *policy_of(const char *yaml);
+
+/*
+ * The cost of each program in nanoseconds a packet: the median over interleaved rounds, less that
+ * of an empty program in the same round.
+ */
+void race(struct rivals_bpf *rivals, struct course course, const int *programs, int count,
+	  double *ns);
+
+/* Ends a line of results with the ratio, and whether it reaches @target (0 for none). */
+void print_ratio(double rival_ns, double own_ns, double target);

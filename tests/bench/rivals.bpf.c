@@ -1,0 +1,115 @@
+/* The driver that feeds a program its packets, and the programs that xdplimit is measured against.
+ */
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/ip.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "tests/bench/traffic.h"
+
+#define RATE 100
+#define BURST 200
+#define TOKEN 1000000000ULL
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct traffic traffic[MAX_THREADS];
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} subject SEC(".maps");
+
+/* Rewrites the source and hands on. The first byte of the frame says which thread this is. */
+SEC("xdp.frags")
+int drive(struct xdp_md *ctx)
+{
+	struct ethhdr *eth = (void *)(long)ctx->data;
+	struct iphdr *ip = (void *)(eth + 1);
+	struct traffic *own;
+	__u32 thread, n;
+
+	if ((void *)(ip + 1) > (void *)(long)ctx->data_end)
+		return XDP_ABORTED;
+	thread = eth->h_dest[0] & 1;
+	own = &traffic[thread];
+	if (!own->start_ns)
+		own->start_ns = bpf_ktime_get_ns();
+	if (!--own->left)
+		own->end_ns = bpf_ktime_get_ns();
+
+	n = own->sequence++ * MAX_THREADS + thread;
+	if (own->sources)
+		n = (__u64)scatter(n) * own->sources >> 32;
+	ip->saddr = scatter(n + 1);
+	bpf_tail_call(ctx, &subject, 0);
+	return XDP_ABORTED;
+}
+
+SEC("xdp.frags")
+int empty(struct xdp_md *ctx)
+{
+	return XDP_DROP;
+}
+
+struct bucket {
+	__u64 tokens;
+	__u64 last_ns;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1000000);
+	__type(key, __be32);
+	__type(value, struct bucket);
+} buckets SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, XDP_PASS + 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} verdicts SEC(".maps");
+
+static __always_inline __u32 textbook_verdict(__be32 source)
+{
+	struct bucket *bucket = bpf_map_lookup_elem(&buckets, &source);
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	if (!bucket) {
+		struct bucket fresh = { (BURST - 1) * TOKEN, now_ns };
+
+		bpf_map_update_elem(&buckets, &source, &fresh, BPF_ANY);
+		return XDP_PASS;
+	}
+	bucket->tokens += (now_ns - bucket->last_ns) * RATE;
+	bucket->last_ns = now_ns;
+	if (bucket->tokens > BURST * TOKEN)
+		bucket->tokens = BURST * TOKEN;
+	if (bucket->tokens < TOKEN)
+		return XDP_DROP;
+	bucket->tokens -= TOKEN;
+	return XDP_PASS;
+}
+
+/* IPv4 only, an LRU hash, the fine clock, a per-CPU counter, and no atomics. */
+SEC("xdp.frags")
+int textbook(struct xdp_md *ctx)
+{
+	struct ethhdr *eth = (void *)(long)ctx->data;
+	struct iphdr *ip = (void *)(eth + 1);
+	__u32 verdict;
+	__u64 *count;
+
+	if ((void *)(ip + 1) > (void *)(long)ctx->data_end || eth->h_proto != bpf_htons(ETH_P_IP))
+		return XDP_PASS;
+	verdict = textbook_verdict(ip->saddr);
+	count = bpf_map_lookup_elem(&verdicts, &verdict);
+	if (count)
+		++*count;
+	return verdict;
+}
