@@ -194,11 +194,16 @@ static int add_event(struct builder *builder, const yaml_event_t *event, struct 
 int document_parse(const char *text, size_t len, const char *source, struct node **root,
 		   struct error *err)
 {
+	const char *directive = memmem(text, len, "\n%TAG ", strlen("\n%TAG "));
 	struct builder builder = { .source = source };
 	yaml_parser_t parser;
 	bool ended = false;
 	int ret = 0;
 
+	/* libyaml takes quadratic time over these, before it reports any event. */
+	if (directive)
+		return place_error(place_of_offset(source, text, directive + 1 - text), err,
+				   "YAML tags (%TAG) are not supported");
 	if (!yaml_parser_initialize(&parser))
 		return error_system(err, -ENOMEM, "%s", source);
 	yaml_parser_set_input_string(&parser, (const unsigned char *)text, len);

@@ -46,6 +46,7 @@ static void only_plain_yaml_is_read(void **state)
 		{ "limits: []\r\n# @\xff", "UTF-8" },
 		{ "allow: &a []\ndeny: @*a", "aliases" },
 		{ "allow: @!not a", "tags" },
+		{ "%YAML 1.1\n@%TAG ! a\n---\nlimits: []", "tags" },
 		{ "allow: @\"a\\0b\"", "NUL" },
 		{ "@[a]: b", "a key must be a single word" },
 		{ "@limits:", "limits needs a value" },
