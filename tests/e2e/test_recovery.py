@@ -1,0 +1,148 @@
+"""Commands that race or are killed, and state that something else has disturbed."""
+
+import collections
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from harness import Link, Udp
+
+OLD = "attach eth0 --max-sources 1000 --ports 9000 --rate 1/hour --burst 10"
+NEW = "attach eth0 --max-sources 1000 --ports 9000,9001 --rate 1/hour --burst 20"
+
+# The system calls whose effects outlive the process. Dying anywhere between two is the same.
+LASTING = re.compile(r"(mkdir|rmdir|rename|unlink|symlink|link|mount|send)\w*\(|"
+                     r"bpf\(BPF_(OBJ_PIN|MAP_(UPDATE|DELETE)|PROG_TEST_RUN)")
+
+
+def lasting_calls(xdplimit, command):
+    """Run a command, and return (system call, n) where its nth use had a lasting effect."""
+    trace = xdplimit.host.dir / "trace"
+    xdplimit.run(command, under=f"strace -o {trace}")
+    uses = collections.Counter()
+    calls = []
+    for line in trace.read_text().splitlines():
+        name = line.split("(")[0]
+        uses[name] += 1
+        if LASTING.match(line):
+            calls.append((name, uses[name]))
+    return calls
+
+
+@pytest.mark.parametrize("repair", [NEW, "detach eth0"], ids=["attach", "detach"])
+@pytest.mark.parametrize("setup, victim", [("detach eth0", NEW), (OLD, NEW), (OLD, "detach eth0")],
+                         ids=["attaching", "replacing", "detaching"])
+def test_a_command_killed_at_any_point_can_be_repaired(xdplimit, udp, setup, victim, repair):
+    def start_over():
+        xdplimit.run("detach eth0")
+        xdplimit.run(setup)
+
+    xdplimit.run(repair)
+    repaired = xdplimit.state()[1:]
+    start_over()
+    calls = lasting_calls(xdplimit, victim)
+    assert len(calls) >= 3
+
+    for name, use in calls:
+        point = f"killed before {name} number {use}"
+        start_over()
+        done = xdplimit.run(victim, check=False,
+                            under=f"strace -o /dev/null -e inject={name}:signal=KILL:when={use}")
+        assert done.returncode == -signal.SIGKILL, point
+        if (setup, victim) == (OLD, NEW):
+            assert xdplimit.hook(), point
+
+        xdplimit.run(repair)
+        assert xdplimit.state()[1:] == repaired, point
+        if repair == NEW:
+            assert xdplimit.hook()[1] == xdplimit.bpftool("prog show", "eth0/program")["id"], point
+            xdplimit.write_row(rate=1, burst=7)
+            assert udp.passes(30) == 7, point
+        else:
+            assert xdplimit.hook() is None, point
+
+
+@pytest.mark.parametrize("command", [OLD, "status eth0", "stats eth0"])
+def test_any_command_restores_deleted_pins(xdplimit, udp, command):
+    xdplimit.run(OLD)
+    assert udp.passes(6) == 6
+    before = xdplimit.state()
+    shutil.rmtree(xdplimit.pin_root / "eth0")
+    xdplimit.run(command)
+    assert xdplimit.state() == before
+    assert udp.passes(6) == 4
+
+
+def test_detach_needs_no_pins(xdplimit):
+    xdplimit.run(OLD)
+    shutil.rmtree(xdplimit.pin_root)
+    xdplimit.run("detach eth0")
+    assert xdplimit.state() == (None, set(), {})
+
+
+def test_ip_link_is_an_emergency_exit_that_attach_undoes(link, xdplimit, udp):
+    xdplimit.run(OLD)
+    link.server.run("ip link set eth0 xdp off")
+    assert udp.passes(50) == 50
+    assert xdplimit.json(OLD)["changed"]
+    assert udp.passes(50) == 10
+
+
+def test_pins_of_an_earlier_interface_are_refused_until_detach(link, xdplimit):
+    xdplimit.run(OLD)
+    link.server.run("ip link delete eth0")
+    link = Link(link.server, link.client)
+    for command in OLD, "status eth0", "stats eth0", "set eth0 default --burst 5":
+        assert "xdplimit detach eth0" in xdplimit.refuses(command)
+    xdplimit.run("detach eth0")
+    xdplimit.run(NEW)
+    assert Udp(link).passes(50) == 20
+
+
+def test_detach_clears_the_pins_of_an_interface_that_is_gone(link, xdplimit):
+    xdplimit.run(OLD)
+    link.server.run("ip link delete eth0")
+    xdplimit.run("detach eth0")
+    assert xdplimit.pins() == set()
+
+
+@contextlib.contextmanager
+def locked(folder):
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
+
+
+def test_a_second_command_waits_its_turn(xdplimit):
+    xdplimit.run(OLD)
+    with locked(xdplimit.pin_root):
+        second = xdplimit.start(NEW)
+        with pytest.raises(subprocess.TimeoutExpired):
+            second.wait(0.5)
+        assert xdplimit.row() == (1, 10)
+    assert second.wait(60) == 0
+    assert xdplimit.row() == (1, 20)
+
+
+def test_a_second_command_does_not_wait_for_ever(xdplimit):
+    xdplimit.run(OLD)
+    with locked(xdplimit.pin_root):
+        assert "another" in xdplimit.refuses(NEW)
+
+
+def test_of_several_commands_at_once_exactly_one_attaches(xdplimit, udp):
+    racers = [xdplimit.start(OLD) for _ in range(4)]
+    results = [racer.communicate(timeout=60) for racer in racers]
+    assert [racer.returncode for racer in racers] == [0] * 4, results
+    verbs = [re.match(r"eth0: (\w+)", stdout)[1] for stdout, _ in results]
+    assert sorted(verbs) == ["attached"] + ["unchanged"] * 3
+    assert udp.passes(50) == 10
