@@ -1,21 +1,10 @@
 /* A frame to a struct packet. Only bytes inside the IP packet's own length are believed. */
 #pragma once
 
-#include <linux/if_ether.h>
-#include <linux/in.h>
-#include <linux/in6.h>
-#include <linux/ip.h>
-#include <linux/ipv6.h>
-#include <linux/tcp.h>
-#include <linux/udp.h>
-
-#include <bpf/bpf_endian.h>
-
-#include "bpf/scratch.h"
+#include "bpf/payload.h"
 
 #define MAX_VLAN_TAGS 2
 #define MAX_EXTENSION_HEADERS 8
-#define MAX_HEADER_OFFSET 0x3fff
 
 #define VLAN_TAG_BYTES 4
 #define PPPOE_BYTES 6
@@ -26,11 +15,6 @@
 #define IPV6_MORE_FRAGMENTS 0x0001
 #define IPV6_OFFSET 0xfff8
 
-#define QUIC_LONG_HEADER 0x80
-#define QUIC_V1 0x00000001
-#define QUIC_V2 0x6b3343cf
-#define QUIC_DRAFTS 0xff0000
-
 enum parsed {
 	PARSED,
 	PARSED_NON_IP,
@@ -39,19 +23,6 @@ enum parsed {
 	PARSED_EXTENSION,
 };
 
-/* @size bytes at @offset, if the frame's first buffer holds them. */
-static __always_inline void *frame_at(const struct xdp_md *ctx, __u64 offset, __u32 size)
-{
-	void *start = (void *)(long)ctx->data;
-
-	if (!__builtin_constant_p(offset) && !below(offset, MAX_HEADER_OFFSET))
-		return NULL;
-	start += offset;
-	/* Keeps the compiler from working the pointer out again after the check. */
-	barrier_var(start);
-	return start + size <= (void *)(long)ctx->data_end ? start : NULL;
-}
-
 static __always_inline bool is_vlan(__be16 type)
 {
 	return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD) ||
@@ -59,15 +30,13 @@ static __always_inline bool is_vlan(__be16 type)
 }
 
 /* Steps over VLAN tags and PPPoE. Returns the type of what they hold, or -1. */
-__noinline int parse_tags(struct xdp_md *ctx, struct packet *packet, __u32 type)
+static __always_inline int parse_tags(struct xdp_md *ctx, struct packet *packet, __u32 type)
 {
 	const __be16 *tag;
 	const __u8 *ppp;
 	__u32 offset = ETH_HLEN;
 	bool compressed;
 
-	if (!packet)
-		return -1;
 	for (int i = 0; i < MAX_VLAN_TAGS && is_vlan(type); i++) {
 		tag = frame_at(ctx, offset, VLAN_TAG_BYTES);
 		if (!tag)
@@ -94,41 +63,38 @@ __noinline int parse_tags(struct xdp_md *ctx, struct packet *packet, __u32 type)
 	return type;
 }
 
-static __always_inline void parse_length(struct xdp_md *ctx, struct packet *packet, __u32 end,
-					 bool stated)
+static __always_inline bool is_ipv4_fragment(const struct iphdr *ip)
 {
-	/* The helper is slow, and only a frame that may have more buffers needs it. */
-	if (unlikely(!stated || end > packet->length || packet->length > ETH_FRAME_LEN + 16))
-		packet->length = bpf_xdp_get_buff_len(ctx);
-	/* Jumbograms and large offloaded segments state a length of 0. */
-	packet->end = stated ? end : packet->length;
+	return ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET);
 }
 
-static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct packet *packet,
-					      __u32 offset)
+static __always_inline void parse_ipv4_addresses(struct packet *packet, const struct iphdr *ip)
 {
-	const struct iphdr *ip = frame_at(ctx, offset, sizeof(*ip));
-	__u32 header, total;
-
-	if (unlikely(!ip))
-		return PARSED_NOTHING;
-	header = ip->ihl * 4;
-	total = bpf_ntohs(ip->tot_len);
 	packet->source = (struct address){ .high = (__u64)bpf_ntohl(ip->saddr) << 32 };
 	if (config.needs_destination)
 		packet->destination = (struct address){ .high = (__u64)bpf_ntohl(ip->daddr) << 32 };
+}
+
+static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct packet *packet)
+{
+	const struct iphdr *ip = frame_at(ctx, packet->network, sizeof(*ip));
+
+	if (!ip)
+		return PARSED_NOTHING;
+	parse_ipv4_addresses(packet, ip);
 	packet->protocol = ip->protocol;
-	packet->transport = offset + header;
+	packet->transport = packet->network + ip->ihl * 4;
+	/* Large offloaded segments state a length of 0. */
+	packet->end = ip->tot_len ? packet->network + bpf_ntohs(ip->tot_len) : packet->length;
 	packet->traits = 0;
-	parse_length(ctx, packet, offset + total, total);
-	if (unlikely(header < sizeof(*ip)))
+	if (ip->ihl < sizeof(*ip) / 4)
 		return PARSED_SOURCE;
 
-	if (unlikely(ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET))) {
+	if (is_ipv4_fragment(ip)) {
 		packet->traits = TRAIT_FRAGMENT;
 		if (ip->frag_off & bpf_htons(IPV4_OFFSET))
 			packet->traits |= TRAIT_PORTLESS;
-		/* Reassembly cuts this to a multiple of 8, and takes the rest from the next one. */
+		/* Reassembly cuts this to a multiple of 8 and takes the rest from the next one. */
 		packet->end -= (packet->end - packet->transport) & 7;
 	}
 	return PARSED;
@@ -191,25 +157,29 @@ static __always_inline struct address address_from_ipv6(const struct in6_addr *a
 	return (struct address){ bpf_be64_to_cpu(halves[0]), bpf_be64_to_cpu(halves[1]) };
 }
 
-static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet *packet,
-					      __u32 offset)
+static __always_inline void parse_ipv6_addresses(struct packet *packet, const struct ipv6hdr *ip)
 {
-	const struct ipv6hdr *ip = frame_at(ctx, offset, sizeof(*ip));
-	__u32 payload;
-	int parsed;
-
-	if (unlikely(!ip))
-		return PARSED_NOTHING;
-	payload = bpf_ntohs(ip->payload_len);
 	packet->source = address_from_ipv6(&ip->saddr);
 	if (config.needs_destination)
 		packet->destination = address_from_ipv6(&ip->daddr);
+}
+
+static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet *packet)
+{
+	const struct ipv6hdr *ip = frame_at(ctx, packet->network, sizeof(*ip));
+	int parsed;
+
+	if (!ip)
+		return PARSED_NOTHING;
+	parse_ipv6_addresses(packet, ip);
 	packet->protocol = ip->nexthdr;
 	packet->hop_limit = ip->hop_limit;
-	packet->transport = offset + sizeof(*ip);
+	packet->transport = packet->network + sizeof(*ip);
+	/* Jumbograms state a length of 0. */
+	packet->end =
+		ip->payload_len ? packet->transport + bpf_ntohs(ip->payload_len) : packet->length;
 	packet->traits = TRAIT_IPV6;
-	parse_length(ctx, packet, packet->transport + payload, payload);
-	if (likely(!is_extension(packet->protocol)))
+	if (!is_extension(packet->protocol))
 		return PARSED;
 
 	for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
@@ -220,103 +190,129 @@ static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet 
 	return PARSED_SOURCE;
 }
 
-/* The first @size bytes at @offset, from whichever of the frame's buffers holds them. */
-static __always_inline bool payload_read(struct xdp_md *ctx, const struct packet *packet,
-					 __u32 offset, void *bytes, __u32 size)
+static __always_inline bool opens_tcp(const struct tcphdr *tcp)
 {
-	const void *direct = frame_at(ctx, offset, size);
-
-	if (offset + size > packet->end)
-		return false;
-	if (unlikely(!direct))
-		return !bpf_xdp_load_bytes(ctx, offset, bytes, size);
-	__builtin_memcpy(bytes, direct, size);
-	return true;
-}
-
-static __always_inline bool opens_quic(struct xdp_md *ctx, const struct packet *packet)
-{
-	__u32 version, type;
-	__u8 start[5] = {};
-
-	/* A first fragment that hides the answer is taken to open one. */
-	if (!payload_read(ctx, packet, packet->transport + sizeof(struct udphdr), start, 5))
-		return packet_is(packet, TRAIT_FRAGMENT);
-	if (!(start[0] & QUIC_LONG_HEADER))
-		return false;
-	type = start[0] >> 4 & 3;
-	version = (__u32)start[1] << 24 | start[2] << 16 | start[3] << 8 | start[4];
-	if (version == QUIC_V2)
-		return type == 1;
-	return type == 0 && (version == QUIC_V1 || version >> 8 == QUIC_DRAFTS);
+	return tcp->syn && !tcp->ack;
 }
 
 static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *packet)
 {
 	const struct tcphdr *tcp = frame_at(ctx, packet->transport, sizeof(*tcp));
 
-	if (unlikely(packet->transport + sizeof(*tcp) > packet->end)) {
+	if (packet->transport + sizeof(*tcp) > packet->end) {
 		/* A first fragment that hides its flags is taken for a SYN. */
 		packet->traits |= TRAIT_OPENS;
 		return packet_is(packet, TRAIT_FRAGMENT) ? PARSED : PARSED_SOURCE;
 	}
-	if (unlikely(!tcp))
+	if (!tcp)
 		return PARSED_SOURCE;
-	if (tcp->syn && !tcp->ack)
+	if (opens_tcp(tcp))
 		packet->traits |= TRAIT_OPENS;
 	return PARSED;
 }
 
 static __always_inline bool has_ports(__u8 protocol)
 {
-	return likely(protocol == IPPROTO_TCP || protocol == IPPROTO_UDP) ||
-	       protocol == IPPROTO_SCTP || protocol == IPPROTO_DCCP || protocol == IPPROTO_UDPLITE;
+	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP ||
+	       protocol == IPPROTO_DCCP || protocol == IPPROTO_UDPLITE;
 }
 
 static __always_inline enum parsed parse_transport(struct xdp_md *ctx, struct packet *packet)
 {
 	const __be16 *ports;
 
-	if (unlikely(packet_is(packet, TRAIT_PORTLESS) || !has_ports(packet->protocol)))
+	if (packet_is(packet, TRAIT_PORTLESS) || !has_ports(packet->protocol))
 		return PARSED;
-	if (unlikely(packet->transport + 2 * sizeof(*ports) > packet->end))
+	if (packet->transport + 2 * sizeof(*ports) > packet->end)
 		return parse_cut_short(packet);
 	ports = frame_at(ctx, packet->transport, 2 * sizeof(*ports));
-	if (unlikely(!ports))
+	if (!ports)
 		return PARSED_SOURCE;
 	packet->source_port = bpf_ntohs(ports[0]);
 	packet->port = bpf_ntohs(ports[1]);
 	packet->traits |= TRAIT_PORTS;
 
-	if (packet->protocol == IPPROTO_TCP)
-		return parse_tcp(ctx, packet);
-	if ((config.traits & TRAIT_OPENS) && packet->protocol == IPPROTO_UDP &&
-	    opens_quic(ctx, packet))
-		packet->traits |= TRAIT_OPENS;
-	return PARSED;
+	parse_payload(ctx, packet, packet->protocol);
+	return packet->protocol == IPPROTO_TCP ? parse_tcp(ctx, packet) : PARSED;
 }
 
-static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
+__noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 {
 	const struct ethhdr *eth = frame_at(ctx, 0, sizeof(*eth));
 	enum parsed parsed;
 	int type;
 
-	packet->length = ctx->data_end - ctx->data;
-	packet->network = ETH_HLEN;
-	if (unlikely(!eth))
+	if (!packet)
 		return PARSED_NOTHING;
-	type = eth->h_proto;
-	if (unlikely(type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6)))
-		type = parse_tags(ctx, packet, type);
-
-	if (likely(type == bpf_htons(ETH_P_IP))) {
-		parsed = parse_ipv4(ctx, packet, packet->network);
-	} else if (type == bpf_htons(ETH_P_IPV6)) {
-		parsed = parse_ipv6(ctx, packet, packet->network);
-	} else {
-		packet->length = bpf_xdp_get_buff_len(ctx);
+	packet->length = bpf_xdp_get_buff_len(ctx);
+	type = eth ? parse_tags(ctx, packet, eth->h_proto) : -1;
+	if (type == bpf_htons(ETH_P_IP))
+		parsed = parse_ipv4(ctx, packet);
+	else if (type == bpf_htons(ETH_P_IPV6))
+		parsed = parse_ipv6(ctx, packet);
+	else
 		return type < 0 ? PARSED_NOTHING : PARSED_NON_IP;
+	return parsed == PARSED ? parse_transport(ctx, packet) : parsed;
+}
+
+/* The end of parse_plain(), for either family. The caller has checked for a UDP header's room. */
+static __always_inline bool parse_plain_transport(struct xdp_md *ctx, struct packet *packet,
+						  const void *frame, const void *frame_end,
+						  __u32 offset, __u32 end, __u8 protocol,
+						  __u32 traits)
+{
+	const struct tcphdr *tcp = frame + offset;
+	__u32 length = frame_end - frame;
+
+	/* A frame that may have more buffers needs a slow helper to give its length. */
+	if (unlikely(end > length || length > ETH_FRAME_LEN))
+		return false;
+	if (protocol == IPPROTO_TCP) {
+		if (unlikely((void *)(tcp + 1) > frame_end || end < offset + sizeof(*tcp)))
+			return false;
+		traits |= opens_tcp(tcp) ? TRAIT_OPENS : 0;
+	} else if (unlikely(protocol != IPPROTO_UDP || end < offset + sizeof(struct udphdr))) {
+		return false;
 	}
-	return likely(parsed == PARSED) ? parse_transport(ctx, packet) : parsed;
+	packet->length = length;
+	packet->traits = traits | TRAIT_PORTS;
+	packet->network = ETH_HLEN;
+	packet->transport = offset;
+	packet->end = end;
+	packet->source_port = bpf_ntohs(tcp->source);
+	packet->port = bpf_ntohs(tcp->dest);
+	packet->protocol = protocol;
+	parse_payload(ctx, packet, protocol);
+	return true;
+}
+
+/* Nearly every frame is untagged TCP or UDP with no options, where each offset is a constant. */
+static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packet)
+{
+	const void *frame = (void *)(long)ctx->data, *frame_end = (void *)(long)ctx->data_end;
+	const __be16 *type = frame + offsetof(struct ethhdr, h_proto);
+	const struct ipv6hdr *ipv6 = frame + ETH_HLEN;
+	const struct iphdr *ip = frame + ETH_HLEN;
+
+	if (unlikely((void *)(ip + 1) + sizeof(struct udphdr) > frame_end))
+		return false;
+	if (likely(*type == bpf_htons(ETH_P_IP))) {
+		if (unlikely(ip->ihl != sizeof(*ip) / 4 || is_ipv4_fragment(ip)))
+			return false;
+		parse_ipv4_addresses(packet, ip);
+		return parse_plain_transport(ctx, packet, frame, frame_end, ETH_HLEN + sizeof(*ip),
+					     ETH_HLEN + bpf_ntohs(ip->tot_len), ip->protocol, 0);
+	}
+	if (*type != bpf_htons(ETH_P_IPV6) ||
+	    (void *)(ipv6 + 1) + sizeof(struct udphdr) > frame_end)
+		return false;
+	parse_ipv6_addresses(packet, ipv6);
+	return parse_plain_transport(ctx, packet, frame, frame_end, ETH_HLEN + sizeof(*ipv6),
+				     ETH_HLEN + sizeof(*ipv6) + bpf_ntohs(ipv6->payload_len),
+				     ipv6->nexthdr, TRAIT_IPV6);
+}
+
+static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
+{
+	return likely(parse_plain(ctx, packet)) ? PARSED : parse_any(ctx, packet);
 }

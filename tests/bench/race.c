@@ -15,7 +15,7 @@
 #define FRAME_BYTES 64
 #define MAX_PROGRAMS 4
 #define ROUNDS 9
-#define ROUND_PACKETS 1000000
+#define ROUND_PACKETS 400000
 /* Enough to fill a table of a million. */
 #define WARM_UP_PACKETS 2000000
 
@@ -128,7 +128,7 @@ void race(struct rivals_bpf *rivals, struct course course, const int *programs, 
 	  double *ns)
 {
 	/* A cheap course gets longer laps, so that two threads run together for most of one. */
-	__u32 packets = ROUND_PACKETS * (course.sources && course.sources <= 1024 ? 3 : 1);
+	__u32 packets = ROUND_PACKETS * (course.sources && course.sources <= 1024 ? 5 : 1);
 	double laps[MAX_PROGRAMS][ROUNDS];
 
 	for (int i = 0; i < count; i++)

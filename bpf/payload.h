@@ -1,0 +1,35 @@
+/* What the first bytes of a payload say about a packet. */
+#pragma once
+
+#include "bpf/frame.h"
+
+#define QUIC_LONG_HEADER 0x80
+#define QUIC_V1 0x00000001
+#define QUIC_V2 0x6b3343cf
+#define QUIC_DRAFTS 0xff0000
+
+__noinline int opens_quic(struct xdp_md *ctx, const struct packet *packet)
+{
+	__u32 version, type;
+	__u8 start[5] = {};
+
+	if (!packet)
+		return false;
+	/* A first fragment that hides the answer is taken to open one. */
+	if (!payload_read(ctx, packet, packet->transport + sizeof(struct udphdr), start, 5))
+		return packet_is(packet, TRAIT_FRAGMENT);
+	if (!(start[0] & QUIC_LONG_HEADER))
+		return false;
+	type = start[0] >> 4 & 3;
+	version = (__u32)start[1] << 24 | start[2] << 16 | start[3] << 8 | start[4];
+	if (version == QUIC_V2)
+		return type == 1;
+	return type == 0 && (version == QUIC_V1 || version >> 8 == QUIC_DRAFTS);
+}
+
+/* Looks past the headers, if the policy asks about something that only shows there. */
+static __always_inline void parse_payload(struct xdp_md *ctx, struct packet *packet, __u8 protocol)
+{
+	if ((config.traits & TRAIT_OPENS) && protocol == IPPROTO_UDP && opens_quic(ctx, packet))
+		packet->traits |= TRAIT_OPENS;
+}
