@@ -1,0 +1,128 @@
+/* Which packets a limit counts. */
+#include "tests/support/rig.h"
+
+#define V4 .source = SOURCE_A
+#define V6 .source = SOURCE_V6
+#define QUIC_V1 "\0\0\0\1"
+#define QUIC_V2 "\x6b\x33\x43\xcf"
+
+static void ports_match_at_both_ends_of_a_range(void **state)
+{
+	static const struct fixture fixtures[] = {
+		{ "UDP", REASON_limited, { V4, .port = 80 } },
+		{ "TCP", REASON_limited, { V6, .port = 80, .flags = TCP_ACK } },
+		{ "a source port", REASON_unmatched, { V4, .source_port = 80, .port = 81 } },
+		{ "swapped bytes", REASON_unmatched, { V4, .port = 80 << 8 } },
+		{ "below", REASON_unmatched, { V4, .port = 7999 } },
+		{ "first", REASON_limited, { V4, .port = 8000 } },
+		{ "last", REASON_limited, { V4, .port = 8100 } },
+		{ "above", REASON_unmatched, { V4, .port = 8101 } },
+		{ "highest", REASON_limited, { V4, .port = 65535 } },
+		{ "ICMP, after a match", REASON_unmatched, { V4, .protocol = IPPROTO_ICMP } },
+		{ "SCTP", REASON_unmatched, { V4, .protocol = IPPROTO_SCTP, .port = 80 } },
+	};
+
+	rig_load(*state, "limits: [{name: a, match: {ports: [80, 8000-8100, 65535]}, rate: 0/s}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void protocols_match_with_and_without_ports(void **state)
+{
+	static const struct fixture fixtures[] = {
+		{ "SCTP", REASON_limited, { V4, .protocol = IPPROTO_SCTP, .port = 9 } },
+		{ "DCCP", REASON_limited, { V4, .protocol = IPPROTO_DCCP, .port = 9 } },
+		{ "UDP-Lite", REASON_limited, { V6, .protocol = IPPROTO_UDPLITE, .port = 9 } },
+		{ "another port", REASON_unmatched, { V4, .protocol = IPPROTO_SCTP, .port = 10 } },
+		{ "UDP", REASON_unmatched, { V4, .port = 9 } },
+		{ "ICMP", REASON_limited, { V4, .protocol = IPPROTO_ICMP, .icmp = { 8 } } },
+		{ "254", REASON_limited, { V4, .protocol = 254 } },
+		{ "254 less 64", REASON_unmatched, { V4, .protocol = 190 } },
+	};
+
+	rig_load(
+		*state,
+		"limits: [{name: a, match: {protocol: [sctp, dccp, udplite], ports: 9}, rate: 0/s},"
+		"         {name: b, match: {protocol: [icmp, 254]}, rate: 0/s}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void a_connection_limit_leaves_open_connections_alone(void **state)
+{
+	struct frame syn = frame_tcp(SOURCE_A, 443, TCP_SYN);
+	struct frame ack = frame_tcp(SOURCE_A, 443, TCP_ACK);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, match: {ports: [443]}, count: connections, rate: 10/s}]");
+	assert_int_equal(rig_passes(rig, &syn, 1), 1);
+	assert_int_equal(rig_passes(rig, &ack, 50000), 50000);
+	assert_int_equal(rig_passes(rig, &syn, 20), 9);
+	assert_int_equal(rig_passed(rig, "a"), 10);
+	assert_int_equal(rig_refused(rig, "a"), 11);
+	assert_int_equal(rig_counted(rig, REASON_unmatched), 50000);
+}
+
+static void a_syn_without_ack_opens_a_connection(void **state)
+{
+	// clang-format off
+	static const struct fixture fixtures[] = {
+		{ "SYN", REASON_limited, { V6, .flags = TCP_SYN } },
+		{ "SYN with ECN", REASON_limited, { V4, .flags = TCP_SYN | TCP_ECN } },
+		{ "SYN with FIN", REASON_limited, { V4, .flags = TCP_SYN | TCP_FIN } },
+		{ "SYN with ACK", REASON_unmatched, { V4, .flags = TCP_SYN | TCP_ACK } },
+		{ "RST", REASON_unmatched, { V4, .flags = TCP_RST } },
+		{ "a fragment that hides its flags", REASON_limited,
+		  { V4, .flags = TCP_ACK, .more_fragments = true, .disowned = 12 } },
+		{ "flags that reassembly cuts off", REASON_limited,
+		  { V4, .flags = TCP_ACK, .more_fragments = true, .disowned = 5 } },
+		{ "an IPv6 fragment that hides its flags", REASON_limited,
+		  { V6, .flags = TCP_ACK, EXTENSIONS(IPPROTO_FRAGMENT), .more_fragments = true,
+		    .disowned = 12 } },
+		{ "a fragment that shows an ACK", REASON_unmatched,
+		  { V4, .flags = TCP_ACK, .more_fragments = true, .length = 58 } },
+		{ "an atomic SYN", REASON_limited,
+		  { V6, .flags = TCP_SYN, EXTENSIONS(IPPROTO_FRAGMENT) } },
+		{ "an atomic ACK", REASON_unmatched,
+		  { V6, .flags = TCP_ACK, EXTENSIONS(IPPROTO_FRAGMENT) } },
+	};
+	// clang-format on
+
+	rig_load(*state, "limits: [{name: a, count: connections, rate: 0/s}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void a_quic_initial_opens_a_connection(void **state)
+{
+	// clang-format off
+	static const struct fixture fixtures[] = {
+		{ "v1 Initial", REASON_limited, { V4, PAYLOAD("\xc3" QUIC_V1), .length = 1242 } },
+		{ "v1 Initial, fixed bit greased", REASON_limited, { V6, PAYLOAD("\x80" QUIC_V1) } },
+		{ "v1 0-RTT", REASON_unmatched, { V4, PAYLOAD("\xd0" QUIC_V1) } },
+		{ "v1 Handshake", REASON_unmatched, { V4, PAYLOAD("\xe0" QUIC_V1) } },
+		{ "v2 Initial", REASON_limited, { V4, PAYLOAD("\xd0" QUIC_V2) } },
+		{ "v2 Retry", REASON_unmatched, { V4, PAYLOAD("\xc0" QUIC_V2) } },
+		{ "draft 29 Initial", REASON_limited, { V4, PAYLOAD("\xc0\xff\0\0\x1d") } },
+		{ "version negotiation", REASON_unmatched, { V4, PAYLOAD("\xc0\0\0\0\0") } },
+		{ "short header", REASON_unmatched, { V4, PAYLOAD("\x40" QUIC_V1) } },
+		{ "empty datagram", REASON_unmatched, { V4 } },
+		{ "padding", REASON_unmatched, { V4, PAYLOAD("\xc0" QUIC_V1), .disowned = 1 } },
+		{ "a fragment that hides its payload", REASON_limited,
+		  { V4, .more_fragments = true } },
+	};
+	// clang-format on
+
+	rig_load(*state, "limits: [{name: a, count: connections, rate: 0/s}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST_BOTH_PATHS(ports_match_at_both_ends_of_a_range),
+		RIG_TEST(protocols_match_with_and_without_ports),
+		RIG_TEST(a_connection_limit_leaves_open_connections_alone),
+		RIG_TEST(a_syn_without_ack_opens_a_connection),
+		RIG_TEST_BOTH_PATHS(a_quic_initial_opens_a_connection),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,116 @@
+/* What a change of policy keeps. */
+#include "tests/support/rig.h"
+
+static void a_limit_that_keeps_its_name_keeps_its_state(void **state)
+{
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, rate: 10/s}]");
+	assert_int_equal(rig_passes(rig, &udp, 7), 7);
+	rig_reload(rig, "limits: [{name: a, match: {ports: [53]}, rate: 10/s}]");
+	assert_int_equal(rig_passes(rig, &udp, 7), 3);
+	assert_int_equal(rig_passed(rig, "a"), 10);
+	assert_int_equal(rig_counted(rig, REASON_admitted), 10);
+}
+
+static void a_debt_means_the_same_under_a_new_rate(void **state)
+{
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, rate: 100/s, burst: 200}]");
+	assert_int_equal(rig_drain(rig, &udp), 200);
+	rig_reload(rig, "limits: [{name: a, rate: 60/min, burst: 20}]");
+	assert_int_equal(rig_drain(rig, &udp), 0);
+	rig_advance(rig, 5 * NS_PER_S);
+	assert_int_equal(rig_drain(rig, &udp), 5);
+}
+
+static void a_live_rate_returns_to_the_policy(void **state)
+{
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, rate: 10/s}]");
+	rig_write_row(rig, "a", 500, 500);
+	assert_int_equal(rig_drain(rig, &udp), 500);
+	rig_reload(rig, "limits: [{name: a, rate: 10/s}]");
+	assert_int_equal(rig_drain(rig, &udp), 0);
+	rig_advance(rig, 10 * NS_PER_S);
+	assert_int_equal(rig_drain(rig, &udp), 10);
+}
+
+static void the_second_of_three_limits_survives_the_others(void **state)
+{
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	rig_load(rig,
+		 "limits: [{name: a, rate: 6/s}, {name: b, rate: 10/s}, {name: c, rate: 6/s}]");
+	assert_int_equal(rig_drain(rig, &udp), 6);
+	rig_reload(rig, "limits: [{name: b, rate: 10/s}]");
+	assert_int_equal(rig_drain(rig, &udp), 4);
+	assert_int_equal(rig_passed(rig, "b"), 10);
+}
+
+/* The third name takes the berth that the first has left. */
+static void a_new_name_starts_afresh(void **state)
+{
+	static const char *const names[] = { "a", "b", "c" };
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	rig_load(rig, "{}");
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		rig_reload(rig, "limits: [{name: %s, rate: 10/s}]", names[i]);
+		assert_int_equal(rig_drain(rig, &udp), 10);
+		assert_int_equal(rig_passed(rig, names[i]), 10);
+		assert_int_equal(rig_refused(rig, names[i]), 1);
+	}
+	assert_int_equal(rig_counted(rig, REASON_admitted), 30);
+}
+
+static void a_new_unit_starts_with_full_buckets(void **state)
+{
+	struct frame udp = FRAME(.source = SOURCE_A, .length = 1000);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, rate: 10/s}]");
+	assert_int_equal(rig_drain(rig, &udp), 10);
+	rig_reload(rig, "limits: [{name: a, count: bytes, rate: 40000/s}]");
+	assert_int_equal(rig_drain(rig, &udp), 40);
+	assert_int_equal(rig_passed(rig, "a"), 50);
+}
+
+static void the_fragment_bucket_and_the_budgets_carry_over(void **state)
+{
+	struct frame later = FRAME(.source = SOURCE_A, .offset = 1480, .length = 100);
+	struct frame dhcp = FRAME(.source = SOURCE_A, .source_port = 67, .port = 68);
+	struct rig *rig = *state;
+
+	rig_load(rig, "fragments: {rate: 5/s}\n"
+		      "limits: [{name: a, match: {ports: [68]}, rate: 0/s}]");
+	assert_int_equal(rig_drain(rig, &later), 5);
+	assert_true(rig_drain(rig, &dhcp) > 0);
+	rig_reload(rig, "fragments: {rate: 5/s}\n"
+			"limits: [{name: b, match: {ports: [68]}, rate: 0/s},"
+			"         {name: c, match: {ports: [53]}, rate: 0/s}]");
+	assert_int_equal(rig_reason(rig, &later), REASON_fragment_flood);
+	assert_int_equal(rig_reason(rig, &dhcp), REASON_limited);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_limit_that_keeps_its_name_keeps_its_state),
+		RIG_TEST(a_debt_means_the_same_under_a_new_rate),
+		RIG_TEST(a_live_rate_returns_to_the_policy),
+		RIG_TEST(the_second_of_three_limits_survives_the_others),
+		RIG_TEST(a_new_name_starts_afresh),
+		RIG_TEST(a_new_unit_starts_with_full_buckets),
+		RIG_TEST(the_fragment_bucket_and_the_budgets_carry_over),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
