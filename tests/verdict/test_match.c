@@ -95,7 +95,8 @@ static void a_quic_initial_opens_a_connection(void **state)
 	// clang-format off
 	static const struct fixture fixtures[] = {
 		{ "v1 Initial", REASON_limited, { V4, PAYLOAD("\xc3" QUIC_V1), .length = 1242 } },
-		{ "v1 Initial, fixed bit greased", REASON_limited, { V6, PAYLOAD("\x80" QUIC_V1) } },
+		{ "v1 Initial, fixed bit greased", REASON_limited,
+		  { V6, PAYLOAD("\x80" QUIC_V1) } },
 		{ "v1 0-RTT", REASON_unmatched, { V4, PAYLOAD("\xd0" QUIC_V1) } },
 		{ "v1 Handshake", REASON_unmatched, { V4, PAYLOAD("\xe0" QUIC_V1) } },
 		{ "v2 Initial", REASON_limited, { V4, PAYLOAD("\xd0" QUIC_V2) } },

@@ -75,17 +75,21 @@ static void options_and_extension_headers_are_followed(void **state)
 	static const struct fixture fixtures[] = {
 		{ "one option", REASON_limited, { V4, SYN_443, .option_words = 1 } },
 		{ "all options", REASON_limited, { V4, SYN_443, .option_words = 10 } },
-		{ "options, another port", REASON_unmatched, { V4, .port = 53, .option_words = 3 } },
+		{ "options, another port", REASON_unmatched,
+		  { V4, .port = 53, .option_words = 3 } },
 		{ "hop-by-hop", REASON_limited, { V6, SYN_443, EXTENSIONS(IPPROTO_HOPOPTS) } },
 		{ "routing", REASON_limited, { V6, SYN_443, EXTENSIONS(IPPROTO_ROUTING) } },
 		{ "AH", REASON_limited, { V6, SYN_443, EXTENSIONS(IPPROTO_AH) } },
-		{ "eight headers", REASON_limited, { V6, SYN_443, EXTENSIONS(DSTOPTS_4, DSTOPTS_4) } },
+		{ "eight headers", REASON_limited,
+		  { V6, SYN_443, EXTENSIONS(DSTOPTS_4, DSTOPTS_4) } },
 		{ "eight, another port", REASON_unmatched,
 		  { V6, .port = 53, EXTENSIONS(DSTOPTS_4, DSTOPTS_4) } },
 		{ "nine headers", REASON_unparsed,
 		  { V6, .port = 53, EXTENSIONS(IPPROTO_HOPOPTS, DSTOPTS_4, DSTOPTS_4) } },
-		{ "ESP has no ports", REASON_unmatched, { V6, .protocol = IPPROTO_ESP, .port = 443 } },
-		{ "no next header", REASON_unmatched, { V6, .protocol = IPPROTO_NONE, .port = 443 } },
+		{ "ESP has no ports", REASON_unmatched,
+		  { V6, .protocol = IPPROTO_ESP, .port = 443 } },
+		{ "no next header", REASON_unmatched,
+		  { V6, .protocol = IPPROTO_NONE, .port = 443 } },
 	};
 	// clang-format on
 
@@ -172,7 +176,8 @@ static void a_fragment_shows_its_port_or_is_portless(void **state)
 	// clang-format off
 	static const struct fixture fixtures[] = {
 		{ "first", REASON_limited, { V4, .port = 443, .more_fragments = true } },
-		{ "first, another port", REASON_unmatched, { V4, .port = 53, .more_fragments = true } },
+		{ "first, another port", REASON_unmatched,
+		  { V4, .port = 53, .more_fragments = true } },
 		{ "first, which reassembly cuts to nothing", REASON_fragment_flood,
 		  { V4, .port = 53, .more_fragments = true, .disowned = 1 } },
 		{ "middle", REASON_fragment_flood,
