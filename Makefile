@@ -45,7 +45,8 @@ $(BUILD)/%.bpf.o: %.bpf.c Makefile
 # Linking drops the DWARF and keeps the BTF.
 $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
 	$(BPFTOOL) gen object $(@:.skel.h=.linked.o) $<
-	$(BPFTOOL) gen skeleton $(@:.skel.h=.linked.o) name $(notdir $*)_bpf > $@
+	{ echo '// NOLINTBEGIN' && $(BPFTOOL) gen skeleton $(@:.skel.h=.linked.o) \
+		name $(notdir $*)_bpf && echo '// NOLINTEND'; } > $@
 
 $(BUILD)/%.o: %.c Makefile | $(SKELETON)
 	@mkdir -p $(@D)

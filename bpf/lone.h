@@ -28,7 +28,7 @@ static __always_inline bool lone_decide(struct scratch *scratch, enum reason *re
 	counted = counters_of(limit);
 	if (unlikely(!set || !counted))
 		return false;
-	reading_update(reading, scratch, 0, 0);
+	reading_update(reading, scratch, 0, 0, 0);
 	request = (struct request){
 		.cost = (__u64)limit_cost(limit, packet) << clock_shift(limit->count),
 		.ceiling = reading->clock.span,

@@ -40,9 +40,10 @@ struct packet {
 	__u8 hop_limit;
 };
 
-/* A lane as this CPU last read it. It holds until the tick or the row changes. */
+/* A lane as this CPU last read it. It holds until the tick, the row or the lane changes. */
 struct reading {
 	__u64 tick;
+	__u64 tunings;
 	struct row row;
 	__u64 now; /* token time */
 	struct clock clock;

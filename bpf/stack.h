@@ -79,7 +79,7 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	lane = limit->rows[row].lane & TAG_LANE;
 	reading = &scratch->readings[index][lane];
 	if (operation == PEEK)
-		reading_update(reading, scratch, index, row);
+		reading_update(reading, scratch, index, row, lane);
 
 	place = table_place(charge->hash, lane, limit->sets);
 	scratch->request = (struct request){

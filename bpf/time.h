@@ -63,6 +63,7 @@ static __always_inline void lane_retune(struct lane *lane, struct clock *wanted,
 	lane->clock = *wanted;
 	lane->generation = config.generation;
 	lane->tuned_ns = now_ns;
+	lane->tunings++;
 }
 
 static __always_inline bool lane_follows(const struct lane *lane, const struct clock *wanted,
@@ -110,6 +111,7 @@ __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
 	if (now_ns > lane->read_ns)
 		lane->read_ns = now_ns;
 	reading->clock = lane->clock;
+	reading->tunings = lane->tunings;
 	bpf_spin_unlock(&lane->lock);
 
 	reading->now = clock_at(&reading->clock, now_ns);
@@ -127,13 +129,16 @@ __noinline int lanes_read(struct scratch *scratch, __u64 index)
 	return 0;
 }
 
-/* Brings a row's reading up to date. */
+/* Brings a row's reading up to date. An edit that was undone shows only in the lane. */
 static __always_inline void reading_update(struct reading *reading, struct scratch *scratch,
-					   __u64 index, __u32 row_index)
+					   __u64 index, __u32 row_index, __u32 lane_id)
 {
+	const struct lane *lane =
+		array_lookup(&lanes, config.limits[index].berth * MAX_ROWS + lane_id);
 	const struct row *row = rows_lookup(index, row_index);
 
-	if (unlikely(!row || reading->tick != scratch->tick || reading->row.rate != row->rate ||
+	if (unlikely(!row || !lane || reading->tick != scratch->tick ||
+		     reading->tunings != lane->tunings || reading->row.rate != row->rate ||
 		     reading->row.burst != row->burst))
 		lanes_read(scratch, index);
 	else if (unlikely(reading->clock.fine))

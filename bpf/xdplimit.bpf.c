@@ -11,7 +11,7 @@ static __always_inline enum reason unparsed_reason(void)
 {
 	if (!config.guarded)
 		return REASON_unmatched;
-	return config.observe ? REASON_observed : REASON_unparsed;
+	return config.lenient ? REASON_observed : REASON_unparsed;
 }
 
 static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *scratch)

@@ -31,12 +31,13 @@ struct clock {
 struct lane {
 	struct bpf_spin_lock lock;
 	__u32 generation; /* whose row the clock follows */
+	__u64 tunings;
 	__u64 tuned_ns;
 	__u64 read_ns;
 	struct clock clock;
 };
 
-ASSERT_SIZE(struct lane, 72);
+ASSERT_SIZE(struct lane, 80);
 
 #define MAX_PERIOD_MS (7 * 86400 * 1000ULL)
 

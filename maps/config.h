@@ -95,7 +95,7 @@ struct config {
 	__u8 observe;	 /* refuse nothing */
 	__u8 simulated;	 /* take the time from `simulation` */
 	__u8 needs_destination;
-	__u8 pad;
+	__u8 lenient; /* the guards only observe, since all that they guard does */
 	struct limit_config limits[LIMIT_COUNT];
 	struct port_range ports[PORT_POOL];
 	struct destination destinations[DESTINATION_POOL];

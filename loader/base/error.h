@@ -5,14 +5,24 @@ struct error {
 	char text[1024];
 };
 
-/* Sets the text, with control characters made harmless, and returns @code. */
-int error_set(struct error *err, int code, const char *format, ...)
+/* Sets the text, with control characters made harmless, and ": TAIL" if there is one. */
+void error_write(struct error *err, const char *tail, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* The same, followed by the system's words for @code, which must be a negative errno. */
-int error_system(struct error *err, int code, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+const char *error_words(int code);
 
-/* Puts "CONTEXT: " before the text, and returns @code. */
-int error_wrap(struct error *err, int code, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+/* These are macros so that a static analyser can see that each yields its @code. */
+#define ERROR_YIELDING(err, code, tail, ...)         \
+	({                                           \
+		int error_code = (code);             \
+		error_write(err, tail, __VA_ARGS__); \
+		error_code;                          \
+	})
+
+#define error_set(err, code, ...) ERROR_YIELDING(err, code, (const char *)0, __VA_ARGS__)
+
+/* Ends with the system's words for @code, which must be a negative errno. */
+#define error_system(err, code, ...) ERROR_YIELDING(err, code, error_words(error_code), __VA_ARGS__)
+
+/* Puts "CONTEXT: " before the text. */
+#define error_wrap(err, code, ...) ERROR_YIELDING(err, code, (err)->text, __VA_ARGS__)

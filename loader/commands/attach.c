@@ -49,7 +49,7 @@ static json_t *report_losses(const struct generation *old, const struct generati
 {
 	json_t *reset = json_array();
 
-	for (int i = 0; i < gen->policy->limit_count; i++) {
+	for (int i = 0; old && i < gen->policy->limit_count; i++) {
 		const char *name = gen->policy->limits[i].name;
 		int ancestor = plan_ancestor(old, gen->policy, i);
 

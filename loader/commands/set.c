@@ -24,11 +24,15 @@ static __u64 scaled(__u64 value, double factor, __u64 least)
 
 static int scale_rows(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
 {
+	__u64 main_rate = edit->rows[edit->first].rate;
 	char *end;
 	double factor = 1 + strtod(text, &end) / 100;
 
 	if (!strchr("+-", *text) || strcmp(end, "%") != 0 || !isfinite(factor) || factor <= 0)
 		return error_set(err, -EINVAL, "'%s' is not a change like +5%% or -20%%", text);
+	if (factor != 1 && main_rate && scaled(main_rate, factor, 1) == main_rate)
+		return error_set(err, -ERANGE, "%s of %llu is too little to change a whole number",
+				 text, main_rate);
 	if (edit->limit->shared && !edit->first)
 		edit->count = edit->limit->row_count;
 	for (struct row *row = edit->rows + edit->first;

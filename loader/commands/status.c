@@ -127,6 +127,10 @@ static void report_all(const struct args *args)
 	for (int i = 0; i < count; i++) {
 		int ret = report(args, names[i], &json, &err);
 
+		if (ret == -ENODEV)
+			error_set(&err, ret,
+				  "%s: no such interface; 'xdplimit detach %s' removes its pins",
+				  names[i], names[i]);
 		if (ret && args->json)
 			json = json_pack("{ss sb s[s]}", "interface", names[i], "healthy", false,
 					 "problems", err.text);

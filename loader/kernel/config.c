@@ -53,9 +53,20 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 	}
 	if (limit->count == COUNT_CONNECTIONS)
 		match->traits |= TRAIT_OPENS;
-	if (planned->berth == FRAGMENT_BERTH)
+	if (planned->berth == FRAGMENT_BERTH) {
 		match->traits |= TRAIT_PORTLESS;
+		out->observe = compiler->config->lenient;
+	}
 	compiler->config->traits |= match->traits;
+}
+
+static bool only_observes(const struct policy *policy)
+{
+	bool enforces = policy->deny;
+
+	for (int i = 0; i < policy->limit_count; i++)
+		enforces |= !policy->limits[i].observe;
+	return policy->observe || !enforces;
 }
 
 static __u64 kernel_tick_ns(void)
@@ -81,6 +92,7 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	config->lone = policy->limit_count == 1;
 	config->guarded = policy_is_guarded(policy);
 	config->observe = policy->observe;
+	config->lenient = only_observes(policy);
 	for (int i = 0; i < stack_size(policy); i++)
 		compile_limit(&compiler, stack_limit(policy, i), manifest, i);
 }

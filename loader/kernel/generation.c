@@ -94,7 +94,7 @@ static int open_maps(struct generation *gen, struct error *err)
 	return ret;
 }
 
-int generation_open(int program, struct generation **out, struct error *err)
+int generation_open(int program, struct generation **result, struct error *err)
 {
 	struct generation *gen = must(calloc(1, sizeof(*gen)));
 	int ret;
@@ -112,7 +112,7 @@ int generation_open(int program, struct generation **out, struct error *err)
 	if (ret)
 		generation_close(gen);
 	else
-		*out = gen;
+		*result = gen;
 	return ret;
 }
 

@@ -29,13 +29,14 @@ struct blueprint {
 	__u64 simulated_tick_ns;	  /* if not 0, run on the clock of `simulation` */
 };
 
-int generation_load(const struct blueprint *blueprint, struct generation **gen, struct error *err);
+int generation_load(const struct blueprint *blueprint, struct generation **result,
+		    struct error *err);
 
 /* Whether loading @blueprint would only make another blueprint->running. */
 bool generation_is_current(const struct blueprint *blueprint);
 
 /* Takes its own reference to @program. -EPROTO if this binary cannot read its layout. */
-int generation_open(int program, struct generation **gen, struct error *err);
+int generation_open(int program, struct generation **result, struct error *err);
 void generation_close(struct generation *gen);
 
 /* Whether @program is one of ours, of any version. @name gets the kernel's name for it. */

@@ -78,6 +78,8 @@ static int open_state(struct instance *inst, struct error *err)
 		ret = open_generation(inst, program, &inst->gen, err)
 			      ?: pins_publish(&inst->pins, inst->gen, err);
 		inst->attached = !ret;
+		if (!ret)
+			pins_remove_former(&inst->pins, inst->gen->id);
 	}
 	close_fd(&program);
 	return ret;
@@ -198,6 +200,8 @@ int instance_remove(const char *root, const char *ifname, struct error *err)
 	if (ret && ret != -EEXIST)
 		goto out;
 
+	if (pins.lock >= 0 && program >= 0)
+		pins_remove_former(&pins, object_id(program));
 	if (pins.lock >= 0)
 		removed = pins_remove_all(&pins, err);
 	ret = removed ?: (program >= 0 ? true : found);

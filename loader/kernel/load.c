@@ -148,7 +148,8 @@ static int load(struct loader *loader, struct generation **gen, struct error *er
 	return generation_open(program, gen, err);
 }
 
-int generation_load(const struct blueprint *blueprint, struct generation **out, struct error *err)
+int generation_load(const struct blueprint *blueprint, struct generation **result,
+		    struct error *err)
 {
 	struct loader loader = { .blueprint = blueprint };
 	struct generation *gen = NULL;
@@ -161,7 +162,7 @@ int generation_load(const struct blueprint *blueprint, struct generation **out, 
 	if (ret)
 		generation_close(gen);
 	else
-		*out = gen;
+		*result = gen;
 	xdplimit_bpf__destroy(loader.object);
 	free(loader.plan.manifest);
 	return ret;

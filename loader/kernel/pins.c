@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -88,16 +87,25 @@ static int make_root(const char *root, struct error *err)
 	return 0;
 }
 
+static bool pins_locate(const char *root, const char *ifname, struct pins *pins)
+{
+	size_t len = snprintf(pins->directory, sizeof(pins->directory), "%s/%s", root, ifname);
+
+	pins->root = root;
+	pins->lock = -1;
+	if (len >= sizeof(pins->directory))
+		return false;
+	translate(pins->directory + strlen(root), '.', ':');
+	return true;
+}
+
 int pins_lock(const char *root, const char *ifname, bool create, struct pins *pins,
 	      struct error *err)
 {
-	size_t len = snprintf(pins->directory, sizeof(pins->directory), "%s/%s", root, ifname);
 	int ret;
 
-	pins->lock = -1;
-	if (len >= sizeof(pins->directory))
+	if (!pins_locate(root, ifname, pins))
 		return error_set(err, -ENAMETOOLONG, "the pin root's path is too long");
-	translate(pins->directory + strlen(root), '.', ':');
 	ret = create ? make_root(root, err) : 0;
 	if (ret)
 		return ret;
@@ -148,7 +156,7 @@ static int remove_other_limits(const struct pins *pins, const struct policy *pol
 	if (!directory)
 		return -errno;
 	while ((entry = readdir(directory)))
-		if (policy_find_limit(policy, entry->d_name, &ignored) < 0)
+		if (!policy || policy_find_limit(policy, entry->d_name, &ignored) < 0)
 			unlinkat(dirfd(directory), entry->d_name, 0);
 	closedir(directory);
 	return 0;
@@ -175,16 +183,16 @@ int pins_publish(const struct pins *pins, const struct generation *gen, struct e
 	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
 }
 
-static int remove_entry(const char *path, const struct stat *stat, int type, struct FTW *walk)
-{
-	return remove(path);
-}
-
 int pins_remove_all(const struct pins *pins, struct error *err)
 {
-	/* First, so that what an interruption leaves is never taken for state. */
-	unlink(path_of(pins, PIN_PROGRAM).text);
-	if (!nftw(pins->directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT))
+	/* The program goes first, so that what an interruption leaves is never taken for state. */
+	static const char *const names[] = { PIN_PROGRAM, PIN_COUNTERS, PIN_NEXT };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		unlink(path_of(pins, names[i]).text);
+	remove_other_limits(pins, NULL);
+	rmdir(path_of(pins, PIN_LIMITS).text);
+	if (!rmdir(pins->directory))
 		return true;
 	return errno == ENOENT ? false
 			       : error_system(err, -errno, "cannot remove %s", pins->directory);
@@ -210,4 +218,24 @@ int pins_list(const char *root, char (**names)[IF_NAMESIZE])
 	}
 	free(entries);
 	return count;
+}
+
+void pins_remove_former(const struct pins *pins, __u32 program_id)
+{
+	char(*names)[IF_NAMESIZE];
+	int count = pins_list(pins->root, &names);
+	struct error ignored;
+	struct pins other;
+
+	for (int i = 0; i < count; i++) {
+		int program = pins_locate(pins->root, names[i], &other)
+				      ? pins_get(&other, PIN_PROGRAM)
+				      : -1;
+
+		if (program >= 0 && object_id(program) == program_id &&
+		    strcmp(other.directory, pins->directory) != 0)
+			pins_remove_all(&other, &ignored);
+		close_fd(&program);
+	}
+	free(names);
 }

@@ -16,6 +16,7 @@
 #define PIN_LIMITS "limits"
 
 struct pins {
+	const char *root;
 	char directory[PATH_MAX / 2];
 	int lock; /* on the root, or -1 */
 };
@@ -33,6 +34,9 @@ int pins_publish(const struct pins *pins, const struct generation *gen, struct e
 
 /* Removes the directory. Returns whether there was one, or a negative errno. */
 int pins_remove_all(const struct pins *pins, struct error *err);
+
+/* Removes the directory that the program's interface had before it was renamed. */
+void pins_remove_former(const struct pins *pins, __u32 program_id);
 
 /* The interfaces that have a directory, sorted. Returns how many. Free *names. */
 int pins_list(const char *root, char (**names)[IF_NAMESIZE]);

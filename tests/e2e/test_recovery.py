@@ -146,3 +146,18 @@ def test_of_several_commands_at_once_exactly_one_attaches(xdplimit, udp):
     verbs = [re.match(r"eth0: (\w+)", stdout)[1] for stdout, _ in results]
     assert sorted(verbs) == ["attached"] + ["unchanged"] * 3
     assert udp.passes(50) == 10
+
+
+@pytest.mark.parametrize("command", ["detach wan0", "stats wan0"])
+def test_pins_do_not_stay_under_an_interfaces_former_name(xdplimit, command):
+    xdplimit.run(OLD)
+    xdplimit.host.run("ip link set eth0 down")
+    xdplimit.host.run("ip link set eth0 name wan0")
+    assert "xdplimit detach eth0" in xdplimit.run("status").stdout
+    xdplimit.run(command)
+    assert not any(pin.startswith("eth0") for pin in xdplimit.pins())
+
+
+def test_detach_removes_only_what_attach_makes(xdplimit):
+    (xdplimit.pin_root / "tc/globals").mkdir(parents=True)
+    xdplimit.refuses("detach tc")

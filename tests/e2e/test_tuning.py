@@ -77,3 +77,8 @@ def test_attach_returns_a_live_rate_to_the_policy_and_says_so(xdplimit):
     assert xdplimit.row() == (1, 10)
     assert "eth0: updated" in done.stdout
     assert "default" in done.stdout + done.stderr
+
+
+def test_a_percentage_that_rounds_to_nothing_is_refused(xdplimit):
+    xdplimit.run("attach eth0 --ports 9000 --rate 1/hour --burst 10")
+    assert "too little" in xdplimit.refuses("set eth0 default --rate +5%", status=2)

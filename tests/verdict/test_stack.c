@@ -41,6 +41,18 @@ static void observing_refuses_nothing(void **state)
 	rig_check(rig, fixtures, ARRAY_SIZE(fixtures));
 }
 
+static void limits_that_all_observe_need_no_guard(void **state)
+{
+	static const struct fixture fixtures[] = {
+		{ "three tags", REASON_observed, { THREE_TAGS } },
+		{ "a later fragment", REASON_observed, { LATER_FRAGMENT } },
+	};
+
+	rig_load(*state, "fragments: {rate: 0/s}\n"
+			 "limits: [{name: a, match: {ports: [53]}, rate: 10/s, observe: true}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
 static void an_observing_limit_lets_the_next_decide(void **state)
 {
 	struct frame udp = frame_udp(SOURCE_A, 53);
@@ -108,6 +120,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_bare_policy_refuses_nothing),
 		RIG_TEST_BOTH_PATHS(observing_refuses_nothing),
+		RIG_TEST(limits_that_all_observe_need_no_guard),
 		RIG_TEST(an_observing_limit_lets_the_next_decide),
 		RIG_TEST(a_flood_does_not_spend_its_neighbours_tokens),
 		RIG_TEST(a_refused_packet_is_charged_to_no_limit),
