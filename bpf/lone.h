@@ -14,7 +14,7 @@ static __always_inline bool lone_decide(struct scratch *scratch, enum reason *re
 	struct reading *reading = scratch->readings[0];
 	struct limit_counters *counted;
 	struct request request;
-	struct place place;
+	struct seat seat;
 	struct set *set;
 
 	if (unlikely(packet_is(packet, TRAIT_PORTLESS)))
@@ -23,8 +23,8 @@ static __always_inline bool lone_decide(struct scratch *scratch, enum reason *re
 	if (!match_holds(&limit->rows[0].match, packet))
 		return true;
 
-	place = table_place(limit_key(limit, packet), 0, limit->sets);
-	set = table_lookup(0, place.set);
+	seat = hash_seat(&config.secret, limit_key(limit, packet), 0, limit->sets);
+	set = table_lookup(0, seat.set);
 	counted = counters_of(limit);
 	if (unlikely(!set || !counted))
 		return false;
@@ -32,7 +32,7 @@ static __always_inline bool lone_decide(struct scratch *scratch, enum reason *re
 	request = (struct request){
 		.cost = (__u64)limit_cost(limit, packet) << clock_shift(limit->count),
 		.ceiling = reading->clock.span,
-		.tag = place.tag,
+		.tag = seat.tag,
 		.operation = TAKE,
 	};
 

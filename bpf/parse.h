@@ -71,7 +71,7 @@ static __always_inline bool is_ipv4_fragment(const struct iphdr *ip)
 static __always_inline void parse_ipv4_addresses(struct packet *packet, const struct iphdr *ip)
 {
 	packet->source = (struct address){ .high = (__u64)bpf_ntohl(ip->saddr) << 32 };
-	if (config.needs_destination)
+	if (uses(FEATURE_DESTINATIONS))
 		packet->destination = (struct address){ .high = (__u64)bpf_ntohl(ip->daddr) << 32 };
 }
 
@@ -160,7 +160,7 @@ static __always_inline struct address address_from_ipv6(const struct in6_addr *a
 static __always_inline void parse_ipv6_addresses(struct packet *packet, const struct ipv6hdr *ip)
 {
 	packet->source = address_from_ipv6(&ip->saddr);
-	if (config.needs_destination)
+	if (uses(FEATURE_DESTINATIONS))
 		packet->destination = address_from_ipv6(&ip->daddr);
 }
 

@@ -79,6 +79,16 @@ struct scratch {
 
 ARRAY(scratches, PERCPU_ARRAY, struct scratch, 1, 0);
 
+static __always_inline bool uses(enum feature feature)
+{
+	return config.features & feature;
+}
+
+static __always_inline __u64 at_most(__u64 value, __u64 bound)
+{
+	return value < bound ? value : bound;
+}
+
 static __always_inline bool packet_is(const struct packet *packet, enum trait trait)
 {
 	return packet->traits & trait;

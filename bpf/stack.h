@@ -68,7 +68,7 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	struct limit_counters *counted;
 	const struct charge *charge;
 	struct reading *reading;
-	struct place place;
+	struct seat seat;
 	__u32 lane;
 	int outcome;
 
@@ -81,14 +81,14 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	if (operation == PEEK)
 		reading_update(reading, scratch, index, row, lane);
 
-	place = table_place(charge->hash, lane, limit->sets);
+	seat = hash_seat(&config.secret, charge->hash, lane, limit->sets);
 	scratch->request = (struct request){
 		.cost = (__u64)charge->cost << clock_shift(limit->count),
 		.ceiling = reading->clock.span,
-		.tag = place.tag,
+		.tag = seat.tag,
 		.operation = operation,
 	};
-	outcome = request_run(scratch, table_lookup(index, place.set), index);
+	outcome = request_run(scratch, table_lookup(index, seat.set), index);
 	if (outcome != FITS_BY_EVICTING)
 		return outcome;
 	counted = counters_of(limit);

@@ -16,19 +16,6 @@ enum outcome {
 	RACED, /* another CPU got in between; nothing has changed */
 };
 
-struct place {
-	__u32 set;
-	__u32 tag;
-};
-
-static __always_inline struct place table_place(__u64 key, __u32 lane, __u32 sets)
-{
-	__u64 hash = hash_finish(key + lane * config.secret[5]);
-
-	return (struct place){ .set = (hash >> 32) * sets >> 32,
-			       .tag = ((__u32)hash & ~TAG_LANE) | TAG_TAKEN | lane };
-}
-
 /* The slot that has this tag, or SET_SLOTS. */
 static __always_inline __u64 set_find(const struct set *set, __u32 tag)
 {

@@ -14,7 +14,8 @@
 static __always_inline __u64 time_now_ns(void)
 {
 	if (config.simulated)
-		return simulation.now_ns - (bpf_get_smp_processor_id() & 1) * simulation.lag_ns;
+		return settings.simulation.now_ns -
+		       (bpf_get_smp_processor_id() & 1) * settings.simulation.lag_ns;
 	return bpf_ktime_get_ns();
 }
 
@@ -26,11 +27,6 @@ static __always_inline void time_update(struct scratch *scratch)
 		scratch->tick = tick;
 		scratch->tick_ns = time_now_ns();
 	}
-}
-
-static __always_inline __u64 at_most(__u64 value, __u64 bound)
-{
-	return value < bound ? value : bound;
 }
 
 /* The clock that a row asks for, without its origin. */

@@ -6,16 +6,27 @@
 #include "base/util.h"
 #include "commands/command.h"
 
-#define LIMIT_FLAGS " ports rate burst count protocol max-sources observe "
+#define POLICY_FLAGS " config ports rate burst count per protocol allow max-sources observe "
 
 static const struct command commands[] = {
-	{ "attach", "IF", 1, 1, LIMIT_FLAGS " mode ",
+	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode confirm ",
 	  "Make an interface run a policy; with none, keep the running one", attach_command },
+	{ "confirm", "IF", 1, 1, "", "Keep a change made with --confirm", confirm_command },
 	{ "detach", "IF", 1, 1, "", "Remove everything that attach made", detach_command },
+	{ "check", "FILE", 1, 1, " base ", "Validate a policy and its lists", check_command },
 	{ "status", "[IF]", 0, 1, "", "Show mode, version, rates and table use", status_command },
-	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
-	{ "set", "IF LIMIT", 2, 2, " rate burst print-bpftool ",
+	{ "show", "IF", 1, 1, "", "Print the running policy, live edits included", show_command },
+	{ "set", "IF LIMIT", 2, 2, " rate burst tier print-bpftool ",
 	  "Change a running limit; --rate +5% or -5% scales it", set_command },
+	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
+	{ "explain", "IF ADDRESS", 2, 2, "", "Show an address's groups, bans and buckets",
+	  explain_command },
+	{ "ban", "IF [ADDRESS]...", 1, MAX_OPERANDS, " for from ports ",
+	  "Drop packets from addresses or prefixes", ban_command },
+	{ "unban", "IF [ADDRESS]...", 1, MAX_OPERANDS, " from ", "Lift bans", unban_command },
+	{ "bans", "IF", 1, 1, "", "List the bans", bans_command },
+	{ "group", "add|remove|list|reload IF [GROUP [ADDRESS]...]", 2, MAX_OPERANDS, " for from ",
+	  "Change or list a group's live members, or reread the list files", group_command },
 };
 
 static void print_usage(FILE *to)

@@ -7,6 +7,7 @@ enum budget {
 	BUDGET_DHCP,
 	BUDGET_TOO_BIG,
 	BUDGET_RESET,
+	BUDGET_TEARDOWN,
 	BUDGET_DIVERT,
 	BUDGET_COUNT,
 };
@@ -14,3 +15,4 @@ enum budget {
 #define DHCP_PER_S 20
 #define TOO_BIG_PER_S 100
 #define RESETS_PER_S 1000
+#define TEARDOWNS_PER_S 10000

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "maps/layout.h"
+#include "maps/hash.h"
+#include "maps/lists.h"
 
 enum count {
 	COUNT_PACKETS,
@@ -68,6 +69,13 @@ struct row_config {
 	__u32 lane; /* the clock that it keeps across policy changes */
 };
 
+struct penalty_config {
+	__u64 within_ms;
+	__u64 for_ms;
+	__u32 after; /* 0 for none */
+	__u32 pad;
+};
+
 struct limit_config {
 	struct row_config rows[MAX_ROWS]; /* rows[0].match is the limit's own */
 	struct address masks[2];	  /* how much of an address names a bucket: IPv4, IPv6 */
@@ -78,24 +86,51 @@ struct limit_config {
 	__u8 count;
 	__u8 per;
 	__u8 observe;
+	__u8 shared; /* the other rows are shares, not tiers */
+	__u8 slices; /* 0 for a bucket */
+	__u8 action;
+	__u8 group_count;
+	__u8 groups[MAX_GROUPS]; /* those of its match, in order */
+	struct penalty_config penalty;
 };
+
+/* What some limit uses. A function that serves any limit drops the code for the rest. */
+enum feature {
+	FEATURE_ROWS = 1 << 0,
+	FEATURE_SHARES = 1 << 1,
+	FEATURE_WINDOWS = 1 << 2,
+	FEATURE_PENALTIES = 1 << 3,
+	FEATURE_RESET = 1 << 4,
+	FEATURE_REDIRECT = 1 << 5,
+	FEATURE_DESTINATIONS = 1 << 6,
+};
+
+/* In a packet's groups, beyond those of the policy. */
+#define GROUP_BANNED (1ULL << 63)
 
 #define PORT_POOL 2048
 #define DESTINATION_POOL 512
 
 struct config {
-	__u64 secret[6];
+	struct secret secret;
 	__u64 tick_ns;
+	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC */
+	__u64 allow;
+	__u64 deny;
+	__u32 features;
 	__u32 generation;
 	__u32 traits; /* those that some match requires; the parser may skip the rest */
 	__u8 limit_count;
-	__u8 stack_size; /* with the fragment bucket */
-	__u8 lone;	 /* one plain limit, which gets the inline path */
-	__u8 guarded;	 /* there is something that fragments and odd frames could get around */
-	__u8 observe;	 /* refuse nothing */
-	__u8 simulated;	 /* take the time from `simulation` */
-	__u8 needs_destination;
-	__u8 lenient; /* the guards only observe, since all that they guard does */
+	__u8 stack_size;  /* with the fragment bucket */
+	__u8 lone;	  /* one plain limit, which gets the inline path */
+	__u8 guarded;	  /* there is something that fragments and odd frames could get around */
+	__u8 observe;	  /* refuse nothing */
+	__u8 simulated;	  /* take the time from `simulation` */
+	__u8 provisional; /* it has a deadline */
+	__u8 group_count;
+	__u8 lenient;		      /* the guards only observe, since all that they guard does */
+	struct list_index lists[2];   /* IPv4, IPv6 */
+	__u64 group_tags[MAX_GROUPS]; /* hashes of the names, which outlast the numbering */
 	struct limit_config limits[LIMIT_COUNT];
 	struct port_range ports[PORT_POOL];
 	struct destination destinations[DESTINATION_POOL];
@@ -105,4 +140,11 @@ struct config {
 struct simulation {
 	__u64 now_ns;
 	__u64 lag_ns; /* odd-numbered CPUs run this far behind */
+};
+
+/* What userspace tells a program once it is loaded. */
+struct settings {
+	struct simulation simulation;
+	__u64 deadline_ns; /* after which an unconfirmed program passes everything, or 0 */
+	__u8 rosters[MAX_LIMITS][2]; /* of each limit's penalty: IPv4, IPv6 */
 };

@@ -32,6 +32,7 @@
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
 
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define ASSERT_SIZE(type, size) _Static_assert(sizeof(type) == (size), #type " changed size")
 
 /*

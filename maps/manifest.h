@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "maps/layout.h"
+#include "maps/hash.h"
+#include "maps/lists.h"
 
 #define PROGRAM_NAME "xdplimit"
 #define MANIFEST_NAME "manifest"
@@ -16,7 +17,15 @@ enum map_id {
 	MAP_LIMIT_COUNTERS,
 	MAP_LANES,
 	MAP_BUDGETS,
-	MAP_SIMULATION,
+	MAP_SETTINGS,
+	MAP_LIST_BLOCKS,
+	MAP_STRETCHES4,
+	MAP_STRETCHES6,
+	MAP_OVERLAY,
+	MAP_MARKS,
+	MAP_EARNED,
+	MAP_STRIKES,
+	MAP_REDIRECTS,
 	MAP_COUNT,
 };
 
@@ -27,7 +36,16 @@ struct manifest_limit {
 	__u32 table_id;
 	__u32 sets;
 	__u32 berth;
-	__u8 lanes[MAX_ROWS];
+	__u8 lanes[MAX_ROWS]; /* of each row */
+	__u32 redirect_ifindex;
+	__u32 pad;
+};
+
+struct manifest_lists {
+	__u8 digest[DIGEST_BYTES];
+	struct list_index index[2]; /* IPv4, IPv6 */
+	__u32 stretches[2];
+	__u32 entries[MAX_GROUPS];
 };
 
 struct manifest {
@@ -35,14 +53,16 @@ struct manifest {
 	__u32 generation;
 	char version[16];
 	__u8 object_digest[DIGEST_BYTES];
-	__u64 secret[6];
+	struct secret secret;
+	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC, as its windows have it */
 	/* Names can be reused; these two together cannot. */
 	__u64 netns_cookie;
 	__u32 ifindex;
 	__u32 frame_bytes;
 	__u32 map_ids[MAX_MAPS]; /* 0 for one that came in a later version */
 	struct manifest_limit limits[LIMIT_COUNT];
+	struct manifest_lists lists;
 	char policy[]; /* as text, with a NUL */
 };
 
-ASSERT_SIZE(struct manifest, 776);
+ASSERT_SIZE(struct manifest, 1136);

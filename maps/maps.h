@@ -9,7 +9,8 @@
 #include "maps/clock.h"
 #include "maps/config.h"
 #include "maps/counters.h"
-#include "maps/table.h"
+#include "maps/marks.h"
+#include "maps/window.h"
 
 #define ARRAY(name, kind, value_type, entries, flags) \
 	struct {                                      \
@@ -21,13 +22,35 @@
 	} name SEC(".maps")
 
 const volatile struct config config;
-volatile struct simulation simulation;
+volatile struct settings settings;
 
 /* These outlive a program: the next one takes them over. */
 ARRAY(counters, PERCPU_ARRAY, struct counters, 1, 0);
 ARRAY(limit_counters, PERCPU_ARRAY, struct limit_counters, MAX_BERTHS, 0);
 ARRAY(lanes, ARRAY, struct lane, (MAX_BERTHS * MAX_ROWS), 0);
 ARRAY(budgets, ARRAY, __u64, BUDGET_COUNT, 0);
+ARRAY(overlay, ARRAY, struct overlay, 1, BPF_F_MMAPABLE);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_EARNED_MARKS + MAX_MANUAL_MARKS);
+	__type(key, struct mark_key);
+	__type(value, __u64);
+} marks SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_QUEUE);
+	__uint(max_entries, MAX_EARNED_MARKS);
+	__type(value, struct mark_key);
+} earned SEC(".maps");
+
+/* These belong to one program. */
+ARRAY(list_blocks, ARRAY, struct block, 1, BPF_F_MMAPABLE);
+ARRAY(stretches4, ARRAY, struct stretch4, 1, BPF_F_MMAPABLE);
+ARRAY(stretches6, ARRAY, struct stretch6, 1, BPF_F_MMAPABLE);
+ARRAY(strikes, ARRAY, struct set, 1, BPF_F_MMAPABLE);
+ARRAY(redirects, DEVMAP, __u32, MAX_LIMITS, 0);
 
 /*
  * Each limit has its rows and its table. They are not kept in a map of maps, because the kernel

@@ -8,8 +8,6 @@
 
 #include "maps/layout.h"
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-
 static inline __u64 time_ns(clockid_t clock)
 {
 	struct timespec now;

@@ -15,7 +15,7 @@ struct args {
 	const char *operands[MAX_OPERANDS];
 	int operand_count;
 	struct policy_flags limit;
-	const char *mode, *pin_root;
+	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
 	bool json, watch, print_bpftool, help;
 };
 
@@ -42,7 +42,15 @@ void notice(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void print_json(json_t *json);
 
 int attach_command(const struct args *args);
+int ban_command(const struct args *args);
+int bans_command(const struct args *args);
+int check_command(const struct args *args);
+int confirm_command(const struct args *args);
 int detach_command(const struct args *args);
+int explain_command(const struct args *args);
+int group_command(const struct args *args);
 int set_command(const struct args *args);
+int show_command(const struct args *args);
 int stats_command(const struct args *args);
 int status_command(const struct args *args);
+int unban_command(const struct args *args);

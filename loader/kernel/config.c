@@ -83,7 +83,7 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	const struct policy *policy = blueprint->policy;
 	struct compiler compiler = { .config = config };
 
-	memcpy(config->secret, manifest->secret, sizeof(config->secret));
+	config->secret = manifest->secret;
 	config->tick_ns = blueprint->simulated_tick_ns ?: kernel_tick_ns();
 	config->simulated = !!blueprint->simulated_tick_ns;
 	config->generation = manifest->generation;

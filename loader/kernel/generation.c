@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sodium.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/util.h"
 #include "kernel/objects.h"
@@ -23,6 +25,21 @@ int stack_size(const struct policy *policy)
 const struct limit *stack_limit(const struct policy *policy, int index)
 {
 	return index < policy->limit_count ? &policy->limits[index] : &policy->fragments;
+}
+
+__u64 generation_now_ns(const struct generation *gen)
+{
+	return gen->settings->simulation.now_ns ?: time_ns(CLOCK_MONOTONIC);
+}
+
+__u64 group_tag(const char *name)
+{
+	__u8 digest[DIGEST_BYTES];
+	__u64 tag;
+
+	crypto_generichash(digest, sizeof(digest), (const __u8 *)name, strlen(name), NULL, 0);
+	memcpy(&tag, digest, sizeof(tag));
+	return tag | 1;
 }
 
 bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN])
@@ -91,7 +108,13 @@ static int open_maps(struct generation *gen, struct error *err)
 	for (int i = 0; !ret && i < LIMIT_COUNT; i++)
 		ret = open_map(manifest->limits[i].rows_id, &gen->rows[i], err)
 			      ?: open_map(manifest->limits[i].table_id, &gen->tables[i], err);
-	return ret;
+	if (ret)
+		return ret;
+	gen->settings = array_map(gen->maps[MAP_SETTINGS], sizeof(*gen->settings));
+	gen->overlay = array_map(gen->maps[MAP_OVERLAY], sizeof(*gen->overlay));
+	if (!gen->settings || !gen->overlay)
+		return error_system(err, -errno, "cannot map the program's state");
+	return 0;
 }
 
 int generation_open(int program, struct generation **result, struct error *err)
@@ -120,6 +143,10 @@ void generation_close(struct generation *gen)
 {
 	if (!gen)
 		return;
+	if (gen->settings)
+		munmap(gen->settings, sizeof(*gen->settings));
+	if (gen->overlay)
+		munmap(gen->overlay, sizeof(*gen->overlay));
 	for (int i = 0; i < MAP_COUNT; i++)
 		close_fd(&gen->maps[i]);
 	for (int i = 0; i < LIMIT_COUNT; i++) {

@@ -8,7 +8,8 @@
 #include "kernel/link.h"
 #include "maps/clock.h"
 #include "maps/manifest.h"
-#include "policy/policy.h"
+#include "maps/marks.h"
+#include "policy/lists.h"
 
 struct generation {
 	int program;
@@ -18,15 +19,21 @@ struct generation {
 	int maps[MAP_COUNT];
 	int rows[LIMIT_COUNT];
 	int tables[LIMIT_COUNT];
+	/* Mapped: the program sees each write. */
+	struct settings *settings;
+	struct overlay *overlay;
 };
 
 /* What to load. */
 struct blueprint {
 	const struct policy *policy;
-	const struct link *link;	  /* NULL for a program that is only test-run */
-	const struct generation *running; /* whose state to take over, or NULL */
-	bool keep_rates;		  /* the running ones, in place of the policy's */
-	__u64 simulated_tick_ns;	  /* if not 0, run on the clock of `simulation` */
+	const struct lists *lists;	   /* NULL keeps the running ones, or lists nothing */
+	const struct link *link;	   /* NULL for a program that is only test-run */
+	const struct generation *running;  /* whose state to take over, or NULL */
+	const struct generation *fallback; /* which must stay able to run, or NULL */
+	__u64 deadline_ns;		   /* for its confirmation, or 0 */
+	bool keep_rates;		   /* the running ones, in place of the policy's */
+	__u64 simulated_tick_ns;	   /* if not 0, run on the clock of `simulation` */
 };
 
 int generation_load(const struct blueprint *blueprint, struct generation **result,
@@ -38,6 +45,12 @@ bool generation_is_current(const struct blueprint *blueprint);
 /* Takes its own reference to @program. -EPROTO if this binary cannot read its layout. */
 int generation_open(int program, struct generation **result, struct error *err);
 void generation_close(struct generation *gen);
+
+/* CLOCK_MONOTONIC, or the simulation's time. */
+__u64 generation_now_ns(const struct generation *gen);
+
+/* What names a group in the kernel's state. Never 0. */
+__u64 group_tag(const char *name);
 
 /* Whether @program is one of ours, of any version. @name gets the kernel's name for it. */
 bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN]);

@@ -18,7 +18,11 @@ static const struct {
 } shared_maps[MAP_COUNT] = {
 	[MAP_COUNTERS] = { "counters", true }, [MAP_LIMIT_COUNTERS] = { "limit_counters", true },
 	[MAP_LANES] = { "lanes", true },       [MAP_BUDGETS] = { "budgets", true },
-	[MAP_SIMULATION] = { ".bss" },
+	[MAP_SETTINGS] = { ".bss" },	       [MAP_LIST_BLOCKS] = { "list_blocks" },
+	[MAP_STRETCHES4] = { "stretches4" },   [MAP_STRETCHES6] = { "stretches6" },
+	[MAP_OVERLAY] = { "overlay", true },   [MAP_MARKS] = { "marks", true },
+	[MAP_EARNED] = { "earned", true },     [MAP_STRIKES] = { "strikes" },
+	[MAP_REDIRECTS] = { "redirects" },
 };
 
 struct loader {

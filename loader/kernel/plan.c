@@ -92,10 +92,9 @@ void plan_make(const struct blueprint *blueprint, struct plan *plan)
 
 	if (blueprint->running) {
 		manifest->generation = blueprint->running->manifest->generation + 1;
-		memcpy(manifest->secret, blueprint->running->manifest->secret,
-		       sizeof(manifest->secret));
+		manifest->secret = blueprint->running->manifest->secret;
 	} else {
-		randombytes_buf(manifest->secret, sizeof(manifest->secret));
+		randombytes_buf(&manifest->secret, sizeof(manifest->secret));
 	}
 	plan_limits(blueprint, plan);
 }

@@ -1,8 +1,5 @@
 #include "kernel/simulator.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-
 #include "kernel/objects.h"
 
 int simulator_load(struct simulator *sim, struct blueprint blueprint, struct error *err)
@@ -14,12 +11,7 @@ int simulator_load(struct simulator *sim, struct blueprint blueprint, struct err
 	ret = generation_load(&blueprint, &next.gen, err);
 	if (ret)
 		return ret;
-	next.world = array_map(next.gen->maps[MAP_SIMULATION], sizeof(*next.world));
-	if (!next.world) {
-		ret = error_system(err, -errno, "cannot map the program's clock");
-		simulator_close(&next);
-		return ret;
-	}
+	next.world = &next.gen->settings->simulation;
 	if (sim->world)
 		*next.world = *sim->world;
 	simulator_close(sim);
@@ -29,8 +21,6 @@ int simulator_load(struct simulator *sim, struct blueprint blueprint, struct err
 
 void simulator_close(struct simulator *sim)
 {
-	if (sim->world)
-		munmap(sim->world, sizeof(*sim->world));
 	generation_close(sim->gen);
 	*sim = (struct simulator){};
 }

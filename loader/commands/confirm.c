@@ -1,0 +1,9 @@
+#include <stdlib.h>
+
+#include "commands/command.h"
+
+int confirm_command(const struct args *args)
+{
+	notice("confirm is not implemented");
+	return EXIT_FAILURE;
+}

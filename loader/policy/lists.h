@@ -1,0 +1,27 @@
+/* Address lists as their publishers ship them, and a policy's groups flattened for the kernel. */
+#pragma once
+
+#include "maps/lists.h"
+#include "policy/policy.h"
+
+#define MAX_LIST_ENTRIES 4000000
+
+/* Returns 0 to go on; anything else stops the reading, and must have set @err. */
+typedef int list_visitor(void *context, const struct range *range, struct error *err);
+
+/* Reads one file, or stdin for "-". One that yields no address is an error. */
+int list_read(const char *path, list_visitor *visit, void *context, struct error *err);
+
+struct lists {
+	struct stretch4 *ipv4; /* neighbours differ in their groups */
+	struct stretch6 *ipv6;
+	size_t ipv4_count, ipv6_count; /* at least 1 */
+	size_t entries[MAX_GROUPS];    /* as read, before merging */
+	/* Lines for the operator: what `deny` skipped, and why. */
+	char **notes;
+	size_t note_count;
+};
+
+/* Reads the files of every group. Free @lists whatever it returns. */
+int lists_load(const struct policy *policy, struct lists *lists, struct error *err);
+void lists_free(struct lists *lists);

@@ -1,0 +1,54 @@
+/* From a bucket's key to its seat in a table. */
+#pragma once
+
+#include "maps/table.h"
+
+/* Multipliers of a multilinear hash: without them, nobody can choose keys that collide. */
+struct secret {
+	__u64 address[4];
+	__u64 ipv6;
+	__u64 port;
+	__u64 lane;
+	__u64 pad;
+};
+
+struct seat {
+	__u32 set;
+	__u32 tag;
+};
+
+static inline __attribute__((always_inline)) __u64
+hash_address(const volatile struct secret *secret, const struct address *address,
+	     const volatile struct address *masks, bool ipv6)
+{
+	__u64 high, low;
+
+	if (__builtin_expect(!ipv6, 1))
+		return ((address->high & masks[0].high) >> 32) * secret->address[0];
+	high = address->high & masks[1].high;
+	low = address->low & masks[1].low;
+	return (high >> 32) * secret->address[0] + (__u32)high * secret->address[1] +
+	       (low >> 32) * secret->address[2] + (__u32)low * secret->address[3] + secret->ipv6;
+}
+
+static inline __u64 hash_port(const volatile struct secret *secret, __u16 port)
+{
+	return port * secret->port;
+}
+
+static inline __u64 hash_group(const volatile struct secret *secret, __u64 tag)
+{
+	return (tag >> 32) * secret->address[0] + (__u32)tag * secret->address[1];
+}
+
+/* @sum is that of the key's parts: an address, an address and a port, a group, or nothing. */
+static inline struct seat hash_seat(const volatile struct secret *secret, __u64 sum, __u32 lane,
+				      __u32 sets)
+{
+	/* A sum keeps the pattern of neighbouring addresses; this spreads them like any others. */
+	sum += lane ? lane * secret->lane : 0;
+	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
+	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
+	return (struct seat){ .set = (sum >> 32) * sets >> 32,
+			       .tag = ((__u32)(sum ^ sum >> 32) & ~TAG_LANE) | TAG_TAKEN | lane };
+}

@@ -1,0 +1,73 @@
+/*
+ * Bans and live group members. A mark is a prefix with an expiry, on a roster. A roster gives the
+ * length and the meaning of its marks, so an address is looked up once for each roster in use.
+ */
+#pragma once
+
+#include "maps/layout.h"
+
+#define MAX_ROSTERS 256
+/* Penalties have a quota of their own, so that they cannot crowd out the operator's marks. */
+#define MAX_EARNED_MARKS 65536
+#define MAX_MANUAL_MARKS 65536
+
+#define FOREVER (~0ULL)
+
+/* The key of the `marks` map. The value is when it expires, on CLOCK_MONOTONIC. */
+struct mark_key {
+	struct address address;
+	__u64 roster;
+};
+
+struct roster_meaning {
+	struct address mask;
+	__u64 group_tag; /* see config.group_tags; 0 for a ban */
+	/* What a ban covers. */
+	__u64 protocols[4];
+	struct port_range ports[MAX_PORT_RANGES];
+	__u8 port_count;
+	__u8 any_protocol;
+	__u8 ipv6;
+	__u8 length;
+	char limit[NAME_SIZE]; /* whose penalty it is; empty for the operator's */
+	__u8 pad[3];
+};
+
+struct roster {
+	__u64 until_ns; /* none of its marks lasts longer */
+	struct roster_meaning meaning;
+};
+
+#define FILTER_BITS_IPV4 22
+#define FILTER_BITS_IPV6 19
+/* How much of an IPv6 address picks its bit. */
+#define FILTER_PREFIX_IPV6 40
+
+struct overlay {
+	__u64 until_ns;		   /* no mark lasts longer */
+	__u64 unfiltered_until_ns; /* nor any that is too wide for the filter */
+	__u64 roster_count;
+	struct roster rosters[MAX_ROSTERS];
+	/* A bit for each block of addresses that has ever held a mark. */
+	__u64 filter[((1 << FILTER_BITS_IPV4) + (1 << FILTER_BITS_IPV6)) / 64];
+};
+
+ASSERT_SIZE(struct mark_key, 24);
+ASSERT_SIZE(struct roster, 232);
+
+static inline __u64 filter_bit(__u64 high, bool ipv6)
+{
+	if (!ipv6)
+		return high >> (64 - FILTER_BITS_IPV4);
+	high = (high >> (64 - FILTER_PREFIX_IPV6)) * 0x9e3779b97f4a7c15ULL;
+	return (1 << FILTER_BITS_IPV4) + (high >> (64 - FILTER_BITS_IPV6));
+}
+
+/* How many leading bits of an address the filter tells apart. */
+static inline __u32 filter_prefix(bool ipv6)
+{
+	return ipv6 ? FILTER_PREFIX_IPV6 : FILTER_BITS_IPV4;
+}
+
+/* Refusals are counted towards a penalty in a table of this many sets. */
+#define STRIKE_SETS 16384
