@@ -1,9 +1,97 @@
+/* Validates a policy and its lists, without touching the kernel. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "commands/command.h"
+#include "policy/lists.h"
+
+static const char *role(const struct policy *policy, int group)
+{
+	if (policy->allow & 1ULL << group)
+		return ", allowed";
+	return policy->deny & 1ULL << group ? ", denied" : "";
+}
+
+static void print_limit(const struct policy *policy, const struct limit *limit)
+{
+	bool bytes = limit->count == COUNT_BYTES;
+
+	printf("limit %s: %s at %s", limit->name, count_name(limit->count),
+	       rate_format(limit->rows[0].rate, bytes).text);
+	if (limit->per == PER_ALL)
+		printf(" in all");
+	else
+		printf(" per %s", per_name(limit->per));
+	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET)
+		printf(", %s", algorithm_name(limit->algorithm));
+	if (!limit_is_window(limit))
+		printf(", burst %s",
+		       amount_format(limit_burst(limit, 0, DEFAULT_FRAME_BYTES), bytes).text);
+	puts(policy->observe || limit->observe ? ", only observed" : "");
+}
+
+static void print_summary(const struct policy *policy, const struct lists *lists)
+{
+	for (int i = 0; i < policy->limit_count; i++)
+		print_limit(policy, &policy->limits[i]);
+	for (int i = 0; i < policy->group_count; i++)
+		printf("group %s: %zu %s%s\n", policy->groups[i].name, lists->entries[i],
+		       lists->entries[i] == 1 ? "entry" : "entries", role(policy, i));
+	puts("the policy is valid");
+}
+
+static json_t *limit_json(const struct policy *policy, const struct limit *limit)
+{
+	return json_pack("{ss ss ss ss sI sI sI sb}", "name", limit->name, "count",
+			 count_name(limit->count), "per", per_name(limit->per), "algorithm",
+			 algorithm_name(limit->algorithm), "rate",
+			 (json_int_t)limit->rows[0].rate.amount, "period_ms",
+			 (json_int_t)limit->rows[0].rate.period_ms, "burst",
+			 (json_int_t)limit_burst(limit, 0, DEFAULT_FRAME_BYTES), "observe",
+			 policy->observe || limit->observe);
+}
+
+static json_t *summary_json(const struct policy *policy, const struct lists *lists)
+{
+	json_t *limits = json_array(), *groups = json_array(), *notes = json_array();
+
+	for (int i = 0; i < policy->limit_count; i++)
+		json_array_append_new(limits, limit_json(policy, &policy->limits[i]));
+	for (int i = 0; i < policy->group_count; i++)
+		json_array_append_new(groups,
+				      json_pack("{ss sI sb sb}", "name", policy->groups[i].name,
+						"entries", (json_int_t)lists->entries[i], "allow",
+						(int)(policy->allow >> i & 1), "deny",
+						(int)(policy->deny >> i & 1)));
+	for (size_t i = 0; i < lists->note_count; i++)
+		json_array_append_new(notes, json_string(lists->notes[i]));
+	return json_pack("{so so so}", "limits", limits, "groups", groups, "notes", notes);
+}
 
 int check_command(const struct args *args)
 {
-	notice("check is not implemented");
-	return EXIT_FAILURE;
+	const char *path = args->operands[0];
+	struct lists lists = {};
+	struct policy *policy;
+	struct error err;
+	int ret = policy_read_file(path, args->base, &policy, &err);
+
+	if (ret)
+		return fail(&err);
+	ret = policy_check_frame(policy, DEFAULT_FRAME_BYTES, &err);
+	if (ret)
+		error_wrap(&err, ret, "%s", path);
+	else
+		ret = lists_load(policy, &lists, &err);
+	if (!ret) {
+		for (size_t i = 0; i < lists.note_count; i++)
+			notice("%s", lists.notes[i]);
+		if (args->json)
+			print_json(summary_json(policy, &lists));
+		else
+			print_summary(policy, &lists);
+	}
+	lists_free(&lists);
+	policy_free(policy);
+	return ret ? fail(&err) : EXIT_SUCCESS;
 }
