@@ -11,28 +11,16 @@ static __always_inline __u64 bucket_debt(const struct reading *reading, __u64 wo
 	return clock_debt(word, reading->now, reading->clock.horizon);
 }
 
-/* The slot with the least debt goes, so one-packet sources cannot push out a heavy sender. */
-static __always_inline enum outcome bucket_open(struct set *set, const struct reading *readings,
-						__u32 lanes_mask, __u32 tag, __u64 word)
-{
-	__u64 victim = 0, least = ~0ULL, debt;
-	__u32 owner;
+struct lanes_view {
+	const struct reading *readings;
+	__u32 mask;
+};
 
-	if (!set_lock_for_claim(set, tag))
-		return RACED;
-#pragma unroll
-	for (__u64 slot = 0; slot < SET_SLOTS; slot++) {
-		owner = set->tags[slot];
-		debt = owner ? bucket_debt(&readings[owner & lanes_mask], set->words[slot]) : 0;
-		if (debt < least) {
-			least = debt;
-			victim = slot;
-		}
-		if (!debt)
-			break;
-	}
-	set_claim(set, victim, tag, word);
-	return least ? FITS_BY_EVICTING : FITS;
+static __always_inline __u64 bucket_weigh(const void *context, __u32 tag, __u64 word)
+{
+	const struct lanes_view *view = context;
+
+	return bucket_debt(&view->readings[tag & view->mask], word);
 }
 
 /* One attempt. @lanes_mask is TAG_LANE, or 0 where the limit is known to have one row. */
@@ -50,8 +38,8 @@ static __always_inline enum outcome bucket_try(struct set *set, const struct rea
 			return EXCEEDS;
 		if (request->operation == PEEK)
 			return FITS;
-		return bucket_open(set, readings, lanes_mask, request->tag,
-				   reading->now + request->cost);
+		return set_open(set, request->tag, reading->now + request->cost, bucket_weigh,
+				&(struct lanes_view){ readings, lanes_mask });
 	}
 
 	if (unlikely(!set_read(set, slot, request->tag, &word)))

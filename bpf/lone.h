@@ -23,7 +23,7 @@ static __always_inline bool lone_decide(struct scratch *scratch, enum reason *re
 	if (!match_holds(&limit->rows[0].match, packet))
 		return true;
 
-	seat = hash_seat(&config.secret, limit_key(limit, packet), 0, limit->sets);
+	seat = hash_seat(&config.secret, limit_key(0, packet), 0, limit->sets);
 	set = table_lookup(0, seat.set);
 	counted = counters_of(limit);
 	if (unlikely(!set || !counted))

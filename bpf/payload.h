@@ -27,9 +27,39 @@ __noinline int opens_quic(struct xdp_md *ctx, const struct packet *packet)
 	return type == 0 && (version == QUIC_V1 || version >> 8 == QUIC_DRAFTS);
 }
 
+/* Whether the eight bytes @start begin with a string of up to eight. */
+#define starts_with(start, text)                                                      \
+	({                                                                            \
+		const union {                                                         \
+			char bytes[sizeof(__u64) + 1];                                \
+			__u64 word;                                                   \
+		} prefix = { text };                                                  \
+		!(bpf_be64_to_cpu((start) ^ prefix.word) >> (72 - 8 * sizeof(text))); \
+	})
+
+__noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
+{
+	const struct tcphdr *tcp;
+	__u64 start = 0;
+
+	if (!packet)
+		return false;
+	tcp = frame_at(ctx, packet->transport, sizeof(*tcp));
+	if (!tcp || !payload_read(ctx, packet, packet->transport + tcp->doff * 4, &start, 8))
+		return false;
+	return starts_with(start, "GET ") || starts_with(start, "POST ") ||
+	       starts_with(start, "HEAD ") || starts_with(start, "PUT ") ||
+	       starts_with(start, "DELETE ") || starts_with(start, "OPTIONS ") ||
+	       starts_with(start, "PATCH ") || starts_with(start, "CONNECT ") ||
+	       starts_with(start, "TRACE ");
+}
+
 /* Looks past the headers, if the policy asks about something that only shows there. */
 static __always_inline void parse_payload(struct xdp_md *ctx, struct packet *packet, __u8 protocol)
 {
 	if ((config.traits & TRAIT_OPENS) && protocol == IPPROTO_UDP && opens_quic(ctx, packet))
 		packet->traits |= TRAIT_OPENS;
+	if ((config.traits & TRAIT_REQUEST) && protocol == IPPROTO_TCP &&
+	    starts_request(ctx, packet))
+		packet->traits |= TRAIT_REQUEST;
 }

@@ -54,7 +54,8 @@ struct charge {
 	__u64 hash; /* of the bucket's key, before the lane */
 	__u32 cost;
 	__u16 row;
-	__u16 due; /* the limit matches, and has not refused */
+	__u8 due;     /* the limit matches, and has not refused */
+	__u8 borrows; /* its share's guarantee is spent */
 };
 
 /* One step on one bucket. */
@@ -64,6 +65,12 @@ struct request {
 	__u32 tag;
 	__u16 operation;
 	__u16 outcome;
+	/* For a window, where the cost and the ceiling are in the limit's unit. */
+	__u32 set;
+	__u32 slice;
+	__u32 cell; /* the slice's place in a ring */
+	__u32 slices;
+	__u32 skew;
 };
 
 struct scratch {

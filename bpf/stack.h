@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/bucket.h"
-#include "bpf/time.h"
+#include "bpf/window.h"
 
 /* Some tens of microseconds: time for a CPU that holds a set's lock to take an interrupt. */
 #define MAX_TRIES 2048
@@ -11,6 +11,13 @@
 static __always_inline struct limit_counters *counters_of(const volatile struct limit_config *limit)
 {
 	return array_lookup(&limit_counters, limit->berth);
+}
+
+__noinline int row_matches(struct scratch *scratch, __u64 index, __u64 row)
+{
+	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_ROWS))
+		return false;
+	return match_holds(&config.limits[index].rows[row].match, &scratch->packet);
 }
 
 /* Fills in the limit's charge. */
@@ -24,11 +31,17 @@ __noinline int limit_select(struct scratch *scratch, __u64 index)
 	limit = &config.limits[index];
 	charge = &scratch->charges[index];
 	charge->due = false;
-	if (!match_holds(&limit->rows[0].match, &scratch->packet))
+	if (!row_matches(scratch, index, 0))
 		return false;
-	*charge = (struct charge){ .hash = limit_key(limit, &scratch->packet),
+	*charge = (struct charge){ .hash = limit_key(index, &scratch->packet),
 				   .cost = limit_cost(limit, &scratch->packet),
 				   .due = true };
+	for (__u32 row = 1; uses(FEATURE_ROWS) && row < limit->row_count && row < MAX_ROWS; row++) {
+		if (row_matches(scratch, index, row)) {
+			charge->row = row;
+			break;
+		}
+	}
 	return true;
 }
 
@@ -36,6 +49,8 @@ __noinline int request_try(struct scratch *scratch, struct set *set, __u64 index
 {
 	if (!scratch || !set || !below(index, LIMIT_COUNT))
 		return EXCEEDS;
+	if (uses(FEATURE_WINDOWS) && config.limits[index].slices)
+		return window_try(scratch, set, index);
 	return bucket_try(set, scratch->readings[index], TAG_LANE, &scratch->request);
 }
 
@@ -61,12 +76,25 @@ __noinline int request_run(struct scratch *scratch, struct set *set, __u64 index
 	return scratch->request.outcome;
 }
 
+/*
+ * Beyond its guarantee, a share borrows from the cap, down to a floor that is higher for each lower
+ * priority. So the first that asks takes all that is spare, and the last quarter of the burst is
+ * always there for the guarantees.
+ */
+static __always_inline __u64 borrowing_ceiling(__u64 span, __u64 cost, __u32 row, __u32 row_count)
+{
+	__u64 ceiling = span - span / 4 - (row - 1) * (span / (4 * row_count));
+
+	return ceiling < cost ? at_most(cost, span) : ceiling;
+}
+
 /* Applies the limit's charge to the bucket of one of its rows. */
 __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 operation)
 {
 	const volatile struct limit_config *limit;
 	struct limit_counters *counted;
 	const struct charge *charge;
+	struct request *request;
 	struct reading *reading;
 	struct seat seat;
 	__u32 lane;
@@ -77,17 +105,25 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	limit = &config.limits[index];
 	charge = &scratch->charges[index];
 	lane = limit->rows[row].lane & TAG_LANE;
-	reading = &scratch->readings[index][lane];
-	if (operation == PEEK)
-		reading_update(reading, scratch, index, row, lane);
-
 	seat = hash_seat(&config.secret, charge->hash, lane, limit->sets);
-	scratch->request = (struct request){
-		.cost = (__u64)charge->cost << clock_shift(limit->count),
-		.ceiling = reading->clock.span,
-		.tag = seat.tag,
-		.operation = operation,
-	};
+	request = &scratch->request;
+	request->cost = charge->cost;
+	request->set = seat.set;
+	request->tag = seat.tag;
+	request->operation = operation;
+
+	if (uses(FEATURE_WINDOWS) && limit->slices) {
+		window_prepare(request, index, row);
+	} else {
+		reading = &scratch->readings[index][lane];
+		if (operation == PEEK)
+			reading_update(reading, scratch, index, row, lane);
+		request->cost <<= clock_shift(limit->count);
+		request->ceiling = reading->clock.span;
+		if (uses(FEATURE_SHARES) && charge->borrows)
+			request->ceiling = borrowing_ceiling(request->ceiling, request->cost,
+							     charge->row, limit->row_count);
+	}
 	outcome = request_run(scratch, table_lookup(index, seat.set), index);
 	if (outcome != FITS_BY_EVICTING)
 		return outcome;
@@ -95,6 +131,23 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	if (counted)
 		counted->lost++;
 	return FITS;
+}
+
+/* A packet within its share's guarantee is charged to the cap too, so that the sum keeps to it. */
+__noinline int share_apply(struct scratch *scratch, __u64 index, __u32 operation)
+{
+	struct charge *charge;
+	int outcome;
+
+	if (!scratch || !below(index, LIMIT_COUNT))
+		return EXCEEDS;
+	charge = &scratch->charges[index];
+	if (!charge->borrows && row_apply(scratch, index, charge->row, operation) != FITS)
+		charge->borrows = true;
+	outcome = row_apply(scratch, index, 0, operation);
+	if (outcome != FITS && operation == TAKE && !charge->borrows)
+		row_apply(scratch, index, charge->row, REFUND);
+	return outcome;
 }
 
 /* Returns whether the limit stops the packet, and if so says why in the scratch. */
@@ -112,7 +165,10 @@ __noinline int limit_apply(struct scratch *scratch, __u64 index, __u32 operation
 	counted = counters_of(limit);
 	if (!charge->due || !counted)
 		return false;
-	outcome = row_apply(scratch, index, charge->row, operation);
+	if (uses(FEATURE_SHARES) && limit->shared)
+		outcome = share_apply(scratch, index, operation);
+	else
+		outcome = row_apply(scratch, index, charge->row, operation);
 	if (outcome == FITS || operation == REFUND)
 		return false;
 

@@ -72,3 +72,30 @@ static __always_inline __u64 set_claim(struct set *set, __u64 slot, __u32 tag, _
 	set_unlock(set);
 	return word;
 }
+
+/* How much it would matter to forget a slot. 0 for one that holds nothing any more. */
+typedef __u64 slot_weigher(const void *context, __u32 tag, __u64 word);
+
+/* The lightest slot goes, so one-packet sources cannot push out a heavy sender. */
+static __always_inline enum outcome set_open(struct set *set, __u32 tag, __u64 word,
+					     slot_weigher *weigh, const void *context)
+{
+	__u64 victim = 0, least = ~0ULL, weight;
+	__u32 owner;
+
+	if (!set_lock_for_claim(set, tag))
+		return RACED;
+#pragma unroll
+	for (__u64 slot = 0; slot < SET_SLOTS; slot++) {
+		owner = set->tags[slot];
+		weight = owner ? weigh(context, owner, set->words[slot]) : 0;
+		if (weight < least) {
+			least = weight;
+			victim = slot;
+		}
+		if (!weight)
+			break;
+	}
+	set_claim(set, victim, tag, word);
+	return least ? FITS_BY_EVICTING : FITS;
+}

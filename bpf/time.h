@@ -29,20 +29,29 @@ static __always_inline void time_update(struct scratch *scratch)
 	}
 }
 
+static __always_inline struct row row_in_force(__u64 index, __u32 row_index)
+{
+	const struct row *row = rows_lookup(index, row_index);
+
+	return row ? (struct row){ READ_ONCE(row->rate), READ_ONCE(row->burst) } : (struct row){};
+}
+
 /* The clock that a row asks for, without its origin. */
 static __always_inline void clock_design(struct clock *clock, const struct row *row,
 					 const volatile struct limit_config *limit, __u32 period_ms)
 {
 	enum count count = limit->count;
 	__u32 shift = clock_shift(count);
-	__u64 packet = (__u64)limit->largest_cost << shift;
+	__u64 packet = (__u64)limit->largest_cost << shift, step;
 
 	clock->period_ms = period_ms;
 	clock->speed = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
 	clock->span = at_most(row->burst, clock_max_burst(count)) << shift;
 	/* The slack is for a CPU that stalls between reading the time and reading a word. */
 	clock->horizon = 2 * clock->span + packet + clock_earned(clock, NS_PER_S);
-	clock->fine = clock->span < packet + clock_earned(clock, COARSE_TICKS * config.tick_ns);
+	/* Shares tell their priorities apart by steps of this size. */
+	step = limit->shared ? clock->span / (4 * limit->row_count) : clock->span;
+	clock->fine = step < packet + clock_earned(clock, COARSE_TICKS * config.tick_ns);
 }
 
 /* Called with the lock held. Debts carry over, so no edit hands a drained source a new burst. */
@@ -72,14 +81,13 @@ static __always_inline bool lane_follows(const struct lane *lane, const struct c
 	if (config.generation < lane->generation && now_ns < lane->tuned_ns + HANDOVER_NS)
 		return true;
 	return lane->clock.speed == wanted->speed && lane->clock.span == wanted->span &&
-	       lane->clock.period_ms == wanted->period_ms;
+	       lane->clock.period_ms == wanted->period_ms && lane->clock.fine == wanted->fine;
 }
 
 __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
 {
 	const volatile struct limit_config *limit;
 	struct reading *reading;
-	const struct row *row;
 	struct clock wanted;
 	struct lane *lane;
 	__u64 now_ns;
@@ -90,11 +98,7 @@ __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
 	limit = &config.limits[index];
 	id = limit->rows[row_index].lane & TAG_LANE;
 	reading = &scratch->readings[index][id];
-	row = rows_lookup(index, row_index);
-	if (!row)
-		return 0;
-	reading->row.rate = READ_ONCE(row->rate);
-	reading->row.burst = READ_ONCE(row->burst);
+	reading->row = row_in_force(index, row_index);
 	lane = array_lookup(&lanes, limit->berth * MAX_ROWS + id);
 	if (!lane)
 		return 0;

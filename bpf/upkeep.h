@@ -1,6 +1,7 @@
 /* The packets without which the host would lose its link, whatever the policy says. */
 #pragma once
 
+#include "bpf/budget.h"
 #include "bpf/parse.h"
 
 #define ICMP_UNREACHABLE 3
@@ -12,27 +13,6 @@
 #define DHCP_CLIENT_PORT 68
 #define DHCPV6_SERVER_PORT 547
 #define DHCPV6_CLIENT_PORT 546
-
-#define BUDGET_TRIES 8
-
-/* A token bucket that holds one second's worth. Its rate never changes, so it runs on plain time.
- */
-static __always_inline bool budget_spend(const struct scratch *scratch, enum budget budget,
-					 __u64 per_s)
-{
-	__u64 *full_ns = array_lookup(&budgets, budget);
-	__u64 now_ns = scratch->tick_ns, old, new;
-
-	for (int try = 0; full_ns && try < BUDGET_TRIES; try++) {
-		old = READ_ONCE(*full_ns);
-		new = (old > now_ns ? old : now_ns) + NS_PER_S / per_s;
-		if (new - now_ns > NS_PER_S)
-			return false;
-		if (__sync_val_compare_and_swap(full_ns, old, new) == old)
-			return true;
-	}
-	return false;
-}
 
 /* The quick test, which nearly every packet fails. */
 static __always_inline bool may_be_upkeep(const struct packet *packet)

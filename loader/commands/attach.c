@@ -6,6 +6,9 @@
 #include "base/util.h"
 #include "commands/command.h"
 #include "commands/session.h"
+#include "commands/source.h"
+#include "kernel/change.h"
+#include "kernel/listed.h"
 #include "kernel/plan.h"
 #include "kernel/rows.h"
 
@@ -17,26 +20,44 @@ static int mode_parse(const char *text, enum mode *mode, struct error *err)
 	return error_set(err, -EINVAL, "--mode: '%s' is not auto, native or generic", text);
 }
 
-static bool covers_session(const struct limit *limit, const struct session *session)
+static bool covers_session(const struct limit *limit, const struct session *session, __u32 groups)
 {
 	const struct match *match = &limit->rows[0].match;
+	bool member = !match->group_count;
 	__u64 protocols[4];
 
 	if (limit->observe || (limit->count != COUNT_PACKETS && limit->count != COUNT_BYTES))
 		return false;
 	if (match_protocols(match, protocols) && !(protocols[0] >> IPPROTO_TCP & 1))
 		return false;
-	return !match->ports.count || ports_contain(&match->ports, session->port);
+	for (int i = 0; i < match->group_count; i++)
+		member |= groups >> match->groups[i] & 1;
+	return member && !(match->except & groups) &&
+	       (!match->ports.count || ports_contain(&match->ports, session->port)) &&
+	       (!match->source_ports.count ||
+		ports_contain(&match->source_ports, session->client_port));
 }
 
-static void warn_about_session(const struct policy *policy)
+/* Before the swap, while a warning can still reach the terminal. */
+static void warn_about_session(const struct generation *gen)
 {
+	const struct policy *policy = gen->policy;
+	struct coverage listed;
 	struct session session;
+	struct error ignored;
+	struct range client;
 
 	if (policy->observe || !session_find(&session))
 		return;
+	client = prefix_range(&session.client);
+	if (listed_coverage(gen, &client, &listed, &ignored) || listed.all & policy->allow)
+		return;
+	if (listed.all & policy->deny)
+		notice("warning: group %s is denied, and holds your SSH session (%s)",
+		       policy->groups[__builtin_ctzll(listed.all & policy->deny)].name,
+		       prefix_format(&session.client).text);
 	for (int i = 0; i < policy->limit_count; i++)
-		if (covers_session(&policy->limits[i], &session))
+		if (covers_session(&policy->limits[i], &session, listed.all))
 			notice("warning: limit %s also covers your SSH session (%s to port %u)",
 			       policy->limits[i].name, prefix_format(&session.client).text,
 			       session.port);
@@ -66,82 +87,67 @@ static json_t *report_losses(const struct generation *old, const struct generati
 	return reset;
 }
 
-static void report(const struct args *args, const struct instance *inst, const char *what,
-		   bool changed, json_t *reset)
+static void report(const struct args *args, const struct instance *inst,
+		   const struct change *change, const char *what)
 {
 	const struct policy *policy = inst->gen->policy;
-	const char *mode = mode_name(inst->link.mode);
+	const char *mode = mode_name(inst->link.mode), *name = inst->link.name;
+	__u64 left_ms = change_time_left_ms(inst->gen);
+	json_t *reset = report_losses(change->old, inst->gen, !change->policy);
 
+	if (change->fell_back.text[0])
+		notice("%s: %s; using generic mode, which is slower", name, change->fell_back.text);
 	if (args->json)
-		print_json(json_pack("{ss sb ss sO}", "interface", inst->link.name, "changed",
-				     changed, "mode", mode, "rates_reset", reset));
+		print_json(json_pack("{ss sb ss sO sI}", "interface", name, "changed",
+				     change->changed, "mode", mode, "rates_reset", reset,
+				     "confirm_within_ms", left_ms));
 	else
-		printf("%s: %s (%s mode, %d limit%s%s)\n", inst->link.name, what, mode,
-		       policy->limit_count, policy->limit_count == 1 ? "" : "s",
+		printf("%s: %s (%s mode, %d limit%s%s)\n", name,
+		       change->changed ? what : "unchanged", mode, policy->limit_count,
+		       policy->limit_count == 1 ? "" : "s",
 		       policy->observe ? ", observing only" : "");
+	if (left_ms && !args->json)
+		printf("Run 'xdplimit confirm %s' within %s, or this undoes itself.\n", name,
+		       duration_format(roundup(left_ms, 1000)).text);
 	json_decref(reset);
 }
 
-static int apply(const struct args *args, struct instance *inst, const struct blueprint *blueprint,
-		 enum mode mode, struct error *err)
+static int attach(const struct args *args, const struct source *source, struct change *change)
 {
-	const char *what = inst->attached ? "updated" : "attached";
-	struct generation *old = inst->gen, *gen;
-	struct swap swap = { .mode = mode };
-	int ret;
+	struct instance inst;
+	struct error err;
+	int ret = instance_prepare(args->pin_root, args->operands[0], &inst, &err);
+	const char *what = inst.attached ? "updated" : "attached";
 
-	if (inst->attached && (mode == MODE_AUTO || mode == inst->link.mode) &&
-	    generation_is_current(blueprint)) {
-		report(args, inst, "unchanged", false, json_array());
-		return 0;
+	if (source->given || !inst.gen) {
+		change->policy = source->policy;
+		change->lists = &source->lists;
 	}
-	ret = generation_load(blueprint, &gen, err);
-	if (ret)
-		return ret;
-	/* Before the swap, while the warning can still reach the terminal. */
-	warn_about_session(gen->policy);
-	ret = instance_swap(inst, gen, &swap, err);
-	if (ret) {
-		generation_close(gen);
-		return ret;
-	}
-	ret = pins_publish(&inst->pins, gen, err);
-	if (swap.fell_back.text[0])
-		notice("%s: %s; using generic mode, which is slower", inst->link.name,
-		       swap.fell_back.text);
-	report(args, inst, what, true, report_losses(old, gen, blueprint->keep_rates));
-	generation_close(old);
-	return ret;
+	ret = ret ?: change_apply(&inst, change, &err);
+	if (!ret)
+		report(args, &inst, change, what);
+	generation_close(change->old);
+	instance_close(&inst);
+	if (!ret)
+		return EXIT_SUCCESS;
+	return ret == -ERANGE && !args->config ? misuse(&err) : fail(&err);
 }
 
 int attach_command(const struct args *args)
 {
-	struct blueprint blueprint = {};
-	struct policy *policy;
-	struct instance inst;
+	struct change change = { .observe = args->limit.observe,
+				 .before_swap = warn_about_session };
+	struct source source;
 	struct error err;
-	enum mode mode;
-	int status = EXIT_SUCCESS;
+	int status;
 
-	if (mode_parse(args->mode, &mode, &err) || policy_from_flags(&args->limit, &policy, &err))
+	if (mode_parse(args->mode, &change.mode, &err))
 		return misuse(&err);
-	if (instance_prepare(args->pin_root, args->operands[0], &inst, &err)) {
-		status = fail(&err);
-		goto out;
+	if (args->confirm && duration_parse(args->confirm, &change.confirm_ms, &err)) {
+		error_wrap(&err, -EINVAL, "--confirm");
+		return misuse(&err);
 	}
-	blueprint.link = &inst.link;
-	blueprint.running = inst.gen;
-	blueprint.keep_rates = inst.gen && !policy->limit_count;
-	if (blueprint.keep_rates)
-		inst.gen->policy->observe |= policy->observe;
-	blueprint.policy = blueprint.keep_rates ? inst.gen->policy : policy;
-
-	if (policy_check_frame(blueprint.policy, inst.link.frame_bytes, &err))
-		status = misuse(&err);
-	else if (apply(args, &inst, &blueprint, mode, &err))
-		status = fail(&err);
-out:
-	instance_close(&inst);
-	policy_free(policy);
+	status = source_open(args, &source) ?: attach(args, &source, &change);
+	source_close(&source);
 	return status;
 }

@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "commands/command.h"
+#include "kernel/change.h"
 #include "kernel/counters.h"
 #include "kernel/rows.h"
 #include "kernel/table.h"
@@ -45,6 +46,12 @@ static int read_status(const char *root, const char *ifname, struct status *stat
 	int ret = instance_open(root, ifname, &status->inst, err);
 
 	pins_unlock(&status->inst.pins);
+	if (!ret && change_time_left_ms(status->inst.gen))
+		json_array_append_new(
+			status->problems,
+			json_sprintf("the last change undoes itself in %llu s unless "
+				     "it is confirmed",
+				     howmany(change_time_left_ms(status->inst.gen), 1000)));
 	ret = ret ?: counters_read(status->inst.gen, &status->totals, err);
 	for (int i = 0; !ret && i < status->inst.gen->policy->limit_count; i++)
 		ret = read_limit(status, i, err);

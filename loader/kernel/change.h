@@ -23,3 +23,6 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 
 /* Returns whether there was a change to confirm. */
 bool change_confirm(struct instance *inst);
+
+/* Until the generation undoes itself, or 0 if it never will. */
+__u64 change_time_left_ms(const struct generation *gen);

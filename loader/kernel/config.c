@@ -7,6 +7,7 @@
 struct compiler {
 	struct config *config;
 	__u16 ports_used;
+	__u16 destinations_used;
 };
 
 static struct run compile_ports(struct compiler *compiler, const struct ports *ports)
@@ -19,13 +20,41 @@ static struct run compile_ports(struct compiler *compiler, const struct ports *p
 	return run;
 }
 
+static struct run compile_destinations(struct compiler *compiler, const struct match *match)
+{
+	struct run run = { compiler->destinations_used, match->destination_count };
+
+	for (const struct prefix *it = match->destinations; it < match->destinations + run.count;
+	     it++)
+		compiler->config->destinations[compiler->destinations_used++] =
+			(struct destination){ it->address, address_mask(it->length), it->ipv6 };
+	return run;
+}
+
 static void compile_match(struct compiler *compiler, const struct match *match,
 			  struct match_config *out)
 {
 	out->any_protocol = !match_protocols(match, out->protocols);
 	out->ports = compile_ports(compiler, &match->ports);
-	if (match->ports.count)
+	out->source_ports = compile_ports(compiler, &match->source_ports);
+	out->destinations = compile_destinations(compiler, match);
+	out->except = match->except;
+	for (int i = 0; i < match->group_count; i++)
+		out->groups |= 1ULL << match->groups[i];
+	if (match->ports.count || match->source_ports.count)
 		out->traits |= TRAIT_PORTS;
+	if (match->destination_count)
+		compiler->config->features |= FEATURE_DESTINATIONS;
+}
+
+static __u32 limit_features(const struct limit *limit)
+{
+	return (limit->row_count > 1 ? FEATURE_ROWS : 0) | (limit->shared ? FEATURE_SHARES : 0) |
+	       (limit->slices ? FEATURE_WINDOWS : 0) |
+	       (limit->penalty.after ? FEATURE_PENALTIES : 0) |
+	       (limit->action == ACTION_RESET ? FEATURE_RESET | FEATURE_DESTINATIONS : 0) |
+	       (limit->action == ACTION_REDIRECT ? FEATURE_REDIRECT : 0) |
+	       (limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0);
 }
 
 static void compile_limit(struct compiler *compiler, const struct limit *limit,
@@ -45,7 +74,14 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.count = limit->count,
 		.per = limit->per,
 		.observe = limit->observe || compiler->config->observe,
+		.shared = limit->shared,
+		.slices = limit->slices,
+		.action = limit->action,
+		.group_count = limit->rows[0].match.group_count,
+		.penalty = { limit->penalty.within_ms, limit->penalty.for_ms,
+			     limit->penalty.after },
 	};
+	memcpy(out->groups, limit->rows[0].match.groups, sizeof(out->groups));
 	for (int i = 0; i < limit->row_count; i++) {
 		compile_match(compiler, &limit->rows[i].match, &out->rows[i].match);
 		out->rows[i].period_ms = limit->rows[i].rate.period_ms;
@@ -53,11 +89,14 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 	}
 	if (limit->count == COUNT_CONNECTIONS)
 		match->traits |= TRAIT_OPENS;
+	if (limit->count == COUNT_REQUESTS)
+		match->traits |= TRAIT_REQUEST;
 	if (planned->berth == FRAGMENT_BERTH) {
 		match->traits |= TRAIT_PORTLESS;
 		out->observe = compiler->config->lenient;
 	}
 	compiler->config->traits |= match->traits;
+	compiler->config->features |= limit_features(limit);
 }
 
 static bool only_observes(const struct policy *policy)
@@ -89,10 +128,19 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	config->generation = manifest->generation;
 	config->limit_count = policy->limit_count;
 	config->stack_size = stack_size(policy);
-	config->lone = policy->limit_count == 1;
+	config->wall_offset_ns = manifest->wall_offset_ns;
+	config->provisional = !!blueprint->deadline_ns;
+	config->allow = policy->allow;
+	config->deny = policy->deny;
+	config->group_count = policy->group_count;
+	for (int i = 0; i < policy->group_count; i++)
+		config->group_tags[i] = group_tag(policy->groups[i].name);
+	memcpy(config->lists, manifest->lists.index, sizeof(config->lists));
 	config->guarded = policy_is_guarded(policy);
 	config->observe = policy->observe;
 	config->lenient = only_observes(policy);
 	for (int i = 0; i < stack_size(policy); i++)
 		compile_limit(&compiler, stack_limit(policy, i), manifest, i);
+	config->lone =
+		policy->limit_count == 1 && !(config->features & (FEATURE_ROWS | FEATURE_WINDOWS));
 }

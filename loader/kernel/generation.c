@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/util.h"
 #include "kernel/objects.h"
@@ -143,10 +142,8 @@ void generation_close(struct generation *gen)
 {
 	if (!gen)
 		return;
-	if (gen->settings)
-		munmap(gen->settings, sizeof(*gen->settings));
-	if (gen->overlay)
-		munmap(gen->overlay, sizeof(*gen->overlay));
+	array_unmap(gen->settings, sizeof(*gen->settings));
+	array_unmap(gen->overlay, sizeof(*gen->overlay));
 	for (int i = 0; i < MAP_COUNT; i++)
 		close_fd(&gen->maps[i]);
 	for (int i = 0; i < LIMIT_COUNT; i++) {

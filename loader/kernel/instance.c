@@ -67,6 +67,49 @@ static int open_pinned(const struct instance *inst, struct generation **gen, str
 			 link->name, inst->pins.directory, link->name, link->name);
 }
 
+static int open_fallback(struct instance *inst, struct error *err)
+{
+	int ret = 0, program = pins_get(&inst->pins, PIN_PREVIOUS);
+
+	if (program >= 0 && inst->gen->settings->deadline_ns && object_id(program) != inst->gen->id)
+		ret = open_generation(inst, program, &inst->fallback, err);
+	close_fd(&program);
+	return ret;
+}
+
+/* Undoes a change that was not confirmed in time. With nothing before it, that is a detach. */
+static int revert(struct instance *inst, struct error *err)
+{
+	struct generation *fallback = inst->fallback;
+	int ret = link_swap(&inst->link, inst->link.mode, inst->gen->program,
+			    fallback ? fallback->program : -1, err);
+
+	if (ret)
+		return error_wrap(err, ret, "%s: cannot undo an unconfirmed change",
+				  inst->link.name);
+	generation_close(inst->gen);
+	inst->gen = fallback;
+	inst->fallback = NULL;
+	inst->attached = fallback;
+	return fallback ? 0 : MIN(0, pins_remove_all(&inst->pins, err));
+}
+
+static int open_attached(struct instance *inst, int program, struct error *err)
+{
+	int ret = open_generation(inst, program, &inst->gen, err) ?: open_fallback(inst, err);
+
+	inst->attached = !ret;
+	if (!ret && inst->gen->settings->deadline_ns &&
+	    inst->gen->settings->deadline_ns <= time_ns(CLOCK_MONOTONIC))
+		ret = revert(inst, err);
+	if (ret || !inst->attached)
+		return ret;
+	if (!inst->fallback)
+		pins_remove(&inst->pins, PIN_PREVIOUS);
+	pins_remove_former(&inst->pins, inst->gen->id);
+	return pins_publish(&inst->pins, inst->gen, err);
+}
+
 static int open_state(struct instance *inst, struct error *err)
 {
 	int program;
@@ -75,11 +118,7 @@ static int open_state(struct instance *inst, struct error *err)
 	if (!ret && program >= 0) {
 		generation_close(inst->gen);
 		inst->gen = NULL;
-		ret = open_generation(inst, program, &inst->gen, err)
-			      ?: pins_publish(&inst->pins, inst->gen, err);
-		inst->attached = !ret;
-		if (!ret)
-			pins_remove_former(&inst->pins, inst->gen->id);
+		ret = open_attached(inst, program, err);
 	}
 	close_fd(&program);
 	return ret;
@@ -135,7 +174,8 @@ void instance_close(struct instance *inst)
 {
 	pins_unlock(&inst->pins);
 	generation_close(inst->gen);
-	inst->gen = NULL;
+	generation_close(inst->fallback);
+	inst->gen = inst->fallback = NULL;
 }
 
 /* The kernel holds no program in both modes at once, so this swap alone has a gap. */
@@ -153,25 +193,26 @@ static int change_mode(struct instance *inst, enum mode mode, int program, struc
 	return ret;
 }
 
-static int hook(struct instance *inst, int program, struct swap *swap, struct error *err)
+static int hook(struct instance *inst, int program, enum mode mode, struct error *fell_back,
+		struct error *err)
 {
 	struct link *link = &inst->link;
 
-	if (inst->attached && (swap->mode == MODE_AUTO || swap->mode == link->mode))
+	if (inst->attached && (mode == MODE_AUTO || mode == link->mode))
 		return link_swap(link, link->mode, inst->gen->program, program, err);
 	if (inst->attached)
-		return change_mode(inst, swap->mode, program, err);
-	if (swap->mode != MODE_AUTO)
-		return link_swap(link, swap->mode, -1, program, err);
-	if (!link_swap(link, MODE_NATIVE, -1, program, &swap->fell_back))
+		return change_mode(inst, mode, program, err);
+	if (mode != MODE_AUTO)
+		return link_swap(link, mode, -1, program, err);
+	if (!link_swap(link, MODE_NATIVE, -1, program, fell_back))
 		return 0;
 	return link_swap(link, MODE_GENERIC, -1, program, err);
 }
 
-int instance_swap(struct instance *inst, struct generation *gen, struct swap *swap,
-		  struct error *err)
+int instance_swap(struct instance *inst, struct generation *gen, enum mode mode,
+		  struct error *fell_back, struct error *err)
 {
-	int ret = hook(inst, gen->program, swap, err);
+	int ret = hook(inst, gen->program, mode, fell_back, err);
 
 	if (ret)
 		return error_wrap(err, ret, "%s", inst->link.name);

@@ -6,8 +6,10 @@
 
 #include "base/util.h"
 #include "kernel/counters.h"
+#include "kernel/listed.h"
 #include "kernel/objects.h"
 #include "kernel/plan.h"
+#include "kernel/rosters.h"
 #include "kernel/rows.h"
 
 #include "bpf/xdplimit.skel.h"
@@ -58,12 +60,32 @@ static void find_maps(struct loader *loader)
 	}
 }
 
+static int prepare_lists(const struct loader *loader)
+{
+	const struct manifest_lists *lists = &loader->plan.manifest->lists;
+	const __u32 entries[MAP_COUNT] = {
+		[MAP_LIST_BLOCKS] = lists->index[0].blocks + lists->index[1].blocks,
+		[MAP_STRETCHES4] = lists->stretches[0],
+		[MAP_STRETCHES6] = lists->stretches[1],
+	};
+	int ret = 0;
+
+	for (int id = MAP_LIST_BLOCKS; !ret && id <= MAP_STRETCHES6; id++)
+		ret = loader->plan.keeps_lists
+			      ? bpf_map__reuse_fd(loader->maps[id],
+						  loader->blueprint->running->maps[id])
+			      : bpf_map__set_max_entries(loader->maps[id], entries[id] ?: 1);
+	return ret;
+}
+
 static int prepare_maps(const struct loader *loader)
 {
 	const struct generation *running = loader->blueprint->running;
 	const struct policy *policy = loader->blueprint->policy;
-	int ret = 0;
+	int ret = prepare_lists(loader);
 
+	if (!ret && loader->object->rodata->config.features & FEATURE_PENALTIES)
+		ret = bpf_map__set_max_entries(loader->maps[MAP_STRIKES], STRIKE_SETS);
 	for (int id = 0; !ret && running && id < MAP_COUNT; id++)
 		if (shared_maps[id].lasting && running->maps[id] >= 0)
 			ret = bpf_map__reuse_fd(loader->maps[id], running->maps[id]);
@@ -117,9 +139,14 @@ static int start_limit(const struct loader *loader, const struct generation *gen
 		       struct error *err)
 {
 	const struct limit *limit = stack_limit(gen->policy, index);
+	__u32 ifindex = gen->manifest->limits[index].redirect_ifindex;
 	int ancestor = loader->plan.limits[index].ancestor;
 	int ret = ancestor < 0 ? counters_clear_limit(gen, index, err) : 0;
 
+	if (!ret && ifindex &&
+	    bpf_map_update_elem(gen->maps[MAP_REDIRECTS], &index, &ifindex, BPF_ANY))
+		return error_system(err, -errno, "limit %s: cannot redirect to %s", limit->name,
+				    limit->redirect);
 	for (int i = 0; !ret && i < limit->row_count; i++) {
 		struct row row = row_configured(gen, index, i);
 
@@ -152,6 +179,20 @@ static int load(struct loader *loader, struct generation **gen, struct error *er
 	return generation_open(program, gen, err);
 }
 
+/* Fills the maps that are the new generation's own. */
+static int start(const struct loader *loader, const struct generation *gen, struct error *err)
+{
+	const struct blueprint *blueprint = loader->blueprint;
+	int ret = blueprint->lists ? listed_fill(gen, blueprint->lists, err) : 0;
+
+	gen->settings->deadline_ns = blueprint->deadline_ns;
+	if (blueprint->running)
+		gen->settings->simulation = blueprint->running->settings->simulation;
+	for (int i = 0; !ret && i < stack_size(gen->policy); i++)
+		ret = start_limit(loader, gen, i, err);
+	return ret ?: rosters_enrol_penalties(gen, blueprint, err);
+}
+
 int generation_load(const struct blueprint *blueprint, struct generation **result,
 		    struct error *err)
 {
@@ -160,9 +201,9 @@ int generation_load(const struct blueprint *blueprint, struct generation **resul
 	int ret;
 
 	plan_make(blueprint, &loader.plan);
-	ret = load(&loader, &gen, err);
-	for (int i = 0; gen && !ret && i < stack_size(gen->policy); i++)
-		ret = start_limit(&loader, gen, i, err);
+	ret = plan_check(blueprint, &loader.plan, err) ?: load(&loader, &gen, err);
+	if (gen)
+		ret = start(&loader, gen, err);
 	if (ret)
 		generation_close(gen);
 	else
@@ -185,7 +226,10 @@ bool generation_is_current(const struct blueprint *blueprint)
 	same = !strcmp(wanted->policy, running->policy) &&
 	       !strcmp(wanted->version, running->version) &&
 	       !memcmp(wanted->object_digest, running->object_digest, DIGEST_BYTES) &&
-	       wanted->frame_bytes == running->frame_bytes;
+	       wanted->frame_bytes == running->frame_bytes &&
+	       !memcmp(wanted->lists.digest, running->lists.digest, DIGEST_BYTES);
+	for (int i = 0; i < LIMIT_COUNT; i++)
+		same &= wanted->limits[i].redirect_ifindex == running->limits[i].redirect_ifindex;
 	free(wanted);
 
 	for (int i = 0; same && !blueprint->keep_rates && i < stack_size(blueprint->policy); i++)

@@ -25,6 +25,12 @@ void *array_map(int fd, size_t bytes)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
+void array_unmap(void *memory, size_t bytes)
+{
+	if (memory)
+		munmap(memory, bytes);
+}
+
 /* The verifier's log ends with its complaint, then a line of statistics. */
 static const char *verifier_complaint(char *log)
 {

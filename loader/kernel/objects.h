@@ -9,6 +9,7 @@ __u32 object_id(int fd);
 
 /* Maps @bytes of a BPF_F_MMAPABLE array. NULL, with errno, on failure. */
 void *array_map(int fd, size_t bytes);
+void array_unmap(void *memory, size_t bytes);
 
 /*
  * libbpf hands over a driver's or the verifier's words only by printing them. After

@@ -133,7 +133,12 @@ int pins_get(const struct pins *pins, const char *name)
 	return bpf_obj_get(path_of(pins, name).text);
 }
 
-static int put(const struct pins *pins, const char *name, int fd)
+void pins_remove(const struct pins *pins, const char *name)
+{
+	unlink(path_of(pins, name).text);
+}
+
+int pins_put(const struct pins *pins, const char *name, int fd)
 {
 	struct path next = path_of(pins, PIN_NEXT);
 	int old = pins_get(pins, name);
@@ -173,11 +178,11 @@ int pins_publish(const struct pins *pins, const struct generation *gen, struct e
 	int ret = make_directory(pins->directory);
 
 	ret = ret ?: make_directory(path_of(pins, PIN_LIMITS).text);
-	ret = ret ?: put(pins, PIN_PROGRAM, gen->program);
-	ret = ret ?: put(pins, PIN_COUNTERS, gen->maps[MAP_COUNTERS]);
+	ret = ret ?: pins_put(pins, PIN_PROGRAM, gen->program);
+	ret = ret ?: pins_put(pins, PIN_COUNTERS, gen->maps[MAP_COUNTERS]);
 	for (int i = 0; !ret && i < gen->policy->limit_count; i++) {
 		snprintf(name, sizeof(name), PIN_LIMITS "/%s", gen->policy->limits[i].name);
-		ret = put(pins, name, gen->rows[i]);
+		ret = pins_put(pins, name, gen->rows[i]);
 	}
 	ret = ret ?: remove_other_limits(pins, gen->policy);
 	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
@@ -186,10 +191,10 @@ int pins_publish(const struct pins *pins, const struct generation *gen, struct e
 int pins_remove_all(const struct pins *pins, struct error *err)
 {
 	/* The program goes first, so that what an interruption leaves is never taken for state. */
-	static const char *const names[] = { PIN_PROGRAM, PIN_COUNTERS, PIN_NEXT };
+	static const char *const names[] = { PIN_PROGRAM, PIN_PREVIOUS, PIN_COUNTERS, PIN_NEXT };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		unlink(path_of(pins, names[i]).text);
+		pins_remove(pins, names[i]);
 	remove_other_limits(pins, NULL);
 	rmdir(path_of(pins, PIN_LIMITS).text);
 	if (!rmdir(pins->directory))

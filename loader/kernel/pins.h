@@ -12,6 +12,7 @@
 #define DEFAULT_PIN_ROOT DEFAULT_BPFFS "/xdplimit"
 
 #define PIN_PROGRAM "program"
+#define PIN_PREVIOUS "previous"
 #define PIN_COUNTERS "counters"
 #define PIN_LIMITS "limits"
 
@@ -28,6 +29,10 @@ void pins_unlock(struct pins *pins);
 
 /* A descriptor for the pin @name, or a negative errno. */
 int pins_get(const struct pins *pins, const char *name);
+
+/* Replaces any pin of that name in one step. Returns a negative errno on failure. */
+int pins_put(const struct pins *pins, const char *name, int fd);
+void pins_remove(const struct pins *pins, const char *name);
 
 /* Makes the public pins those of @gen. No path that stays is missing at any moment. */
 int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err);

@@ -1,13 +1,17 @@
 #include "kernel/plan.h"
 
+#include <errno.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "maps/table.h"
+#include "kernel/listed.h"
+#include "maps/window.h"
 
 /* Few honest sources fragment, and a heavy one stays however many others come. */
 #define FRAGMENT_SOURCES 8192
+/* For a bucket per group, or one for all: so roomy that no set is ever full. */
+#define FEW_SOURCES 8192
 
 int plan_ancestor(const struct generation *gen, const struct policy *policy, int index)
 {
@@ -24,15 +28,53 @@ int plan_ancestor(const struct generation *gen, const struct policy *policy, int
 
 static __u32 table_sets(const struct policy *policy, int index)
 {
-	__u64 sources = index == policy->limit_count ? FRAGMENT_SOURCES : policy->max_sources;
+	enum per per = stack_limit(policy, index)->per;
+	__u64 sources = per == PER_GROUP || per == PER_ALL ? FEW_SOURCES : policy->max_sources;
 
+	if (index == policy->limit_count)
+		sources = FRAGMENT_SOURCES;
 	return howmany(sources * SLOTS_PER_SOURCE, SET_SLOTS);
+}
+
+static __u32 table_entries(const struct limit *limit, __u32 sets)
+{
+	if (limit->slices < 2)
+		return sets;
+	return howmany(window_ring(sets, sets, 0, limit->slices), CELLS_PER_ENTRY);
 }
 
 /* Whether the words in one limit's table mean the same to the other. */
 static bool same_buckets(const struct limit *a, const struct limit *b)
 {
-	return clock_shift(a->count) == clock_shift(b->count);
+	return clock_shift(a->count) == clock_shift(b->count) && a->per == b->per &&
+	       !memcmp(a->prefix_length, b->prefix_length, sizeof(a->prefix_length)) &&
+	       a->slices == b->slices &&
+	       (!a->slices || a->rows[0].rate.period_ms == b->rows[0].rate.period_ms);
+}
+
+/* A tier or a share that keeps its name keeps its lane, and so its buckets. */
+static void plan_lanes(const struct limit *limit, const struct limit *old, const __u8 *old_lanes,
+		       __u8 *lanes)
+{
+	__u32 kept = 1, former = 1, free;
+
+	for (int was = 1; old && was < old->row_count; was++) {
+		former |= 1 << old_lanes[was];
+		for (int row = 1; row < limit->row_count; row++) {
+			if (strcmp(limit->rows[row].name, old->rows[was].name) != 0)
+				continue;
+			lanes[row] = old_lanes[was];
+			kept |= 1 << lanes[row];
+		}
+	}
+	for (int row = 1; row < limit->row_count; row++) {
+		if (lanes[row])
+			continue;
+		/* If there is a choice, not one that the running program still uses. */
+		free = ~(kept | former) & ((1 << MAX_ROWS) - 1);
+		lanes[row] = __builtin_ctz(free ?: ~kept);
+		kept |= 1 << lanes[row];
+	}
 }
 
 static __u64 berths_of(const struct generation *gen)
@@ -48,7 +90,7 @@ static void plan_limits(const struct blueprint *blueprint, struct plan *plan)
 {
 	const struct generation *running = blueprint->running;
 	const struct policy *policy = blueprint->policy;
-	__u64 taken = berths_of(running);
+	__u64 taken = berths_of(running) | berths_of(blueprint->fallback);
 
 	for (int i = 0; i < stack_size(policy); i++) {
 		struct manifest_limit *planned = &plan->manifest->limits[i];
@@ -57,7 +99,11 @@ static void plan_limits(const struct blueprint *blueprint, struct plan *plan)
 
 		planned->sets = table_sets(policy, i);
 		plan->limits[i].ancestor = old;
-		plan->limits[i].entries = planned->sets;
+		plan->limits[i].entries = table_entries(limit, planned->sets);
+		plan_lanes(limit, old < 0 ? NULL : stack_limit(running->policy, old),
+			   old < 0 ? NULL : running->manifest->limits[old].lanes, planned->lanes);
+		if (blueprint->link && limit->action == ACTION_REDIRECT)
+			planned->redirect_ifindex = if_nametoindex(limit->redirect);
 		if (old >= 0) {
 			planned->berth = running->manifest->limits[old].berth;
 			plan->limits[i].keeps_table =
@@ -96,5 +142,35 @@ void plan_make(const struct blueprint *blueprint, struct plan *plan)
 	} else {
 		randombytes_buf(&manifest->secret, sizeof(manifest->secret));
 	}
+	if (!blueprint->simulated_tick_ns)
+		manifest->wall_offset_ns = time_ns(CLOCK_REALTIME) - time_ns(CLOCK_MONOTONIC);
+	plan->keeps_lists = blueprint->running && !blueprint->lists;
+	if (plan->keeps_lists)
+		manifest->lists = blueprint->running->manifest->lists;
+	else
+		listed_plan(blueprint->lists, &manifest->lists);
 	plan_limits(blueprint, plan);
+}
+
+int plan_check(const struct blueprint *blueprint, const struct plan *plan, struct error *err)
+{
+	__u64 bytes = 0, most = (__u64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
+	const struct policy *policy = blueprint->policy;
+
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct limit *limit = &policy->limits[i];
+
+		if (blueprint->link && limit->action == ACTION_REDIRECT &&
+		    !plan->manifest->limits[i].redirect_ifindex)
+			return error_set(err, -ENODEV, "limit %s: no interface %s to redirect to",
+					 limit->name, limit->redirect);
+		bytes += plan->limits[i].entries * sizeof(struct set);
+	}
+	/* The kernel would try, and kill other processes for it. */
+	if (bytes > most)
+		return error_set(err, -ENOMEM,
+				 "the tables would take %llu MiB, over half of this machine's "
+				 "memory; lower max-sources",
+				 bytes >> 20);
+	return 0;
 }

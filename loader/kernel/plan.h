@@ -6,6 +6,7 @@
 struct plan {
 	struct manifest *manifest; /* complete but for the map IDs */
 	size_t manifest_bytes;
+	bool keeps_lists;
 	struct {
 		int ancestor; /* the running limit of the same name, or -1 */
 		bool keeps_table;
@@ -15,6 +16,9 @@ struct plan {
 
 /* Free plan->manifest afterwards. */
 void plan_make(const struct blueprint *blueprint, struct plan *plan);
+
+/* Refuses a plan that this machine cannot carry out. */
+int plan_check(const struct blueprint *blueprint, const struct plan *plan, struct error *err);
 
 /* The index in @gen's stack of the limit that @policy has at @index, or -1. */
 int plan_ancestor(const struct generation *gen, const struct policy *policy, int index);

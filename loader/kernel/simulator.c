@@ -12,8 +12,6 @@ int simulator_load(struct simulator *sim, struct blueprint blueprint, struct err
 	if (ret)
 		return ret;
 	next.world = &next.gen->settings->simulation;
-	if (sim->world)
-		*next.world = *sim->world;
 	simulator_close(sim);
 	*sim = next;
 	return 0;

@@ -51,10 +51,15 @@ static void add_limit(struct node *root, const struct policy_flags *flags)
 	}
 }
 
+bool policy_flags_given(const struct policy_flags *flags)
+{
+	return flags->rate || flags->burst || flags->count || flags->per || flags->protocol ||
+	       flags->ports || flags->allow || flags->max_sources;
+}
+
 int policy_from_flags(const struct policy_flags *flags, struct policy **policy, struct error *err)
 {
-	bool limited = flags->rate || flags->burst || flags->count || flags->per ||
-		       flags->protocol || flags->ports || flags->allow || flags->max_sources;
+	bool limited = policy_flags_given(flags);
 	struct node *root;
 	int ret;
 

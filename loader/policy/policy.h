@@ -115,6 +115,9 @@ int policy_parse(const char *text, size_t len, const char *source, const char *b
 /* @base may be NULL, for the file's own directory, or the working directory if it is a pipe. */
 int policy_read_file(const char *path, const char *base, struct policy **policy, struct error *err);
 
+/* Whether they describe a limit, or part of one. */
+bool policy_flags_given(const struct policy_flags *flags);
+
 /* One limit named "default"; or none, if the flags describe none. Errors name the flag. */
 int policy_from_flags(const struct policy_flags *flags, struct policy **policy, struct error *err);
 

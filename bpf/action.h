@@ -1,0 +1,30 @@
+/* What becomes of a packet that a limit has refused. */
+#pragma once
+
+#include "bpf/penalty.h"
+#include "bpf/reset.h"
+
+/* Returns the verdict. An action that cannot be carried out leaves the packet dropped. */
+static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
+{
+	__u64 index = scratch->refuser;
+	int verdict = XDP_DROP;
+
+	if (!uses(FEATURE_PENALTIES | FEATURE_RESET | FEATURE_REDIRECT) ||
+	    !below(index, MAX_LIMITS))
+		return verdict;
+	if (uses(FEATURE_PENALTIES))
+		penalty_strike(scratch, index);
+
+	if (uses(FEATURE_RESET) && config.limits[index].action == ACTION_RESET) {
+		verdict = reset_apply(ctx, scratch);
+		if (verdict != XDP_DROP)
+			*reason = REASON_reset;
+	} else if (uses(FEATURE_REDIRECT) && config.limits[index].action == ACTION_REDIRECT) {
+		if (!config.simulated)
+			verdict = bpf_redirect_map(&redirects, index, XDP_DROP);
+		if (config.simulated || verdict != XDP_DROP)
+			*reason = REASON_redirected;
+	}
+	return verdict;
+}
