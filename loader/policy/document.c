@@ -113,7 +113,11 @@ static int syntax_error(const yaml_parser_t *parser, const char *text, const cha
 	if (parser->error == YAML_READER_ERROR)
 		return place_error(place_of_offset(source, text, parser->problem_offset), err,
 				   problem);
-	if (parser->context)
+	/* libyaml says only that this character cannot start a token. */
+	if (parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer < parser->buffer.last &&
+	    *parser->buffer.pointer == '\t')
+		error_set(err, -EINVAL, "YAML is indented with spaces, not tabs");
+	else if (parser->context)
 		error_set(err, -EINVAL, "%s %s that starts on line %zu", problem, parser->context,
 			  parser->context_mark.line + 1);
 	else

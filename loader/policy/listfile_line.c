@@ -7,6 +7,7 @@
 
 #define SEPARATORS ",;|\t"
 #define PADDING " \"'"
+#define EN_DASH "\xe2\x80\x93"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct column {
@@ -49,6 +50,11 @@ static bool is_netmask(const struct range *first, const char *last)
 	return !strncmp(last, "255.", strlen("255.")) && first->first.high >> 56 < 224;
 }
 
+static bool joins_ends(const char *text)
+{
+	return !strcmp(text, "-") || !strcmp(text, EN_DASH) || !strcasecmp(text, "to");
+}
+
 static int crowded(const char *text, struct error *err)
 {
 	return error_set(err, -EINVAL,
@@ -64,9 +70,13 @@ static int read_columns(struct listfile *file, char *rest, struct error *err)
 	struct range range, other;
 	int ret = range_parse(first.text, &range, err);
 
+	if (ret && !listfile_resembles_address(first.text))
+		return error_set(err, ret, "a line must start with an address, not \"%.64s\"",
+				 first.text);
 	if (ret)
 		return ret;
-	if (!first.separated && !strcmp(second.text, "-") && listfile_resembles_address(third.text))
+	if (!first.separated && joins_ends(second.text) &&
+	    (isdigit((unsigned char)*third.text) || listfile_resembles_address(third.text)))
 		return listfile_add_ends(file, first.text, third.text, err);
 	if (*second.text == '/' && isdigit((unsigned char)second.text[1]))
 		return error_set(err, -EINVAL, "\"%.64s\" must touch its address", second.text);

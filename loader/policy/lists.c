@@ -7,6 +7,9 @@
 
 #include "base/util.h"
 
+#define PILE_BITS 16
+#define PILES (1 << PILE_BITS)
+
 typedef unsigned __int128 point; /* an address, as one number */
 
 struct span {
@@ -188,6 +191,30 @@ static int compare_spans(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
+static size_t pile_of(const struct span *span)
+{
+	return span->first.high >> (64 - PILE_BITS);
+}
+
+/* Dealing into piles first keeps each sort inside the cache. */
+static void sort_spans(struct spans *spans)
+{
+	struct span *sorted = must(calloc(spans->count + 1, sizeof(*sorted)));
+	size_t *next = must(calloc(PILES + 1, sizeof(*next)));
+
+	for (size_t i = 0; i < spans->count; i++)
+		next[pile_of(&spans->items[i]) + 1]++;
+	for (size_t pile = 1; pile < PILES; pile++)
+		next[pile] += next[pile - 1];
+	for (size_t i = 0; i < spans->count; i++)
+		sorted[next[pile_of(&spans->items[i])]++] = spans->items[i];
+	for (size_t pile = 0, start = 0; start < spans->count; start = next[pile++])
+		qsort(sorted + start, next[pile] - start, sizeof(*sorted), compare_spans);
+	free(next);
+	free(spans->items);
+	spans->items = sorted;
+}
+
 static void flatten(struct spans *spans, bool ipv6, struct lists *lists)
 {
 	struct sweep sweep = { lists, ipv6 };
@@ -197,8 +224,7 @@ static void flatten(struct spans *spans, bool ipv6, struct lists *lists)
 		lists->ipv6 = must(calloc(most, sizeof(*lists->ipv6)));
 	else
 		lists->ipv4 = must(calloc(most, sizeof(*lists->ipv4)));
-	if (spans->count)
-		qsort(spans->items, spans->count, sizeof(struct span), compare_spans);
+	sort_spans(spans);
 
 	cut(&sweep, 0);
 	for (size_t i = 0; i < spans->count; i++) {

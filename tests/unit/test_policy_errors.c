@@ -41,7 +41,7 @@ static void only_plain_yaml_is_read(void **state)
 		{ "@# nothing\n---\n", "the policy is empty" },
 		{ "@<html>Not found</html>", "the policy takes keys and values" },
 		{ "limits: []\n@---\nlimits: []", "only one YAML document" },
-		{ "limits:\n@\t- name: a", "cannot start any token" },
+		{ "limits:\n@\t- name: a", "spaces, not tabs" },
 		{ "allow: [a,\n  b@}", "that starts on line 1" },
 		{ "limits: []\r\n# @\xff", "UTF-8" },
 		{ "allow: &a []\ndeny: @*a", "aliases" },

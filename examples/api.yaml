@@ -1,0 +1,44 @@
+# An API with free and paid tiers, told apart by source address.
+#
+# TLS hides requests and API keys, so these limits count connections and bytes. Quotas by key
+# belong in the web server. To add a customer without touching this file:
+#
+#   xdplimit group add eth0 paid 203.0.113.200
+
+groups:
+  monitoring: { addresses: [198.51.100.10] }
+  enterprise: { addresses: [198.51.100.128/25, "2001:db8:e::/48"] }
+  paid: { files: [lists/customers.csv] }
+  slowed:    # filled by the penalty below
+
+allow: [monitoring]
+
+limits:
+  # The limit's own rate is the free tier. A source in two groups gets the first tier that fits.
+  - name: plan
+    match: { ports: 443 }
+    count: connections
+    algorithm: sliding-window
+    rate: 60/min
+    tiers:
+      enterprise: { rate: 30k/min }
+      paid: { rate: 3000/min }
+    action: reset    # the client fails at once, instead of waiting for a timeout
+    # `trust: any` believes the source address, which can be forged. So this slows, and never bans.
+    penalty: { after: 100, within: 1m, join: slowed, for: 10m, trust: any }
+
+  # One connection every five seconds for those who keep on trying, unless they pay.
+  - name: slow-lane
+    match: { ports: 443, group: slowed, except: [enterprise, paid] }
+    count: connections
+    algorithm: leaky-bucket
+    rate: 1/5s
+
+  - name: upload
+    match: { ports: 443 }
+    count: bytes
+    rate: 10Mbit/s
+    burst: 2MB
+    tiers:
+      enterprise: { rate: 1Gbit/s }
+      paid: { rate: 100Mbit/s }
