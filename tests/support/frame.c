@@ -9,6 +9,7 @@
 
 #define PPP_IPV4 0x21
 #define PPP_IPV6 0x57
+#define TCP_OPTION_NOP 1
 
 static bool is_ipv6(const struct shape *shape)
 {
@@ -39,6 +40,12 @@ static void store16(__u8 *bytes, __u16 value)
 	bytes[1] = value;
 }
 
+static void store32(__u8 *bytes, __u32 value)
+{
+	store16(&bytes[0], value >> 16);
+	store16(&bytes[2], value);
+}
+
 static void put16(struct frame *frame, __u16 value)
 {
 	store16(grow(frame, 2), value);
@@ -52,7 +59,8 @@ static void put_link(struct frame *frame, const struct shape *shape)
 		type = is_ipv6(shape) ? ETH_P_IPV6 : ETH_P_IP;
 		ppp = is_ipv6(shape) ? PPP_IPV6 : PPP_IPV4;
 	}
-	put(frame, "\2\0\0\0\0\1\2\0\0\0\0\2", 2 * ETH_ALEN);
+	put(frame, shape->mac ?: "\2\0\0\0\0\1", ETH_ALEN);
+	put(frame, "\2\0\0\0\0\2", ETH_ALEN);
 	for (const __u16 *tag = shape->tags; *tag; tag++) {
 		put16(frame, *tag);
 		put16(frame, 100);
@@ -77,7 +85,7 @@ static void put_ipv4(struct frame *frame, const struct shape *shape)
 		.ttl = shape->hop_limit ?: 64,
 		.protocol = protocol_of(shape),
 		.saddr = inet_addr(shape->source),
-		.daddr = inet_addr("198.51.100.1"),
+		.daddr = inet_addr(shape->destination ?: "198.51.100.1"),
 	};
 
 	put(frame, &ip, sizeof(ip));
@@ -110,7 +118,7 @@ static void put_ipv6(struct frame *frame, const struct shape *shape)
 	ip.ip6_nxt = next_header(shape, 0);
 	ip.ip6_hlim = shape->hop_limit ?: 64;
 	inet_pton(AF_INET6, shape->source, &ip.ip6_src);
-	inet_pton(AF_INET6, "2001:db8:ffff::1", &ip.ip6_dst);
+	inet_pton(AF_INET6, shape->destination ?: "2001:db8:ffff::1", &ip.ip6_dst);
 	put(frame, &ip, sizeof(ip));
 	for (int i = 0; i < shape->extension_count; i++)
 		put_extension(frame, shape, i);
@@ -118,6 +126,7 @@ static void put_ipv6(struct frame *frame, const struct shape *shape)
 
 static void put_transport(struct frame *frame, const struct shape *shape)
 {
+	__u32 option_bytes = shape->tcp_option_words * 4;
 	__u8 protocol = protocol_of(shape);
 	__u8 *header = grow(frame, protocol == IPPROTO_TCP ? 20 : 8);
 
@@ -128,8 +137,11 @@ static void put_transport(struct frame *frame, const struct shape *shape)
 	store16(&header[0], shape->source_port ?: 40000);
 	store16(&header[2], shape->port);
 	if (protocol == IPPROTO_TCP) {
-		header[12] = 5 << 4;
+		store32(&header[4], shape->seq);
+		store32(&header[8], shape->ack);
+		header[12] = (5 + shape->tcp_option_words) << 4;
 		header[13] = shape->flags;
+		memset(grow(frame, option_bytes), TCP_OPTION_NOP, option_bytes);
 	}
 }
 

@@ -12,6 +12,7 @@
 #define TCP_FIN 0x01
 #define TCP_SYN 0x02
 #define TCP_RST 0x04
+#define TCP_PSH 0x08
 #define TCP_ACK 0x10
 #define TCP_ECN 0xc0
 
@@ -23,13 +24,15 @@ enum pppoe {
 
 /* Whatever is left 0 takes its usual value. */
 struct shape {
-	const char *source;  /* IPv4 or IPv6; without one, the frame holds only the payload */
+	const char *source; /* IPv4 or IPv6; without one, the frame holds only the payload */
+	const char *destination;
 	const char *payload; /* see PAYLOAD() */
 	__u32 payload_bytes;
 	__u32 length; /* of the frame, reached by adding zeros to the payload */
 
-	__u16 tags[4]; /* the type of each VLAN tag, outermost first */
-	__u16 type;    /* Ethernet's, or PPP's protocol, for a frame with no source */
+	const char *mac; /* the destination's six bytes */
+	__u16 tags[4];	 /* the type of each VLAN tag, outermost first */
+	__u16 type;	 /* Ethernet's, or PPP's protocol, for a frame with no source */
 	enum pppoe pppoe;
 
 	__u8 hop_limit;
@@ -44,6 +47,9 @@ struct shape {
 	__u8 icmp[2]; /* type and code */
 	__u16 source_port;
 	__u16 port;
+	__u32 seq;
+	__u32 ack;
+	__u8 tcp_option_words;
 
 	__u16 disowned; /* trailing bytes that the IP length leaves out, as it does padding */
 	bool states_no_length; /* as jumbograms and large offloaded segments do */

@@ -144,20 +144,36 @@ static int limit_index(const struct rig *rig, const char *name)
 	return 0;
 }
 
-void rig_write_row(struct rig *rig, const char *limit, __u64 rate, __u64 burst)
+void rig_write_key(struct rig *rig, const char *limit, __u32 key, __u64 rate, __u64 burst)
 {
 	struct error err;
 
-	if (row_write(rig->sim.gen, limit_index(rig, limit), 0, &(struct row){ rate, burst }, &err))
+	if (row_write(rig->sim.gen, limit_index(rig, limit), key, &(struct row){ rate, burst },
+		      &err))
 		fail_msg("%s", err.text);
+}
+
+void rig_write_row(struct rig *rig, const char *limit, __u64 rate, __u64 burst)
+{
+	rig_write_key(rig, limit, 0, rate, burst);
+}
+
+enum xdp_action rig_send(struct rig *rig, const struct frame *frame, struct frame *out)
+{
+	int verdict;
+
+	if (out)
+		*out = *frame;
+	verdict = simulator_run(&rig->sim, frame->bytes, frame->length, out ? out->bytes : NULL);
+	if (verdict < 0)
+		fail_msg("cannot run the program: %s", strerror(-verdict));
+	return verdict;
 }
 
 static bool passes(struct rig *rig, const struct frame *frame)
 {
-	int verdict = simulator_run(&rig->sim, frame->bytes, frame->length, NULL);
+	enum xdp_action verdict = rig_send(rig, frame, NULL);
 
-	if (verdict < 0)
-		fail_msg("cannot run the program: %s", strerror(-verdict));
 	assert_in_range(verdict, XDP_DROP, XDP_PASS);
 	return verdict == XDP_PASS;
 }
@@ -195,15 +211,20 @@ int rig_drain(struct rig *rig, const struct frame *frame)
 enum reason rig_reason(struct rig *rig, const struct frame *frame)
 {
 	struct totals before = rig_totals(rig);
-	bool passed = passes(rig, frame);
+	enum xdp_action verdict = rig_send(rig, frame, NULL);
 	struct totals after = rig_totals(rig);
 	enum reason reason = 0;
 
-	assert_int_equal(after.passed.packets - before.passed.packets, passed);
-	assert_int_equal(after.refused.packets - before.refused.packets, !passed);
+	assert_int_equal(after.passed.packets + after.refused.packets,
+			 before.passed.packets + before.refused.packets + 1);
 	while (after.reasons[reason].packets == before.reasons[reason].packets)
 		reason++;
 	assert_int_equal(after.reasons[reason].bytes - before.reasons[reason].bytes, frame->length);
+	/* A reset goes back to the client, or on to the server. */
+	if (reason == REASON_reset)
+		assert_in_range(verdict, XDP_PASS, XDP_TX);
+	else
+		assert_int_equal(verdict, reason_refuses(reason) ? XDP_DROP : XDP_PASS);
 	return reason;
 }
 
@@ -252,6 +273,16 @@ __u64 rig_passed(struct rig *rig, const char *limit)
 __u64 rig_refused(struct rig *rig, const char *limit)
 {
 	return rig_limit(rig, limit).refused.packets;
+}
+
+/* SplitMix64. */
+__u64 rig_random(__u64 *seed, __u64 bound)
+{
+	__u64 bits = *seed += 0x9e3779b97f4a7c15ULL;
+
+	bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ULL;
+	bits = (bits ^ bits >> 27) * 0x94d049bb133111ebULL;
+	return (bits ^ bits >> 31) % bound;
 }
 
 static void need_two_cpus(const struct rig *rig)

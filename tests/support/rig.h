@@ -55,10 +55,14 @@ void rig_reload(struct rig *rig, const char *yaml, ...) __attribute__((format(pr
 void rig_set_clock(struct rig *rig, __u64 elapsed_ns);
 void rig_advance(struct rig *rig, __u64 ns);
 
-/* Writes key 0 of limits/NAME with no checks, as bpftool does. */
+/* Writes key 0, or any key, of limits/NAME with no checks, as bpftool does. */
 void rig_write_row(struct rig *rig, const char *limit, __u64 rate, __u64 burst);
+void rig_write_key(struct rig *rig, const char *limit, __u32 key, __u64 rate, __u64 burst);
 
-/* Sends a frame @count times, and returns how many passed. */
+/* Sends a frame, and returns its verdict. @out, if given, gets it as it left, at its old length. */
+enum xdp_action rig_send(struct rig *rig, const struct frame *frame, struct frame *out);
+
+/* Sends a frame @count times, and returns how many passed. The rest must be dropped. */
 int rig_passes(struct rig *rig, const struct frame *frame, int count);
 
 /* Sends a frame once from each of @count sources, numbered as by frame_set_source(). */
@@ -86,6 +90,9 @@ __u64 rig_counted(struct rig *rig, enum reason reason);
 struct limit_counters rig_limit(struct rig *rig, const char *limit);
 __u64 rig_passed(struct rig *rig, const char *limit);
 __u64 rig_refused(struct rig *rig, const char *limit);
+
+/* A number below @bound. The same @seed gives the same run of them on every machine. */
+__u64 rig_random(__u64 *seed, __u64 bound);
 
 /* Moves the test to the even (0) or odd (1) CPU. Skips it on a machine without both. */
 void rig_use_cpu(struct rig *rig, int parity);
