@@ -83,6 +83,7 @@ static void load(struct rig *rig, const char *format, va_list args)
 {
 	struct blueprint blueprint = { .simulated_tick_ns = rig->tick_ns };
 	struct policy *policy, *idle;
+	struct lists lists = {};
 	struct error err;
 	char *yaml;
 	int ret;
@@ -96,7 +97,9 @@ static void load(struct rig *rig, const char *format, va_list args)
 		policy->limits[policy->limit_count++] = idle->limits[0];
 		policy_free(idle);
 	}
-	ret = simulator_load(&rig->sim, blueprint, &err);
+	blueprint.lists = &lists;
+	ret = lists_load(policy, &lists, &err) ?: simulator_load(&rig->sim, blueprint, &err);
+	lists_free(&lists);
 	policy_free(policy);
 	free(yaml);
 	if (ret)
