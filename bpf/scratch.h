@@ -4,7 +4,8 @@
  * It is in a map, not on the stack, because the verifier does not track the contents of a map:
  * paths that differ only in what they wrote here merge. For the same reason the larger steps are
  * global functions. The verifier checks each once, knowing nothing of its arguments, which is why
- * they begin by testing pointers and indexes that no caller gets wrong.
+ * they begin by testing pointers and indexes that no caller gets wrong. Calls may nest eight
+ * deep on 6.1, the entry included.
  */
 #pragma once
 

@@ -45,12 +45,10 @@ __noinline int limit_select(struct scratch *scratch, __u64 index)
 	return true;
 }
 
-__noinline int request_try(struct scratch *scratch, struct set *set, __u64 index)
+__noinline int stacked_bucket_try(struct scratch *scratch, struct set *set, __u64 index)
 {
 	if (!scratch || !set || !below(index, LIMIT_COUNT))
 		return EXCEEDS;
-	if (uses(FEATURE_WINDOWS) && config.limits[index].slices)
-		return window_try(scratch, set, index);
 	return bucket_try(set, scratch->readings[index], TAG_LANE, &scratch->request);
 }
 
@@ -60,20 +58,20 @@ struct retry {
 	__u64 index;
 };
 
-static long request_retry(__u32 try, struct retry *retry)
+static long request_try(__u32 try, struct retry *retry)
 {
-	retry->scratch->request.outcome = request_try(retry->scratch, retry->set, retry->index);
-	return retry->scratch->request.outcome != RACED;
-}
+	struct scratch *scratch = retry->scratch;
+	int outcome;
 
-__noinline int request_run(struct scratch *scratch, struct set *set, __u64 index)
-{
-	struct retry retry = { scratch, set, index };
-
-	if (!scratch)
-		return EXCEEDS;
-	bpf_loop(MAX_TRIES, request_retry, &retry, 0);
-	return scratch->request.outcome;
+	if (uses(FEATURE_WINDOWS) && scratch->request.slices) {
+		outcome = window_try(scratch, retry->set);
+		if (outcome == BEHIND)
+			outcome = window_roll(scratch, retry->set, retry->index);
+	} else {
+		outcome = stacked_bucket_try(scratch, retry->set, retry->index);
+	}
+	scratch->request.outcome = outcome;
+	return outcome != RACED;
 }
 
 /*
@@ -98,7 +96,6 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	struct reading *reading;
 	struct seat seat;
 	__u32 lane;
-	int outcome;
 
 	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_ROWS))
 		return EXCEEDS;
@@ -111,6 +108,7 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	request->set = seat.set;
 	request->tag = seat.tag;
 	request->operation = operation;
+	request->slices = limit->slices;
 
 	if (uses(FEATURE_WINDOWS) && limit->slices) {
 		window_prepare(request, index, row);
@@ -124,9 +122,10 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 			request->ceiling = borrowing_ceiling(request->ceiling, request->cost,
 							     charge->row, limit->row_count);
 	}
-	outcome = request_run(scratch, table_lookup(index, seat.set), index);
-	if (outcome != FITS_BY_EVICTING)
-		return outcome;
+	bpf_loop(MAX_TRIES, request_try,
+		 &(struct retry){ scratch, table_lookup(index, seat.set), index }, 0);
+	if (request->outcome != FITS_BY_EVICTING)
+		return request->outcome;
 	counted = counters_of(limit);
 	if (counted)
 		counted->lost++;
@@ -134,14 +133,11 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 }
 
 /* A packet within its share's guarantee is charged to the cap too, so that the sum keeps to it. */
-__noinline int share_apply(struct scratch *scratch, __u64 index, __u32 operation)
+static __always_inline int share_apply(struct scratch *scratch, __u64 index, __u32 operation)
 {
-	struct charge *charge;
+	struct charge *charge = &scratch->charges[index];
 	int outcome;
 
-	if (!scratch || !below(index, LIMIT_COUNT))
-		return EXCEEDS;
-	charge = &scratch->charges[index];
 	if (!charge->borrows && row_apply(scratch, index, charge->row, operation) != FITS)
 		charge->borrows = true;
 	outcome = row_apply(scratch, index, 0, operation);
@@ -205,13 +201,6 @@ __noinline int limit_count_pass(struct scratch *scratch, __u64 index)
 	return 0;
 }
 
-__noinline int stack_refund(struct scratch *scratch, __u32 count)
-{
-	for (__u32 i = 0; i < count && i < LIMIT_COUNT; i++)
-		limit_apply(scratch, i, REFUND);
-	return 0;
-}
-
 /*
  * Everything is checked before anything is charged, so a flood that one limit refuses writes to no
  * other limit's buckets. Only a lost race leaves something to refund.
@@ -219,6 +208,7 @@ __noinline int stack_refund(struct scratch *scratch, __u32 count)
 __noinline int stack_decide(struct scratch *scratch)
 {
 	__u32 count = config.limit_count;
+	bool stopped = false;
 
 	if (!scratch)
 		return REASON_unmatched;
@@ -230,12 +220,16 @@ __noinline int stack_decide(struct scratch *scratch)
 		if (limit_select(scratch, i) && limit_apply(scratch, i, PEEK))
 			return scratch->reason;
 	for (__u32 i = 0; i < count; i++) {
-		if (limit_apply(scratch, i, TAKE)) {
-			stack_refund(scratch, i);
-			return scratch->reason;
-		}
+		if (stopped)
+			scratch->charges[i].due = false;
+		else
+			stopped = limit_apply(scratch, i, TAKE);
 	}
-	for (__u32 i = 0; i < count; i++)
-		limit_count_pass(scratch, i);
+	for (__u32 i = 0; i < count; i++) {
+		if (stopped)
+			limit_apply(scratch, i, REFUND);
+		else
+			limit_count_pass(scratch, i);
+	}
 	return scratch->reason;
 }

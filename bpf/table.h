@@ -13,7 +13,8 @@ enum outcome {
 	FITS,
 	FITS_BY_EVICTING, /* another source's debt has been forgotten */
 	EXCEEDS,
-	RACED, /* another CPU got in between; nothing has changed */
+	RACED,	/* another CPU got in between; nothing has changed */
+	BEHIND, /* a sliding window must be moved on first */
 };
 
 /* The slot that has this tag, or SET_SLOTS. */

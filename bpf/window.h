@@ -16,7 +16,6 @@ static __always_inline void window_prepare(struct request *request, __u64 index,
 	__u32 period_ms = limit->rows[0].period_ms;
 	__u64 slice = window_slice(time_now_ns() + config.wall_offset_ns, period_ms, limit->slices);
 
-	request->slices = limit->slices;
 	request->slice = slice & WINDOW_SLICE_MASK;
 	request->cell = slice % request->slices;
 	request->skew = window_skew(period_ms, request->slices);
@@ -60,17 +59,17 @@ __noinline __u64 cells_sum(const struct span *span, __u32 count, bool clear)
  * Moves a sliding window on to the present slice. The lock keeps other rolls and claims out, but
  * not the CPUs that add to the word, so no cell changes before the word has.
  */
-__noinline int window_roll(struct scratch *scratch, struct set *set, __u64 index, __u64 slot)
+__noinline int window_roll(struct scratch *scratch, struct set *set, __u64 index)
 {
 	const struct request *request;
-	__u64 word, total, older, age;
+	__u64 slot, word, total, older, age;
 	struct span span;
 
-	if (!scratch || !set || !below(index, LIMIT_COUNT) || !below(slot, SET_SLOTS) ||
-	    !set_lock(set))
+	if (!scratch || !set || !below(index, LIMIT_COUNT) || !set_lock(set))
 		return RACED;
 	request = &scratch->request;
-	if (!set_read(set, slot, request->tag, &word))
+	slot = set_find(set, request->tag);
+	if (slot == SET_SLOTS || !set_read(set, slot, request->tag, &word))
 		goto out;
 	age = window_age(word, request->slice, request->skew);
 	if (!age || age >= request->slices)
@@ -104,7 +103,7 @@ static __always_inline __u64 window_weigh(const void *context, __u32 tag, __u64 
 }
 
 /* One attempt. */
-__noinline int window_try(struct scratch *scratch, struct set *set, __u64 index)
+__noinline int window_try(struct scratch *scratch, struct set *set)
 {
 	const struct request *request;
 	__u64 slot, word = 0, age, total = 0, next;
@@ -125,7 +124,7 @@ __noinline int window_try(struct scratch *scratch, struct set *set, __u64 index)
 		return set_move(set, slot, word, word - request->cost) ? FITS : RACED;
 	}
 	if (age && age < request->slices)
-		return window_roll(scratch, set, index, slot);
+		return BEHIND;
 
 	if (!age)
 		total = word & WINDOW_TOTAL;

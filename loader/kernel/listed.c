@@ -109,7 +109,7 @@ int listed_fill(const struct generation *gen, const struct lists *lists, struct 
 		struct block *blocks = array_map(gen->maps[MAP_LIST_BLOCKS], bytes);
 		int ret = copy && blocks ? 0 : -errno;
 
-		if (!ret) {
+		if (copy && blocks) {
 			memcpy(copy, family.stretches, family_bytes(&family));
 			fill_blocks(&family, index, blocks + index->first_block);
 		}
