@@ -45,7 +45,9 @@ __noinline int penalty_strike(struct scratch *scratch, __u64 index)
 	penalty = &config.limits[index].penalty;
 	if (!penalty->after)
 		return 0;
-	seat = hash_seat(&config.secret, limit_key(index, &scratch->packet), index, STRIKE_SETS);
+	/* The berth follows a limit's name through policy changes, as its index does not. */
+	seat = hash_seat(&config.secret, limit_key(index, &scratch->packet),
+			 config.limits[index].berth, STRIKE_SETS);
 	for (int try = 0; !count && try < STRIKE_TRIES; try++)
 		count = strike_try(array_lookup(&strikes, seat.set), seat.tag, now_ns / NS_PER_MS,
 				   penalty->within_ms, penalty->after);
