@@ -46,6 +46,75 @@ static void protocols_match_with_and_without_ports(void **state)
 	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
 }
 
+static void source_ports_narrow_a_match(void **state)
+{
+	// clang-format off
+	static const struct fixture fixtures[] = {
+		{ "UDP", REASON_limited, { V4, .source_port = 53, .port = 2000 } },
+		{ "TCP", REASON_limited, { V6, .source_port = 124, .port = 2000, .flags = TCP_ACK } },
+		{ "above", REASON_unmatched, { V4, .source_port = 125, .port = 2000 } },
+		{ "to another port", REASON_unmatched, { V4, .source_port = 53, .port = 53 } },
+		{ "the other way", REASON_unmatched, { V4, .source_port = 2000, .port = 53 } },
+	};
+	// clang-format on
+
+	rig_load(*state, "limits: [{name: a, rate: 0/s,"
+			 "          match: {source-ports: [53, 123-124], ports: 1024-65535}}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void destinations_match_within_their_family(void **state)
+{
+	static const struct fixture fixtures[] = {
+		{ "below", REASON_unmatched, { V4, .destination = "198.51.100.63" } },
+		{ "first", REASON_limited, { V4, .destination = "198.51.100.64" } },
+		{ "last", REASON_limited, { V4, .destination = "198.51.100.127" } },
+		{ "above", REASON_unmatched, { V4, .destination = "198.51.100.128" } },
+		{ "tagged",
+		  REASON_limited,
+		  { V4, .destination = "10.0.0.1", .tags = { ETH_P_8021Q } } },
+		{ "a source", REASON_unmatched, { .source = "198.51.100.64" } },
+		{ "IPv6", REASON_limited, { V6, .destination = "2001:db8::3" } },
+		{ "above IPv6", REASON_unmatched, { V6, .destination = "2001:db8::4" } },
+		{ "IPv6 of the same bits", REASON_unmatched, { V6, .destination = "c633:6440::" } },
+	};
+
+	rig_load(*state, "limits: [{name: a, rate: 0/s, match: {destination:"
+			 "          [198.51.100.64/26, '2001:db8::2/127', 10.0.0.1]}}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+#define GROUPS                                                                        \
+	"groups: {x: {addresses: [192.0.2.0/24]}, y: {addresses: ['2001:db8::/32']}," \
+	"         z: {addresses: [" SOURCE_B ", 10.0.0.1]}}\n"
+
+static void any_group_matches_unless_excepted(void **state)
+{
+	static const struct fixture fixtures[] = {
+		{ "in the first", REASON_limited, { V4 } },
+		{ "in the second", REASON_limited, { V6 } },
+		{ "excepted", REASON_unmatched, { .source = SOURCE_B } },
+		{ "in none", REASON_unmatched, { .source = "10.0.0.2" } },
+	};
+
+	rig_load(*state,
+		 GROUPS "limits: [{name: a, match: {group: [x, y], except: z}, rate: 0/s}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void an_exception_alone_matches_everyone_else(void **state)
+{
+	static const struct fixture fixtures[] = {
+		{ "in the first", REASON_unmatched, { V6 } },
+		{ "in the second", REASON_unmatched, { .source = "10.0.0.1" } },
+		{ "in another", REASON_limited, { V4 } },
+		{ "in none", REASON_limited, { .source = "10.0.0.2" } },
+	};
+
+	rig_load(*state, GROUPS "limits: [{name: a, match: {except: [y, z]}, rate: 0/s}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
 static void a_connection_limit_leaves_open_connections_alone(void **state)
 {
 	struct frame syn = frame_tcp(SOURCE_A, 443, TCP_SYN);
@@ -115,14 +184,54 @@ static void a_quic_initial_opens_a_connection(void **state)
 	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
 }
 
+#define DATA(literal) .flags = TCP_ACK, PAYLOAD(literal)
+
+static void a_method_and_a_space_start_a_request(void **state)
+{
+	// clang-format off
+	static const struct fixture fixtures[] = {
+		{ "GET", REASON_limited, { V4, DATA("GET / HTTP/1.1\r\n") } },
+		{ "HEAD", REASON_limited, { V6, DATA("HEAD / HTTP/1.1\r\n") } },
+		{ "POST", REASON_limited, { V4, DATA("POST / HTTP/1.1\r\n") } },
+		{ "PUT", REASON_limited, { V4, DATA("PUT / HTTP/1.1\r\n") } },
+		{ "DELETE", REASON_limited, { V4, DATA("DELETE / HTTP/1.1\r\n") } },
+		{ "CONNECT", REASON_limited, { V4, DATA("CONNECT a:1 HTTP/1.1\r\n") } },
+		{ "OPTIONS", REASON_limited, { V4, DATA("OPTIONS * HTTP/1.1\r\n") } },
+		{ "TRACE", REASON_limited, { V4, DATA("TRACE / HTTP/1.1\r\n") } },
+		{ "PATCH", REASON_limited, { V4, DATA("PATCH / HTTP/1.1\r\n") } },
+		{ "part of a line", REASON_limited, { V4, DATA("GET /abc") } },
+		{ "behind TCP options", REASON_limited,
+		  { V4, DATA("GET / HTTP/1.1\r\n"), .tcp_option_words = 10 } },
+		{ "behind a tag and an extension", REASON_limited,
+		  { V6, DATA("GET / HTTP/1.1\r\n"), .tags = { ETH_P_8021Q },
+		    EXTENSIONS(IPPROTO_DSTOPTS) } },
+		{ "no space", REASON_unmatched, { V4, DATA("GETTING / HTTP/1.1\r\n") } },
+		{ "a longer word", REASON_unmatched, { V4, DATA("POSTER / HTTP/1.1\r\n") } },
+		{ "a response", REASON_unmatched, { V4, DATA("HTTP/1.1 200 OK\r\n") } },
+		{ "TLS", REASON_unmatched, { V4, DATA("\x16\3\1\2\0\1\0\1\xfc") } },
+		{ "a bare ACK", REASON_unmatched, { V4, .flags = TCP_ACK } },
+		{ "padding", REASON_unmatched, { V4, DATA("GET / HT"), .disowned = 8 } },
+		{ "UDP", REASON_unmatched, { V4, PAYLOAD("GET / HTTP/1.1\r\n") } },
+	};
+	// clang-format on
+
+	rig_load(*state, "limits: [{name: a, count: requests, rate: 0/s}]");
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST_BOTH_PATHS(ports_match_at_both_ends_of_a_range),
 		RIG_TEST(protocols_match_with_and_without_ports),
+		RIG_TEST_BOTH_PATHS(source_ports_narrow_a_match),
+		RIG_TEST_BOTH_PATHS(destinations_match_within_their_family),
+		RIG_TEST_BOTH_PATHS(any_group_matches_unless_excepted),
+		RIG_TEST_BOTH_PATHS(an_exception_alone_matches_everyone_else),
 		RIG_TEST(a_connection_limit_leaves_open_connections_alone),
 		RIG_TEST(a_syn_without_ack_opens_a_connection),
 		RIG_TEST_BOTH_PATHS(a_quic_initial_opens_a_connection),
+		RIG_TEST_BOTH_PATHS(a_method_and_a_space_start_a_request),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
