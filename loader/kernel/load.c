@@ -78,14 +78,32 @@ static int prepare_lists(const struct loader *loader)
 	return ret;
 }
 
+static bool has_penalty(const struct policy *policy)
+{
+	for (int i = 0; i < policy->limit_count; i++)
+		if (policy->limits[i].penalty.after)
+			return true;
+	return false;
+}
+
+/* Only a policy with a penalty pays for this table, so only such a one can hand it on. */
+static int prepare_strikes(const struct loader *loader)
+{
+	const struct generation *running = loader->blueprint->running;
+
+	if (!has_penalty(loader->blueprint->policy))
+		return 0;
+	if (running && has_penalty(running->policy))
+		return bpf_map__reuse_fd(loader->maps[MAP_STRIKES], running->maps[MAP_STRIKES]);
+	return bpf_map__set_max_entries(loader->maps[MAP_STRIKES], STRIKE_SETS);
+}
+
 static int prepare_maps(const struct loader *loader)
 {
 	const struct generation *running = loader->blueprint->running;
 	const struct policy *policy = loader->blueprint->policy;
-	int ret = prepare_lists(loader);
+	int ret = prepare_lists(loader) ?: prepare_strikes(loader);
 
-	if (!ret && loader->object->rodata->config.features & FEATURE_PENALTIES)
-		ret = bpf_map__set_max_entries(loader->maps[MAP_STRIKES], STRIKE_SETS);
 	for (int id = 0; !ret && running && id < MAP_COUNT; id++)
 		if (shared_maps[id].lasting && running->maps[id] >= 0)
 			ret = bpf_map__reuse_fd(loader->maps[id], running->maps[id]);

@@ -112,7 +112,7 @@ static void guarantees_may_fill_the_cap(void **state)
 
 static void shares_hold_with_a_small_burst(void **state)
 {
-	static const int bursts[] = { 8, 20, 50 };
+	static const int bursts[] = { 3, 8, 50 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(bursts); i++) {
 		rig_load(*state, CAP("rate: 1000/s, burst: %d", "500/s", "250/s"), bursts[i]);
