@@ -26,13 +26,13 @@ enum pppoe {
 struct shape {
 	const char *source; /* IPv4 or IPv6; without one, the frame holds only the payload */
 	const char *destination;
+	const char *mac;     /* the destination's six bytes */
 	const char *payload; /* see PAYLOAD() */
 	__u32 payload_bytes;
 	__u32 length; /* of the frame, reached by adding zeros to the payload */
 
-	const char *mac; /* the destination's six bytes */
-	__u16 tags[4];	 /* the type of each VLAN tag, outermost first */
-	__u16 type;	 /* Ethernet's, or PPP's protocol, for a frame with no source */
+	__u16 tags[4]; /* the type of each VLAN tag, outermost first */
+	__u16 type;    /* Ethernet's, or PPP's protocol, for a frame with no source */
 	enum pppoe pppoe;
 
 	__u8 hop_limit;
@@ -44,12 +44,12 @@ struct shape {
 
 	__u8 protocol; /* UDP, unless there are TCP flags */
 	__u8 flags;
+	__u8 tcp_option_words;
 	__u8 icmp[2]; /* type and code */
 	__u16 source_port;
 	__u16 port;
 	__u32 seq;
 	__u32 ack;
-	__u8 tcp_option_words;
 
 	__u16 disowned; /* trailing bytes that the IP length leaves out, as it does padding */
 	bool states_no_length; /* as jumbograms and large offloaded segments do */

@@ -238,7 +238,7 @@ static void a_packet_that_is_not_refused_is_untouched(void **state)
 	static const char *const policies[] = {
 		"limits: [{name: a, rate: 1/s, action: reset}]",
 		"limits: [{name: a, rate: 0/s, action: reset, observe: true}]",
-		"observe: true\n" RESETTING,
+		"observe: true\nlimits: [{name: a, rate: 0/s, action: reset}]",
 		"observe: true\nlimits: [{name: a, rate: 0/s, action: {redirect: eth1}}]",
 	};
 	struct frame syn = FRAME(V4, SYN), out;

@@ -100,10 +100,10 @@ typedef unsigned __int128 number;
 
 /* Random ranges within 2^bits addresses from a base. Range N is in group N % MODEL_GROUPS. */
 struct layout {
-	bool ipv6;
 	number base;
 	int bits;
 	int count;
+	bool ipv6;
 };
 
 struct span {
@@ -199,16 +199,16 @@ static void check_layout(struct rig *rig, const struct layout *layout, __u64 see
 static void listed_groups_agree_with_a_search_of_every_range(void **state)
 {
 	static const struct layout layouts[] = {
-		{ false, 0, 32, MAX_SPANS },
-		{ false, 0, 32, MODEL_GROUPS },
-		{ false, 0xc6120000, 16, 200 },
-		{ false, 0, 6, 20 },
-		{ false, 0xffffffc0, 6, 20 },
-		{ true, 0, 128, MAX_SPANS },
-		{ true, (number)0x20010db8 << 96, 96, MAX_SPANS },
-		{ true, (number)0x20010db8 << 96, 67, 100 },
-		{ true, (number)0x20010db8 << 96, 16, 200 },
-		{ true, ~(number)63, 6, 20 },
+		{ 0, 32, MAX_SPANS },
+		{ 0, 32, MODEL_GROUPS },
+		{ 0xc6120000, 16, 200 },
+		{ 0, 6, 20 },
+		{ 0xffffffc0, 6, 20 },
+		{ 0, 128, MAX_SPANS, .ipv6 = true },
+		{ (number)0x20010db8 << 96, 96, MAX_SPANS, .ipv6 = true },
+		{ (number)0x20010db8 << 96, 67, 100, .ipv6 = true },
+		{ (number)0x20010db8 << 96, 16, 200, .ipv6 = true },
+		{ ~(number)63, 6, 20, .ipv6 = true },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++)
