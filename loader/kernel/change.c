@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/util.h"
+#include "kernel/marks.h"
 #include "kernel/objects.h"
 
 #define TIMER_POLL_US 50000
@@ -71,6 +72,9 @@ static int prepare_undo(const struct instance *inst, const struct generation *ge
 /* Lets go of what only an undo would have needed. */
 static void settle(struct instance *inst)
 {
+	struct error ignored;
+
+	marks_tidy(inst->gen, &ignored);
 	pins_remove(&inst->pins, PIN_PREVIOUS);
 	generation_close(inst->fallback);
 	inst->fallback = NULL;

@@ -5,49 +5,96 @@
 
 #include "base/util.h"
 #include "kernel/objects.h"
-#include "maps/table.h"
+#include "kernel/rows.h"
+#include "maps/window.h"
 
-/* Each lane's token time now, and how far ahead of it a word is still in debt. */
-struct gauge {
-	__u64 now[MAX_ROWS];
-	__u64 horizon[MAX_ROWS];
-};
-
-static int gauge_read(const struct generation *gen, int limit, __u64 now_ns, struct gauge *gauge)
+/* Only a packet retunes a lane. This is the clock that the next one will find, by lane_retune(). */
+static struct clock clock_next(const struct lane *lane, const struct row *row, enum count count,
+			       __u32 period_ms, __u64 largest_cost)
 {
-	const struct manifest_limit *placed = &gen->manifest->limits[limit];
+	const struct clock *old = &lane->clock;
+	__u32 shift = clock_shift(count);
+	struct clock next = { .origin_ns = lane->read_ns,
+			      .origin = clock_at(old, lane->read_ns),
+			      .speed = row->rate << shift,
+			      .span = row->burst << shift,
+			      .period_ms = period_ms };
 
-	for (int i = 0; i < stack_limit(gen->policy, limit)->row_count; i++) {
-		__u32 id = placed->lanes[i], key = placed->berth * MAX_ROWS + id;
-		struct lane lane;
-		int ret = bpf_map_lookup_elem_flags(gen->maps[MAP_LANES], &key, &lane, BPF_F_LOCK);
+	if (next.speed == old->speed && next.span == old->span && period_ms == old->period_ms)
+		return *old;
+	if (next.span < old->span)
+		next.origin += old->span - next.span;
+	next.horizon = 2 * next.span + (largest_cost << shift) + clock_earned(&next, NS_PER_S);
+	return next;
+}
 
-		if (ret)
-			return ret;
-		gauge->now[id] = clock_at(&lane.clock, now_ns);
-		gauge->horizon[id] = lane.clock.horizon;
-	}
+static int gauge_lane(const struct generation *gen, int index, int row_index, __u64 now_ns,
+		      struct gauge *gauge, struct error *err)
+{
+	const struct manifest_limit *placed = &gen->manifest->limits[index];
+	const struct limit *limit = stack_limit(gen->policy, index);
+	__u32 id = placed->lanes[row_index], key = placed->berth * MAX_ROWS + id;
+	struct clock clock;
+	struct lane lane;
+	struct row row;
+	int ret = bpf_map_lookup_elem_flags(gen->maps[MAP_LANES], &key, &lane, BPF_F_LOCK);
+
+	if (ret)
+		return error_system(err, ret, "cannot read a limit's clock");
+	ret = row_read_effective(gen, index, row_index, &row, err);
+	if (ret)
+		return ret;
+	clock = clock_next(&lane, &row, limit->count, limit->rows[row_index].rate.period_ms,
+			   limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1);
+	gauge->now[id] = clock_at(&clock, now_ns);
+	gauge->horizon[id] = clock.horizon;
 	return 0;
 }
 
-static bool slot_is_live(const struct gauge *gauge, __u32 tag, __u64 word)
+int gauge_read(const struct generation *gen, int index, __u64 now_ns, struct gauge *gauge,
+	       struct error *err)
 {
-	return tag && clock_debt(word, gauge->now[tag & TAG_LANE], gauge->horizon[tag & TAG_LANE]);
+	const struct limit *limit = stack_limit(gen->policy, index);
+	__u32 period_ms = limit->rows[0].rate.period_ms;
+	int ret = 0;
+
+	*gauge = (struct gauge){ .slices = limit->slices };
+	if (limit->slices) {
+		gauge->slice = window_slice(now_ns + gen->manifest->wall_offset_ns, period_ms,
+					    limit->slices);
+		gauge->skew = window_skew(period_ms, limit->slices);
+		return 0;
+	}
+	for (int i = 0; !ret && i < limit->row_count; i++)
+		ret = gauge_lane(gen, index, i, now_ns, gauge, err);
+	return ret;
+}
+
+__u64 gauge_weigh(const struct gauge *gauge, __u32 tag, __u64 word)
+{
+	if (!tag)
+		return 0;
+	if (gauge->slices)
+		return window_weight(word, gauge->slice, gauge->slices, gauge->skew);
+	return clock_debt(word, gauge->now[tag & TAG_LANE], gauge->horizon[tag & TAG_LANE]);
 }
 
 int table_measure(const struct generation *gen, int limit, __u64 now_ns, __u32 max_sets,
 		  struct table_use *use, struct error *err)
 {
 	__u64 all = gen->manifest->limits[limit].sets, count = MIN(all, max_sets), live = 0;
-	struct gauge gauge = {};
-	int ret = gauge_read(gen, limit, now_ns, &gauge);
-	struct set *sets = ret ? NULL : array_map(gen->tables[limit], count * sizeof(*sets));
+	struct gauge gauge;
+	int ret = gauge_read(gen, limit, now_ns, &gauge, err);
+	struct set *sets;
 
+	if (ret)
+		return ret;
+	sets = array_map(gen->tables[limit], count * sizeof(*sets));
 	if (!sets)
-		return error_system(err, ret ?: -errno, "cannot read a limit's table");
+		return error_system(err, -errno, "cannot read a limit's table");
 	for (__u64 i = 0; i < count; i++)
 		for (int slot = 0; slot < SET_SLOTS; slot++)
-			live += slot_is_live(&gauge, sets[i].tags[slot], sets[i].words[slot]);
+			live += !!gauge_weigh(&gauge, sets[i].tags[slot], sets[i].words[slot]);
 	munmap(sets, count * sizeof(*sets));
 	*use = (struct table_use){ .slots = all * SET_SLOTS, .used = live * all / MAX(count, 1) };
 	return 0;

@@ -1,11 +1,28 @@
-/* How full a limit's table is. */
+/* Reading a limit's table as the program would. */
 #pragma once
 
 #include "kernel/generation.h"
 
+/* What gives the words of a limit's table their meaning at one moment. */
+struct gauge {
+	/* Buckets, by lane: token time now, and how far ahead of it a word is still in debt. */
+	__u64 now[MAX_ROWS];
+	__u64 horizon[MAX_ROWS];
+	/* Windows. */
+	__u64 slice;
+	__u32 slices; /* 0 for buckets */
+	__u32 skew;
+};
+
+int gauge_read(const struct generation *gen, int index, __u64 now_ns, struct gauge *gauge,
+	       struct error *err);
+
+/* A bucket's debt in token time, or a window's total as of its own slice. 0 for an idle slot. */
+__u64 gauge_weigh(const struct gauge *gauge, __u32 tag, __u64 word);
+
 struct table_use {
 	__u64 slots;
-	__u64 used; /* by buckets that are not full */
+	__u64 used; /* by buckets that are not full, or windows that are not empty */
 };
 
 /* With more than @max_sets sets, estimates from that many: the hash spreads sources evenly. */

@@ -1,0 +1,91 @@
+#include "kernel/buckets.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "kernel/objects.h"
+#include "kernel/rows.h"
+#include "kernel/table.h"
+#include "maps/window.h"
+
+static __u64 key_sum(const struct generation *gen, const struct limit *limit,
+		     const struct prefix *source, __u64 groups)
+{
+	const struct address masks[2] = { address_mask(limit->prefix_length[0]),
+					  address_mask(limit->prefix_length[1]) };
+	const struct secret *secret = &gen->manifest->secret;
+	const struct match *match = &limit->rows[0].match;
+
+	if (limit->per == PER_SOURCE)
+		return hash_address(secret, &source->address, masks, source->ipv6);
+	for (int i = 0; limit->per == PER_GROUP && i < match->group_count; i++)
+		if (groups >> match->groups[i] & 1)
+			return hash_group(secret,
+					  group_tag(gen->policy->groups[match->groups[i]].name));
+	return 0;
+}
+
+/* What has left a sliding window since its word last moved. */
+static __u64 window_shed(const struct gauge *gauge, __u64 word, const __u64 *ring)
+{
+	__u64 age = window_age(word, gauge->slice, gauge->skew), shed = 0;
+
+	for (__u64 i = 0; !(word & WINDOW_FRESH) && i < age; i++)
+		shed += ring[(gauge->slice - i) % gauge->slices];
+	return shed;
+}
+
+/* In the limit's unit, rounded up. */
+static __u64 seat_spent(const struct gauge *gauge, const struct limit *limit,
+			const struct set *table, __u32 sets, struct seat seat)
+{
+	for (int slot = 0; slot < SET_SLOTS; slot++) {
+		__u64 word = table[seat.set].words[slot], weight;
+		const __u64 *cells = (const __u64 *)table;
+
+		if (table[seat.set].tags[slot] != seat.tag)
+			continue;
+		weight = gauge_weigh(gauge, seat.tag, word);
+		if (!gauge->slices)
+			return howmany(weight, 1ULL << clock_shift(limit->count));
+		if (gauge->slices == 1 || !weight)
+			return weight;
+		cells += window_ring(sets, seat.set, slot, gauge->slices);
+		return weight - MIN(weight, window_shed(gauge, word, cells));
+	}
+	return 0;
+}
+
+int bucket_read(const struct generation *gen, int index, int row_index, const struct prefix *source,
+		__u64 groups, struct level *level, struct error *err)
+{
+	const struct manifest_limit *placed = &gen->manifest->limits[index];
+	const struct limit *limit = stack_limit(gen->policy, index);
+	size_t bytes = placed->sets * sizeof(struct set);
+	struct gauge gauge;
+	struct set *table;
+	struct seat seat;
+	struct row row;
+	__u64 spent;
+	int ret = row_read_effective(gen, index, row_index, &row, err)
+			  ?: gauge_read(gen, index, generation_now_ns(gen), &gauge, err);
+
+	if (ret)
+		return ret;
+	level->size = limit->slices ? MIN(row.rate, WINDOW_TOTAL) : row.burst;
+	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
+		return error_set(err, -ENOENT, "a bucket for each %s", per_name(limit->per));
+
+	if (limit->slices > 1)
+		bytes = window_ring(placed->sets, placed->sets, 0, limit->slices) * sizeof(__u64);
+	table = array_map(gen->tables[index], bytes);
+	if (!table)
+		return error_system(err, -errno, "cannot read a limit's table");
+	seat = hash_seat(&gen->manifest->secret, key_sum(gen, limit, source, groups),
+			 placed->lanes[row_index], placed->sets);
+	spent = seat_spent(&gauge, limit, table, placed->sets, seat);
+	level->left = level->size - MIN(spent, level->size);
+	munmap(table, bytes);
+	return 0;
+}

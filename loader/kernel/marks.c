@@ -1,0 +1,350 @@
+#include "kernel/marks.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/objects.h"
+#include "kernel/rosters.h"
+
+#define MAX_MARKS (MAX_EARNED_MARKS + MAX_MANUAL_MARKS)
+
+/* Entries of the `marks` map, as its batch calls have them. */
+struct batch {
+	struct mark_key *keys;
+	__u64 *until_ns;
+	__u32 count;
+};
+
+static struct batch batch_new(size_t room)
+{
+	return (struct batch){ .keys = must(calloc(room + 1, sizeof(struct mark_key))),
+			       .until_ns = must(calloc(room + 1, sizeof(__u64))) };
+}
+
+static void batch_free(struct batch *batch)
+{
+	free(batch->keys);
+	free(batch->until_ns);
+}
+
+/* Free @batch whatever it returns. */
+static int batch_read(const struct generation *gen, struct batch *batch, struct error *err)
+{
+	__u32 cursor, count = MAX_MARKS;
+	int ret;
+
+	*batch = batch_new(MAX_MARKS);
+	if (!gen->overlay->roster_count)
+		return 0;
+	ret = bpf_map_lookup_batch(gen->maps[MAP_MARKS], NULL, &cursor, batch->keys,
+				   batch->until_ns, &count, NULL);
+	/* -ENOENT is the end of the map, which always fits. */
+	if (ret && ret != -ENOENT)
+		return error_system(err, ret, "cannot read the bans and group members");
+	batch->count = count;
+	return 0;
+}
+
+static const struct roster_meaning *meaning_of(const struct generation *gen,
+					       const struct mark_key *key)
+{
+	return &gen->overlay->rosters[key->roster % MAX_ROSTERS].meaning;
+}
+
+static bool is_earned(const struct generation *gen, const struct mark_key *key)
+{
+	return meaning_of(gen, key)->limit[0];
+}
+
+/* An earned mark only expires: its place in the queue `earned` is the program's to give up. */
+static int lift(const struct generation *gen, const struct mark_key *key, struct error *err)
+{
+	int map = gen->maps[MAP_MARKS];
+	int ret = is_earned(gen, key) ? bpf_map_update_elem(map, key, &(__u64){ 0 }, BPF_EXIST)
+				      : bpf_map_delete_elem(map, key);
+
+	return ret && ret != -ENOENT ? error_system(err, ret, "cannot lift a ban or a membership")
+				     : 0;
+}
+
+/* When the last mark ends, of those that the filter may not show, or of all. */
+static __u64 last_expiry_ns(const struct overlay *overlay, bool unfiltered)
+{
+	__u64 last_ns = 0;
+
+	for (__u64 i = 0; i < MIN(overlay->roster_count, MAX_ROSTERS); i++) {
+		const struct roster *roster = &overlay->rosters[i];
+		__u64 until_ns = __atomic_load_n(&roster->until_ns, __ATOMIC_SEQ_CST);
+
+		if (!unfiltered || roster->meaning.length < filter_prefix(roster->meaning.ipv6))
+			last_ns = MAX(last_ns, until_ns);
+	}
+	return last_ns;
+}
+
+/*
+ * Spares packets the search for marks that are gone. The program raises a roster's expiry before
+ * this bound, so a second look finds any mark that it earned while the bound was still high.
+ */
+static void lower_bound(struct overlay *overlay, bool unfiltered)
+{
+	__u64 *bound_ns = unfiltered ? &overlay->unfiltered_until_ns : &overlay->until_ns;
+	__u64 old_ns = *bound_ns, last_ns = last_expiry_ns(overlay, unfiltered);
+
+	if (last_ns < old_ns && __sync_bool_compare_and_swap(bound_ns, old_ns, last_ns))
+		__sync_bool_compare_and_swap(bound_ns, last_ns,
+					     last_expiry_ns(overlay, unfiltered));
+}
+
+/*
+ * Deletes the operator's expired marks, and lets each of the operator's rosters end with its last
+ * mark, so that an empty one costs no lookup and can be used again. Returns how many marks are
+ * left.
+ */
+static int sweep(const struct generation *gen, struct error *err)
+{
+	__u64 now_ns = generation_now_ns(gen), last_ns[MAX_ROSTERS] = {};
+	struct batch all;
+	int ret = batch_read(gen, &all, err), left = 0;
+
+	for (__u32 i = 0; !ret && i < all.count; i++) {
+		__u64 *roster_ns = &last_ns[all.keys[i].roster % MAX_ROSTERS];
+
+		if (is_earned(gen, &all.keys[i]))
+			continue;
+		if (all.until_ns[i] <= now_ns) {
+			ret = lift(gen, &all.keys[i], err);
+			continue;
+		}
+		*roster_ns = MAX(*roster_ns, all.until_ns[i]);
+		left++;
+	}
+	for (__u64 i = 0; !ret && i < MIN(gen->overlay->roster_count, MAX_ROSTERS); i++)
+		if (!gen->overlay->rosters[i].meaning.limit[0])
+			gen->overlay->rosters[i].until_ns = last_ns[i];
+	lower_bound(gen->overlay, false);
+	lower_bound(gen->overlay, true);
+	batch_free(&all);
+	return ret ?: left;
+}
+
+static int enrol(const struct generation *gen, const struct mark *mark, struct error *err)
+{
+	const struct prefix *prefix = &mark->prefix;
+	struct match match = { .ports = mark->ports };
+	struct roster_meaning meaning;
+
+	memcpy(match.protocols, mark->protocols, sizeof(match.protocols));
+	meaning = mark->group[0] ? roster_of_group(prefix->ipv6, prefix->length, mark->group)
+				 : roster_of_ban(prefix->ipv6, prefix->length, &match);
+	return roster_enrol(gen, &meaning, mark->until_ns, err);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct mark_key));
+}
+
+/* How many different keys of @batch the map does not have. */
+static int count_new(const struct generation *gen, const struct batch *batch)
+{
+	struct mark_key *keys = must(calloc(batch->count + 1, sizeof(*keys)));
+	__u64 until_ns;
+	int count = 0;
+
+	memcpy(keys, batch->keys, batch->count * sizeof(*keys));
+	qsort(keys, batch->count, sizeof(*keys), compare_keys);
+	for (__u32 i = 0; i < batch->count; i++)
+		if (!i || compare_keys(&keys[i - 1], &keys[i]))
+			count += !!bpf_map_lookup_elem(gen->maps[MAP_MARKS], &keys[i], &until_ns);
+	free(keys);
+	return count;
+}
+
+static int check_room(const struct generation *gen, const struct batch *batch, int used,
+		      struct error *err)
+{
+	int wanted = used + batch->count > MAX_MANUAL_MARKS ? count_new(gen, batch) : 0;
+
+	if (used + wanted <= MAX_MANUAL_MARKS)
+		return 0;
+	return error_set(err, -ENOSPC,
+			 "no room for %d more: %d of %d bans and live group members are in use; "
+			 "long lists belong in the policy",
+			 wanted, used, MAX_MANUAL_MARKS);
+}
+
+/* The kernel allocates each entry, so it can fail part of the way. */
+static int batch_write(const struct generation *gen, const struct batch *batch, struct error *err)
+{
+	__u32 count = batch->count;
+	int map = gen->maps[MAP_MARKS];
+	struct batch before;
+	int ret = batch_read(gen, &before, err);
+
+	for (__u32 i = 0; !ret && i < batch->count; i++)
+		roster_announce(gen, &batch->keys[i], batch->until_ns[i]);
+	if (!ret && (ret = bpf_map_update_batch(map, batch->keys, batch->until_ns, &count, NULL))) {
+		error_system(err, ret, "cannot add bans or group members");
+		for (__u32 i = 0; i < count; i++)
+			bpf_map_delete_elem(map, &batch->keys[i]);
+		for (__u32 i = 0; i < before.count; i++)
+			if (!is_earned(gen, &before.keys[i]))
+				bpf_map_update_elem(map, &before.keys[i], &before.until_ns[i],
+						    BPF_NOEXIST);
+	}
+	batch_free(&before);
+	return ret;
+}
+
+int marks_add(const struct generation *gen, const struct marks *marks, struct error *err)
+{
+	struct batch batch = batch_new(marks->count);
+	int used = sweep(gen, err), ret = MIN(used, 0);
+	__u64 now_ns = generation_now_ns(gen);
+	struct error ignored;
+
+	for (size_t i = 0; !ret && i < marks->count; i++) {
+		const struct mark *mark = &marks->items[i];
+		int roster;
+
+		if (mark->until_ns <= now_ns)
+			continue;
+		roster = enrol(gen, mark, err);
+		ret = MIN(roster, 0);
+		batch.keys[batch.count] = (struct mark_key){ mark->prefix.address, roster };
+		batch.until_ns[batch.count++] = mark->until_ns;
+	}
+	ret = ret ?: check_room(gen, &batch, used, err) ?: batch_write(gen, &batch, err);
+	/* For rosters that were taken in vain, and those whose last expiry has come forward. */
+	sweep(gen, &ignored);
+	batch_free(&batch);
+	return ret;
+}
+
+/* The mark on each roster, but for its address and expiry. */
+struct patterns {
+	struct mark marks[MAX_ROSTERS];
+	bool orphaned[MAX_ROSTERS]; /* the policy no longer has its group */
+};
+
+static struct patterns *patterns_read(const struct generation *gen)
+{
+	struct patterns *patterns = must(calloc(1, sizeof(*patterns)));
+	const struct policy *policy = gen->policy;
+
+	for (__u64 i = 0; i < MIN(gen->overlay->roster_count, MAX_ROSTERS); i++) {
+		const struct roster_meaning *meaning = &gen->overlay->rosters[i].meaning;
+		struct mark *mark = &patterns->marks[i];
+
+		mark->prefix = (struct prefix){ .length = meaning->length, .ipv6 = meaning->ipv6 };
+		memcpy(mark->limit, meaning->limit, NAME_SIZE - 1);
+		if (!meaning->any_protocol)
+			memcpy(mark->protocols, meaning->protocols, sizeof(mark->protocols));
+		memcpy(mark->ports.ranges, meaning->ports, sizeof(meaning->ports));
+		mark->ports.count = MIN(meaning->port_count, MAX_PORT_RANGES);
+		for (int group = 0; meaning->group_tag && group < policy->group_count; group++)
+			if (group_tag(policy->groups[group].name) == meaning->group_tag)
+				memcpy(mark->group, policy->groups[group].name, NAME_SIZE);
+		patterns->orphaned[i] = meaning->group_tag && !mark->group[0];
+	}
+	return patterns;
+}
+
+static struct mark mark_at(const struct patterns *patterns, const struct batch *batch, __u32 index)
+{
+	struct mark mark = patterns->marks[batch->keys[index].roster % MAX_ROSTERS];
+
+	mark.prefix.address = batch->keys[index].address;
+	mark.until_ns = batch->until_ns[index];
+	return mark;
+}
+
+/* Reads the live entries that @filter accepts. Free @batch whatever it returns. */
+static int batch_choose(const struct generation *gen, const struct patterns *patterns,
+			mark_filter *filter, const void *context, struct batch *batch,
+			struct error *err)
+{
+	int ret = batch_read(gen, batch, err);
+	__u64 now_ns = generation_now_ns(gen);
+	__u32 kept = 0;
+
+	for (__u32 i = 0; i < batch->count; i++) {
+		struct mark mark = mark_at(patterns, batch, i);
+
+		if (mark.until_ns <= now_ns ||
+		    patterns->orphaned[batch->keys[i].roster % MAX_ROSTERS] ||
+		    (filter && !filter(&mark, context)))
+			continue;
+		batch->keys[kept] = batch->keys[i];
+		batch->until_ns[kept++] = mark.until_ns;
+	}
+	batch->count = kept;
+	return ret;
+}
+
+static int compare_marks(const void *left, const void *right)
+{
+	const struct mark *a = left, *b = right;
+
+	return a->prefix.ipv6 - b->prefix.ipv6
+		       ?: address_compare(a->prefix.address, b->prefix.address)
+		       ?: a->prefix.length - b->prefix.length
+		       ?: strcmp(a->group, b->group)
+		       ?: strcmp(a->limit, b->limit)
+		       ?: memcmp(&a->ports, &b->ports, sizeof(a->ports));
+}
+
+int marks_list(const struct generation *gen, mark_filter *filter, const void *context,
+	       struct marks *marks, struct error *err)
+{
+	struct patterns *patterns = patterns_read(gen);
+	struct batch chosen;
+	int ret = batch_choose(gen, patterns, filter, context, &chosen, err);
+
+	*marks = (struct marks){};
+	if (chosen.count) {
+		marks->items = must(calloc(chosen.count, sizeof(*marks->items)));
+		for (; marks->count < chosen.count; marks->count++)
+			marks->items[marks->count] = mark_at(patterns, &chosen, marks->count);
+		qsort(marks->items, marks->count, sizeof(*marks->items), compare_marks);
+	}
+	batch_free(&chosen);
+	free(patterns);
+	return ret;
+}
+
+int marks_remove(const struct generation *gen, mark_filter *filter, const void *context,
+		 struct error *err)
+{
+	struct patterns *patterns = patterns_read(gen);
+	struct batch chosen;
+	int ret = batch_choose(gen, patterns, filter, context, &chosen, err);
+
+	for (__u32 i = 0; !ret && i < chosen.count; i++)
+		ret = lift(gen, &chosen.keys[i], err);
+	ret = ret ?: sweep(gen, err);
+	batch_free(&chosen);
+	free(patterns);
+	return ret < 0 ? ret : (int)chosen.count;
+}
+
+int marks_tidy(const struct generation *gen, struct error *err)
+{
+	struct patterns *patterns;
+	struct batch all;
+	int ret;
+
+	if (!gen->overlay->roster_count)
+		return 0;
+	patterns = patterns_read(gen);
+	ret = batch_read(gen, &all, err);
+	for (__u32 i = 0; !ret && i < all.count; i++)
+		if (all.until_ns[i] && patterns->orphaned[all.keys[i].roster % MAX_ROSTERS])
+			ret = lift(gen, &all.keys[i], err);
+	ret = ret ?: sweep(gen, err);
+	batch_free(&all);
+	free(patterns);
+	return MIN(ret, 0);
+}
