@@ -1,15 +1,11 @@
-#include <stdlib.h>
-
-#include "commands/command.h"
+#include "commands/marking.h"
 
 int ban_command(const struct args *args)
 {
-	notice("ban is not implemented");
-	return EXIT_FAILURE;
+	return marking_add(args, args->operands[0], NULL, 1);
 }
 
 int unban_command(const struct args *args)
 {
-	notice("unban is not implemented");
-	return EXIT_FAILURE;
+	return marking_remove(args, args->operands[0], NULL, 1);
 }

@@ -1,9 +1,35 @@
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "commands/command.h"
+#include "commands/mark_text.h"
+#include "commands/with_instance.h"
+
+static bool is_ban(const struct mark *mark, const void *unused)
+{
+	return !mark->group[0];
+}
+
+static int list(const struct args *args, const struct instance *inst)
+{
+	struct marks bans;
+	struct error err;
+	__u64 now_ns;
+
+	if (marks_list(inst->gen, is_ban, NULL, &bans, &err))
+		return fail(&err);
+	now_ns = generation_now_ns(inst->gen);
+	if (args->json)
+		print_json(json_pack("{ss so}", "interface", inst->link.name, "bans",
+				     marks_json(&bans, now_ns)));
+	else if (bans.count)
+		marks_print(&bans, now_ns);
+	else
+		printf("%s: no bans\n", inst->link.name);
+	free(bans.items);
+	return EXIT_SUCCESS;
+}
 
 int bans_command(const struct args *args)
 {
-	notice("bans is not implemented");
-	return EXIT_FAILURE;
+	return with_instance(args, args->operands[0], list);
 }

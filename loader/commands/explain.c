@@ -1,9 +1,240 @@
-#include <stdlib.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "commands/command.h"
+#include "base/util.h"
+#include "commands/mark_text.h"
+#include "commands/with_instance.h"
+#include "kernel/buckets.h"
+#include "kernel/listed.h"
+#include "kernel/rows.h"
+
+/* Each part is written both ways, and the command prints one of them. */
+struct explanation {
+	const struct generation *gen;
+	struct prefix source;
+	struct marks marks; /* those that hold it */
+	__u64 listed, groups;
+	__u64 now_ns;
+	FILE *text;
+	json_t *json;
+};
+
+static bool holds(const struct mark *mark, const void *source)
+{
+	return prefix_contains(&mark->prefix, source);
+}
+
+static json_t *section(struct explanation *ex, const char *key)
+{
+	json_t *list = json_array();
+
+	json_object_set_new(ex->json, key, list);
+	return list;
+}
+
+static int find_groups(struct explanation *ex, struct error *err)
+{
+	struct range range = prefix_range(&ex->source);
+	struct coverage coverage = {};
+	int ret = listed_coverage(ex->gen, &range, &coverage, err)
+			  ?: marks_list(ex->gen, holds, &ex->source, &ex->marks, err);
+
+	ex->groups = ex->listed = coverage.all;
+	for (size_t i = 0; i < ex->marks.count; i++) {
+		int group = policy_find_group(ex->gen->policy, ex->marks.items[i].group, err);
+
+		if (group >= 0)
+			ex->groups |= 1ULL << group;
+	}
+	return ret;
+}
+
+static void explain_standing(struct explanation *ex)
+{
+	const struct policy *policy = ex->gen->policy;
+	const char *standing = "ordinary", *words = "not allowed, denied or banned";
+
+	for (size_t i = 0; i < ex->marks.count; i++)
+		if (!ex->marks.items[i].group[0])
+			standing = words = "banned";
+	if (ex->groups & policy->deny)
+		standing = words = "denied";
+	if (ex->groups & policy->allow) {
+		standing = "allowed";
+		words = "allowed, so never limited, denied or banned";
+	}
+	fprintf(ex->text, "%s: %s%s\n", prefix_format(&ex->source).text, words,
+		policy->observe ? " (the policy only observes)" : "");
+	json_object_set_new(ex->json, "standing", json_string(standing));
+	json_object_set_new(ex->json, "observe", json_boolean(policy->observe));
+}
+
+/* The marks of a group, or with "" the bans. */
+static void explain_marks(struct explanation *ex, const char *group, json_t *list)
+{
+	for (size_t i = 0; i < ex->marks.count; i++) {
+		const struct mark *mark = &ex->marks.items[i];
+
+		if (strcmp(mark->group, group) != 0)
+			continue;
+		json_array_append_new(list, mark_json(mark, ex->now_ns));
+		if (*group)
+			fprintf(ex->text, "  group %s: live, as %s", group,
+				prefix_format(&mark->prefix).text);
+		else
+			fprintf(ex->text, "  ban: %s on %s", prefix_format(&mark->prefix).text,
+				mark_scope(mark).text);
+		fprintf(ex->text, ", %s%s (%s)\n", mark_time_left(mark, ex->now_ns).text,
+			mark->until_ns == FOREVER ? "" : " left", mark_origin(mark).text);
+	}
+}
+
+static void explain_groups(struct explanation *ex)
+{
+	const struct policy *policy = ex->gen->policy;
+	json_t *groups = section(ex, "groups");
+
+	for (int i = 0; i < policy->group_count; i++) {
+		const char *name = policy->groups[i].name;
+		bool listed = ex->listed >> i & 1;
+		json_t *live;
+
+		if (!(ex->groups >> i & 1))
+			continue;
+		if (listed)
+			fprintf(ex->text, "  group %s: listed by the policy\n", name);
+		live = json_array();
+		explain_marks(ex, name, live);
+		json_array_append_new(groups, json_pack("{ss sb so}", "name", name, "listed",
+							listed, "live", live));
+	}
+}
+
+static bool meets_groups(const struct match *match, __u64 groups)
+{
+	bool member = !match->group_count;
+
+	for (int i = 0; i < match->group_count; i++)
+		member |= groups >> match->groups[i] & 1;
+	return member && !(groups & match->except);
+}
+
+static bool asks_only_groups(struct match match)
+{
+	match.group_count = 0;
+	match.except = 0;
+	return match_is_empty(&match);
+}
+
+static int explain_row(struct explanation *ex, int index, int row_index, json_t *list,
+		       struct error *err)
+{
+	const struct limit *limit = &ex->gen->policy->limits[index];
+	const struct policy_row *configured = &limit->rows[row_index];
+	const char *kind = limit->shared ? "share" : "tier";
+	bool bytes = limit->count == COUNT_BYTES, single;
+	struct level level = {};
+	struct quantity rate;
+	struct row row;
+	json_t *json;
+	int ret = row_read_effective(ex->gen, index, row_index, &row, err)
+			  ?: bucket_read(ex->gen, index, row_index, &ex->source, ex->groups, &level,
+					 err);
+
+	if (ret && ret != -ENOENT)
+		return ret;
+	single = !ret;
+	rate = rate_format((struct rate){ row.rate, configured->rate.period_ms }, bytes);
+	fprintf(ex->text, "  limit %s", limit->name);
+	if (row_index)
+		fprintf(ex->text, ", %s %s", kind, configured->name);
+	if (single)
+		fprintf(ex->text, ": %llu of %llu %s left", level.left, level.size,
+			count_name(limit->count));
+	else
+		fprintf(ex->text, ": no single bucket for an address");
+	fprintf(ex->text, " (%s%s, per %s, %s%s)\n", row_index && limit->shared ? "guarantee " : "",
+		rate.text, per_name(limit->per), algorithm_name(limit->algorithm),
+		limit->observe ? ", observing only" : "");
+
+	json = json_pack("{ss ss ss ss so? sI sI si}", "name", limit->name, "count",
+			 count_name(limit->count), "per", per_name(limit->per), "algorithm",
+			 algorithm_name(limit->algorithm), "left",
+			 single ? json_integer(level.left) : NULL, "size", level.size, "rate",
+			 row.rate, "period_ms", configured->rate.period_ms);
+	if (row_index)
+		json_object_set_new(json, kind, json_string(configured->name));
+	json_array_append_new(list, json);
+	return 0;
+}
+
+/* A share may also ask for ports, so the source's packets can fall into several. */
+static int explain_limit(struct explanation *ex, int index, json_t *list, struct error *err)
+{
+	const struct limit *limit = &ex->gen->policy->limits[index];
+	int ret = limit->shared ? explain_row(ex, index, 0, list, err) : 0;
+
+	for (int i = 1; !ret && i < limit->row_count; i++) {
+		if (!meets_groups(&limit->rows[i].match, ex->groups))
+			continue;
+		ret = explain_row(ex, index, i, list, err);
+		if (asks_only_groups(limit->rows[i].match))
+			return ret;
+	}
+	return ret ?: explain_row(ex, index, 0, list, err);
+}
+
+static int explain_all(struct explanation *ex, struct error *err)
+{
+	const struct policy *policy = ex->gen->policy;
+	int ret = find_groups(ex, err);
+	json_t *limits;
+
+	if (ret)
+		return ret;
+	explain_standing(ex);
+	explain_groups(ex);
+	explain_marks(ex, "", section(ex, "bans"));
+	limits = section(ex, "limits");
+	if (ex->groups & policy->allow)
+		return 0;
+	for (int i = 0; !ret && i < policy->limit_count; i++)
+		if (meets_groups(&policy->limits[i].rows[0].match, ex->groups))
+			ret = explain_limit(ex, i, limits, err);
+	return ret;
+}
+
+static int explain(const struct args *args, const struct instance *inst)
+{
+	struct explanation ex = { .gen = inst->gen, .now_ns = generation_now_ns(inst->gen) };
+	struct prefix given;
+	struct error err;
+	char *text;
+	size_t len;
+	int ret;
+
+	if (prefix_parse(args->operands[1], &given, &err))
+		return misuse(&err);
+	ex.source = prefix_of(given.address, given.ipv6, given.ipv6 ? 128 : 32);
+	if (given.length != ex.source.length)
+		notice("%s is a prefix; this is its first address", prefix_format(&given).text);
+	ex.text = must(open_memstream(&text, &len));
+	ex.json = json_pack("{ss ss}", "interface", inst->link.name, "address",
+			    prefix_format(&ex.source).text);
+	ret = explain_all(&ex, &err);
+	fclose(ex.text);
+	if (!ret && args->json)
+		print_json(json_incref(ex.json));
+	else if (!ret)
+		fputs(text, stdout);
+	json_decref(ex.json);
+	free(ex.marks.items);
+	free(text);
+	return ret ? fail(&err) : EXIT_SUCCESS;
+}
 
 int explain_command(const struct args *args)
 {
-	notice("explain is not implemented");
-	return EXIT_FAILURE;
+	return with_instance(args, args->operands[0], explain);
 }

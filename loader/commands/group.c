@@ -1,9 +1,185 @@
-#include <stdlib.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "commands/command.h"
+#include "base/util.h"
+#include "commands/mark_text.h"
+#include "commands/marking.h"
+#include "commands/members.h"
+#include "commands/session.h"
+#include "commands/with_instance.h"
+#include "kernel/change.h"
+#include "policy/nearest.h"
+
+enum operand {
+	VERB,
+	INTERFACE,
+	GROUP,
+	ADDRESSES
+};
+
+static const char *role_of(const struct policy *policy, int group)
+{
+	if (policy->allow >> group & 1)
+		return "allow";
+	return policy->deny >> group & 1 ? "deny" : NULL;
+}
+
+static bool is_in(const struct mark *mark, const void *group)
+{
+	return group ? !strcmp(mark->group, group) : mark->group[0];
+}
+
+static int list_groups(const struct args *args, const struct instance *inst)
+{
+	const struct policy *policy = inst->gen->policy;
+	struct marks members;
+	struct error err;
+	json_t *groups;
+
+	if (marks_list(inst->gen, is_in, NULL, &members, &err))
+		return fail(&err);
+	groups = json_array();
+	if (!args->json && !policy->group_count)
+		printf("%s: no groups\n", inst->link.name);
+	else if (!args->json)
+		printf("%-32s %9s %7s  %s\n", "GROUP", "LISTED", "LIVE", "ROLE");
+	for (int i = 0; i < policy->group_count; i++) {
+		const char *name = policy->groups[i].name, *role = role_of(policy, i);
+		int listed = inst->gen->manifest->lists.entries[i], live = 0;
+
+		for (size_t member = 0; member < members.count; member++)
+			live += is_in(&members.items[member], name);
+		json_array_append_new(groups, json_pack("{ss si si ss?}", "name", name, "listed",
+							listed, "live", live, "role", role));
+		if (!args->json)
+			printf("%-32s %9d %7d  %s\n", name, listed, live, role ?: "-");
+	}
+	if (args->json)
+		print_json(json_pack("{ss sO}", "interface", inst->link.name, "groups", groups));
+	json_decref(groups);
+	free(members.items);
+	return EXIT_SUCCESS;
+}
+
+static int list_members(const struct args *args, const struct instance *inst)
+{
+	const struct generation *gen = inst->gen;
+	const char *name = args->operands[GROUP];
+	struct marks members;
+	struct error err;
+	int group = policy_find_group(gen->policy, name, &err), listed;
+
+	if (group < 0 || marks_list(gen, is_in, name, &members, &err))
+		return fail(&err);
+	listed = gen->manifest->lists.entries[group];
+	if (args->json) {
+		print_json(json_pack("{ss ss si ss? so}", "interface", inst->link.name, "name",
+				     name, "listed", listed, "role", role_of(gen->policy, group),
+				     "members", marks_json(&members, generation_now_ns(gen))));
+	} else {
+		printf("%s: %s: %d listed by the policy, %zu live\n", inst->link.name, name, listed,
+		       members.count);
+		marks_print(&members, generation_now_ns(gen));
+	}
+	free(members.items);
+	return EXIT_SUCCESS;
+}
+
+static void warn_if_session_is_denied(const struct generation *gen)
+{
+	const struct policy *policy = gen->policy;
+	struct coverage coverage;
+	struct session session;
+	struct members members;
+	struct error ignored;
+	struct range client;
+
+	if (policy->observe || !session_find(&session))
+		return;
+	client = prefix_range(&session.client);
+	if (!members_read(gen, policy->allow | policy->deny, &members, &ignored) &&
+	    !members_coverage(&members, &client, &coverage, &ignored) && coverage.all &&
+	    !(coverage.all & policy->allow))
+		notice("warning: the denied group %s holds your SSH client, %s",
+		       first_group(policy, coverage.all), prefix_format(&session.client).text);
+	members_free(&members);
+}
+
+static int reload(const struct args *args, struct instance *inst, struct error *err)
+{
+	struct lists lists;
+	struct change change = { .lists = &lists, .before_swap = warn_if_session_is_denied };
+	int ret = lists_load(inst->gen->policy, &lists, err);
+
+	for (size_t i = 0; !ret && i < lists.note_count; i++)
+		notice("%s", lists.notes[i]);
+	ret = ret ?: change_apply(inst, &change, err);
+	if (!ret && args->json)
+		print_json(json_pack("{ss sb}", "interface", inst->link.name, "changed",
+				     change.changed));
+	else if (!ret)
+		printf("%s: lists %s\n", inst->link.name, change.changed ? "updated" : "unchanged");
+	generation_close(change.old);
+	lists_free(&lists);
+	return ret;
+}
+
+static int reload_verb(const struct args *args)
+{
+	struct instance inst;
+	struct error err;
+	int ret = instance_open(args->pin_root, args->operands[INTERFACE], &inst, &err)
+			  ?: reload(args, &inst, &err);
+
+	instance_close(&inst);
+	return ret ? fail(&err) : EXIT_SUCCESS;
+}
+
+static int list_verb(const struct args *args)
+{
+	return with_instance(args, args->operands[INTERFACE],
+			     args->operand_count > GROUP ? list_members : list_groups);
+}
+
+static int add_verb(const struct args *args)
+{
+	return marking_add(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
+}
+
+static int remove_verb(const struct args *args)
+{
+	return marking_remove(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
+}
+
+static const struct verb {
+	const char *name;
+	const char *usage; /* which names the options that it takes */
+	int min_operands, max_operands;
+	int (*run)(const struct args *args);
+} verbs[] = {
+	{ "add", "IF GROUP [ADDRESS]... [--from FILE] [--for TIME]", 3, MAX_OPERANDS, add_verb },
+	{ "remove", "IF GROUP [ADDRESS]... [--from FILE]", 3, MAX_OPERANDS, remove_verb },
+	{ "list", "IF [GROUP]", 2, 3, list_verb },
+	{ "reload", "IF", 2, 2, reload_verb },
+};
 
 int group_command(const struct args *args)
 {
-	notice("group is not implemented");
-	return EXIT_FAILURE;
+	struct words words = WORDS_OF(verbs, ARRAY_SIZE(verbs));
+	int found = words_find(words, args->operands[VERB]);
+	const struct verb *verb = &verbs[MAX(found, 0)];
+	struct error err;
+
+	if (found < 0)
+		error_set(&err, -EINVAL, "group cannot \"%.64s\"; %s", args->operands[VERB],
+			  nearest_hint(words, args->operands[VERB]).text);
+	else if (args->operand_count < verb->min_operands ||
+		 args->operand_count > verb->max_operands ||
+		 (args->duration && !strstr(verb->usage, "--for")) ||
+		 (args->from && !strstr(verb->usage, "--from")))
+		error_set(&err, -EINVAL, "usage: xdplimit group %s %s", verb->name, verb->usage);
+	else
+		return verb->run(args);
+	return misuse(&err);
 }

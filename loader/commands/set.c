@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/command.h"
+#include "commands/guarantees.h"
+#include "commands/with_instance.h"
 #include "kernel/rows.h"
+#include "policy/nearest.h"
 
 /* New values for rows first to first + count - 1 of one limit. */
 struct edit {
@@ -41,6 +43,9 @@ static int scale_rows(const char *text, __u32 frame_bytes, struct edit *edit, st
 		row->burst = scaled(row->burst, factor,
 				    edit->limit->count == COUNT_BYTES ? frame_bytes : 1);
 	}
+	/* Each was rounded by itself. */
+	if (edit->count > 1)
+		guarantees_trim(edit->limit, edit->rows);
 	return 0;
 }
 
@@ -50,6 +55,19 @@ static int check_unit(const struct limit *limit, bool is_size, struct error *err
 		return error_set(err, -EINVAL, "that is a size, and limit %s counts %s",
 				 limit->name, count_name(limit->count));
 	return 0;
+}
+
+/* With no burst, a new rate would pass nothing. */
+static void grant_default_burst(__u32 frame_bytes, struct edit *edit)
+{
+	struct limit limit = *edit->limit;
+
+	for (int i = 0; i < limit.row_count; i++) {
+		limit.rows[i].rate.amount = edit->rows[i].rate;
+		limit.rows[i].burst = edit->rows[i].burst;
+		limit.rows[i].has_burst = edit->rows[i].burst;
+	}
+	edit->rows[edit->first].burst = limit_burst(&limit, edit->first, frame_bytes);
 }
 
 static int edit_rate(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
@@ -62,11 +80,16 @@ static int edit_rate(const char *text, __u32 frame_bytes, struct edit *edit, str
 		return scale_rows(text, frame_bytes, edit, err);
 	if (rate_parse(text, &rate, &is_size, err) || check_unit(edit->limit, is_size, err))
 		return -EINVAL;
+	if (limit_is_window(edit->limit) && rate.period_ms != period_ms)
+		return error_set(err, -EINVAL,
+				 "the window of limit %s is %s long; attach can change that",
+				 edit->limit->name, duration_format(period_ms).text);
 	if (rate_convert(rate, period_ms, &edit->rows[edit->first].rate))
 		return error_set(err, -ERANGE,
 				 "%s is not a whole number per %s, the period of limit %s; attach "
 				 "can change the period",
 				 text, duration_format(period_ms).text, edit->limit->name);
+	grant_default_burst(frame_bytes, edit);
 	return 0;
 }
 
@@ -75,6 +98,9 @@ static int edit_burst(const char *text, __u32 frame_bytes, struct edit *edit, st
 	__u64 *burst = &edit->rows[edit->first].burst;
 	bool is_size = false;
 
+	if (limit_is_window(edit->limit))
+		return error_set(err, -EINVAL, "limit %s is a window, which takes no burst",
+				 edit->limit->name);
 	if (amount_parse(text, burst, &is_size, err) || check_unit(edit->limit, is_size, err))
 		return -EINVAL;
 	if (edit->limit->count == COUNT_BYTES && *burst && *burst < frame_bytes)
@@ -88,6 +114,25 @@ static struct rate rate_of(const struct edit *edit, int row)
 	return (struct rate){ edit->rows[row].rate, edit->limit->rows[row].rate.period_ms };
 }
 
+/* What a policy could not say either. */
+static int check_rate(const struct edit *edit, __u32 frame_bytes, struct error *err)
+{
+	const struct limit *limit = edit->limit;
+	bool bytes = limit->count == COUNT_BYTES;
+	__u64 rate = edit->rows[edit->first].rate;
+	struct edit copy = *edit;
+
+	if (limit_is_window(limit) && bytes && rate && rate < frame_bytes)
+		return error_set(err, -ERANGE, "%llu bytes is smaller than a frame of %u", rate,
+				 frame_bytes);
+	if (guarantees_trim(limit, copy.rows))
+		return error_set(err, -ERANGE,
+				 "the guarantees would add up to more than the cap of %s; lower "
+				 "them first with --tier, or scale all with a change like -20%%",
+				 rate_format(rate_of(edit, 0), bytes).text);
+	return 0;
+}
+
 static int edit_rows(const struct args *args, __u32 frame_bytes, struct edit *edit,
 		     struct error *err)
 {
@@ -99,6 +144,8 @@ static int edit_rows(const struct args *args, __u32 frame_bytes, struct edit *ed
 		return error_wrap(err, -EINVAL, "--burst");
 	for (int i = edit->first; !ret && i < edit->first + edit->count; i++)
 		ret = limit_check_row(edit->limit, rate_of(edit, i), edit->rows[i].burst, err);
+	if (!ret && args->limit.rate && check_rate(edit, frame_bytes, err))
+		return error_wrap(err, -ERANGE, "--rate");
 	return ret;
 }
 
@@ -129,6 +176,18 @@ static char *bpftool_command(const struct instance *inst, const struct edit *edi
 	return text;
 }
 
+static void print_row(const struct instance *inst, const struct edit *edit, int row)
+{
+	const struct limit *limit = edit->limit;
+
+	printf("%s: %s%s%s: %s %s", inst->link.name, limit->name, row ? "/" : "",
+	       row ? limit->rows[row].name : "", row && limit->shared ? "guarantee" : "rate",
+	       rate_format(rate_of(edit, row), limit->count == COUNT_BYTES).text);
+	if (!limit_is_window(limit))
+		printf(", burst %llu", edit->rows[row].burst);
+	putchar('\n');
+}
+
 static void report(const struct args *args, const struct instance *inst, const struct edit *edit)
 {
 	const struct row *main_row = &edit->rows[edit->first];
@@ -142,19 +201,33 @@ static void report(const struct args *args, const struct instance *inst, const s
 		else if (args->print_bpftool)
 			puts(command);
 		else
-			printf("%s: %s%s%s: rate %s, burst %llu\n", inst->link.name,
-			       edit->limit->name, i ? "/" : "", i ? edit->limit->rows[i].name : "",
-			       rate_format(rate_of(edit, i), edit->limit->count == COUNT_BYTES)
-				       .text,
-			       edit->rows[i].burst);
+			print_row(inst, edit, i);
 		free(command);
 	}
 	if (args->json)
-		print_json(json_pack("{ss ss sI sI sb sO}", "interface", inst->link.name, "name",
-				     edit->limit->name, "rate", main_row->rate, "burst",
-				     main_row->burst, "changed", !args->print_bpftool, "bpftool",
-				     commands));
+		print_json(json_pack("{ss ss ss* sI sI sb sO}", "interface", inst->link.name,
+				     "name", edit->limit->name, "tier", args->tier, "rate",
+				     main_row->rate, "burst", main_row->burst, "changed",
+				     !args->print_bpftool, "bpftool", commands));
 	json_decref(commands);
+}
+
+static int find_row(const struct limit *limit, const char *name, struct error *err)
+{
+	const char *names[MAX_ROWS] = {};
+
+	if (limit->row_count == 1)
+		return error_set(err, -ENOENT, "limit %s has no tiers or shares", limit->name);
+	for (int i = 1; i < limit->row_count; i++) {
+		names[i - 1] = limit->rows[i].name;
+		if (!strcmp(name, limit->rows[i].name))
+			return i;
+	}
+	return error_set(
+		err, -ENOENT, "limit %s has no %s named \"%.64s\"; %s", limit->name,
+		limit->shared ? "share" : "tier", name,
+		nearest_hint((struct words){ names, limit->row_count - 1, sizeof(*names) }, name)
+			.text);
 }
 
 static int set(const struct args *args, const struct instance *inst)
@@ -167,9 +240,15 @@ static int set(const struct args *args, const struct instance *inst)
 	if (edit.index < 0)
 		return fail(&err);
 	edit.limit = &gen->policy->limits[edit.index];
-	for (int i = 0; i < edit.limit->row_count; i++)
+	edit.first = args->tier ? find_row(edit.limit, args->tier, &err) : 0;
+	if (edit.first < 0)
+		return fail(&err);
+	for (int i = 0; i < edit.limit->row_count; i++) {
 		if (row_read_effective(gen, edit.index, i, &edit.rows[i], &err))
 			return fail(&err);
+		if (limit_is_window(edit.limit))
+			edit.rows[i].burst = 0;
+	}
 	if (edit_rows(args, inst->link.frame_bytes, &edit, &err))
 		return misuse(&err);
 	for (int i = edit.first; !args->print_bpftool && i < edit.first + edit.count; i++)
@@ -181,16 +260,11 @@ static int set(const struct args *args, const struct instance *inst)
 
 int set_command(const struct args *args)
 {
-	struct instance inst;
 	struct error err;
-	int status;
 
 	if (!args->limit.rate && !args->limit.burst) {
 		error_set(&err, -EINVAL, "set needs --rate or --burst");
 		return misuse(&err);
 	}
-	status = instance_open(args->pin_root, args->operands[0], &inst, &err) ? fail(&err)
-									       : set(args, &inst);
-	instance_close(&inst);
-	return status;
+	return with_instance(args, args->operands[0], set);
 }

@@ -1,9 +1,81 @@
-#include <stdlib.h>
+#include <stdio.h>
 
-#include "commands/command.h"
+#include "base/util.h"
+#include "commands/guarantees.h"
+#include "commands/with_instance.h"
+#include "kernel/rows.h"
+
+/* bpftool can write what no policy may say. Each of these becomes the nearest thing that one can.
+ */
+static void make_legal(const struct limit *limit, struct row *rows, __u32 frame_bytes)
+{
+	for (struct row *row = rows; row < rows + limit->row_count; row++) {
+		__u64 *room = limit_is_window(limit) ? &row->rate : &row->burst;
+
+		if (limit_is_window(limit))
+			*row = (struct row){ .rate = MIN(row->rate, MAX_WINDOW_COUNT) };
+		if (!*room)
+			row->rate = 0;
+		if (limit->count == COUNT_BYTES && *room && *room < frame_bytes) {
+			notice("limit %s: %llu bytes cannot pass a full frame; showing %u",
+			       limit->name, *room, frame_bytes);
+			*room = frame_bytes;
+		}
+	}
+	if (guarantees_trim(limit, rows))
+		notice("limit %s: its live guarantees exceed its cap; showing what fits",
+		       limit->name);
+}
+
+static int take_edits(const struct instance *inst, int index, struct limit *limit,
+		      struct error *err)
+{
+	const struct generation *gen = inst->gen;
+	struct row rows[MAX_ROWS] = {};
+
+	if (!rows_edited(gen, index))
+		return 0;
+	for (int i = 0; i < limit->row_count; i++) {
+		int ret = row_read_effective(gen, index, i, &rows[i], err);
+
+		if (ret)
+			return ret;
+	}
+	make_legal(limit, rows, gen->manifest->frame_bytes);
+	/* In order: a default burst follows the rate, and a share's follows the cap's too. */
+	for (int i = 0; i < limit->row_count; i++) {
+		limit->rows[i].rate.amount = rows[i].rate;
+		if (limit_burst(limit, i, gen->manifest->frame_bytes) != rows[i].burst) {
+			limit->rows[i].burst = rows[i].burst;
+			limit->rows[i].has_burst = true;
+		}
+	}
+	return 0;
+}
+
+static int show(const struct args *args, const struct instance *inst)
+{
+	/* A shallow copy: the groups stay the generation's. */
+	struct policy *live = must(malloc(sizeof(*live)));
+	struct error err;
+	char *text;
+	int ret = 0;
+
+	*live = *inst->gen->policy;
+	for (int i = 0; !ret && i < stack_size(live); i++)
+		ret = take_edits(inst, i,
+				 i < live->limit_count ? &live->limits[i] : &live->fragments, &err);
+	text = must(policy_format(live));
+	if (!ret && args->json)
+		print_json(json_pack("{ss ss}", "interface", inst->link.name, "policy", text));
+	else if (!ret)
+		fputs(text, stdout);
+	free(text);
+	free(live);
+	return ret ? fail(&err) : EXIT_SUCCESS;
+}
 
 int show_command(const struct args *args)
 {
-	notice("show is not implemented");
-	return EXIT_FAILURE;
+	return with_instance(args, args->operands[0], show);
 }

@@ -54,6 +54,13 @@ struct sweep {
 	point last[MAX_GROUPS]; /* how far each of them goes on */
 };
 
+bool list_local_range(size_t index, struct range *range)
+{
+	struct error ignored;
+
+	return index < ARRAY_SIZE(locals) && !range_parse(locals[index].prefix, range, &ignored);
+}
+
 static point point_of(struct address address)
 {
 	return (point)address.high << 64 | address.low;

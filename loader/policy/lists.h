@@ -12,6 +12,9 @@ typedef int list_visitor(void *context, const struct range *range, struct error 
 /* Reads one file, or stdin for "-". One that yields no address is an error. */
 int list_read(const char *path, list_visitor *visit, void *context, struct error *err);
 
+/* The ranges that `deny` skips in a file, in order of address. False once @index is past them. */
+bool list_local_range(size_t index, struct range *range);
+
 struct lists {
 	struct stretch4 *ipv4; /* neighbours differ in their groups */
 	struct stretch6 *ipv6;

@@ -1,0 +1,199 @@
+"""ban, unban, bans and group, against real packets."""
+
+import pytest
+
+from harness import Udp, wait_until
+
+POLICY = """
+groups:
+  office: { addresses: [198.51.100.0/24] }
+  vip: {}
+  bad: { files: [bad.txt] }
+allow: [office]
+deny: [bad]
+limits:
+  - name: client
+    match: { ports: [9100] }
+    rate: 1/hour
+    burst: 2
+    tiers:
+      vip: { rate: 1/hour, burst: 7 }
+    penalty: { after: 20, within: 1m, ban: 10m, trust: any }
+"""
+SSH = {"SSH_CONNECTION": "192.0.2.11 50000 192.0.2.1 22"}
+
+
+@pytest.fixture
+def write(link):
+    def write(name, text):
+        path = link.server.dir / name
+        path.write_text(text)
+        return path
+    return write
+
+
+@pytest.fixture(autouse=True)
+def attached(xdplimit, write):
+    write("bad.txt", "203.0.113.0/24\n")
+    xdplimit.run("attach eth0 -c", write("policy.yaml", POLICY))
+
+
+def banned(xdplimit):
+    return [ban["address"] for ban in xdplimit.json("bans eth0")["bans"]]
+
+
+def test_a_ban_drops_one_source_until_it_is_lifted(xdplimit, link, udp):
+    assert "for 10m" in xdplimit.run("ban eth0", link.a, "--for 10m").stdout
+    assert (udp.passes(5), udp.passes(5, link.b)) == (0, 5)
+    assert xdplimit.json("stats eth0")["banned"] == 5
+    [ban] = xdplimit.json("bans eth0")["bans"]
+    assert 500 < ban.pop("seconds_left") <= 600
+    assert ban == {"address": link.a, "limit": None, "ports": [], "protocols": []}
+    assert xdplimit.json("unban eth0", link.a)["removed"] == 1
+    assert udp.passes(5) == 5
+    assert not xdplimit.json("unban eth0", link.a)["changed"]
+
+
+def test_banning_again_replaces_the_expiry(xdplimit, link, udp):
+    xdplimit.run("ban eth0", link.a)
+    xdplimit.run("ban eth0", link.a, "--for 100ms")
+    wait_until(lambda: udp.passes(1), "the ban has ended")
+    assert banned(xdplimit) == []
+
+
+def test_a_ban_with_ports_spares_the_rest(xdplimit, link, udp):
+    xdplimit.run("ban eth0", link.a, "--ports 80,8990-9000")
+    assert (udp.passes(5), Udp(link, 9001).passes(5)) == (0, 5)
+    assert "ports 80,8990-9000" in xdplimit.run("bans eth0").stdout
+
+
+def test_a_bare_ipv6_address_bans_only_itself(xdplimit, link):
+    udp = Udp(link, address=link.add_ipv6("2001:db8::a", "2001:db8::b"))
+    xdplimit.run("ban eth0 2001:db8::a")
+    assert (udp.passes(3, "2001:db8::a"), udp.passes(3, "2001:db8::b")) == (0, 3)
+
+
+@pytest.mark.parametrize("given, prefixes", [
+    ("192.0.2.9-192.0.2.16", ["192.0.2.9", "192.0.2.10/31", "192.0.2.12/30", "192.0.2.16"]),
+    ("255.255.255.253-255.255.255.255", ["255.255.255.253", "255.255.255.254/31"]),
+    ("2001:db8::1-2001:db8::3", ["2001:db8::1", "2001:db8::2/127"]),
+    ("::/0 0.0.0.0/0 ::/0", ["0.0.0.0/0", "::/0"]),
+])
+def test_ranges_are_split_into_prefixes(xdplimit, given, prefixes):
+    assert xdplimit.json("ban eth0", given)["added"] == len(prefixes)
+    assert banned(xdplimit) == prefixes
+    assert xdplimit.json("unban eth0", given)["removed"] == len(prefixes)
+
+
+def test_an_allowed_address_cannot_be_banned(xdplimit, link, udp):
+    xdplimit.run("group add eth0 office", link.a)
+    for address in "198.51.100.7", link.a:
+        assert "allowed group office" in xdplimit.refuses("ban eth0", link.b, address)
+    assert banned(xdplimit) == []
+    assert "still pass" in xdplimit.run("ban eth0 192.0.2.0/24").stderr
+    assert (udp.passes(5), udp.passes(5, link.b)) == (5, 0)
+
+
+def test_a_file_skips_local_ranges_and_says_what_still_passes(xdplimit, write):
+    path = write("list.txt", "# feed\r\n10.1.0.0/16\r\n126.0.0.0/7\r\n198.51.100.7\r\nfe80::1\r\n")
+    done = xdplimit.run("ban eth0 192.168.1.1 --from", path)
+    assert "skipped 10.1.0.0/16 (and 2 more)" in done.stderr
+    assert "198.51.100.7 overlaps the allowed group office" in done.stderr
+    assert banned(xdplimit) == ["126.0.0.0/8", "192.168.1.1", "198.51.100.7"]
+    assert xdplimit.json("group add eth0 vip --from", path)["skipped"] == 0
+    assert xdplimit.json("group add eth0 bad --from", path)["skipped"] == 3
+
+
+def test_a_long_file_is_taken_whole_or_not_at_all(xdplimit, write):
+    def addresses(count):
+        return write("many.txt", "".join(f"11.{n >> 16}.{n >> 8 & 255}.{n & 255}\n"
+                                         for n in range(count)))
+
+    assert "65536" in xdplimit.refuses("ban eth0 --from", addresses(65537))
+    assert banned(xdplimit) == []
+    xdplimit.run("ban eth0 --from", addresses(10000))
+    assert len(banned(xdplimit)) == 10000
+    assert xdplimit.json("unban eth0 11.0.1.0/24")["removed"] == 256
+
+
+@pytest.mark.parametrize("command", ["ban eth0", "group add eth0 bad"])
+def test_the_ssh_session_is_cut_off_only_for_a_time(xdplimit, link, udp, command):
+    assert "SSH" in xdplimit.refuses(command, "192.0.2.0/24", env=SSH)
+    assert udp.passes(1, link.b) == 1
+    assert "SSH" in xdplimit.run(command, "192.0.2.0/24 --for 1m", env=SSH).stderr
+    assert udp.passes(1, link.b) == 0
+
+
+def test_a_ban_that_misses_the_ssh_session_is_quiet(xdplimit, link):
+    assert xdplimit.run("ban eth0", link.a, env=SSH).stderr == ""
+    assert xdplimit.run("ban eth0", link.b, "--ports 443", env=SSH).stderr == ""
+
+
+def test_a_ban_under_an_observing_policy_warns(xdplimit, link, udp):
+    xdplimit.run("attach eth0 --observe")
+    assert "only observes" in xdplimit.run("ban eth0", link.a).stderr
+    assert udp.passes(5) == 5
+
+
+def test_unban_lifts_earned_bans_and_says_what_still_covers_an_address(xdplimit, link):
+    Udp(link, 9100).passes(30)
+    [ban] = xdplimit.json("bans eth0")["bans"]
+    assert (ban["address"], ban["limit"], ban["ports"]) == (link.a, "client", ["9100"])
+    xdplimit.run("ban eth0 192.0.0.0/16")
+    assert "192.0.0.0/16" in xdplimit.run("unban eth0 192.0.2.0/24").stderr
+    assert banned(xdplimit) == ["192.0.0.0/16"]
+    assert "group bad" in xdplimit.run("unban eth0 203.0.113.5").stderr
+
+
+def test_bans_and_members_survive_a_policy_change(xdplimit, link, udp, write):
+    xdplimit.run("ban eth0", link.a)
+    xdplimit.run("group add eth0 vip", link.b, "--for 1h")
+    xdplimit.run("attach eth0 -c", write("policy.yaml", POLICY.replace("burst: 7", "burst: 9")))
+    assert (udp.passes(5), Udp(link, 9100).passes(12, link.b)) == (0, 9)
+
+
+def test_members_go_with_their_group(xdplimit, link, write):
+    xdplimit.run("group add eth0 vip", link.b)
+    xdplimit.run("attach eth0 --ports 53 --rate 1/s")
+    xdplimit.run("attach eth0 -c", write("policy.yaml", POLICY))
+    assert xdplimit.json("group list eth0 vip")["members"] == []
+
+
+def test_live_members_are_listed_and_removed(xdplimit, link, udp):
+    xdplimit.run("group add eth0 bad", link.a)
+    assert udp.passes(5) == 0
+    assert banned(xdplimit) == []
+    assert xdplimit.json("group list eth0")["groups"][2] == {
+        "name": "bad", "listed": 1, "live": 1, "role": "deny"}
+    assert link.a in xdplimit.run("group list eth0 bad").stdout
+    assert xdplimit.json("group remove eth0 vip", link.a)["removed"] == 0
+    assert xdplimit.run("group remove eth0 bad", link.a).stderr == ""
+    assert udp.passes(5) == 5
+    assert "the policy lists" in xdplimit.run("group remove eth0 bad 203.0.113.5").stderr
+
+
+def test_reload_rereads_the_lists_and_nothing_else(xdplimit, link, udp, write):
+    xdplimit.run("set eth0 client --burst 4")
+    assert not xdplimit.json("group reload eth0")["changed"]
+    write("bad.txt", "<html>Not found</html>\n")
+    assert "bad.txt" in xdplimit.refuses("group reload eth0")
+    write("bad.txt", f"{link.b}\n10.0.0.0/8\n")
+    done = xdplimit.run("group reload eth0", env=SSH)
+    assert "updated" in done.stdout and "10.0.0.0/8" in done.stderr and "SSH" in done.stderr
+    assert (udp.passes(5, link.b), Udp(link, 9100).passes(9)) == (0, 4)
+
+
+def test_bad_input_changes_nothing(xdplimit):
+    for command, status, words in [
+        ("ban eth0", 2, "give an address"),
+        ("ban eth0 192.0.2.10 nonsense", 2, "nonsense"),
+        ("ban eth0 192.0.2.10 --for soon", 2, "--for"),
+        ("ban eth0 192.0.2.10 --ports 70000", 2, "--ports"),
+        ("ban eth0 192.0.2.10 --from /nonexistent", 1, "/nonexistent"),
+        ("group add eth0 vpi 192.0.2.10", 1, "vip"),
+        ("group ad eth0 vip 192.0.2.10", 2, "add"),
+        ("group remove eth0 vip 192.0.2.10 --for 1h", 2, "usage"),
+        ("group reload eth0 bad", 2, "usage"),
+    ]:
+        assert words in xdplimit.refuses(command, status=status)
+    assert banned(xdplimit) == []
