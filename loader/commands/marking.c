@@ -43,15 +43,19 @@ struct addition {
 	struct sample passing, skipped;
 };
 
+static int too_many(struct error *err)
+{
+	return error_set(err, -E2BIG, "more than %d prefixes; long lists belong in the policy",
+			 MAX_MANUAL_MARKS);
+}
+
 static int add_range(struct addition *add, struct range range, struct error *err)
 {
 	bool more;
 
 	do {
 		if (add->marks.count == MAX_MANUAL_MARKS)
-			return error_set(err, -E2BIG,
-					 "more than %d prefixes; long lists belong in the policy",
-					 MAX_MANUAL_MARKS);
+			return too_many(err);
 		more = range_take_prefix(&range, &add->pattern.prefix);
 		add->marks.items[add->marks.count++] = add->pattern;
 	} while (more);
@@ -121,6 +125,8 @@ static int add_targets(struct addition *add, struct targets *targets, struct err
 
 	if (add->drops)
 		skip_locals(add, &targets->read);
+	if (targets->read.count > MAX_MANUAL_MARKS)
+		ret = too_many(err);
 	add->pattern.until_ns =
 		add->for_ms ? generation_now_ns(gen) + add->for_ms * NS_PER_MS : FOREVER;
 	add->marks.items = must(calloc(MAX_MANUAL_MARKS, sizeof(struct mark)));
