@@ -3,6 +3,7 @@
 #include <err.h>
 #include <linux/if_ether.h>
 #include <linux/ip.h>
+#include <linux/ipv6.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <pthread.h>
@@ -35,23 +36,24 @@ struct rivals_bpf *rivals_load(void)
 	return rivals;
 }
 
-struct policy *policy_of(const char *yaml)
-{
-	struct policy *policy;
-	struct error error;
-
-	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error))
-		errx(EXIT_FAILURE, "%s", error.text);
-	return policy;
-}
-
-struct generation *contender_load(const struct policy *policy)
+struct generation *contender_load(const char *format, ...)
 {
 	struct generation *gen;
+	struct policy *policy;
 	struct error error;
+	struct lists lists;
+	char yaml[2048];
+	va_list args;
 
-	if (generation_load(&(struct blueprint){ .policy = policy }, &gen, &error))
+	va_start(args, format);
+	vsnprintf(yaml, sizeof(yaml), format, args);
+	va_end(args);
+	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error) ||
+	    lists_load(policy, &lists, &error) ||
+	    generation_load(&(struct blueprint){ policy, &lists }, &gen, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
+	lists_free(&lists);
+	policy_free(policy);
 	return gen;
 }
 
@@ -63,9 +65,17 @@ static void frame_fill(__u8 *frame, enum shape shape, int thread)
 			    .tot_len = htons(FRAME_BYTES - sizeof(eth)),
 			    .ttl = 64,
 			    .protocol = shape == SHAPE_SYN ? IPPROTO_TCP : IPPROTO_UDP };
+	struct ipv6hdr ipv6 = { .version = 6,
+				.payload_len = htons(FRAME_BYTES - sizeof(eth) - sizeof(ipv6)),
+				.nexthdr = IPPROTO_UDP };
 	/* Its ports serve for UDP too. */
 	struct tcphdr tcp = { .source = htons(40000), .dest = htons(443), .doff = 5, .syn = 1 };
 
+	if (shape == SHAPE_UDP6) {
+		eth.h_proto = htons(ETH_P_IPV6);
+		memcpy(mempcpy(mempcpy(frame, &eth, sizeof(eth)), &ipv6, sizeof(ipv6)), &tcp, 4);
+		return;
+	}
 	memcpy(mempcpy(mempcpy(frame, &eth, sizeof(eth)), &ip, sizeof(ip)), &tcp, sizeof(tcp));
 }
 

@@ -9,6 +9,7 @@
 enum shape {
 	SHAPE_UDP,
 	SHAPE_SYN,
+	SHAPE_UDP6,
 };
 
 struct course {
@@ -19,8 +20,7 @@ struct course {
 
 /* Each of these exits if it fails. */
 struct rivals_bpf *rivals_load(void);
-struct generation *contender_load(const struct policy *policy);
-struct policy *policy_of(const char *yaml);
+struct generation *contender_load(const char *yaml, ...) __attribute__((format(printf, 1, 2)));
 
 /*
  * The cost of each program in nanoseconds a packet: the median over interleaved rounds, less that

@@ -3,6 +3,7 @@
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/ip.h>
+#include <linux/ipv6.h>
 
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
@@ -29,11 +30,12 @@ SEC("xdp.frags")
 int drive(struct xdp_md *ctx)
 {
 	struct ethhdr *eth = (void *)(long)ctx->data;
+	struct ipv6hdr *ipv6 = (void *)(eth + 1);
 	struct iphdr *ip = (void *)(eth + 1);
 	struct traffic *own;
 	__u32 thread, n;
 
-	if ((void *)(ip + 1) > (void *)(long)ctx->data_end)
+	if ((void *)(ipv6 + 1) > (void *)(long)ctx->data_end)
 		return XDP_ABORTED;
 	thread = eth->h_dest[0] & 1;
 	own = &traffic[thread];
@@ -45,7 +47,10 @@ int drive(struct xdp_md *ctx)
 	n = own->sequence++ * MAX_THREADS + thread;
 	if (own->sources)
 		n = (__u64)scatter(n) * own->sources >> 32;
-	ip->saddr = scatter(n + 1);
+	if (eth->h_proto == bpf_htons(ETH_P_IP))
+		ip->saddr = scatter(n + 1);
+	else
+		*(__be64 *)&ipv6->saddr = bpf_cpu_to_be64(ipv6_network(n));
 	bpf_tail_call(ctx, &subject, 0);
 	return XDP_ABORTED;
 }
@@ -112,4 +117,36 @@ int textbook(struct xdp_md *ctx)
 	if (count)
 		++*count;
 	return verdict;
+}
+
+#define TRIE(name, address_bytes)                      \
+	struct {                                       \
+		__uint(type, BPF_MAP_TYPE_LPM_TRIE);   \
+		__uint(map_flags, BPF_F_NO_PREALLOC);  \
+		__uint(max_entries, 1000000);          \
+		__uint(key_size, 4 + (address_bytes)); \
+		__uint(value_size, 4);                 \
+	} name SEC(".maps")
+
+TRIE(prefixes4, 4);
+TRIE(prefixes6, 16);
+
+/* One lookup, and nothing else. */
+SEC("xdp.frags")
+int trie(struct xdp_md *ctx)
+{
+	struct ethhdr *eth = (void *)(long)ctx->data;
+	struct ipv6hdr *ipv6 = (void *)(eth + 1);
+	struct iphdr *ip = (void *)(eth + 1);
+	struct trie_key key = { .length = 32 };
+
+	if ((void *)(ipv6 + 1) > (void *)(long)ctx->data_end)
+		return XDP_PASS;
+	if (eth->h_proto == bpf_htons(ETH_P_IP)) {
+		__builtin_memcpy(key.bytes, &ip->saddr, sizeof(ip->saddr));
+		return bpf_map_lookup_elem(&prefixes4, &key) ? XDP_DROP : XDP_PASS;
+	}
+	key.length = 128;
+	__builtin_memcpy(key.bytes, &ipv6->saddr, sizeof(ipv6->saddr));
+	return bpf_map_lookup_elem(&prefixes6, &key) ? XDP_DROP : XDP_PASS;
 }

@@ -22,3 +22,16 @@ static inline __u32 scatter(__u32 n)
 	n = (n ^ n >> 15) * 0x846ca68bU;
 	return n ^ n >> 16;
 }
+
+/* The top half of an IPv6 address, in one of the five blocks that the registries hand out from. */
+static inline __u64 ipv6_network(__u32 n)
+{
+	__u64 block = 0x240 + n % 5 * 0x20;
+
+	return block << 52 | (__u64)scatter(n) << 20 | scatter(~n) >> 12;
+}
+
+struct trie_key {
+	__u32 length;
+	__u8 bytes[16];
+};

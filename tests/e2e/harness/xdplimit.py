@@ -25,6 +25,15 @@ class Xdplimit:
         return self.host.start(self.binary, *args, env=self.env,
                                stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
+    def policy_file(self, text):
+        path = self.host.dir / "policy.yaml"
+        path.write_text(text)
+        return path
+
+    def attach(self, policy, *args, **options):
+        """Attach a policy, given as text, to eth0."""
+        return self.run("attach eth0 -c", self.policy_file(policy), *args, **options)
+
     def json(self, *args):
         return json.loads(self.run(*args, "--json").stdout)
 
