@@ -57,6 +57,14 @@ static __always_inline const struct block *block_of(const volatile struct list_i
 	return array_lookup(&list_blocks, index->first_block + at_most(block, blocks - 1));
 }
 
+static __always_inline bool sieve_holds(__u32 address)
+{
+	__u32 bit = address >> config.sieve_shift;
+	const __u64 *word = array_lookup(&sieve, bit / 64);
+
+	return word && *word >> bit % 64 & 1;
+}
+
 static __always_inline __u32 listed_groups(const struct packet *packet)
 {
 	const struct address *source = &packet->source;
@@ -68,6 +76,8 @@ static __always_inline __u32 listed_groups(const struct packet *packet)
 			return stretches6_search(source->high, source->low, block->stretch,
 						 block->more);
 	} else {
+		if (!sieve_holds(source->high >> 32))
+			return 0;
 		block = block_of(&config.lists[0], source->high);
 		if (block && block->more)
 			return stretches4_search(source->high >> 32, block->stretch, block->more);

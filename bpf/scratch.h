@@ -52,7 +52,8 @@ struct reading {
 
 /* What the packet would cost one limit. */
 struct charge {
-	__u64 hash; /* of the bucket's key, before the lane */
+	__u64 hash;	  /* of the bucket's key, before the lane */
+	struct seat seat; /* of that row's bucket */
 	__u32 cost;
 	__u16 row;
 	__u8 due;     /* the limit matches, and has not refused */
@@ -90,11 +91,6 @@ ARRAY(scratches, PERCPU_ARRAY, struct scratch, 1, 0);
 static __always_inline bool uses(enum feature feature)
 {
 	return config.features & feature;
-}
-
-static __always_inline __u64 at_most(__u64 value, __u64 bound)
-{
-	return value < bound ? value : bound;
 }
 
 static __always_inline bool packet_is(const struct packet *packet, enum trait trait)

@@ -13,6 +13,11 @@ static __always_inline struct limit_counters *counters_of(const volatile struct 
 	return array_lookup(&limit_counters, limit->berth);
 }
 
+static __always_inline __u32 row_lane(const volatile struct limit_config *limit, __u64 row)
+{
+	return below(row, MAX_ROWS) ? limit->rows[row].lane & TAG_LANE : 0;
+}
+
 __noinline int row_matches(struct scratch *scratch, __u64 index, __u64 row)
 {
 	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_ROWS))
@@ -31,7 +36,7 @@ __noinline int limit_select(struct scratch *scratch, __u64 index)
 	limit = &config.limits[index];
 	charge = &scratch->charges[index];
 	charge->due = false;
-	if (!row_matches(scratch, index, 0))
+	if (!match_holds(&limit->rows[0].match, &scratch->packet))
 		return false;
 	*charge = (struct charge){ .hash = limit_key(index, &scratch->packet),
 				   .cost = limit_cost(limit, &scratch->packet),
@@ -42,7 +47,23 @@ __noinline int limit_select(struct scratch *scratch, __u64 index)
 			break;
 		}
 	}
+	charge->seat =
+		hash_seat(&config.secret, charge->hash, row_lane(limit, charge->row), limit->sets);
 	return true;
+}
+
+/* Reading them back to back lets the cache misses of all the limits overlap. */
+__noinline int sets_fetch(struct scratch *scratch)
+{
+	const struct set *set;
+
+	for (__u32 i = 0; scratch && i < config.limit_count; i++) {
+		set = scratch->charges[i].due ? table_lookup(i, scratch->charges[i].seat.set)
+					      : NULL;
+		if (set)
+			READ_ONCE(set->lock);
+	}
+	return 0;
 }
 
 __noinline int stacked_bucket_try(struct scratch *scratch, struct set *set, __u64 index)
@@ -101,8 +122,9 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 		return EXCEEDS;
 	limit = &config.limits[index];
 	charge = &scratch->charges[index];
-	lane = limit->rows[row].lane & TAG_LANE;
-	seat = hash_seat(&config.secret, charge->hash, lane, limit->sets);
+	lane = row_lane(limit, row);
+	seat = row == charge->row ? charge->seat
+				  : hash_seat(&config.secret, charge->hash, lane, limit->sets);
 	request = &scratch->request;
 	request->cost = charge->cost;
 	request->set = seat.set;
@@ -217,7 +239,10 @@ __noinline int stack_decide(struct scratch *scratch)
 	scratch->reason = REASON_unmatched;
 
 	for (__u32 i = 0; i < count; i++)
-		if (limit_select(scratch, i) && limit_apply(scratch, i, PEEK))
+		limit_select(scratch, i);
+	sets_fetch(scratch);
+	for (__u32 i = 0; i < count; i++)
+		if (limit_apply(scratch, i, PEEK))
 			return scratch->reason;
 	for (__u32 i = 0; i < count; i++) {
 		if (stopped)

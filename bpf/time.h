@@ -36,35 +36,24 @@ static __always_inline struct row row_in_force(__u64 index, __u32 row_index)
 	return row ? (struct row){ READ_ONCE(row->rate), READ_ONCE(row->burst) } : (struct row){};
 }
 
-/* The clock that a row asks for, without its origin. */
-static __always_inline void clock_design(struct clock *clock, const struct row *row,
-					 const volatile struct limit_config *limit, __u32 period_ms)
+static __always_inline bool needs_fine_clock(const struct clock *clock,
+					     const volatile struct limit_config *limit)
 {
-	enum count count = limit->count;
-	__u32 shift = clock_shift(count);
-	__u64 packet = (__u64)limit->largest_cost << shift, step;
-
-	clock->period_ms = period_ms;
-	clock->speed = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
-	clock->span = at_most(row->burst, clock_max_burst(count)) << shift;
-	/* The slack is for a CPU that stalls between reading the time and reading a word. */
-	clock->horizon = 2 * clock->span + packet + clock_earned(clock, NS_PER_S);
+	__u64 packet = (__u64)limit->largest_cost << clock_shift(limit->count);
 	/* Shares tell their priorities apart by steps of this size. */
-	step = limit->shared ? clock->span / (4 * limit->row_count) : clock->span;
-	clock->fine = step < packet + clock_earned(clock, COARSE_TICKS * config.tick_ns);
+	__u64 step = limit->shared ? clock->span / (4 * limit->row_count) : clock->span;
+
+	return step < packet + clock_earned(clock, COARSE_TICKS * config.tick_ns);
 }
 
-/* Called with the lock held. Debts carry over, so no edit hands a drained source a new burst. */
+/* Called with the lock held. */
 static __always_inline void lane_retune(struct lane *lane, struct clock *wanted, __u64 now_ns)
 {
 	const struct clock *old = &lane->clock;
 
 	/* The new rate counts from the last packet. On the fine clock, that may be a tick later. */
-	wanted->origin_ns = at_most(now_ns, lane->read_ns + (old->fine ? config.tick_ns : 0));
-	wanted->origin = clock_at(old, wanted->origin_ns);
-	/* Forgiving the difference leaves each bucket what it had, up to the smaller burst. */
-	if (wanted->span < old->span)
-		wanted->origin += old->span - wanted->span;
+	clock_succeed(wanted, old,
+		      at_most(now_ns, lane->read_ns + (old->fine ? config.tick_ns : 0)));
 	lane->clock = *wanted;
 	lane->generation = config.generation;
 	lane->tuned_ns = now_ns;
@@ -80,8 +69,7 @@ static __always_inline bool lane_follows(const struct lane *lane, const struct c
 	 */
 	if (config.generation < lane->generation && now_ns < lane->tuned_ns + HANDOVER_NS)
 		return true;
-	return lane->clock.speed == wanted->speed && lane->clock.span == wanted->span &&
-	       lane->clock.period_ms == wanted->period_ms && lane->clock.fine == wanted->fine;
+	return clock_runs_like(&lane->clock, wanted) && lane->clock.fine == wanted->fine;
 }
 
 __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
@@ -102,7 +90,9 @@ __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
 	lane = array_lookup(&lanes, limit->berth * MAX_ROWS + id);
 	if (!lane)
 		return 0;
-	clock_design(&wanted, &reading->row, limit, limit->rows[row_index].period_ms);
+	clock_design(&wanted, &reading->row, limit->count, limit->largest_cost,
+		     limit->rows[row_index].period_ms);
+	wanted.fine = needs_fine_clock(&wanted, limit);
 	now_ns = time_now_ns();
 
 	bpf_spin_lock(&lane->lock);

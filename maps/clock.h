@@ -85,6 +85,37 @@ static inline __attribute__((always_inline)) __u64 clock_at(const struct clock *
 	return clock->origin + clock_earned(clock, elapsed_ns);
 }
 
+/* The clock that a row asks for, without its origin. A packet costs at most @largest_cost. */
+static inline __attribute__((always_inline)) void clock_design(struct clock *clock,
+							       const struct row *row,
+							       enum count count, __u64 largest_cost,
+							       __u32 period_ms)
+{
+	__u32 shift = clock_shift(count);
+
+	clock->period_ms = period_ms;
+	clock->speed = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
+	clock->span = at_most(row->burst, clock_max_burst(count)) << shift;
+	/* The slack is for a CPU that stalls between reading the time and reading a word. */
+	clock->horizon = 2 * clock->span + (largest_cost << shift) + clock_earned(clock, NS_PER_S);
+}
+
+static inline bool clock_runs_like(const struct clock *a, const struct clock *b)
+{
+	return a->speed == b->speed && a->span == b->span && a->period_ms == b->period_ms;
+}
+
+/* Debts carry over to the new clock, so no edit hands a drained source a new burst. */
+static inline __attribute__((always_inline)) void
+clock_succeed(struct clock *clock, const struct clock *old, __u64 at_ns)
+{
+	clock->origin_ns = at_ns;
+	clock->origin = clock_at(old, at_ns);
+	/* Forgiving the difference leaves each bucket what it had, up to the smaller burst. */
+	if (clock->span < old->span)
+		clock->origin += old->span - clock->span;
+}
+
 /* A word in the past wraps to beyond the horizon: its bucket is full. */
 static inline __u64 clock_debt(__u64 word, __u64 now, __u64 horizon)
 {

@@ -118,6 +118,7 @@ struct config {
 	__u64 allow;
 	__u64 deny;
 	__u32 features;
+	__u32 sieve_shift;
 	__u32 generation;
 	__u32 traits; /* those that some match requires; the parser may skip the rest */
 	__u8 limit_count;

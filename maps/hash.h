@@ -43,12 +43,12 @@ static inline __u64 hash_group(const volatile struct secret *secret, __u64 tag)
 
 /* @sum is that of the key's parts: an address, an address and a port, a group, or nothing. */
 static inline struct seat hash_seat(const volatile struct secret *secret, __u64 sum, __u32 lane,
-				      __u32 sets)
+				    __u32 sets)
 {
 	/* A sum keeps the pattern of neighbouring addresses; this spreads them like any others. */
 	sum += lane ? lane * secret->lane : 0;
 	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
 	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
 	return (struct seat){ .set = (sum >> 32) * sets >> 32,
-			       .tag = ((__u32)(sum ^ sum >> 32) & ~TAG_LANE) | TAG_TAKEN | lane };
+			      .tag = ((__u32)(sum ^ sum >> 32) & ~TAG_LANE) | TAG_TAKEN | lane };
 }

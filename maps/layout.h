@@ -35,6 +35,11 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define ASSERT_SIZE(type, size) _Static_assert(sizeof(type) == (size), #type " changed size")
 
+static inline __u64 at_most(__u64 value, __u64 bound)
+{
+	return value < bound ? value : bound;
+}
+
 /*
  * An address as a 128-bit number in host order, so that a prefix is a mask and a range is two
  * comparisons. IPv4 takes the top 32 bits; the family travels beside it.

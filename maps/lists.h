@@ -39,3 +39,15 @@ struct list_index {
 	__u32 shift;
 	__u32 pad;
 };
+
+/*
+ * Most of a forged flood is in no list, and the index is too large to stay in cache. So for IPv4
+ * the map `sieve` has a bit for each 2^shift addresses, set if any of them is listed.
+ */
+#define SIEVE_BITS_PER_STRETCH 16
+#define SIEVE_MIN_SHIFT 8
+
+static inline __u32 sieve_words(__u32 shift)
+{
+	return (1ULL << (32 - shift)) / 64;
+}

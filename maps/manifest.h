@@ -18,6 +18,7 @@ enum map_id {
 	MAP_LANES,
 	MAP_BUDGETS,
 	MAP_SETTINGS,
+	MAP_SIEVE,
 	MAP_LIST_BLOCKS,
 	MAP_STRETCHES4,
 	MAP_STRETCHES6,
@@ -45,6 +46,8 @@ struct manifest_lists {
 	__u8 digest[DIGEST_BYTES];
 	struct list_index index[2]; /* IPv4, IPv6 */
 	__u32 stretches[2];
+	__u32 sieve_shift;
+	__u32 pad;
 	__u32 entries[MAX_GROUPS];
 };
 
@@ -65,4 +68,4 @@ struct manifest {
 	char policy[]; /* as text, with a NUL */
 };
 
-ASSERT_SIZE(struct manifest, 1136);
+ASSERT_SIZE(struct manifest, 1144);

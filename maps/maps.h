@@ -46,6 +46,7 @@ struct {
 } earned SEC(".maps");
 
 /* These belong to one program. */
+ARRAY(sieve, ARRAY, __u64, 1, BPF_F_MMAPABLE);
 ARRAY(list_blocks, ARRAY, struct block, 1, BPF_F_MMAPABLE);
 ARRAY(stretches4, ARRAY, struct stretch4, 1, BPF_F_MMAPABLE);
 ARRAY(stretches6, ARRAY, struct stretch6, 1, BPF_F_MMAPABLE);

@@ -135,6 +135,7 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	config->group_count = policy->group_count;
 	for (int i = 0; i < policy->group_count; i++)
 		config->group_tags[i] = group_tag(policy->groups[i].name);
+	config->sieve_shift = manifest->lists.sieve_shift;
 	memcpy(config->lists, manifest->lists.index, sizeof(config->lists));
 	config->guarded = policy_is_guarded(policy);
 	config->observe = policy->observe;

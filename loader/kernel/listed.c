@@ -62,9 +62,12 @@ void listed_plan(const struct lists *lists, struct manifest_lists *plan)
 {
 	crypto_generichash_state digest;
 
-	*plan = (struct manifest_lists){};
+	*plan = (struct manifest_lists){ .sieve_shift = 32 - 6 };
 	if (!lists)
 		return;
+	while (plan->sieve_shift > SIEVE_MIN_SHIFT &&
+	       sieve_words(plan->sieve_shift) * 64ULL < lists->ipv4_count * SIEVE_BITS_PER_STRETCH)
+		plan->sieve_shift--;
 	crypto_generichash_init(&digest, NULL, 0, sizeof(plan->digest));
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		struct family family = family_of(lists, ipv6);
@@ -99,6 +102,24 @@ static void fill_blocks(const struct family *family, const struct list_index *in
 	}
 }
 
+static int fill_sieve(const struct generation *gen, const struct lists *lists, struct error *err)
+{
+	__u32 shift = gen->manifest->lists.sieve_shift;
+	__u64 *words = array_map(gen->maps[MAP_SIEVE], sieve_words(shift) * sizeof(*words));
+
+	if (!words)
+		return error_system(err, -errno, "cannot write the lists");
+	for (size_t i = 0; i < lists->ipv4_count; i++) {
+		const struct stretch4 *it = &lists->ipv4[i];
+		__u32 last = i + 1 < lists->ipv4_count ? it[1].first - 1 : ~0U;
+
+		for (__u32 bit = it->first >> shift; it->groups && bit <= last >> shift; bit++)
+			words[bit / 64] |= 1ULL << bit % 64;
+	}
+	array_unmap(words, sieve_words(shift) * sizeof(*words));
+	return 0;
+}
+
 int listed_fill(const struct generation *gen, const struct lists *lists, struct error *err)
 {
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
@@ -118,7 +139,7 @@ int listed_fill(const struct generation *gen, const struct lists *lists, struct 
 		if (ret)
 			return error_system(err, ret, "cannot write the lists");
 	}
-	return 0;
+	return fill_sieve(gen, lists, err);
 }
 
 int listed_coverage(const struct generation *gen, const struct range *range,

@@ -14,18 +14,27 @@
 
 #include "bpf/xdplimit.skel.h"
 
-static const struct {
-	const char *name;
-	bool lasting;
-} shared_maps[MAP_COUNT] = {
-	[MAP_COUNTERS] = { "counters", true }, [MAP_LIMIT_COUNTERS] = { "limit_counters", true },
-	[MAP_LANES] = { "lanes", true },       [MAP_BUDGETS] = { "budgets", true },
-	[MAP_SETTINGS] = { ".bss" },	       [MAP_LIST_BLOCKS] = { "list_blocks" },
-	[MAP_STRETCHES4] = { "stretches4" },   [MAP_STRETCHES6] = { "stretches6" },
-	[MAP_OVERLAY] = { "overlay", true },   [MAP_MARKS] = { "marks", true },
-	[MAP_EARNED] = { "earned", true },     [MAP_STRIKES] = { "strikes" },
-	[MAP_REDIRECTS] = { "redirects" },
+static const char *const map_names[MAP_COUNT] = {
+	[MAP_COUNTERS] = "counters",
+	[MAP_LIMIT_COUNTERS] = "limit_counters",
+	[MAP_LANES] = "lanes",
+	[MAP_BUDGETS] = "budgets",
+	[MAP_SETTINGS] = ".bss",
+	[MAP_SIEVE] = "sieve",
+	[MAP_LIST_BLOCKS] = "list_blocks",
+	[MAP_STRETCHES4] = "stretches4",
+	[MAP_STRETCHES6] = "stretches6",
+	[MAP_OVERLAY] = "overlay",
+	[MAP_MARKS] = "marks",
+	[MAP_EARNED] = "earned",
+	[MAP_STRIKES] = "strikes",
+	[MAP_REDIRECTS] = "redirects",
 };
+
+/* Every generation takes these over. */
+static const enum map_id lasting_maps[] = { MAP_COUNTERS, MAP_LIMIT_COUNTERS, MAP_LANES,
+					    MAP_BUDGETS,  MAP_OVERLAY,	      MAP_MARKS,
+					    MAP_EARNED };
 
 struct loader {
 	const struct blueprint *blueprint;
@@ -51,7 +60,7 @@ static void find_maps(struct loader *loader)
 	char name[BPF_OBJ_NAME_LEN];
 
 	for (int id = 0; id < MAP_COUNT; id++)
-		loader->maps[id] = bpf_object__find_map_by_name(object, shared_maps[id].name);
+		loader->maps[id] = bpf_object__find_map_by_name(object, map_names[id]);
 	for (int i = 0; i < LIMIT_COUNT; i++) {
 		snprintf(name, sizeof(name), "rows_%d", i);
 		loader->rows[i] = bpf_object__find_map_by_name(object, name);
@@ -64,13 +73,14 @@ static int prepare_lists(const struct loader *loader)
 {
 	const struct manifest_lists *lists = &loader->plan.manifest->lists;
 	const __u32 entries[MAP_COUNT] = {
+		[MAP_SIEVE] = sieve_words(lists->sieve_shift),
 		[MAP_LIST_BLOCKS] = lists->index[0].blocks + lists->index[1].blocks,
 		[MAP_STRETCHES4] = lists->stretches[0],
 		[MAP_STRETCHES6] = lists->stretches[1],
 	};
 	int ret = 0;
 
-	for (int id = MAP_LIST_BLOCKS; !ret && id <= MAP_STRETCHES6; id++)
+	for (int id = MAP_SIEVE; !ret && id <= MAP_STRETCHES6; id++)
 		ret = loader->plan.keeps_lists
 			      ? bpf_map__reuse_fd(loader->maps[id],
 						  loader->blueprint->running->maps[id])
@@ -104,9 +114,10 @@ static int prepare_maps(const struct loader *loader)
 	const struct policy *policy = loader->blueprint->policy;
 	int ret = prepare_lists(loader) ?: prepare_strikes(loader);
 
-	for (int id = 0; !ret && running && id < MAP_COUNT; id++)
-		if (shared_maps[id].lasting && running->maps[id] >= 0)
-			ret = bpf_map__reuse_fd(loader->maps[id], running->maps[id]);
+	for (size_t i = 0; !ret && running && i < ARRAY_SIZE(lasting_maps); i++)
+		if (running->maps[lasting_maps[i]] >= 0)
+			ret = bpf_map__reuse_fd(loader->maps[lasting_maps[i]],
+						running->maps[lasting_maps[i]]);
 
 	for (int i = 0; !ret && i < stack_size(policy); i++) {
 		struct bpf_map *table = loader->tables[i];

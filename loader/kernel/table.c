@@ -8,26 +8,6 @@
 #include "kernel/rows.h"
 #include "maps/window.h"
 
-/* Only a packet retunes a lane. This is the clock that the next one will find, by lane_retune(). */
-static struct clock clock_next(const struct lane *lane, const struct row *row, enum count count,
-			       __u32 period_ms, __u64 largest_cost)
-{
-	const struct clock *old = &lane->clock;
-	__u32 shift = clock_shift(count);
-	struct clock next = { .origin_ns = lane->read_ns,
-			      .origin = clock_at(old, lane->read_ns),
-			      .speed = row->rate << shift,
-			      .span = row->burst << shift,
-			      .period_ms = period_ms };
-
-	if (next.speed == old->speed && next.span == old->span && period_ms == old->period_ms)
-		return *old;
-	if (next.span < old->span)
-		next.origin += old->span - next.span;
-	next.horizon = 2 * next.span + (largest_cost << shift) + clock_earned(&next, NS_PER_S);
-	return next;
-}
-
 static int gauge_lane(const struct generation *gen, int index, int row_index, __u64 now_ns,
 		      struct gauge *gauge, struct error *err)
 {
@@ -44,8 +24,14 @@ static int gauge_lane(const struct generation *gen, int index, int row_index, __
 	ret = row_read_effective(gen, index, row_index, &row, err);
 	if (ret)
 		return ret;
-	clock = clock_next(&lane, &row, limit->count, limit->rows[row_index].rate.period_ms,
-			   limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1);
+	/* Only a packet retunes a lane. This is the clock that the next one will find. */
+	clock_design(&clock, &row, limit->count,
+		     limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1,
+		     limit->rows[row_index].rate.period_ms);
+	if (clock_runs_like(&clock, &lane.clock))
+		clock = lane.clock;
+	else
+		clock_succeed(&clock, &lane.clock, lane.read_ns);
 	gauge->now[id] = clock_at(&clock, now_ns);
 	gauge->horizon[id] = clock.horizon;
 	return 0;

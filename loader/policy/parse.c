@@ -48,26 +48,6 @@ static int read_limits(struct reader *reader, const struct node *node, struct er
 	return node_read_list(reader, node, limit_read, err);
 }
 
-/* The program keeps the ports and destinations of all matches together. */
-static int check_totals(const struct policy *policy, const struct node *root, struct error *err)
-{
-	int ports = 0, destinations = 0;
-
-	for (int i = 0; i < policy->limit_count; i++) {
-		for (int row = 0; row < policy->limits[i].row_count; row++) {
-			const struct match *match = &policy->limits[i].rows[row].match;
-
-			ports += match->ports.count + match->source_ports.count;
-			destinations += match->destination_count;
-		}
-	}
-	if (ports > PORT_POOL)
-		return node_error(root, err, "more than %d port ranges in all", PORT_POOL);
-	if (destinations > DESTINATION_POOL)
-		return node_error(root, err, "more than %d destinations in all", DESTINATION_POOL);
-	return 0;
-}
-
 int policy_from_document(const struct node *root, const char *base, struct policy **policy,
 			 struct error *err)
 {
@@ -82,8 +62,7 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 		{},
 	};
 	struct reader reader = { .base = base ?: ".", .policy = policy_new() };
-	int ret =
-		node_read_keys(&reader, root, keys, err) ?: check_totals(reader.policy, root, err);
+	int ret = node_read_keys(&reader, root, keys, err);
 
 	if (ret)
 		policy_free(reader.policy);

@@ -17,6 +17,9 @@ static __u64 at_least_a_packet(const struct limit *limit, const struct policy_ro
 {
 	__u64 packet = limit->count == COUNT_BYTES ? frame_bytes : 1;
 
+	/* With less, a cap has no room to tell a guarantee from a loan. */
+	if (limit->shared && row == limit->rows)
+		packet *= 3;
 	return row->rate.amount ? MAX(packet, MIN(burst, clock_max_burst(limit->count))) : 0;
 }
 

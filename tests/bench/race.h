@@ -20,7 +20,7 @@ struct course {
 
 /* Each of these exits if it fails. */
 struct rivals_bpf *rivals_load(void);
-struct generation *contender_load(const char *yaml, ...) __attribute__((format(printf, 1, 2)));
+struct generation *contender_load(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /*
  * The cost of each program in nanoseconds a packet: the median over interleaved rounds, less that

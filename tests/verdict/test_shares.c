@@ -121,6 +121,15 @@ static void shares_hold_with_a_small_burst(void **state)
 	}
 }
 
+static void a_slow_cap_has_room_for_its_guarantees(void **state)
+{
+	struct frame core = frame_udp(SOURCE_A, 1), rest = frame_udp(SOURCE_A, 3);
+
+	rig_load(*state, CAP("rate: 2/s", "1/s", "0/s"));
+	rig_drain(*state, &rest);
+	assert_int_equal(rig_passes(*state, &core, 1), 1);
+}
+
 static void a_burst_of_one_can_be_borrowed(void **state)
 {
 	rig_load(*state, CAP("rate: 1000/s, burst: 1", "500/s", "250/s"));
@@ -192,6 +201,7 @@ int main(void)
 		RIG_TEST(a_guarantee_holds_from_its_first_packet),
 		RIG_TEST(guarantees_may_fill_the_cap),
 		RIG_TEST(shares_hold_with_a_small_burst),
+		RIG_TEST(a_slow_cap_has_room_for_its_guarantees),
 		RIG_TEST(a_burst_of_one_can_be_borrowed),
 		RIG_TEST(shares_divide_bytes),
 		RIG_TEST(a_guarantee_can_be_edited_live),
