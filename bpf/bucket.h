@@ -25,12 +25,13 @@ static __always_inline __u64 bucket_weigh(const void *context, __u32 tag, __u64 
 
 /* One attempt. @lanes_mask is TAG_LANE, or 0 where the limit is known to have one row. */
 static __always_inline enum outcome bucket_try(struct set *set, const struct reading *readings,
-					       __u32 lanes_mask, const struct request *request)
+					       __u32 lanes_mask, struct request *request)
 {
 	const struct reading *reading = &readings[request->tag & lanes_mask];
 	__u64 slot = set_find(set, request->tag);
 	__u64 word, debt;
 
+	request->debt = request->cost;
 	if (slot == SET_SLOTS) {
 		if (request->operation == REFUND)
 			return FITS;
@@ -46,7 +47,7 @@ static __always_inline enum outcome bucket_try(struct set *set, const struct rea
 		return RACED;
 	if (request->operation == REFUND)
 		return set_move(set, slot, word, word - request->cost) ? FITS : RACED;
-	debt = bucket_debt(reading, word) + request->cost;
+	request->debt = debt = bucket_debt(reading, word) + request->cost;
 	if (debt > request->ceiling)
 		return EXCEEDS;
 	if (request->operation == PEEK)

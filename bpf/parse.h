@@ -86,12 +86,12 @@ static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct packet 
 	packet->transport = packet->network + ip->ihl * 4;
 	/* Large offloaded segments state a length of 0. */
 	packet->end = ip->tot_len ? packet->network + bpf_ntohs(ip->tot_len) : packet->length;
-	packet->traits = 0;
+	packet->traits = TRAIT_IP;
 	if (ip->ihl < sizeof(*ip) / 4)
 		return PARSED_SOURCE;
 
 	if (is_ipv4_fragment(ip)) {
-		packet->traits = TRAIT_FRAGMENT;
+		packet->traits |= TRAIT_FRAGMENT;
 		if (ip->frag_off & bpf_htons(IPV4_OFFSET))
 			packet->traits |= TRAIT_PORTLESS;
 		/* Reassembly cuts this to a multiple of 8 and takes the rest from the next one. */
@@ -178,7 +178,7 @@ static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet 
 	/* Jumbograms state a length of 0. */
 	packet->end =
 		ip->payload_len ? packet->transport + bpf_ntohs(ip->payload_len) : packet->length;
-	packet->traits = TRAIT_IPV6;
+	packet->traits = TRAIT_IP | TRAIT_IPV6;
 	if (!is_extension(packet->protocol))
 		return PARSED;
 
@@ -245,6 +245,7 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 	if (!packet)
 		return PARSED_NOTHING;
 	packet->length = bpf_xdp_get_buff_len(ctx);
+	packet->traits = 0;
 	type = eth ? parse_tags(ctx, packet, eth->h_proto) : -1;
 	if (type == bpf_htons(ETH_P_IP))
 		parsed = parse_ipv4(ctx, packet);
@@ -275,7 +276,7 @@ static __always_inline bool parse_plain_transport(struct xdp_md *ctx, struct pac
 		return false;
 	}
 	packet->length = length;
-	packet->traits = traits | TRAIT_PORTS;
+	packet->traits = traits | TRAIT_IP | TRAIT_PORTS;
 	packet->network = ETH_HLEN;
 	packet->transport = offset;
 	packet->end = end;

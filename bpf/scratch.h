@@ -64,6 +64,7 @@ struct charge {
 struct request {
 	__u64 cost;    /* as token time */
 	__u64 ceiling; /* the most that the bucket may owe afterwards */
+	__u64 debt;    /* what it did or would owe afterwards */
 	__u32 tag;
 	__u16 operation;
 	__u16 outcome;
@@ -82,6 +83,9 @@ struct scratch {
 	struct request request;
 	__u32 reason;
 	__u32 refuser; /* the limit that refused */
+	__u32 queuer;  /* the limit that has it wait, or NO_LIMIT */
+	bool may_wait;
+	struct ticket ticket;
 	struct reading readings[LIMIT_COUNT][MAX_ROWS];
 	struct charge charges[LIMIT_COUNT];
 };

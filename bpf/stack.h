@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/bucket.h"
+#include "bpf/queue.h"
 #include "bpf/window.h"
 
 /* Some tens of microseconds: time for a CPU that holds a set's lock to take an interrupt. */
@@ -112,9 +113,10 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 {
 	const volatile struct limit_config *limit;
 	struct limit_counters *counted;
-	const struct charge *charge;
 	struct request *request;
 	struct reading *reading;
+	struct charge *charge;
+	__u64 allowance = 0;
 	struct seat seat;
 	__u32 lane;
 
@@ -132,20 +134,25 @@ __noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 
 	request->operation = operation;
 	request->slices = limit->slices;
 
+	reading = &scratch->readings[index][lane];
 	if (uses(FEATURE_WINDOWS) && limit->slices) {
 		window_prepare(request, index, row);
 	} else {
-		reading = &scratch->readings[index][lane];
 		if (operation == PEEK)
 			reading_update(reading, scratch, index, row, lane);
 		request->cost <<= clock_shift(limit->count);
-		request->ceiling = reading->clock.span;
+		allowance = queue_allowance(scratch, index, &reading->clock);
+		request->ceiling = reading->clock.span + allowance;
 		if (uses(FEATURE_SHARES) && charge->borrows)
 			request->ceiling = borrowing_ceiling(request->ceiling, request->cost,
 							     charge->row, limit->row_count);
 	}
 	bpf_loop(MAX_TRIES, request_try,
 		 &(struct retry){ scratch, table_lookup(index, seat.set), index }, 0);
+	if (allowance && queue_book(scratch, index, &reading->clock)) {
+		charge->due = false;
+		return FITS;
+	}
 	if (request->outcome != FITS_BY_EVICTING)
 		return request->outcome;
 	counted = counters_of(limit);
@@ -237,6 +244,7 @@ __noinline int stack_decide(struct scratch *scratch)
 	if (packet_is(&scratch->packet, TRAIT_PORTLESS))
 		count = config.stack_size;
 	scratch->reason = REASON_unmatched;
+	scratch->queuer = NO_LIMIT;
 
 	for (__u32 i = 0; i < count; i++)
 		limit_select(scratch, i);
@@ -256,5 +264,5 @@ __noinline int stack_decide(struct scratch *scratch)
 		else
 			limit_count_pass(scratch, i);
 	}
-	return scratch->reason;
+	return stopped || scratch->queuer == NO_LIMIT ? scratch->reason : REASON_queued;
 }

@@ -90,8 +90,8 @@ __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
 	lane = array_lookup(&lanes, limit->berth * MAX_ROWS + id);
 	if (!lane)
 		return 0;
-	clock_design(&wanted, &reading->row, limit->count, limit->largest_cost,
-		     limit->rows[row_index].period_ms);
+	clock_design(&wanted, &reading->row, limit->count,
+		     (limit->queue + 1ULL) * limit->largest_cost, limit->rows[row_index].period_ms);
 	wanted.fine = needs_fine_clock(&wanted, limit);
 	now_ns = time_now_ns();
 

@@ -4,6 +4,7 @@
 #include "bpf/groups.h"
 #include "bpf/lone.h"
 #include "bpf/parse.h"
+#include "bpf/sighting.h"
 #include "bpf/upkeep.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -62,6 +63,8 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		return unparsed_reason(scratch);
 	if (config.lone && likely(lone_decide(scratch, &reason)))
 		return reason;
+	if (uses(FEATURE_QUEUES))
+		scratch->may_wait = queue_is_open(ctx, &scratch->packet);
 	return stack_decide(scratch);
 }
 
@@ -79,9 +82,13 @@ int xdplimit(struct xdp_md *ctx)
 	reason = decide(ctx, scratch);
 	if (reason == REASON_limited)
 		verdict = action_apply(ctx, scratch, &reason);
+	else if (uses(FEATURE_QUEUES) && reason == REASON_queued)
+		verdict = queue_send(ctx, scratch);
 	else
 		verdict = reason_refuses(reason) ? XDP_DROP : XDP_PASS;
 	if (below(reason, REASON_COUNT))
 		tally_add(&tallies[reason], &scratch->packet);
+	if (config.simulated)
+		sighting_fill((struct sighting *)&settings.simulation.seen, scratch, reason);
 	return verdict;
 }

@@ -27,6 +27,10 @@ static const struct command commands[] = {
 	{ "bans", "IF", 1, 1, "", "List the bans", bans_command },
 	{ "group", "add|remove|list|reload IF [GROUP [ADDRESS]...]", 2, MAX_OPERANDS, " for from ",
 	  "Change or list a group's live members, or reread the list files", group_command },
+	{ "replay", "[FILE]...", 0, MAX_OPERANDS, POLICY_FLAGS " port to top html pattern compare ",
+	  "Show what a policy would do to captures or access logs", replay_command },
+	{ "suggest", "FILE...", 1, MAX_OPERANDS, " port ports to top spare ",
+	  "Find rates and bursts that this traffic would have fitted", suggest_command },
 };
 
 static void print_usage(FILE *to)

@@ -85,10 +85,10 @@ static inline __attribute__((always_inline)) __u64 clock_at(const struct clock *
 	return clock->origin + clock_earned(clock, elapsed_ns);
 }
 
-/* The clock that a row asks for, without its origin. A packet costs at most @largest_cost. */
+/* The clock that a row asks for, without its origin. A bucket may owe @beyond over its burst. */
 static inline __attribute__((always_inline)) void clock_design(struct clock *clock,
 							       const struct row *row,
-							       enum count count, __u64 largest_cost,
+							       enum count count, __u64 beyond,
 							       __u32 period_ms)
 {
 	__u32 shift = clock_shift(count);
@@ -97,12 +97,13 @@ static inline __attribute__((always_inline)) void clock_design(struct clock *clo
 	clock->speed = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
 	clock->span = at_most(row->burst, clock_max_burst(count)) << shift;
 	/* The slack is for a CPU that stalls between reading the time and reading a word. */
-	clock->horizon = 2 * clock->span + (largest_cost << shift) + clock_earned(clock, NS_PER_S);
+	clock->horizon = 2 * clock->span + (beyond << shift) + clock_earned(clock, NS_PER_S);
 }
 
 static inline bool clock_runs_like(const struct clock *a, const struct clock *b)
 {
-	return a->speed == b->speed && a->span == b->span && a->period_ms == b->period_ms;
+	return a->speed == b->speed && a->span == b->span && a->period_ms == b->period_ms &&
+	       a->horizon == b->horizon;
 }
 
 /* Debts carry over to the new clock, so no edit hands a drained source a new burst. */

@@ -6,6 +6,8 @@
 
 #include "maps/hash.h"
 #include "maps/lists.h"
+#include "maps/sighting.h"
+#include "maps/ticket.h"
 
 enum count {
 	COUNT_PACKETS,
@@ -36,6 +38,7 @@ enum trait {
 	TRAIT_PORTS = 1 << 3,
 	TRAIT_OPENS = 1 << 4, /* a TCP SYN without ACK, or a QUIC Initial */
 	TRAIT_REQUEST = 1 << 5,
+	TRAIT_IP = 1 << 6, /* its addresses are known */
 };
 
 /* Entries of config.ports or config.destinations. */
@@ -82,6 +85,9 @@ struct limit_config {
 	__u32 sets;
 	__u32 berth;
 	__u32 largest_cost; /* of one packet, in the limit's unit */
+	__u32 queue;
+	__u32 max_wait_ms;
+	__u8 displaces; /* a full queue gives up its oldest packet */
 	__u8 row_count;
 	__u8 count;
 	__u8 per;
@@ -103,6 +109,7 @@ enum feature {
 	FEATURE_RESET = 1 << 4,
 	FEATURE_REDIRECT = 1 << 5,
 	FEATURE_DESTINATIONS = 1 << 6,
+	FEATURE_QUEUES = 1 << 7,
 };
 
 /* In a packet's groups, beyond those of the policy. */
@@ -141,6 +148,9 @@ struct config {
 struct simulation {
 	__u64 now_ns;
 	__u64 lag_ns; /* odd-numbered CPUs run this far behind */
+	/* The program writes these. */
+	struct sighting seen;
+	struct ticket ticket;
 };
 
 /* What userspace tells a program once it is loaded. */

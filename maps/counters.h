@@ -41,18 +41,27 @@ struct counters {
 	struct {
 		REFUSE_REASONS(REASON_FIELD)
 	} refused;
+	struct tally queued; /* sent to wait in userspace */
 };
 
 /* Indexes struct counters as an array of tallies. */
 enum reason {
-	PASS_REASONS(REASON_CONSTANT) REFUSE_REASONS(REASON_CONSTANT) REASON_COUNT,
+	PASS_REASONS(REASON_CONSTANT) REFUSE_REASONS(REASON_CONSTANT) REASON_queued,
+	REASON_COUNT,
 };
 
 ASSERT_SIZE(struct counters, REASON_COUNT * sizeof(struct tally));
 
 static inline bool reason_refuses(enum reason reason)
 {
-	return reason >= REASON_limited;
+	return reason >= REASON_limited && reason < REASON_queued;
+}
+
+/* Whether one of the limits refused it. */
+static inline bool reason_has_limit(enum reason reason)
+{
+	return reason_refuses(reason) && reason != REASON_denied && reason != REASON_banned &&
+	       reason != REASON_unparsed;
 }
 
 /* One for each berth and CPU. */

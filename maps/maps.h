@@ -45,12 +45,17 @@ struct {
 	__type(value, struct mark_key);
 } earned SEC(".maps");
 
+ARRAY(sockets, XSKMAP, __u32, MAX_RX_QUEUES, 0);
+
+/* Only a policy that uses these has them at full size. The last ticket holds the next number. */
+ARRAY(strikes, ARRAY, struct set, 1, BPF_F_MMAPABLE);
+ARRAY(tickets, ARRAY, struct ticket, 1, BPF_F_MMAPABLE);
+
 /* These belong to one program. */
 ARRAY(sieve, ARRAY, __u64, 1, BPF_F_MMAPABLE);
 ARRAY(list_blocks, ARRAY, struct block, 1, BPF_F_MMAPABLE);
 ARRAY(stretches4, ARRAY, struct stretch4, 1, BPF_F_MMAPABLE);
 ARRAY(stretches6, ARRAY, struct stretch6, 1, BPF_F_MMAPABLE);
-ARRAY(strikes, ARRAY, struct set, 1, BPF_F_MMAPABLE);
 ARRAY(redirects, DEVMAP, __u32, MAX_LIMITS, 0);
 
 /*

@@ -16,7 +16,8 @@ struct args {
 	int operand_count;
 	struct policy_flags limit;
 	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
-	bool json, watch, print_bpftool, help;
+	const char *port, *to, *top, *html, *pattern, *spare;
+	bool json, compare, watch, print_bpftool, help;
 };
 
 struct command {
@@ -49,8 +50,10 @@ int confirm_command(const struct args *args);
 int detach_command(const struct args *args);
 int explain_command(const struct args *args);
 int group_command(const struct args *args);
+int replay_command(const struct args *args);
 int set_command(const struct args *args);
 int show_command(const struct args *args);
 int stats_command(const struct args *args);
 int status_command(const struct args *args);
+int suggest_command(const struct args *args);
 int unban_command(const struct args *args);

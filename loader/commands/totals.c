@@ -14,6 +14,7 @@ static json_t *limit_json(const struct limit *limit, const struct limit_counters
 json_t *totals_json(const struct policy *policy, const struct totals *totals)
 {
 	json_t *limits = json_array(), *reasons = json_object();
+	const struct tally *queued = &totals->reasons[REASON_queued];
 
 	for (int i = 0; i < policy->limit_count; i++)
 		json_array_append_new(limits, limit_json(&policy->limits[i], &totals->limits[i]));
@@ -21,13 +22,14 @@ json_t *totals_json(const struct policy *policy, const struct totals *totals)
 		json_object_set_new(reasons, reason_name(reason),
 				    json_integer(totals->reasons[reason].packets));
 	return json_pack("{sI sI sI sI sI sI sI sI sI so so}", "packets",
-			 totals->passed.packets + totals->refused.packets, "passed",
-			 totals->passed.packets, "refused", totals->refused.packets, "queued", 0LL,
-			 "denied", totals->reasons[REASON_denied].packets, "banned",
+			 totals->passed.packets + totals->refused.packets + queued->packets,
+			 "passed", totals->passed.packets, "refused", totals->refused.packets,
+			 "queued", queued->packets, "denied",
+			 totals->reasons[REASON_denied].packets, "banned",
 			 totals->reasons[REASON_banned].packets, "bytes",
-			 totals->passed.bytes + totals->refused.bytes, "passed_bytes",
-			 totals->passed.bytes, "refused_bytes", totals->refused.bytes, "limits",
-			 limits, "reasons", reasons);
+			 totals->passed.bytes + totals->refused.bytes + queued->bytes,
+			 "passed_bytes", totals->passed.bytes, "refused_bytes",
+			 totals->refused.bytes, "limits", limits, "reasons", reasons);
 }
 
 static void print_verdict(const struct totals *totals, bool refused)
@@ -35,7 +37,7 @@ static void print_verdict(const struct totals *totals, bool refused)
 	const struct tally *sum = refused ? &totals->refused : &totals->passed;
 
 	printf("%-24s %14llu %16llu\n", refused ? "refused" : "passed", sum->packets, sum->bytes);
-	for (int reason = 0; reason < REASON_COUNT; reason++)
+	for (int reason = 0; reason < REASON_queued; reason++)
 		if (reason_refuses(reason) == refused && totals->reasons[reason].packets)
 			printf("  %-22s %14llu %16llu\n", reason_name(reason),
 			       totals->reasons[reason].packets, totals->reasons[reason].bytes);
@@ -46,6 +48,9 @@ void totals_print(const struct policy *policy, const struct totals *totals)
 	printf("%-24s %14s %16s\n", "", "PACKETS", "BYTES");
 	print_verdict(totals, false);
 	print_verdict(totals, true);
+	if (totals->reasons[REASON_queued].packets)
+		printf("%-24s %14llu %16llu\n", "queued", totals->reasons[REASON_queued].packets,
+		       totals->reasons[REASON_queued].bytes);
 	if (policy->limit_count)
 		printf("\n%-24s %14s %16s %14s\n", "LIMIT", "PASSED", "REFUSED", "WOULD REFUSE");
 	for (int i = 0; i < policy->limit_count; i++)

@@ -47,14 +47,23 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 		compiler->config->features |= FEATURE_DESTINATIONS;
 }
 
-static __u32 limit_features(const struct limit *limit)
+static __u32 features_of(const struct limit *limit)
 {
 	return (limit->row_count > 1 ? FEATURE_ROWS : 0) | (limit->shared ? FEATURE_SHARES : 0) |
-	       (limit->slices ? FEATURE_WINDOWS : 0) |
+	       (limit->slices ? FEATURE_WINDOWS : 0) | (limit->queue ? FEATURE_QUEUES : 0) |
 	       (limit->penalty.after ? FEATURE_PENALTIES : 0) |
 	       (limit->action == ACTION_RESET ? FEATURE_RESET | FEATURE_DESTINATIONS : 0) |
 	       (limit->action == ACTION_REDIRECT ? FEATURE_REDIRECT : 0) |
 	       (limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0);
+}
+
+__u32 policy_features(const struct policy *policy)
+{
+	__u32 features = 0;
+
+	for (int i = 0; i < policy->limit_count; i++)
+		features |= features_of(&policy->limits[i]);
+	return features;
 }
 
 static void compile_limit(struct compiler *compiler, const struct limit *limit,
@@ -70,6 +79,9 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.sets = planned->sets,
 		.berth = planned->berth,
 		.largest_cost = limit->count == COUNT_BYTES ? manifest->frame_bytes : 1,
+		.queue = limit->queue,
+		.max_wait_ms = limit->max_wait_ms,
+		.displaces = limit->overflow == OVERFLOW_OLDEST,
 		.row_count = limit->row_count,
 		.count = limit->count,
 		.per = limit->per,
@@ -96,7 +108,6 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		out->observe = compiler->config->lenient;
 	}
 	compiler->config->traits |= match->traits;
-	compiler->config->features |= limit_features(limit);
 }
 
 static bool only_observes(const struct policy *policy)
@@ -130,6 +141,12 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	config->stack_size = stack_size(policy);
 	config->wall_offset_ns = manifest->wall_offset_ns;
 	config->provisional = !!blueprint->deadline_ns;
+	config->features = policy_features(policy);
+	/* So that a sighting tells all. */
+	if (config->simulated) {
+		config->features |= FEATURE_DESTINATIONS;
+		config->traits = TRAIT_OPENS | TRAIT_REQUEST;
+	}
 	config->allow = policy->allow;
 	config->deny = policy->deny;
 	config->group_count = policy->group_count;
@@ -142,6 +159,6 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	config->lenient = only_observes(policy);
 	for (int i = 0; i < stack_size(policy); i++)
 		compile_limit(&compiler, stack_limit(policy, i), manifest, i);
-	config->lone =
-		policy->limit_count == 1 && !(config->features & (FEATURE_ROWS | FEATURE_WINDOWS));
+	config->lone = policy->limit_count == 1 &&
+		       !(config->features & (FEATURE_ROWS | FEATURE_WINDOWS | FEATURE_QUEUES));
 }

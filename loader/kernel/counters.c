@@ -7,7 +7,7 @@ const char *reason_name(enum reason reason)
 {
 #define REASON_NAME(name) #name,
 	static const char *const names[] = { PASS_REASONS(REASON_NAME)
-						     REFUSE_REASONS(REASON_NAME) };
+						     REFUSE_REASONS(REASON_NAME) "queued" };
 
 	return names[reason];
 }
@@ -42,7 +42,7 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 	if (ret)
 		return error_system(err, ret, "cannot read the counters");
 
-	for (int reason = 0; reason < REASON_COUNT; reason++) {
+	for (int reason = 0; reason < REASON_queued; reason++) {
 		struct tally *sum = reason_refuses(reason) ? &totals->refused : &totals->passed;
 
 		sum->packets += totals->reasons[reason].packets;

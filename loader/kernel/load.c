@@ -29,12 +29,24 @@ static const char *const map_names[MAP_COUNT] = {
 	[MAP_EARNED] = "earned",
 	[MAP_STRIKES] = "strikes",
 	[MAP_REDIRECTS] = "redirects",
+	[MAP_SOCKETS] = "sockets",
+	[MAP_TICKETS] = "tickets",
 };
 
 /* Every generation takes these over. */
 static const enum map_id lasting_maps[] = { MAP_COUNTERS, MAP_LIMIT_COUNTERS, MAP_LANES,
 					    MAP_BUDGETS,  MAP_OVERLAY,	      MAP_MARKS,
-					    MAP_EARNED };
+					    MAP_EARNED,	  MAP_SOCKETS };
+
+/* Only a policy with the feature pays for these, so only such a one can hand them on. */
+static const struct feature_map {
+	enum map_id id;
+	enum feature feature;
+	__u32 entries;
+} feature_maps[] = {
+	{ MAP_STRIKES, FEATURE_PENALTIES, STRIKE_SETS },
+	{ MAP_TICKETS, FEATURE_QUEUES, TICKETS + 1 },
+};
 
 struct loader {
 	const struct blueprint *blueprint;
@@ -88,32 +100,25 @@ static int prepare_lists(const struct loader *loader)
 	return ret;
 }
 
-static bool has_penalty(const struct policy *policy)
-{
-	for (int i = 0; i < policy->limit_count; i++)
-		if (policy->limits[i].penalty.after)
-			return true;
-	return false;
-}
-
-/* Only a policy with a penalty pays for this table, so only such a one can hand it on. */
-static int prepare_strikes(const struct loader *loader)
+static int prepare_feature_map(const struct loader *loader, const struct feature_map *map)
 {
 	const struct generation *running = loader->blueprint->running;
 
-	if (!has_penalty(loader->blueprint->policy))
+	if (!(policy_features(loader->blueprint->policy) & map->feature))
 		return 0;
-	if (running && has_penalty(running->policy))
-		return bpf_map__reuse_fd(loader->maps[MAP_STRIKES], running->maps[MAP_STRIKES]);
-	return bpf_map__set_max_entries(loader->maps[MAP_STRIKES], STRIKE_SETS);
+	if (running && policy_features(running->policy) & map->feature)
+		return bpf_map__reuse_fd(loader->maps[map->id], running->maps[map->id]);
+	return bpf_map__set_max_entries(loader->maps[map->id], map->entries);
 }
 
 static int prepare_maps(const struct loader *loader)
 {
 	const struct generation *running = loader->blueprint->running;
 	const struct policy *policy = loader->blueprint->policy;
-	int ret = prepare_lists(loader) ?: prepare_strikes(loader);
+	int ret = prepare_lists(loader);
 
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(feature_maps); i++)
+		ret = prepare_feature_map(loader, &feature_maps[i]);
 	for (size_t i = 0; !ret && running && i < ARRAY_SIZE(lasting_maps); i++)
 		if (running->maps[lasting_maps[i]] >= 0)
 			ret = bpf_map__reuse_fd(loader->maps[lasting_maps[i]],

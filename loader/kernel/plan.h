@@ -23,6 +23,9 @@ int plan_check(const struct blueprint *blueprint, const struct plan *plan, struc
 /* The index in @gen's stack of the limit that @policy has at @index, or -1. */
 int plan_ancestor(const struct generation *gen, const struct policy *policy, int index);
 
+/* A set of enum feature. */
+__u32 policy_features(const struct policy *policy);
+
 /* The constants for the program. */
 void config_compile(const struct blueprint *blueprint, const struct manifest *manifest,
 		    struct config *config);

@@ -26,7 +26,8 @@ static int gauge_lane(const struct generation *gen, int index, int row_index, __
 		return ret;
 	/* Only a packet retunes a lane. This is the clock that the next one will find. */
 	clock_design(&clock, &row, limit->count,
-		     limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1,
+		     (limit->queue + 1ULL) *
+			     (limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1),
 		     limit->rows[row_index].rate.period_ms);
 	if (clock_runs_like(&clock, &lane.clock))
 		clock = lane.clock;

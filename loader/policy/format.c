@@ -196,6 +196,12 @@ static void write_limit(struct writer *writer, const struct policy *policy,
 	if (limit->algorithm == ALGORITHM_SLIDING_WINDOW && limit->slices != DEFAULT_SLICES)
 		write_number(writer, "slices", limit->slices);
 	write_row(writer, limit, 0);
+	if (limit->queue)
+		write_number(writer, "queue", limit->queue);
+	if (limit->overflow != OVERFLOW_NEWEST)
+		write_plain(writer, "overflow", overflow_name(limit->overflow));
+	if (limit->max_wait_ms != DEFAULT_MAX_WAIT_MS)
+		write_plain(writer, "max-wait", duration_format(limit->max_wait_ms).text);
 	write_tiers_or_shares(writer, policy, limit);
 	write_action(writer, limit);
 	write_penalty(writer, policy, &limit->penalty);

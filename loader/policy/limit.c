@@ -50,6 +50,7 @@ void limit_init(struct limit *limit)
 	limit->row_count = 1;
 	limit->prefix_length[0] = DEFAULT_IPV4_PREFIX;
 	limit->prefix_length[1] = DEFAULT_IPV6_PREFIX;
+	limit->max_wait_ms = DEFAULT_MAX_WAIT_MS;
 	limit->penalty.join = -1;
 }
 
@@ -183,6 +184,9 @@ int limit_read(struct reader *reader, const struct node *node, struct error *err
 		{ "slices", read_slices },
 		{ "rate", read_rate, .required = true },
 		{ "burst", burst_read },
+		{ "queue", queue_read },
+		{ "overflow", overflow_read },
+		{ "max-wait", max_wait_read },
 		{ "tiers", tiers_read }, /* from here on, reader->row is no longer the limit's */
 		{ "shares", shares_read },
 		{ "action", action_read },

@@ -19,6 +19,9 @@
 #define DEFAULT_FRAGMENTS_PER_S 10000
 #define DEFAULT_FRAGMENT_BURST 20000
 #define MAX_WINDOW_COUNT ((1ULL << 40) - 1)
+#define MAX_QUEUE 16384
+#define DEFAULT_MAX_WAIT_MS 10000
+#define MAX_MAX_WAIT_MS 3600000
 #define MAX_PENALTY_AFTER 1000000
 
 enum algorithm {
@@ -26,6 +29,11 @@ enum algorithm {
 	ALGORITHM_LEAKY_BUCKET,
 	ALGORITHM_FIXED_WINDOW,
 	ALGORITHM_SLIDING_WINDOW,
+};
+
+enum overflow {
+	OVERFLOW_NEWEST,
+	OVERFLOW_OLDEST,
 };
 
 struct ports {
@@ -71,6 +79,9 @@ struct limit {
 	__u8 prefix_length[2]; /* IPv4, IPv6 */
 	enum algorithm algorithm;
 	__u32 slices; /* 0 for buckets, 1 for a fixed window */
+	__u32 queue;  /* packets that may wait for each leaky bucket */
+	__u32 max_wait_ms;
+	enum overflow overflow;
 	enum action action;
 	char redirect[IF_NAMESIZE];
 	struct penalty penalty;
@@ -157,4 +168,5 @@ bool ports_contain(const struct ports *ports, __u16 port);
 const char *count_name(enum count count);
 const char *per_name(enum per per);
 const char *algorithm_name(enum algorithm algorithm);
+const char *overflow_name(enum overflow overflow);
 const char *action_name(enum action action);

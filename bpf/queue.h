@@ -1,0 +1,80 @@
+/* Sending an early packet to wait in userspace. Its bucket has been charged, so its time is set. */
+#pragma once
+
+#include "bpf/frame.h"
+#include "bpf/table.h"
+#include "bpf/time.h"
+
+/* A socket leaves the map when it is closed, so this turns false however the service ends. */
+static __always_inline bool queue_is_open(const struct xdp_md *ctx, const struct packet *packet)
+{
+	if (config.simulated)
+		return true;
+	return packet->length <= MAX_QUEUED_BYTES && array_lookup(&sockets, ctx->rx_queue_index);
+}
+
+/* How far beyond its burst the limit's bucket may go into debt for this packet. */
+static __always_inline __u64 queue_allowance(const struct scratch *scratch, __u64 index,
+					     const struct clock *clock)
+{
+	const volatile struct limit_config *limit = &config.limits[index];
+
+	if (!uses(FEATURE_QUEUES) || !limit->queue || !clock->span)
+		return 0;
+	/* A packet waits in one queue at most. For any later limit it must be on time. */
+	if (!limit->observe &&
+	    (!scratch->may_wait || (scratch->queuer != NO_LIMIT && scratch->queuer != index)))
+		return 0;
+	return at_most((__u64)limit->queue * limit->largest_cost << clock_shift(limit->count),
+		       clock_earned(clock, limit->max_wait_ms * NS_PER_MS));
+}
+
+/* Follows a request that had an allowance. Returns whether the packet displaces another. */
+static __always_inline bool queue_book(struct scratch *scratch, __u64 index,
+				       const struct clock *clock)
+{
+	const volatile struct limit_config *limit = &config.limits[index];
+	const struct request *request = &scratch->request;
+	bool displaces = request->outcome == EXCEEDS && limit->displaces;
+
+	if (limit->observe || request->operation == REFUND)
+		return false;
+	scratch->queuer = NO_LIMIT;
+	if (request->debt <= clock->span || request->outcome == RACED ||
+	    (request->outcome == EXCEEDS && !displaces))
+		return false;
+	scratch->queuer = index;
+	scratch->ticket = (struct ticket){
+		.bucket = (__u64)(request->set << 6 | limit->berth) << 32 | request->tag,
+		.at_ns = time_now_ns(),
+		.early = request->debt - clock->span,
+		.speed = clock->speed,
+		.period_ms = clock->period_ms,
+		.berth = limit->berth,
+		.displaces = displaces,
+	};
+	return displaces;
+}
+
+/* Returns the verdict. */
+__noinline int queue_send(struct xdp_md *ctx, struct scratch *scratch)
+{
+	__u32 *in_frame = frame_at(ctx, TICKET_OFFSET, sizeof(*in_frame)), number;
+	struct ticket *ticket, *counter = array_lookup(&tickets, TICKETS);
+
+	if (!scratch || !in_frame || !counter)
+		return XDP_DROP;
+	if (config.simulated) {
+		*(struct ticket *)&settings.simulation.ticket = scratch->ticket;
+		return XDP_PASS;
+	}
+	number = __sync_fetch_and_add(&counter->number, 1);
+	ticket = array_lookup(&tickets, number % TICKETS);
+	if (!ticket)
+		return XDP_DROP;
+	scratch->ticket.number = number;
+	scratch->ticket.displaced = *in_frame;
+	*ticket = scratch->ticket;
+	*in_frame = number;
+	return bpf_redirect_map(&sockets, ctx->rx_queue_index, XDP_DROP);
+}

@@ -1,0 +1,23 @@
+/* The shipped program, run on a feed's own clock. */
+#pragma once
+
+#include "kernel/simulator.h"
+#include "replay/feed.h"
+
+struct engine {
+	struct simulator sim;
+};
+
+/* What became of one arrival. */
+struct fate {
+	struct sighting seen;
+	const struct ticket *ticket; /* if its reason is REASON_queued; good until the next call */
+};
+
+/* @lists may be NULL. Close @engine whatever it returns. */
+int engine_open(struct engine *engine, const struct policy *policy, const struct lists *lists,
+		struct error *err);
+void engine_close(struct engine *engine);
+
+int engine_run(struct engine *engine, const struct arrival *arrival, struct fate *fate,
+	       struct error *err);

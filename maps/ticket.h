@@ -1,0 +1,36 @@
+/*
+ * How a queued packet tells the service when to release it. XDP metadata is not to be had on every
+ * kernel, and a program that resizes packets cannot share the hook. So the ticket goes in an array,
+ * and its number takes the place of four bytes of the frame's source address.
+ */
+#pragma once
+
+#include "maps/layout.h"
+
+#define TICKETS 32768
+#define TICKET_OFFSET 8
+#define MAX_RX_QUEUES 256
+/* What an AF_XDP buffer holds. A larger packet cannot wait. */
+#define MAX_QUEUED_BYTES 3840
+
+struct ticket {
+	__u32 number;	 /* it is at number % TICKETS, until that comes round again */
+	__u32 displaced; /* the frame's own four bytes */
+	__u64 bucket;	 /* the same for all that wait in one queue, and for no others */
+	__u64 at_ns;
+	/* It is this much token time early, on a clock of this speed. */
+	__u64 early;
+	__u64 speed;
+	__u32 period_ms;
+	__u8 berth;
+	/* The queue is full. The oldest goes, the rest move up, and this takes the last place. */
+	__u8 displaces;
+	__u8 pad[2];
+};
+
+ASSERT_SIZE(struct ticket, 48);
+
+static inline __u64 ticket_delay_ns(const struct ticket *ticket)
+{
+	return (unsigned __int128)ticket->early * ticket->period_ms * NS_PER_MS / ticket->speed;
+}
