@@ -70,7 +70,7 @@ static void note_directions(struct merge *merge)
 		feed_note(&merge->feed,
 			  "the capture seems to hold both directions, but XDP meets only what "
 			  "arrives: try --to %s%s%s",
-			  prefix_format(ipv4 ?: ipv6).text, ipv4 && ipv6 ? " --to " : "",
+			  prefix_format(ipv4 ?: ipv6).text, ipv4 && ipv6 ? "," : "",
 			  ipv4 && ipv6 ? prefix_format(ipv6).text : "");
 }
 
