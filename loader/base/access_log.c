@@ -197,6 +197,9 @@ bool access_log_parse(const char *line, size_t length, struct access *access)
 		rest.length--;
 	skip(&rest, BYTE_ORDER_MARK);
 	skip_spaces(&rest);
+	/* Servers escape it, so this is several lines, of which only the first would count. */
+	if (memchr(rest.text, '\r', rest.length))
+		return false;
 	if (!take_client(&rest, &access->client) || !take_time(&rest, &access->time_s))
 		return false;
 	read_request(take_quoted(&rest), access);

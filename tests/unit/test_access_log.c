@@ -147,6 +147,7 @@ static void other_lines_are_unreadable(void **state)
 		HEAD "\"GET / 200 0",
 		HEAD "\"GET /\" 2000 0",
 		HEAD "\"GET /\" - 0",
+		COMBINED "\r" COMBINED,
 	};
 	struct access access;
 
