@@ -1,9 +1,204 @@
-#include <stdlib.h>
+#include <errno.h>
+#include <sys/stat.h>
 
-#include "commands/command.h"
+#include "base/util.h"
+#include "commands/findings.h"
+#include "commands/input.h"
+#include "commands/page.h"
+#include "commands/source.h"
+#include "replay/pattern.h"
+
+struct replay {
+	struct source source;
+	struct feed *feed;
+	struct pattern pattern;
+	struct policy *variants; /* for --compare */
+	struct trial *trials[ALGORITHM_COUNT];
+	struct findings findings;
+};
+
+static bool same_file(const char *a, const char *b)
+{
+	struct stat one, other;
+
+	return a && b && !stat(a, &one) && !stat(b, &other) && one.st_dev == other.st_dev &&
+	       one.st_ino == other.st_ino;
+}
+
+static const char *usage_fault(const struct args *args)
+{
+	bool clobbers = same_file(args->html, args->config);
+
+	for (int i = 0; i < args->operand_count; i++)
+		clobbers |= same_file(args->html, args->operands[i]);
+	if (!args->pattern && !args->operand_count)
+		return "give captures or access logs, or --pattern";
+	if (args->pattern && (args->operand_count || args->to))
+		return "--pattern makes its own traffic: it takes no files and no --to";
+	if (!args->config && !policy_flags_given(&args->limit))
+		return "give a policy with -c, or limit flags such as --rate 100/s";
+	return clobbers ? "--html would overwrite an input" : NULL;
+}
+
+static int check_usage(const struct args *args)
+{
+	const char *fault = usage_fault(args);
+	struct error err;
+
+	if (fault) {
+		notice("%s", fault);
+		return EXIT_MISUSE;
+	}
+	return args->html && page_check_path(args->html, &err) ? fail(&err) : EXIT_SUCCESS;
+}
+
+/* A log or a pattern has only one port, so there is no need to name it. */
+static int open_policy(const struct args *args, struct replay *replay)
+{
+	struct args filled = *args;
+	struct error err;
+	int status;
+
+	if (!args->config && !args->limit.ports)
+		filled.limit.ports = "all";
+	status = source_open(&filled, &replay->source);
+	if (status || !args->compare)
+		return status;
+	replay->variants = must(calloc(ALGORITHM_COUNT, sizeof(*replay->variants)));
+	for (int i = 0; i < ALGORITHM_COUNT; i++)
+		if (compare_variant(replay->source.policy, i, &replay->variants[i], &err))
+			return fail(&err);
+	return EXIT_SUCCESS;
+}
+
+static int open_files(const struct args *args, struct replay *replay)
+{
+	int status = input_feed(args, &replay->feed);
+
+	if (status || replay->feed->of_requests || args->config || args->limit.ports)
+		return status;
+	notice("--ports is required with a capture, such as --ports 80,443 or --ports all");
+	return EXIT_MISUSE;
+}
+
+static int open_pattern(const struct args *args, struct replay *replay)
+{
+	const struct policy *policy = replay->source.policy;
+	struct error err;
+	int status;
+
+	if (!policy->limit_count) {
+		notice("the policy has no limit to shape a pattern for");
+		return EXIT_FAILURE;
+	}
+	if (pattern_parse(args->pattern, policy->limits, &replay->pattern, &err)) {
+		error_wrap(&err, -EINVAL, "--pattern");
+		return misuse(&err);
+	}
+	status = input_port(args, &replay->pattern.port) ?: input_check_privilege();
+	if (!status)
+		replay->feed = pattern_feed(&replay->pattern);
+	return status;
+}
+
+static int offer(void *context, const struct arrival *arrival, struct error *err)
+{
+	struct replay *replay = context;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < replay->findings.count; i++)
+		ret = trial_offer(replay->trials[i], arrival, err);
+	return ret;
+}
+
+static void cover(struct replay *replay, __u64 at_ns)
+{
+	for (int i = 0; i < replay->findings.count; i++)
+		trial_cover(replay->trials[i], at_ns);
+}
+
+static int run(struct replay *replay, struct error *err)
+{
+	const struct policy *policies = replay->variants ?: replay->source.policy;
+	const struct pattern *pattern = &replay->pattern;
+	struct findings *findings = &replay->findings;
+	const struct timeline *longest;
+	int ret = 0;
+
+	findings->feed = replay->feed;
+	findings->count = replay->variants ? ALGORITHM_COUNT : 1;
+	for (int i = 0; !ret && i < findings->count; i++)
+		ret = trial_start(&policies[i], &replay->source.lists, &replay->trials[i], err);
+	if (!ret && pattern->packets) {
+		cover(replay, pattern->start_ns);
+		cover(replay, pattern->start_ns + pattern->duration_ns - 1);
+	}
+	ret = ret ?: input_drain(replay->feed, offer, replay, err);
+	for (int i = 0; !ret && i < findings->count; i++)
+		ret = trial_finish(replay->trials[i], findings->top, &findings->reports[i], err);
+	if (ret || !replay->variants)
+		return ret;
+	/* Only a queue goes on after the last arrival. */
+	longest = &findings->reports[ALGORITHM_LEAKY_BUCKET]->timeline;
+	if (longest->count)
+		cover(replay, longest->start_ns + longest->count * longest->bin_ns - 1);
+	return 0;
+}
+
+/* Says where the figures could mislead. */
+static void add_notes(const struct args *args, struct replay *replay)
+{
+	const struct report *report = replay->findings.reports[0];
+	const struct policy *policy = replay->source.policy;
+	const struct tally *reasons = report->totals.reasons;
+	struct feed *feed = replay->feed;
+
+	if (policy->limit_count && reasons[REASON_unmatched].packets &&
+	    reasons[REASON_unmatched].packets == report->totals.passed.packets &&
+	    !report->totals.refused.packets && !reasons[REASON_queued].packets)
+		feed_note(feed, "no packet matched a limit%s",
+			  feed->of_requests ? "; --port says where a log's requests went" : "");
+	for (int i = 0; i < report->policy->limit_count; i++)
+		if (report->totals.limits[i].lost)
+			feed_note(feed,
+				  "limit %s forgot a source in debt %llu times; raise max-sources",
+				  policy->limits[i].name, report->totals.limits[i].lost);
+	if (args->compare) {
+		if (policy->limit_count > 1 || policy->limits[0].row_count > 1 ||
+		    policy->limits[0].penalty.after)
+			feed_note(feed, "only limit %s is compared, without tiers, shares or penalty",
+				  policy->limits[0].name);
+		return;
+	}
+	if (report->refused_count && !report->refused_exact)
+		feed_note(feed, "there were too many sources to count each: the most refused were "
+				"kept, and their counts may be too low");
+	if (report->offenders.overflowed)
+		feed_note(feed, "only the first %d penalised sources were kept", MAX_OFFENDERS);
+	if (report->offenders.count > replay->findings.top && (!args->json || args->html))
+		feed_note(feed, "%zu of %zu penalised sources are shown; see --top and --json",
+			  replay->findings.top, report->offenders.count);
+}
 
 int replay_command(const struct args *args)
 {
-	notice("replay is not implemented");
-	return EXIT_FAILURE;
+	struct replay replay = { .findings.top = REPORT_SOURCES };
+	struct error err;
+	int status;
+
+	status = check_usage(args) ?: input_top(args, &replay.findings.top);
+	status = status ?: open_policy(args, &replay);
+	status = status ?: args->pattern ? open_pattern(args, &replay) : open_files(args, &replay);
+	if (!status && run(&replay, &err))
+		status = fail(&err);
+	if (!status) {
+		add_notes(args, &replay);
+		status = findings_present(args, &replay.findings);
+	}
+	for (int i = 0; i < ALGORITHM_COUNT; i++)
+		trial_free(replay.trials[i]);
+	free(replay.variants);
+	feed_close(replay.feed);
+	source_close(&replay.source);
+	return status;
 }

@@ -1,0 +1,73 @@
+#include "replay/offenders.h"
+
+#include <search.h>
+
+#include "base/util.h"
+#include "kernel/counters.h"
+
+static int compare_offenders(const void *left, const void *right)
+{
+	const struct offender *a = left, *b = right;
+
+	return a->limit - b->limit
+		       ?: a->prefix.ipv6 - b->prefix.ipv6
+		       ?: address_compare(a->prefix.address, b->prefix.address);
+}
+
+static void add(struct offenders *offenders, const struct offender *offender)
+{
+	struct offender **known = tfind(offender, &offenders->tree, compare_offenders);
+
+	if (known) {
+		(*known)->times++;
+	} else if (offenders->count == MAX_OFFENDERS) {
+		offenders->overflowed = true;
+	} else {
+		/* All at once, since the tree points into it. */
+		if (!offenders->items)
+			offenders->items = must(calloc(MAX_OFFENDERS, sizeof(*offender)));
+		offenders->items[offenders->count] = *offender;
+		must(tsearch(&offenders->items[offenders->count++], &offenders->tree,
+			     compare_offenders));
+	}
+}
+
+int offenders_check(struct offenders *offenders, const struct engine *engine,
+		    const struct sighting *seen, struct error *err)
+{
+	const struct generation *gen = engine->sim.gen;
+	__u64 now_ns = generation_now_ns(gen);
+	bool ipv6 = seen->traits & TRAIT_IPV6;
+	const struct limit *limit;
+	struct totals totals;
+	int ret;
+
+	if (seen->limit >= gen->policy->limit_count)
+		return 0;
+	limit = &gen->policy->limits[seen->limit];
+	/* The counters cost system calls. A penalty of this instant shows in its roster's expiry. */
+	if (!limit->penalty.after ||
+	    gen->overlay->rosters[gen->settings->rosters[seen->limit][ipv6]].until_ns <
+		    now_ns + limit->penalty.for_ms * NS_PER_MS)
+		return 0;
+	ret = counters_read(gen, &totals, err);
+	if (ret || totals.limits[seen->limit].penalties == offenders->penalties[seen->limit])
+		return ret;
+	offenders->penalties[seen->limit]++;
+	add(offenders,
+	    &(struct offender){ .prefix = prefix_of(seen->source, ipv6, limit->prefix_length[ipv6]),
+				.limit = seen->limit,
+				.first_ns = now_ns,
+				.times = 1 });
+	return 0;
+}
+
+static void keep(void *item)
+{
+}
+
+void offenders_free(struct offenders *offenders)
+{
+	tdestroy(offenders->tree, keep);
+	free(offenders->items);
+}
