@@ -1,9 +1,277 @@
-#include <stdlib.h>
+/* The report is in YAML comments above the policy, so that the output can be used as it is. */
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "commands/command.h"
+#include "base/util.h"
+#include "commands/input.h"
+#include "replay/suggest.h"
+
+#define DEFAULT_SPARE_PPM 999000
+#define DEFAULT_TOP 10
+#define PPM_PER_PERCENT 1e4
+
+struct findings {
+	__u32 spare_ppm;
+	size_t top;
+	struct feed *feed;
+	struct census census;
+	struct suggestion suggestion;
+};
+
+static const char *const figure_keys[FIGURES] = { "total", "busiest_second", "burst" };
+static const char *const percentile_keys[PERCENTILES] = { "p50", "p90", "p99", "p99.9", "max" };
+
+static int read_spare(const char *text, __u32 *ppm)
+{
+	struct error err;
+	double percent;
+	char *end;
+
+	if (!text)
+		return EXIT_SUCCESS;
+	percent = strtod(text, &end);
+	if (end != text + strspn(text, "0123456789.") || (*end && strcmp(end, "%") != 0) ||
+	    percent * PPM_PER_PERCENT < 1 || percent > 100) {
+		error_set(&err, -EINVAL,
+			  "--spare: \"%.64s\" is not a percentage from 0.0001 to 100, such as 99.9",
+			  text);
+		return misuse(&err);
+	}
+	*ppm = lround(percent * PPM_PER_PERCENT);
+	return EXIT_SUCCESS;
+}
+
+static int check_ports(const char *text)
+{
+	struct ports ports;
+	struct error err;
+
+	if (!text || !ports_parse(text, &ports, &err))
+		return EXIT_SUCCESS;
+	error_wrap(&err, -EINVAL, "--ports");
+	return misuse(&err);
+}
+
+static const char *advice_name(const struct findings *found, const struct advice *advice)
+{
+	return count_name(census_count(&found->census, advice->measure));
+}
+
+static __u64 span_ms(const struct census *census)
+{
+	return (census->last_ns - census->first_ns) / NS_PER_MS;
+}
+
+static const char *plural(__u64 count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void print_promise(const struct findings *found)
+{
+	const struct suggestion *suggestion = &found->suggestion;
+	const struct census *census = &found->census;
+	size_t count = census->count;
+
+	printf("# %llu %s%s from %zu source%s in %s. A source is an IPv4 address or an IPv6 /64.\n",
+	       census->counted, census->of_requests ? "request" : "packet", plural(census->counted),
+	       count, plural(count), duration_format((span_ms(census) / 1000 + 1) * 1000).text);
+	printf("# Sparing %g%% comes to %zu of %zu. On this input, these limits spare %zu "
+	       "and refuse %zu.\n",
+	       found->spare_ppm / PPM_PER_PERCENT, suggestion->promised, count,
+	       count - suggestion->outliers, suggestion->outliers);
+	if (suggestion->promised == count && count > 1 && found->spare_ppm < WHOLE_PPM)
+		printf("# With so few sources even the heaviest is spared; --spare %g leaves one "
+		       "out.\n",
+		       floor(1e4 * (double)(count - 1) / (double)count) / 100);
+}
+
+static void print_distribution(const struct findings *found, const struct advice *advice)
+{
+	struct quantity rate = rate_format(rung_rate(advice->rung), false);
+	char labels[FIGURES][128] = { "in all", "in its busiest second" };
+
+	snprintf(labels[FIGURE_BURST], sizeof(*labels), "burst needed at %s", rate.text);
+	printf("#\n# %-11s per source   ", advice_name(found, advice));
+	for (int i = 0; i < PERCENTILES; i++)
+		printf(" %9s", percentile_keys[i]);
+	for (int figure = 0; figure < FIGURES; figure++) {
+		printf("\n#   %-23s", labels[figure]);
+		for (int i = 0; i < PERCENTILES; i++)
+			printf(" %9llu", advice->percentiles[figure][i]);
+	}
+	putchar('\n');
+}
+
+static void print_heaviest(const struct findings *found)
+{
+	const struct suggestion *suggestion = &found->suggestion;
+	const struct advice *end = suggestion->advice + suggestion->advice_count;
+
+	printf("#\n# %-25s %-7s", "heaviest sources", "");
+	for (const struct advice *advice = suggestion->advice; advice < end; advice++)
+		printf(" %11s %7s %7s", advice_name(found, advice), "in 1s", "burst");
+	for (size_t i = 0; i < MIN(found->top, found->census.count); i++) {
+		const struct sender *sender = found->census.senders[i];
+
+		printf("\n#   %-23s %-7s", prefix_format(&sender->address).text,
+		       sender->outlier ? "refused" : "spared");
+		for (const struct advice *advice = suggestion->advice; advice < end; advice++)
+			for (int figure = 0; figure < FIGURES; figure++)
+				printf(" %*llu", figure == FIGURE_TOTAL ? 11 : 7,
+				       suggest_figure(advice, sender, figure));
+	}
+	putchar('\n');
+	if (suggestion->outliers > found->top)
+		printf("#   and %zu more refused; see --top\n", suggestion->outliers - found->top);
+}
+
+static void print_caveats(const struct findings *found, bool ports_given)
+{
+	const struct census *census = &found->census;
+
+	printf("#\n# A rate is the lowest round one at which the spared sources need a burst of at "
+	       "most %d seconds'\n# worth. The burst is what they need, and at least one second's "
+	       "worth. There is no other headroom.\n",
+	       BURST_SECONDS);
+	if (census->of_requests)
+		puts("# A log gives request rates, not connection rates. The kernel counts "
+		     "requests "
+		     "only in plaintext\n# HTTP/1: behind TLS or HTTP/2 this limit counts "
+		     "nothing.");
+	else if (!ports_given)
+		printf("# The ports are the services that the capture shows, without SSH; --ports "
+		       "chooses others.\n# They took %llu of its %llu packets.\n",
+		       census->counted, census->packets);
+	if (!census->ports.count)
+		puts("# All ports are limited: also SSH, and replies to this host's own requests.");
+}
+
+static void print_text(const struct findings *found, bool ports_given, const char *policy)
+{
+	print_promise(found);
+	for (int i = 0; i < found->suggestion.advice_count; i++)
+		print_distribution(found, &found->suggestion.advice[i]);
+	if (found->top)
+		print_heaviest(found);
+	print_caveats(found, ports_given);
+	fputs(policy, stdout);
+}
+
+static json_t *advice_json(const struct findings *found, const struct advice *advice)
+{
+	json_t *json = json_pack("{ss ss sI}", "name", advice_name(found, advice), "rate",
+				 rate_format(rung_rate(advice->rung), false).text, "burst",
+				 (json_int_t)advice->burst);
+	json_t *distribution = json_object();
+
+	for (int figure = 0; figure < FIGURES; figure++) {
+		json_t *row = json_object();
+
+		for (int i = 0; i < PERCENTILES; i++)
+			json_object_set_new(
+				row, percentile_keys[i],
+				json_integer((json_int_t)advice->percentiles[figure][i]));
+		json_object_set_new(distribution, figure_keys[figure], row);
+	}
+	json_object_set_new(json, "distribution", distribution);
+	return json;
+}
+
+static json_t *sender_json(const struct findings *found, const struct sender *sender)
+{
+	json_t *json = json_pack("{ss sb}", "address", prefix_format(&sender->address).text,
+				 "outlier", sender->outlier);
+
+	for (int i = 0; i < found->suggestion.advice_count; i++) {
+		const struct advice *advice = &found->suggestion.advice[i];
+		json_t *row = json_object();
+
+		for (int figure = 0; figure < FIGURES; figure++)
+			json_object_set_new(
+				row, figure_keys[figure],
+				json_integer((json_int_t)suggest_figure(advice, sender, figure)));
+		json_object_set_new(json, advice_name(found, advice), row);
+	}
+	return json;
+}
+
+static json_t *findings_json(const struct findings *found, const char *policy)
+{
+	json_t *ports = json_array(), *limits = json_array(), *heaviest = json_array();
+	const struct suggestion *suggestion = &found->suggestion;
+	const struct census *census = &found->census;
+
+	for (int i = 0; i < census->ports.count; i++)
+		json_array_append_new(ports,
+				      json_string(port_range_format(census->ports.ranges[i]).text));
+	for (int i = 0; i < suggestion->advice_count; i++)
+		json_array_append_new(limits, advice_json(found, &suggestion->advice[i]));
+	for (size_t i = 0; i < MIN(found->top, census->count); i++)
+		json_array_append_new(heaviest, sender_json(found, census->senders[i]));
+	return json_pack(
+		"{sI sI sf sI sf sI sI so so so ss so}", "packets", (json_int_t)census->packets,
+		"counted", (json_int_t)census->counted, "seconds", (double)span_ms(census) / 1000,
+		"sources", (json_int_t)census->count, "spare", found->spare_ppm / PPM_PER_PERCENT,
+		"promised", (json_int_t)suggestion->promised, "outliers",
+		(json_int_t)suggestion->outliers, "ports", ports, "limits", limits, "heaviest",
+		heaviest, "policy", policy, "notes", input_notes_json(found->feed));
+}
+
+static int count_arrival(void *census, const struct arrival *arrival, struct error *err)
+{
+	return census_add(census, arrival, err);
+}
+
+static int study(struct findings *found, const char *ports, struct error *err)
+{
+	struct census *census = &found->census;
+	int ret = census_open(census, ports, found->feed->of_requests, err);
+
+	ret = ret ?: input_drain(found->feed, count_arrival, census, err);
+	if (ret)
+		return ret;
+	if (census->unavoidable)
+		feed_note(found->feed,
+			  "%llu packet%s would be refused whatever the rates, as unparsed or in a "
+			  "flood of fragments",
+			  census->unavoidable, plural(census->unavoidable));
+	/* Even before a failure, which one of them may explain. */
+	input_print_notes(found->feed);
+	return census_finish(census, err)
+		       ?: suggest_policy(census, found->spare_ppm, &found->suggestion, err);
+}
+
+static void print_findings(const struct findings *found, const struct args *args)
+{
+	char *policy = policy_format(found->suggestion.policy);
+
+	if (args->json)
+		print_json(findings_json(found, policy));
+	else
+		print_text(found, args->limit.ports, policy);
+	free(policy);
+}
 
 int suggest_command(const struct args *args)
 {
-	notice("suggest is not implemented");
-	return EXIT_FAILURE;
+	struct findings found = { .spare_ppm = DEFAULT_SPARE_PPM, .top = DEFAULT_TOP };
+	int status = read_spare(args->spare, &found.spare_ppm);
+	struct error err;
+
+	status = status ?: check_ports(args->limit.ports);
+	status = status ?: input_top(args, &found.top);
+	status = status ?: input_feed(args, &found.feed);
+	if (status)
+		return status;
+	if (study(&found, args->limit.ports, &err))
+		status = fail(&err);
+	else
+		print_findings(&found, args);
+	policy_free(found.suggestion.policy);
+	census_close(&found.census);
+	feed_close(found.feed);
+	return status;
 }
