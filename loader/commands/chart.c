@@ -15,13 +15,19 @@
 
 #define OFFERED_STYLE "fill='#e2e2e2' stroke='#999'"
 
-/* Each is thinner than the last, so that all show where they coincide. Safe for the colour-blind. */
+/* Each is thinner than the last, so that all show where they coincide. Safe for the colour-blind.
+ */
 static const char *const pens[MAX_CURVES] = {
 	"stroke='#0072b2' stroke-width='4'",
 	"stroke='#009e73' stroke-width='3'",
 	"stroke='#e69f00' stroke-width='2.2'",
 	"stroke='#000' stroke-width='1.4' stroke-dasharray='5 3'",
 };
+
+static const char *pen_of(int curve, int count)
+{
+	return count > 1 ? pens[curve] : "stroke='#0072b2' stroke-width='1.5'";
+}
 
 static const struct unit {
 	const char *name;
@@ -154,7 +160,7 @@ static void draw_panel(struct page *page, struct panel panel, const char *title,
 	draw_axes(page, &panel, first, step);
 	fputs("<g fill='none' stroke-linejoin='round'>\n", page->out);
 	for (int i = 0; i < count; i++)
-		draw_curve(page, &panel, curves[i].timeline, pens[i]);
+		draw_curve(page, &panel, curves[i].timeline, pen_of(i, count));
 	fputs("</g>\n", page->out);
 }
 
@@ -165,7 +171,7 @@ static void draw_legend(struct page *page, const struct curve *curves, int count
 	for (int i = 0; i < count; i++) {
 		int x = LEFT + (i + 1) * LEGEND_STEP;
 
-		fprintf(page->out, "<path d='M%d 18h28' %s/>\n", x, pens[i]);
+		fprintf(page->out, "<path d='M%d 18h28' %s/>\n", x, pen_of(i, count));
 		draw_text(page, x + 36, 22, "start", curves[i].label);
 	}
 }

@@ -72,12 +72,13 @@ static json_t *offenders_json(const struct args *args, const struct report *repo
 		int join = limit->penalty.join;
 
 		json_array_append_new(
-			list, json_pack("{ss ss ss ss? ss ss sI}", "address",
-					prefix_format(&it->prefix).text, "limit", limit->name,
-					"penalty", join < 0 ? "ban" : "join", "group",
-					join < 0 ? NULL : report->policy->groups[join].name, "for",
-					duration_format(limit->penalty.for_ms).text, "first",
-					moment(args, report, it->first_ns).text, "times", it->times));
+			list,
+			json_pack("{ss ss ss ss? ss ss sI}", "address",
+				  prefix_format(&it->prefix).text, "limit", limit->name, "penalty",
+				  join < 0 ? "ban" : "join", "group",
+				  join < 0 ? NULL : report->policy->groups[join].name, "for",
+				  duration_format(limit->penalty.for_ms).text, "first",
+				  moment(args, report, it->first_ns).text, "times", it->times));
 	}
 	return list;
 }
@@ -117,14 +118,14 @@ static void view_report(const struct args *args, const struct findings *findings
 	const struct waits *waits = &report->waits;
 
 	view->json = totals_json(report->policy, &report->totals);
-	json_object_update_new(
-		view->json,
-		json_pack("{s{sI sI sf sf} so sb so so}", "queue", "delivered", waits->delivered,
-			  "overflowed", waits->overflowed, "mean_delay_ms", in_ms(waits->mean_ns),
-			  "max_delay_ms", in_ms(waits->max_ns), "sources", sources_json(report),
-			  "sources_exact", report->refused_exact, "penalised",
-			  offenders_json(args, report), "timeline",
-			  timeline_json(&report->timeline)));
+	json_object_update_new(view->json,
+			       json_pack("{s{sI sI sf sf} so sb so so}", "queue", "delivered",
+					 waits->delivered, "overflowed", waits->overflowed,
+					 "mean_delay_ms", in_ms(waits->mean_ns), "max_delay_ms",
+					 in_ms(waits->max_ns), "sources", sources_json(report),
+					 "sources_exact", report->refused_exact, "penalised",
+					 offenders_json(args, report), "timeline",
+					 timeline_json(&report->timeline)));
 	add_counters(view);
 	add_grid(view, "queue", waits->delivered + waits->overflowed,
 		 (struct grid){ "Queued packets",
@@ -160,8 +161,8 @@ static json_t *algorithm_json(const struct report *report, __u64 period_bins)
 			 report->totals.refused.packets + waits->overflowed, "delayed",
 			 waits->delivered, "bin_peak", timeline_peak(&report->timeline, 1).passed,
 			 "period_peak", timeline_peak(&report->timeline, period_bins).passed,
-			 "mean_delay_ms", in_ms(waits->mean_ns), "max_delay_ms", in_ms(waits->max_ns),
-			 "timeline", timeline_json(&report->timeline));
+			 "mean_delay_ms", in_ms(waits->mean_ns), "max_delay_ms",
+			 in_ms(waits->max_ns), "timeline", timeline_json(&report->timeline));
 }
 
 static struct quantity peak_heading(__u64 ms)
@@ -235,7 +236,8 @@ static int write_page(const struct args *args, const struct findings *findings,
 		curves[i] = (struct curve){ args->compare ? algorithm_name(i) : "passed",
 					    &findings->reports[i]->timeline };
 	chart_draw(&page, curves, findings->count,
-		   args->pattern ? "the start" : moment(args, first, first->timeline.start_ns).text);
+		   args->pattern ? "the start"
+				 : moment(args, first, first->timeline.start_ns).text);
 	for (int i = 0; i < view->count; i++)
 		if (view->grids[i].row_count)
 			page_grid(&page, &view->grids[i]);

@@ -46,12 +46,9 @@ void grid_print(const struct grid *grid)
 	for (int i = 0; grid->columns[i].key; i++) {
 		struct quantity heading = grid->columns[i].heading;
 
-		for (char *c = heading.text; *c; c++)
-			/* A unit after a number keeps its case. */
-			if (isdigit(*c))
-				break;
-			else
-				*c = toupper(*c);
+		/* A unit keeps its case. */
+		for (char *c = heading.text; *c && *c != '(' && *c != '/'; c++)
+			*c = toupper(*c);
 		widths[i] = strlen(heading.text);
 		for (size_t row = 0; row < grid->row_count; row++)
 			widths[i] = MAX(widths[i], (int)strlen(grid_cell(grid, row, i).text));

@@ -62,7 +62,8 @@ void page_grid(struct page *page, const struct grid *grid)
 	for (size_t row = 0; row < grid->row_count; row++) {
 		fputs("\n<tr>", page->out);
 		for (int i = 0; grid->columns[i].key; i++)
-			put_cell(page, "td", grid_is_numeric(grid, i), grid_cell(grid, row, i).text);
+			put_cell(page, "td", grid_is_numeric(grid, i),
+				 grid_cell(grid, row, i).text);
 	}
 	fputs("\n</table>\n", page->out);
 }

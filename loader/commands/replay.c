@@ -158,15 +158,20 @@ static void add_notes(const struct args *args, struct replay *replay)
 	    !report->totals.refused.packets && !reasons[REASON_queued].packets)
 		feed_note(feed, "no packet matched a limit%s",
 			  feed->of_requests ? "; --port says where a log's requests went" : "");
-	for (int i = 0; i < report->policy->limit_count; i++)
+	for (int i = 0; i < report->policy->limit_count; i++) {
+		if (feed->of_requests && policy->limits[i].count == COUNT_BYTES)
+			feed_note(feed, "limit %s counts bytes, but a log has no packet sizes",
+				  policy->limits[i].name);
 		if (report->totals.limits[i].lost)
 			feed_note(feed,
 				  "limit %s forgot a source in debt %llu times; raise max-sources",
 				  policy->limits[i].name, report->totals.limits[i].lost);
+	}
 	if (args->compare) {
 		if (policy->limit_count > 1 || policy->limits[0].row_count > 1 ||
 		    policy->limits[0].penalty.after)
-			feed_note(feed, "only limit %s is compared, without tiers, shares or penalty",
+			feed_note(feed,
+				  "only limit %s is compared, without tiers, shares or penalty",
 				  policy->limits[0].name);
 		return;
 	}

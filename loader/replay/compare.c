@@ -49,7 +49,8 @@ int compare_variant(const struct policy *policy, enum algorithm algorithm, struc
 	variant->observe = limit->observe = limit->shared = false;
 	limit->penalty = (struct penalty){ .join = -1 };
 	ret = limit->algorithm == algorithm ? 0 : convert(limit, algorithm, err);
-	return ret ? error_wrap(err, ret, "limit %s as a %s", limit->name, algorithm_name(algorithm))
+	return ret ? error_wrap(err, ret, "limit %s as a %s", limit->name,
+				algorithm_name(algorithm))
 		   : 0;
 }
 

@@ -59,7 +59,8 @@ static double spike_clock(const struct pattern *pattern, double busy_ns)
 static double edge_busy(const struct pattern *pattern)
 {
 	__u64 side_ns = pattern->period_ns * EDGE_SIDE;
-	__u64 edges = (pattern->duration_ns + pattern->period_ns - side_ns) / pattern->period_ns / 2;
+	__u64 edges =
+		(pattern->duration_ns + pattern->period_ns - side_ns) / pattern->period_ns / 2;
 
 	return 2.0 * side_ns * edges;
 }
@@ -112,7 +113,8 @@ static int read_option(char *value, struct pattern *pattern, struct error *err)
 		pattern->duration_ns = ms * NS_PER_MS;
 	} else if (value && !strcasecmp(key, "sources")) {
 		ret = amount_parse(value, &pattern->sources, &is_size, err);
-		if (!ret && (is_size || !pattern->sources || pattern->sources > MAX_PATTERN_SOURCES))
+		if (!ret &&
+		    (is_size || !pattern->sources || pattern->sources > MAX_PATTERN_SOURCES))
 			ret = error_set(err, -ERANGE, "sources must be from 1 to %d",
 					MAX_PATTERN_SOURCES);
 	} else {
@@ -131,7 +133,8 @@ static int read_text(char *text, struct pattern *pattern, struct error *err)
 		if (!strcasecmp(kind, shapes[i].name))
 			pattern->shape = &shapes[i];
 	if (!pattern->shape)
-		return error_set(err, -EINVAL, "\"%.64s\" is not steady, spike, edge or ramp", kind);
+		return error_set(err, -EINVAL, "\"%.64s\" is not steady, spike, edge or ramp",
+				 kind);
 	pattern->duration_ns = pattern->shape->periods * pattern->period_ns;
 	while (!ret && text) {
 		text += strspn(text, " ");
@@ -173,17 +176,17 @@ int pattern_parse(const char *text, const struct limit *limit, struct pattern *p
 	aim(pattern, limit);
 	rate_given = !isnan(pattern->peak_per_ns);
 	if (!rate_given)
-		pattern->peak_per_ns =
-			pattern->shape->overload * packets_per_ns(rate, limit->count == COUNT_BYTES);
+		pattern->peak_per_ns = pattern->shape->overload *
+				       packets_per_ns(rate, limit->count == COUNT_BYTES);
 	if (rate_given || limit->per == PER_SOURCE || limit->per == PER_FLOW)
 		pattern->peak_per_ns *= pattern->sources;
 
 	packets = round(pattern->shape->busy_ns(pattern) * pattern->peak_per_ns);
 	if (packets > MAX_PATTERN_PACKETS)
 		return error_set(err, -ERANGE,
-				 "that is %.3g packets, and the most is %s; lower rate=, duration= "
+				 "that is %.3g packets, and the most is %d; lower rate=, duration= "
 				 "or sources=",
-				 packets, amount_format(MAX_PATTERN_PACKETS, false).text);
+				 packets, MAX_PATTERN_PACKETS);
 	if (packets < 1)
 		return error_set(err, -ERANGE, "that is no packets; raise rate= or duration=");
 	pattern->packets = packets;
@@ -226,7 +229,8 @@ static int player_next(struct feed *feed, struct arrival *arrival, struct error 
 		make_udp(player->frame, length);
 	clock_ns = llround(pattern->shape->clock_ns(pattern, busy_ns));
 	player->last_ns = MAX(player->last_ns, pattern->start_ns + clock_ns);
-	*arrival = (struct arrival){ player->last_ns, player->frame, pattern->frame_bytes ?: length };
+	*arrival =
+		(struct arrival){ player->last_ns, player->frame, pattern->frame_bytes ?: length };
 	feed->progress = (double)++player->sent / pattern->packets;
 	return 1;
 }

@@ -89,10 +89,9 @@ size_t ranking_finish(struct ranking *ranking, size_t most, struct source_result
 	qsort(entries, count, sizeof(*entries), worst_first);
 	count = MIN(count, most);
 	for (size_t i = 0; i < count; i++)
-		results[i] = (struct source_result){
-			prefix_of((struct address){ entries[i].high }, entries[i].ipv6,
-				  entries[i].ipv6 ? 64 : 32),
-			entries[i].passed, entries[i].refused
-		};
+		results[i] = (struct source_result){ prefix_of((struct address){ entries[i].high },
+							       entries[i].ipv6,
+							       entries[i].ipv6 ? 64 : 32),
+						     entries[i].passed, entries[i].refused };
 	return count;
 }

@@ -41,6 +41,6 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 void trial_cover(struct trial *trial, __u64 at_ns);
 
 /* Keeps up to @sources of the most refused. The report lives as long as the trial. */
-int trial_finish(struct trial *trial, size_t sources, const struct report **report,
+int trial_finish(struct trial *trial, size_t sources, const struct report **result,
 		 struct error *err);
 void trial_free(struct trial *trial);

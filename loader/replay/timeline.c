@@ -6,7 +6,7 @@
 static __u64 next_width_ns(__u64 bin_ns)
 {
 	static const __u32 widths_ms[] = {
-		2,     10,    20,     100,    200,     1000,	2000,	  10000,    30000,
+		2,     10,     20,     100,	200,	 1000,	   2000,     10000,    30000,
 		60000, 300000, 600000, 1800000, 3600000, 10800000, 21600000, 86400000,
 	};
 
@@ -40,8 +40,9 @@ struct bin *timeline_at(struct timeline *timeline, __u64 at_ns)
 		timeline->start_ns = at_ns - at_ns % NS_PER_MS;
 	}
 	at_ns = MAX(at_ns, timeline->start_ns);
-	while ((index = (at_ns - timeline->start_ns) / timeline->bin_ns) >= TIMELINE_BINS)
+	while ((at_ns - timeline->start_ns) / TIMELINE_BINS >= timeline->bin_ns)
 		widen(timeline);
+	index = (at_ns - timeline->start_ns) / timeline->bin_ns;
 	timeline->count = MAX(timeline->count, (int)index + 1);
 	return &timeline->bins[index];
 }
