@@ -203,6 +203,9 @@ static void view_comparison(const struct findings *findings, struct view *view)
 				  { "period_peak", peak_heading(period_bins * bin_ms) },
 				  { "mean_delay_ms", { "Mean delay (ms)" } },
 				  { "max_delay_ms", { "Longest (ms)" } } } });
+	/* A bin as long as the period makes the two peaks one. */
+	if (period_bins == 1)
+		grid_drop_column(&view->grids[view->count - 1], "bin_peak");
 }
 
 static void put_list(struct page *page, const char *label, const char *const *items, int count)

@@ -6,6 +6,16 @@
 
 #include "base/util.h"
 
+void grid_drop_column(struct grid *grid, const char *key)
+{
+	struct column *kept = grid->columns;
+
+	for (const struct column *it = grid->columns; it->key; it++)
+		if (strcmp(it->key, key) != 0)
+			*kept++ = *it;
+	kept->key = NULL;
+}
+
 static json_t *value_at(const struct grid *grid, size_t row, int column)
 {
 	return json_object_get(json_array_get(grid->rows, row), grid->columns[column].key);

@@ -17,6 +17,8 @@ struct grid {
 	size_t row_count; /* to be shown */
 };
 
+void grid_drop_column(struct grid *grid, const char *key);
+
 struct quantity grid_cell(const struct grid *grid, size_t row, int column);
 bool grid_is_numeric(const struct grid *grid, int column);
 

@@ -42,6 +42,7 @@ struct bin *timeline_at(struct timeline *timeline, __u64 at_ns)
 	at_ns = MAX(at_ns, timeline->start_ns);
 	while ((at_ns - timeline->start_ns) / TIMELINE_BINS >= timeline->bin_ns)
 		widen(timeline);
+	/* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the loop ends only on a wider bin. */
 	index = (at_ns - timeline->start_ns) / timeline->bin_ns;
 	timeline->count = MAX(timeline->count, (int)index + 1);
 	return &timeline->bins[index];

@@ -175,6 +175,11 @@ def test_a_comparison_shares_its_bins_and_says_what_it_left_out(scene):
     assert "without tiers, shares or penalty" in result["notes"][-1]
 
 
+def test_a_long_comparison_shows_one_peak(scene):
+    text = replay("--compare", *scene("rate: 1/s", [(0, A), (3000, A)])).stdout
+    assert re.findall(r"PEAK/\w+", text) == ["PEAK/10s"]
+
+
 def test_an_empty_capture_has_an_empty_report(scene, tmp_path):
     for extra in [], ["--compare"]:
         assert report(*scene("rate: 1/s", []), "--html", tmp_path / "page", *extra)["packets"] == 0
