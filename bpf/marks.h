@@ -128,7 +128,7 @@ __noinline int mark_earn(struct scratch *scratch, __u64 roster, __u64 until_ns)
 	struct overlay *marked = array_lookup(&overlay, 0);
 	__u64 *existing, bit, word;
 	struct mark_key key;
-	bool ipv6;
+	bool ipv6, is_new;
 
 	if (!scratch || !marked || !below(roster, MAX_ROSTERS))
 		return false;
@@ -144,10 +144,15 @@ __noinline int mark_earn(struct scratch *scratch, __u64 roster, __u64 until_ns)
 		__sync_fetch_and_or(&marked->filter[word], 1ULL << bit % 64);
 
 	existing = bpf_map_lookup_elem(&marks, &key);
-	if (existing)
-		return __sync_lock_test_and_set(existing, until_ns) <= scratch->tick_ns;
-	for (int i = 0; i < SWEEP_STEPS; i++)
-		earned_sweep_one(scratch->tick_ns);
-	return !bpf_map_push_elem(&earned, &key, 0) &&
-	       !bpf_map_update_elem(&marks, &key, &until_ns, BPF_NOEXIST);
+	if (existing) {
+		is_new = __sync_lock_test_and_set(existing, until_ns) <= scratch->tick_ns;
+	} else {
+		for (int i = 0; i < SWEEP_STEPS; i++)
+			earned_sweep_one(scratch->tick_ns);
+		is_new = !bpf_map_push_elem(&earned, &key, 0) &&
+			 !bpf_map_update_elem(&marks, &key, &until_ns, BPF_NOEXIST);
+	}
+	if (is_new)
+		__sync_fetch_and_add(&marked->changes, 1);
+	return is_new;
 }

@@ -76,10 +76,17 @@ struct request {
 	__u32 skew;
 };
 
+struct sampler {
+	__u32 left;  /* packets to skip */
+	__u32 gap;   /* from one sample to the next, on average */
+	__u32 taken; /* in this tick */
+};
+
 struct scratch {
 	__u64 tick;
 	__u64 tick_ns; /* when this CPU first saw that tick */
 	struct packet packet;
+	struct sampler sampler;
 	struct request request;
 	__u32 reason;
 	__u32 refuser; /* the limit that refused */

@@ -19,14 +19,17 @@ static __always_inline __u64 time_now_ns(void)
 	return bpf_ktime_get_ns();
 }
 
-static __always_inline void time_update(struct scratch *scratch)
+/* Returns how many ticks have passed since this CPU last looked. */
+static __always_inline __u64 time_update(struct scratch *scratch)
 {
 	__u64 tick = config.simulated ? time_now_ns() / config.tick_ns : bpf_jiffies64();
+	__u64 passed = tick - scratch->tick;
 
-	if (unlikely(tick != scratch->tick)) {
+	if (unlikely(passed)) {
 		scratch->tick = tick;
 		scratch->tick_ns = time_now_ns();
 	}
+	return passed;
 }
 
 static __always_inline struct row row_in_force(__u64 index, __u32 row_index)

@@ -3,8 +3,8 @@
 #include "bpf/action.h"
 #include "bpf/groups.h"
 #include "bpf/lone.h"
+#include "bpf/lookout.h"
 #include "bpf/parse.h"
-#include "bpf/sighting.h"
 #include "bpf/upkeep.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -73,12 +73,14 @@ int xdplimit(struct xdp_md *ctx)
 {
 	struct scratch *scratch = array_lookup(&scratches, 0);
 	struct tally *tallies = array_lookup(&counters, 0);
-	__u64 reason;
+	__u64 reason, ticks;
 	int verdict;
 
 	if (unlikely(!scratch || !tallies))
 		return XDP_PASS;
-	time_update(scratch);
+	ticks = time_update(scratch);
+	if (unlikely(ticks))
+		sampler_ease(&scratch->sampler, ticks);
 	reason = decide(ctx, scratch);
 	if (reason == REASON_limited)
 		verdict = action_apply(ctx, scratch, &reason);
@@ -88,6 +90,7 @@ int xdplimit(struct xdp_md *ctx)
 		verdict = reason_refuses(reason) ? XDP_DROP : XDP_PASS;
 	if (below(reason, REASON_COUNT))
 		tally_add(&tallies[reason], &scratch->packet);
+	lookout_count(scratch, reason);
 	if (config.simulated)
 		sighting_fill((struct sighting *)&settings.simulation.seen, scratch, reason);
 	return verdict;

@@ -19,6 +19,7 @@ static const struct command commands[] = {
 	{ "set", "IF LIMIT", 2, 2, " rate burst tier print-bpftool ",
 	  "Change a running limit; --rate +5% or -5% scales it", set_command },
 	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
+	{ "top", "IF", 1, 1, " top ", "Watch the limits and the heaviest sources", top_command },
 	{ "explain", "IF ADDRESS", 2, 2, "", "Show an address's groups, bans and buckets",
 	  explain_command },
 	{ "ban", "IF [ADDRESS]...", 1, MAX_OPERANDS, " for from ports ",
@@ -31,13 +32,17 @@ static const struct command commands[] = {
 	  "Show what a policy would do to captures or access logs", replay_command },
 	{ "suggest", "FILE...", 1, MAX_OPERANDS, " port ports to top spare ",
 	  "Find rates and bursts that this traffic would have fitted", suggest_command },
+	{ "run", "IF", 1, 1, " config mode state-dir ",
+	  "Attach, then stay and host the services that the policy names", run_command },
+	{ "worker", "SERVICE", 1, 1, "", NULL, worker_command },
 };
 
 static void print_usage(FILE *to)
 {
 	fputs("usage: xdplimit COMMAND [OPTION]...\n\n", to);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
+		if (commands[i].summary)
+			fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
 	fputs("\nFor example: xdplimit attach eth0 --ports 80,443 --count connections --rate 20/s\n"
 	      "'xdplimit COMMAND --help' lists a command's options.\n",
 	      to);

@@ -9,6 +9,7 @@ enum budget {
 	BUDGET_RESET,
 	BUDGET_TEARDOWN,
 	BUDGET_DIVERT,
+	BUDGET_REFUSAL,
 	BUDGET_COUNT,
 };
 
@@ -16,3 +17,4 @@ enum budget {
 #define TOO_BIG_PER_S 100
 #define RESETS_PER_S 1000
 #define TEARDOWNS_PER_S 10000
+#define REFUSAL_SAMPLES_PER_S 10

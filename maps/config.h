@@ -125,6 +125,7 @@ struct config {
 	__u64 allow;
 	__u64 deny;
 	__u32 features;
+	__u32 samples_per_tick; /* on each CPU */
 	__u32 sieve_shift;
 	__u32 generation;
 	__u32 traits; /* those that some match requires; the parser may skip the rest */

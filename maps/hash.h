@@ -9,7 +9,7 @@ struct secret {
 	__u64 ipv6;
 	__u64 port;
 	__u64 lane;
-	__u64 pad;
+	__u64 identity; /* tells this state from that of an earlier attach */
 };
 
 struct seat {

@@ -29,6 +29,7 @@ enum map_id {
 	MAP_REDIRECTS,
 	MAP_SOCKETS,
 	MAP_TICKETS,
+	MAP_LOOKOUT,
 	MAP_COUNT,
 };
 

@@ -9,6 +9,7 @@
 #include "maps/clock.h"
 #include "maps/config.h"
 #include "maps/counters.h"
+#include "maps/lookout.h"
 #include "maps/marks.h"
 #include "maps/window.h"
 
@@ -29,6 +30,7 @@ ARRAY(counters, PERCPU_ARRAY, struct counters, 1, 0);
 ARRAY(limit_counters, PERCPU_ARRAY, struct limit_counters, MAX_BERTHS, 0);
 ARRAY(lanes, ARRAY, struct lane, (MAX_BERTHS * MAX_ROWS), 0);
 ARRAY(budgets, ARRAY, __u64, BUDGET_COUNT, 0);
+ARRAY(lookout, ARRAY, struct lookout, 1, BPF_F_MMAPABLE);
 ARRAY(overlay, ARRAY, struct overlay, 1, BPF_F_MMAPABLE);
 
 struct {

@@ -46,6 +46,7 @@ struct roster {
 struct overlay {
 	__u64 until_ns;		   /* no mark lasts longer */
 	__u64 unfiltered_until_ns; /* nor any that is too wide for the filter */
+	__u64 changes;		   /* raised after each, by the program and by userspace */
 	__u64 roster_count;
 	struct roster rosters[MAX_ROSTERS];
 	/* A bit for each block of addresses that has ever held a mark. */

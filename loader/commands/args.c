@@ -43,6 +43,8 @@ static const struct flag {
 	  "made-up arrivals: steady, spike, edge or ramp[,rate=R][,duration=T][,sources=N]" },
 	{ "compare", NULL, FIELD(compare), "run the limit under each of the four algorithms" },
 	{ "spare", "PERCENT", FIELD(spare), "the share of sources never refused (default 99.9)" },
+	{ "state-dir", "DIR", FIELD(state_dir),
+	  "keep bans here, across reboots (default: $STATE_DIRECTORY)" },
 	{ "watch", NULL, FIELD(watch), "print rates every second" },
 	{ "print-bpftool", NULL, FIELD(print_bpftool), "print the equivalent; change nothing" },
 	{ "json", NULL, FIELD(json), "print JSON" },
@@ -134,7 +136,7 @@ void args_print_help(const struct command *command)
 	char form[48];
 
 	printf("usage: xdplimit %s %s [OPTION]...\n%s.\n\n", command->name, command->operands,
-	       command->summary);
+	       command->summary ?: "Only 'xdplimit run' uses this");
 	for (const struct flag *flag = flags; flag < flags + ARRAY_SIZE(flags); flag++) {
 		snprintf(form, sizeof(form), "%s--%s %s",
 			 flag->letter ? (char[]){ '-', flag->letter, ',', ' ', 0 } : "", flag->name,

@@ -1,12 +1,12 @@
+#include "commands/attach.h"
+
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/util.h"
-#include "commands/command.h"
 #include "commands/session.h"
-#include "commands/source.h"
 #include "kernel/change.h"
 #include "kernel/listed.h"
 #include "kernel/plan.h"
@@ -102,10 +102,11 @@ static void report(const struct args *args, const struct instance *inst,
 				     change->changed, "mode", mode, "rates_reset", reset,
 				     "confirm_within_ms", left_ms));
 	else
-		printf("%s: %s (%s mode, %d limit%s%s)\n", name,
-		       change->changed ? what : "unchanged", mode, policy->limit_count,
-		       policy->limit_count == 1 ? "" : "s",
-		       policy->observe ? ", observing only" : "");
+		fprintf(args->report_to_stderr ? stderr : stdout,
+			"%s: %s (%s mode, %d limit%s%s)\n", name,
+			change->changed ? what : "unchanged", mode, policy->limit_count,
+			policy->limit_count == 1 ? "" : "s",
+			policy->observe ? ", observing only" : "");
 	if (left_ms && !args->json)
 		printf("Run 'xdplimit confirm %s' within %s, or this undoes itself.\n", name,
 		       duration_format(roundup(left_ms, 1000)).text);
@@ -133,13 +134,11 @@ static int attach(const struct args *args, const struct source *source, struct c
 	return ret == -ERANGE && !args->config ? misuse(&err) : fail(&err);
 }
 
-int attach_command(const struct args *args)
+int attach_source(const struct args *args, const struct source *source)
 {
 	struct change change = { .observe = args->limit.observe,
 				 .before_swap = warn_about_session };
-	struct source source;
 	struct error err;
-	int status;
 
 	if (mode_parse(args->mode, &change.mode, &err))
 		return misuse(&err);
@@ -147,7 +146,14 @@ int attach_command(const struct args *args)
 		error_wrap(&err, -EINVAL, "--confirm");
 		return misuse(&err);
 	}
-	status = source_open(args, &source) ?: attach(args, &source, &change);
+	return attach(args, source, &change);
+}
+
+int attach_command(const struct args *args)
+{
+	struct source source;
+	int status = source_open(args, &source) ?: attach_source(args, &source);
+
 	source_close(&source);
 	return status;
 }

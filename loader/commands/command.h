@@ -16,16 +16,17 @@ struct args {
 	int operand_count;
 	struct policy_flags limit;
 	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
-	const char *port, *to, *top, *html, *pattern, *spare;
+	const char *port, *to, *top, *html, *pattern, *spare, *state_dir;
 	bool json, compare, watch, print_bpftool, help;
+	bool report_to_stderr; /* no flag sets this */
 };
 
 struct command {
 	const char *name;
 	const char *operands; /* for the help */
 	int min_operands, max_operands;
-	const char *options; /* the long names, each between spaces */
-	const char *summary;
+	const char *options;		     /* the long names, each between spaces */
+	const char *summary;		     /* NULL hides it */
 	int (*run)(const struct args *args); /* returns the exit status */
 };
 
@@ -51,9 +52,12 @@ int detach_command(const struct args *args);
 int explain_command(const struct args *args);
 int group_command(const struct args *args);
 int replay_command(const struct args *args);
+int run_command(const struct args *args);
 int set_command(const struct args *args);
 int show_command(const struct args *args);
 int stats_command(const struct args *args);
 int status_command(const struct args *args);
 int suggest_command(const struct args *args);
+int top_command(const struct args *args);
 int unban_command(const struct args *args);
+int worker_command(const struct args *args);

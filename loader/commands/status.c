@@ -19,6 +19,7 @@ struct status {
 	struct instance inst;
 	struct totals totals;
 	struct limit_status limits[MAX_LIMITS];
+	bool served; /* by `run` */
 	json_t *problems;
 };
 
@@ -46,6 +47,7 @@ static int read_status(const char *root, const char *ifname, struct status *stat
 	int ret = instance_open(root, ifname, &status->inst, err);
 
 	pins_unlock(&status->inst.pins);
+	status->served = pins_have_service(root, ifname);
 	if (!ret && change_time_left_ms(status->inst.gen))
 		json_array_append_new(
 			status->problems,
@@ -76,11 +78,11 @@ static json_t *status_json(const struct status *status)
 					  "table", "slots", live->table.slots, "used",
 					  live->table.used, "lost", status->totals.limits[i].lost));
 	}
-	return json_pack("{ss ss ss si ss sb sO so}", "interface", status->inst.link.name, "mode",
-			 mode_name(status->inst.link.mode), "version", gen->manifest->version,
-			 "program_id", gen->id, "pins", status->inst.pins.directory, "healthy",
-			 !json_array_size(status->problems), "problems", status->problems, "limits",
-			 limits);
+	return json_pack(
+		"{ss ss ss si ss sb sb sO so}", "interface", status->inst.link.name, "mode",
+		mode_name(status->inst.link.mode), "version", gen->manifest->version, "program_id",
+		gen->id, "pins", status->inst.pins.directory, "service", status->served, "healthy",
+		!json_array_size(status->problems), "problems", status->problems, "limits", limits);
 }
 
 static void status_print(const struct status *status)
@@ -89,9 +91,10 @@ static void status_print(const struct status *status)
 	const json_t *problem;
 	size_t n;
 
-	printf("%s: %s, %s mode, version %s, program %u\n", status->inst.link.name,
+	printf("%s: %s, %s mode, version %s, program %u%s\n", status->inst.link.name,
 	       json_array_size(status->problems) ? "needs attention" : "healthy",
-	       mode_name(status->inst.link.mode), gen->manifest->version, gen->id);
+	       mode_name(status->inst.link.mode), gen->manifest->version, gen->id,
+	       status->served ? ", service running" : "");
 	json_array_foreach(status->problems, n, problem)
 		printf("  problem: %s\n", json_string_value(problem));
 	for (int i = 0; i < gen->policy->limit_count; i++) {

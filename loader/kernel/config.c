@@ -4,6 +4,8 @@
 #include "base/util.h"
 #include "kernel/plan.h"
 
+#define MIN_SAMPLES_PER_TICK 8
+
 struct compiler {
 	struct config *config;
 	__u16 ports_used;
@@ -127,6 +129,14 @@ static __u64 kernel_tick_ns(void)
 	return tick.tv_nsec;
 }
 
+/* None on the exact clock of a replay, which has no use for them. */
+static __u32 samples_per_tick(__u64 tick_ns)
+{
+	__u64 all = SAMPLES_PER_S * tick_ns / NS_PER_S;
+
+	return all ? MAX(all / sysconf(_SC_NPROCESSORS_ONLN), MIN_SAMPLES_PER_TICK) : 0;
+}
+
 void config_compile(const struct blueprint *blueprint, const struct manifest *manifest,
 		    struct config *config)
 {
@@ -135,6 +145,7 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 
 	config->secret = manifest->secret;
 	config->tick_ns = blueprint->simulated_tick_ns ?: kernel_tick_ns();
+	config->samples_per_tick = samples_per_tick(config->tick_ns);
 	config->simulated = !!blueprint->simulated_tick_ns;
 	config->generation = manifest->generation;
 	config->limit_count = policy->limit_count;

@@ -111,7 +111,8 @@ static int open_maps(struct generation *gen, struct error *err)
 		return ret;
 	gen->settings = array_map(gen->maps[MAP_SETTINGS], sizeof(*gen->settings));
 	gen->overlay = array_map(gen->maps[MAP_OVERLAY], sizeof(*gen->overlay));
-	if (!gen->settings || !gen->overlay)
+	gen->lookout = array_map(gen->maps[MAP_LOOKOUT], sizeof(*gen->lookout));
+	if (!gen->settings || !gen->overlay || !gen->lookout)
 		return error_system(err, -errno, "cannot map the program's state");
 	return 0;
 }
@@ -143,6 +144,7 @@ void generation_close(struct generation *gen)
 	if (!gen)
 		return;
 	array_unmap(gen->settings, sizeof(*gen->settings));
+	array_unmap(gen->lookout, sizeof(*gen->lookout));
 	array_unmap(gen->overlay, sizeof(*gen->overlay));
 	for (int i = 0; i < MAP_COUNT; i++)
 		close_fd(&gen->maps[i]);

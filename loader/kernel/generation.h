@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "kernel/link.h"
 #include "maps/clock.h"
+#include "maps/lookout.h"
 #include "maps/manifest.h"
 #include "maps/marks.h"
 #include "policy/lists.h"
@@ -22,6 +23,7 @@ struct generation {
 	/* Mapped: the program sees each write. */
 	struct settings *settings;
 	struct overlay *overlay;
+	struct lookout *lookout;
 };
 
 /* What to load. */

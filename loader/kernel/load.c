@@ -31,12 +31,13 @@ static const char *const map_names[MAP_COUNT] = {
 	[MAP_REDIRECTS] = "redirects",
 	[MAP_SOCKETS] = "sockets",
 	[MAP_TICKETS] = "tickets",
+	[MAP_LOOKOUT] = "lookout",
 };
 
 /* Every generation takes these over. */
 static const enum map_id lasting_maps[] = { MAP_COUNTERS, MAP_LIMIT_COUNTERS, MAP_LANES,
 					    MAP_BUDGETS,  MAP_OVERLAY,	      MAP_MARKS,
-					    MAP_EARNED,	  MAP_SOCKETS };
+					    MAP_EARNED,	  MAP_SOCKETS,	      MAP_LOOKOUT };
 
 /* Only a policy with the feature pays for these, so only such a one can hand them on. */
 static const struct feature_map {

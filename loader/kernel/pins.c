@@ -128,6 +128,30 @@ void pins_unlock(struct pins *pins)
 	close_fd(&pins->lock);
 }
 
+/* Whoever only asks holds the lock for a moment, and shared. */
+int pins_claim_service(const struct pins *pins, struct error *err)
+{
+	int fd = open(pins->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int ret = fd < 0 ? -errno : wait_for_lock(fd);
+
+	if (!ret)
+		return fd;
+	close_fd(&fd);
+	if (ret == -EWOULDBLOCK)
+		return error_set(err, -EBUSY, "another 'xdplimit run' holds %s", pins->directory);
+	return error_system(err, ret, "cannot lock %s", pins->directory);
+}
+
+bool pins_have_service(const char *root, const char *ifname)
+{
+	struct pins pins;
+	int fd = pins_locate(root, ifname, &pins) ? open(pins.directory, O_RDONLY | O_CLOEXEC) : -1;
+	bool held = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB);
+
+	close_fd(&fd);
+	return held;
+}
+
 int pins_get(const struct pins *pins, const char *name)
 {
 	return bpf_obj_get(path_of(pins, name).text);

@@ -1,7 +1,7 @@
 /* A policy as the file that describes it, with defaults left out. */
 #include "policy/policy.h"
 #include "policy/protocol.h"
-#include "policy/writer.h"
+#include "policy/sections.h"
 
 /* A group with more entries than this gets a line for each. */
 #define INLINE_ENTRIES 3
@@ -245,5 +245,7 @@ char *policy_format(const struct policy *policy)
 	for (int i = 0; i < policy->limit_count; i++)
 		write_limit(&writer, policy, &policy->limits[i]);
 	close_entries(&writer, ']', !policy->limit_count);
+	metrics_write(&writer, policy);
+	events_write(&writer, policy);
 	return writer_finish(&writer);
 }

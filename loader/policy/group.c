@@ -1,8 +1,5 @@
 /* Named sets of addresses. */
 #include <errno.h>
-#include <jansson.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -53,51 +50,14 @@ static int read_addresses(struct reader *reader, const struct node *node, struct
 	return node_read_list(reader, node, read_address, err);
 }
 
-static bool is_utf8(const char *text)
-{
-	json_t *string = json_string(text);
-	bool valid = string;
-
-	json_decref(string);
-	return valid;
-}
-
-/* The running policy is read again later, from another working directory. */
-static int absolute_path(const char *base, const char *file, char path[PATH_MAX], struct error *err)
-{
-	char resolved[PATH_MAX];
-	const char *slash = "/";
-
-	if (*file == '/') {
-		base = slash = "";
-	} else if (*base != '/') {
-		if (!realpath(base, resolved))
-			return error_system(err, -errno, "cannot find the directory %s", base);
-		base = resolved;
-	}
-	if (*base && base[strlen(base) - 1] == '/')
-		slash = "";
-	if (snprintf(path, PATH_MAX, "%s%s%s", base, slash, file) >= PATH_MAX)
-		return error_set(err, -ENAMETOOLONG, "the path of \"%.64s\" is too long", file);
-	if (!is_utf8(path))
-		return error_set(err, -EILSEQ, "the directory of \"%.64s\" is not named in UTF-8",
-				 file);
-	return 0;
-}
-
 static int read_file(struct reader *reader, const struct node *node, struct error *err)
 {
 	struct group *group = reader->group;
-	int ret = node_expect(node, NODE_SCALAR, err);
 	char path[PATH_MAX] = "";
+	int ret = node_path(reader, node, path, err);
 
 	if (ret)
 		return ret;
-	if (!*node->text)
-		return node_error(node, err, "a file needs a name");
-	ret = absolute_path(reader->base, node->text, path, err);
-	if (ret)
-		return node_blame(node, ret, err);
 	group->files = grow(group->files, group->file_count, sizeof(char *));
 	group->files[group->file_count++] = must(strdup(path));
 	return 0;

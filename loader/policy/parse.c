@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "policy/reader.h"
+#include "policy/sections.h"
 
 static int read_max_sources(struct reader *reader, const struct node *node, struct error *err)
 {
@@ -59,6 +59,8 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 		{ "allow", read_allow },
 		{ "deny", read_deny },
 		{ "limits", read_limits },
+		{ "metrics", metrics_read },
+		{ "events", events_read },
 		{},
 	};
 	struct reader reader = { .base = base ?: ".", .policy = policy_new() };

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "maps/config.h"
+#include "policy/services.h"
 
 #define POLICY_MAX_BYTES (1 << 20)
 #define DEFAULT_MAX_SOURCES 1000000
@@ -107,6 +108,8 @@ struct policy {
 	int limit_count;
 	/* Packets per source, for fragments that show no port. Only its rate and burst vary. */
 	struct limit fragments;
+	struct metrics_section metrics;
+	struct events_section events;
 };
 
 /* The limit flags of a command, as typed. NULL or false where one was not given. */

@@ -40,3 +40,8 @@ int group_include(const struct reader *reader, const struct node *node, __u64 *g
 
 /* Adds ports separated by commas, keeping the ranges sorted and merged. */
 int ports_add(struct ports *ports, const char *text, struct error *err);
+
+/* Made absolute, from the directory of the policy. */
+int node_path(const struct reader *reader, const struct node *node, char path[PATH_MAX],
+	      struct error *err);
+int node_endpoint(const struct node *node, char text[ENDPOINT_SIZE], struct error *err);

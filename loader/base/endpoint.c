@@ -1,0 +1,45 @@
+#include "base/endpoint.h"
+
+#include <errno.h>
+#include <event2/util.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#include "base/util.h"
+
+int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *err)
+{
+	const char *colon = strrchr(text, ':');
+	struct sockaddr_in *address = (struct sockaddr_in *)&endpoint->address;
+
+	*endpoint = (struct endpoint){ .length = sizeof(endpoint->address) };
+	/* The library lets anything follow the port's digits. Both families keep it in one place.
+	 */
+	if (strlen(text) >= ENDPOINT_SIZE || !colon || colon[1 + strspn(colon + 1, "0123456789")] ||
+	    evutil_parse_sockaddr_port(text, (struct sockaddr *)address, &endpoint->length) ||
+	    !address->sin_port)
+		return error_set(err, -EINVAL,
+				 "\"%.64s\" is not an address and port, like 127.0.0.1:9464 or "
+				 "[::1]:9464",
+				 text);
+	return 0;
+}
+
+int endpoint_listen(const char *text, struct error *err)
+{
+	struct endpoint endpoint;
+	int fd, ret = endpoint_parse(text, &endpoint, err);
+
+	if (ret)
+		return ret;
+	fd = socket(endpoint.address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd >= 0 && endpoint.address.ss_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
+	if (fd < 0 || evutil_make_listen_socket_reuseable(fd) ||
+	    bind(fd, (struct sockaddr *)&endpoint.address, endpoint.length) ||
+	    listen(fd, SOMAXCONN)) {
+		ret = error_system(err, -errno, "cannot listen on %s", text);
+		close_fd(&fd);
+	}
+	return ret ?: fd;
+}

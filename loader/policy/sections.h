@@ -1,0 +1,11 @@
+/* Reading and writing the sections of policy/services.h. A writer skips a section that is absent.
+ */
+#pragma once
+
+#include "policy/reader.h"
+#include "policy/writer.h"
+
+typedef void section_writer(struct writer *writer, const struct policy *policy);
+
+node_reader metrics_read, events_read;
+section_writer metrics_write, events_write;

@@ -1,0 +1,174 @@
+#include "service/worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/util.h"
+
+#define WORKER_POLICY 4
+#define NOBODY 65534
+#define RESPAWN_S 1
+
+struct worker {
+	struct host *host;
+	struct worker_plan plan;
+	pid_t pid;
+	int channel;
+	struct event *reading, *respawn;
+};
+
+/* In the child. Executing afresh is what sheds the host's memory and mappings. */
+static void become_worker(const struct worker *worker, int channel, int policy)
+{
+	int fds[2 + WORKER_MAX_FDS] = { channel, policy }, count = 2 + worker->plan.fd_count;
+	const char *argv[] = { "xdplimit", WORKER_COMMAND, worker->plan.service->name, NULL };
+
+	memcpy(fds + 2, worker->plan.fds, sizeof(worker->plan.fds));
+	for (int i = 0; i < count; i++)
+		fds[i] = fcntl(fds[i], F_DUPFD, WORKER_CHANNEL + count);
+	for (int i = 0; i < count; i++)
+		dup2(fds[i], WORKER_CHANNEL + i);
+	close_range(WORKER_CHANNEL + count, ~0U, 0);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	/* Out of reach of the terminal's signals, which are for the host. */
+	setsid();
+	execve("/proc/self/exe", (char **)argv, (char *[]){ NULL });
+	_exit(EXIT_FAILURE);
+}
+
+static void reap(struct worker *worker)
+{
+	if (worker->reading)
+		event_free(worker->reading);
+	close_fd(&worker->channel);
+	if (worker->pid > 0) {
+		kill(worker->pid, SIGKILL);
+		waitpid(worker->pid, NULL, 0);
+	}
+	worker->reading = NULL;
+	worker->pid = 0;
+}
+
+static void respawn_later(struct worker *worker)
+{
+	worker->host->say("%s: its worker has ended; starting another", worker->plan.service->name);
+	reap(worker);
+	evtimer_add(worker->respawn, &(struct timeval){ RESPAWN_S });
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+	static __u64 bytes[MESSAGE_MAX_BYTES / sizeof(__u64)];
+	struct worker *worker = context;
+	ssize_t size = message_receive(fd, bytes, sizeof(bytes), NULL);
+
+	if (size > 0)
+		worker->plan.on_message(worker->plan.context, bytes, size);
+	else if (size != -EAGAIN && size != -EINTR)
+		respawn_later(worker);
+}
+
+static void spawn(evutil_socket_t fd, short what, void *context)
+{
+	struct worker *worker = context;
+	const char *text = worker->host->inst.gen->manifest->policy;
+	int policy = memfd_create("policy", MFD_CLOEXEC), ends[2] = { -1, -1 };
+
+	if (write(policy, text, strlen(text)) == (ssize_t)strlen(text) &&
+	    !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) {
+		worker->pid = fork();
+		if (!worker->pid)
+			become_worker(worker, ends[1], policy);
+	}
+	close_fd(&policy);
+	close_fd(&ends[1]);
+	worker->channel = ends[0];
+	if (worker->pid <= 0) {
+		respawn_later(worker);
+		return;
+	}
+	evutil_make_socket_nonblocking(worker->channel);
+	worker->reading = must(event_new(worker->host->loop, worker->channel, EV_READ | EV_PERSIST,
+					 on_readable, worker));
+	event_add(worker->reading, NULL);
+	if (worker->plan.on_start)
+		worker->plan.on_start(worker->plan.context, worker);
+}
+
+struct worker *worker_start(struct host *host, const struct worker_plan *plan)
+{
+	struct worker *worker = must(calloc(1, sizeof(*worker)));
+
+	*worker = (struct worker){ .host = host, .plan = *plan, .channel = -1 };
+	worker->respawn = must(evtimer_new(host->loop, spawn, worker));
+	spawn(-1, 0, worker);
+	return worker;
+}
+
+void worker_stop(struct worker *worker)
+{
+	reap(worker);
+	event_free(worker->respawn);
+	for (int i = 0; i < worker->plan.fd_count; i++)
+		close_fd(&worker->plan.fds[i]);
+	free(worker);
+}
+
+int worker_send(struct worker *worker, const void *bytes, size_t size, int fd)
+{
+	return worker->channel < 0 ? -ENOTCONN : message_send(worker->channel, bytes, size, fd);
+}
+
+static int drop_privilege(struct error *err)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+	pid_t host = getppid();
+
+	/* Changing user cancels the signal at the parent's death, so that comes after. */
+	if (chdir("/") || syscall(SYS_setgroups, 0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
+	    setresuid(NOBODY, NOBODY, NOBODY) || syscall(SYS_capset, &header, none) ||
+	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0) ||
+	    prctl(PR_SET_PDEATHSIG, SIGKILL) || prctl(PR_SET_NAME, "xdplimit"))
+		return error_system(err, -errno, "cannot give up privilege");
+	return getppid() == host ? 0 : error_set(err, -ESRCH, "its host has gone");
+}
+
+static int read_policy(struct policy **policy, struct error *err)
+{
+	off_t size = lseek(WORKER_POLICY, 0, SEEK_END);
+	char *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, WORKER_POLICY, 0);
+	int ret;
+
+	if (text == MAP_FAILED)
+		return error_set(err, -EBADF, "only 'xdplimit run' starts workers");
+	ret = policy_parse(text, size, "running policy", "/", policy, err);
+	munmap(text, size);
+	close(WORKER_POLICY);
+	return ret;
+}
+
+int worker_main(const char *name, struct error *err)
+{
+	struct policy *policy = NULL;
+	int ret = drop_privilege(err) ?: read_policy(&policy, err);
+
+	for (int i = 0; !ret && i < service_count; i++) {
+		if (services[i]->work && !strcmp(services[i]->name, name)) {
+			struct event_base *loop = must(event_base_new());
+
+			ret = services[i]->work(policy, loop, err);
+			event_base_free(loop);
+		}
+	}
+	policy_free(policy);
+	return ret ? error_wrap(err, ret, "%s", name) : 0;
+}

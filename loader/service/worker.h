@@ -1,0 +1,47 @@
+/*
+ * A service's unprivileged half. Whatever parses text from the network runs in a worker: a fresh
+ * process of the user "nobody", with no capability and no BPF descriptor or mapping. It has the
+ * policy, the descriptors that it was given, and a channel to the host, which trusts nothing on it.
+ */
+#pragma once
+
+#include "service/host.h"
+
+#define WORKER_COMMAND "worker"
+#define WORKER_CHANNEL 3
+/* The descriptors given to worker_start() are at this number and the next ones. */
+#define WORKER_FIRST_FD 5
+#define WORKER_MAX_FDS 4
+#define MESSAGE_MAX_BYTES 65536
+
+/* The channel keeps messages whole. A descriptor may ride on one; @fd is -1 for none. */
+int message_send(int channel, const void *bytes, size_t size, int fd);
+
+/* Returns the size, 0 if the other side has gone, or a negative errno. With no @fd, none is taken.
+ */
+ssize_t message_receive(int channel, void *bytes, size_t room, int *fd);
+
+struct worker;
+
+struct worker_plan {
+	const struct service *service;
+	int fds[WORKER_MAX_FDS]; /* the worker takes these over */
+	int fd_count;
+	void (*on_message)(void *context, const void *bytes, size_t size);
+	/* Optional: a process has started, the first or one after a death. */
+	void (*on_start)(void *context, struct worker *worker);
+	void *context;
+};
+
+/* The process is started again, with the policy of that moment, if it dies. */
+struct worker *worker_start(struct host *host, const struct worker_plan *plan);
+void worker_stop(struct worker *worker);
+
+/* Never blocks: -EAGAIN if the worker is behind, -ENOTCONN if it is being replaced. */
+int worker_send(struct worker *worker, const void *bytes, size_t size, int fd);
+
+/*
+ * The hidden command: gives up privilege, and calls the service's work(). That should end the loop
+ * when message_receive(WORKER_CHANNEL), which blocks, returns 0; the host's death kills it anyway.
+ */
+int worker_main(const char *name, struct error *err);
