@@ -70,7 +70,7 @@ static void object_digest(__u8 digest[DIGEST_BYTES])
 static void find_maps(struct loader *loader)
 {
 	const struct bpf_object *object = loader->object->obj;
-	char name[BPF_OBJ_NAME_LEN];
+	char name[32];
 
 	for (int id = 0; id < MAP_COUNT; id++)
 		loader->maps[id] = bpf_object__find_map_by_name(object, map_names[id]);
