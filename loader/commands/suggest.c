@@ -114,7 +114,7 @@ static void print_heaviest(const struct findings *found)
 	for (const struct advice *advice = suggestion->advice; advice < end; advice++)
 		printf(" %11s %7s %7s", advice_name(found, advice), "in 1s", "burst");
 	for (size_t i = 0; i < MIN(found->top, found->census.count); i++) {
-		const struct sender *sender = found->census.senders[i];
+		const struct client *sender = found->census.senders[i];
 
 		printf("\n#   %-23s %-7s", prefix_format(&sender->address).text,
 		       sender->outlier ? "refused" : "spared");
@@ -180,7 +180,7 @@ static json_t *advice_json(const struct findings *found, const struct advice *ad
 	return json;
 }
 
-static json_t *sender_json(const struct findings *found, const struct sender *sender)
+static json_t *sender_json(const struct findings *found, const struct client *sender)
 {
 	json_t *json = json_pack("{ss sb}", "address", prefix_format(&sender->address).text,
 				 "outlier", sender->outlier);

@@ -30,7 +30,7 @@ static int open_engine(struct engine *engine, const char *ports, struct error *e
 int census_open(struct census *census, const char *ports, bool of_requests, struct error *err)
 {
 	*census = (struct census){ .of_requests = of_requests, .ports_known = ports };
-	census->senders = must(calloc(CENSUS_MAX_SOURCES, sizeof(struct sender *)));
+	census->senders = must(calloc(CENSUS_MAX_SOURCES, sizeof(struct client *)));
 	if (ports)
 		return ports_parse(ports, &census->ports, err)
 			       ?: open_engine(&census->engine, ports, err);
@@ -40,7 +40,7 @@ int census_open(struct census *census, const char *ports, bool of_requests, stru
 
 static void free_sender(void *node)
 {
-	struct sender *sender = node;
+	struct client *sender = node;
 
 	for (int measure = 0; measure < MEASURES; measure++)
 		demand_free(&sender->demands[measure]);
@@ -63,10 +63,10 @@ static int compare_addresses(const void *left, const void *right)
 }
 
 /* NULL if there is no room for another. */
-static struct sender *find_sender(struct census *census, const struct prefix *address)
+static struct client *find_sender(struct census *census, const struct prefix *address)
 {
-	struct sender **found = tfind(address, &census->tree, compare_addresses);
-	struct sender *sender;
+	struct client **found = tfind(address, &census->tree, compare_addresses);
+	struct client *sender;
 
 	if (found)
 		return *found;
@@ -80,7 +80,7 @@ static struct sender *find_sender(struct census *census, const struct prefix *ad
 
 static int count_visit(struct census *census, const struct visit *visit, struct error *err)
 {
-	struct sender *sender;
+	struct client *sender;
 
 	if (!ports_contain(&census->ports, visit->port))
 		return 0;

@@ -14,7 +14,7 @@ enum measure {
 	MEASURES,
 };
 
-struct sender {
+struct client {
 	struct prefix address; /* first, as the key of the tree */
 	struct demand demands[MEASURES];
 	double weight; /* these two are suggest_policy()'s */
@@ -22,7 +22,7 @@ struct sender {
 };
 
 struct census {
-	struct sender **senders;
+	struct client **senders;
 	size_t count;
 	struct ports ports;
 	bool ports_known;

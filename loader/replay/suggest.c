@@ -22,7 +22,7 @@ static int compare_values(const void *left, const void *right)
 
 static int compare_senders(const void *left, const void *right)
 {
-	const struct sender *a = *(struct sender *const *)left, *b = *(struct sender *const *)right;
+	const struct client *a = *(struct client *const *)left, *b = *(struct client *const *)right;
 
 	if (a->outlier != b->outlier)
 		return b->outlier - a->outlier;
@@ -32,7 +32,7 @@ static int compare_senders(const void *left, const void *right)
 
 static void sort_senders(struct census *census)
 {
-	qsort(census->senders, census->count, sizeof(struct sender *), compare_senders);
+	qsort(census->senders, census->count, sizeof(struct client *), compare_senders);
 }
 
 /*
@@ -48,7 +48,7 @@ static void weigh(struct census *census, enum measure measure, size_t promised, 
 	qsort(values, census->count, sizeof(*values), compare_values);
 	usual = values[promised - 1];
 	for (size_t i = 0; i < census->count; i++) {
-		struct sender *sender = census->senders[i];
+		struct client *sender = census->senders[i];
 		const struct demand *demand = &sender->demands[measure];
 
 		if (demand->total)
@@ -57,7 +57,7 @@ static void weigh(struct census *census, enum measure measure, size_t promised, 
 }
 
 /* The lowest rate that suits all of @spared. False if they give nothing to go by. */
-static bool fit(struct sender *const *spared, size_t count, struct advice *advice)
+static bool fit(struct client *const *spared, size_t count, struct advice *advice)
 {
 	for (int rung = 0; rung < RUNGS; rung++) {
 		__u64 burst = 0;
@@ -76,7 +76,7 @@ static bool fit(struct sender *const *spared, size_t count, struct advice *advic
 	return true;
 }
 
-__u64 suggest_figure(const struct advice *advice, const struct sender *sender, enum figure figure)
+__u64 suggest_figure(const struct advice *advice, const struct client *sender, enum figure figure)
 {
 	const struct demand *demand = &sender->demands[advice->measure];
 
@@ -102,7 +102,7 @@ static size_t mark_outliers(struct census *census, const struct advice *advice)
 	size_t marked = 0;
 
 	for (size_t i = 0; i < census->count; i++) {
-		struct sender *sender = census->senders[i];
+		struct client *sender = census->senders[i];
 
 		if (!sender->outlier &&
 		    suggest_figure(advice, sender, FIGURE_BURST) > advice->burst) {

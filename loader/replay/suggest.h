@@ -36,4 +36,4 @@ struct suggestion {
 int suggest_policy(struct census *census, __u32 spare_ppm, struct suggestion *suggestion,
 		   struct error *err);
 
-__u64 suggest_figure(const struct advice *advice, const struct sender *sender, enum figure figure);
+__u64 suggest_figure(const struct advice *advice, const struct client *sender, enum figure figure);
