@@ -8,6 +8,7 @@
 
 #include "kernel/instance.h"
 
+struct exposition;
 struct host;
 
 struct service {
@@ -23,6 +24,8 @@ struct service {
 	bool (*follow)(void *state, const struct generation *old);
 	/* Optional: SIGHUP, whether or not the policy changed. */
 	void (*hangup)(void *state);
+	/* Optional: adds its families to a scrape. See exposition.h. */
+	void (*measure)(void *state, struct exposition *out);
 	void (*stop)(void *state);
 	/* Optional: the main function of its worker. */
 	int (*work)(const struct policy *policy, struct event_base *loop, struct error *err);

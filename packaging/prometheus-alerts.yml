@@ -1,0 +1,50 @@
+# Add this file to rule_files in prometheus.yml. The thresholds are starting points.
+groups:
+  - name: xdplimit
+    rules:
+      - alert: XdplimitDown
+        expr: up{job="xdplimit"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes"
+          description: The limiter may still be enforcing. See `xdplimit status`.
+
+      - alert: XdplimitRefusingMostTraffic
+        expr: >
+          sum without (verdict, reason) (rate(xdplimit_packets_total{verdict="refused"}[2m])) > 100
+          > sum without (verdict, reason) (rate(xdplimit_packets_total{verdict!="refused"}[2m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} refuses more packets than it passes"
+          description: Either a flood or a limit that is too tight. See `xdplimit top`.
+
+      - alert: XdplimitForgettingSources
+        expr: >
+          rate(xdplimit_table_lost_slots_total[5m]) > 0
+          and xdplimit_table_used_slots / xdplimit_table_slots > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Limit {{ $labels.limit }} has more sources in debt than max-sources"
+          description: A forgotten source gets a fresh burst. Raise max-sources.
+
+      - alert: XdplimitPenaltiesNearlyFull
+        expr: >
+          sum without (origin, group) (
+            xdplimit_bans{origin="penalty"} or xdplimit_group_live_members{origin="penalty"}
+          ) > 0.9 * 65536
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} is running out of room for penalties"
+          description: Beyond 65,536, sources are limited but not penalised. Shorten the penalty.
+
+      - alert: XdplimitChangeUnconfirmed
+        expr: xdplimit_change_unconfirmed == 1
+        for: 2m
+        labels: {severity: info}
+        annotations:
+          summary: "The last change to {{ $labels.interface }} will undo itself"
+          description: Keep it with `xdplimit confirm`.

@@ -1,0 +1,37 @@
+# For `promtool test rules`. Each alert has a host that should raise it, and a near miss.
+rule_files: [../../packaging/prometheus-alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="xdplimit",instance="down"}', values: 0x20}
+      - {series: 'up{job="xdplimit",instance="fine"}', values: 1x20}
+      - {series: 'xdplimit_packets_total{instance="flooded",verdict="refused"}', values: 0+60000x20}
+      - {series: 'xdplimit_packets_total{instance="flooded",verdict="passed"}', values: 0+6000x20}
+      - {series: 'xdplimit_packets_total{instance="busy",verdict="refused"}', values: 0+60000x20}
+      - {series: 'xdplimit_packets_total{instance="busy",verdict="passed"}', values: 0+90000x20}
+      - {series: 'xdplimit_packets_total{instance="quiet",verdict="refused"}', values: 0+60x20}
+      - {series: 'xdplimit_packets_total{instance="quiet",verdict="passed"}', values: 0x20}
+      - {series: 'xdplimit_table_lost_slots_total{instance="full"}', values: 0+5x20}
+      - {series: 'xdplimit_table_used_slots{instance="full"}', values: 80x20}
+      - {series: 'xdplimit_table_slots{instance="full"}', values: 100x20}
+      - {series: 'xdplimit_table_lost_slots_total{instance="fine"}', values: 0+5x20}
+      - {series: 'xdplimit_table_used_slots{instance="fine"}', values: 40x20}
+      - {series: 'xdplimit_table_slots{instance="fine"}', values: 100x20}
+      - {series: 'xdplimit_bans{instance="full",origin="penalty"}', values: 30000x20}
+      - series: 'xdplimit_group_live_members{instance="full",group="slow",origin="penalty"}'
+        values: 30000x20
+      - {series: 'xdplimit_bans{instance="fine",origin="manual"}', values: 60000x20}
+      - {series: 'xdplimit_change_unconfirmed{instance="waiting"}', values: 1x20}
+      - {series: 'xdplimit_change_unconfirmed{instance="fine"}', values: 1 1 0x18}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1m
+        exp_samples: []
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="XdplimitDown",instance="down"}', value: 1}
+          - {labels: '{alertname="XdplimitRefusingMostTraffic",instance="flooded"}', value: 1}
+          - {labels: '{alertname="XdplimitForgettingSources",instance="full"}', value: 1}
+          - {labels: '{alertname="XdplimitPenaltiesNearlyFull",instance="full"}', value: 1}
+          - {labels: '{alertname="XdplimitChangeUnconfirmed",instance="waiting"}', value: 1}
