@@ -30,7 +30,8 @@ struct roster_meaning {
 	__u8 ipv6;
 	__u8 length;
 	char limit[NAME_SIZE]; /* whose penalty it is; empty for the operator's */
-	__u8 pad[3];
+	__u8 unclaimed;	       /* earned, but only userspace adds to it; no part of the meaning */
+	__u8 pad[2];
 };
 
 struct roster {

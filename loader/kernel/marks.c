@@ -4,46 +4,15 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/marks_earned.h"
+#include "kernel/marks_map.h"
 #include "kernel/objects.h"
 #include "kernel/rosters.h"
 
-#define MAX_MARKS (MAX_EARNED_MARKS + MAX_MANUAL_MARKS)
-
-/* Entries of the `marks` map, as its batch calls have them. */
-struct batch {
-	struct mark_key *keys;
-	__u64 *until_ns;
-	__u32 count;
-};
-
-static struct batch batch_new(size_t room)
+/* After the change, so that a watcher that has seen this number has seen the change. */
+static void note_change(const struct generation *gen)
 {
-	return (struct batch){ .keys = must(calloc(room + 1, sizeof(struct mark_key))),
-			       .until_ns = must(calloc(room + 1, sizeof(__u64))) };
-}
-
-static void batch_free(struct batch *batch)
-{
-	free(batch->keys);
-	free(batch->until_ns);
-}
-
-/* Free @batch whatever it returns. */
-static int batch_read(const struct generation *gen, struct batch *batch, struct error *err)
-{
-	__u32 cursor, count = MAX_MARKS;
-	int ret;
-
-	*batch = batch_new(MAX_MARKS);
-	if (!gen->overlay->roster_count)
-		return 0;
-	ret = bpf_map_lookup_batch(gen->maps[MAP_MARKS], NULL, &cursor, batch->keys,
-				   batch->until_ns, &count, NULL);
-	/* -ENOENT is the end of the map, which always fits. */
-	if (ret && ret != -ENOENT)
-		return error_system(err, ret, "cannot read the bans and group members");
-	batch->count = count;
-	return 0;
+	__atomic_fetch_add(&gen->overlay->changes, 1, __ATOMIC_SEQ_CST);
 }
 
 static const struct roster_meaning *meaning_of(const struct generation *gen,
@@ -98,9 +67,9 @@ static void lower_bound(struct overlay *overlay, bool unfiltered)
 }
 
 /*
- * Deletes the operator's expired marks, and lets each of the operator's rosters end with its last
- * mark, so that an empty one costs no lookup and can be used again. Returns how many marks are
- * left.
+ * Deletes the operator's expired marks, and lets each roster that no program writes to end with its
+ * last mark, so that an empty one costs no lookup and can be used again. Returns how many of the
+ * operator's marks are left.
  */
 static int sweep(const struct generation *gen, struct error *err)
 {
@@ -111,34 +80,20 @@ static int sweep(const struct generation *gen, struct error *err)
 	for (__u32 i = 0; !ret && i < all.count; i++) {
 		__u64 *roster_ns = &last_ns[all.keys[i].roster % MAX_ROSTERS];
 
-		if (is_earned(gen, &all.keys[i]))
-			continue;
-		if (all.until_ns[i] <= now_ns) {
+		if (all.until_ns[i] > now_ns) {
+			*roster_ns = MAX(*roster_ns, all.until_ns[i]);
+			left += !is_earned(gen, &all.keys[i]);
+		} else if (!is_earned(gen, &all.keys[i])) {
 			ret = lift(gen, &all.keys[i], err);
-			continue;
 		}
-		*roster_ns = MAX(*roster_ns, all.until_ns[i]);
-		left++;
 	}
 	for (__u64 i = 0; !ret && i < MIN(gen->overlay->roster_count, MAX_ROSTERS); i++)
-		if (!gen->overlay->rosters[i].meaning.limit[0])
+		if (!roster_is_claimed(&gen->overlay->rosters[i]))
 			gen->overlay->rosters[i].until_ns = last_ns[i];
 	lower_bound(gen->overlay, false);
 	lower_bound(gen->overlay, true);
 	batch_free(&all);
 	return ret ?: left;
-}
-
-static int enrol(const struct generation *gen, const struct mark *mark, struct error *err)
-{
-	const struct prefix *prefix = &mark->prefix;
-	struct match match = { .ports = mark->ports };
-	struct roster_meaning meaning;
-
-	memcpy(match.protocols, mark->protocols, sizeof(match.protocols));
-	meaning = mark->group[0] ? roster_of_group(prefix->ipv6, prefix->length, mark->group)
-				 : roster_of_ban(prefix->ipv6, prefix->length, &match);
-	return roster_enrol(gen, &meaning, mark->until_ns, err);
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -198,7 +153,7 @@ static int batch_write(const struct generation *gen, const struct batch *batch, 
 	return ret;
 }
 
-int marks_add(const struct generation *gen, const struct marks *marks, struct error *err)
+static int add_manual(const struct generation *gen, const struct marks *marks, struct error *err)
 {
 	struct batch batch = batch_new(marks->count);
 	int used = sweep(gen, err), ret = MIN(used, 0);
@@ -209,9 +164,9 @@ int marks_add(const struct generation *gen, const struct marks *marks, struct er
 		const struct mark *mark = &marks->items[i];
 		int roster;
 
-		if (mark->until_ns <= now_ns)
+		if (mark->limit[0] || mark->until_ns <= now_ns)
 			continue;
-		roster = enrol(gen, mark, err);
+		roster = mark_enrol(gen, mark, err);
 		ret = MIN(roster, 0);
 		batch.keys[batch.count] = (struct mark_key){ mark->prefix.address, roster };
 		batch.until_ns[batch.count++] = mark->until_ns;
@@ -223,33 +178,18 @@ int marks_add(const struct generation *gen, const struct marks *marks, struct er
 	return ret;
 }
 
-/* The mark on each roster, but for its address and expiry. */
-struct patterns {
-	struct mark marks[MAX_ROSTERS];
-	bool orphaned[MAX_ROSTERS]; /* the policy no longer has its group */
-};
-
-static struct patterns *patterns_read(const struct generation *gen)
+int marks_add(const struct generation *gen, const struct marks *marks, struct error *err)
 {
-	struct patterns *patterns = must(calloc(1, sizeof(*patterns)));
-	const struct policy *policy = gen->policy;
+	size_t earned = 0;
+	int ret;
 
-	for (__u64 i = 0; i < MIN(gen->overlay->roster_count, MAX_ROSTERS); i++) {
-		const struct roster_meaning *meaning = &gen->overlay->rosters[i].meaning;
-		struct mark *mark = &patterns->marks[i];
-
-		mark->prefix = (struct prefix){ .length = meaning->length, .ipv6 = meaning->ipv6 };
-		memcpy(mark->limit, meaning->limit, NAME_SIZE - 1);
-		if (!meaning->any_protocol)
-			memcpy(mark->protocols, meaning->protocols, sizeof(mark->protocols));
-		memcpy(mark->ports.ranges, meaning->ports, sizeof(meaning->ports));
-		mark->ports.count = MIN(meaning->port_count, MAX_PORT_RANGES);
-		for (int group = 0; meaning->group_tag && group < policy->group_count; group++)
-			if (group_tag(policy->groups[group].name) == meaning->group_tag)
-				memcpy(mark->group, policy->groups[group].name, NAME_SIZE);
-		patterns->orphaned[i] = meaning->group_tag && !mark->group[0];
-	}
-	return patterns;
+	for (size_t i = 0; i < marks->count; i++)
+		earned += !!marks->items[i].limit[0];
+	ret = earned < marks->count ? add_manual(gen, marks, err) : 0;
+	if (!ret && earned)
+		ret = marks_add_earned(gen, marks, err);
+	note_change(gen);
+	return ret;
 }
 
 static struct mark mark_at(const struct patterns *patterns, const struct batch *batch, __u32 index)
@@ -282,6 +222,14 @@ static int batch_choose(const struct generation *gen, const struct patterns *pat
 	}
 	batch->count = kept;
 	return ret;
+}
+
+bool mark_same_kind(const struct mark *a, const struct mark *b)
+{
+	return a->prefix.ipv6 == b->prefix.ipv6 && a->prefix.length == b->prefix.length &&
+	       !strcmp(a->group, b->group) && !strcmp(a->limit, b->limit) &&
+	       !memcmp(a->protocols, b->protocols, sizeof(a->protocols)) &&
+	       !memcmp(&a->ports, &b->ports, sizeof(a->ports));
 }
 
 static int compare_marks(const void *left, const void *right)
@@ -324,6 +272,8 @@ int marks_remove(const struct generation *gen, mark_filter *filter, const void *
 
 	for (__u32 i = 0; !ret && i < chosen.count; i++)
 		ret = lift(gen, &chosen.keys[i], err);
+	if (chosen.count)
+		note_change(gen);
 	ret = ret ?: sweep(gen, err);
 	batch_free(&chosen);
 	free(patterns);
@@ -343,6 +293,7 @@ int marks_tidy(const struct generation *gen, struct error *err)
 	for (__u32 i = 0; !ret && i < all.count; i++)
 		if (all.until_ns[i] && patterns->orphaned[all.keys[i].roster % MAX_ROSTERS])
 			ret = lift(gen, &all.keys[i], err);
+	note_change(gen);
 	ret = ret ?: sweep(gen, err);
 	batch_free(&all);
 	free(patterns);

@@ -14,14 +14,21 @@ struct mark {
 	__u64 until_ns; /* on generation_now_ns(), or FOREVER */
 };
 
+/* Whether they differ at most in address and expiry. */
+bool mark_same_kind(const struct mark *a, const struct mark *b);
+
 struct marks {
 	struct mark *items; /* free it */
 	size_t count;
 };
 
+#define MAX_MARKS (MAX_EARNED_MARKS + MAX_MANUAL_MARKS)
+
 /*
- * Adds all of them or none, as the operator's, whatever their limit. One that is there already,
- * with the same prefix, group, protocols and ports, takes the new expiry.
+ * Adds all of the operator's marks or none, then as many of those with a limit as the earned quota
+ * holds, and returns how many of these it skipped. A mark that is there already, the same but for
+ * its expiry, takes the new one. Earned marks cost a few system calls each; the operator's cost a
+ * reading of the whole map for each call.
  */
 int marks_add(const struct generation *gen, const struct marks *marks, struct error *err);
 

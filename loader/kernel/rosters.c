@@ -1,12 +1,15 @@
 #include "kernel/rosters.h"
 
 #include <errno.h>
+#include <stddef.h>
 #include <string.h>
 
 #include "base/util.h"
 
 /* A mark that would set more of the filter's bits than 2^this turns the filter off instead. */
 #define MAX_FILTER_SPREAD 16
+/* An earned roster never becomes the operator's, so userspace may make only so many. */
+#define MAX_UNCLAIMED_ROSTERS (MAX_ROSTERS / 4)
 
 struct roster_meaning roster_of_ban(bool ipv6, __u8 length, const struct match *match)
 {
@@ -61,31 +64,52 @@ static bool is_free(const struct generation *gen, const struct blueprint *bluepr
 
 	if (roster->until_ns + NS_PER_S > generation_now_ns(gen) || roster->until_ns == FOREVER)
 		return false;
-	return !roster->meaning.limit[0] ||
+	return !roster_is_claimed(roster) ||
 	       (blueprint && !is_used_by(gen, index) && !is_used_by(blueprint->running, index) &&
 		!is_used_by(blueprint->fallback, index));
+}
+
+/* Where a new roster can go, or MAX_ROSTERS. */
+static size_t find_room(const struct generation *gen, const struct blueprint *blueprint,
+			bool earned)
+{
+	const struct roster *rosters = gen->overlay->rosters;
+	size_t count = gen->overlay->roster_count, unclaimed = 0, spare = count;
+
+	/* An earned mark has a place in a queue, and a manual one has none: they never mix. */
+	for (size_t i = 0; i < count; i++) {
+		if (!!rosters[i].meaning.limit[0] == earned && is_free(gen, blueprint, i))
+			return i;
+		/* The last resort: one of the operator's that a sweep has left with no marks. */
+		if (spare == MAX_ROSTERS && !rosters[i].meaning.limit[0] && !rosters[i].until_ns)
+			spare = i;
+		unclaimed += rosters[i].meaning.unclaimed;
+	}
+	return earned && !blueprint && unclaimed >= MAX_UNCLAIMED_ROSTERS ? MAX_ROSTERS : spare;
 }
 
 static int enrol(const struct generation *gen, const struct blueprint *blueprint,
 		 const struct roster_meaning *meaning, struct error *err)
 {
 	struct overlay *overlay = gen->overlay;
-	size_t index, count = overlay->roster_count;
+	size_t index;
 
-	for (index = 0; index < count; index++)
-		if (!memcmp(&overlay->rosters[index].meaning, meaning, sizeof(*meaning)))
+	for (index = 0; index < overlay->roster_count; index++) {
+		struct roster_meaning *known = &overlay->rosters[index].meaning;
+
+		if (!memcmp(known, meaning, offsetof(struct roster_meaning, unclaimed))) {
+			known->unclaimed &= !blueprint;
 			return (int)index;
-	/* An earned mark has a place in a queue, and a manual one has none: they never mix. */
-	for (index = 0; index < count; index++)
-		if (!overlay->rosters[index].meaning.limit[0] == !meaning->limit[0] &&
-		    is_free(gen, blueprint, index))
-			break;
+		}
+	}
+	index = find_room(gen, blueprint, meaning->limit[0]);
 	if (index == MAX_ROSTERS)
 		return error_set(err, -ENOSPC,
 				 "bans and live members already use %d combinations of prefix "
 				 "length, ports and group; put long lists in a group's files",
 				 MAX_ROSTERS);
 	overlay->rosters[index].meaning = *meaning;
+	overlay->rosters[index].meaning.unclaimed = meaning->limit[0] && !blueprint;
 	raise_to(&overlay->roster_count, index + 1);
 	return (int)index;
 }

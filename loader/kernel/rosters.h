@@ -7,9 +7,15 @@
 struct roster_meaning roster_of_ban(bool ipv6, __u8 length, const struct match *match);
 struct roster_meaning roster_of_group(bool ipv6, __u8 length, const char *group);
 
+/* Whether some program's penalty may add to it, at any moment and with no lock. */
+static inline bool roster_is_claimed(const struct roster *roster)
+{
+	return roster->meaning.limit[0] && !roster->meaning.unclaimed;
+}
+
 /*
- * The index of the operator's roster with that meaning, which is made if there is none. It stays
- * in use at least until @until_ns. The caller holds the lock.
+ * The index of the roster with that meaning, which is made if there is none. It stays in use at
+ * least until @until_ns. The caller holds the lock.
  */
 int roster_enrol(const struct generation *gen, const struct roster_meaning *meaning, __u64 until_ns,
 		 struct error *err);
