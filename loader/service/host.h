@@ -48,8 +48,9 @@ struct host {
 	void *context;
 
 	struct event_base *loop;
-	struct instance inst;	    /* attached, and unlocked */
-	void *states[MAX_SERVICES]; /* of the services that run */
+	struct instance inst;	     /* attached, and unlocked */
+	struct mark_feed *mark_feed; /* while a service listens to it */
+	void *states[MAX_SERVICES];  /* of the services that run */
 };
 
 /* Attaches, then runs until SIGTERM, SIGINT or a detach. Returns -ECANCELED if attach() failed. */

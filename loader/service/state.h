@@ -1,3 +1,4 @@
+/* Keeps bans and live group members in a file, and puts them back after a reboot. */
 #pragma once
 
 #include "service/host.h"
