@@ -6,9 +6,9 @@
 #define NO_LIMIT 0xff
 
 struct sighting {
-	struct address source; /* all but the length and the reason need TRAIT_IP */
-	struct address destination;
-	__u32 length; /* of the frame */
+	struct address source;	    /* all but the length and the reason need TRAIT_IP */
+	struct address destination; /* only in a simulation, or if the policy reads it */
+	__u32 length;		    /* of the frame */
 	__u16 traits;
 	__u16 source_port; /* these two need TRAIT_PORTS */
 	__u16 port;

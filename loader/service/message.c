@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/util.h"
 #include "service/worker.h"
 
 union control {
@@ -38,7 +39,11 @@ ssize_t message_receive(int channel, void *bytes, size_t room, int *fd)
 	size = recvmsg(channel, &message, MSG_CMSG_CLOEXEC);
 	if (size < 0)
 		return -errno;
+	if (message.msg_flags & MSG_TRUNC)
+		size = -EMSGSIZE;
 	if (fd && message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fd, CMSG_DATA(&control.header), sizeof(*fd));
-	return message.msg_flags & MSG_TRUNC ? -EMSGSIZE : size;
+	if (fd && size < 0)
+		close_fd(fd);
+	return size;
 }
