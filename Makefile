@@ -7,7 +7,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 # Debian's pytest and scapy are installed for this interpreter.
 PYTHON ?= /usr/bin/python3
 
-LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw
+LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter $(if $(WERROR),-Werror)
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong

@@ -1,6 +1,8 @@
 /* What becomes of a packet that a limit has refused. */
 #pragma once
 
+#include "bpf/divert.h"
+#include "bpf/known.h"
 #include "bpf/penalty.h"
 #include "bpf/reset.h"
 
@@ -10,9 +12,10 @@ static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scra
 	__u64 index = scratch->refuser;
 	int verdict = XDP_DROP;
 
-	if (!uses(FEATURE_PENALTIES | FEATURE_RESET | FEATURE_REDIRECT) ||
-	    !below(index, MAX_LIMITS))
+	if (!config.features || !below(index, MAX_LIMITS))
 		return verdict;
+	if (uses(FEATURE_KNOWN))
+		known_note_refusal(scratch, index);
 	if (uses(FEATURE_PENALTIES))
 		penalty_strike(scratch, index);
 
@@ -25,6 +28,10 @@ static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scra
 			verdict = bpf_redirect_map(&redirects, index, XDP_DROP);
 		if (config.simulated || verdict != XDP_DROP)
 			*reason = REASON_redirected;
+	} else if (uses(FEATURE_DIVERT) && config.limits[index].action == ACTION_DIVERT) {
+		verdict = divert_apply(ctx, scratch, config.limits[index].divert_port);
+		if (verdict != XDP_DROP)
+			*reason = REASON_diverted;
 	}
 	return verdict;
 }

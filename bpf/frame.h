@@ -26,6 +26,15 @@ static __always_inline void *frame_at(const struct xdp_md *ctx, __u64 offset, __
 	return start + size <= (void *)(long)ctx->data_end ? start : NULL;
 }
 
+/* No options, extension headers or fragments. */
+static __always_inline bool has_bare_header(const struct packet *packet)
+{
+	return !packet_is(packet, TRAIT_FRAGMENT) &&
+	       packet->transport - packet->network == (packet_is(packet, TRAIT_IPV6)
+							       ? sizeof(struct ipv6hdr)
+							       : sizeof(struct iphdr));
+}
+
 /* The first @size bytes at @offset, from whichever of the frame's buffers holds them. */
 static __always_inline bool payload_read(struct xdp_md *ctx, const struct packet *packet,
 					 __u32 offset, void *bytes, __u32 size)

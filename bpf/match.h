@@ -44,8 +44,9 @@ static __always_inline bool match_holds(const volatile struct match_config *matc
 		return false;
 	if (!match->any_protocol && !protocols_hold(match->protocols, packet->protocol))
 		return false;
-	if (config.group_count && ((match->groups && !(match->groups & packet->groups)) ||
-				   match->except & packet->groups))
+	if ((config.group_count || uses(FEATURE_KNOWN)) &&
+	    ((match->groups && !(match->groups & packet->groups)) ||
+	     match->except & packet->groups))
 		return false;
 	if (uses(FEATURE_DESTINATIONS) && match->destinations.count &&
 	    !destinations_hold(packet, match->destinations.first, match->destinations.count))
@@ -65,9 +66,9 @@ __noinline __u64 group_key(__u64 index, __u64 groups)
 	if (!below(index, LIMIT_COUNT))
 		return 0;
 	limit = &config.limits[index];
-	for (__u32 i = 0; i < limit->group_count && i < MAX_GROUPS; i++) {
+	for (__u32 i = 0; i < limit->group_count && i < GROUP_COUNT; i++) {
 		group = limit->groups[i];
-		if (groups >> group & 1 && below(group, MAX_GROUPS))
+		if (groups >> group & 1 && below(group, GROUP_COUNT))
 			return hash_group(&config.secret, config.group_tags[group]);
 	}
 	return 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/marks.h"
-#include "bpf/table.h"
+#include "bpf/trust.h"
 
 /* A word of the table `strikes` is the millisecond in which its count lapses, over the count. */
 #define STRIKE_BITS 20
@@ -43,7 +43,8 @@ __noinline int penalty_strike(struct scratch *scratch, __u64 index)
 	if (!scratch || !below(index, MAX_LIMITS))
 		return 0;
 	penalty = &config.limits[index].penalty;
-	if (!penalty->after)
+	if (!penalty->after ||
+	    (uses(FEATURE_TRUST) && penalty->verifies && !trust_is_spent(scratch, index)))
 		return 0;
 	/* The berth follows a limit's name through policy changes, as its index does not. */
 	seat = hash_seat(&config.secret, limit_key(index, &scratch->packet),

@@ -30,13 +30,19 @@ static __always_inline __u64 queue_allowance(const struct scratch *scratch, __u6
 }
 
 /* Follows a request that had an allowance. Returns whether the packet displaces another. */
-static __always_inline bool queue_book(struct scratch *scratch, __u64 index,
-				       const struct clock *clock)
+__noinline int queue_book(struct scratch *scratch, __u64 index)
 {
-	const volatile struct limit_config *limit = &config.limits[index];
-	const struct request *request = &scratch->request;
-	bool displaces = request->outcome == EXCEEDS && limit->displaces;
+	const volatile struct limit_config *limit;
+	const struct request *request;
+	const struct clock *clock;
+	bool displaces;
 
+	if (!scratch || !below(index, LIMIT_COUNT))
+		return false;
+	limit = &config.limits[index];
+	request = &scratch->request;
+	clock = &scratch->readings[index][request->tag & TAG_LANE].clock;
+	displaces = request->outcome == EXCEEDS && limit->displaces;
 	if (limit->observe || request->operation == REFUND)
 		return false;
 	scratch->queuer = NO_LIMIT;

@@ -93,10 +93,8 @@ __noinline int reset_apply(struct xdp_md *ctx, struct scratch *scratch)
 		return XDP_DROP;
 	packet = &scratch->packet;
 	tcp = frame_at(ctx, packet->transport, sizeof(*tcp));
-	if (!tcp || packet->protocol != IPPROTO_TCP || packet_is(packet, TRAIT_FRAGMENT) ||
-	    packet->transport - packet->network !=
-		    (packet_is(packet, TRAIT_IPV6) ? sizeof(*ipv6) : sizeof(*ip)) ||
-	    tcp->rst || tcp->syn == tcp->ack || !is_unicast(eth, packet))
+	if (!tcp || packet->protocol != IPPROTO_TCP || !has_bare_header(packet) || tcp->rst ||
+	    tcp->syn == tcp->ack || !is_unicast(eth, packet))
 		return XDP_DROP;
 
 	reply = tcp->syn;

@@ -5,10 +5,11 @@
  * paths that differ only in what they wrote here merge. For the same reason the larger steps are
  * global functions. The verifier checks each once, knowing nothing of its arguments, which is why
  * they begin by testing pointers and indexes that no caller gets wrong. Calls may nest eight
- * deep on 6.1, the entry included.
+ * deep on 6.1, the entry included, and their frames together have 512 bytes.
  */
 #pragma once
 
+#include "maps/manifest.h"
 #include "maps/maps.h"
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
@@ -74,6 +75,7 @@ struct request {
 	__u32 cell; /* the slice's place in a ring */
 	__u32 slices;
 	__u32 skew;
+	bool census; /* the limit counts open connections */
 };
 
 struct sampler {
@@ -92,10 +94,19 @@ struct scratch {
 	__u32 refuser; /* the limit that refused */
 	__u32 queuer;  /* the limit that has it wait, or NO_LIMIT */
 	bool may_wait;
+	int pending_since; /* the slice of an earlier SYN of this connection, or -1 */
+	__u64 swept_tick;
 	struct ticket ticket;
+	/* These two would be on the stack, if it had room. */
+	struct connection connection;
+	struct clock wanted;
 	struct reading readings[LIMIT_COUNT][MAX_ROWS];
 	struct charge charges[LIMIT_COUNT];
 };
+
+/* One program can interrupt another, so each has its own. */
+#define SCRATCH_XDP 0
+#define SCRATCH_OF(helper) (1 + (helper))
 
 ARRAY(scratches, PERCPU_ARRAY, struct scratch, 1, 0);
 

@@ -1,23 +1,7 @@
-/* Any number of limits. All that match must admit a packet, and a refused one is charged to none.
- */
+/* Any number of limits. All that match must admit a packet; a refused one is charged to none. */
 #pragma once
 
-#include "bpf/bucket.h"
-#include "bpf/queue.h"
-#include "bpf/window.h"
-
-/* Some tens of microseconds: time for a CPU that holds a set's lock to take an interrupt. */
-#define MAX_TRIES 2048
-
-static __always_inline struct limit_counters *counters_of(const volatile struct limit_config *limit)
-{
-	return array_lookup(&limit_counters, limit->berth);
-}
-
-static __always_inline __u32 row_lane(const volatile struct limit_config *limit, __u64 row)
-{
-	return below(row, MAX_ROWS) ? limit->rows[row].lane & TAG_LANE : 0;
-}
+#include "bpf/request.h"
 
 __noinline int row_matches(struct scratch *scratch, __u64 index, __u64 row)
 {
@@ -67,100 +51,6 @@ __noinline int sets_fetch(struct scratch *scratch)
 	return 0;
 }
 
-__noinline int stacked_bucket_try(struct scratch *scratch, struct set *set, __u64 index)
-{
-	if (!scratch || !set || !below(index, LIMIT_COUNT))
-		return EXCEEDS;
-	return bucket_try(set, scratch->readings[index], TAG_LANE, &scratch->request);
-}
-
-struct retry {
-	struct scratch *scratch;
-	struct set *set;
-	__u64 index;
-};
-
-static long request_try(__u32 try, struct retry *retry)
-{
-	struct scratch *scratch = retry->scratch;
-	int outcome;
-
-	if (uses(FEATURE_WINDOWS) && scratch->request.slices) {
-		outcome = window_try(scratch, retry->set);
-		if (outcome == BEHIND)
-			outcome = window_roll(scratch, retry->set, retry->index);
-	} else {
-		outcome = stacked_bucket_try(scratch, retry->set, retry->index);
-	}
-	scratch->request.outcome = outcome;
-	return outcome != RACED;
-}
-
-/*
- * Beyond its guarantee, a share borrows from the cap, down to a floor that is higher for each lower
- * priority. So the first that asks takes all that is spare, and the last quarter of the burst is
- * always there for the guarantees.
- */
-static __always_inline __u64 borrowing_ceiling(__u64 span, __u64 cost, __u32 row, __u32 row_count)
-{
-	__u64 ceiling = span - span / 4 - (row - 1) * (span / (4 * row_count));
-
-	return ceiling < cost ? at_most(cost, span) : ceiling;
-}
-
-/* Applies the limit's charge to the bucket of one of its rows. */
-__noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 operation)
-{
-	const volatile struct limit_config *limit;
-	struct limit_counters *counted;
-	struct request *request;
-	struct reading *reading;
-	struct charge *charge;
-	__u64 allowance = 0;
-	struct seat seat;
-	__u32 lane;
-
-	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_ROWS))
-		return EXCEEDS;
-	limit = &config.limits[index];
-	charge = &scratch->charges[index];
-	lane = row_lane(limit, row);
-	seat = row == charge->row ? charge->seat
-				  : hash_seat(&config.secret, charge->hash, lane, limit->sets);
-	request = &scratch->request;
-	request->cost = charge->cost;
-	request->set = seat.set;
-	request->tag = seat.tag;
-	request->operation = operation;
-	request->slices = limit->slices;
-
-	reading = &scratch->readings[index][lane];
-	if (uses(FEATURE_WINDOWS) && limit->slices) {
-		window_prepare(request, index, row);
-	} else {
-		if (operation == PEEK)
-			reading_update(reading, scratch, index, row, lane);
-		request->cost <<= clock_shift(limit->count);
-		allowance = queue_allowance(scratch, index, &reading->clock);
-		request->ceiling = reading->clock.span + allowance;
-		if (uses(FEATURE_SHARES) && charge->borrows)
-			request->ceiling = borrowing_ceiling(request->ceiling, request->cost,
-							     charge->row, limit->row_count);
-	}
-	bpf_loop(MAX_TRIES, request_try,
-		 &(struct retry){ scratch, table_lookup(index, seat.set), index }, 0);
-	if (allowance && queue_book(scratch, index, &reading->clock)) {
-		charge->due = false;
-		return FITS;
-	}
-	if (request->outcome != FITS_BY_EVICTING)
-		return request->outcome;
-	counted = counters_of(limit);
-	if (counted)
-		counted->lost++;
-	return FITS;
-}
-
 /* A packet within its share's guarantee is charged to the cap too, so that the sum keeps to it. */
 static __always_inline int share_apply(struct scratch *scratch, __u64 index, __u32 operation)
 {
@@ -189,6 +79,10 @@ __noinline int limit_apply(struct scratch *scratch, __u64 index, __u32 operation
 	charge = &scratch->charges[index];
 	counted = counters_of(limit);
 	if (!charge->due || !counted)
+		return false;
+	/* A retransmitted SYN already has its place. */
+	if (uses(FEATURE_OPEN) && limit->count == COUNT_OPEN_CONNECTIONS &&
+	    scratch->pending_since >= 0)
 		return false;
 	if (uses(FEATURE_SHARES) && limit->shared)
 		outcome = share_apply(scratch, index, operation);

@@ -7,6 +7,10 @@ enum operation {
 	PEEK,
 	TAKE,
 	REFUND,
+	GAUGE, /* exceeds if it is nearly drained */
+	/* For open connections: one that may not go over the limit, and one that may. */
+	ESTABLISH,
+	ADOPT,
 };
 
 enum outcome {

@@ -39,6 +39,15 @@ static __always_inline struct row row_in_force(__u64 index, __u32 row_index)
 	return row ? (struct row){ READ_ONCE(row->rate), READ_ONCE(row->burst) } : (struct row){};
 }
 
+static __always_inline __u32 portion_in_force(__u64 index, __u64 now_ns)
+{
+	const struct board *shared = array_lookup(&board, 0);
+	__u64 berth = config.limits[index].berth;
+
+	return shared && below(berth, MAX_BERTHS) ? leases_portion(shared->leases[berth], now_ns)
+						  : WHOLE;
+}
+
 static __always_inline bool needs_fine_clock(const struct clock *clock,
 					     const volatile struct limit_config *limit)
 {
@@ -79,7 +88,7 @@ __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
 {
 	const volatile struct limit_config *limit;
 	struct reading *reading;
-	struct clock wanted;
+	struct clock *wanted;
 	struct lane *lane;
 	__u64 now_ns;
 	__u32 id;
@@ -93,14 +102,16 @@ __noinline int lane_read(struct scratch *scratch, __u64 index, __u64 row_index)
 	lane = array_lookup(&lanes, limit->berth * MAX_ROWS + id);
 	if (!lane)
 		return 0;
-	clock_design(&wanted, &reading->row, limit->count,
+	wanted = &scratch->wanted;
+	clock_design(wanted, &reading->row, limit->count,
 		     (limit->queue + 1ULL) * limit->largest_cost, limit->rows[row_index].period_ms);
-	wanted.fine = needs_fine_clock(&wanted, limit);
 	now_ns = time_now_ns();
+	clock_restrict(wanted, portion_in_force(index, now_ns), limit->count, limit->largest_cost);
+	wanted->fine = needs_fine_clock(wanted, limit);
 
 	bpf_spin_lock(&lane->lock);
-	if (!lane_follows(lane, &wanted, now_ns))
-		lane_retune(lane, &wanted, now_ns);
+	if (!lane_follows(lane, wanted, now_ns))
+		lane_retune(lane, wanted, now_ns);
 	if (now_ns > lane->read_ns)
 		lane->read_ns = now_ns;
 	reading->clock = lane->clock;

@@ -10,16 +10,19 @@ static __always_inline __u64 window_word(__u64 slice, __u64 rest)
 }
 
 /* Fills in what a request needs to know about the time and the row. */
-static __always_inline void window_prepare(struct request *request, __u64 index, __u32 row_index)
+static __always_inline void window_prepare(struct scratch *scratch, __u64 index, __u32 row_index)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
+	struct request *request = &scratch->request;
 	__u32 period_ms = limit->rows[0].period_ms;
 	__u64 slice = window_slice(time_now_ns() + config.wall_offset_ns, period_ms, limit->slices);
 
 	request->slice = slice & WINDOW_SLICE_MASK;
 	request->cell = slice % request->slices;
 	request->skew = window_skew(period_ms, request->slices);
-	request->ceiling = at_most(row_in_force(index, row_index).rate, WINDOW_TOTAL);
+	request->ceiling =
+		portion_of(at_most(row_in_force(index, row_index).rate, WINDOW_TOTAL),
+			   portion_in_force(index, scratch->tick_ns), limit->largest_cost);
 }
 
 /* Returns the cell's old value. */

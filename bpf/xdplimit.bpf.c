@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The packet path: parse, classify, decide, act, count. */
 #include "bpf/action.h"
-#include "bpf/groups.h"
+#include "bpf/handshake.h"
+#include "bpf/learn.h"
 #include "bpf/lone.h"
 #include "bpf/lookout.h"
 #include "bpf/parse.h"
@@ -17,23 +18,6 @@ static __always_inline enum reason unparsed_reason(const struct scratch *scratch
 	if (!config.guarded)
 		return REASON_unmatched;
 	return config.lenient ? REASON_observed : REASON_unparsed;
-}
-
-/* The reason that the source alone gives, or REASON_COUNT if the packet must meet the limits. */
-static __always_inline enum reason classify(struct scratch *scratch)
-{
-	__u64 groups = config.group_count ? listed_groups(&scratch->packet) : 0;
-
-	scratch->packet.groups = groups;
-	if (unlikely(marks_apply(scratch)))
-		groups = scratch->packet.groups;
-	if (likely(!(groups & (config.allow | config.deny | GROUP_BANNED))))
-		return REASON_COUNT;
-	if (groups & config.allow)
-		return REASON_allowed;
-	if (config.observe)
-		return REASON_observed;
-	return groups & config.deny ? REASON_denied : REASON_banned;
 }
 
 /* Nobody has confirmed this policy, or put the old one back. It may be what keeps them out. */
@@ -61,6 +45,8 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		return reason;
 	if (unlikely(parsed != PARSED))
 		return unparsed_reason(scratch);
+	if (uses(FEATURE_OPEN) && connections_meet(ctx, scratch))
+		return REASON_reset;
 	if (config.lone && likely(lone_decide(scratch, &reason)))
 		return reason;
 	if (uses(FEATURE_QUEUES))
@@ -68,10 +54,25 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 	return stack_decide(scratch);
 }
 
+/* Returns the verdict. */
+static __always_inline int act(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
+{
+	if (*reason == REASON_limited)
+		return action_apply(ctx, scratch, reason);
+	if (uses(FEATURE_OPEN) && *reason == REASON_reset)
+		return reset_apply(ctx, scratch);
+	if (reason_refuses(*reason))
+		return XDP_DROP;
+	if (config.features && (*reason == REASON_admitted || *reason == REASON_queued))
+		learn(ctx, scratch);
+	return uses(FEATURE_QUEUES) && *reason == REASON_queued ? queue_send(ctx, scratch)
+								: XDP_PASS;
+}
+
 SEC("xdp.frags")
 int xdplimit(struct xdp_md *ctx)
 {
-	struct scratch *scratch = array_lookup(&scratches, 0);
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_XDP);
 	struct tally *tallies = array_lookup(&counters, 0);
 	__u64 reason, ticks;
 	int verdict;
@@ -82,16 +83,35 @@ int xdplimit(struct xdp_md *ctx)
 	if (unlikely(ticks))
 		sampler_ease(&scratch->sampler, ticks);
 	reason = decide(ctx, scratch);
-	if (reason == REASON_limited)
-		verdict = action_apply(ctx, scratch, &reason);
-	else if (uses(FEATURE_QUEUES) && reason == REASON_queued)
-		verdict = queue_send(ctx, scratch);
-	else
-		verdict = reason_refuses(reason) ? XDP_DROP : XDP_PASS;
+	verdict = act(ctx, scratch, &reason);
 	if (below(reason, REASON_COUNT))
 		tally_add(&tallies[reason], &scratch->packet);
 	lookout_count(scratch, reason);
 	if (config.simulated)
 		sighting_fill((struct sighting *)&settings.simulation.seen, scratch, reason);
 	return verdict;
+}
+
+SEC("sockops")
+int xdplimit_sockets(struct bpf_sock_ops *ops)
+{
+	socket_changed(ops);
+	return 1;
+}
+
+SEC("tc")
+int xdplimit_divert(struct __sk_buff *skb)
+{
+	return divert_steer(skb);
+}
+
+/* Userspace runs this on a frame that holds a struct connection. */
+SEC("xdp")
+int xdplimit_audit(struct xdp_md *ctx)
+{
+	const struct connection *given = frame_at(ctx, 0, sizeof(*given));
+
+	if (given)
+		connection_audit(ctx, given);
+	return XDP_PASS;
 }

@@ -24,8 +24,7 @@ limits:
       enterprise: { rate: 30k/min }
       paid: { rate: 3000/min }
     action: reset    # the client fails at once, instead of waiting for a timeout
-    # `trust: any` believes the source address, which can be forged. So this slows, and never bans.
-    penalty: { after: 100, within: 1m, join: slowed, for: 10m, trust: any }
+    penalty: { after: 100, within: 1m, join: slowed, for: 10m }
 
   # One connection every five seconds for those who keep on trying, unless they pay.
   - name: slow-lane

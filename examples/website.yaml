@@ -24,9 +24,14 @@ limits:
     burst: 100
     tiers:
       crawlers: { rate: 100/s, burst: 200 }
-    # `trust: any` believes the source address, so forged SYNs can earn a ban for someone else.
-    # Keep bans short, and keep in `allow` whoever must never be cut off.
-    penalty: { after: 200, within: 10s, ban: 2m, trust: any }
+    # Only a source's own completed handshakes can earn this, so forged SYNs ban nobody.
+    penalty: { after: 200, within: 10s, ban: 2m }
+
+  # Slow clients that hold connections and send nothing.
+  - name: hogs
+    match: { ports: [80, 443] }
+    count: open-connections
+    max: 200
 
   # Holds a sender that spreads itself over neighbouring addresses.
   - name: network

@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "commands/command.h"
 
-#define POLICY_FLAGS " config ports rate burst count per protocol allow max-sources observe "
+#define POLICY_FLAGS " config ports rate burst max count per protocol allow max-sources observe "
 
 static const struct command commands[] = {
 	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode confirm ",
@@ -16,7 +16,7 @@ static const struct command commands[] = {
 	{ "check", "FILE", 1, 1, " base ", "Validate a policy and its lists", check_command },
 	{ "status", "[IF]", 0, 1, "", "Show mode, version, rates and table use", status_command },
 	{ "show", "IF", 1, 1, "", "Print the running policy, live edits included", show_command },
-	{ "set", "IF LIMIT", 2, 2, " rate burst tier print-bpftool ",
+	{ "set", "IF LIMIT", 2, 2, " rate burst max tier print-bpftool ",
 	  "Change a running limit; --rate +5% or -5% scales it", set_command },
 	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
 	{ "top", "IF", 1, 1, " top ", "Watch the limits and the heaviest sources", top_command },

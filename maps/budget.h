@@ -18,3 +18,4 @@ enum budget {
 #define RESETS_PER_S 1000
 #define TEARDOWNS_PER_S 10000
 #define REFUSAL_SAMPLES_PER_S 10
+#define DIVERTS_PER_S 1000

@@ -14,6 +14,7 @@ enum count {
 	COUNT_BYTES,
 	COUNT_CONNECTIONS,
 	COUNT_REQUESTS,
+	COUNT_OPEN_CONNECTIONS,
 };
 
 enum per {
@@ -28,6 +29,7 @@ enum action {
 	ACTION_DROP,
 	ACTION_RESET,
 	ACTION_REDIRECT,
+	ACTION_DIVERT,
 };
 
 /* What a packet is. The parser sets them; a match may require some. */
@@ -75,8 +77,8 @@ struct row_config {
 struct penalty_config {
 	__u64 within_ms;
 	__u64 for_ms;
-	__u32 after; /* 0 for none */
-	__u32 pad;
+	__u32 after;	/* 0 for none */
+	__u32 verifies; /* only what cannot be forged earns it */
 };
 
 struct limit_config {
@@ -85,8 +87,10 @@ struct limit_config {
 	__u32 sets;
 	__u32 berth;
 	__u32 largest_cost; /* of one packet, in the limit's unit */
+	__u32 serial;	    /* of its table */
 	__u32 queue;
 	__u32 max_wait_ms;
+	__u16 divert_port;
 	__u8 displaces; /* a full queue gives up its oldest packet */
 	__u8 row_count;
 	__u8 count;
@@ -96,7 +100,7 @@ struct limit_config {
 	__u8 slices; /* 0 for a bucket */
 	__u8 action;
 	__u8 group_count;
-	__u8 groups[MAX_GROUPS]; /* those of its match, in order */
+	__u8 groups[GROUP_COUNT]; /* those of its match, in order */
 	struct penalty_config penalty;
 };
 
@@ -110,6 +114,11 @@ enum feature {
 	FEATURE_REDIRECT = 1 << 5,
 	FEATURE_DESTINATIONS = 1 << 6,
 	FEATURE_QUEUES = 1 << 7,
+	FEATURE_OPEN = 1 << 8,
+	FEATURE_KNOWN = 1 << 9,
+	FEATURE_TRUST = 1 << 10,
+	FEATURE_TRUST_SEGMENTS = 1 << 11, /* on a limit that counts more than handshakes */
+	FEATURE_DIVERT = 1 << 12,
 };
 
 /* In a packet's groups, beyond those of the policy. */
@@ -122,9 +131,11 @@ struct config {
 	struct secret secret;
 	__u64 tick_ns;
 	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC */
+	__u64 netns_cookie;
 	__u64 allow;
 	__u64 deny;
 	__u32 features;
+	__u32 known_traits;	/* no limit asks whether a packet without these is `known` */
 	__u32 samples_per_tick; /* on each CPU */
 	__u32 sieve_shift;
 	__u32 generation;
@@ -137,9 +148,9 @@ struct config {
 	__u8 simulated;	  /* take the time from `simulation` */
 	__u8 provisional; /* it has a deadline */
 	__u8 group_count;
-	__u8 lenient;		      /* the guards only observe, since all that they guard does */
-	struct list_index lists[2];   /* IPv4, IPv6 */
-	__u64 group_tags[MAX_GROUPS]; /* hashes of the names, which outlast the numbering */
+	__u8 lenient;		       /* the guards only observe, since all that they guard does */
+	struct list_index lists[2];    /* IPv4, IPv6 */
+	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */
 	struct limit_config limits[LIMIT_COUNT];
 	struct port_range ports[PORT_POOL];
 	struct destination destinations[DESTINATION_POOL];
@@ -148,7 +159,8 @@ struct config {
 /* What stands in for the world when a program is only ever test-run. */
 struct simulation {
 	__u64 now_ns;
-	__u64 lag_ns; /* odd-numbered CPUs run this far behind */
+	__u64 lag_ns;  /* odd-numbered CPUs run this far behind */
+	__u64 genuine; /* TCP packets come from their sources, and handshakes complete */
 	/* The program writes these. */
 	struct sighting seen;
 	struct ticket ticket;

@@ -24,6 +24,7 @@ struct tally {
 	X(limited)        \
 	X(reset)          \
 	X(redirected)     \
+	X(diverted)       \
 	X(denied)         \
 	X(banned)         \
 	X(fragment_flood) \

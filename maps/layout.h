@@ -10,6 +10,9 @@
 
 #define MAX_LIMITS 16
 #define MAX_GROUPS 32
+/* Built in, after the policy's own. */
+#define GROUP_KNOWN MAX_GROUPS
+#define GROUP_COUNT (MAX_GROUPS + 1)
 /* A limit's own row, then its tiers or its shares. */
 #define MAX_ROWS 16
 #define MAX_SLICES 60

@@ -30,10 +30,26 @@ enum map_id {
 	MAP_SOCKETS,
 	MAP_TICKETS,
 	MAP_LOOKOUT,
+	MAP_BOARD,
+	MAP_SYNS,
+	MAP_KNOWN,
+	MAP_CONNECTIONS,
+	MAP_ADOPTED,
+	MAP_DIVERTERS,
 	MAP_COUNT,
 };
 
-#define MAX_MAPS 32
+#define MAX_MAPS 48
+
+/* The programs beside the XDP one. A generation has those that its policy needs. */
+enum helper {
+	HELPER_SOCKETS,
+	HELPER_DIVERT,
+	HELPER_AUDIT,
+	HELPER_COUNT,
+};
+
+#define MAX_HELPERS 8
 
 struct manifest_limit {
 	__u32 rows_id; /* the kernel's map IDs */
@@ -42,7 +58,7 @@ struct manifest_limit {
 	__u32 berth;
 	__u8 lanes[MAX_ROWS]; /* of each row */
 	__u32 redirect_ifindex;
-	__u32 pad;
+	__u32 serial; /* random and not 0; it stays as long as the table does */
 };
 
 struct manifest_lists {
@@ -65,10 +81,11 @@ struct manifest {
 	__u64 netns_cookie;
 	__u32 ifindex;
 	__u32 frame_bytes;
-	__u32 map_ids[MAX_MAPS]; /* 0 for one that came in a later version */
+	__u32 map_ids[MAX_MAPS];       /* 0 for one that came in a later version */
+	__u32 helper_ids[MAX_HELPERS]; /* 0 for one that it does not have */
 	struct manifest_limit limits[LIMIT_COUNT];
 	struct manifest_lists lists;
 	char policy[]; /* as text, with a NUL */
 };
 
-ASSERT_SIZE(struct manifest, 1144);
+ASSERT_SIZE(struct manifest, 1240);

@@ -5,9 +5,11 @@
 
 #include <bpf/bpf_helpers.h>
 
+#include "maps/board.h"
 #include "maps/budget.h"
 #include "maps/clock.h"
 #include "maps/config.h"
+#include "maps/connections.h"
 #include "maps/counters.h"
 #include "maps/lookout.h"
 #include "maps/marks.h"
@@ -30,6 +32,7 @@ ARRAY(counters, PERCPU_ARRAY, struct counters, 1, 0);
 ARRAY(limit_counters, PERCPU_ARRAY, struct limit_counters, MAX_BERTHS, 0);
 ARRAY(lanes, ARRAY, struct lane, (MAX_BERTHS * MAX_ROWS), 0);
 ARRAY(budgets, ARRAY, __u64, BUDGET_COUNT, 0);
+ARRAY(board, ARRAY, struct board, 1, BPF_F_MMAPABLE);
 ARRAY(lookout, ARRAY, struct lookout, 1, BPF_F_MMAPABLE);
 ARRAY(overlay, ARRAY, struct overlay, 1, BPF_F_MMAPABLE);
 
@@ -47,11 +50,34 @@ struct {
 	__type(value, struct mark_key);
 } earned SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE);
+	__type(key, int);
+	__type(value, __u32);
+} diverters SEC(".maps");
+
 ARRAY(sockets, XSKMAP, __u32, MAX_RX_QUEUES, 0);
 
 /* Only a policy that uses these has them at full size. The last ticket holds the next number. */
 ARRAY(strikes, ARRAY, struct set, 1, BPF_F_MMAPABLE);
 ARRAY(tickets, ARRAY, struct ticket, 1, BPF_F_MMAPABLE);
+ARRAY(syns, ARRAY, union syn_note, 1, 0);
+ARRAY(known, ARRAY, struct set, 1, BPF_F_MMAPABLE);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1);
+	__type(key, struct connection);
+	__type(value, struct seat);
+} connections SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_QUEUE);
+	__uint(max_entries, 1);
+	__type(value, struct connection);
+} adopted SEC(".maps");
 
 /* These belong to one program. */
 ARRAY(sieve, ARRAY, __u64, 1, BPF_F_MMAPABLE);

@@ -23,16 +23,13 @@ static int mode_parse(const char *text, enum mode *mode, struct error *err)
 static bool covers_session(const struct limit *limit, const struct session *session, __u32 groups)
 {
 	const struct match *match = &limit->rows[0].match;
-	bool member = !match->group_count;
 	__u64 protocols[4];
 
 	if (limit->observe || (limit->count != COUNT_PACKETS && limit->count != COUNT_BYTES))
 		return false;
 	if (match_protocols(match, protocols) && !(protocols[0] >> IPPROTO_TCP & 1))
 		return false;
-	for (int i = 0; i < match->group_count; i++)
-		member |= groups >> match->groups[i] & 1;
-	return member && !(match->except & groups) &&
+	return match_admits_groups(match, groups) &&
 	       (!match->ports.count || ports_contain(&match->ports, session->port)) &&
 	       (!match->source_ports.count ||
 		ports_contain(&match->source_ports, session->client_port));

@@ -41,6 +41,8 @@ static int find_groups(struct explanation *ex, struct error *err)
 			  ?: marks_list(ex->gen, holds, &ex->source, &ex->marks, err);
 
 	ex->groups = ex->listed = coverage.all;
+	if (source_is_known(ex->gen, &ex->source))
+		ex->groups |= 1ULL << GROUP_KNOWN;
 	for (size_t i = 0; i < ex->marks.count; i++) {
 		int group = policy_find_group(ex->gen->policy, ex->marks.items[i].group, err);
 
@@ -95,7 +97,7 @@ static void explain_groups(struct explanation *ex)
 	const struct policy *policy = ex->gen->policy;
 	json_t *groups = section(ex, "groups");
 
-	for (int i = 0; i < policy->group_count; i++) {
+	for (int i = 0; i < GROUP_COUNT; i++) {
 		const char *name = policy->groups[i].name;
 		bool listed = ex->listed >> i & 1;
 		json_t *live;
@@ -104,20 +106,13 @@ static void explain_groups(struct explanation *ex)
 			continue;
 		if (listed)
 			fprintf(ex->text, "  group %s: listed by the policy\n", name);
+		if (i == GROUP_KNOWN)
+			fprintf(ex->text, "  group %s: seen here before\n", name);
 		live = json_array();
 		explain_marks(ex, name, live);
 		json_array_append_new(groups, json_pack("{ss sb so}", "name", name, "listed",
 							listed, "live", live));
 	}
-}
-
-static bool meets_groups(const struct match *match, __u64 groups)
-{
-	bool member = !match->group_count;
-
-	for (int i = 0; i < match->group_count; i++)
-		member |= groups >> match->groups[i] & 1;
-	return member && !(groups & match->except);
 }
 
 static bool asks_only_groups(struct match match)
@@ -154,9 +149,13 @@ static int explain_row(struct explanation *ex, int index, int row_index, json_t 
 			count_name(limit->count));
 	else
 		fprintf(ex->text, ": no single bucket for an address");
-	fprintf(ex->text, " (%s%s, per %s, %s%s)\n", row_index && limit->shared ? "guarantee " : "",
-		rate.text, per_name(limit->per), algorithm_name(limit->algorithm),
-		limit->observe ? ", observing only" : "");
+	if (limit->count == COUNT_OPEN_CONNECTIONS)
+		fprintf(ex->text, " (per %s", per_name(limit->per));
+	else
+		fprintf(ex->text, " (%s%s, per %s, %s",
+			row_index && limit->shared ? "guarantee " : "", rate.text,
+			per_name(limit->per), algorithm_name(limit->algorithm));
+	fprintf(ex->text, "%s)\n", limit->observe ? ", observing only" : "");
 
 	json = json_pack("{ss ss ss ss so? sI sI si}", "name", limit->name, "count",
 			 count_name(limit->count), "per", per_name(limit->per), "algorithm",
@@ -176,7 +175,7 @@ static int explain_limit(struct explanation *ex, int index, json_t *list, struct
 	int ret = limit->shared ? explain_row(ex, index, 0, list, err) : 0;
 
 	for (int i = 1; !ret && i < limit->row_count; i++) {
-		if (!meets_groups(&limit->rows[i].match, ex->groups))
+		if (!match_admits_groups(&limit->rows[i].match, ex->groups))
 			continue;
 		ret = explain_row(ex, index, i, list, err);
 		if (asks_only_groups(limit->rows[i].match))
@@ -200,7 +199,7 @@ static int explain_all(struct explanation *ex, struct error *err)
 	if (ex->groups & policy->allow)
 		return 0;
 	for (int i = 0; !ret && i < policy->limit_count; i++)
-		if (meets_groups(&policy->limits[i].rows[0].match, ex->groups))
+		if (match_admits_groups(&policy->limits[i].rows[0].match, ex->groups))
 			ret = explain_limit(ex, i, limits, err);
 	return ret;
 }

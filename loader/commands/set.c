@@ -136,8 +136,14 @@ static int check_rate(const struct edit *edit, __u32 frame_bytes, struct error *
 static int edit_rows(const struct args *args, __u32 frame_bytes, struct edit *edit,
 		     struct error *err)
 {
+	bool open = edit->limit->count == COUNT_OPEN_CONNECTIONS;
 	int ret = 0;
 
+	if (open ? args->limit.rate || args->limit.burst : !!args->limit.max)
+		return error_set(err, -EINVAL, "limit %s takes %s", edit->limit->name,
+				 open ? "--max" : "--rate and --burst");
+	if (args->limit.max && edit_burst(args->limit.max, frame_bytes, edit, err))
+		return error_wrap(err, -EINVAL, "--max");
 	if (args->limit.rate && edit_rate(args->limit.rate, frame_bytes, edit, err))
 		return error_wrap(err, -EINVAL, "--rate");
 	if (args->limit.burst && edit_burst(args->limit.burst, frame_bytes, edit, err))
@@ -180,8 +186,13 @@ static void print_row(const struct instance *inst, const struct edit *edit, int 
 {
 	const struct limit *limit = edit->limit;
 
-	printf("%s: %s%s%s: %s %s", inst->link.name, limit->name, row ? "/" : "",
-	       row ? limit->rows[row].name : "", row && limit->shared ? "guarantee" : "rate",
+	printf("%s: %s%s%s: ", inst->link.name, limit->name, row ? "/" : "",
+	       row ? limit->rows[row].name : "");
+	if (limit->count == COUNT_OPEN_CONNECTIONS) {
+		printf("max %llu\n", edit->rows[row].burst);
+		return;
+	}
+	printf("%s %s", row && limit->shared ? "guarantee" : "rate",
 	       rate_format(rate_of(edit, row), limit->count == COUNT_BYTES).text);
 	if (!limit_is_window(limit))
 		printf(", burst %llu", edit->rows[row].burst);
@@ -262,8 +273,8 @@ int set_command(const struct args *args)
 {
 	struct error err;
 
-	if (!args->limit.rate && !args->limit.burst) {
-		error_set(&err, -EINVAL, "set needs --rate or --burst");
+	if (!args->limit.rate && !args->limit.burst && !args->limit.max) {
+		error_set(&err, -EINVAL, "set needs --rate or --burst, or --max");
 		return misuse(&err);
 	}
 	return with_instance(args, args->operands[0], set);

@@ -6,6 +6,7 @@
 #include "commands/command.h"
 #include "kernel/change.h"
 #include "kernel/counters.h"
+#include "kernel/leases.h"
 #include "kernel/rows.h"
 #include "kernel/table.h"
 
@@ -33,6 +34,13 @@ static int read_limit(struct status *status, int index, struct error *err)
 					   &out->table, err);
 
 	out->edited = rows_edited(gen, index);
+	for (int holder = 0; holder < HOLDER_COUNT; holder++)
+		if (lease_read(gen, index, holder) < 1)
+			json_array_append_new(
+				status->problems,
+				json_sprintf("limit %s: held to %.3g%% of its rate (%s)",
+					     limit->name, 100 * lease_read(gen, index, holder),
+					     holder_name(holder)));
 	if (!ret && limit->count == COUNT_BYTES && out->row.burst &&
 	    out->row.burst < status->inst.link.frame_bytes)
 		json_array_append_new(
@@ -70,13 +78,15 @@ static json_t *status_json(const struct status *status)
 		const struct limit_status *live = &status->limits[i];
 
 		json_array_append_new(
-			limits, json_pack("{ss ss sI sI sI sb sb s{sI sI sI}}", "name", limit->name,
-					  "count", count_name(limit->count), "rate", live->row.rate,
-					  "period_ms", (json_int_t)limit->rows[0].rate.period_ms,
-					  "burst", live->row.burst, "edited", live->edited,
-					  "observe", limit->observe || gen->policy->observe,
-					  "table", "slots", live->table.slots, "used",
-					  live->table.used, "lost", status->totals.limits[i].lost));
+			limits,
+			json_pack("{ss ss sI sI sI sI sf sb sb s{sI sI sI}}", "name", limit->name,
+				  "count", count_name(limit->count), "rate", live->row.rate,
+				  "period_ms", (json_int_t)limit->rows[0].rate.period_ms, "burst",
+				  live->row.burst, "open", live->table.open, "portion",
+				  (double)leases_in_force(gen, i) / WHOLE, "edited", live->edited,
+				  "observe", limit->observe || gen->policy->observe, "table",
+				  "slots", live->table.slots, "used", live->table.used, "lost",
+				  status->totals.limits[i].lost));
 	}
 	return json_pack(
 		"{ss ss ss si ss sb sb sO so}", "interface", status->inst.link.name, "mode",
@@ -102,10 +112,15 @@ static void status_print(const struct status *status)
 		const struct limit_status *live = &status->limits[i];
 		struct rate rate = { live->row.rate, limit->rows[0].rate.period_ms };
 
-		printf("  %s: %s per %s, %s, burst %llu%s%s; %llu of %llu slots in use, %llu "
-		       "lost\n",
-		       limit->name, count_name(limit->count), per_name(limit->per),
-		       rate_format(rate, limit->count == COUNT_BYTES).text, live->row.burst,
+		printf("  %s: %s per %s, ", limit->name, count_name(limit->count),
+		       per_name(limit->per));
+		if (limit->count == COUNT_OPEN_CONNECTIONS)
+			printf("%llu open, max %llu", live->table.open, live->row.burst);
+		else
+			printf("%s", rate_format(rate, limit->count == COUNT_BYTES).text);
+		if (limit->count != COUNT_OPEN_CONNECTIONS && !limit_is_window(limit))
+			printf(", burst %llu", live->row.burst);
+		printf("%s%s; %llu of %llu slots in use, %llu lost\n",
 		       live->edited ? " (edited live)" : "",
 		       limit->observe || gen->policy->observe ? ", observing" : "",
 		       live->table.used, live->table.slots, status->totals.limits[i].lost);

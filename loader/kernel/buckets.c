@@ -4,9 +4,11 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "kernel/leases.h"
 #include "kernel/objects.h"
 #include "kernel/rows.h"
 #include "kernel/table.h"
+#include "maps/connections.h"
 #include "maps/window.h"
 
 static __u64 key_sum(const struct generation *gen, const struct limit *limit,
@@ -47,6 +49,8 @@ static __u64 seat_spent(const struct gauge *gauge, const struct limit *limit,
 		if (table[seat.set].tags[slot] != seat.tag)
 			continue;
 		weight = gauge_weigh(gauge, seat.tag, word);
+		if (gauge->census)
+			return weight;
 		if (!gauge->slices)
 			return howmany(weight, 1ULL << clock_shift(limit->count));
 		if (gauge->slices == 1 || !weight)
@@ -73,7 +77,11 @@ int bucket_read(const struct generation *gen, int index, int row_index, const st
 
 	if (ret)
 		return ret;
-	level->size = limit->slices ? MIN(row.rate, WINDOW_TOTAL) : row.burst;
+	if (limit->slices || gauge.census)
+		level->size = portion_of(limit->slices ? MIN(row.rate, WINDOW_TOTAL) : row.burst,
+					 leases_in_force(gen, index), 1);
+	else
+		level->size = gauge.span[placed->lanes[row_index]] >> clock_shift(limit->count);
 	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
 		return error_set(err, -ENOENT, "a bucket for each %s", per_name(limit->per));
 
@@ -88,4 +96,17 @@ int bucket_read(const struct generation *gen, int index, int row_index, const st
 	level->left = level->size - MIN(spent, level->size);
 	munmap(table, bytes);
 	return 0;
+}
+
+bool source_is_known(const struct generation *gen, const struct prefix *source)
+{
+	struct seat seat = known_seat(&gen->manifest->secret, source->address.high, source->ipv6);
+	struct set set;
+
+	if (bpf_map_lookup_elem(gen->maps[MAP_KNOWN], &seat.set, &set))
+		return false;
+	for (int slot = 0; slot < SET_SLOTS; slot++)
+		if (set.tags[slot] == seat.tag)
+			return known_word_holds(set.words[slot], generation_now_ns(gen));
+	return false;
 }

@@ -15,3 +15,6 @@ struct level {
  */
 int bucket_read(const struct generation *gen, int index, int row_index, const struct prefix *source,
 		__u64 groups, struct level *level, struct error *err);
+
+/* False if the policy makes no use of the group `known`. */
+bool source_is_known(const struct generation *gen, const struct prefix *source);

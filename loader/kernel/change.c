@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 
 #include "base/util.h"
+#include "kernel/audit.h"
+#include "kernel/hooks.h"
 #include "kernel/marks.h"
 #include "kernel/objects.h"
 
@@ -80,10 +82,23 @@ static void settle(struct instance *inst)
 	inst->fallback = NULL;
 }
 
+static void restore_hooks(const struct instance *inst)
+{
+	struct error ignored;
+
+	if (inst->gen) {
+		instance_publish(inst, &ignored);
+	} else {
+		hooks_prune(&inst->pins, &inst->link, NULL, NULL);
+		pins_remove_all(&inst->pins, &ignored);
+	}
+}
+
 static int load_and_swap(struct instance *inst, const struct blueprint *blueprint,
 			 struct change *change, struct error *err)
 {
 	struct generation *old = inst->gen, *gen = NULL;
+	bool was_attached = inst->attached;
 	int ret = generation_load(blueprint, &gen, err);
 
 	if (!ret && blueprint->deadline_ns) {
@@ -95,8 +110,11 @@ static int load_and_swap(struct instance *inst, const struct blueprint *blueprin
 	}
 	if (!ret && change->before_swap)
 		change->before_swap(gen);
+	ret = ret ?: hooks_add(&inst->pins, &inst->link, gen, err);
 	ret = ret ?: instance_swap(inst, gen, change->mode, &change->fell_back, err);
 	if (ret) {
+		if (gen)
+			restore_hooks(inst);
 		generation_close(gen);
 		return ret;
 	}
@@ -104,7 +122,9 @@ static int load_and_swap(struct instance *inst, const struct blueprint *blueprin
 	change->old = old;
 	if (!blueprint->deadline_ns)
 		settle(inst);
-	return pins_publish(&inst->pins, gen, err);
+	else if (old && was_attached && !old->settings->deadline_ns)
+		ret = generation_open(old->program, &inst->fallback, err);
+	return ret ?: instance_publish(inst, err);
 }
 
 int change_apply(struct instance *inst, struct change *change, struct error *err)
@@ -131,7 +151,7 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	if (inst->attached && (!pending_ns || blueprint.deadline_ns == pending_ns) &&
 	    (change->mode == MODE_AUTO || change->mode == inst->link.mode) &&
 	    generation_is_current(&blueprint))
-		return 0;
+		return audit_connections(inst->gen, err);
 	return load_and_swap(inst, &blueprint, change, err);
 }
 
@@ -141,6 +161,7 @@ bool change_confirm(struct instance *inst)
 
 	inst->gen->settings->deadline_ns = 0;
 	settle(inst);
+	hooks_prune(&inst->pins, &inst->link, inst->gen, NULL);
 	return pending;
 }
 

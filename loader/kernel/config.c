@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "kernel/plan.h"
+#include "policy/protocol.h"
 
 #define MIN_SAMPLES_PER_TICK 8
 
@@ -41,22 +42,46 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 	out->source_ports = compile_ports(compiler, &match->source_ports);
 	out->destinations = compile_destinations(compiler, match);
 	out->except = match->except;
-	for (int i = 0; i < match->group_count; i++)
-		out->groups |= 1ULL << match->groups[i];
+	out->groups = match_groups(match);
 	if (match->ports.count || match->source_ports.count)
 		out->traits |= TRAIT_PORTS;
 	if (match->destination_count)
 		compiler->config->features |= FEATURE_DESTINATIONS;
 }
 
+static bool asks_for_known(const struct limit *limit)
+{
+	for (int i = 0; i < limit->row_count; i++) {
+		const struct match *match = &limit->rows[i].match;
+
+		if ((match_groups(match) | match->except) >> GROUP_KNOWN)
+			return true;
+	}
+	return false;
+}
+
 static __u32 features_of(const struct limit *limit)
 {
-	return (limit->row_count > 1 ? FEATURE_ROWS : 0) | (limit->shared ? FEATURE_SHARES : 0) |
-	       (limit->slices ? FEATURE_WINDOWS : 0) | (limit->queue ? FEATURE_QUEUES : 0) |
-	       (limit->penalty.after ? FEATURE_PENALTIES : 0) |
-	       (limit->action == ACTION_RESET ? FEATURE_RESET | FEATURE_DESTINATIONS : 0) |
-	       (limit->action == ACTION_REDIRECT ? FEATURE_REDIRECT : 0) |
-	       (limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0);
+	static const __u32 of_action[] = { [ACTION_RESET] = FEATURE_RESET,
+					   [ACTION_REDIRECT] = FEATURE_REDIRECT,
+					   [ACTION_DIVERT] = FEATURE_DIVERT };
+	bool verifies = limit->penalty.after && !limit->penalty.trust_any;
+	__u32 features = of_action[limit->action];
+
+	features |= limit->row_count > 1 ? FEATURE_ROWS : 0;
+	features |= limit->shared ? FEATURE_SHARES : 0;
+	features |= limit->slices ? FEATURE_WINDOWS : 0;
+	features |= limit->queue ? FEATURE_QUEUES : 0;
+	features |= limit->penalty.after ? FEATURE_PENALTIES : 0;
+	features |= limit->count == COUNT_OPEN_CONNECTIONS ? FEATURE_OPEN : 0;
+	features |= asks_for_known(limit) ? FEATURE_KNOWN : 0;
+	features |= verifies ? FEATURE_TRUST : 0;
+	features |= verifies && !limit_counts_handshakes(limit) ? FEATURE_TRUST_SEGMENTS : 0;
+	if (limit->per == PER_DESTINATION ||
+	    features &
+		    (FEATURE_RESET | FEATURE_DIVERT | FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST))
+		features |= FEATURE_DESTINATIONS;
+	return features;
 }
 
 __u32 policy_features(const struct policy *policy)
@@ -81,6 +106,8 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.sets = planned->sets,
 		.berth = planned->berth,
 		.largest_cost = limit->count == COUNT_BYTES ? manifest->frame_bytes : 1,
+		.serial = planned->serial,
+		.divert_port = limit->divert_port,
 		.queue = limit->queue,
 		.max_wait_ms = limit->max_wait_ms,
 		.displaces = limit->overflow == OVERFLOW_OLDEST,
@@ -92,8 +119,8 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.slices = limit->slices,
 		.action = limit->action,
 		.group_count = limit->rows[0].match.group_count,
-		.penalty = { limit->penalty.within_ms, limit->penalty.for_ms,
-			     limit->penalty.after },
+		.penalty = { limit->penalty.within_ms, limit->penalty.for_ms, limit->penalty.after,
+			     limit->penalty.after && !limit->penalty.trust_any },
 	};
 	memcpy(out->groups, limit->rows[0].match.groups, sizeof(out->groups));
 	for (int i = 0; i < limit->row_count; i++) {
@@ -101,8 +128,13 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		out->rows[i].period_ms = limit->rows[i].rate.period_ms;
 		out->rows[i].lane = planned->lanes[i];
 	}
-	if (limit->count == COUNT_CONNECTIONS)
+	if (limit_counts_handshakes(limit))
 		match->traits |= TRAIT_OPENS;
+	if (limit->count == COUNT_OPEN_CONNECTIONS) {
+		match->any_protocol = false;
+		memset(match->protocols, 0, sizeof(match->protocols));
+		protocols_add(match->protocols, IPPROTO_TCP);
+	}
 	if (limit->count == COUNT_REQUESTS)
 		match->traits |= TRAIT_REQUEST;
 	if (planned->berth == FRAGMENT_BERTH) {
@@ -110,6 +142,8 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		out->observe = compiler->config->lenient;
 	}
 	compiler->config->traits |= match->traits;
+	if (asks_for_known(limit))
+		compiler->config->known_traits &= match->traits;
 }
 
 static bool only_observes(const struct policy *policy)
@@ -158,6 +192,9 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 		config->features |= FEATURE_DESTINATIONS;
 		config->traits = TRAIT_OPENS | TRAIT_REQUEST;
 	}
+	config->netns_cookie = manifest->netns_cookie;
+	config->known_traits = ~0;
+	config->group_tags[GROUP_KNOWN] = group_tag(policy->groups[GROUP_KNOWN].name);
 	config->allow = policy->allow;
 	config->deny = policy->deny;
 	config->group_count = policy->group_count;
@@ -171,5 +208,6 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	for (int i = 0; i < stack_size(policy); i++)
 		compile_limit(&compiler, stack_limit(policy, i), manifest, i);
 	config->lone = policy->limit_count == 1 &&
-		       !(config->features & (FEATURE_ROWS | FEATURE_WINDOWS | FEATURE_QUEUES));
+		       !(config->features &
+			 (FEATURE_ROWS | FEATURE_WINDOWS | FEATURE_QUEUES | FEATURE_OPEN));
 }

@@ -112,7 +112,8 @@ static int open_maps(struct generation *gen, struct error *err)
 	gen->settings = array_map(gen->maps[MAP_SETTINGS], sizeof(*gen->settings));
 	gen->overlay = array_map(gen->maps[MAP_OVERLAY], sizeof(*gen->overlay));
 	gen->lookout = array_map(gen->maps[MAP_LOOKOUT], sizeof(*gen->lookout));
-	if (!gen->settings || !gen->overlay || !gen->lookout)
+	gen->board = array_map(gen->maps[MAP_BOARD], sizeof(*gen->board));
+	if (!gen->settings || !gen->overlay || !gen->lookout || !gen->board)
 		return error_system(err, -errno, "cannot map the program's state");
 	return 0;
 }
@@ -122,6 +123,7 @@ int generation_open(int program, struct generation **result, struct error *err)
 	struct generation *gen = must(calloc(1, sizeof(*gen)));
 	int ret;
 
+	memset(gen->helpers, -1, sizeof(gen->helpers));
 	memset(gen->maps, -1, sizeof(gen->maps));
 	memset(gen->rows, -1, sizeof(gen->rows));
 	memset(gen->tables, -1, sizeof(gen->tables));
@@ -132,6 +134,10 @@ int generation_open(int program, struct generation **result, struct error *err)
 		ret = policy_parse(gen->manifest->policy, strlen(gen->manifest->policy),
 				   "running policy", "/", &gen->policy, err);
 	ret = ret ?: open_maps(gen, err);
+	/* One is missing only if its pin was deleted, and then `attach` loads them all again. */
+	for (int i = 0; !ret && i < HELPER_COUNT; i++)
+		if (gen->manifest->helper_ids[i])
+			gen->helpers[i] = bpf_prog_get_fd_by_id(gen->manifest->helper_ids[i]);
 	if (ret)
 		generation_close(gen);
 	else
@@ -145,7 +151,10 @@ void generation_close(struct generation *gen)
 		return;
 	array_unmap(gen->settings, sizeof(*gen->settings));
 	array_unmap(gen->lookout, sizeof(*gen->lookout));
+	array_unmap(gen->board, sizeof(*gen->board));
 	array_unmap(gen->overlay, sizeof(*gen->overlay));
+	for (int i = 0; i < HELPER_COUNT; i++)
+		close_fd(&gen->helpers[i]);
 	for (int i = 0; i < MAP_COUNT; i++)
 		close_fd(&gen->maps[i]);
 	for (int i = 0; i < LIMIT_COUNT; i++) {

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "kernel/link.h"
-#include "maps/clock.h"
+#include "maps/board.h"
 #include "maps/lookout.h"
 #include "maps/manifest.h"
 #include "maps/marks.h"
@@ -17,6 +17,7 @@ struct generation {
 	__u32 id;
 	struct manifest *manifest;
 	struct policy *policy;
+	int helpers[HELPER_COUNT]; /* negative for those that it does not have */
 	int maps[MAP_COUNT];
 	int rows[LIMIT_COUNT];
 	int tables[LIMIT_COUNT];
@@ -24,6 +25,7 @@ struct generation {
 	struct settings *settings;
 	struct overlay *overlay;
 	struct lookout *lookout;
+	struct board *board;
 };
 
 /* What to load. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/hooks.h"
 #include "kernel/objects.h"
 
 int require_root(struct error *err)
@@ -91,7 +92,19 @@ static int revert(struct instance *inst, struct error *err)
 	inst->gen = fallback;
 	inst->fallback = NULL;
 	inst->attached = fallback;
-	return fallback ? 0 : MIN(0, pins_remove_all(&inst->pins, err));
+	if (fallback)
+		return 0;
+	hooks_prune(&inst->pins, &inst->link, NULL, NULL);
+	return MIN(0, pins_remove_all(&inst->pins, err));
+}
+
+int instance_publish(const struct instance *inst, struct error *err)
+{
+	int ret = pins_publish(&inst->pins, inst->gen, err)
+			  ?: hooks_add(&inst->pins, &inst->link, inst->gen, err);
+
+	hooks_prune(&inst->pins, &inst->link, inst->gen, inst->fallback);
+	return ret;
 }
 
 static int open_attached(struct instance *inst, int program, struct error *err)
@@ -107,7 +120,7 @@ static int open_attached(struct instance *inst, int program, struct error *err)
 	if (!inst->fallback)
 		pins_remove(&inst->pins, PIN_PREVIOUS);
 	pins_remove_former(&inst->pins, inst->gen->id);
-	return pins_publish(&inst->pins, inst->gen, err);
+	return instance_publish(inst, err);
 }
 
 static int open_state(struct instance *inst, struct error *err)
@@ -241,6 +254,8 @@ int instance_remove(const char *root, const char *ifname, struct error *err)
 	if (ret && ret != -EEXIST)
 		goto out;
 
+	if (pins.lock >= 0)
+		hooks_prune(&pins, found ? NULL : &link, NULL, NULL);
 	if (pins.lock >= 0 && program >= 0)
 		pins_remove_former(&pins, object_id(program));
 	if (pins.lock >= 0)

@@ -32,5 +32,8 @@ void instance_close(struct instance *inst);
 int instance_swap(struct instance *inst, struct generation *gen, enum mode mode,
 		  struct error *fell_back, struct error *err);
 
+/* Makes the pins and the other hooks those of inst->gen. */
+int instance_publish(const struct instance *inst, struct error *err);
+
 /* Works on state of any layout, and on a vanished interface. Returns whether there was anything. */
 int instance_remove(const char *root, const char *ifname, struct error *err);

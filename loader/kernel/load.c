@@ -11,6 +11,7 @@
 #include "kernel/plan.h"
 #include "kernel/rosters.h"
 #include "kernel/rows.h"
+#include "maps/connections.h"
 
 #include "bpf/xdplimit.skel.h"
 
@@ -32,27 +33,48 @@ static const char *const map_names[MAP_COUNT] = {
 	[MAP_SOCKETS] = "sockets",
 	[MAP_TICKETS] = "tickets",
 	[MAP_LOOKOUT] = "lookout",
+	[MAP_BOARD] = "board",
+	[MAP_SYNS] = "syns",
+	[MAP_KNOWN] = "known",
+	[MAP_CONNECTIONS] = "connections",
+	[MAP_ADOPTED] = "adopted",
+	[MAP_DIVERTERS] = "diverters",
 };
 
 /* Every generation takes these over. */
 static const enum map_id lasting_maps[] = { MAP_COUNTERS, MAP_LIMIT_COUNTERS, MAP_LANES,
 					    MAP_BUDGETS,  MAP_OVERLAY,	      MAP_MARKS,
-					    MAP_EARNED,	  MAP_SOCKETS,	      MAP_LOOKOUT };
+					    MAP_EARNED,	  MAP_SOCKETS,	      MAP_LOOKOUT,
+					    MAP_BOARD,	  MAP_DIVERTERS };
 
 /* Only a policy with the feature pays for these, so only such a one can hand them on. */
 static const struct feature_map {
 	enum map_id id;
-	enum feature feature;
+	__u32 features;
 	__u32 entries;
 } feature_maps[] = {
 	{ MAP_STRIKES, FEATURE_PENALTIES, STRIKE_SETS },
 	{ MAP_TICKETS, FEATURE_QUEUES, TICKETS + 1 },
+	{ MAP_SYNS, FEATURE_OPEN | FEATURE_DIVERT, SYN_NOTES },
+	{ MAP_KNOWN, FEATURE_KNOWN, KNOWN_SETS },
+	{ MAP_CONNECTIONS, FEATURE_OPEN, MAX_CONNECTIONS },
+	{ MAP_ADOPTED, FEATURE_OPEN, MAX_ADOPTED },
+};
+
+static const struct {
+	const char *name;
+	__u32 features; /* any of which needs it */
+} helpers[HELPER_COUNT] = {
+	[HELPER_SOCKETS] = { "xdplimit_sockets", FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST },
+	[HELPER_DIVERT] = { "xdplimit_divert", FEATURE_DIVERT },
+	[HELPER_AUDIT] = { "xdplimit_audit", FEATURE_OPEN },
 };
 
 struct loader {
 	const struct blueprint *blueprint;
 	struct plan plan;
 	struct xdplimit_bpf *object;
+	struct bpf_program *helpers[HELPER_COUNT]; /* those that the policy needs */
 	struct bpf_map *maps[MAP_COUNT];
 	struct bpf_map *rows[LIMIT_COUNT];
 	struct bpf_map *tables[LIMIT_COUNT];
@@ -82,6 +104,23 @@ static void find_maps(struct loader *loader)
 	}
 }
 
+static int choose_helpers(struct loader *loader)
+{
+	__u32 features = policy_features(loader->blueprint->policy), scratches = 1;
+
+	for (int i = 0; i < HELPER_COUNT; i++) {
+		struct bpf_program *program =
+			bpf_object__find_program_by_name(loader->object->obj, helpers[i].name);
+
+		bpf_program__set_autoload(program, features & helpers[i].features);
+		if (features & helpers[i].features) {
+			loader->helpers[i] = program;
+			scratches = 1 + HELPER_COUNT;
+		}
+	}
+	return bpf_map__set_max_entries(loader->object->maps.scratches, scratches);
+}
+
 static int prepare_lists(const struct loader *loader)
 {
 	const struct manifest_lists *lists = &loader->plan.manifest->lists;
@@ -105,9 +144,9 @@ static int prepare_feature_map(const struct loader *loader, const struct feature
 {
 	const struct generation *running = loader->blueprint->running;
 
-	if (!(policy_features(loader->blueprint->policy) & map->feature))
+	if (!(policy_features(loader->blueprint->policy) & map->features))
 		return 0;
-	if (running && policy_features(running->policy) & map->feature)
+	if (running && policy_features(running->policy) & map->features)
 		return bpf_map__reuse_fd(loader->maps[map->id], running->maps[map->id]);
 	return bpf_map__set_max_entries(loader->maps[map->id], map->entries);
 }
@@ -159,6 +198,9 @@ static int bind_manifest(const struct loader *loader, int program)
 	if (ret)
 		return ret;
 	object_digest(manifest->object_digest);
+	for (int i = 0; i < HELPER_COUNT; i++)
+		if (loader->helpers[i])
+			manifest->helper_ids[i] = object_id(bpf_program__fd(loader->helpers[i]));
 
 	fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, MANIFEST_NAME, sizeof(key),
 			    loader->plan.manifest_bytes, 1, NULL);
@@ -202,7 +244,7 @@ static int load(struct loader *loader, struct generation **gen, struct error *er
 		return error_system(err, -errno, "cannot open the built-in program");
 	config_compile(loader->blueprint, loader->plan.manifest, &loader->object->rodata->config);
 	find_maps(loader);
-	ret = prepare_maps(loader) ?: xdplimit_bpf__load(loader->object);
+	ret = choose_helpers(loader) ?: prepare_maps(loader) ?: xdplimit_bpf__load(loader->object);
 	if (ret)
 		return error_set(err, ret, "cannot load the program: %s%s", libbpf_reason(ret),
 				 ret == -ENOMEM ? "; lower max-sources" : "");
@@ -263,6 +305,8 @@ bool generation_is_current(const struct blueprint *blueprint)
 	       !memcmp(wanted->object_digest, running->object_digest, DIGEST_BYTES) &&
 	       wanted->frame_bytes == running->frame_bytes &&
 	       !memcmp(wanted->lists.digest, running->lists.digest, DIGEST_BYTES);
+	for (int i = 0; i < HELPER_COUNT; i++)
+		same &= !running->helper_ids[i] || blueprint->running->helpers[i] >= 0;
 	for (int i = 0; i < LIMIT_COUNT; i++)
 		same &= wanted->limits[i].redirect_ifindex == running->limits[i].redirect_ifindex;
 	free(wanted);

@@ -196,6 +196,43 @@ static int make_directory(const char *path)
 	return mkdir(path, 0700) && errno != EEXIST ? -errno : 0;
 }
 
+int pins_keep_helper(const struct pins *pins, int program, struct error *err)
+{
+	char name[sizeof(PIN_HELPERS "/4294967295")];
+	int ret =
+		make_directory(pins->directory) ?: make_directory(path_of(pins, PIN_HELPERS).text);
+
+	snprintf(name, sizeof(name), PIN_HELPERS "/%u", object_id(program));
+	ret = ret ?: pins_put(pins, name, program);
+	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
+}
+
+static bool has_helper(const struct generation *gen, __u32 id)
+{
+	for (int i = 0; gen && i < MAX_HELPERS; i++)
+		if (gen->manifest->helper_ids[i] == id)
+			return true;
+	return false;
+}
+
+void pins_prune_helpers(const struct pins *pins, const struct generation *gen,
+			const struct generation *fallback)
+{
+	DIR *directory = opendir(path_of(pins, PIN_HELPERS).text);
+	const struct dirent *entry;
+
+	if (!directory)
+		return;
+	while ((entry = readdir(directory))) {
+		__u32 id = strtoul(entry->d_name, NULL, 10);
+
+		if (!has_helper(gen, id) && !has_helper(fallback, id))
+			unlinkat(dirfd(directory), entry->d_name, 0);
+	}
+	closedir(directory);
+	rmdir(path_of(pins, PIN_HELPERS).text);
+}
+
 int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err)
 {
 	char name[sizeof(PIN_LIMITS) + NAME_SIZE];
@@ -215,10 +252,12 @@ int pins_publish(const struct pins *pins, const struct generation *gen, struct e
 int pins_remove_all(const struct pins *pins, struct error *err)
 {
 	/* The program goes first, so that what an interruption leaves is never taken for state. */
-	static const char *const names[] = { PIN_PROGRAM, PIN_PREVIOUS, PIN_COUNTERS, PIN_NEXT };
+	static const char *const names[] = { PIN_PROGRAM, PIN_PREVIOUS, PIN_COUNTERS, PIN_SOCKOPS,
+					     PIN_NEXT };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		pins_remove(pins, names[i]);
+	pins_prune_helpers(pins, NULL, NULL);
 	remove_other_limits(pins, NULL);
 	rmdir(path_of(pins, PIN_LIMITS).text);
 	if (!rmdir(pins->directory))

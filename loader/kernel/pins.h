@@ -15,6 +15,8 @@
 #define PIN_PREVIOUS "previous"
 #define PIN_COUNTERS "counters"
 #define PIN_LIMITS "limits"
+#define PIN_SOCKOPS "sockops"
+#define PIN_HELPERS "helpers"
 
 struct pins {
 	const char *root;
@@ -37,6 +39,12 @@ int pins_get(const struct pins *pins, const char *name);
 /* Replaces any pin of that name in one step. Returns a negative errno on failure. */
 int pins_put(const struct pins *pins, const char *name, int fd);
 void pins_remove(const struct pins *pins, const char *name);
+
+/* Nothing else keeps a helper program alive while it is on no hook. Either generation may be NULL.
+ */
+int pins_keep_helper(const struct pins *pins, int program, struct error *err);
+void pins_prune_helpers(const struct pins *pins, const struct generation *gen,
+			const struct generation *fallback);
 
 /* Makes the public pins those of @gen. No path that stays is missing at any moment. */
 int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err);

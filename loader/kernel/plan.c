@@ -47,6 +47,7 @@ static __u32 table_entries(const struct limit *limit, __u32 sets)
 static bool same_buckets(const struct limit *a, const struct limit *b)
 {
 	return clock_shift(a->count) == clock_shift(b->count) && a->per == b->per &&
+	       (a->count == COUNT_OPEN_CONNECTIONS) == (b->count == COUNT_OPEN_CONNECTIONS) &&
 	       !memcmp(a->prefix_length, b->prefix_length, sizeof(a->prefix_length)) &&
 	       a->slices == b->slices &&
 	       (!a->slices || a->rows[0].rate.period_ms == b->rows[0].rate.period_ms);
@@ -115,6 +116,9 @@ static void plan_limits(const struct blueprint *blueprint, struct plan *plan)
 			planned->berth = __builtin_ctzll(~taken);
 			taken |= 1ULL << planned->berth;
 		}
+		planned->serial = old >= 0 && plan->limits[i].keeps_table
+					  ? running->manifest->limits[old].serial
+					  : randombytes_random() | 1;
 	}
 }
 

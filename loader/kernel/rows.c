@@ -37,7 +37,7 @@ int row_read_effective(const struct generation *gen, int limit, __u32 index, str
 	if (ret)
 		return ret;
 	row->rate = MIN(row->rate, clock_max_rate(configured->count, period_ms));
-	row->burst = MIN(row->burst, clock_max_burst(configured->count));
+	row->burst = MIN(row->burst, limit_max_burst(configured));
 	return 0;
 }
 

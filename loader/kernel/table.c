@@ -4,8 +4,10 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "kernel/leases.h"
 #include "kernel/objects.h"
 #include "kernel/rows.h"
+#include "maps/connections.h"
 #include "maps/window.h"
 
 static int gauge_lane(const struct generation *gen, int index, int row_index, __u64 now_ns,
@@ -14,6 +16,7 @@ static int gauge_lane(const struct generation *gen, int index, int row_index, __
 	const struct manifest_limit *placed = &gen->manifest->limits[index];
 	const struct limit *limit = stack_limit(gen->policy, index);
 	__u32 id = placed->lanes[row_index], key = placed->berth * MAX_ROWS + id;
+	__u64 largest_cost = limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1;
 	struct clock clock;
 	struct lane lane;
 	struct row row;
@@ -25,16 +28,16 @@ static int gauge_lane(const struct generation *gen, int index, int row_index, __
 	if (ret)
 		return ret;
 	/* Only a packet retunes a lane. This is the clock that the next one will find. */
-	clock_design(&clock, &row, limit->count,
-		     (limit->queue + 1ULL) *
-			     (limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1),
+	clock_design(&clock, &row, limit->count, (limit->queue + 1) * largest_cost,
 		     limit->rows[row_index].rate.period_ms);
+	clock_restrict(&clock, leases_in_force(gen, index), limit->count, largest_cost);
 	if (clock_runs_like(&clock, &lane.clock))
 		clock = lane.clock;
 	else
 		clock_succeed(&clock, &lane.clock, lane.read_ns);
 	gauge->now[id] = clock_at(&clock, now_ns);
 	gauge->horizon[id] = clock.horizon;
+	gauge->span[id] = clock.span;
 	return 0;
 }
 
@@ -46,6 +49,10 @@ int gauge_read(const struct generation *gen, int index, __u64 now_ns, struct gau
 	int ret = 0;
 
 	*gauge = (struct gauge){ .slices = limit->slices };
+	if (limit->count == COUNT_OPEN_CONNECTIONS) {
+		*gauge = (struct gauge){ .census = true, .slice = handshake_slice(now_ns) };
+		return 0;
+	}
 	if (limit->slices) {
 		gauge->slice = window_slice(now_ns + gen->manifest->wall_offset_ns, period_ms,
 					    limit->slices);
@@ -61,6 +68,8 @@ __u64 gauge_weigh(const struct gauge *gauge, __u32 tag, __u64 word)
 {
 	if (!tag)
 		return 0;
+	if (gauge->census)
+		return census_taken(census_at(word, gauge->slice));
 	if (gauge->slices)
 		return window_weight(word, gauge->slice, gauge->slices, gauge->skew);
 	return clock_debt(word, gauge->now[tag & TAG_LANE], gauge->horizon[tag & TAG_LANE]);
@@ -69,7 +78,8 @@ __u64 gauge_weigh(const struct gauge *gauge, __u32 tag, __u64 word)
 int table_measure(const struct generation *gen, int limit, __u64 now_ns, __u32 max_sets,
 		  struct table_use *use, struct error *err)
 {
-	__u64 all = gen->manifest->limits[limit].sets, count = MIN(all, max_sets), live = 0;
+	__u64 all = gen->manifest->limits[limit].sets, count = MIN(all, max_sets), live = 0,
+	      open = 0;
 	struct gauge gauge;
 	int ret = gauge_read(gen, limit, now_ns, &gauge, err);
 	struct set *sets;
@@ -79,10 +89,15 @@ int table_measure(const struct generation *gen, int limit, __u64 now_ns, __u32 m
 	sets = array_map(gen->tables[limit], count * sizeof(*sets));
 	if (!sets)
 		return error_system(err, -errno, "cannot read a limit's table");
-	for (__u64 i = 0; i < count; i++)
-		for (int slot = 0; slot < SET_SLOTS; slot++)
+	for (__u64 i = 0; i < count; i++) {
+		for (int slot = 0; slot < SET_SLOTS; slot++) {
 			live += !!gauge_weigh(&gauge, sets[i].tags[slot], sets[i].words[slot]);
+			open += gauge.census ? (union census){ sets[i].words[slot] }.open : 0;
+		}
+	}
 	munmap(sets, count * sizeof(*sets));
-	*use = (struct table_use){ .slots = all * SET_SLOTS, .used = live * all / MAX(count, 1) };
+	*use = (struct table_use){ .slots = all * SET_SLOTS,
+				   .used = live * all / MAX(count, 1),
+				   .open = open * all / MAX(count, 1) };
 	return 0;
 }

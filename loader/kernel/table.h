@@ -8,7 +8,9 @@ struct gauge {
 	/* Buckets, by lane: token time now, and how far ahead of it a word is still in debt. */
 	__u64 now[MAX_ROWS];
 	__u64 horizon[MAX_ROWS];
-	/* Windows. */
+	__u64 span[MAX_ROWS];
+	bool census; /* of open connections */
+	/* Windows, and handshakes. */
 	__u64 slice;
 	__u32 slices; /* 0 for buckets */
 	__u32 skew;
@@ -23,6 +25,7 @@ __u64 gauge_weigh(const struct gauge *gauge, __u32 tag, __u64 word);
 struct table_use {
 	__u64 slots;
 	__u64 used; /* by buckets that are not full, or windows that are not empty */
+	__u64 open; /* connections, if that is what the limit counts */
 };
 
 /* With more than @max_sets sets, estimates from that many: the hash spreads sources evenly. */

@@ -1,13 +1,16 @@
 /* What follows a refusal: an action on the packet, and a penalty for its source. */
 #include <ctype.h>
+#include <stdint.h>
 #include <string.h>
 
+#include "policy/protocol.h"
 #include "policy/reader.h"
 
 static const char *const actions[] = {
 	[ACTION_DROP] = "drop",
 	[ACTION_RESET] = "reset",
 	[ACTION_REDIRECT] = "redirect",
+	[ACTION_DIVERT] = "divert",
 };
 
 const char *action_name(enum action action)
@@ -37,14 +40,43 @@ static int read_redirect(struct reader *reader, const struct node *node, struct 
 	return 0;
 }
 
+static bool matches_tcp(const struct limit *limit)
+{
+	__u64 protocols[4];
+
+	return !match_protocols(&limit->rows[0].match, protocols) ||
+	       protocols_have(protocols, IPPROTO_TCP);
+}
+
+static int read_divert(struct reader *reader, const struct node *node, struct error *err)
+{
+	struct limit *limit = reader->limit;
+	__u32 port = 0;
+	int ret = node_number(node, 1, UINT16_MAX, &port, err);
+
+	if (ret)
+		return ret;
+	if (!limit_counts_handshakes(limit) || !matches_tcp(limit))
+		return node_error(
+			node->key, err,
+			"only new TCP connections can be diverted: use \"count: connections\"");
+	limit->action = ACTION_DIVERT;
+	limit->divert_port = port;
+	return 0;
+}
+
 int action_read(struct reader *reader, const struct node *node, struct error *err)
 {
 	static const struct key keys[] = {
-		{ "redirect", read_redirect, .required = true },
+		{ "redirect", read_redirect },
+		{ "divert", read_divert },
 		{},
 	};
 	int action;
 
+	if (node->kind == NODE_MAP && (!node->first || node->first != node->last))
+		return node_error(node, err,
+				  "an action has \"redirect\" or \"divert\", and only one");
 	if (node->kind == NODE_MAP)
 		return node_read_keys(reader, node, keys, err);
 	action = node_word(node, "action", WORDS(actions), err);
@@ -52,6 +84,8 @@ int action_read(struct reader *reader, const struct node *node, struct error *er
 		return action;
 	if (action == ACTION_REDIRECT)
 		return node_error(node, err, "redirect needs an interface: { redirect: eth1 }");
+	if (action == ACTION_DIVERT)
+		return node_error(node, err, "divert needs a port: { divert: 8429 }");
 	reader->limit->action = action;
 	return 0;
 }
@@ -79,7 +113,7 @@ static int read_join(struct reader *reader, const struct node *node, struct erro
 		return node_error(node->key, err, "a penalty has \"ban\" or \"join\", not both");
 	if (!node_get(node->parent, "for"))
 		return node_error(node->key, err, "\"join\" needs \"for\", such as \"for: 10m\"");
-	group = group_lookup(reader, node, err);
+	group = group_lookup_own(reader, node, err);
 	if (group < 0)
 		return group;
 	reader->limit->penalty.join = group;
@@ -126,9 +160,10 @@ int penalty_read(struct reader *reader, const struct node *node, struct error *e
 		return ret;
 	if (!penalty->for_ms)
 		return node_error(node, err, "a penalty needs \"ban\", or \"join\" with \"for\"");
-	if (!penalty->trust_any)
-		return node_error(node_get(node, "trust") ?: node, err,
-				  "a penalty needs \"trust: any\": this version does not verify "
-				  "handshakes, so forged packets can earn it for any address");
+	if (!penalty->trust_any && !matches_tcp(reader->limit))
+		return node_error(
+			node_get(node, "trust") ?: node, err,
+			"only TCP has handshakes: this penalty needs \"trust: any\", with "
+			"which forged packets can earn it for any address");
 	return 0;
 }

@@ -43,6 +43,7 @@ static void add_limit(struct node *root, const struct policy_flags *flags)
 	add_value(limit, "per", "--per", flags->per);
 	add_value(limit, "rate", "--rate", flags->rate);
 	add_value(limit, "burst", "--burst", flags->burst);
+	add_value(limit, "max", "--max", flags->max);
 	add_value(root, "max-sources", "--max-sources", flags->max_sources);
 	if (flags->allow) {
 		add_list(add_map(add_map(root, "groups"), "allow"), "addresses", "--allow",
@@ -53,8 +54,8 @@ static void add_limit(struct node *root, const struct policy_flags *flags)
 
 bool policy_flags_given(const struct policy_flags *flags)
 {
-	return flags->rate || flags->burst || flags->count || flags->per || flags->protocol ||
-	       flags->ports || flags->allow || flags->max_sources;
+	return flags->rate || flags->burst || flags->max || flags->count || flags->per ||
+	       flags->protocol || flags->ports || flags->allow || flags->max_sources;
 }
 
 int policy_from_flags(const struct policy_flags *flags, struct policy **policy, struct error *err)
@@ -63,7 +64,7 @@ int policy_from_flags(const struct policy_flags *flags, struct policy **policy, 
 	struct node *root;
 	int ret;
 
-	if (limited && !flags->rate)
+	if (limited && !flags->rate && !flags->max)
 		return error_set(err, -EINVAL, "--rate is required, such as --rate 100/s");
 	if (limited && !flags->ports)
 		return error_set(err, -EINVAL,

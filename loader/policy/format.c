@@ -12,7 +12,7 @@ static void write_group_set(struct writer *writer, const char *key, const struct
 	if (!groups)
 		return;
 	write_open(writer, key, '[');
-	for (int i = 0; i < policy->group_count; i++)
+	for (int i = 0; i < GROUP_COUNT; i++)
 		if (groups >> i & 1)
 			write_string(writer, NULL, policy->groups[i].name);
 	write_close(writer, ']');
@@ -114,6 +114,10 @@ static void write_row(struct writer *writer, const struct limit *limit, int inde
 	const struct policy_row *row = &limit->rows[index];
 	bool bytes = limit->count == COUNT_BYTES;
 
+	if (limit->count == COUNT_OPEN_CONNECTIONS) {
+		write_number(writer, "max", row->burst);
+		return;
+	}
 	if (!limit->shared || !index)
 		write_plain(writer, "rate", rate_format(row->rate, bytes).text);
 	else if (row->rate.amount || row->rate.period_ms != limit->rows[0].rate.period_ms)
@@ -157,6 +161,10 @@ static void write_action(struct writer *writer, const struct limit *limit)
 	if (limit->action == ACTION_REDIRECT) {
 		write_open(writer, "action", '{');
 		write_string(writer, "redirect", limit->redirect);
+		write_close(writer, '}');
+	} else if (limit->action == ACTION_DIVERT) {
+		write_open(writer, "action", '{');
+		write_number(writer, "divert", limit->divert_port);
 		write_close(writer, '}');
 	} else if (limit->action != ACTION_DROP) {
 		write_plain(writer, "action", action_name(limit->action));
@@ -247,5 +255,7 @@ char *policy_format(const struct policy *policy)
 	close_entries(&writer, ']', !policy->limit_count);
 	metrics_write(&writer, policy);
 	events_write(&writer, policy);
+	responder_write(&writer, policy);
+	watch_write(&writer, policy);
 	return writer_finish(&writer);
 }

@@ -12,8 +12,20 @@ int group_lookup(const struct reader *reader, const struct node *node, struct er
 
 	if (ret)
 		return ret;
+	if (!strcasecmp(node->text, reader->policy->groups[GROUP_KNOWN].name))
+		return GROUP_KNOWN;
 	ret = policy_find_group(reader->policy, node->text, err);
 	return ret < 0 ? node_blame(node, -EINVAL, err) : ret;
+}
+
+int group_lookup_own(const struct reader *reader, const struct node *node, struct error *err)
+{
+	int group = group_lookup(reader, node, err);
+
+	if (group == GROUP_KNOWN)
+		return node_error(node, err,
+				  "\"known\" is built in, and only for matches and tiers");
+	return group;
 }
 
 int group_include(const struct reader *reader, const struct node *node, __u64 *groups,

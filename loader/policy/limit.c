@@ -9,6 +9,7 @@ static const char *const counts[] = {
 	[COUNT_BYTES] = "bytes",
 	[COUNT_CONNECTIONS] = "connections",
 	[COUNT_REQUESTS] = "requests",
+	[COUNT_OPEN_CONNECTIONS] = "open-connections",
 };
 
 static const char *const pers[] = {
@@ -42,6 +43,11 @@ bool limit_is_window(const struct limit *limit)
 {
 	return limit->algorithm == ALGORITHM_FIXED_WINDOW ||
 	       limit->algorithm == ALGORITHM_SLIDING_WINDOW;
+}
+
+bool limit_counts_handshakes(const struct limit *limit)
+{
+	return limit->count == COUNT_CONNECTIONS || limit->count == COUNT_OPEN_CONNECTIONS;
 }
 
 void limit_init(struct limit *limit)
@@ -82,8 +88,9 @@ static int read_count(struct reader *reader, const struct node *node, struct err
 	if (!match_protocols(&reader->row->match, protocols) ||
 	    protocols_have(protocols, IPPROTO_TCP))
 		return 0;
-	if (count == COUNT_REQUESTS)
-		return node_error(node, err, "requests are counted on tcp, which is not matched");
+	if (count == COUNT_REQUESTS || count == COUNT_OPEN_CONNECTIONS)
+		return node_error(node, err, "%s are counted on tcp, which is not matched",
+				  counts[count]);
 	if (count == COUNT_CONNECTIONS && !protocols_have(protocols, IPPROTO_UDP))
 		return node_error(node, err,
 				  "connections are counted on tcp and udp, and neither is matched");
@@ -99,6 +106,8 @@ static int read_per(struct reader *reader, const struct node *node, struct error
 	if (per == PER_GROUP && !reader->row->match.group_count)
 		return node_error(node, err,
 				  "a bucket per group needs \"group\" in the limit's match");
+	if (per == PER_FLOW && reader->limit->count == COUNT_OPEN_CONNECTIONS)
+		return node_error(node, err, "a flow is one connection already");
 	reader->limit->per = per;
 	return 0;
 }
@@ -182,8 +191,9 @@ int limit_read(struct reader *reader, const struct node *node, struct error *err
 		{ "prefix", read_prefix },
 		{ "algorithm", read_algorithm },
 		{ "slices", read_slices },
-		{ "rate", read_rate, .required = true },
+		{ "rate", read_rate },
 		{ "burst", burst_read },
+		{ "max", max_read },
 		{ "queue", queue_read },
 		{ "overflow", overflow_read },
 		{ "max-wait", max_wait_read },
@@ -202,5 +212,5 @@ int limit_read(struct reader *reader, const struct node *node, struct error *err
 	reader->row = reader->limit->rows;
 	reader->count_open = true;
 	limit_init(reader->limit);
-	return node_read_keys(reader, node, keys, err);
+	return node_read_keys(reader, node, keys, err) ?: row_check_keys(reader, node, err);
 }

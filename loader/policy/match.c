@@ -14,6 +14,20 @@ bool match_protocols(const struct match *match, __u64 protocols[4])
 	return !protocols_empty(protocols);
 }
 
+__u64 match_groups(const struct match *match)
+{
+	__u64 groups = 0;
+
+	for (int i = 0; i < match->group_count; i++)
+		groups |= 1ULL << match->groups[i];
+	return groups;
+}
+
+bool match_admits_groups(const struct match *match, __u64 groups)
+{
+	return (!match->group_count || groups & match_groups(match)) && !(groups & match->except);
+}
+
 bool match_is_empty(const struct match *match)
 {
 	__u64 protocols[4];

@@ -23,9 +23,16 @@ static int read_groups(struct reader *reader, const struct node *node, struct er
 	return node_read_named(reader, node, group_read, err);
 }
 
+static int include_own(const struct reader *reader, const struct node *node, __u64 *groups,
+		       struct error *err)
+{
+	return group_lookup_own(reader, node, err) < 0 ? -EINVAL
+						       : group_include(reader, node, groups, err);
+}
+
 static int read_allowed(struct reader *reader, const struct node *node, struct error *err)
 {
-	return group_include(reader, node, &reader->policy->allow, err);
+	return include_own(reader, node, &reader->policy->allow, err);
 }
 
 static int read_allow(struct reader *reader, const struct node *node, struct error *err)
@@ -35,7 +42,7 @@ static int read_allow(struct reader *reader, const struct node *node, struct err
 
 static int read_denied(struct reader *reader, const struct node *node, struct error *err)
 {
-	return group_include(reader, node, &reader->policy->deny, err);
+	return include_own(reader, node, &reader->policy->deny, err);
 }
 
 static int read_deny(struct reader *reader, const struct node *node, struct error *err)
@@ -61,6 +68,8 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 		{ "limits", read_limits },
 		{ "metrics", metrics_read },
 		{ "events", events_read },
+		{ "responder", responder_read },
+		{ "watch", watch_read },
 		{},
 	};
 	struct reader reader = { .base = base ?: ".", .policy = policy_new() };

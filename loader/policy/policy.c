@@ -11,6 +11,7 @@ struct policy *policy_new(void)
 	struct policy_row *row = policy->fragments.rows;
 
 	policy->max_sources = DEFAULT_MAX_SOURCES;
+	strcpy(policy->groups[GROUP_KNOWN].name, "known");
 	limit_init(&policy->fragments);
 	strcpy(policy->fragments.name, "fragments");
 	row->rate.amount = DEFAULT_FRAGMENTS_PER_S;

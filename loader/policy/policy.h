@@ -48,7 +48,7 @@ struct match {
 	struct ports source_ports;
 	struct prefix destinations[MAX_DESTINATIONS];
 	int destination_count;
-	__u8 groups[MAX_GROUPS]; /* indexes of policy.groups, in the order given */
+	__u8 groups[GROUP_COUNT]; /* indexes of policy.groups, in the order given */
 	int group_count;
 	__u64 except; /* a bit for each of policy.groups */
 };
@@ -58,8 +58,8 @@ struct policy_row {
 	char name[NAME_SIZE]; /* a tier's group, or a share's name */
 	struct match match;   /* a tier's holds only its group */
 	struct rate rate;     /* a share's guarantee: 0 over the limit's period if it has none */
-	__u64 burst;
-	bool has_burst; /* otherwise see limit_burst() */
+	__u64 burst;	      /* or `max` */
+	bool has_burst;	      /* otherwise see limit_burst() */
 };
 
 struct penalty {
@@ -85,6 +85,7 @@ struct limit {
 	enum overflow overflow;
 	enum action action;
 	char redirect[IF_NAMESIZE];
+	__u16 divert_port;
 	struct penalty penalty;
 	bool observe;
 };
@@ -99,8 +100,8 @@ struct group {
 
 struct policy {
 	__u32 max_sources;
-	bool observe; /* refuse nothing at all */
-	struct group groups[MAX_GROUPS];
+	bool observe;			  /* refuse nothing at all */
+	struct group groups[GROUP_COUNT]; /* the last is `known`, which is not in the count */
 	int group_count;
 	__u64 allow; /* a bit for each group */
 	__u64 deny;
@@ -110,11 +111,13 @@ struct policy {
 	struct limit fragments;
 	struct metrics_section metrics;
 	struct events_section events;
+	struct responder_section responder;
+	struct watch_section watch;
 };
 
 /* The limit flags of a command, as typed. NULL or false where one was not given. */
 struct policy_flags {
-	const char *rate, *burst, *count, *per, *protocol, *ports, *allow, *max_sources;
+	const char *rate, *burst, *count, *per, *protocol, *ports, *allow, *max_sources, *max;
 	bool observe;
 };
 
@@ -154,11 +157,21 @@ __u64 limit_burst(const struct limit *limit, int row, __u32 frame_bytes);
 
 bool limit_is_window(const struct limit *limit);
 
+/* Whether it counts connections, new or open. */
+bool limit_counts_handshakes(const struct limit *limit);
+__u64 limit_max_burst(const struct limit *limit);
+
 /* Refuses a rate and burst that the row cannot hold. */
 int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, struct error *err);
 
 /* The protocols that a match covers, which given ports narrow to TCP and UDP. False for any. */
 bool match_protocols(const struct match *match, __u64 protocols[4]);
+
+/* A bit for each of its groups. */
+__u64 match_groups(const struct match *match);
+
+/* Whether a source in @groups meets its `group` and `except`. */
+bool match_admits_groups(const struct match *match, __u64 groups);
 
 /* True if the match sets no condition. */
 bool match_is_empty(const struct match *match);

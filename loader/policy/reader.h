@@ -29,10 +29,16 @@ node_reader queue_read, overflow_read, max_wait_read;
 node_reader tiers_read, shares_read, action_read, penalty_read;
 
 /* Into reader->row. */
-node_reader match_read, rate_read, burst_read;
+node_reader match_read, rate_read, burst_read, max_read;
+
+/* A limit or a tier has a rate, or for open connections a max and nothing of rates. */
+int row_check_keys(const struct reader *reader, const struct node *map, struct error *err);
 
 /* The index of the group that a scalar names. */
 int group_lookup(const struct reader *reader, const struct node *node, struct error *err);
+
+/* The same, for where the built-in group will not do. */
+int group_lookup_own(const struct reader *reader, const struct node *node, struct error *err);
 
 /* Adds the group that a scalar names to a set. */
 int group_include(const struct reader *reader, const struct node *node, __u64 *groups,

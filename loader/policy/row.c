@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "maps/clock.h"
+#include "maps/connections.h"
 #include "policy/reader.h"
 
 /* What @rate earns in @ms. */
@@ -57,6 +58,11 @@ __u64 limit_burst(const struct limit *limit, int row, __u32 frame_bytes)
 	return bucket_burst(limit, &limit->rows[row], frame_bytes);
 }
 
+__u64 limit_max_burst(const struct limit *limit)
+{
+	return limit->count == COUNT_OPEN_CONNECTIONS ? MAX_OPEN : clock_max_burst(limit->count);
+}
+
 int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, struct error *err)
 {
 	struct rate most = { clock_max_rate(limit->count, rate.period_ms), rate.period_ms };
@@ -73,10 +79,10 @@ int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, st
 				 rate_format(rate, bytes).text, rate_format(most, bytes).text);
 	if (limit_is_window(limit) && burst)
 		return error_set(err, -EINVAL, "a window takes no burst");
-	if (burst > clock_max_burst(limit->count))
+	if (burst > limit_max_burst(limit))
 		return error_set(err, -ERANGE, "the burst %s is too large; the most is %s",
 				 amount_format(burst, bytes).text,
-				 amount_format(clock_max_burst(limit->count), bytes).text);
+				 amount_format(limit_max_burst(limit), bytes).text);
 	return 0;
 }
 
@@ -136,6 +142,34 @@ int burst_read(struct reader *reader, const struct node *node, struct error *err
 	return ret ?: node_blame(node, limit_check_row(limit, row->rate, row->burst, err), err);
 }
 
+int max_read(struct reader *reader, const struct node *node, struct error *err)
+{
+	__u32 max = 0;
+	int ret;
+
+	if (reader->limit->count != COUNT_OPEN_CONNECTIONS)
+		return node_error(node->key, err, "\"max\" needs \"count: open-connections\"");
+	ret = node_number(node, 0, MAX_OPEN, &max, err);
+	reader->row->rate.period_ms = 1000;
+	reader->row->burst = max;
+	reader->row->has_burst = true;
+	return ret;
+}
+
+int row_check_keys(const struct reader *reader, const struct node *map, struct error *err)
+{
+	static const char *const of_rates[] = { "rate", "burst", "algorithm", "shares" };
+	bool open = reader->limit->count == COUNT_OPEN_CONNECTIONS;
+
+	for (size_t i = 0; open && i < ARRAY_SIZE(of_rates); i++)
+		if (node_get(map, of_rates[i]))
+			return node_error(node_get(map, of_rates[i])->key, err,
+					  "open connections take \"max\", not \"%s\"", of_rates[i]);
+	if (!node_get(map, open ? "max" : "rate"))
+		return node_error(map, err, "the key \"%s\" is missing", open ? "max" : "rate");
+	return 0;
+}
+
 static int add_row(struct reader *reader, const struct node *node, struct error *err)
 {
 	struct limit *limit = reader->limit;
@@ -151,8 +185,9 @@ static int add_row(struct reader *reader, const struct node *node, struct error 
 static int read_tier(struct reader *reader, const struct node *node, struct error *err)
 {
 	static const struct key keys[] = {
-		{ "rate", rate_read, .required = true },
+		{ "rate", rate_read },
 		{ "burst", burst_read },
+		{ "max", max_read },
 		{},
 	};
 	int group = group_lookup(reader, node->key, err);
@@ -163,12 +198,13 @@ static int read_tier(struct reader *reader, const struct node *node, struct erro
 	memcpy(reader->row->name, reader->policy->groups[group].name, NAME_SIZE);
 	reader->row->match.groups[0] = group;
 	reader->row->match.group_count = 1;
-	return node_read_keys(reader, node, keys, err);
+	return node_read_keys(reader, node, keys, err) ?: row_check_keys(reader, node, err);
 }
 
 int tiers_read(struct reader *reader, const struct node *node, struct error *err)
 {
-	return node_read_named(reader, node, read_tier, err);
+	return row_check_keys(reader, node->parent, err)
+		       ?: node_read_named(reader, node, read_tier, err);
 }
 
 static int read_share_name(struct reader *reader, const struct node *node, struct error *err)
@@ -226,6 +262,8 @@ int shares_read(struct reader *reader, const struct node *node, struct error *er
 {
 	struct limit *limit = reader->limit;
 
+	if (!limit->rows[0].rate.period_ms || limit->count == COUNT_OPEN_CONNECTIONS)
+		return row_check_keys(reader, node->parent, err);
 	if (limit->row_count > 1)
 		return node_error(node->key, err, "a limit has tiers or shares, not both");
 	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET)

@@ -7,5 +7,9 @@
 
 typedef void section_writer(struct writer *writer, const struct policy *policy);
 
-node_reader metrics_read, events_read;
-section_writer metrics_write, events_write;
+node_reader metrics_read, events_read, responder_read, watch_read;
+section_writer metrics_write, events_write, responder_write, watch_write;
+
+/* Keys of `watch`, read after `log`. */
+node_reader breakers_read, backpressures_read;
+section_writer origin_write;

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 #include "base/endpoint.h"
+#include "policy/responder.h"
+#include "policy/watch.h"
 
 struct metrics_section {
 	char listen[ENDPOINT_SIZE]; /* empty for none */

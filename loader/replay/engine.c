@@ -21,6 +21,7 @@ int engine_run(struct engine *engine, const struct arrival *arrival, struct fate
 	int ret;
 
 	/* Time 0 means never, and a capture's clock may start there. */
+	world->genuine = true;
 	world->now_ns = arrival->at_ns ?: 1;
 	ret = simulator_run(&engine->sim, arrival->frame, arrival->length, NULL);
 	if (ret < 0)

@@ -44,6 +44,15 @@ void host_unlock(struct host *host)
 	pins_unlock(&host->inst.pins);
 }
 
+bool host_is_current(const struct host *host)
+{
+	struct error ignored;
+	struct link link;
+
+	return !link_find(host->ifname, &link, &ignored) &&
+	       link.program_id == host->inst.link.program_id;
+}
+
 int host_check(const struct host *host, const struct policy *policy, struct error *err)
 {
 	for (int i = 0; i < service_count; i++) {
@@ -95,10 +104,9 @@ static void follow(struct keeper *keeper)
 	struct host *host = keeper->host;
 	struct instance old = host->inst, now;
 	struct error err;
-	struct link link;
 	int ret;
 
-	if (!link_find(host->ifname, &link, &err) && link.program_id == old.link.program_id)
+	if (host_is_current(host))
 		return;
 	ret = instance_open(host->pin_root, host->ifname, &now, &err);
 	pins_unlock(&now.pins);

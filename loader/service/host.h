@@ -66,6 +66,9 @@ void *host_state(const struct host *host, const struct service *service);
 int host_lock(struct host *host, struct error *err);
 void host_unlock(struct host *host);
 
+/* Whether host->inst.gen is still on the hook. It can lag a change by a fifth of a second. */
+bool host_is_current(const struct host *host);
+
 /* Calls @callback every @ms, until event_free(). */
 struct event *loop_every(struct event_base *loop, unsigned int ms, event_callback_fn callback,
 			 void *context);

@@ -70,7 +70,7 @@ static void unknown_words_get_a_suggestion(void **state)
 		{ LIMIT("rate: 1/s, tiers: {@gold: {rate: 2/s}}"), "expected vip or bad" },
 		{ LIMIT("rate: 1/s, count: @conn"), "did you mean \"connections\"?" },
 		{ LIMIT("rate: 1/s, algorithm: @sliding"), "did you mean \"sliding-window\"?" },
-		{ LIMIT("rate: 1/s, action: @tarpit"), "expected drop, reset or redirect" },
+		{ LIMIT("rate: 1/s, action: @tarpit"), "expected drop, reset, redirect or divert" },
 		{ "observe: @ture", "did you mean \"true\"?" },
 		{ "deny: @bad", "there are none" },
 	};
@@ -168,14 +168,33 @@ static void shares_divide_one_cap(void **state)
 	assert_errors(cases, ARRAY_SIZE(cases));
 }
 
+static void connections_have_their_own_keys(void **state)
+{
+	static const struct refusal cases[] = {
+		{ LIMIT("count: open-connections, max: 5, @rate: 1/s"), "take \"max\"" },
+		{ LIMIT("count: open-connections, max: 5, tiers: {vip: {@rate: 1/s}}"),
+		  "take \"max\"" },
+		{ LIMIT("count: open-connections, max: 5, @shares: {name: s}"), "take \"max\"" },
+		{ LIMIT("count: open-connections, max: 5, per: @flow"), "one connection" },
+		{ LIMIT("rate: 1/s, @max: 5"), "open-connections" },
+		{ LIMIT("rate: 1/s, action: {@divert: 8429}"), "count: connections" },
+		{ LIMIT("rate: 1/s, action: @{divert: 1, redirect: a}"), "only one" },
+		{ "deny: [@known]", "built in" },
+	};
+
+	assert_errors(cases, ARRAY_SIZE(cases));
+}
+
 static void a_penalty_is_complete(void **state)
 {
 	static const struct refusal cases[] = {
 		{ LIMIT("rate: 1/s, per: flow, @penalty: {}"), "per: source" },
 		{ LIMIT("rate: 1/s, penalty: {after: @1000001}"), "1 to 1000000" },
 		{ LIMIT("rate: 1/s, penalty: @{after: 1, within: 1s}"), "needs \"ban\"" },
-		{ LIMIT("rate: 1/s, penalty: @{after: 1, within: 1s, ban: 1m}"), "trust: any" },
-		{ PENALTY("ban: 1m, trust: @handshake"), "trust: any" },
+		{ LIMIT("match: {protocol: udp}, rate: 1/s, penalty: @{after: 1, within: 1s, ban: "
+			"1m}"),
+		  "trust: any" },
+		{ PENALTY("join: @known, for: 1m"), "built in" },
 		{ PENALTY("ban: @10"), "not a duration" },
 		{ PENALTY("ban: 1m, @join: bad, for: 1m"), "not both" },
 		{ PENALTY("ban: 1m, @for: 1m"), "goes with \"join\"" },
@@ -262,6 +281,7 @@ int main(void)
 		cmocka_unit_test(values_are_checked),
 		cmocka_unit_test(keys_must_agree_with_each_other),
 		cmocka_unit_test(shares_divide_one_cap),
+		cmocka_unit_test(connections_have_their_own_keys),
 		cmocka_unit_test(a_penalty_is_complete),
 		cmocka_unit_test(arrays_fill_exactly),
 		cmocka_unit_test(tiers_fill_exactly),

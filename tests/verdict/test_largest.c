@@ -50,7 +50,7 @@ static void put_shares(FILE *out)
 /* The kinds of limit, which between them use every feature. */
 static const struct kind {
 	const char *keys;
-	bool shared;
+	bool shared, open;
 } kinds[] = {
 	{ "algorithm: sliding-window, slices: 60, count: requests, action: reset,"
 	  "penalty: {after: 5, within: 1s, ban: 1h, trust: any}" },
@@ -60,6 +60,9 @@ static const struct kind {
 	{ "algorithm: leaky-bucket, per: flow, observe: true" },
 	{ "per: destination, count: bytes, action: reset" },
 	{ "per: all, count: connections", true },
+	{ "count: connections, action: {divert: 8429}, penalty: {after: 5, within: 1s, ban: 1h}" },
+	{ "algorithm: leaky-bucket, queue: 100, penalty: {after: 5, within: 1s, ban: 1h}" },
+	{ "count: open-connections, max: 100, tiers: {known: {max: 200}}", .open = true },
 };
 
 /* Limit N is of kind @first + N % @count. */
@@ -77,9 +80,10 @@ static void load(struct rig *rig, int first, int count)
 	for (int i = 0; i < MAX_LIMITS; i++) {
 		const struct kind *kind = &kinds[first + i % count];
 
-		fprintf(out, "- {name: l%d, rate: 100000/s, ", i);
+		fprintf(out, "- {name: l%d, %s", i, kind->open ? "" : "rate: 100000/s, ");
 		put_match(out, MAX_PORT_RANGES, MAX_DESTINATIONS, 0);
-		(kind->shared ? put_shares : put_tiers)(out);
+		if (!kind->open)
+			(kind->shared ? put_shares : put_tiers)(out);
 		fprintf(out, "%s}\n", kind->keys);
 	}
 	fclose(out);

@@ -1,0 +1,36 @@
+/* What the packet path keeps from a packet that the limits have let through. */
+#pragma once
+
+#include "bpf/known.h"
+#include "bpf/syns.h"
+#include "bpf/trust.h"
+
+/* A simulation has no sockets, so it is told whether to believe its packets. */
+static __always_inline void learn_simulated(struct scratch *scratch)
+{
+	if (!settings.simulation.genuine)
+		return;
+	if (uses(FEATURE_TRUST))
+		trust_vouch(scratch);
+	if (uses(FEATURE_KNOWN) && packet_is(&scratch->packet, TRAIT_OPENS))
+		known_write(scratch, KNOWN_VISITS);
+}
+
+static __always_inline void learn(struct xdp_md *ctx, struct scratch *scratch)
+{
+	const struct packet *packet = &scratch->packet;
+	bool opens = packet_is(packet, TRAIT_OPENS);
+
+	if (known_matters(packet))
+		known_visit(ctx, scratch);
+	if (!uses(FEATURE_OPEN | FEATURE_TRUST | FEATURE_KNOWN) ||
+	    packet->protocol != IPPROTO_TCP || !packet_is(packet, TRAIT_PORTS))
+		return;
+	if (uses(FEATURE_OPEN) && opens && scratch->pending_since < 0)
+		syn_remember(scratch, 0);
+	if (config.simulated)
+		learn_simulated(scratch);
+	else if (uses(FEATURE_TRUST_SEGMENTS) && !opens &&
+		 packet_socket_state(ctx, scratch) == BPF_TCP_ESTABLISHED)
+		trust_vouch(scratch);
+}

@@ -1,0 +1,8 @@
+/* Bringing the counts of open connections into line with the kernel's sockets. */
+#pragma once
+
+#include "kernel/generation.h"
+
+/* Counts in those that are older than the program, and out those whose end it missed. Hold the
+ * lock. */
+int audit_connections(const struct generation *gen, struct error *err);

@@ -1,0 +1,6 @@
+/* The section `responder`. */
+#pragma once
+
+struct responder_section {
+	int count;
+};

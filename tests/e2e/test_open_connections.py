@@ -1,0 +1,149 @@
+"""Caps on open connections, against the kernel's own TCP."""
+
+import socket
+import struct
+
+import pytest
+
+from harness import Link, Nginx, Tcp, wait_until
+from harness.link import CLIENT_MAC
+from harness.tcp import ACK
+
+LIMIT = "limits: [{name: open, match: {ports: 80}, count: open-connections, %s}]"
+GHOST = "192.0.2.66"
+
+
+@pytest.fixture
+def tcp(link):
+    return Tcp(link)
+
+
+def counted(xdplimit):
+    return xdplimit.json("status eth0")["limits"][0]["open"]
+
+
+def abort(sock):
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sock.close()
+
+
+def test_a_hog_gets_its_max_while_another_is_served(link, xdplimit, tcp, mode):
+    Nginx(link.server)
+    xdplimit.attach(LIMIT % "max: 20", "--mode", mode)
+    held = tcp.open(500)
+    assert len(held) == counted(xdplimit) == 20
+    [visitor] = tcp.open(1, link.b)
+    visitor.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    assert visitor.recv(100).startswith(b"HTTP/1.1 200")
+    assert xdplimit.json("explain eth0", link.a)["limits"][0]["left"] == 0
+
+
+def test_a_retransmitted_syn_has_one_place_and_a_close_frees_one(link, xdplimit, tcp):
+    listener = tcp.listen()
+    xdplimit.attach(LIMIT % "max: 2, per: all")
+    for _ in range(3):
+        tcp.forge(GHOST, 5000)
+    [client] = tcp.open(1)
+    assert tcp.open(1) == []
+    listener.accept()[0].close()
+    assert client.recv(1) == b""
+    for _ in range(3):
+        tcp.forge(*client.getsockname(), flags=ACK | 1)
+    client.close()
+    assert counted(xdplimit) == 0
+    assert len(tcp.open(1)) == counted(xdplimit) == 1
+
+
+@pytest.mark.parametrize("family", ["ipv4", "mapped", "ipv6"])
+def test_every_kind_of_close_is_counted(link, xdplimit, family):
+    source = "2001:db8:0:1::1" if family == "ipv6" else link.a
+    tcp = Tcp(link, address=link.add_ipv6(source) if family == "ipv6" else None)
+    listener = tcp.listen("::", socket.AF_INET6) if family == "mapped" else tcp.listen()
+    xdplimit.attach(LIMIT % "max: 500")
+    for _ in range(20 if family == "ipv4" else 1):
+        clients = tcp.open(500, source)
+        assert len(clients) == counted(xdplimit) == 500
+        for n, client in enumerate(clients):
+            server = listener.accept()[0]
+            first, second = (client, server) if n % 2 else (server, client)
+            (socket.socket.close, abort, lambda end: end.shutdown(socket.SHUT_WR))[n % 3](first)
+            second.close()
+            first.close()
+        wait_until(lambda: counted(xdplimit) == 0, "the count is zero")
+
+
+def test_connections_older_than_the_limit_are_counted_in_and_out(link, xdplimit, tcp):
+    tcp.listen()
+    older = tcp.open(5)
+    xdplimit.attach(LIMIT % "max: 5")
+    assert counted(xdplimit) == 5 and tcp.open(1) == []
+    xdplimit.attach(LIMIT % "max: 6")
+    assert counted(xdplimit) == 5
+    for client in older[:2]:
+        client.close()
+    assert len(tcp.open(10)) == 3
+
+
+def test_closes_during_an_undone_change_are_made_up_for(xdplimit, tcp):
+    tcp.listen()
+    xdplimit.attach(LIMIT % "max: 5")
+    held, before = tcp.open(5), xdplimit.state()
+    xdplimit.attach("{}", "--confirm 1s")
+    held[0].close()
+    wait_until(lambda: "eth0/previous" not in xdplimit.pins(), "the change is undone")
+    assert counted(xdplimit) == 4
+    assert xdplimit.state() == before
+
+
+def test_other_namespaces_and_allowed_sources_are_not_counted(lab, link, xdplimit, tcp):
+    elsewhere = Tcp(Link(lab.host(), lab.host()))
+    elsewhere.listen(), tcp.listen()
+    xdplimit.attach(f"groups: {{b: {{addresses: {link.b}}}}}\nallow: b\n"
+                    + LIMIT % "max: 3, per: all")
+    assert (len(elsewhere.open(5)), len(tcp.open(5, link.b)), counted(xdplimit)) == (5, 5, 0)
+
+
+def test_a_stream_of_forged_syns_locks_nobody_out_for_long(link, xdplimit, tcp):
+    tcp.listen()
+    xdplimit.attach(LIMIT % "max: 10, per: all")
+    ports = iter(range(1024, 65536))
+
+    def connects_through_the_flood():
+        for _ in range(100):
+            tcp.forge(GHOST, next(ports))
+        return tcp.open(1)
+
+    assert not connects_through_the_flood()
+    assert any(connects_through_the_flood() for _ in range(20))
+    assert all(connects_through_the_flood() for _ in range(5))
+
+
+def test_a_late_handshake_beyond_the_max_is_reset(link, xdplimit, tcp):
+    listener = tcp.listen()
+    xdplimit.attach(LIMIT % "max: 2, per: all")
+    link.server.run(f"ip neighbour add {GHOST} lladdr {CLIENT_MAC} dev eth0")
+    tap = link.client.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(0x0800))
+    tcp.forge(GHOST, 5000)
+    [answer] = struct.unpack("!I", tap.recv(100)[38:42])
+    held = []
+    wait_until(lambda: held.extend(tcp.open(1)) or len(held) == 2, "the SYN has stopped counting")
+
+    for _ in range(2):
+        tcp.forge(GHOST, 5000, flags=ACK, seq=2, ack=(answer + 1) % 2**32)
+    *_, late = (listener.accept()[0] for _ in range(3))
+    with late, pytest.raises(ConnectionResetError):
+        late.settimeout(10)
+        late.recv(1)
+    assert counted(xdplimit) == 2
+
+
+def test_the_max_can_be_given_as_a_flag_tuned_and_detached(xdplimit, tcp):
+    tcp.listen()
+    xdplimit.run("attach eth0 --ports 80 --count open-connections --max 2")
+    assert len(tcp.open(5)) == 2
+    assert "max 3" in xdplimit.run("set eth0 default --max 3").stdout
+    assert "max: 3" in xdplimit.run("show eth0").stdout
+    assert len(tcp.open(5)) == 1
+    assert "takes --max" in xdplimit.refuses("set eth0 default --rate 5/s", status=2)
+    xdplimit.run("detach eth0")
+    assert xdplimit.state() == (None, set(), {})
