@@ -97,12 +97,16 @@ static bool is_virtual_host(struct slice word)
 	return colon && number(colon + 1, word.text + word.length - colon - 1) >= 0;
 }
 
-static bool take_client(struct slice *rest, struct prefix *client)
+static bool take_client(struct slice *rest, bool strict, struct prefix *client)
 {
 	struct slice word = take_word(rest);
 
-	return read_address(word, client) ||
-	       (is_virtual_host(word) && read_address(take_word(rest), client));
+	if (read_address(word, client))
+		return true;
+	if (!strict)
+		return is_virtual_host(word) && read_address(take_word(rest), client);
+	*client = (struct prefix){};
+	return skip(&word, "unix:");
 }
 
 static int read_month(const char *text)
@@ -188,7 +192,7 @@ static int read_duration_ms(struct slice word)
 	return seconds < 0 || ms < 0 ? -1 : seconds * 1000 + ms;
 }
 
-bool access_log_parse(const char *line, size_t length, struct access *access)
+static bool parse(const char *line, size_t length, bool strict, struct access *access)
 {
 	struct slice rest = { line, length }, status;
 	int code;
@@ -200,7 +204,7 @@ bool access_log_parse(const char *line, size_t length, struct access *access)
 	/* Servers escape it, so this is several lines, of which only the first would count. */
 	if (memchr(rest.text, '\r', rest.length))
 		return false;
-	if (!take_client(&rest, &access->client) || !take_time(&rest, &access->time_s))
+	if (!take_client(&rest, strict, &access->client) || !take_time(&rest, &access->time_s))
 		return false;
 	read_request(take_quoted(&rest), access);
 	status = take_word(&rest);
@@ -213,6 +217,18 @@ bool access_log_parse(const char *line, size_t length, struct access *access)
 	take_quoted(&rest); /* referer */
 	access->agent = take_quoted(&rest);
 	access->duration_ms = read_duration_ms(take_word(&rest));
+	access->logs_cookies = access->duration_ms >= 0 && rest.length && *rest.text == '"' &&
+			       memchr(rest.text + 1, '"', rest.length - 1);
 	access->cookie = access->duration_ms < 0 ? take(&rest, 0) : take_quoted(&rest);
 	return true;
+}
+
+bool access_log_parse(const char *line, size_t length, struct access *access)
+{
+	return parse(line, length, false, access);
+}
+
+bool access_log_parse_strict(const char *line, size_t length, struct access *access)
+{
+	return parse(line, length, true, access);
 }

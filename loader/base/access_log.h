@@ -28,6 +28,7 @@ struct access {
 	struct slice path; /* with its query */
 	struct slice agent;
 	struct slice cookie;
+	bool logs_cookies; /* it has that field, whole, be it empty or not */
 };
 
 /*
@@ -35,3 +36,9 @@ struct access {
  * The slices point into it.
  */
 bool access_log_parse(const char *line, size_t length, struct access *access);
+
+/*
+ * The same, for lines that can get their client banned: only the first field is taken for it. A
+ * client on a Unix socket has a prefix of length 0.
+ */
+bool access_log_parse_strict(const char *line, size_t length, struct access *access);

@@ -74,7 +74,7 @@ static void write_protocols(struct writer *writer, const __u64 protocols[4])
 	write_close(writer, ']');
 }
 
-static void write_ports(struct writer *writer, const char *key, const struct ports *ports)
+void write_ports(struct writer *writer, const char *key, const struct ports *ports)
 {
 	if (!ports->count)
 		return;

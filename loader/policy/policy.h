@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "maps/config.h"
+#include "policy/ports.h"
 #include "policy/services.h"
 
 #define POLICY_MAX_BYTES (1 << 20)
@@ -35,11 +36,6 @@ enum algorithm {
 enum overflow {
 	OVERFLOW_NEWEST,
 	OVERFLOW_OLDEST,
-};
-
-struct ports {
-	struct port_range ranges[MAX_PORT_RANGES]; /* sorted and merged */
-	int count;				   /* none means any */
 };
 
 struct match {

@@ -7,9 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "service/exposition.h"
-#include "service/watch_messages.h"
-#include "service/worker.h"
+#include "service/watch_penalties.h"
 
 #define LOOK_MS 100
 
@@ -21,6 +19,7 @@ struct watcher {
 	bool from_end;	      /* what the log holds now is older than the worker */
 	struct error failure; /* each is said once */
 	struct watch_counts totals;
+	struct penalties penalties;
 };
 
 static const struct watch_section *section(const struct watcher *watcher)
@@ -49,7 +48,7 @@ static void give_log(struct watcher *watcher)
 {
 	struct watch_message message = { WATCH_FILE };
 	struct error err = {};
-	struct stat status;
+	struct stat status = {};
 	int fd = open_log(section(watcher)->log, &status, &err);
 
 	/* In a rotation, the name is missing for a moment. */
@@ -68,12 +67,13 @@ static void give_log(struct watcher *watcher)
 	close(fd);
 }
 
-/* The worker holds the file that it was given open, so no other can take its inode number. */
 static void look(evutil_socket_t fd, short what, void *context)
 {
 	struct watcher *watcher = context;
 	struct stat status;
 
+	penalties_impose(&watcher->penalties, watcher->worker);
+	/* The worker holds its file open, so no other can take that inode number. */
 	if (stat(section(watcher)->log, &status) || status.st_ino != watcher->given.st_ino ||
 	    status.st_dev != watcher->given.st_dev)
 		give_log(watcher);
@@ -89,6 +89,19 @@ static void on_start(void *context, struct worker *worker)
 	give_log(watcher);
 }
 
+static void warn_of_format(const struct watcher *watcher)
+{
+	const struct watch_section *watch = section(watcher);
+
+	for (const struct rule *rule = watch->rules; rule < watch->rules + watch->rule_count;
+	     rule++)
+		if (rule->match.missing_cookie[0])
+			watcher->host->say(
+				"watch: rule %s skips lines of %s that log no cookies; add "
+				"' $request_time \"$http_cookie\"' to the combined format",
+				rule->name, watch->log);
+}
+
 static void add_counts(struct watcher *watcher, const struct watch_counts *counts)
 {
 	struct watch_counts *totals = &watcher->totals;
@@ -97,6 +110,8 @@ static void add_counts(struct watcher *watcher, const struct watch_counts *count
 		watcher->host->say("watch: %s has lines that are not in the combined format, with "
 				   "the client's address first; skipping those",
 				   section(watcher)->log);
+	if (counts->cookieless && !totals->cookieless)
+		warn_of_format(watcher);
 	totals->lines += counts->lines;
 	totals->unreadable += counts->unreadable;
 	totals->cookieless += counts->cookieless;
@@ -115,6 +130,10 @@ static void on_message(void *context, const void *bytes, size_t size)
 		return;
 	if (message->kind == WATCH_COUNTS)
 		add_counts(watcher, &message->counts);
+	else if (message->kind == WATCH_CULPRITS)
+		penalties_queue(&watcher->penalties, watcher->worker, message);
+	else if (message->kind == WATCH_PATHS)
+		penalties_report(&watcher->penalties, message);
 }
 
 static bool wanted(const struct host *host, const struct policy *policy)
@@ -136,7 +155,7 @@ static int start(struct host *host, void **state, struct error *err)
 {
 	struct watcher *watcher = *state = must(calloc(1, sizeof(*watcher)));
 
-	watcher->host = host;
+	watcher->host = watcher->penalties.host = host;
 	watcher->looking = loop_every(host->loop, LOOK_MS, look, watcher);
 	watcher->worker = worker_start(host, &(struct worker_plan){ .service = &watch_service,
 								    .on_message = on_message,
@@ -149,7 +168,9 @@ static bool follow(void *state, const struct generation *old)
 {
 	const struct watch_section *before = &old->policy->watch, *now = section(state);
 
-	return !strcmp(before->log, now->log);
+	/* Equal rules have equal bytes. */
+	return !strcmp(before->log, now->log) &&
+	       !memcmp((const char *)before->rules, (const char *)now->rules, sizeof(now->rules));
 }
 
 static void measure(void *state, struct exposition *out)
@@ -161,6 +182,7 @@ static void measure(void *state, struct exposition *out)
 	expose_family(out, "watch_unreadable_lines_total",
 		      "Lines of the access log that were too long, or in another format.");
 	expose_count(out, NULL, watcher->totals.unreadable);
+	penalties_measure(&watcher->penalties, out);
 }
 
 static void stop(void *state)
