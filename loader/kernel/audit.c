@@ -1,17 +1,14 @@
 #include "kernel/audit.h"
 
 #include <errno.h>
-#include <libmnl/libmnl.h>
-#include <linux/inet_diag.h>
-#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "kernel/objects.h"
+#include "kernel/sockets.h"
 #include "maps/connections.h"
 
-#define DUMP_BYTES 32768
 #define KEYS_AT_ONCE 1024
 
 struct auditor {
@@ -30,9 +27,8 @@ static int audit_one(const struct generation *gen, struct connection connection)
 	return bpf_prog_test_run_opts(gen->helpers[HELPER_AUDIT], &run);
 }
 
-static int on_socket(const struct nlmsghdr *message, void *context)
+static int on_socket(const struct inet_diag_msg *socket, void *context)
 {
-	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
 	const struct inet_diag_sockid *id = &socket->id;
 	bool mapped = socket->idiag_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(id->idiag_dst);
 	struct connection connection = { .source_port = ntohs(id->idiag_dport),
@@ -44,44 +40,20 @@ static int on_socket(const struct nlmsghdr *message, void *context)
 	if (socket->idiag_state == BPF_TCP_LISTEN)
 		*word |= bit;
 	if (socket->idiag_state == BPF_TCP_LISTEN || !(*word & bit))
-		return MNL_CB_OK;
+		return 0;
 	connection.source =
 		prefix_from_bytes(&id->idiag_dst[mapped ? 3 : 0], connection.ipv6).address;
 	connection.destination =
 		prefix_from_bytes(&id->idiag_src[mapped ? 3 : 0], connection.ipv6).address;
-	return audit_one(auditor->gen, connection) ? MNL_CB_ERROR : MNL_CB_OK;
-}
-
-static int dump(struct mnl_socket *netlink, struct auditor *auditor, int family, int state)
-{
-	__u32 buffer[DUMP_BYTES / sizeof(__u32)];
-	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-	struct inet_diag_req_v2 *request = mnl_nlmsg_put_extra_header(message, sizeof(*request));
-	ssize_t ret;
-
-	message->nlmsg_type = SOCK_DIAG_BY_FAMILY;
-	message->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-	*request = (struct inet_diag_req_v2){ family, IPPROTO_TCP, .idiag_states = 1 << state };
-	ret = mnl_socket_sendto(netlink, message, message->nlmsg_len);
-	while (ret > 0 && (ret = mnl_socket_recvfrom(netlink, buffer, sizeof(buffer))) > 0)
-		ret = mnl_cb_run(buffer, ret, 0, 0, on_socket, auditor);
-	return ret < 0 ? -errno : 0;
+	return audit_one(auditor->gen, connection);
 }
 
 static int audit_sockets(const struct generation *gen)
 {
-	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_SOCK_DIAG, SOCK_CLOEXEC);
 	struct auditor auditor = { gen };
-	int ret;
 
-	if (!netlink)
-		return -errno;
-	ret = dump(netlink, &auditor, AF_INET, BPF_TCP_LISTEN)
-		      ?: dump(netlink, &auditor, AF_INET6, BPF_TCP_LISTEN)
-		      ?: dump(netlink, &auditor, AF_INET, BPF_TCP_ESTABLISHED)
-		      ?: dump(netlink, &auditor, AF_INET6, BPF_TCP_ESTABLISHED);
-	mnl_socket_close(netlink);
-	return ret;
+	return sockets_walk(BPF_TCP_LISTEN, on_socket, &auditor)
+		       ?: sockets_walk(BPF_TCP_ESTABLISHED, on_socket, &auditor);
 }
 
 static bool has_table(const struct generation *gen, __u32 serial)
