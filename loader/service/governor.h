@@ -1,3 +1,4 @@
+/* Runs the breakers and the backpressure: feeds them, and turns their decisions into leases. */
 #pragma once
 
 #include "service/host.h"
