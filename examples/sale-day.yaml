@@ -1,5 +1,6 @@
 # A shop on a day when more people come than it can serve. The plan admits what the servers can
 # take, and decides who waits. A dropped SYN is sent again by the browser a second later.
+# This is the first gate. The second, which sees URLs, is sale-day.nginx.conf.
 #
 #   xdplimit set eth0 shop --rate +10%                     # there is room: admit more
 #   xdplimit group add eth0 checkout 192.0.2.7 --for 20m   # from the shop, when a basket fills
@@ -42,3 +43,9 @@ limits:
       - { name: checkout, match: { group: checkout }, guarantee: 9000/s }
       - { name: customers, match: { group: customers }, guarantee: 3000/s }
       - { name: visitors, guarantee: 1000/s }
+
+# With `xdplimit run`: admit fewer while the shop is slow. There is no breaker, since an open one
+# would keep visitors from the stale pages that nginx serves in an outage.
+watch:
+  log: /var/log/nginx/shop.log
+  backpressure: { limit: shop, latency: 1s, accept-queue: 200, floor: 25% }
