@@ -211,7 +211,7 @@ static void renew_leases(const struct generation *gen, const struct ward *ward)
 {
 	double portion = ward->breaker.state == BREAKER_OPEN ? 0 : 1;
 
-	if (ward->breaker.state == BREAKER_HALF_OPEN)
+	if (ward->breaker_rule && ward->breaker.state == BREAKER_HALF_OPEN)
 		portion = allowance_portion(gen, ward, ward->breaker_rule->trickle);
 	lease(gen, ward->index, HOLDER_BREAKER, portion);
 	lease(gen, ward->index, HOLDER_BACKPRESSURE, backpressure_portion(&ward->pressure));
