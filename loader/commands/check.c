@@ -82,7 +82,8 @@ int check_command(const struct args *args)
 	if (ret)
 		error_wrap(&err, ret, "%s", path);
 	else
-		ret = lists_load(policy, &lists, &err);
+		ret = responder_check_pages(&policy->responder, &err)
+			      ?: lists_load(policy, &lists, &err);
 	if (!ret) {
 		for (size_t i = 0; i < lists.note_count; i++)
 			notice("%s", lists.notes[i]);

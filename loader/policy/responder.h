@@ -1,6 +1,49 @@
 /* The section `responder`. */
 #pragma once
 
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/endpoint.h"
+#include "maps/layout.h"
+
+#define MAX_LISTENERS 4
+#define DEFAULT_DIFFICULTY 18
+#define MAX_DIFFICULTY 24
+#define MAX_PAGE_BYTES 65536
+
+struct policy;
+
+struct challenge {
+	char join[NAME_SIZE]; /* empty for no challenge */
+	__u64 for_ms;
+	__u32 difficulty; /* leading zero bits of the hash */
+};
+
+struct listener {
+	char listen[ENDPOINT_SIZE];
+	char page[PATH_MAX]; /* absolute; empty for the built-in one */
+	__u32 status;
+	bool proxy;
+	__u64 retry_after_ms;
+	struct challenge challenge;
+};
+
+/* Holds no pointer and no index, so equal sections are equal bytes. */
 struct responder_section {
+	struct listener listeners[MAX_LISTENERS];
 	int count;
 };
+
+/* Whether a socket on @address would keep one of the listeners from binding, or the reverse. */
+bool responder_occupies(const struct responder_section *section, const char *address);
+
+struct busy_page {
+	size_t size;
+	char bytes[MAX_PAGE_BYTES];
+};
+
+int responder_read_page(const char *path, struct busy_page *page, struct error *err);
+
+/* Refuses a section with a page that cannot be read. */
+int responder_check_pages(const struct responder_section *section, struct error *err);

@@ -1,6 +1,6 @@
 """A real nginx on a host."""
 
-from .lab import wait_until
+from .lab import run, wait_until
 
 CONFIG = """
 daemon off;
@@ -15,21 +15,38 @@ http {{
     uwsgi_temp_path temp;
     {http}
     server {{
-        listen {port};
+        listen {port}{ssl};
         {server}
     }}
 }}
 """
 
 
-class Nginx:
-    """`http` and `server` are directives for the blocks of those names."""
+def certificate(host, address="192.0.2.1"):
+    """The path of the host's self-signed certificate, made on first use."""
+    pem = host.dir / "site.pem"
+    if not pem.exists():
+        run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1",
+            f"-subj /CN={address} -addext subjectAltName=IP:{address}",
+            "-keyout", pem.with_suffix(".key"), "-out", pem)
+    return pem
 
-    def __init__(self, host, port=80, http="", server="return 200 hello;"):
+
+class Nginx:
+    """`http` and `server` are directives for the blocks of those names.
+
+    With `tls`, it speaks HTTPS with the host's certificate.
+    """
+
+    def __init__(self, host, port=80, http="", server="return 200 hello;", tls=False):
         self.dir = host.dir / f"nginx{port}"
         self.dir.mkdir()
         self.access_log = self.dir / "access.log"
-        (self.dir / "nginx.conf").write_text(CONFIG.format(port=port, http=http, server=server))
+        if tls:
+            pem = certificate(host)
+            http += f"ssl_certificate {pem}; ssl_certificate_key {pem.with_suffix('.key')};"
+        (self.dir / "nginx.conf").write_text(
+            CONFIG.format(port=port, ssl=" ssl" if tls else "", http=http, server=server))
         self.process = host.start("nginx -e stderr -c nginx.conf -p", self.dir)
         wait_until(lambda: self.process.poll() is not None or host.listens(port), "nginx listens")
         assert self.process.returncode is None, "nginx did not start"
