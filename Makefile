@@ -7,14 +7,14 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 # Debian's pytest and scapy are installed for this interpreter.
 PYTHON ?= /usr/bin/python3
 
-LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl
+LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter $(if $(WERROR),-Werror)
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 USER_FLAGS := -std=gnu17 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -Iloader -isystem $(BUILD) \
 	$(WARNINGS) -Wmissing-prototypes -Wno-missing-field-initializers \
 	$(shell pkg-config --cflags $(LIBRARIES))
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lm
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lm -pthread
 BPF_FLAGS := -std=gnu17 -target bpf -mcpu=v3 -O2 -g -I. $(WARNINGS) -fdebug-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
@@ -61,7 +61,7 @@ $(UNIT_TESTS) $(VERDICT_TESTS): %: %.o $(SUPPORT) $(BUILD)/libxdplimit.a
 $(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
 $(E2E_TOOLS): %: %.o
 $(BENCHES:=.o) $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
-$(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES): LDLIBS += -lcmocka -pthread
+$(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES): LDLIBS += -lcmocka
 
 $(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES) $(E2E_TOOLS):
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bpf/known.h"
-#include "bpf/syns.h"
 #include "bpf/trust.h"
 
 /* A simulation has no sockets, so it is told whether to believe its packets. */
@@ -23,11 +22,9 @@ static __always_inline void learn(struct xdp_md *ctx, struct scratch *scratch)
 
 	if (known_matters(packet))
 		known_visit(ctx, scratch);
-	if (!uses(FEATURE_OPEN | FEATURE_TRUST | FEATURE_KNOWN) ||
-	    packet->protocol != IPPROTO_TCP || !packet_is(packet, TRAIT_PORTS))
+	if (!uses(FEATURE_TRUST | FEATURE_KNOWN) || packet->protocol != IPPROTO_TCP ||
+	    !packet_is(packet, TRAIT_PORTS))
 		return;
-	if (uses(FEATURE_OPEN) && opens && scratch->pending_since < 0)
-		syn_remember(scratch, 0);
 	if (config.simulated)
 		learn_simulated(scratch);
 	else if (uses(FEATURE_TRUST_SEGMENTS) && !opens &&

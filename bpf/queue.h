@@ -1,6 +1,7 @@
 /* Sending an early packet to wait in userspace. Its bucket has been charged, so its time is set. */
 #pragma once
 
+#include "bpf/budget.h"
 #include "bpf/frame.h"
 #include "bpf/table.h"
 #include "bpf/time.h"
@@ -10,7 +11,22 @@ static __always_inline bool queue_is_open(const struct xdp_md *ctx, const struct
 {
 	if (config.simulated)
 		return true;
-	return packet->length <= MAX_QUEUED_BYTES && array_lookup(&sockets, ctx->rx_queue_index);
+	/* A bond's sockets get nothing from its members. */
+	return packet->length <= MAX_QUEUED_BYTES && ctx->ingress_ifindex == config.ifindex &&
+	       array_lookup(&sockets, ctx->rx_queue_index);
+}
+
+/* Whether the frame has waited already, and is on its way in again. */
+static __always_inline bool queue_released(struct xdp_md *ctx, const struct packet *packet)
+{
+	const struct board *shared;
+	__u64 stamp = 0;
+
+	if (likely(packet->length < packet->end + sizeof(stamp)))
+		return false;
+	shared = array_lookup(&board, 0);
+	bpf_xdp_load_bytes(ctx, packet->length - sizeof(stamp), &stamp, sizeof(stamp));
+	return shared && stamp && stamp == shared->stamp;
 }
 
 /* How far beyond its burst the limit's bucket may go into debt for this packet. */
@@ -42,7 +58,8 @@ __noinline int queue_book(struct scratch *scratch, __u64 index)
 	limit = &config.limits[index];
 	request = &scratch->request;
 	clock = &scratch->readings[index][request->tag & TAG_LANE].clock;
-	displaces = request->outcome == EXCEEDS && limit->displaces;
+	displaces = request->outcome == EXCEEDS && limit->displaces && !limit->observe &&
+		    budget_spend(scratch, BUDGET_DISPLACE, DISPLACEMENTS_PER_S);
 	if (limit->observe || request->operation == REFUND)
 		return false;
 	scratch->queuer = NO_LIMIT;
@@ -67,13 +84,18 @@ __noinline int queue_send(struct xdp_md *ctx, struct scratch *scratch)
 {
 	__u32 *in_frame = frame_at(ctx, TICKET_OFFSET, sizeof(*in_frame)), number;
 	struct ticket *ticket, *counter = array_lookup(&tickets, TICKETS);
+	struct board *shared = array_lookup(&board, 0);
+	__u64 berth;
 
-	if (!scratch || !in_frame || !counter)
+	if (!scratch || !in_frame || !counter || !shared)
 		return XDP_DROP;
 	if (config.simulated) {
 		*(struct ticket *)&settings.simulation.ticket = scratch->ticket;
 		return XDP_PASS;
 	}
+	berth = scratch->ticket.berth;
+	if (below(berth, MAX_BERTHS))
+		__sync_fetch_and_add(&shared->queues[berth].queued, 1);
 	number = __sync_fetch_and_add(&counter->number, 1);
 	ticket = array_lookup(&tickets, number % TICKETS);
 	if (!ticket)

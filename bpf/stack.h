@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/request.h"
+#include "bpf/syns.h"
 
 __noinline int row_matches(struct scratch *scratch, __u64 index, __u64 row)
 {
@@ -118,6 +119,9 @@ __noinline int limit_count_pass(struct scratch *scratch, __u64 index)
 	counted = counters_of(limit);
 	if (counted)
 		tally_add(&counted->passed, &scratch->packet);
+	if (uses(FEATURE_OPEN) && limit->count == COUNT_OPEN_CONNECTIONS &&
+	    scratch->pending_since < 0)
+		syn_remember(scratch, 0);
 	if (scratch->reason == REASON_unmatched)
 		scratch->reason =
 			limit->berth == FRAGMENT_BERTH ? REASON_fragment : REASON_admitted;

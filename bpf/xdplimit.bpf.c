@@ -26,9 +26,9 @@ static __always_inline bool is_overdue(const struct scratch *scratch)
 	return config.provisional && scratch->tick_ns > settings.deadline_ns - 1;
 }
 
-static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *scratch)
+static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *scratch,
+					  enum parsed parsed)
 {
-	enum parsed parsed = parse(ctx, &scratch->packet);
 	enum reason reason;
 
 	if (unlikely(is_overdue(scratch)))
@@ -75,6 +75,7 @@ int xdplimit(struct xdp_md *ctx)
 	struct scratch *scratch = array_lookup(&scratches, SCRATCH_XDP);
 	struct tally *tallies = array_lookup(&counters, 0);
 	__u64 reason, ticks;
+	enum parsed parsed;
 	int verdict;
 
 	if (unlikely(!scratch || !tallies))
@@ -82,7 +83,10 @@ int xdplimit(struct xdp_md *ctx)
 	ticks = time_update(scratch);
 	if (unlikely(ticks))
 		sampler_ease(&scratch->sampler, ticks);
-	reason = decide(ctx, scratch);
+	parsed = parse(ctx, &scratch->packet);
+	if (uses(FEATURE_QUEUES) && queue_released(ctx, &scratch->packet))
+		return XDP_PASS;
+	reason = decide(ctx, scratch, parsed);
 	verdict = act(ctx, scratch, &reason);
 	if (below(reason, REASON_COUNT))
 		tally_add(&tallies[reason], &scratch->packet);
@@ -103,6 +107,13 @@ SEC("tc")
 int xdplimit_divert(struct __sk_buff *skb)
 {
 	return divert_steer(skb);
+}
+
+/* On the TAP device that the service writes released packets to. */
+SEC("tc")
+int xdplimit_inlet(struct __sk_buff *skb)
+{
+	return bpf_redirect(config.ifindex, BPF_F_INGRESS);
 }
 
 /* Userspace runs this on a frame that holds a struct connection. */

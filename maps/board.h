@@ -21,12 +21,35 @@ struct lease {
 	__u32 pad;
 };
 
+/* The program counts the first, and the service the rest. */
+struct queue_counters {
+	__u64 queued;
+	__u64 delivered;
+	__u64 overflowed;
+	__u64 waited_us; /* by all that were delivered */
+};
+
 struct board {
 	__u64 cap_refused_ns;	  /* when a limit over many sources last refused */
 	__u64 condemned_until_ns; /* connections may be open that are over a `max` */
 	__u64 adopted;		  /* entries in the queue of that name, or more */
 	struct lease leases[MAX_BERTHS][HOLDER_COUNT];
+	__u64 queues_until_ns; /* the service that holds packets is alive */
+	/* Generic XDP sees a released frame again. This secret, after its end, lets it by. */
+	__u64 stamp;
+	struct queue_counters queues[MAX_BERTHS];
 };
+
+/* With no service to hold them, packets that are not yet accounted for never will be. */
+static inline void queues_write_off(struct board *shared)
+{
+	shared->queues_until_ns = 0;
+	for (int i = 0; i < MAX_BERTHS; i++) {
+		struct queue_counters *queue = &shared->queues[i];
+
+		queue->overflowed = queue->queued - at_most(queue->delivered, queue->queued);
+	}
+}
 
 static inline __attribute__((always_inline)) __u32 leases_portion(const struct lease *leases,
 								  __u64 now_ns)

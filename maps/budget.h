@@ -10,6 +10,7 @@ enum budget {
 	BUDGET_TEARDOWN,
 	BUDGET_DIVERT,
 	BUDGET_REFUSAL,
+	BUDGET_DISPLACE,
 	BUDGET_COUNT,
 };
 
@@ -19,3 +20,5 @@ enum budget {
 #define TEARDOWNS_PER_S 10000
 #define REFUSAL_SAMPLES_PER_S 10
 #define DIVERTS_PER_S 1000
+/* Or one source's flood would go to the service whole, and crowd out the packets of others. */
+#define DISPLACEMENTS_PER_S 10000

@@ -135,6 +135,7 @@ struct config {
 	__u64 allow;
 	__u64 deny;
 	__u32 features;
+	__u32 ifindex;
 	__u32 known_traits;	/* no limit asks whether a packet without these is `known` */
 	__u32 samples_per_tick; /* on each CPU */
 	__u32 sieve_shift;

@@ -40,7 +40,9 @@ struct totals sample_rates(const struct sample *before, const struct sample *now
 
 		old.limits[i] =
 			ancestor < 0 ? (struct limit_counters){} : before->totals.limits[ancestor];
+		old.queues[i] =
+			ancestor < 0 ? (struct queue_counters){} : before->totals.queues[ancestor];
 	}
-	to_rates(&rates, &old, sizeof(rates), now->at_ns - before->at_ns);
+	to_rates(&rates, &old, offsetof(struct totals, waiting), now->at_ns - before->at_ns);
 	return rates;
 }

@@ -34,6 +34,11 @@ static int read_limit(struct status *status, int index, struct error *err)
 					   &out->table, err);
 
 	out->edited = rows_edited(gen, index);
+	if (limit->queue && !(status->served && queues_are_served(gen)))
+		json_array_append_new(status->problems,
+				      json_sprintf("limit %s: no 'xdplimit run' holds its queue, "
+						   "so early packets are refused",
+						   limit->name));
 	for (int holder = 0; holder < HOLDER_COUNT; holder++)
 		if (lease_read(gen, index, holder) < 1)
 			json_array_append_new(

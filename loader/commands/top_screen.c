@@ -154,6 +154,7 @@ static int draw_limits(const struct top_model *model, int y, int room)
 	const struct policy *policy = model->sample.inst.gen->policy;
 	struct columns width = limit_columns(policy);
 	int count = policy->limit_count, shown = count + 2 <= room ? count : room - 3;
+	int end = y + room;
 
 	if (room < 2)
 		return y;
@@ -173,6 +174,13 @@ static int draw_limits(const struct top_model *model, int y, int room)
 	}
 	if (shown >= 0 && shown < count)
 		line(y++, A_DIM, "and %d more limits", count - shown);
+	for (int i = 0; i < count && y < end; i++)
+		if (policy->limits[i].queue)
+			line(y++, A_NORMAL,
+			     "queue of %s: %llu waiting, %.0f ms delay, %llu/s overflow",
+			     policy->limits[i].name, model->rates.waiting[i],
+			     queue_mean_delay_ms(&model->rates.queues[i]),
+			     model->rates.queues[i].overflowed);
 	return y;
 }
 

@@ -11,13 +11,26 @@ static json_t *limit_json(const struct limit *limit, const struct limit_counters
 			 counted->lost, "penalties", counted->penalties);
 }
 
+static json_t *queue_json(const struct queue_counters *queue, __u64 waiting)
+{
+	return json_pack("{sI sI sI sI sf}", "queued", queue->queued, "delivered", queue->delivered,
+			 "overflowed", queue->overflowed, "waiting", waiting, "mean_delay_ms",
+			 queue_mean_delay_ms(queue));
+}
+
 json_t *totals_json(const struct policy *policy, const struct totals *totals)
 {
 	json_t *limits = json_array(), *reasons = json_object();
 	const struct tally *queued = &totals->reasons[REASON_queued];
 
-	for (int i = 0; i < policy->limit_count; i++)
-		json_array_append_new(limits, limit_json(&policy->limits[i], &totals->limits[i]));
+	for (int i = 0; i < policy->limit_count; i++) {
+		json_t *limit = limit_json(&policy->limits[i], &totals->limits[i]);
+
+		if (policy->limits[i].queue && totals->live)
+			json_object_set_new(limit, "queue",
+					    queue_json(&totals->queues[i], totals->waiting[i]));
+		json_array_append_new(limits, limit);
+	}
 	for (int reason = 0; reason < REASON_COUNT; reason++)
 		json_object_set_new(reasons, reason_name(reason),
 				    json_integer(totals->reasons[reason].packets));
@@ -57,4 +70,13 @@ void totals_print(const struct policy *policy, const struct totals *totals)
 		printf("%-24s %14llu %16llu %14llu\n", policy->limits[i].name,
 		       totals->limits[i].passed.packets, totals->limits[i].refused.packets,
 		       totals->limits[i].would_refuse.packets);
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct queue_counters *queue = &totals->queues[i];
+
+		if (queue->queued || totals->waiting[i])
+			printf("queue of %s: %llu waiting, %llu delivered after %.1f ms on "
+			       "average, %llu overflowed\n",
+			       policy->limits[i].name, totals->waiting[i], queue->delivered,
+			       queue_mean_delay_ms(queue), queue->overflowed);
+	}
 }

@@ -192,6 +192,7 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 		config->features |= FEATURE_DESTINATIONS;
 		config->traits = TRAIT_OPENS | TRAIT_REQUEST;
 	}
+	config->ifindex = manifest->ifindex;
 	config->netns_cookie = manifest->netns_cookie;
 	config->known_traits = ~0;
 	config->group_tags[GROUP_KNOWN] = group_tag(policy->groups[GROUP_KNOWN].name);

@@ -30,11 +30,30 @@ static int sum_cpus(int map, __u32 key, void *sum, size_t size)
 	return ret;
 }
 
+bool queues_are_served(const struct generation *gen)
+{
+	return gen->board->queues_until_ns > generation_now_ns(gen);
+}
+
+double queue_mean_delay_ms(const struct queue_counters *queue)
+{
+	return queue->delivered ? (double)queue->waited_us / 1000 / (double)queue->delivered : 0;
+}
+
+static void read_queue(const struct generation *gen, int limit, struct totals *totals)
+{
+	struct queue_counters *queue = &totals->queues[limit];
+	__u64 *rest = queues_are_served(gen) ? &totals->waiting[limit] : &queue->overflowed;
+
+	*queue = gen->board->queues[gen->manifest->limits[limit].berth];
+	*rest += queue->queued - MIN(queue->queued, queue->delivered + queue->overflowed);
+}
+
 int counters_read(const struct generation *gen, struct totals *totals, struct error *err)
 {
 	int ret;
 
-	*totals = (struct totals){};
+	*totals = (struct totals){ .live = gen->manifest->ifindex };
 	ret = sum_cpus(gen->maps[MAP_COUNTERS], 0, totals->reasons, sizeof(totals->reasons));
 	for (int i = 0; !ret && i < stack_size(gen->policy); i++)
 		ret = sum_cpus(gen->maps[MAP_LIMIT_COUNTERS], gen->manifest->limits[i].berth,
@@ -42,6 +61,8 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 	if (ret)
 		return error_system(err, ret, "cannot read the counters");
 
+	for (int i = 0; i < gen->policy->limit_count; i++)
+		read_queue(gen, i, totals);
 	for (int reason = 0; reason < REASON_queued; reason++) {
 		struct tally *sum = reason_refuses(reason) ? &totals->refused : &totals->passed;
 
@@ -55,6 +76,7 @@ int counters_clear_limit(const struct generation *gen, int limit, struct error *
 {
 	int ret = libbpf_num_possible_cpus();
 
+	gen->board->queues[gen->manifest->limits[limit].berth] = (struct queue_counters){};
 	if (ret > 0) {
 		struct limit_counters *zeros = must(calloc(ret, sizeof(*zeros)));
 

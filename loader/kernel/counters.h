@@ -9,6 +9,10 @@ struct totals {
 	struct tally passed;
 	struct tally refused;
 	struct limit_counters limits[LIMIT_COUNT]; /* as stack_limit() numbers them */
+	struct queue_counters queues[MAX_LIMITS];
+	/* The rest are not counters. */
+	__u64 waiting[MAX_LIMITS];
+	bool live; /* false in a simulation, which has no service to count its queues */
 };
 
 const char *reason_name(enum reason reason);
@@ -17,3 +21,8 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 
 /* For a limit that moves into a berth which another has left. */
 int counters_clear_limit(const struct generation *gen, int limit, struct error *err);
+
+/* Whether a service is holding the packets that are sent to wait. */
+bool queues_are_served(const struct generation *gen);
+
+double queue_mean_delay_ms(const struct queue_counters *queue);

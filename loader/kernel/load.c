@@ -68,6 +68,7 @@ static const struct {
 	[HELPER_SOCKETS] = { "xdplimit_sockets", FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST },
 	[HELPER_DIVERT] = { "xdplimit_divert", FEATURE_DIVERT },
 	[HELPER_AUDIT] = { "xdplimit_audit", FEATURE_OPEN },
+	[HELPER_INLET] = { "xdplimit_inlet", FEATURE_QUEUES },
 };
 
 struct loader {

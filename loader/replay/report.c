@@ -1,7 +1,7 @@
 #include "replay/report.h"
 
 #include "base/util.h"
-#include "replay/waiting.h"
+#include "base/waiting.h"
 
 struct trial {
 	struct report report;
@@ -17,7 +17,7 @@ int trial_start(const struct policy *policy, const struct lists *lists, struct t
 	*trial = must(calloc(1, sizeof(**trial)));
 	(*trial)->report.policy = policy;
 	(*trial)->ranking = ranking_new();
-	(*trial)->waiting = waiting_new();
+	(*trial)->waiting = waiting_new(WAITING_ROOM_BYTES);
 	return engine_open(&(*trial)->engine, policy, lists, err);
 }
 
@@ -38,30 +38,39 @@ void trial_cover(struct trial *trial, __u64 at_ns)
 	timeline_at(&trial->report.timeline, at_ns);
 }
 
+struct queued {
+	struct waiter waiter;
+	struct prefix source;
+};
+
 static void deliver_until(struct trial *trial, __u64 now_ns)
 {
 	struct report *report = &trial->report;
-	struct waiter waiter;
+	struct waiter *waiter;
 
-	while (waiting_take(trial->waiting, now_ns, &waiter)) {
-		__u64 delay_ns = waiter.left_ns - waiter.arrived_ns;
+	while ((waiter = waiting_take(trial->waiting, now_ns))) {
+		__u64 delay_ns = waiter->left_ns - waiter->arrived_ns;
 
-		timeline_at(&report->timeline, waiter.left_ns)->passed++;
-		ranking_count(trial->ranking, &waiter.source, false);
+		timeline_at(&report->timeline, waiter->left_ns)->passed++;
+		ranking_count(trial->ranking, &((struct queued *)waiter)->source, false);
 		report->waits.delivered++;
 		report->waits.max_ns = MAX(report->waits.max_ns, delay_ns);
 		trial->waited_ns += delay_ns;
+		free(waiter);
 	}
 }
 
-static void enqueue(struct trial *trial, const struct ticket *ticket, const struct prefix *source)
+static void enqueue(struct trial *trial, const struct fate *fate, const struct prefix *source)
 {
-	struct waiter lost;
+	struct queued *queued = must(malloc(sizeof(*queued)));
 
-	if (!waiting_add(trial->waiting, ticket, source, &lost))
+	*queued = (struct queued){ { .bytes = sizeof(*queued) + fate->seen.length }, *source };
+	queued = (struct queued *)waiting_add(trial->waiting, fate->ticket, &queued->waiter);
+	if (!queued)
 		return;
-	ranking_count(trial->ranking, &lost.source, true);
+	ranking_count(trial->ranking, &queued->source, true);
 	trial->report.waits.overflowed++;
+	free(queued);
 }
 
 int trial_offer(struct trial *trial, const struct arrival *arrival, struct error *err)
@@ -79,7 +88,7 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 	bin->offered++;
 	source = (struct prefix){ fate.seen.source, .ipv6 = fate.seen.traits & TRAIT_IPV6 };
 	if (fate.seen.reason == REASON_queued) {
-		enqueue(trial, fate.ticket, &source);
+		enqueue(trial, &fate, &source);
 		return 0;
 	}
 	refused = reason_refuses(fate.seen.reason);

@@ -94,6 +94,34 @@ static void expose_rows(struct exposition *out, const struct reading *reading, b
 	}
 }
 
+static void expose_queues(struct exposition *out, const struct reading *reading)
+{
+	const struct queue_counters *queues = reading->totals.queues;
+	const struct limit *limits = reading->policy->limits;
+	int count = reading->policy->limit_count;
+
+	expose_family(out, "queue_waiting_packets", "Packets in a limit's queues.");
+	for (int i = 0; i < count; i++)
+		if (limits[i].queue)
+			expose_count(out, LABELS("limit", limits[i].name),
+				     reading->totals.waiting[i]);
+	expose_family(out, "queue_packets_total", "Packets that have left a limit's queues.");
+	for (int i = 0; i < count; i++) {
+		if (!limits[i].queue)
+			continue;
+		expose_count(out, LABELS("limit", limits[i].name, "fate", "delivered"),
+			     queues[i].delivered);
+		expose_count(out, LABELS("limit", limits[i].name, "fate", "overflowed"),
+			     queues[i].overflowed);
+	}
+	expose_family(out, "queue_delay_seconds_total",
+		      "The time that delivered packets have waited.");
+	for (int i = 0; i < count; i++)
+		if (limits[i].queue)
+			expose_real(out, LABELS("limit", limits[i].name),
+				    (double)queues[i].waited_us / 1e6);
+}
+
 static void expose_limits(struct exposition *out, const struct reading *reading)
 {
 	const struct limit_counters *counted = reading->totals.limits;
@@ -148,6 +176,7 @@ int metrics_expose(const struct generation *gen, const struct headcount *marks,
 	expose_count(out, NULL, change_time_left_ms(gen) > 0);
 	expose_traffic(out, &reading);
 	expose_limits(out, &reading);
+	expose_queues(out, &reading);
 	expose_marks(out, &reading);
 	return 0;
 }

@@ -2,13 +2,14 @@
 #include "service/events.h"
 #include "service/governor.h"
 #include "service/metrics.h"
+#include "service/queue.h"
 #include "service/responder.h"
 #include "service/state.h"
 #include "service/watch.h"
 
 const struct service *const services[] = {
-	&state_service,	    &events_service, &metrics_service,	&auditor_service,
-	&responder_service, &watch_service,  &governor_service,
+	&state_service,	  &queue_service,     &events_service, &metrics_service,
+	&auditor_service, &responder_service, &watch_service,  &governor_service,
 };
 
 const int service_count = ARRAY_SIZE(services);

@@ -46,6 +46,10 @@ class Link:
     def add_client_address(self, prefix):
         self._add_address(self.client, CLIENT_MAC, self.server, prefix)
 
+    def fill_in_checksums(self):
+        """As on a wire. A veth leaves them out, and says so beside the frame."""
+        self.client.run(f"ethtool --offload {self.name} tx off")
+
     def add_ipv6(self, *sources):
         """Give the client these addresses from 2001:db8::/32, and return the server's."""
         self.add_server_address("2001:db8::1/32")

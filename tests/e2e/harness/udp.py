@@ -3,9 +3,11 @@
 import collections
 import select
 import socket
+import struct
 import time
 
 SO_RCVBUFFORCE = 33
+SO_TIMESTAMPNS = 35
 RECEIVE_BUFFER_BYTES = 128 << 20
 QUIET_S = 0.1
 
@@ -20,6 +22,7 @@ class Udp:
         self.senders = {}
         self.receiver = link.server.socket(self.family, socket.SOCK_DGRAM)
         self.receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, RECEIVE_BUFFER_BYTES)
+        self.receiver.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         self.receiver.bind(self.destination)
 
     def _sender(self, source):
@@ -33,6 +36,23 @@ class Udp:
         sender = self._sender(source or self.link.a)
         for _ in range(count):
             sender.sendto(bytes(size), self.destination)
+
+    def send_numbered(self, count, spread=True):
+        """Send 1 to `count` at once; if `spread`, from several ports, and so by several queues."""
+        senders = [self.link.client.socket(self.family, socket.SOCK_DGRAM)
+                   for _ in range(16 if spread else 1)]
+        for sender in senders:
+            sender.bind((self.link.a, 0))
+        for n in range(1, count + 1):
+            senders[n % len(senders)].sendto(struct.pack("!I", n), self.destination)
+
+    def arrivals(self, count):
+        """The next numbered packets, each with the time at which the stack received it."""
+        self.receiver.settimeout(10)
+        messages = [self.receiver.recvmsg(4, 64) for _ in range(count)]
+        times = [struct.unpack("qq", control[0][2]) for _, control, _, _ in messages]
+        return [(struct.unpack("!I", message[0])[0], seconds + ns / 1e9)
+                for message, (seconds, ns) in zip(messages, times)]
 
     def offer(self, rates, seconds, stop=None):
         """Send evenly at {source: packets a second}, catching up after a delay.

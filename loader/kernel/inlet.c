@@ -1,0 +1,69 @@
+#include "kernel/inlet.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/if_ether.h>
+#include <linux/if_tun.h>
+#include <sodium.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include "base/util.h"
+#include "kernel/objects.h"
+
+/* Too small for IPv6, so the host has nothing to say on it. What is written to it is not bounded.
+ */
+static int tap_raise(struct ifreq *request, int *ifindex)
+{
+	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), ret;
+
+	request->ifr_mtu = ETH_MIN_MTU;
+	ret = ioctl(sock, SIOCSIFMTU, request);
+	request->ifr_flags = IFF_UP | IFF_NOARP;
+	ret = ret || ioctl(sock, SIOCSIFFLAGS, request) || ioctl(sock, SIOCGIFINDEX, request)
+		      ? -errno
+		      : 0;
+	*ifindex = request->ifr_ifindex;
+	close_fd(&sock);
+	return ret;
+}
+
+int inlet_open(const struct generation *gen, const struct link *link, struct inlet *inlet,
+	       struct error *err)
+{
+	LIBBPF_OPTS(bpf_tc_hook, hook, .attach_point = BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = gen->helpers[HELPER_INLET]);
+	struct ifreq request = { .ifr_name = "xdplimit%d", .ifr_flags = IFF_TAP | IFF_NO_PI };
+	int ret;
+
+	*inlet = (struct inlet){ .tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC) };
+	libbpf_listen();
+	if (inlet->tap < 0 || ioctl(inlet->tap, TUNSETIFF, &request))
+		ret = -errno;
+	else
+		ret = tap_raise(&request, &hook.ifindex) ?: bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &filter);
+	if (ret) {
+		inlet_close(inlet);
+		return error_set(err, ret, "cannot set up a TAP device: %s", libbpf_reason(ret));
+	}
+	if (link->mode == MODE_GENERIC) {
+		randombytes_buf(&inlet->stamp, sizeof(inlet->stamp));
+		inlet->stamp |= 1;
+		gen->board->stamp = inlet->stamp;
+	}
+	return 0;
+}
+
+void inlet_close(struct inlet *inlet)
+{
+	close_fd(&inlet->tap);
+}
+
+bool inlet_write(const struct inlet *inlet, const void *frame, __u32 length)
+{
+	struct iovec parts[] = { { (void *)frame, length },
+				 { (void *)&inlet->stamp, sizeof(inlet->stamp) } };
+
+	return writev(inlet->tap, parts, inlet->stamp ? 2 : 1) > 0;
+}

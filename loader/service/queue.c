@@ -1,0 +1,196 @@
+#include "service/queue.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "base/util.h"
+#include "base/waiting.h"
+#include "kernel/inlet.h"
+#include "kernel/intake.h"
+#include "kernel/plan.h"
+
+#define RELEASE_BATCH 64
+/* Long enough for a packet that the program has counted to have reached its socket. */
+#define TRANSIT_NS (250 * NS_PER_MS)
+#define SHUT_US 10000
+
+struct held {
+	struct waiter waiter;
+	__u16 length;
+	__u8 berth;
+	__u8 frame[];
+};
+
+struct queue {
+	struct host *host;
+	enum mode mode;
+	pthread_t thread;
+	int wake;
+	bool stopping;
+
+	/* The thread's own. */
+	struct intake *intake;
+	struct inlet inlet;
+	struct waiting *waiting;
+	struct board *board;
+	__u64 held[MAX_BERTHS];
+	__u64 sent[MAX_BERTHS]; /* what the program had queued at the last audit */
+};
+
+static void let_go(struct queue *queue, struct waiter *waiter, bool deliver, __u64 now_ns)
+{
+	struct held *held = (struct held *)waiter;
+	struct queue_counters *counted = &queue->board->queues[held->berth];
+
+	if (deliver && inlet_write(&queue->inlet, held->frame, held->length)) {
+		counted->waited_us += (now_ns - MIN(now_ns, waiter->arrived_ns)) / 1000;
+		counted->delivered++;
+	} else {
+		counted->overflowed++;
+	}
+	queue->held[held->berth]--;
+	free(held);
+}
+
+static void hold(void *context, const struct ticket *ticket, const void *frame, __u32 length)
+{
+	struct held *held = must(malloc(sizeof(*held) + length));
+	struct queue *queue = context;
+	struct waiter *lost;
+
+	*held = (struct held){ { .bytes = sizeof(*held) + length },
+			       length,
+			       ticket->berth % MAX_BERTHS };
+	memcpy(held->frame, frame, length);
+	queue->held[held->berth]++;
+	lost = waiting_add(queue->waiting, ticket, &held->waiter);
+	if (lost)
+		let_go(queue, lost, false, 0);
+}
+
+/* Packets that found no room in a socket's ring leave no trace but in the program's count. */
+static void audit(struct queue *queue, __u64 now_ns)
+{
+	for (int i = 0; i < MAX_BERTHS; i++) {
+		struct queue_counters *counted = &queue->board->queues[i];
+		__u64 seen = counted->delivered + counted->overflowed + queue->held[i];
+		__u64 due = MIN(queue->sent[i], counted->queued);
+
+		counted->overflowed += due - MIN(due, seen);
+		queue->sent[i] = counted->queued;
+	}
+	queue->board->queues_until_ns = now_ns + 8 * TRANSIT_NS;
+}
+
+/* Returns whether more may be due. */
+static bool release(struct queue *queue, __u64 now_ns, __u64 due_ns)
+{
+	for (int i = 0; i < RELEASE_BATCH; i++) {
+		struct waiter *waiter = waiting_take(queue->waiting, due_ns);
+
+		if (!waiter)
+			return false;
+		let_go(queue, waiter, true, now_ns);
+	}
+	return true;
+}
+
+static void *pace(void *context)
+{
+	struct queue *queue = context;
+	struct pollfd fds[1 + MAX_RX_QUEUES] = { { queue->wake, POLLIN } };
+	int count = 1 + intake_poll_set(queue->intake, fds + 1);
+	__u64 audit_ns = 0;
+
+	prctl(PR_SET_TIMERSLACK, 1000);
+	while (!__atomic_load_n(&queue->stopping, __ATOMIC_ACQUIRE)) {
+		__u64 now_ns = time_ns(CLOCK_MONOTONIC), wait_ns;
+		bool busy = release(queue, now_ns, now_ns);
+		bool receiving = intake_drain(queue->intake, hold, queue);
+
+		/* A flood may never leave the rings empty, and the service must still show that it
+		 * lives. */
+		if (now_ns >= audit_ns && (!receiving || now_ns >= audit_ns + TRANSIT_NS)) {
+			audit(queue, now_ns);
+			audit_ns = now_ns + TRANSIT_NS;
+		}
+		if (busy || receiving)
+			continue;
+		now_ns = time_ns(CLOCK_MONOTONIC);
+		wait_ns = MAX(now_ns, MIN(audit_ns, waiting_next_ns(queue->waiting))) - now_ns;
+		if (wait_ns)
+			ppoll(fds, count, &(struct timespec){ .tv_nsec = (long)wait_ns }, NULL);
+	}
+	return NULL;
+}
+
+static bool wanted(const struct host *host, const struct policy *policy)
+{
+	return policy_features(policy) & FEATURE_QUEUES;
+}
+
+static int start(struct host *host, void **state, struct error *err)
+{
+	struct queue *queue = *state = must(calloc(1, sizeof(*queue)));
+	const struct instance *inst = &host->inst;
+	sigset_t all, old;
+	int ret = inlet_open(inst->gen, &inst->link, &queue->inlet, err)
+			  ?: intake_open(inst->gen, &inst->link, &queue->intake, err);
+
+	if (ret) {
+		inlet_close(&queue->inlet);
+		free(queue);
+		return ret;
+	}
+	queue->host = host;
+	queue->mode = inst->link.mode;
+	queue->wake = eventfd(0, EFD_CLOEXEC);
+	queue->waiting = waiting_new(WAITING_ROOM_BYTES);
+	queue->board = intake_board(queue->intake);
+	audit(queue, time_ns(CLOCK_MONOTONIC));
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	if (pthread_create(&queue->thread, NULL, pace, queue))
+		abort();
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return 0;
+}
+
+static bool follow(void *state, const struct generation *old)
+{
+	const struct queue *queue = state;
+	const struct instance *inst = &queue->host->inst;
+
+	return inst->link.mode == queue->mode &&
+	       inst->gen->manifest->map_ids[MAP_TICKETS] == old->manifest->map_ids[MAP_TICKETS];
+}
+
+/* What it holds is delivered at once: those packets have been admitted. */
+static void stop(void *state)
+{
+	struct queue *queue = state;
+
+	intake_shut(queue->intake);
+	usleep(SHUT_US);
+	__atomic_store_n(&queue->stopping, true, __ATOMIC_RELEASE);
+	eventfd_write(queue->wake, 1);
+	pthread_join(queue->thread, NULL);
+
+	while (intake_drain(queue->intake, hold, queue))
+		continue;
+	while (release(queue, time_ns(CLOCK_MONOTONIC), ~0ULL))
+		continue;
+	queues_write_off(queue->board);
+	waiting_free(queue->waiting);
+	intake_close(queue->intake);
+	inlet_close(&queue->inlet);
+	close_fd(&queue->wake);
+	free(queue);
+}
+
+const struct service queue_service = {
+	.name = "queue", .wanted = wanted, .start = start, .follow = follow, .stop = stop
+};

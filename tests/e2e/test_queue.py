@@ -1,0 +1,162 @@
+"""The leaky bucket's queue, at real sockets."""
+
+import json
+import selectors
+import signal
+import socket
+import statistics
+import struct
+import time
+
+import pytest
+from scapy.layers.l2 import Ether
+from scapy.utils import wrpcap
+
+from harness import Link, Nginx, Service, Udp, Xdplimit, wait_until
+
+ETH_P_ALL = 3
+LIMIT = "limits: [{name: a, match: {ports: [80, 9000]}, algorithm: leaky-bucket, %s}]"
+
+
+@pytest.fixture
+def link(request, lab):
+    link = Link(lab.host(), lab.host(), queues=getattr(request, "param", 2))
+    link.fill_in_checksums()
+    return link
+
+
+def queue_of(xdplimit):
+    return xdplimit.json("stats eth0")["limits"][0]["queue"]
+
+
+def numbers(arrivals):
+    return [number for number, _ in arrivals]
+
+
+def test_a_burst_leaves_in_order_and_evenly_and_is_charged_once(xdplimit, udp, mode):
+    Service(xdplimit, LIMIT % "rate: 10/s, queue: 100", "--mode", mode)
+    udp.send_numbered(50)
+    arrivals = udp.arrivals(50)
+    assert numbers(arrivals) == list(range(1, 51))
+    assert statistics.median(abs(at - arrivals[0][1] - (n - 1) / 10) for n, at in arrivals) < 0.01
+
+    stats = xdplimit.json("stats eth0")
+    assert [stats[key] for key in ("packets", "passed", "refused", "queued")] == [50, 1, 0, 49]
+    assert stats["limits"][0]["passed"] == 50
+    queue = stats["limits"][0]["queue"]
+    assert (queue["delivered"], queue["overflowed"], queue["waiting"]) == (49, 0, 0)
+    assert 2400 < queue["mean_delay_ms"] < 2600
+
+
+@pytest.mark.parametrize("link", [1, 2], ids=["one_queue", "two_queues"], indirect=True)
+def test_a_second_and_a_half_of_packets_takes_that_long(xdplimit, udp):
+    Service(xdplimit, LIMIT % "rate: 100/s, queue: 200")
+    udp.send_numbered(150)
+    arrivals = udp.arrivals(150)
+    assert 95 <= sum(at - arrivals[0][1] < 0.995 for _, at in arrivals) <= 100
+    assert numbers(arrivals) == list(range(1, 151))
+
+
+@pytest.mark.parametrize("keys, survivors", [
+    ("queue: 20", [*range(1, 22)]),
+    ("queue: 20, overflow: oldest", [1, *range(31, 51)]),
+    ("queue: 20, max-wait: 550ms", [*range(1, 7)]),
+    ("queue: 5, burst: 10", [*range(1, 16)]),
+])
+def test_what_does_not_fit_is_accounted_for(xdplimit, udp, keys, survivors):
+    Service(xdplimit, LIMIT % f"rate: 10/s, {keys}")
+    udp.send_numbered(50)
+    assert numbers(udp.arrivals(len(survivors))) == survivors
+    stats, queue = xdplimit.json("stats eth0"), queue_of(xdplimit)
+    assert stats["passed"] + queue["delivered"] == len(survivors)
+    assert stats["refused"] + queue["overflowed"] == 50 - len(survivors)
+    assert (queue["waiting"], udp.received().total()) == (0, 0)
+
+
+def test_one_sources_queue_does_not_hold_up_another(link, xdplimit, udp):
+    Service(xdplimit, LIMIT % "rate: 1/min, queue: 100, max-wait: 1h")
+    assert (udp.passes(500), udp.passes(1, link.b)) == (1, 1)
+    assert queue_of(xdplimit)["waiting"] == 60
+
+
+def test_without_the_service_early_packets_get_the_action(xdplimit, udp, mode):
+    policy = LIMIT % "rate: 1/min, queue: 10, max-wait: 1h"
+    xdplimit.attach(policy, "--mode", mode)
+    assert udp.passes(3) == 1
+    assert "xdplimit run" in xdplimit.json("status eth0")["problems"][0]
+
+    service = Service(xdplimit, policy)
+    assert udp.passes(3) == 0 and xdplimit.json("status eth0")["healthy"]
+    service.stop(signal.SIGKILL)
+    assert not xdplimit.json("status eth0")["healthy"]
+    assert (udp.passes(3), Udp(udp.link, 9001).passes(3)) == (0, 3)
+    assert xdplimit.json("stats eth0")["refused"] == 5
+    wait_until(lambda: queue_of(xdplimit)["overflowed"] == 3, "the held packets are written off")
+
+    service = Service(xdplimit, policy)
+    assert udp.passes(2) == 0
+    service.reload(policy.replace("queue: 10", "queue: 11"))
+    assert service.stop() == 0
+    assert udp.received().total() == 2
+    queue = queue_of(xdplimit)
+    assert (queue["delivered"], queue["overflowed"], queue["waiting"]) == (2, 3, 0)
+    links = json.loads(xdplimit.host.run("ip -json link").stdout)
+    assert [link["ifname"] for link in links] == ["lo", "eth0"]
+
+
+def test_packets_that_a_stalled_service_misses_are_counted(xdplimit, udp):
+    service = Service(xdplimit, LIMIT % "rate: 20000/s, queue: 16000")
+    service.process.send_signal(signal.SIGSTOP)
+    udp.send(5000)
+    service.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: queue_of(xdplimit)["waiting"] == 0, "all are accounted for")
+    stats, queue = xdplimit.json("stats eth0"), queue_of(xdplimit)
+    assert queue["overflowed"] > 0
+    assert udp.received().total() == stats["passed"] + queue["delivered"]
+
+
+def test_a_crowd_of_http_clients_is_served_evenly(link, mode):
+    Nginx(link.server)
+    Service(Xdplimit(link.server), LIMIT % "count: connections, per: all, rate: 100/s, queue: 400",
+            "--mode", mode)
+    clients = [link.client.socket() for _ in range(200)]
+    waiting, connected = selectors.DefaultSelector(), []
+    for client in clients:
+        client.setblocking(False)
+        client.connect_ex((link.address, 80))
+        waiting.register(client, selectors.EVENT_WRITE)
+    while waiting.get_map():
+        ready = waiting.select(20)
+        assert ready
+        for key, _ in ready:
+            info = key.fileobj.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104)
+            connected.append((time.monotonic(), struct.unpack_from("I", info, 100)[0]))
+            waiting.unregister(key.fileobj)
+    for client in clients:
+        client.settimeout(10)
+        client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 200")
+    times, retransmissions = zip(*connected)
+    assert 0.008 < statistics.median(b - a for a, b in zip(times, times[1:])) < 0.012
+    assert not any(retransmissions[:90])
+
+
+def test_replay_top_and_the_metrics_tell_the_same_story(link, xdplimit, udp):
+    policy = LIMIT % "rate: 50/s, queue: 20, overflow: oldest"
+    Service(xdplimit, policy + "\nmetrics: {listen: '127.0.0.1:9464'}")
+    tap = link.client.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL))
+    udp.send_numbered(30)
+    assert len(udp.arrivals(21)) == 21
+    capture = link.client.dir / "burst.pcap"
+    frames = [Ether(tap.recv(100)) for _ in range(30)]
+    for frame in frames:
+        frame.time = 1e9
+    wrpcap(str(capture), frames)
+
+    live = queue_of(xdplimit)
+    replayed = xdplimit.json("replay -c", xdplimit.policy_file(policy), capture)["queue"]
+    assert (live["delivered"], live["overflowed"]) == (replayed["delivered"], 9) == (20, 9)
+    assert live["mean_delay_ms"] == pytest.approx(replayed["mean_delay_ms"], rel=0.2)
+    assert xdplimit.json("top eth0")["totals"]["limits"][0]["queue"] == live
+    metrics = link.server.run("curl --silent http://127.0.0.1:9464/metrics").stdout
+    assert 'limit="a",fate="overflowed"} 9\n' in metrics
