@@ -7,7 +7,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 # Debian's pytest and scapy are installed for this interpreter.
 PYTHON ?= /usr/bin/python3
 
-LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp
+LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp hiredis
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter $(if $(WERROR),-Werror)
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
@@ -51,6 +51,8 @@ $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
 $(BUILD)/%.o: %.c Makefile | $(SKELETON)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/loader/service/exchange_worker.o: loader/service/exchange.lua
 
 $(BUILD)/libxdplimit.a: $(CORE)
 	$(RM) $@

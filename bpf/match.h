@@ -57,8 +57,8 @@ static __always_inline bool match_holds(const volatile struct match_config *matc
 	       ports_hold(&match->source_ports, packet->source_port);
 }
 
-/* The first of the limit's groups that holds the source names the bucket. */
-__noinline __u64 group_key(__u64 index, __u64 groups)
+/* The first of the limit's groups that holds the source names the bucket. Returns its tag. */
+__noinline __u64 group_of(__u64 index, __u64 groups)
 {
 	const volatile struct limit_config *limit;
 	__u64 group;
@@ -69,7 +69,7 @@ __noinline __u64 group_key(__u64 index, __u64 groups)
 	for (__u32 i = 0; i < limit->group_count && i < GROUP_COUNT; i++) {
 		group = limit->groups[i];
 		if (groups >> group & 1 && below(group, GROUP_COUNT))
-			return hash_group(&config.secret, config.group_tags[group]);
+			return config.group_tags[group];
 	}
 	return 0;
 }
@@ -88,7 +88,7 @@ static __always_inline __u64 limit_key(__u64 index, const struct packet *packet)
 		       hash_port(secret, packet_is(packet, TRAIT_PORTS) ? packet->source_port : 0);
 	if (per == PER_DESTINATION)
 		return hash_address(secret, &packet->destination, limit->masks, ipv6);
-	return per == PER_GROUP ? group_key(index, packet->groups) : 0;
+	return per == PER_GROUP ? hash_group(secret, group_of(index, packet->groups)) : 0;
 }
 
 static __always_inline __u32 limit_cost(const volatile struct limit_config *limit,

@@ -3,6 +3,7 @@
 
 #include "bpf/request.h"
 #include "bpf/syns.h"
+#include "bpf/usage.h"
 
 __noinline int row_matches(struct scratch *scratch, __u64 index, __u64 row)
 {
@@ -122,6 +123,12 @@ __noinline int limit_count_pass(struct scratch *scratch, __u64 index)
 	if (uses(FEATURE_OPEN) && limit->count == COUNT_OPEN_CONNECTIONS &&
 	    scratch->pending_since < 0)
 		syn_remember(scratch, 0);
+	if (uses(FEATURE_CLUSTER) && limit->clustered) {
+		if (limit->shared)
+			usage_count(scratch, index, 0);
+		if (!scratch->charges[index].borrows)
+			usage_count(scratch, index, scratch->charges[index].row);
+	}
 	if (scratch->reason == REASON_unmatched)
 		scratch->reason =
 			limit->berth == FRAGMENT_BERTH ? REASON_fragment : REASON_admitted;

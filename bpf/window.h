@@ -9,13 +9,22 @@ static __always_inline __u64 window_word(__u64 slice, __u64 rest)
 	return slice << WINDOW_SLICE_SHIFT | rest;
 }
 
+/* The nodes of a cluster go by Redis's clock, so theirs need not agree. */
+static __always_inline __u64 wall_offset_ns(const volatile struct limit_config *limit)
+{
+	const struct board *shared =
+		uses(FEATURE_CLUSTER) && limit->clustered ? array_lookup(&board, 0) : NULL;
+
+	return (shared ? shared->cluster.wall_offset_ns : 0) ?: config.wall_offset_ns;
+}
+
 /* Fills in what a request needs to know about the time and the row. */
 static __always_inline void window_prepare(struct scratch *scratch, __u64 index, __u32 row_index)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
 	struct request *request = &scratch->request;
 	__u32 period_ms = limit->rows[0].period_ms;
-	__u64 slice = window_slice(time_now_ns() + config.wall_offset_ns, period_ms, limit->slices);
+	__u64 slice = window_slice(time_now_ns() + wall_offset_ns(limit), period_ms, limit->slices);
 
 	request->slice = slice & WINDOW_SLICE_MASK;
 	request->cell = slice % request->slices;

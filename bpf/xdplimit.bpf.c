@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The packet path: parse, classify, decide, act, count. */
 #include "bpf/action.h"
+#include "bpf/debit.h"
 #include "bpf/handshake.h"
 #include "bpf/learn.h"
 #include "bpf/lone.h"
@@ -124,5 +125,13 @@ int xdplimit_audit(struct xdp_md *ctx)
 
 	if (given)
 		connection_audit(ctx, given);
+	return XDP_PASS;
+}
+
+/* And this on a frame of struct debit. */
+SEC("xdp")
+int xdplimit_debit(struct xdp_md *ctx)
+{
+	bpf_loop(DEBITS_AT_ONCE, debit_next, &ctx, 0);
 	return XDP_PASS;
 }

@@ -29,6 +29,13 @@ struct queue_counters {
 	__u64 waited_us; /* by all that were delivered */
 };
 
+struct cluster_state {
+	__u64 joined_until_ns;
+	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC to Redis's clock, or 0 if it never answered */
+	__u32 nodes;
+	__u32 pad;
+};
+
 struct board {
 	__u64 cap_refused_ns;	  /* when a limit over many sources last refused */
 	__u64 condemned_until_ns; /* connections may be open that are over a `max` */
@@ -38,6 +45,7 @@ struct board {
 	/* Generic XDP sees a released frame again. This secret, after its end, lets it by. */
 	__u64 stamp;
 	struct queue_counters queues[MAX_BERTHS];
+	struct cluster_state cluster;
 };
 
 /* With no service to hold them, packets that are not yet accounted for never will be. */

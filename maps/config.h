@@ -91,6 +91,7 @@ struct limit_config {
 	__u32 queue;
 	__u32 max_wait_ms;
 	__u16 divert_port;
+	__u8 clustered;
 	__u8 displaces; /* a full queue gives up its oldest packet */
 	__u8 row_count;
 	__u8 count;
@@ -119,6 +120,7 @@ enum feature {
 	FEATURE_TRUST = 1 << 10,
 	FEATURE_TRUST_SEGMENTS = 1 << 11, /* on a limit that counts more than handshakes */
 	FEATURE_DIVERT = 1 << 12,
+	FEATURE_CLUSTER = 1 << 13,
 };
 
 /* In a packet's groups, beyond those of the policy. */

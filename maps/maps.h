@@ -8,6 +8,7 @@
 #include "maps/board.h"
 #include "maps/budget.h"
 #include "maps/clock.h"
+#include "maps/cluster.h"
 #include "maps/config.h"
 #include "maps/connections.h"
 #include "maps/counters.h"
@@ -63,6 +64,7 @@ ARRAY(sockets, XSKMAP, __u32, MAX_RX_QUEUES, 0);
 ARRAY(strikes, ARRAY, struct set, 1, BPF_F_MMAPABLE);
 ARRAY(tickets, ARRAY, struct ticket, 1, BPF_F_MMAPABLE);
 ARRAY(syns, ARRAY, union syn_note, 1, 0);
+ARRAY(unreported, ARRAY, struct set, 1, BPF_F_MMAPABLE);
 ARRAY(known, ARRAY, struct set, 1, BPF_F_MMAPABLE);
 
 struct {
@@ -78,6 +80,11 @@ struct {
 	__uint(max_entries, 1);
 	__type(value, struct connection);
 } adopted SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096); /* libbpf rounds this up to a page */
+} usages SEC(".maps");
 
 /* These belong to one program. */
 ARRAY(sieve, ARRAY, __u64, 1, BPF_F_MMAPABLE);

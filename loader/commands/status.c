@@ -7,6 +7,7 @@
 #include "kernel/change.h"
 #include "kernel/counters.h"
 #include "kernel/leases.h"
+#include "kernel/ledger.h"
 #include "kernel/rows.h"
 #include "kernel/table.h"
 
@@ -54,6 +55,11 @@ static int read_limit(struct status *status, int index, struct error *err)
 	return ret;
 }
 
+static bool is_joined(const struct status *status)
+{
+	return status->served && cluster_is_joined(status->inst.gen);
+}
+
 static int read_status(const char *root, const char *ifname, struct status *status,
 		       struct error *err)
 {
@@ -67,10 +73,27 @@ static int read_status(const char *root, const char *ifname, struct status *stat
 			json_sprintf("the last change undoes itself in %llu s unless "
 				     "it is confirmed",
 				     howmany(change_time_left_ms(status->inst.gen), 1000)));
+	if (!ret && status->inst.gen->policy->cluster.name[0] && !is_joined(status))
+		json_array_append_new(
+			status->problems,
+			json_string(status->served
+					    ? "Redis does not answer, so this node limits alone"
+					    : "no 'xdplimit run' talks to Redis, so this node "
+					      "limits alone"));
 	ret = ret ?: counters_read(status->inst.gen, &status->totals, err);
 	for (int i = 0; !ret && i < status->inst.gen->policy->limit_count; i++)
 		ret = read_limit(status, i, err);
 	return ret;
+}
+
+static json_t *cluster_json(const struct status *status)
+{
+	const struct generation *gen = status->inst.gen;
+
+	if (!gen->policy->cluster.name[0])
+		return NULL;
+	return json_pack("{ss sb si}", "name", gen->policy->cluster.name, "joined",
+			 is_joined(status), "nodes", gen->board->cluster.nodes);
 }
 
 static json_t *status_json(const struct status *status)
@@ -93,11 +116,12 @@ static json_t *status_json(const struct status *status)
 				  "slots", live->table.slots, "used", live->table.used, "lost",
 				  status->totals.limits[i].lost));
 	}
-	return json_pack(
-		"{ss ss ss si ss sb sb sO so}", "interface", status->inst.link.name, "mode",
-		mode_name(status->inst.link.mode), "version", gen->manifest->version, "program_id",
-		gen->id, "pins", status->inst.pins.directory, "service", status->served, "healthy",
-		!json_array_size(status->problems), "problems", status->problems, "limits", limits);
+	return json_pack("{ss ss ss si ss sb sb sO so* so}", "interface", status->inst.link.name,
+			 "mode", mode_name(status->inst.link.mode), "version",
+			 gen->manifest->version, "program_id", gen->id, "pins",
+			 status->inst.pins.directory, "service", status->served, "healthy",
+			 !json_array_size(status->problems), "problems", status->problems,
+			 "cluster", cluster_json(status), "limits", limits);
 }
 
 static void status_print(const struct status *status)
@@ -112,6 +136,9 @@ static void status_print(const struct status *status)
 	       status->served ? ", service running" : "");
 	json_array_foreach(status->problems, n, problem)
 		printf("  problem: %s\n", json_string_value(problem));
+	if (is_joined(status))
+		printf("  cluster %s: %u nodes\n", gen->policy->cluster.name,
+		       gen->board->cluster.nodes);
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		const struct limit_status *live = &status->limits[i];

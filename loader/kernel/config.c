@@ -71,6 +71,7 @@ static __u32 features_of(const struct limit *limit)
 	features |= limit->row_count > 1 ? FEATURE_ROWS : 0;
 	features |= limit->shared ? FEATURE_SHARES : 0;
 	features |= limit->slices ? FEATURE_WINDOWS : 0;
+	features |= limit->clustered ? FEATURE_CLUSTER : 0;
 	features |= limit->queue ? FEATURE_QUEUES : 0;
 	features |= limit->penalty.after ? FEATURE_PENALTIES : 0;
 	features |= limit->count == COUNT_OPEN_CONNECTIONS ? FEATURE_OPEN : 0;
@@ -106,6 +107,7 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.sets = planned->sets,
 		.berth = planned->berth,
 		.largest_cost = limit->count == COUNT_BYTES ? manifest->frame_bytes : 1,
+		.clustered = limit->clustered,
 		.serial = planned->serial,
 		.divert_port = limit->divert_port,
 		.queue = limit->queue,
@@ -209,6 +211,6 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	for (int i = 0; i < stack_size(policy); i++)
 		compile_limit(&compiler, stack_limit(policy, i), manifest, i);
 	config->lone = policy->limit_count == 1 &&
-		       !(config->features &
-			 (FEATURE_ROWS | FEATURE_WINDOWS | FEATURE_QUEUES | FEATURE_OPEN));
+		       !(config->features & (FEATURE_ROWS | FEATURE_WINDOWS | FEATURE_QUEUES |
+					     FEATURE_OPEN | FEATURE_CLUSTER));
 }

@@ -11,6 +11,7 @@
 #include "kernel/plan.h"
 #include "kernel/rosters.h"
 #include "kernel/rows.h"
+#include "maps/cluster.h"
 #include "maps/connections.h"
 
 #include "bpf/xdplimit.skel.h"
@@ -39,6 +40,8 @@ static const char *const map_names[MAP_COUNT] = {
 	[MAP_CONNECTIONS] = "connections",
 	[MAP_ADOPTED] = "adopted",
 	[MAP_DIVERTERS] = "diverters",
+	[MAP_UNREPORTED] = "unreported",
+	[MAP_USAGES] = "usages",
 };
 
 /* Every generation takes these over. */
@@ -59,6 +62,8 @@ static const struct feature_map {
 	{ MAP_KNOWN, FEATURE_KNOWN, KNOWN_SETS },
 	{ MAP_CONNECTIONS, FEATURE_OPEN, MAX_CONNECTIONS },
 	{ MAP_ADOPTED, FEATURE_OPEN, MAX_ADOPTED },
+	{ MAP_UNREPORTED, FEATURE_CLUSTER, USAGE_SETS },
+	{ MAP_USAGES, FEATURE_CLUSTER, USAGE_RING_BYTES },
 };
 
 static const struct {
@@ -69,6 +74,7 @@ static const struct {
 	[HELPER_DIVERT] = { "xdplimit_divert", FEATURE_DIVERT },
 	[HELPER_AUDIT] = { "xdplimit_audit", FEATURE_OPEN },
 	[HELPER_INLET] = { "xdplimit_inlet", FEATURE_QUEUES },
+	[HELPER_DEBIT] = { "xdplimit_debit", FEATURE_CLUSTER },
 };
 
 struct loader {

@@ -6,12 +6,12 @@
 /* Plain data: but for its expiry, it means the same to any program on any host. */
 struct mark {
 	struct prefix prefix;
-	char group[NAME_SIZE]; /* empty for a ban */
-	char limit[NAME_SIZE]; /* whose penalty it is; empty for the operator's */
+	__u64 until_ns; /* on generation_now_ns(), or FOREVER */
 	/* What a ban covers, as in a match: none means any. */
 	__u64 protocols[4];
 	struct ports ports;
-	__u64 until_ns; /* on generation_now_ns(), or FOREVER */
+	char group[NAME_SIZE]; /* empty for a ban */
+	char limit[NAME_SIZE]; /* whose penalty it is; empty for the operator's */
 };
 
 /* Whether they differ at most in address and expiry. */

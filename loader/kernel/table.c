@@ -45,6 +45,7 @@ int gauge_read(const struct generation *gen, int index, __u64 now_ns, struct gau
 	       struct error *err)
 {
 	const struct limit *limit = stack_limit(gen->policy, index);
+	__u64 redis_offset_ns = limit->clustered ? gen->board->cluster.wall_offset_ns : 0;
 	__u32 period_ms = limit->rows[0].rate.period_ms;
 	int ret = 0;
 
@@ -54,8 +55,9 @@ int gauge_read(const struct generation *gen, int index, __u64 now_ns, struct gau
 		return 0;
 	}
 	if (limit->slices) {
-		gauge->slice = window_slice(now_ns + gen->manifest->wall_offset_ns, period_ms,
-					    limit->slices);
+		gauge->slice =
+			window_slice(now_ns + (redis_offset_ns ?: gen->manifest->wall_offset_ns),
+				     period_ms, limit->slices);
 		gauge->skew = window_skew(period_ms, limit->slices);
 		return 0;
 	}

@@ -213,6 +213,8 @@ static void write_limit(struct writer *writer, const struct policy *policy,
 	write_tiers_or_shares(writer, policy, limit);
 	write_action(writer, limit);
 	write_penalty(writer, policy, &limit->penalty);
+	if (limit->clustered)
+		write_plain(writer, "scope", "cluster");
 	if (limit->observe)
 		write_plain(writer, "observe", "true");
 	write_block_end(writer);
@@ -257,5 +259,6 @@ char *policy_format(const struct policy *policy)
 	events_write(&writer, policy);
 	responder_write(&writer, policy);
 	watch_write(&writer, policy);
+	cluster_write(&writer, policy);
 	return writer_finish(&writer);
 }

@@ -201,6 +201,7 @@ int limit_read(struct reader *reader, const struct node *node, struct error *err
 		{ "shares", shares_read },
 		{ "action", action_read },
 		{ "penalty", penalty_read },
+		{ "scope", scope_read },
 		{ "observe", read_observe },
 		{},
 	};

@@ -65,6 +65,7 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 		{ "groups", read_groups },
 		{ "allow", read_allow },
 		{ "deny", read_deny },
+		{ "cluster", cluster_read },
 		{ "limits", read_limits },
 		{ "metrics", metrics_read },
 		{ "events", events_read },

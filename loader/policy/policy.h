@@ -83,6 +83,7 @@ struct limit {
 	char redirect[IF_NAMESIZE];
 	__u16 divert_port;
 	struct penalty penalty;
+	bool clustered;
 	bool observe;
 };
 
@@ -109,6 +110,7 @@ struct policy {
 	struct events_section events;
 	struct responder_section responder;
 	struct watch_section watch;
+	struct cluster_section cluster;
 };
 
 /* The limit flags of a command, as typed. NULL or false where one was not given. */
@@ -139,6 +141,9 @@ char *policy_format(const struct policy *policy);
 
 /* Refuses a byte limit that could never pass a frame of @frame_bytes. */
 int policy_check_frame(const struct policy *policy, __u32 frame_bytes, struct error *err);
+
+/* Whether marks that have this origin are earned only by traffic that cannot be forged. */
+bool policy_vouches_for(const struct policy *policy, const char *origin);
 
 /* The index of the limit or group of that name, or -ENOENT with the names that there are. */
 int policy_find_limit(const struct policy *policy, const char *name, struct error *err);

@@ -25,7 +25,7 @@ void limit_init(struct limit *limit);
 node_reader group_read, limit_read, fragments_read;
 
 /* Into reader->limit. */
-node_reader queue_read, overflow_read, max_wait_read;
+node_reader queue_read, overflow_read, max_wait_read, scope_read;
 node_reader tiers_read, shares_read, action_read, penalty_read;
 
 /* Into reader->row. */

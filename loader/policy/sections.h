@@ -10,8 +10,8 @@ typedef void section_writer(struct writer *writer, const struct policy *policy);
 /* Nothing if there are none. */
 void write_ports(struct writer *writer, const char *key, const struct ports *ports);
 
-node_reader metrics_read, events_read, responder_read, watch_read;
-section_writer metrics_write, events_write, responder_write, watch_write;
+node_reader metrics_read, events_read, responder_read, watch_read, cluster_read;
+section_writer metrics_write, events_write, responder_write, watch_write, cluster_write;
 
 /* Keys of `watch`, read after `log`. */
 node_reader breakers_read, backpressures_read;

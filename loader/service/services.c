@@ -1,4 +1,5 @@
 #include "service/auditor.h"
+#include "service/cluster.h"
 #include "service/events.h"
 #include "service/governor.h"
 #include "service/metrics.h"
@@ -8,8 +9,8 @@
 #include "service/watch.h"
 
 const struct service *const services[] = {
-	&state_service,	  &queue_service,     &events_service, &metrics_service,
-	&auditor_service, &responder_service, &watch_service,  &governor_service,
+	&state_service,	    &queue_service, &events_service,   &metrics_service, &auditor_service,
+	&responder_service, &watch_service, &governor_service, &cluster_service,
 };
 
 const int service_count = ARRAY_SIZE(services);

@@ -11,11 +11,6 @@ LIMIT = "limits: [{name: a, algorithm: leaky-bucket, rate: %d/s, queue: 16000}]"
 FAST_SECONDS = 5
 
 
-def cpu_seconds(service):
-    tasks = Path(f"/proc/{service.process.pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
-
-
 def punctuality(xdplimit, udp):
     service = Service(xdplimit, LIMIT % 1000)
     udp.send_numbered(5000, spread=False)
@@ -24,9 +19,9 @@ def punctuality(xdplimit, udp):
     late = sorted(abs(at - arrivals[0][1] - (n - 1) / 1000) * 1000 for n, at in arrivals)
     print(f"off schedule at 1,000/s: median {late[2500]:.3f} ms, P99 {late[4950]:.3f} ms"
           "  (target 1 ms)")
-    before = cpu_seconds(service)
+    before = service.cpu_seconds()
     time.sleep(3)
-    print(f"idle: {(cpu_seconds(service) - before) / 3:.2%} of a core")
+    print(f"idle: {(service.cpu_seconds() - before) / 3:.2%} of a core")
     service.stop()
 
 
@@ -49,7 +44,7 @@ def throughput(link, xdplimit, udp, rate):
     queue = xdplimit.json("stats eth0")["limits"][0]["queue"]
     print(f"rate {rate}/s: {queue['delivered'] / seconds:,.0f} a second through the queue, "
           f"{queue['overflowed']} overflowed, "
-          f"{cpu_seconds(service) / seconds:.0%} of a core  (target 200,000)")
+          f"{service.cpu_seconds() / seconds:.0%} of a core  (target 200,000)")
     service.stop()
 
 

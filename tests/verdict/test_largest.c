@@ -59,7 +59,7 @@ static const struct kind {
 	  "penalty: {after: 5, within: 1s, join: g2, for: 1h, trust: any}" },
 	{ "algorithm: leaky-bucket, per: flow, observe: true" },
 	{ "per: destination, count: bytes, action: reset" },
-	{ "per: all, count: connections", true },
+	{ "per: all, count: connections, scope: cluster", true },
 	{ "count: connections, action: {divert: 8429}, penalty: {after: 5, within: 1s, ban: 1h}" },
 	{ "algorithm: leaky-bucket, queue: 100, penalty: {after: 5, within: 1s, ban: 1h}" },
 	{ "count: open-connections, max: 100, tiers: {known: {max: 200}}", .open = true },
@@ -72,7 +72,7 @@ static void load(struct rig *rig, int first, int count)
 	size_t size;
 	FILE *out = must(open_memstream(&yaml, &size));
 
-	fputs("allow: [g0]\ndeny: [g1]\ngroups:\n", out);
+	fputs("cluster: {name: a, redis: b}\nallow: [g0]\ndeny: [g1]\ngroups:\n", out);
 	for (int group = 0; group < MAX_GROUPS; group++)
 		fprintf(out, "  g%d: {addresses: [203.0.113.%d, '2001:db8:%d::/48']}\n", group,
 			group, group);

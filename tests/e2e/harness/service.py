@@ -3,6 +3,7 @@
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 from .lab import TIMEOUT_S, run
 
@@ -53,3 +54,9 @@ class Service:
         found = run("pgrep --list-full --parent", self.process.pid, check=False).stdout
         return {line.split()[-1]: int(line.split()[0])
                 for line in found.splitlines() if " worker " in line}
+
+    def cpu_seconds(self):
+        """Of all its threads and workers."""
+        tasks = [task for pid in (self.process.pid, *self.workers().values())
+                 for task in Path(f"/proc/{pid}/task").iterdir()]
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9

@@ -1,0 +1,36 @@
+/* What the program tells the service of limits with `scope: cluster`, and what it is told back. */
+#pragma once
+
+#include "maps/layout.h"
+
+/* A bucket, named as every node would name it. */
+struct bucket_name {
+	struct address key; /* a source under the limit's prefix; a group's tag; or 0 */
+	__u8 berth;
+	__u8 lane;
+	__u8 ipv6;
+	__u8 pad[5];
+};
+
+/* So much has been admitted, in the limit's unit. */
+struct usage {
+	struct bucket_name name;
+	__u64 amount;
+};
+
+#define DEBT_FRACTION_BITS 8
+
+/* The whole cluster has used so much of a bucket, or of the present window. */
+struct debit {
+	struct bucket_name name;
+	__u64 debt; /* with DEBT_FRACTION_BITS */
+};
+
+ASSERT_SIZE(struct usage, 32);
+ASSERT_SIZE(struct debit, 32);
+
+/* As many as a test run takes in one buffer. */
+#define DEBITS_AT_ONCE 100
+
+#define USAGE_SETS 65536
+#define USAGE_RING_BYTES (1 << 22)

@@ -1,0 +1,201 @@
+"""One limit over three nodes, through a real Redis."""
+
+import signal
+import socket
+import struct
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, Service, Tcp, wait_until
+from harness.cluster import Node, Redis, offer
+
+LIMIT = "limits: [{name: a, match: {ports: 9000%s}, scope: cluster, %s}]\n"
+SOURCE = LIMIT % ("", "rate: 300/s, burst: 100")
+CAP = LIMIT % ("", "per: all, rate: 300/s, burst: 100")
+GROUPS = """groups:
+  office: {addresses: 198.51.100.0/24}
+  tenant: {addresses: 192.0.2.0/24}
+  slow:
+"""
+
+
+@pytest.fixture
+def redis(lab):
+    return Redis(lab.host())
+
+
+def start(redis, policy, count=3):
+    nodes = [Node(redis, n).start(policy) for n in range(count)]
+    wait_until(lambda: all(node.status()["nodes"] == count for node in nodes), "all have met")
+    return nodes
+
+
+def rate_of(nodes, rates, seconds):
+    passed = offer({node: rate for node, rate in zip(nodes, rates) if rate}, seconds)
+    return passed.total() / seconds
+
+
+def test_a_source_gets_one_rate_however_it_is_spread(redis):
+    nodes = start(redis, SOURCE)
+    assert rate_of(nodes, [1000, 1000, 1000], 10) == pytest.approx(300, rel=0.1)
+    assert rate_of(nodes, [2700, 150, 150], 5) == pytest.approx(300, rel=0.1)
+    assert rate_of(nodes, [0, 0, 3000], 5) == pytest.approx(300, rel=0.1)
+    assert nodes[0].udp.passes(50, nodes[0].link.b) == 50
+
+
+def test_a_source_below_the_rate_on_every_node_is_still_held(redis):
+    nodes = start(redis, GROUPS + LIMIT % (", group: tenant", "per: group, rate: 300/s, burst: 60"))
+    assert rate_of(nodes, [250, 250, 250], 4) == pytest.approx(300, rel=0.15)
+
+
+def test_windows_follow_the_clock_of_redis(redis):
+    policy = LIMIT % ("", "per: all, algorithm: fixed-window, rate: 300/s")
+    nodes = start(redis, policy, 2)
+    ahead = Node(redis, 2)
+    ahead.xdplimit.env |= {"LD_PRELOAD": "/usr/$LIB/faketime/libfaketime.so.1",
+                           "FAKETIME": "+60.5", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    nodes.append(ahead.start(policy))
+    assert "libfaketime" in Path(f"/proc/{ahead.service.process.pid}/maps").read_text()
+    time.sleep(1 - time.time() % 1)
+    assert rate_of(nodes, [1000, 1000, 1000], 8) == pytest.approx(300, rel=0.2)
+
+
+def test_without_redis_each_node_keeps_to_its_share_and_then_rejoins(redis):
+    both = CAP.replace("}]", "}, {name: b, match: {ports: 9001}, scope: cluster, rate: 5/s}]")
+    nodes = start(redis, both + "metrics: {listen: '127.0.0.1:9464'}")
+    redis.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: not any(node.xdplimit.json("status eth0")["limits"][0]["portion"] == 1
+                               for node in nodes), "all are alone")
+    status = nodes[0].xdplimit.json("status eth0")
+    assert "Redis" in " ".join(status["problems"]) and status["limits"][1]["portion"] == 1
+    assert "xdplimit_cluster_joined{interface=\"eth0\"} 0" in nodes[0].link.server.run(
+        "curl --silent http://127.0.0.1:9464/metrics").stdout
+    for passed in offer(dict.fromkeys(nodes, 1000), 4).values():
+        assert passed == pytest.approx(400 + 33, rel=0.05)
+
+    redis.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: all(node.xdplimit.json("status eth0")["healthy"] for node in nodes),
+               "all are back")
+    assert rate_of(nodes, [1000, 0, 0], 3) == pytest.approx(300 + 33, rel=0.1)
+
+
+def debt(redis, key):
+    script = """'return tostring((struct.unpack("<d", redis.call("GET", KEYS[1]) or "00000000")))'
+             """
+    return round(float(redis.call("eval", script, 1, f"xdplimit:{{edge}}:{key}")[0]))
+
+
+def test_counts_add_up_and_a_retry_counts_nothing(redis):
+    first, second = start(redis, LIMIT % ("", "per: all, rate: 1/day, burst: 1000"), 2)
+    first.udp.send(100)
+    wait_until(lambda: debt(redis, "a/:all") == 100, "the first has reported")
+    # Redis goes on counting, but its answers to one node are lost.
+    redis.host.run("ip route add blackhole", first.uplink.a)
+    first.udp.send(10)
+    wait_until(lambda: not first.joined(), "the node has given up")
+    redis.host.run("ip route delete blackhole", first.uplink.a)
+    wait_until(first.joined, "the node is back")
+    before = debt(redis, "a/:all")
+    second.udp.send(50)
+    wait_until(lambda: debt(redis, "a/:all") == before + 50, "the second has reported")
+    assert before in (100, 110)
+
+
+def test_the_same_request_twice_counts_once(redis):
+    start(redis, CAP, 1)
+    script = (ROOT / "loader/service/exchange.lua").read_text()
+    server = redis.host.socket(socket.AF_UNIX)
+    server.connect(str(redis.socket))
+    words = [b"EVAL", script.encode(), b"7", *(b"%d" % n for n in range(6)), b"xdplimit:{edge}:x",
+             b"node", b"1", b"", b"0", b"64", struct.pack("<5d", 7, 1, 1e9, 100, 0)]
+    request = b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words)
+    for _ in range(2):
+        server.sendall(b"*%d\r\n" % len(words) + request)
+        assert server.recv(1000).startswith(b"*7")
+    assert debt(redis, "x") == 7
+
+
+def test_a_dead_nodes_share_returns_and_every_key_expires(redis):
+    nodes = start(redis, CAP)
+    nodes[0].xdplimit.run("ban eth0 203.0.113.1")
+    offer(dict.fromkeys(nodes, 1000), 1)
+    assert all(redis.call("pttl", key) != ["-1"] for key in redis.call("keys *"))
+    nodes.pop().service.stop(signal.SIGKILL)
+    assert rate_of(nodes, [1000, 1000], 4) == pytest.approx(300, rel=0.15)
+    wait_until(lambda: nodes[0].status()["nodes"] == 2, "the node is forgotten")
+
+
+def test_forged_sources_cause_no_traffic_to_redis(redis):
+    [node] = start(redis, SOURCE, 1)
+    node.link.client.run(BUILD / "tests/e2e/flood", "eth0 --seconds 1 --rate 50000 --sources 1e6")
+    node.udp.send(50)
+    wait_until(lambda: redis.call("keys *a/:*"), "the heavy source is reported")
+    assert redis.call("keys *a/:*") == [f"xdplimit:{{edge}}:a/:{node.link.a}"]
+
+
+def test_bans_and_timed_members_spread_and_are_lifted(redis):
+    first, second = start(redis, GROUPS + SOURCE, 2)
+    first.xdplimit.run("ban eth0", first.link.a, "--for 1h")
+    first.xdplimit.run("ban eth0 2001:db8::/48 --ports 80,443")
+    first.xdplimit.run("group add eth0 slow 203.0.113.2")
+    first.xdplimit.run("group add eth0 slow 203.0.113.1 --for 1h")
+    wait_until(lambda: "203.0.113.1" in second.xdplimit.run("group list eth0 slow").stdout,
+               "the member has spread")
+    assert "203.0.113.2" not in second.xdplimit.run("group list eth0 slow").stdout
+    assert second.udp.passes(5) == 0
+
+    late = Node(redis, 2).start(GROUPS + SOURCE)
+    wait_until(lambda: late.bans() == first.bans(), "the latecomer has the bans")
+    late.service.stop()
+    second.xdplimit.run("unban eth0", first.link.a)
+    wait_until(lambda: first.bans() == ["2001:db8::/48"], "the ban is lifted")
+    late.start(GROUPS + SOURCE)
+    wait_until(lambda: late.bans() == ["2001:db8::/48"], "the absentee has heard")
+
+    redis.kill()
+    redis.start()
+    latest = Node(redis, 3).start(GROUPS + SOURCE)
+    wait_until(lambda: latest.bans() == ["2001:db8::/48"], "Redis has been told again")
+
+
+def test_only_bans_that_forgery_cannot_earn_spread(redis):
+    penalty = "rate: 1/min, burst: 4, penalty: {after: 2, within: 1m, ban: 1h, trust: %s}"
+    first, second = start(redis, f"""limits:
+      - {{name: udp, match: {{ports: 9000}}, {penalty % "any"}}}
+      - {{name: tcp, match: {{ports: 80}}, count: connections, {penalty % "handshake"}}}""", 2)
+    tcp = Tcp(first.link)
+    tcp.listen()
+    first.udp.send(10, first.link.b)
+    tcp.open(4), tcp.open(4)
+    assert first.bans() == [first.link.a, first.link.b]
+    wait_until(second.bans, "the ban has spread")
+    assert second.bans() == [first.link.a]
+
+
+def test_what_redis_says_is_checked(redis):
+    [node] = start(redis, GROUPS + "allow: office\n" + SOURCE, 1)
+    ban = '{"address":"%s","limit":null,"ports":[],"protocols":[],"until":null}'
+    script = ("redis.call('HSET', KEYS[1], ARGV[1], struct.pack('<d', 1e15) .. 'other') "
+              "redis.call('ZADD', KEYS[2], ARGV[2], ARGV[1])")
+    marks = [ban % "198.51.100.7", "{", ban % "300.1.1.1", ban % "203.0.113.9"]
+    for version, mark in enumerate(marks):
+        redis.call("eval", f'"{script}"', "2 xdplimit:{edge}:marks xdplimit:{edge}:log",
+                   f"'{mark}'", version + 1)
+    wait_until(node.bans, "the good ban has come")
+    assert node.bans() == ["203.0.113.9"]
+
+
+def test_a_password_over_a_unix_socket_is_never_printed(lab, xdplimit):
+    redis = Redis(lab.host(), "--requirepass open-sesame")
+    secret = xdplimit.host.dir / "secret"
+    policy = f"cluster: {{name: edge, redis: {redis.socket}, password-file: secret}}\n" + CAP
+    assert "secret: No such file" in xdplimit.refuses("run eth0 -c", xdplimit.policy_file(policy))
+    secret.write_text("wrong-sesame\n")
+    service = Service(xdplimit, policy)
+    wait_until(lambda: "refuses the password" in service.log.read_text(), "it has complained")
+    secret.write_text("open-sesame\r\n")
+    service.reload()
+    wait_until(lambda: xdplimit.json("status eth0")["healthy"], "it has joined")
+    assert "sesame" not in service.log.read_text() + xdplimit.run("show eth0").stdout
