@@ -32,7 +32,7 @@ BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*
 E2E_TOOLS := $(call programs,tests/e2e/*.c)
 SKELETON := $(BUILD)/bpf/xdplimit.skel.h
 
-.PHONY: all install uninstall test-programs test test-kernels bench lint format clean
+.PHONY: all test-programs test test-kernels bench lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -68,12 +68,6 @@ $(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES): LDLIBS += -lcmocka
 $(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES) $(E2E_TOOLS):
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
-install: all
-	install -D $(BUILD)/xdplimit $(DESTDIR)$(PREFIX)/sbin/xdplimit
-
-uninstall:
-	$(RM) $(DESTDIR)$(PREFIX)/sbin/xdplimit
-
 test-programs: all $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
 
 test: test-programs
@@ -86,6 +80,8 @@ bench: all $(BENCHES) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
 	@for bench in $(wildcard tests/bench/bench_*.py); do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done
+
+include packaging/packaging.mk tests/fuzz/fuzz.mk
 
 C_FILES := $(shell find bpf maps loader tests -name '*.[ch]')
 TIDY := $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))

@@ -9,7 +9,7 @@
 #define POLICY_FLAGS " config ports rate burst max count per protocol allow max-sources observe "
 
 static const struct command commands[] = {
-	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode confirm ",
+	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode chain confirm ",
 	  "Make an interface run a policy; with none, keep the running one", attach_command },
 	{ "confirm", "IF", 1, 1, "", "Keep a change made with --confirm", confirm_command },
 	{ "detach", "IF", 1, 1, "", "Remove everything that attach made", detach_command },
@@ -32,7 +32,7 @@ static const struct command commands[] = {
 	  "Show what a policy would do to captures or access logs", replay_command },
 	{ "suggest", "FILE...", 1, MAX_OPERANDS, " port ports to top spare ",
 	  "Find rates and bursts that this traffic would have fitted", suggest_command },
-	{ "run", "IF", 1, 1, " config mode state-dir ",
+	{ "run", "IF", 1, 1, " config mode chain state-dir ",
 	  "Attach, then stay and host the services that the policy names", run_command },
 	{ "worker", "SERVICE", 1, 1, "", NULL, worker_command },
 };

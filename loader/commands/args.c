@@ -30,6 +30,7 @@ static const struct flag {
 	{ "max-sources", "N", FIELD(limit.max_sources), "sources tracked at once (default 1M)" },
 	{ "observe", NULL, FIELD(limit.observe), "count what would be refused; refuse nothing" },
 	{ "mode", "MODE", FIELD(mode), "auto (default), native or generic" },
+	{ "chain", NULL, FIELD(chain), "share the hook, through libxdp's dispatcher" },
 	{ "confirm", "TIME", FIELD(confirm),
 	  "undo the change unless it is confirmed in this time" },
 	{ "base", "DIR", FIELD(base), "where the policy's lists are, if not beside it" },

@@ -17,7 +17,7 @@ struct args {
 	struct policy_flags limit;
 	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
 	const char *port, *to, *top, *html, *pattern, *spare, *state_dir;
-	bool json, compare, watch, print_bpftool, help;
+	bool json, chain, compare, watch, print_bpftool, help;
 	bool report_to_stderr; /* no flag sets this */
 };
 

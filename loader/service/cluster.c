@@ -310,7 +310,8 @@ static int start(struct host *host, void **state, struct error *err)
 
 static bool same_cluster(const struct cluster_section *a, const struct cluster_section *b)
 {
-	return !strcmp(a->name, b->name) && !strcmp(a->password_file, b->password_file) && !strcmp(a->redis, b->redis);
+	return !strcmp(a->name, b->name) && !strcmp(a->password_file, b->password_file) &&
+	       !strcmp(a->redis, b->redis);
 }
 
 /* The worker numbers limits as its own policy does. */
@@ -321,7 +322,8 @@ static bool follow(void *state, const struct generation *old)
 	struct counts *counts;
 	struct error ignored;
 
-	if (!same_cluster(&gen->policy->cluster, &old->policy->cluster) || counts_open(gen, &counts, &ignored))
+	if (!same_cluster(&gen->policy->cluster, &old->policy->cluster) ||
+	    counts_open(gen, &counts, &ignored))
 		return false;
 	counts_close(cluster->counts);
 	cluster->counts = counts;

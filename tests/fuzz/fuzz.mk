@@ -1,0 +1,1 @@
+# The fuzzers, and the tests under sanitizers.
