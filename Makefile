@@ -32,7 +32,7 @@ BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*
 E2E_TOOLS := $(call programs,tests/e2e/*.c)
 SKELETON := $(BUILD)/bpf/xdplimit.skel.h
 
-.PHONY: all test-programs test test-kernels bench lint format clean
+.PHONY: all test-programs test test-kernels soak bench lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -75,6 +75,9 @@ test: test-programs
 
 test-kernels: all $(VERDICT_TESTS)
 	BUILD=$(BUILD) scripts/vm 6.1 $(VERDICT_TESTS)
+
+soak: all $(E2E_TOOLS)
+	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 
 bench: all $(BENCHES) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
