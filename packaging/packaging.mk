@@ -1,7 +1,45 @@
-.PHONY: install uninstall
+SBINDIR ?= $(PREFIX)/sbin
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/xdplimit
+DEB_MAINTAINER ?= The xdplimit authors
+
+# These keep their places relative to each other, so that the manual's links hold.
+DOCUMENTS := README.md $(wildcard docs/*) $(shell find examples -type f) \
+	packaging/grafana-dashboard.json packaging/prometheus-alerts.yml
+
+BINARY := $(DESTDIR)$(SBINDIR)/xdplimit
+UNIT := $(DESTDIR)$(UNITDIR)/xdplimit@.service
+MAN8 := $(DESTDIR)$(MANDIR)/man8/xdplimit.8
+MAN5 := $(DESTDIR)$(MANDIR)/man5/xdplimit.yaml.5
+COMPLETION := $(DESTDIR)$(DATADIR)/bash-completion/completions/xdplimit
+
+fill_in = install -D -m 644 packaging/$(1).in "$(2)" && sed -i -e 's|@SBINDIR@|$(SBINDIR)|g' \
+	-e 's|@DOCDIR@|$(DOCDIR)|g' -e 's|@VERSION@|$(VERSION)|g' "$(2)"
+
+.PHONY: install uninstall deb
 
 install: all
-	install -D $(BUILD)/xdplimit $(DESTDIR)$(PREFIX)/sbin/xdplimit
+	install -D $(BUILD)/xdplimit "$(BINARY)"
+	$(call fill_in,xdplimit@.service,$(UNIT))
+	$(call fill_in,xdplimit.8,$(MAN8))
+	$(call fill_in,xdplimit.yaml.5,$(MAN5))
+	install -D -m 644 packaging/completion.bash "$(COMPLETION)"
+	@for file in $(DOCUMENTS); do \
+		install -D -m 644 $$file "$(DESTDIR)$(DOCDIR)/$$file" || exit; done
+	install -m 644 LICENSE "$(DESTDIR)$(DOCDIR)/copyright"
 
 uninstall:
-	$(RM) $(DESTDIR)$(PREFIX)/sbin/xdplimit
+	$(RM) "$(BINARY)" "$(UNIT)" "$(MAN8)" "$(MAN5)" "$(COMPLETION)"
+	@for file in $(DOCUMENTS) copyright; do $(RM) "$(DESTDIR)$(DOCDIR)/$$file" || exit; done
+	[ ! -d "$(DESTDIR)$(DOCDIR)" ] || find "$(DESTDIR)$(DOCDIR)" -type d -empty -delete
+
+DEB_DIR ?= $(BUILD)
+DEB_WORK = $(abspath $(DEB_DIR))/deb
+
+deb: all
+	$(RM) -r "$(DEB_WORK)"
+	$(MAKE) --old-file=all install PREFIX=/usr DESTDIR="$(DEB_WORK)/debian/xdplimit"
+	packaging/debian/build "$(DEB_WORK)" "$(VERSION)" "$(DEB_MAINTAINER)"
+	$(RM) -r "$(DEB_WORK)"

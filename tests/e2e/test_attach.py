@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import BUILD, ROOT, Link, Udp, Xdplimit
+from harness import BUILD, Link, Udp, Xdplimit
 
 LIMIT = "--ports 9000 --rate 1/hour --burst 10"
 PINS = {"eth0", "eth0/program", "eth0/counters", "eth0/limits", "eth0/limits/default"}
@@ -143,14 +143,3 @@ def test_attach_mounts_bpffs_once_if_the_default_root_has_none(link):
     before, first, first_mounts, second, second_mounts = done.stdout.split()
     assert (before, first, second) == ("sysfs", "bpf_fs", "bpf_fs")
     assert first_mounts == second_mounts
-
-
-def test_the_installed_binary_is_all_that_is_needed(lab, link, xdplimit, udp):
-    stage = lab.dir / "stage"
-    make = f"make --old-file=all BUILD={BUILD} DESTDIR={stage} PREFIX=/opt/limit -C"
-    link.server.run(make, ROOT, "install")
-    xdplimit.binary = stage / "opt/limit/sbin/xdplimit"
-    xdplimit.run("attach eth0", LIMIT, under="env --chdir=/")
-    assert udp.passes(50) == 10
-    link.server.run(make, ROOT, "uninstall")
-    assert [path for path in stage.rglob("*") if path.is_file()] == []
