@@ -36,12 +36,6 @@ def test_an_example_attaches(xdplimit, name):
     assert running == re.findall(r"^  - name: (\S+)", path.read_text(), re.M)
 
 
-def test_the_manuals_policy_is_valid():
-    policy = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/policy.md").read_text(), re.S)[1]
-    done = check("/dev/stdin", "--base", ROOT / "examples", text=policy)
-    assert (done.returncode, done.stderr) == (0, "")
-
-
 def test_the_summary_counts_entries_and_notes_go_to_stderr(tmp_path):
     (tmp_path / "bad.txt").write_text("10.0.0.0/8\n192.0.2.0/24\n")
     (tmp_path / "p.yaml").write_text(DENY + "limits: [{name: a, rate: 30/min, burst: 5}]")

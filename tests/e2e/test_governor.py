@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import ROOT, Nginx, Service, Tcp, wait_until
+from harness import Nginx, Service, Tcp, wait_until
 from harness.prometheus import response, scrape
 
 POLICY = """
@@ -151,8 +151,3 @@ def test_a_log_without_times_is_reported(link, xdplimit):
     site = Site(link, xdplimit, "backpressure: {limit: site, latency: 50ms}", "combined")
     site.get("/slow", 5)
     wait_until(lambda: "no request times" in site.service.log.read_text(), "it says so")
-
-
-def test_the_manuals_policy_is_valid(xdplimit):
-    policy = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/overload.md").read_text(), re.S)[1]
-    assert "valid" in xdplimit.run("check", xdplimit.policy_file(policy)).stdout

@@ -1,0 +1,93 @@
+"""The manual's policies, links and bpftool commands."""
+
+import json
+import re
+import textwrap
+
+import pytest
+
+from harness import BUILD, ROOT
+from harness.lab import run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.M | re.S)
+
+
+def blocks(page, *languages):
+    return [textwrap.dedent(text) for language, text in FENCED.findall(page.read_text())
+            if language in languages]
+
+
+def policies(block):
+    """The whole policies for which a block stands: it may be only limits, or only a key of one."""
+    groups = {*re.findall(r"join: (\w+)", block), *re.findall(r"^ +(\w+): \{ rate", block, re.M)}
+    head = f"groups: {{{', '.join(f'{name}: {{}}' for name in sorted(groups))}}}\nlimits:\n"
+    if block.startswith("- "):
+        return [head + block]
+    if block.startswith("penalty:"):
+        return [f"{head}- name: a\n  rate: 1/s\n  {line}\n" for line in block.splitlines()]
+    return [block]
+
+
+@pytest.mark.parametrize("block", [
+    pytest.param(block, id=f"{page.name}-{number}")
+    for page in PAGES for number, block in enumerate(blocks(page, "yaml", "yml"), 1)])
+def test_every_yaml_block_is_valid(tmp_path, block):
+    path = tmp_path / "block.yaml"
+    if block.startswith("# prometheus.yml"):
+        path.write_text(block)
+        run("promtool check config --syntax-only", path)
+        return
+    for names in re.findall(r"files: \[(.*?)\]", block):
+        for name in names.split(", "):
+            assert not name.startswith(("/", "..")), "name a list relative to its policy"
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text("203.0.113.0/24\n")
+    for policy in policies(block):
+        path.write_text(policy)
+        run(BUILD / "xdplimit", "check", path)
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", prose(page), re.M)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_resolves(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub("`[^`]*`", "", prose(page))):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_bpftool_examples_do_what_they_say(xdplimit, udp):
+    def shell(command):
+        command = command.replace("/sys/fs/bpf/xdplimit", str(xdplimit.pin_root))
+        script = xdplimit.host.dir / "example.sh"
+        script.write_text(f'PATH="{BUILD}:$PATH"\n{command}')
+        return xdplimit.host.run("sh -e", script, env=xdplimit.env).stdout
+
+    text = "".join(blocks(ROOT / "docs/bpftool.md", "sh")).replace("\\\n", "")
+    dump, update, counters, printing = text.splitlines()
+    xdplimit.run("attach eth0 --ports 9000 --rate 1/hour --burst 10")
+    assert json.loads(shell(dump)) == [{"key": 0, "value": {"rate": 1, "burst": 10}}]
+
+    shell(update)
+    rate, burst = map(int, re.search(r"# rate (\d+), burst (\d+)", update).groups())
+    assert xdplimit.row() == (rate, burst)
+    assert udp.passes(burst + 7) == burst
+    cpus = [cpu["value"] for cpu in json.loads(shell(counters))[0]["values"]]
+    assert sum(cpu["passed"]["admitted"]["packets"] for cpu in cpus) == burst
+    assert sum(cpu["refused"]["limited"]["packets"] for cpu in cpus) == 7
+
+    xdplimit.run("attach eth0 --ports 9000 --rate 1/s --burst 10")
+    printed = shell(printing)
+    assert xdplimit.row() == (1, 10) and "232 3 0 0 0 0 0 0" in printed
+    shell(printed)
+    assert xdplimit.row() == (1000, 2000)
