@@ -43,3 +43,27 @@ int endpoint_listen(const char *text, struct error *err)
 	}
 	return ret ?: fd;
 }
+
+/* [::] takes both families, and 0.0.0.0 only its own. */
+static bool covers(const struct endpoint *wide, const struct endpoint *other)
+{
+	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)&wide->address;
+	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)&wide->address;
+
+	if (ipv4->sin_port != ((const struct sockaddr_in *)&other->address)->sin_port)
+		return false;
+	if (!memcmp(&wide->address, &other->address, wide->length))
+		return true;
+	if (ipv6->sin6_family == AF_INET6)
+		return IN6_IS_ADDR_UNSPECIFIED(&ipv6->sin6_addr);
+	return !ipv4->sin_addr.s_addr && other->address.ss_family == AF_INET;
+}
+
+bool endpoints_collide(const char *one, const char *other)
+{
+	struct endpoint a, b;
+	struct error ignored;
+
+	return !endpoint_parse(one, &a, &ignored) && !endpoint_parse(other, &b, &ignored) &&
+	       (covers(&a, &b) || covers(&b, &a));
+}

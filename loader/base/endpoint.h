@@ -1,6 +1,7 @@
 /* An address and a port, and sockets that listen on one. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/socket.h>
 
 #include "base/error.h"
@@ -17,3 +18,6 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *er
 
 /* Returns a non-blocking TCP socket. [::] takes IPv4 too. */
 int endpoint_listen(const char *text, struct error *err);
+
+/* Whether a socket that listens on one keeps another from listening on the other. */
+bool endpoints_collide(const char *one, const char *other);

@@ -14,19 +14,26 @@ static const char *role(const struct policy *policy, int group)
 
 static void print_limit(const struct policy *policy, const struct limit *limit)
 {
-	bool bytes = limit->count == COUNT_BYTES;
+	bool bytes = limit->count == COUNT_BYTES, open = limit->count == COUNT_OPEN_CONNECTIONS;
 
-	printf("limit %s: %s at %s", limit->name, count_name(limit->count),
-	       rate_format(limit->rows[0].rate, bytes).text);
+	if (open)
+		printf("limit %s: %llu open connections", limit->name, limit->rows[0].burst);
+	else
+		printf("limit %s: %s at %s", limit->name, count_name(limit->count),
+		       rate_format(limit->rows[0].rate, bytes).text);
 	if (limit->per == PER_ALL)
 		printf(" in all");
 	else
 		printf(" per %s", per_name(limit->per));
 	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET)
 		printf(", %s", algorithm_name(limit->algorithm));
-	if (!limit_is_window(limit))
+	if (!limit_is_window(limit) && !open)
 		printf(", burst %s",
 		       amount_format(limit_burst(limit, 0, DEFAULT_FRAME_BYTES), bytes).text);
+	if (limit->queue)
+		printf(", queue %u", limit->queue);
+	if (limit->clustered)
+		printf(", over the cluster");
 	puts(policy->observe || limit->observe ? ", only observed" : "");
 }
 
@@ -37,6 +44,9 @@ static void print_summary(const struct policy *policy, const struct lists *lists
 	for (int i = 0; i < policy->group_count; i++)
 		printf("group %s: %zu %s%s\n", policy->groups[i].name, lists->entries[i],
 		       lists->entries[i] == 1 ? "entry" : "entries", role(policy, i));
+	for (int i = 0; i < policy->watch.rule_count; i++)
+		printf("rule %s: log lines at %s per source\n", policy->watch.rules[i].name,
+		       rate_format(policy->watch.rules[i].rate, false).text);
 	puts("the policy is valid");
 }
 

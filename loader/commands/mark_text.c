@@ -6,17 +6,6 @@
 #include "base/util.h"
 #include "policy/protocol.h"
 
-static struct quantity protocol_format(__u8 protocol)
-{
-	struct quantity out;
-
-	if (protocol_name(protocol))
-		snprintf(out.text, sizeof(out.text), "%s", protocol_name(protocol));
-	else
-		snprintf(out.text, sizeof(out.text), "%u", protocol);
-	return out;
-}
-
 static void append(struct scope *scope, const char *before, const char *word)
 {
 	size_t len = strlen(scope->text);

@@ -55,7 +55,8 @@ static void squeeze(struct ranges *ranges, bool merge)
 	ranges->count = kept + 1 - ranges->items;
 }
 
-void ranges_sort(struct ranges *ranges)
+/* Puts them in order, without repeats. */
+static void ranges_sort(struct ranges *ranges)
 {
 	squeeze(ranges, false);
 }

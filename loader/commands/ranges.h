@@ -10,10 +10,7 @@ struct ranges {
 
 void ranges_add(struct ranges *ranges, const struct range *range);
 
-/* Puts them in order, without repeats. */
-void ranges_sort(struct ranges *ranges);
-
-/* Also joins those that touch, which the questions below rely on. */
+/* Sorts them and joins those that touch, which the questions below rely on. */
 void ranges_merge(struct ranges *ranges);
 bool ranges_contain(const struct ranges *ranges, const struct range *range);
 bool ranges_overlap(const struct ranges *ranges, const struct range *range);

@@ -13,17 +13,6 @@ const char *top_report_ban(enum ban_cover ban)
 	return names[ban];
 }
 
-static struct quantity protocol_text(__u8 protocol)
-{
-	struct quantity out;
-
-	if (protocol_name(protocol))
-		snprintf(out.text, sizeof(out.text), "%s", protocol_name(protocol));
-	else
-		snprintf(out.text, sizeof(out.text), "%u", protocol);
-	return out;
-}
-
 struct quantity top_report_ports(const struct heavy_sender *sender, int width)
 {
 	struct quantity out = {};
@@ -33,7 +22,7 @@ struct quantity top_report_ports(const struct heavy_sender *sender, int width)
 		size_t end = strlen(out.text);
 		/* A precision of 0 prints nothing for port 0. */
 		int added = snprintf(out.text + end, sizeof(out.text) - end, "%s%.16s%s%.0u",
-				     i ? " " : "", protocol_text(it->protocol).text,
+				     i ? " " : "", protocol_format(it->protocol).text,
 				     it->port ? "/" : "", it->port);
 
 		if ((int)end + added > width) {
@@ -53,7 +42,7 @@ static json_t *source_json(const struct top_source *source)
 		const struct sender_port *it = &sender->ports[i];
 
 		json_array_append_new(ports, json_pack("{ss so?}", "protocol",
-						       protocol_text(it->protocol).text, "port",
+						       protocol_format(it->protocol).text, "port",
 						       it->port ? json_integer(it->port) : NULL));
 	}
 	return json_pack("{ss sI sI sI sI s{sI sI sI} so sb ss?}", "address",

@@ -105,7 +105,7 @@ static int read_ban(struct reader *reader, const struct node *node, struct error
 	return node_duration(node, &reader->limit->penalty.for_ms, err);
 }
 
-static int read_join(struct reader *reader, const struct node *node, struct error *err)
+int penalty_read_group(const struct reader *reader, const struct node *node, struct error *err)
 {
 	int group;
 
@@ -114,18 +114,30 @@ static int read_join(struct reader *reader, const struct node *node, struct erro
 	if (!node_get(node->parent, "for"))
 		return node_error(node->key, err, "\"join\" needs \"for\", such as \"for: 10m\"");
 	group = group_lookup_own(reader, node, err);
-	if (group < 0)
-		return group;
-	reader->limit->penalty.join = group;
-	return 0;
+	if (group >= 0 && reader->policy->allow >> group & 1)
+		return node_error(node, err, "\"%s\" is allowed, so joining it is no penalty",
+				  reader->policy->groups[group].name);
+	return group;
+}
+
+int penalty_read_term(const struct node *node, __u64 *ms, struct error *err)
+{
+	if (!node_get(node->parent, "join"))
+		return node_error(node->key, err,
+				  "\"for\" goes with \"join\"; a ban is written \"ban: 10m\"");
+	return node_duration(node, ms, err);
+}
+
+static int read_join(struct reader *reader, const struct node *node, struct error *err)
+{
+	int group = reader->limit->penalty.join = penalty_read_group(reader, node, err);
+
+	return group < 0 ? group : 0;
 }
 
 static int read_for(struct reader *reader, const struct node *node, struct error *err)
 {
-	if (reader->limit->penalty.join < 0)
-		return node_error(node->key, err,
-				  "\"for\" goes with \"join\"; a ban is written \"ban: 10m\"");
-	return node_duration(node, &reader->limit->penalty.for_ms, err);
+	return penalty_read_term(node, &reader->limit->penalty.for_ms, err);
 }
 
 static int read_trust(struct reader *reader, const struct node *node, struct error *err)

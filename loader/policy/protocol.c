@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/units.h"
 #include "base/util.h"
@@ -70,4 +71,15 @@ int protocols_parse(const char *text, __u64 protocols[4], struct error *err)
 	if (known[index].number == IPPROTO_ICMP)
 		protocols_add(protocols, IPPROTO_ICMPV6);
 	return 0;
+}
+
+struct quantity protocol_format(__u8 protocol)
+{
+	struct quantity out;
+
+	if (protocol_name(protocol))
+		snprintf(out.text, sizeof(out.text), "%s", protocol_name(protocol));
+	else
+		snprintf(out.text, sizeof(out.text), "%u", protocol);
+	return out;
 }

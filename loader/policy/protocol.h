@@ -3,8 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "base/error.h"
-#include "maps/layout.h"
+#include "base/units.h"
 
 #define PROTOCOL_COUNT 256
 
@@ -28,5 +27,8 @@ int protocols_parse(const char *text, __u64 protocols[4], struct error *err);
 
 /* NULL if it has none. */
 const char *protocol_name(__u8 protocol);
+
+/* Its name, or else its number. */
+struct quantity protocol_format(__u8 protocol);
 
 bool protocol_has_ports(__u8 protocol);

@@ -40,6 +40,10 @@ int group_lookup(const struct reader *reader, const struct node *node, struct er
 /* The same, for where the built-in group will not do. */
 int group_lookup_own(const struct reader *reader, const struct node *node, struct error *err);
 
+/* The values of a penalty's "join", which gives the group's index, and of its "for". */
+int penalty_read_group(const struct reader *reader, const struct node *node, struct error *err);
+int penalty_read_term(const struct node *node, __u64 *ms, struct error *err);
+
 /* Adds the group that a scalar names to a set. */
 int group_include(const struct reader *reader, const struct node *node, __u64 *groups,
 		  struct error *err);

@@ -8,34 +8,10 @@
 #define MAX_RETRY_AFTER_MS 86400000
 #define DEFAULT_MEMBERSHIP_MS 3600000
 
-/* [::] takes both families, and 0.0.0.0 only its own. */
-static bool covers(const struct endpoint *wide, const struct endpoint *other)
-{
-	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)&wide->address;
-	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)&wide->address;
-
-	if (ipv4->sin_port != ((const struct sockaddr_in *)&other->address)->sin_port)
-		return false;
-	if (!memcmp(&wide->address, &other->address, wide->length))
-		return true;
-	if (ipv6->sin6_family == AF_INET6)
-		return IN6_IS_ADDR_UNSPECIFIED(&ipv6->sin6_addr);
-	return !ipv4->sin_addr.s_addr && other->address.ss_family == AF_INET;
-}
-
-static bool collide(const char *one, const char *other)
-{
-	struct endpoint a, b;
-	struct error ignored;
-
-	return !endpoint_parse(one, &a, &ignored) && !endpoint_parse(other, &b, &ignored) &&
-	       (covers(&a, &b) || covers(&b, &a));
-}
-
 bool responder_occupies(const struct responder_section *section, const char *address)
 {
 	for (int i = 0; i < section->count; i++)
-		if (collide(address, section->listeners[i].listen))
+		if (endpoints_collide(address, section->listeners[i].listen))
 			return true;
 	return false;
 }
@@ -96,7 +72,7 @@ static int read_listen(struct reader *reader, const struct node *node, struct er
 		return ret;
 	if (responder_occupies(&policy->responder, node->text))
 		return node_error(node, err, "%s is taken by an earlier listener", node->text);
-	if (collide(node->text, policy->metrics.listen))
+	if (endpoints_collide(node->text, policy->metrics.listen))
 		return node_error(node, err, "%s is taken by \"metrics\"", node->text);
 	return 0;
 }

@@ -77,29 +77,17 @@ static int read_ban(struct reader *reader, const struct node *node, struct error
 
 static int read_join(struct reader *reader, const struct node *node, struct error *err)
 {
-	const struct policy *policy = reader->policy;
-	int group;
+	int group = penalty_read_group(reader, node, err);
 
-	if (node_get(node->parent, "ban"))
-		return node_error(node->key, err, "a penalty has \"ban\" or \"join\", not both");
-	if (!node_get(node->parent, "for"))
-		return node_error(node->key, err, "\"join\" needs \"for\", such as \"for: 10m\"");
-	group = group_lookup_own(reader, node, err);
 	if (group < 0)
 		return group;
-	if (policy->allow >> group & 1)
-		return node_error(node, err, "\"%s\" is allowed, so joining it is no penalty",
-				  policy->groups[group].name);
-	snprintf(reader_rule(reader)->join, NAME_SIZE, "%s", policy->groups[group].name);
+	snprintf(reader_rule(reader)->join, NAME_SIZE, "%s", reader->policy->groups[group].name);
 	return 0;
 }
 
 static int read_for(struct reader *reader, const struct node *node, struct error *err)
 {
-	if (!reader_rule(reader)->join[0])
-		return node_error(node->key, err,
-				  "\"for\" goes with \"join\"; a ban is written \"ban: 10m\"");
-	return node_duration(node, &reader_rule(reader)->for_ms, err);
+	return penalty_read_term(node, &reader_rule(reader)->for_ms, err);
 }
 
 static int read_penalty(struct reader *reader, const struct node *node, struct error *err)

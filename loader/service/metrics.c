@@ -108,28 +108,6 @@ static bool wanted(const struct host *host, const struct policy *policy)
 	return policy->metrics.listen[0];
 }
 
-static bool is_wildcard(const struct endpoint *endpoint)
-{
-	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)&endpoint->address;
-	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)&endpoint->address;
-
-	return ipv6->sin6_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&ipv6->sin6_addr)
-					     : !ipv4->sin_addr.s_addr;
-}
-
-/* Whether a socket that listens on one keeps another from listening on the other. */
-static bool collide(const char *one, const char *other)
-{
-	struct endpoint a, b;
-	struct error ignored;
-
-	if (endpoint_parse(one, &a, &ignored) || endpoint_parse(other, &b, &ignored))
-		return false;
-	return ((struct sockaddr_in *)&a.address)->sin_port ==
-		       ((struct sockaddr_in *)&b.address)->sin_port &&
-	       (is_wildcard(&a) || is_wildcard(&b) || !memcmp(&a.address, &b.address, a.length));
-}
-
 static int check(const struct policy *policy, const struct policy *running, struct error *err)
 {
 	const char *address = policy->metrics.listen;
@@ -141,7 +119,9 @@ static int check(const struct policy *policy, const struct policy *running, stru
 	if (fd >= 0)
 		return close(fd);
 	/* Our own socket will be closed before the new one is made. */
-	return fd == -EADDRINUSE && running && collide(address, running->metrics.listen) ? 0 : fd;
+	return fd == -EADDRINUSE && running && endpoints_collide(address, running->metrics.listen)
+		       ? 0
+		       : fd;
 }
 
 static int start(struct host *host, void **state, struct error *err)

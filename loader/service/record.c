@@ -46,8 +46,7 @@ struct quantity record_expiry(const struct mark *mark, struct moment now)
 
 json_t *record_protocol(__u8 protocol)
 {
-	return protocol_name(protocol) ? json_string(protocol_name(protocol))
-				       : json_sprintf("%u", protocol);
+	return json_string(protocol_format(protocol).text);
 }
 
 json_t *record_of_kind(const struct mark *mark)
