@@ -99,7 +99,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 
 lint: $(TIDY)
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts)
+	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts) packaging/completion.bash packaging/debian/*
 	$(PYTHON) -m flake8 --max-line-length 100 tests
 
 format:
