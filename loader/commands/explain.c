@@ -55,7 +55,7 @@ static int find_groups(struct explanation *ex, struct error *err)
 static void explain_standing(struct explanation *ex)
 {
 	const struct policy *policy = ex->gen->policy;
-	const char *standing = "ordinary", *words = "not allowed, denied or banned";
+	const char *standing = "ordinary", *words = "neither allowed, denied nor banned";
 
 	for (size_t i = 0; i < ex->marks.count; i++)
 		if (!ex->marks.items[i].group[0])
