@@ -1,1 +1,54 @@
-# The fuzzers, and the tests under sanitizers.
+# The fuzzers, and the tests under sanitizers. They share one build, made by a second make.
+SANITIZED := $(BUILD)/sanitized
+SANITIZE := SANITIZING=1 BUILD=$(SANITIZED) CC=$(CLANG) CFLAGS='-O1 -g -fno-omit-frame-pointer \
+	-fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link -fno-sanitize-recover=all'
+sanitized = $(patsubst $(BUILD)/%,$(SANITIZED)/%,$(1))
+
+FUZZERS := $(call programs,tests/fuzz/fuzz_*.c)
+FUZZ_NAMES := $(FUZZERS:$(BUILD)/tests/fuzz/fuzz_%=%)
+FUZZ_SECONDS ?= 600
+
+.PHONY: fuzzers fuzz fuzz-quick $(FUZZ_NAMES:%=fuzz-%) $(FUZZ_NAMES:%=fuzz-quick-%)
+
+$(FUZZERS): %: %.o $(BUILD)/libxdplimit.a
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+fuzzers:
+	$(MAKE) $(SANITIZE) $(call sanitized,$(FUZZERS))
+
+fuzz: $(FUZZ_NAMES:%=fuzz-%)
+fuzz-quick: $(FUZZ_NAMES:%=fuzz-quick-%)
+
+$(FUZZ_NAMES:%=fuzz-%): fuzz-%: fuzzers
+	tests/fuzz/run $(SANITIZED) $* -max_total_time=$(FUZZ_SECONDS)
+
+$(FUZZ_NAMES:%=fuzz-quick-%): fuzz-quick-%: fuzzers
+	tests/fuzz/run --fresh $(SANITIZED) $* -seed=1 -runs=20000
+
+SANITIZED_TESTS ?= tests/unit $(addprefix tests/e2e/test_, \
+	bans.py check.py explain.py tuning.py replay.py run.py events.py watch.py \
+	cluster.py::test_bans_and_timed_members_spread_and_are_lifted \
+	cluster.py::test_counts_add_up_and_a_retry_counts_nothing \
+	governor.py::test_a_breaker_stays_open_across_a_reload_until_its_rule_goes \
+	metrics.py::test_a_scrape_reports_traffic_rates_tables_and_bans \
+	metrics.py::test_each_request_gets_its_status \
+	queue.py::test_replay_top_and_the_metrics_tell_the_same_story \
+	responder.py::test_only_a_fresh_proof_from_its_own_address_passes \
+	responder.py::test_a_page_is_reread_on_sighup_and_outlives_its_file_and_worker \
+	state.py::test_a_file_of_version_1_opens \
+	suggest.py::test_service_ports_leave_out_ssh_replies_and_scans \
+	top.py::test_bad_input_is_refused top.py::test_one_top_bans_and_a_second_unbans)
+
+ifdef SANITIZING
+$(BUILD)/xdplimit $(UNIT_TESTS): $(BUILD)/tests/fuzz/sanitizers.o
+endif
+
+.PHONY: test-sanitized
+test-sanitized:
+	$(MAKE) $(SANITIZE) $(call sanitized,$(BUILD)/xdplimit $(UNIT_TESTS) $(E2E_TOOLS))
+	BUILD=$(SANITIZED) tests/fuzz/sanitized $(PYTHON) -m pytest $(SANITIZED_TESTS)
+
+.PHONY: lint-fuzz
+lint: lint-fuzz
+lint-fuzz:
+	shellcheck tests/fuzz/run tests/fuzz/sanitized

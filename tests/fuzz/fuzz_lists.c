@@ -1,0 +1,135 @@
+/* A list file in any format. Its flattened form must agree with a search of its entries. */
+#include <sodium.h>
+#include <sys/mman.h>
+
+#include "policy/lists.h"
+#include "tests/fuzz/fuzz.h"
+
+/* The groups of the policy below. */
+#define LISTED 1U
+#define DENIED 2U
+
+struct entries {
+	struct range *items;
+	size_t count;
+};
+
+static int keep(void *context, const struct range *range, struct error *err)
+{
+	struct entries *entries = context;
+
+	assert(address_compare(range->first, range->last) <= 0);
+	entries->items = must(reallocarray(entries->items, entries->count + 1, sizeof(*range)));
+	entries->items[entries->count++] = *range;
+	return 0;
+}
+
+static __u32 expected_groups(const struct entries *entries, const struct entries *locals,
+			     const struct range *host)
+{
+	__u32 groups = 0;
+
+	for (size_t i = 0; i < entries->count; i++)
+		if (range_overlaps(&entries->items[i], host))
+			groups = LISTED | DENIED;
+	for (size_t i = 0; i < locals->count; i++)
+		if (range_overlaps(&locals->items[i], host))
+			groups &= ~DENIED;
+	return groups;
+}
+
+static __u32 flattened_groups(const struct lists *lists, struct address address, bool ipv6)
+{
+	size_t i = (ipv6 ? lists->ipv6_count : lists->ipv4_count) - 1;
+
+	while (ipv6 ? address_compare(lists->ipv6[i].first, address) > 0
+		    : lists->ipv4[i].first > address.high >> 32)
+		i--;
+	return ipv6 ? lists->ipv6[i].groups : lists->ipv4[i].groups;
+}
+
+/* Membership can only change at an end of a range, so look there and on both sides. */
+static void check_ends(const struct lists *lists, const struct entries *entries,
+		       const struct entries *locals, const struct range *range)
+{
+	for (int i = 0; i < 6; i++) {
+		struct address end = i < 3 ? range->first : range->last;
+		unsigned __int128 near = ((unsigned __int128)end.high << 64 | end.low) + i % 3 - 1;
+		struct address address = { near >> 64, near };
+		struct range host = { address, address, range->ipv6 };
+
+		assert(flattened_groups(lists, address, range->ipv6) ==
+		       expected_groups(entries, locals, &host));
+	}
+}
+
+static void check_flattened(const char *path, const struct entries *entries)
+{
+	static struct entries locals;
+	static struct policy *policy;
+	struct lists lists;
+	struct range local;
+	struct error err;
+	char text[256];
+
+	if (!policy) {
+		snprintf(text, sizeof(text), "{groups: {a: {files: %s}, b: {files: %s}}, deny: b}",
+			 path, path);
+		policy = valid_policy(text);
+		while (list_local_range(locals.count, &local))
+			keep(&locals, &local, &err);
+	}
+	if (lists_load(policy, &lists, &err))
+		abort();
+	assert(lists.entries[0] == entries->count && lists.entries[1] == entries->count);
+	for (size_t i = 0; i < entries->count; i++)
+		check_ends(&lists, entries, &locals, &entries->items[i]);
+	for (size_t i = 0; i < locals.count; i++)
+		check_ends(&lists, entries, &locals, &locals.items[i]);
+	lists_free(&lists);
+}
+
+static const char *as_file(const uint8_t *data, size_t size)
+{
+	static char path[64];
+	static int fd;
+
+	if (!path[0]) {
+		fd = memfd_create("list", MFD_CLOEXEC);
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	}
+	if (pwrite(fd, data, size, 0) != (ssize_t)size || ftruncate(fd, (off_t)size))
+		abort();
+	return path;
+}
+
+/*
+ * Flattening costs far more than reading, so it is for the seeds, which come first, and for a
+ * sample of the rest. A hash keeps the fuzzer from learning to ask for it.
+ */
+static bool is_sampled(const uint8_t *data, size_t size)
+{
+	static const unsigned char key[crypto_shorthash_KEYBYTES];
+	unsigned char hash[crypto_shorthash_BYTES];
+	static __u64 inputs;
+
+	crypto_shorthash(hash, data, size, key);
+	return inputs++ < 64 || hash[0] % 64 == 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const char *path = as_file(data, size);
+	struct entries entries = {};
+	struct error err = {};
+	int ret = list_read(path, keep, &entries, &err);
+
+	if (ret)
+		check_refusal(ret, &err);
+	else
+		assert(entries.count);
+	if (!ret && is_sampled(data, size))
+		check_flattened(path, &entries);
+	free(entries.items);
+	return 0;
+}
