@@ -58,34 +58,52 @@ __noinline int window_raise(struct scratch *scratch, struct set *set, __u64 debt
 	return set_move(set, slot, word, next) ? FITS : RACED;
 }
 
-__noinline int debit_limit(struct scratch *scratch, const struct debit *debit, __u64 index)
+/* Makes scratch->request for the named bucket. Returns false if the limit has no such row. */
+__noinline int debit_select(struct scratch *scratch, const struct bucket_name *name, __u64 index)
 {
 	const volatile struct limit_config *limit;
-	int outcome = RACED;
-	struct set *set;
 	__u64 hash = 0, row = 0;
 
-	if (!scratch || !debit || !below(index, MAX_LIMITS))
-		return 0;
+	if (!scratch || !name || !below(index, MAX_LIMITS))
+		return false;
 	limit = &config.limits[index];
-	while (row < MAX_ROWS && limit->rows[row].lane != debit->name.lane)
+	while (row < MAX_ROWS && limit->rows[row].lane != name->lane)
 		row++;
 	if (row >= limit->row_count)
-		return 0;
+		return false;
 	if (limit->per == PER_SOURCE)
-		hash = hash_address(&config.secret, &debit->name.key, limit->masks,
-				    debit->name.ipv6);
+		hash = hash_address(&config.secret, &name->key, limit->masks, name->ipv6);
 	else if (limit->per == PER_GROUP)
-		hash = hash_group(&config.secret, debit->name.key.high);
+		hash = hash_group(&config.secret, name->key.high);
 	scratch->charges[index] = (struct charge){
-		hash, hash_seat(&config.secret, hash, debit->name.lane & TAG_LANE, limit->sets),
+		hash, hash_seat(&config.secret, hash, name->lane & TAG_LANE, limit->sets),
 		.row = row
 	};
 	request_prepare(scratch, index, row, PEEK);
+	return true;
+}
+
+/* What was used of a window that has just ended would fill the next one. */
+__noinline int debit_is_stale(const struct scratch *scratch, __u64 wall_ns, __u64 index)
+{
+	if (!scratch || !below(index, MAX_LIMITS) || !scratch->request.slices)
+		return false;
+	return (window_slice(wall_ns, config.limits[index].rows[0].period_ms, 1) &
+		WINDOW_SLICE_MASK) != scratch->request.slice;
+}
+
+__noinline int debit_limit(struct scratch *scratch, const struct debit *debit, __u64 index)
+{
+	int outcome = RACED;
+	struct set *set;
+
+	if (!scratch || !debit || !debit_select(scratch, &debit->name, index) ||
+	    debit_is_stale(scratch, debit->wall_ns, index))
+		return 0;
 	set = table_lookup(index, scratch->request.set);
 	for (int try = 0; outcome == RACED && try < DEBIT_TRIES; try++)
-		outcome = limit->slices ? window_raise(scratch, set, debit->debt)
-					: bucket_raise(scratch, set, index, debit->debt);
+		outcome = scratch->request.slices ? window_raise(scratch, set, debit->debt)
+						  : bucket_raise(scratch, set, index, debit->debt);
 	return 0;
 }
 

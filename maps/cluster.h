@@ -20,17 +20,18 @@ struct usage {
 
 #define DEBT_FRACTION_BITS 8
 
-/* The whole cluster has used so much of a bucket, or of the present window. */
+/* The whole cluster has used so much of a bucket, or of a window. */
 struct debit {
 	struct bucket_name name;
-	__u64 debt; /* with DEBT_FRACTION_BITS */
+	__u64 debt;    /* with DEBT_FRACTION_BITS */
+	__u64 wall_ns; /* as of this time, on Redis's clock */
 };
 
 ASSERT_SIZE(struct usage, 32);
-ASSERT_SIZE(struct debit, 32);
+ASSERT_SIZE(struct debit, 40);
 
 /* As many as a test run takes in one buffer. */
-#define DEBITS_AT_ONCE 100
+#define DEBITS_AT_ONCE 80
 
 #define USAGE_SETS 65536
 #define USAGE_RING_BYTES (1 << 22)

@@ -171,7 +171,7 @@ int counts_settle(const struct generation *gen, const struct question *question,
 
 	for (__u32 i = 0; i < question->bucket_count; i++)
 		if (answer->debts[i])
-			debits[count++] =
-				(struct debit){ question->buckets[i].usage.name, answer->debts[i] };
+			debits[count++] = (struct debit){ question->buckets[i].usage.name,
+							  answer->debts[i], answer->wall_ns };
 	return ledger_debit(gen, debits, count, err);
 }

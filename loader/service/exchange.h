@@ -45,7 +45,8 @@ struct answer {
 	struct error failure; /* empty on success. The worker has hung up on Redis */
 	char epoch[EPOCH_SIZE];
 	__u64 cursor;
-	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC to Redis's clock */
+	__u64 wall_ns;	      /* Redis's clock, when it worked the debts out */
+	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC to that clock */
 	__u32 nodes;
 	__u32 behind;		       /* there are more changes to hear of */
 	__u64 debts[EXCHANGE_BUCKETS]; /* of the question's buckets, with DEBT_FRACTION_BITS */

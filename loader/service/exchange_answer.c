@@ -85,7 +85,8 @@ int answer_parse(const redisReply *reply, __u32 bucket_count, __u64 now_ns, stru
 	answer->cursor = parts[CURSOR]->integer;
 	answer->behind = parts[CHANGES]->integer >= EXCHANGE_MARKS;
 	answer->nodes = at_most(parts[NODES]->integer, MAX_NODES);
-	answer->wall_offset_ns = (__u64)parts[TIME_US]->integer * 1000 - now_ns;
+	answer->wall_ns = (__u64)parts[TIME_US]->integer * 1000;
+	answer->wall_offset_ns = answer->wall_ns - now_ns;
 	for (__u32 i = 0; i < bucket_count; i++)
 		answer->debts[i] = debt_at(parts[DEBTS]->str + i * sizeof(double));
 	for (size_t i = 0; i + 1 < parts[MARKS]->elements; i += 2)

@@ -72,12 +72,15 @@ def test_without_redis_each_node_keeps_to_its_share_and_then_rejoins(redis):
     assert "Redis" in " ".join(status["problems"]) and status["limits"][1]["portion"] == 1
     assert "xdplimit_cluster_joined{interface=\"eth0\"} 0" in nodes[0].link.server.run(
         "curl --silent http://127.0.0.1:9464/metrics").stdout
+    nodes[0].xdplimit.run("ban eth0 203.0.113.1")
+    nodes[0].xdplimit.attach(nodes[0].xdplimit.run("show eth0").stdout.replace("9001", "9002"))
     for passed in offer(dict.fromkeys(nodes, 1000), 4).values():
         assert passed == pytest.approx(400 + 33, rel=0.05)
 
     redis.process.send_signal(signal.SIGCONT)
     wait_until(lambda: all(node.xdplimit.json("status eth0")["healthy"] for node in nodes),
                "all are back")
+    wait_until(nodes[1].bans, "a ban from the outage has spread")
     assert rate_of(nodes, [1000, 0, 0], 3) == pytest.approx(300 + 33, rel=0.1)
 
 
