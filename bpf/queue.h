@@ -16,17 +16,19 @@ static __always_inline bool queue_is_open(const struct xdp_md *ctx, const struct
 	       array_lookup(&sockets, ctx->rx_queue_index);
 }
 
-/* Whether the frame has waited already, and is on its way in again. */
+/*
+ * Whether the frame has waited already, and is on its way in again. The length that its sender
+ * states is no guide: one that took the stamp for payload would wait again and again.
+ */
 static __always_inline bool queue_released(struct xdp_md *ctx, const struct packet *packet)
 {
-	const struct board *shared;
+	const struct board *shared = array_lookup(&board, 0);
 	__u64 stamp = 0;
 
-	if (likely(packet->length < packet->end + sizeof(stamp)))
+	if (!shared || !shared->stamp)
 		return false;
-	shared = array_lookup(&board, 0);
 	bpf_xdp_load_bytes(ctx, packet->length - sizeof(stamp), &stamp, sizeof(stamp));
-	return shared && stamp && stamp == shared->stamp;
+	return stamp && stamp == shared->stamp;
 }
 
 /* How far beyond its burst the limit's bucket may go into debt for this packet. */

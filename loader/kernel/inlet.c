@@ -12,8 +12,7 @@
 #include "base/util.h"
 #include "kernel/objects.h"
 
-/* Too small for IPv6, so the host has nothing to say on it. What is written to it is not bounded.
- */
+/* An MTU too small for IPv6 keeps the host silent on it, and does not bound what is written. */
 static int tap_raise(struct ifreq *request, int *ifindex)
 {
 	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), ret;
@@ -47,12 +46,18 @@ int inlet_open(const struct generation *gen, const struct link *link, struct inl
 		inlet_close(inlet);
 		return error_set(err, ret, "cannot set up a TAP device: %s", libbpf_reason(ret));
 	}
-	if (link->mode == MODE_GENERIC) {
-		randombytes_buf(&inlet->stamp, sizeof(inlet->stamp));
-		inlet->stamp |= 1;
-		gen->board->stamp = inlet->stamp;
-	}
+	inlet_adapt(inlet, gen, link);
 	return 0;
+}
+
+void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct link *link)
+{
+	__u64 stamp = 0;
+
+	while (link->mode == MODE_GENERIC && !stamp)
+		randombytes_buf(&stamp, sizeof(stamp));
+	gen->board->stamp = stamp;
+	__atomic_store_n(&inlet->stamp, stamp, __ATOMIC_RELEASE);
 }
 
 void inlet_close(struct inlet *inlet)
@@ -62,8 +67,8 @@ void inlet_close(struct inlet *inlet)
 
 bool inlet_write(const struct inlet *inlet, const void *frame, __u32 length)
 {
-	struct iovec parts[] = { { (void *)frame, length },
-				 { (void *)&inlet->stamp, sizeof(inlet->stamp) } };
+	__u64 stamp = __atomic_load_n(&inlet->stamp, __ATOMIC_ACQUIRE);
+	struct iovec parts[] = { { (void *)frame, length }, { &stamp, sizeof(stamp) } };
 
-	return writev(inlet->tap, parts, inlet->stamp ? 2 : 1) > 0;
+	return writev(inlet->tap, parts, stamp ? 2 : 1) > 0;
 }

@@ -16,4 +16,7 @@ int inlet_open(const struct generation *gen, const struct link *link, struct inl
 	       struct error *err);
 void inlet_close(struct inlet *inlet);
 
+/* For when the link's mode has changed. Another thread may be writing. */
+void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct link *link);
+
 bool inlet_write(const struct inlet *inlet, const void *frame, __u32 length);

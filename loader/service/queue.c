@@ -161,9 +161,12 @@ static int start(struct host *host, void **state, struct error *err)
 
 static bool follow(void *state, const struct generation *old)
 {
-	const struct queue *queue = state;
+	struct queue *queue = state;
 	const struct instance *inst = &queue->host->inst;
 
+	/* What stop() delivers meets the program in its new mode. */
+	if (inst->link.mode != queue->mode)
+		inlet_adapt(&queue->inlet, inst->gen, &inst->link);
 	return inst->link.mode == queue->mode &&
 	       inst->gen->manifest->map_ids[MAP_TICKETS] == old->manifest->map_ids[MAP_TICKETS];
 }

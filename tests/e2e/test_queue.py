@@ -9,10 +9,12 @@ import struct
 import time
 
 import pytest
+from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 from scapy.utils import wrpcap
 
 from harness import Link, Nginx, Service, Udp, Xdplimit, wait_until
+from harness.link import CLIENT_MAC, SERVER_MAC
 
 ETH_P_ALL = 3
 LIMIT = "limits: [{name: a, match: {ports: [80, 9000]}, algorithm: leaky-bucket, %s}]"
@@ -71,6 +73,30 @@ def test_what_does_not_fit_is_accounted_for(xdplimit, udp, keys, survivors):
     assert stats["passed"] + queue["delivered"] == len(survivors)
     assert stats["refused"] + queue["overflowed"] == 50 - len(survivors)
     assert (queue["waiting"], udp.received().total()) == (0, 0)
+
+
+@pytest.mark.parametrize("stated", [0, 1000])
+def test_a_packet_that_misstates_its_length_waits_only_once(link, xdplimit, stated):
+    Service(xdplimit, LIMIT % "rate: 20/s, queue: 10", "--mode generic")
+    wire = link.client.socket(socket.AF_PACKET, socket.SOCK_RAW)
+    wire.bind((link.name, 0))
+    frame = bytes(Ether(src=CLIENT_MAC, dst=SERVER_MAC)
+                  / IP(src=link.a, dst=link.address, len=stated) / UDP(dport=9000))
+    for _ in range(5):
+        wire.send(frame)
+    wait_until(lambda: queue_of(xdplimit)["delivered"] >= 3, "some have left")
+    assert xdplimit.json("stats eth0")["packets"] == 5
+
+
+def test_a_change_of_mode_delivers_what_waits(xdplimit, udp, mode):
+    policy = LIMIT % "rate: 1/min, queue: 10, max-wait: 1h"
+    Service(xdplimit, policy, "--mode", mode)
+    assert udp.passes(4) == 1
+    xdplimit.attach(policy, "--mode", "native" if mode == "generic" else "generic")
+    wait_until(lambda: queue_of(xdplimit)["delivered"] == 3, "they have left")
+    assert udp.received().total() == 3
+    wait_until(lambda: xdplimit.json("status eth0")["healthy"], "the queue is open again")
+    assert (udp.passes(2), queue_of(xdplimit)["waiting"]) == (0, 2)
 
 
 def test_one_sources_queue_does_not_hold_up_another(link, xdplimit, udp):
