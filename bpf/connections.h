@@ -4,7 +4,7 @@
 #include "bpf/sockets.h"
 #include "bpf/stack.h"
 
-/* Long enough for its keepalive probe to be answered, and answered again. */
+/* Long enough for its keepalive probes to be answered, or given up on. */
 #define CONDEMNED_NS (10 * NS_PER_S)
 #define ADOPTED_PER_TICK 64
 

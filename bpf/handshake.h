@@ -55,11 +55,16 @@ __noinline int connection_classify(struct scratch *scratch)
 	return classify(scratch) != REASON_allowed;
 }
 
-/* An idle connection would never send the segment that is to reset it, so it is made to. */
+/*
+ * An idle connection would never send the segment that is to reset it, so it is made to. One that
+ * keeps silent must be gone before its segments are let through again.
+ */
 static __always_inline void socket_provoke(struct bpf_sock_ops *ops)
 {
-	int one = 1;
+	int one = 1, patience_ms = CONDEMNED_NS / NS_PER_MS / 4;
 
+	bpf_setsockopt(ops, IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof(patience_ms));
+	bpf_setsockopt(ops, IPPROTO_TCP, TCP_KEEPINTVL, &one, sizeof(one));
 	bpf_setsockopt(ops, IPPROTO_TCP, TCP_KEEPIDLE, &one, sizeof(one));
 	bpf_setsockopt(ops, SOL_SOCKET, SO_KEEPALIVE, &one, sizeof(one));
 }

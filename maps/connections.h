@@ -51,7 +51,7 @@ static inline __attribute__((always_inline)) union census census_at(__u64 word, 
 	union census old = { word }, new = { .open = old.open, .slice = slice };
 	__u32 age = (slice - old.slice) % HANDSHAKE_SLICES;
 
-	if (!age || age == HANDSHAKE_SLICES - 1)
+	if (!age || (word && age == HANDSHAKE_SLICES - 1))
 		return old;
 	if (age == 1)
 		new.previous = old.current;

@@ -1,5 +1,6 @@
 """Caps on open connections, against the kernel's own TCP."""
 
+import errno
 import socket
 import struct
 
@@ -118,7 +119,9 @@ def test_a_stream_of_forged_syns_locks_nobody_out_for_long(link, xdplimit, tcp):
     assert all(connects_through_the_flood() for _ in range(5))
 
 
-def test_a_late_handshake_beyond_the_max_is_reset(link, xdplimit, tcp):
+@pytest.mark.parametrize("segments, end", [(2, errno.ECONNRESET), (1, errno.ETIMEDOUT)],
+                         ids=["talking", "silent"])
+def test_a_late_handshake_beyond_the_max_is_ended(link, xdplimit, tcp, segments, end):
     listener = tcp.listen()
     xdplimit.attach(LIMIT % "max: 2, per: all")
     link.server.run(f"ip neighbour add {GHOST} lladdr {CLIENT_MAC} dev eth0")
@@ -128,12 +131,13 @@ def test_a_late_handshake_beyond_the_max_is_reset(link, xdplimit, tcp):
     held = []
     wait_until(lambda: held.extend(tcp.open(1)) or len(held) == 2, "the SYN has stopped counting")
 
-    for _ in range(2):
+    for _ in range(segments):
         tcp.forge(GHOST, 5000, flags=ACK, seq=2, ack=(answer + 1) % 2**32)
     *_, late = (listener.accept()[0] for _ in range(3))
-    with late, pytest.raises(ConnectionResetError):
-        late.settimeout(10)
+    with late, pytest.raises(OSError) as ended:
+        late.settimeout(9)
         late.recv(1)
+    assert ended.value.errno == end
     assert counted(xdplimit) == 2
 
 
@@ -147,3 +151,12 @@ def test_the_max_can_be_given_as_a_flag_tuned_and_detached(xdplimit, tcp):
     assert "takes --max" in xdplimit.refuses("set eth0 default --rate 5/s", status=2)
     xdplimit.run("detach eth0")
     assert xdplimit.state() == (None, set(), {})
+
+
+def test_a_source_at_its_max_earns_the_default_penalty_and_forged_syns_do_not(link, xdplimit, tcp):
+    tcp.listen()
+    xdplimit.attach(LIMIT % "max: 2, penalty: {after: 3, within: 1m, ban: 1h}")
+    for port in range(5000, 5020):
+        tcp.forge(link.b, port)
+    assert len(tcp.open(2)) == 2 and tcp.open(3) == []
+    assert [ban["address"] for ban in xdplimit.json("bans eth0")["bans"]] == [link.a]
