@@ -43,7 +43,8 @@ __noinline int penalty_strike(struct scratch *scratch, __u64 index)
 	if (!scratch || !below(index, MAX_LIMITS))
 		return 0;
 	penalty = &config.limits[index].penalty;
-	if (!penalty->after ||
+	/* Under a lease, sources that keep to the configured rate are refused too. */
+	if (!penalty->after || portion_in_force(index, now_ns) < WHOLE ||
 	    (uses(FEATURE_TRUST) && penalty->verifies && !trust_is_spent(scratch, index)))
 		return 0;
 	/* The berth follows a limit's name through policy changes, as its index does not. */
