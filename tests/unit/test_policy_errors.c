@@ -4,6 +4,8 @@
 #define LIMIT(keys) "groups: {vip: , bad: }\nlimits:\n  - {name: a, " keys "}"
 #define MATCH(keys) LIMIT("rate: 1/s, match: {" keys "}")
 #define SHARES(items) LIMIT("rate: 10/s, shares: [" items "]")
+#define LEAKY(keys) LIMIT("rate: 1/s, algorithm: leaky-bucket, " keys)
+#define CLUSTER(keys) "cluster: {name: a, redis: b, " keys "}\n"
 #define PENALTY(keys) LIMIT("rate: 1/s, penalty: {after: 1, within: 1s, " keys "}")
 
 static void assert_error(const struct refusal *refusal)
@@ -185,6 +187,43 @@ static void connections_have_their_own_keys(void **state)
 	assert_errors(cases, ARRAY_SIZE(cases));
 }
 
+static void a_queue_belongs_to_a_leaky_bucket(void **state)
+{
+	static const struct refusal cases[] = {
+		{ LIMIT("rate: 1/s, @queue: 5"), "leaky-bucket" },
+		{ LEAKY("queue: @16385"), "0 to 16384" },
+		{ LEAKY("queue: 0, @overflow: oldest"), "needs a queue" },
+		{ LEAKY("@max-wait: 1s"), "needs a queue" },
+		{ LEAKY("queue: 5, overflow: @oldst"), "oldest" },
+		{ LEAKY("queue: 5, max-wait: @61m"), "at most 1h" },
+		{ LEAKY("queue: 5, @shares: [{name: s}]"), "token-bucket" },
+	};
+
+	assert_errors(cases, ARRAY_SIZE(cases));
+}
+
+static void a_cluster_shares_only_what_it_can(void **state)
+{
+	static const struct refusal cases[] = {
+		{ LIMIT("rate: 1/s, scope: @cluster"), "\"cluster\" section" },
+		{ CLUSTER("") LIMIT("rate: 1/s, per: flow, scope: @cluster"), "per source" },
+		{ CLUSTER("") LIMIT("rate: 1/s, algorithm: sliding-window, scope: @cluster"),
+		  "cannot share" },
+		{ CLUSTER("") LIMIT("count: open-connections, max: 1, scope: @cluster"),
+		  "cannot share" },
+		{ CLUSTER("") LEAKY("queue: 5, scope: @cluster"), "cannot share" },
+		{ CLUSTER("@user: u"), "password-file" },
+		{ CLUSTER("nodes: @0"), "1 to" },
+		{ "cluster: @{name: a}", "redis" },
+		{ "cluster: {name: a, redis: @'redis://u:secret@b'}", "HOST:PORT" },
+		{ "cluster: {name: a, redis: @'b:0'}", "HOST:PORT" },
+		{ "cluster: {name: a, redis: @'b:65536'}", "HOST:PORT" },
+		{ "cluster: {name: a, redis: @'[::1'}", "HOST:PORT" },
+	};
+
+	assert_errors(cases, ARRAY_SIZE(cases));
+}
+
 static void a_penalty_is_complete(void **state)
 {
 	static const struct refusal cases[] = {
@@ -282,6 +321,8 @@ int main(void)
 		cmocka_unit_test(keys_must_agree_with_each_other),
 		cmocka_unit_test(shares_divide_one_cap),
 		cmocka_unit_test(connections_have_their_own_keys),
+		cmocka_unit_test(a_queue_belongs_to_a_leaky_bucket),
+		cmocka_unit_test(a_cluster_shares_only_what_it_can),
 		cmocka_unit_test(a_penalty_is_complete),
 		cmocka_unit_test(arrays_fill_exactly),
 		cmocka_unit_test(tiers_fill_exactly),
