@@ -141,7 +141,11 @@ def test_a_change_that_awaits_confirmation_shows(server, xdplimit, service):
     wait_until(lambda: scrape(server)["change_unconfirmed"] == 0, "the confirmation shows")
 
 
-def test_promtool_accepts_the_metrics_and_all_that_are_named_exist(server, service):
+def test_promtool_accepts_the_metrics_and_all_that_are_named_exist(server, xdplimit):
+    Service(xdplimit, LIMITS + """
+  - {name: q, match: {ports: 9003}, algorithm: leaky-bucket, rate: 1/s, queue: 1}
+cluster: {name: alone, redis: '127.0.0.1:1'}
+""" + policy().removeprefix(LIMITS))
     text = get(server, "/metrics")[1]
     promtool_accepts(text)
     served = set(re.findall(r"^xdplimit_\w+", text, re.MULTILINE))
@@ -196,7 +200,7 @@ def test_the_worker_dies_with_the_host(server, service, number):
     server.lab.callback(os.close, worker)
     service.stop(number)
     assert select.select([worker], [], [], 20)[0]
-    assert not server.listens(9464)
+    wait_until(lambda: not server.listens(9464), "the port is free")
 
 
 def test_each_request_gets_its_status(server, service):
