@@ -70,6 +70,15 @@ static __always_inline int act(struct xdp_md *ctx, struct scratch *scratch, __u6
 								: XDP_PASS;
 }
 
+/* While a change is made, a dispatcher calls both the old generation and the new. */
+static __always_inline bool stands_by(void)
+{
+	const struct board *shared = array_lookup(&board, 0);
+
+	return shared &&
+	       shared->active[bpf_get_smp_processor_id() % BOARD_CPUS] != config.generation;
+}
+
 SEC("xdp.frags")
 int xdplimit(struct xdp_md *ctx)
 {
@@ -79,7 +88,7 @@ int xdplimit(struct xdp_md *ctx)
 	enum parsed parsed;
 	int verdict;
 
-	if (unlikely(!scratch || !tallies))
+	if (unlikely(!scratch || !tallies) || (config.chained && stands_by()))
 		return XDP_PASS;
 	ticks = time_update(scratch);
 	if (unlikely(ticks))

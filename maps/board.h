@@ -36,6 +36,9 @@ struct cluster_state {
 	__u32 pad;
 };
 
+/* CPUs beyond these share a word. */
+#define BOARD_CPUS 1024
+
 struct board {
 	__u64 cap_refused_ns;	  /* when a limit over many sources last refused */
 	__u64 condemned_until_ns; /* connections may be open that are over a `max` */
@@ -46,6 +49,8 @@ struct board {
 	__u64 stamp;
 	struct queue_counters queues[MAX_BERTHS];
 	struct cluster_state cluster;
+	/* Of the generations in a dispatcher, the one that acts on each CPU. This does outlast. */
+	__u32 active[BOARD_CPUS];
 };
 
 /* With no service to hold them, packets that are not yet accounted for never will be. */

@@ -150,6 +150,7 @@ struct config {
 	__u8 observe;	  /* refuse nothing */
 	__u8 simulated;	  /* take the time from `simulation` */
 	__u8 provisional; /* it has a deadline */
+	__u8 chained;	  /* it is one of a dispatcher's programs */
 	__u8 group_count;
 	__u8 lenient;		       /* the guards only observe, since all that they guard does */
 	struct list_index lists[2];    /* IPv4, IPv6 */

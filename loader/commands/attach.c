@@ -95,13 +95,14 @@ static void report(const struct args *args, const struct instance *inst,
 	if (change->fell_back.text[0])
 		notice("%s: %s; using generic mode, which is slower", name, change->fell_back.text);
 	if (args->json)
-		print_json(json_pack("{ss sb ss sO sI}", "interface", name, "changed",
-				     change->changed, "mode", mode, "rates_reset", reset,
-				     "confirm_within_ms", left_ms));
+		print_json(json_pack("{ss sb ss sb sO sI}", "interface", name, "changed",
+				     change->changed, "mode", mode, "chained", inst->gen->chained,
+				     "rates_reset", reset, "confirm_within_ms", left_ms));
 	else
 		fprintf(args->report_to_stderr ? stderr : stdout,
-			"%s: %s (%s mode, %d limit%s%s)\n", name,
-			change->changed ? what : "unchanged", mode, policy->limit_count,
+			"%s: %s (%s mode%s, %d limit%s%s)\n", name,
+			change->changed ? what : "unchanged", mode,
+			inst->gen->chained ? ", chained" : "", policy->limit_count,
 			policy->limit_count == 1 ? "" : "s",
 			policy->observe ? ", observing only" : "");
 	if (left_ms && !args->json)
@@ -133,7 +134,8 @@ static int attach(const struct args *args, const struct source *source, struct c
 
 int attach_source(const struct args *args, const struct source *source)
 {
-	struct change change = { .observe = args->limit.observe,
+	struct change change = { .chain = args->chain,
+				 .observe = args->limit.observe,
 				 .before_swap = warn_about_session };
 	struct error err;
 

@@ -116,9 +116,9 @@ static json_t *status_json(const struct status *status)
 				  "slots", live->table.slots, "used", live->table.used, "lost",
 				  status->totals.limits[i].lost));
 	}
-	return json_pack("{ss ss ss si ss sb sb sO so* so}", "interface", status->inst.link.name,
-			 "mode", mode_name(status->inst.link.mode), "version",
-			 gen->manifest->version, "program_id", gen->id, "pins",
+	return json_pack("{ss ss sb ss si ss sb sb sO so* so}", "interface", status->inst.link.name,
+			 "mode", mode_name(status->inst.link.mode), "chained", gen->chained,
+			 "version", gen->manifest->version, "program_id", gen->id, "pins",
 			 status->inst.pins.directory, "service", status->served, "healthy",
 			 !json_array_size(status->problems), "problems", status->problems,
 			 "cluster", cluster_json(status), "limits", limits);
@@ -130,10 +130,10 @@ static void status_print(const struct status *status)
 	const json_t *problem;
 	size_t n;
 
-	printf("%s: %s, %s mode, version %s, program %u%s\n", status->inst.link.name,
+	printf("%s: %s, %s mode%s, version %s, program %u%s\n", status->inst.link.name,
 	       json_array_size(status->problems) ? "needs attention" : "healthy",
-	       mode_name(status->inst.link.mode), gen->manifest->version, gen->id,
-	       status->served ? ", service running" : "");
+	       mode_name(status->inst.link.mode), gen->chained ? ", chained" : "",
+	       gen->manifest->version, gen->id, status->served ? ", service running" : "");
 	json_array_foreach(status->problems, n, problem)
 		printf("  problem: %s\n", json_string_value(problem));
 	if (is_joined(status))

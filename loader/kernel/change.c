@@ -127,12 +127,35 @@ static int load_and_swap(struct instance *inst, const struct blueprint *blueprin
 	return ret ?: instance_publish(inst, err);
 }
 
+static int check_sharing(const struct instance *inst, bool chained, enum mode mode,
+			 struct error *err)
+{
+	const struct link *link = &inst->link;
+
+	if (chained && inst->attached && !inst->gen->chained)
+		return error_set(err, -EEXIST,
+				 "%s: xdplimit has the hook to itself; to share it, run "
+				 "'xdplimit detach %s' first",
+				 link->name, link->name);
+	if (!chained && link->program_id && !inst->attached)
+		return error_set(err, -EEXIST,
+				 "%s: libxdp's dispatcher holds the hook; add --chain to share it",
+				 link->name);
+	if (chained && link->program_id && mode != MODE_AUTO && mode != link->mode)
+		return error_set(err, -EBUSY,
+				 "%s: the dispatcher is in %s mode, and stays so until all its "
+				 "programs are detached",
+				 link->name, mode_name(link->mode));
+	return 0;
+}
+
 int change_apply(struct instance *inst, struct change *change, struct error *err)
 {
 	__u64 pending_ns = inst->attached ? inst->gen->settings->deadline_ns : 0;
 	struct blueprint blueprint = { .policy = change->policy,
 				       .lists = change->lists,
 				       .link = &inst->link,
+				       .chained = change->chain || instance_is_chained(inst),
 				       .running = inst->gen,
 				       .fallback = inst->fallback };
 	int ret;
@@ -145,7 +168,8 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	}
 	if (change->confirm_ms)
 		blueprint.deadline_ns = FOREVER;
-	ret = policy_check_frame(blueprint.policy, inst->link.frame_bytes, err);
+	ret = check_sharing(inst, blueprint.chained, change->mode, err)
+		      ?: policy_check_frame(blueprint.policy, inst->link.frame_bytes, err);
 	if (ret)
 		return ret;
 	if (inst->attached && (!pending_ns || blueprint.deadline_ns == pending_ns) &&

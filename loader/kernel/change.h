@@ -9,6 +9,7 @@ struct change {
 	const struct lists *lists; /* NULL keeps the running ones */
 	enum mode mode;		   /* MODE_AUTO keeps the mode in use, or prefers native */
 	__u64 confirm_ms;	   /* if not 0, it undoes itself after this long */
+	bool chain;		   /* share the hook. Once chained, it stays so */
 	bool observe;		   /* from now on, the policy that is kept only observes */
 	/* Called, if given, once nothing but the swap can fail. */
 	void (*before_swap)(const struct generation *gen);

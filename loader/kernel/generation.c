@@ -77,6 +77,7 @@ static int read_manifest(struct generation *gen, struct error *err)
 	if (ret)
 		return error_system(err, ret, "cannot read the program");
 	gen->id = info.id;
+	gen->chained = info.type == BPF_PROG_TYPE_EXT;
 	/* It was bound last. */
 	for (int i = MIN(info.nr_map_ids, ARRAY_SIZE(ids)) - 1; i >= 0; i--)
 		if (read_if_manifest(ids[i], &gen->manifest))

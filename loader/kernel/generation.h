@@ -15,6 +15,7 @@
 struct generation {
 	int program;
 	__u32 id;
+	bool chained; /* an extension, which only a dispatcher can run */
 	struct manifest *manifest;
 	struct policy *policy;
 	int helpers[HELPER_COUNT]; /* negative for those that it does not have */
@@ -36,8 +37,9 @@ struct blueprint {
 	const struct generation *running;  /* whose state to take over, or NULL */
 	const struct generation *fallback; /* which must stay able to run, or NULL */
 	__u64 deadline_ns;		   /* for its confirmation, or 0 */
-	bool keep_rates;		   /* the running ones, in place of the policy's */
-	__u64 simulated_tick_ns;	   /* if not 0, run on the clock of `simulation` */
+	bool chained;
+	bool keep_rates;	 /* the running ones, in place of the policy's */
+	__u64 simulated_tick_ns; /* if not 0, run on the clock of `simulation` */
 };
 
 int generation_load(const struct blueprint *blueprint, struct generation **result,

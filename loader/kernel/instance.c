@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/chain.h"
 #include "kernel/hooks.h"
 #include "kernel/objects.h"
 
@@ -12,7 +13,7 @@ int require_root(struct error *err)
 	return geteuid() ? error_set(err, -EPERM, "this needs root; run it with sudo") : 0;
 }
 
-/* Sets *program to the one on the hook, or -1. Someone else's is -EEXIST. */
+/* Sets *program to ours, on the hook or in its dispatcher, or -1. Any other holder is -EEXIST. */
 static int hook_open(const struct link *link, int *program, struct error *err)
 {
 	char name[BPF_OBJ_NAME_LEN];
@@ -25,6 +26,8 @@ static int hook_open(const struct link *link, int *program, struct error *err)
 	if (program_is_ours(*program, name))
 		return 0;
 	close_fd(program);
+	if (chain_find(link, program))
+		return 0;
 	return error_set(
 		err, -EEXIST,
 		"%s: another XDP program is attached (%s, id %u); stop what owns it, or run "
@@ -48,13 +51,14 @@ static int open_generation(const struct instance *inst, int program, struct gene
 }
 
 /* Sets *gen to the pinned generation, if there is one and it is not the attached one. */
-static int open_pinned(const struct instance *inst, struct generation **gen, struct error *err)
+static int open_pinned(const struct instance *inst, __u32 attached_id, struct generation **gen,
+		       struct error *err)
 {
 	const struct link *link = &inst->link;
 	int program = pins_get(&inst->pins, PIN_PROGRAM);
 	int ret = 0;
 
-	if (program >= 0 && object_id(program) != link->program_id)
+	if (program >= 0 && object_id(program) != attached_id)
 		ret = open_generation(inst, program, gen, err);
 	close_fd(&program);
 	if (ret || !*gen)
@@ -78,12 +82,20 @@ static int open_fallback(struct instance *inst, struct error *err)
 	return ret;
 }
 
+/* Either may be NULL. */
+static int swap(struct link *link, enum mode mode, const struct generation *old,
+		const struct generation *new, struct error *err)
+{
+	if ((old && old->chained) || (new &&new->chained))
+		return new ? chain_put(link, mode, new, err) : chain_leave(link, err);
+	return link_swap(link, mode, old ? old->program : -1, new ? new->program : -1, err);
+}
+
 /* Undoes a change that was not confirmed in time. With nothing before it, that is a detach. */
 static int revert(struct instance *inst, struct error *err)
 {
 	struct generation *fallback = inst->fallback;
-	int ret = link_swap(&inst->link, inst->link.mode, inst->gen->program,
-			    fallback ? fallback->program : -1, err);
+	int ret = swap(&inst->link, inst->link.mode, inst->gen, fallback, err);
 
 	if (ret)
 		return error_wrap(err, ret, "%s: cannot undo an unconfirmed change",
@@ -112,6 +124,8 @@ static int open_attached(struct instance *inst, int program, struct error *err)
 	int ret = open_generation(inst, program, &inst->gen, err) ?: open_fallback(inst, err);
 
 	inst->attached = !ret;
+	if (!ret && inst->gen->chained)
+		ret = chain_settle(&inst->link, inst->gen, err);
 	if (!ret && inst->gen->settings->deadline_ns &&
 	    inst->gen->settings->deadline_ns <= time_ns(CLOCK_MONOTONIC))
 		ret = revert(inst, err);
@@ -126,7 +140,8 @@ static int open_attached(struct instance *inst, int program, struct error *err)
 static int open_state(struct instance *inst, struct error *err)
 {
 	int program;
-	int ret = hook_open(&inst->link, &program, err) ?: open_pinned(inst, &inst->gen, err);
+	int ret = hook_open(&inst->link, &program, err)
+			  ?: open_pinned(inst, object_id(program), &inst->gen, err);
 
 	if (!ret && program >= 0) {
 		generation_close(inst->gen);
@@ -191,6 +206,11 @@ void instance_close(struct instance *inst)
 	inst->gen = inst->fallback = NULL;
 }
 
+bool instance_is_chained(const struct instance *inst)
+{
+	return inst->gen && inst->gen->chained;
+}
+
 /* The kernel holds no program in both modes at once, so this swap alone has a gap. */
 static int change_mode(struct instance *inst, enum mode mode, int program, struct error *err)
 {
@@ -206,26 +226,26 @@ static int change_mode(struct instance *inst, enum mode mode, int program, struc
 	return ret;
 }
 
-static int hook(struct instance *inst, int program, enum mode mode, struct error *fell_back,
-		struct error *err)
+static int hook(struct instance *inst, const struct generation *gen, enum mode mode,
+		struct error *fell_back, struct error *err)
 {
 	struct link *link = &inst->link;
 
-	if (inst->attached && (mode == MODE_AUTO || mode == link->mode))
-		return link_swap(link, link->mode, inst->gen->program, program, err);
+	if (link->program_id && (mode == MODE_AUTO || mode == link->mode))
+		return swap(link, link->mode, inst->attached ? inst->gen : NULL, gen, err);
 	if (inst->attached)
-		return change_mode(inst, mode, program, err);
+		return change_mode(inst, mode, gen->program, err);
 	if (mode != MODE_AUTO)
-		return link_swap(link, mode, -1, program, err);
-	if (!link_swap(link, MODE_NATIVE, -1, program, fell_back))
+		return swap(link, mode, NULL, gen, err);
+	if (!swap(link, MODE_NATIVE, NULL, gen, fell_back))
 		return 0;
-	return link_swap(link, MODE_GENERIC, -1, program, err);
+	return swap(link, MODE_GENERIC, NULL, gen, err);
 }
 
 int instance_swap(struct instance *inst, struct generation *gen, enum mode mode,
 		  struct error *fell_back, struct error *err)
 {
-	int ret = hook(inst, gen->program, mode, fell_back, err);
+	int ret = hook(inst, gen, mode, fell_back, err);
 
 	if (ret)
 		return error_wrap(err, ret, "%s", inst->link.name);
@@ -250,9 +270,13 @@ int instance_remove(const char *root, const char *ifname, struct error *err)
 	found = link_find(ifname, &link, err);
 	ret = found ? 0 : hook_open(&link, &program, err);
 	if (program >= 0)
-		ret = link_swap(&link, link.mode, program, -1, err);
+		ret = object_id(program) == link.program_id
+			      ? link_swap(&link, link.mode, program, -1, err)
+			      : chain_leave(&link, err);
 	if (ret && ret != -EEXIST)
 		goto out;
+	if (!found)
+		chain_sweep(&link);
 
 	if (pins.lock >= 0)
 		hooks_prune(&pins, found ? NULL : &link, NULL, NULL);

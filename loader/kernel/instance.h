@@ -25,6 +25,9 @@ int instance_prepare(const char *root, const char *ifname, struct instance *inst
 		     struct error *err);
 void instance_close(struct instance *inst);
 
+/* Whether what runs, or last ran, shares the hook. */
+bool instance_is_chained(const struct instance *inst);
+
 /*
  * Puts @gen on the hook. On success the instance owns it, and the caller owns the old inst->gen.
  * MODE_AUTO keeps the mode in use, or prefers native, and says in @fell_back why that failed.

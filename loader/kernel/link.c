@@ -38,7 +38,7 @@ static int describe(int sock, struct link *link)
 											: 0;
 }
 
-static int query_hook(struct link *link)
+int link_query(struct link *link)
 {
 	LIBBPF_OPTS(bpf_xdp_query_opts, hook);
 	int ret = bpf_xdp_query(link->ifindex, 0, &hook);
@@ -63,7 +63,7 @@ int link_find(const char *name, struct link *link, struct error *err)
 	close_fd(&sock);
 	if (ret == -ENODEV)
 		return error_set(err, ret, "%s: no such interface", name);
-	ret = ret ?: query_hook(link);
+	ret = ret ?: link_query(link);
 	return ret ? error_system(err, ret, "%s: cannot query the interface", name) : 0;
 }
 

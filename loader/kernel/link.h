@@ -27,5 +27,8 @@ const char *mode_name(enum mode mode);
 /* Returns -ENODEV, with link->name set, if the name could be an interface's but is not. */
 int link_find(const char *name, struct link *link, struct error *err);
 
+/* Reads program_id and mode again. Returns a negative errno on failure. */
+int link_query(struct link *link);
+
 /* Replaces @old with @new in one step, and fails if the hook holds anything else. -1 is none. */
 int link_swap(struct link *link, enum mode mode, int old, int new, struct error *err);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/chain.h"
 #include "kernel/counters.h"
 #include "kernel/listed.h"
 #include "kernel/objects.h"
@@ -243,6 +244,7 @@ static int start_limit(const struct loader *loader, const struct generation *gen
 
 static int load(struct loader *loader, struct generation **gen, struct error *err)
 {
+	bool chained = loader->blueprint->chained;
 	int ret, program;
 
 	libbpf_listen();
@@ -251,10 +253,15 @@ static int load(struct loader *loader, struct generation **gen, struct error *er
 		return error_system(err, -errno, "cannot open the built-in program");
 	config_compile(loader->blueprint, loader->plan.manifest, &loader->object->rodata->config);
 	find_maps(loader);
-	ret = choose_helpers(loader) ?: prepare_maps(loader) ?: xdplimit_bpf__load(loader->object);
+	loader->object->rodata->config.chained = chained;
+	ret = choose_helpers(loader) ?: prepare_maps(loader);
+	if (!ret)
+		ret = chained ? chain_load(loader->object->obj, loader->object->progs.xdplimit)
+			      : xdplimit_bpf__load(loader->object);
 	if (ret)
-		return error_set(err, ret, "cannot load the program: %s%s", libbpf_reason(ret),
-				 ret == -ENOMEM ? "; lower max-sources" : "");
+		return error_set(err, ret, "cannot load the program%s: %s%s",
+				 chained ? " as an extension, which --chain needs" : "",
+				 libbpf_reason(ret), ret == -ENOMEM ? "; lower max-sources" : "");
 
 	program = bpf_program__fd(loader->object->progs.xdplimit);
 	ret = bind_manifest(loader, program);
