@@ -73,11 +73,21 @@ test-programs: all $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
 test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
 
-test-kernels: all $(VERDICT_TESTS)
-	BUILD=$(BUILD) scripts/vm 6.1 $(VERDICT_TESTS)
+GUEST_TESTS := $(wildcard tests/guest/test_*.sh)
+GUEST_TOOLS := $(BUILD)/xdplimit $(BUILD)/tests/e2e/flood
+XDP_OBJECTS := /usr/lib/*/bpf/xdp-dispatcher.o /usr/lib/*/bpf/xdpfilt_alw_udp.o
+VM = BUILD=$(BUILD) scripts/vm
+TOOLED_VM = VM_TOOLS="$(GUEST_TOOLS) bash ip xdp-filter xdp-loader" \
+	VM_FILES="tests/guest/lab.sh $(wildcard $(XDP_OBJECTS))" $(VM)
 
-soak: all $(E2E_TOOLS)
-	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
+# Emulation is slow, so only the oldest verifier gets every verdict test, in a guest of their own.
+.PHONY: test-verdicts-6.1 test-guest-6.1 test-guest-6.12
+test-kernels: test-verdicts-6.1 test-guest-6.1 test-guest-6.12
+test-verdicts-6.1: $(VERDICT_TESTS)
+	$(VM) 6.1 $^
+test-guest-6.12: $(patsubst %,$(BUILD)/tests/verdict/test_%,largest actions parser)
+test-guest-6.1 test-guest-6.12: $(GUEST_TOOLS)
+	$(TOOLED_VM) $(@:test-guest-%=%) $(filter $(VERDICT_TESTS),$^) $(GUEST_TESTS)
 
 bench: all $(BENCHES) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
@@ -99,7 +109,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 
 lint: $(TIDY)
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts) packaging/completion.bash packaging/debian/*
+	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts tests/guest) packaging/completion.bash packaging/debian/*
 	$(PYTHON) -m flake8 --max-line-length 100 tests
 
 format:

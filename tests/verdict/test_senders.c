@@ -1,4 +1,6 @@
 /* Finding the heaviest sources. */
+#include <stdlib.h>
+
 #include "kernel/senders.h"
 #include "tests/support/rig.h"
 
@@ -97,5 +99,8 @@ int main(void)
 		RIG_TEST(refusals_are_sampled_within_a_budget),
 	};
 
+	/* It takes long there, and asks nothing of the kernel that the others do not. */
+	if (getenv("XDPLIMIT_TEST_EMULATED"))
+		cmocka_set_skip_filter("*_of_a_million");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
