@@ -179,7 +179,8 @@ int marks_watch_poll(struct marks_watch *watch, const struct generation *gen,
 	cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
 	ret = marks_watch_look(watch, gen, listener, context, err);
 	cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
-	watch->rested_ns = generation_now_ns(gen) + REST_RATIO * cost_ns;
+	/* Where that clock moves by ticks, a look may seem free. */
+	watch->rested_ns = generation_now_ns(gen) + REST_RATIO * MAX(cost_ns, 1);
 	return ret;
 }
 

@@ -194,7 +194,7 @@ static void marks_outlast_a_policy_but_not_their_group(void **state)
 
 	rig_load(rig, vip, "");
 	ban(rig, SOURCE_B, FOREVER);
-	add(rig, (struct mark){ prefix(SOURCE_A), "vip", .until_ns = FOREVER });
+	add(rig, (struct mark){ prefix(SOURCE_A), .group = "vip", .until_ns = FOREVER });
 	rig_reload(rig, vip, "first: {},");
 	assert_int_equal(marks_tidy(rig->sim.gen, &err), 0);
 	assert_int_equal(passes(rig, SOURCE_A, 9), 5);
