@@ -51,20 +51,20 @@ bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN])
 	return !strcmp(name, PROGRAM_NAME);
 }
 
-/* Returns the size of the manifest, or 0 if the map is something else. */
-static __u32 read_if_manifest(__u32 id, struct manifest **manifest)
+/* Leaves *manifest alone if the map is something else. */
+static int read_if_manifest(__u32 id, struct manifest **manifest)
 {
 	struct bpf_map_info info = {};
-	__u32 len = sizeof(info), key = 0, size = 0;
+	__u32 len = sizeof(info), key = 0;
 	int fd = bpf_map_get_fd_by_id(id);
+	int ret = fd < 0 ? fd : bpf_obj_get_info_by_fd(fd, &info, &len);
 
-	if (!bpf_obj_get_info_by_fd(fd, &info, &len) && !strcmp(info.name, MANIFEST_NAME)) {
-		size = info.value_size;
-		*manifest = must(calloc(1, MAX(size, sizeof(**manifest)) + 1));
-		bpf_map_lookup_elem(fd, &key, *manifest);
+	if (!ret && !strcmp(info.name, MANIFEST_NAME)) {
+		*manifest = must(calloc(1, MAX(info.value_size, sizeof(**manifest)) + 1));
+		ret = bpf_map_lookup_elem(fd, &key, *manifest);
 	}
 	close_fd(&fd);
-	return size;
+	return ret;
 }
 
 static int read_manifest(struct generation *gen, struct error *err)
@@ -79,9 +79,11 @@ static int read_manifest(struct generation *gen, struct error *err)
 	gen->id = info.id;
 	gen->chained = info.type == BPF_PROG_TYPE_EXT;
 	/* It was bound last. */
-	for (int i = MIN(info.nr_map_ids, ARRAY_SIZE(ids)) - 1; i >= 0; i--)
-		if (read_if_manifest(ids[i], &gen->manifest))
-			break;
+	for (int i = MIN(info.nr_map_ids, ARRAY_SIZE(ids)) - 1; i >= 0 && !ret && !gen->manifest;
+	     i--)
+		ret = read_if_manifest(ids[i], &gen->manifest);
+	if (ret)
+		return error_system(err, ret, "cannot read the program's maps");
 	if (!gen->manifest)
 		return error_set(err, -EPROTO, "program %u has no manifest", gen->id);
 	if (gen->manifest->layout != LAYOUT_VERSION)
