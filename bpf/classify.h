@@ -11,8 +11,10 @@ static __always_inline enum reason classify(struct scratch *scratch)
 	__u64 groups = config.group_count ? listed_groups(&scratch->packet) : 0;
 
 	scratch->packet.groups = groups;
-	if (unlikely(marks_apply(scratch)))
+	if (unlikely(may_be_marked(scratch, &scratch->packet))) {
+		marks_apply(scratch);
 		groups = scratch->packet.groups;
+	}
 	if (likely(!(groups & (config.allow | config.deny | GROUP_BANNED)))) {
 		if (known_matters(&scratch->packet) &&
 		    known_word_holds(known_read(&scratch->packet), scratch->tick_ns))

@@ -1,55 +1,57 @@
 /*
  * A policy of one plain token bucket, inline. With the limit's index a constant, the verifier
  * resolves every question about the policy, and the packet meets no function call.
+ *
+ * These return REASON_COUNT, having changed nothing, if the packet needs the general path.
  */
 #pragma once
 
 #include "bpf/stack.h"
 
-/* Returns false, having changed nothing, if the packet needs the general path after all. */
-static __always_inline bool lone_decide(struct scratch *scratch, enum reason *reason)
+/* The reading must be up to date. @cost is in token time. */
+static __always_inline enum reason lone_charge(struct scratch *scratch, const struct packet *packet,
+					       struct set *set, __u32 tag, __u64 cost, bool observe)
 {
-	const volatile struct limit_config *limit = &config.limits[0];
-	const struct packet *packet = &scratch->packet;
-	struct reading *reading = scratch->readings[0];
-	struct limit_counters *counted;
-	struct request request;
-	struct seat seat;
-	struct set *set;
-
-	if (unlikely(packet_is(packet, TRAIT_PORTLESS)))
-		return false;
-	*reason = REASON_unmatched;
-	if (!match_holds(&limit->rows[0].match, packet))
-		return true;
-
-	seat = hash_seat(&config.secret, limit_key(0, packet), 0, limit->sets);
-	set = table_lookup(0, seat.set);
-	counted = counters_of(limit);
-	if (unlikely(!set || !counted))
-		return false;
-	reading_update(reading, scratch, 0, 0, 0);
-	request = (struct request){
-		.cost = (__u64)limit_cost(limit, packet) << clock_shift(limit->count),
-		.ceiling = reading->clock.span,
-		.tag = seat.tag,
-		.operation = TAKE,
+	struct limit_counters *counted = counters_of(&config.limits[0]);
+	const struct reading *reading = scratch->readings[0];
+	struct request request = {
+		.cost = cost, .ceiling = reading->clock.span, .tag = tag, .operation = TAKE
 	};
 
+	if (unlikely(!set || !counted))
+		return REASON_COUNT;
 	switch (bucket_try(set, reading, 0, &request)) {
 	case FITS_BY_EVICTING:
 		counted->lost++;
 		__attribute__((fallthrough));
 	case FITS:
 		tally_add(&counted->passed, packet);
-		*reason = REASON_admitted;
-		return true;
+		return REASON_admitted;
 	case EXCEEDS:
-		tally_add(limit->observe ? &counted->would_refuse : &counted->refused, packet);
-		*reason = limit->observe ? REASON_observed : REASON_limited;
+		tally_add(observe ? &counted->would_refuse : &counted->refused, packet);
 		scratch->refuser = 0;
-		return true;
+		return observe ? REASON_observed : REASON_limited;
 	default:
-		return false;
+		return REASON_COUNT;
 	}
+}
+
+static __always_inline enum reason lone_decide(struct scratch *scratch)
+{
+	const volatile struct limit_config *limit = &config.limits[0];
+	const struct packet *packet = &scratch->packet;
+	struct seat seat;
+	struct set *set;
+
+	if (unlikely(packet_is(packet, TRAIT_PORTLESS)))
+		return REASON_COUNT;
+	if (!match_holds(&limit->rows[0].match, packet))
+		return REASON_unmatched;
+
+	seat = hash_seat(&config.secret, limit_key(0, packet), 0, limit->sets);
+	set = table_lookup(0, seat.set);
+	reading_update(scratch->readings[0], scratch, 0, 0, 0);
+	return lone_charge(scratch, packet, set, seat.tag,
+			   (__u64)limit_cost(limit, packet) << clock_shift(limit->count),
+			   limit->observe);
 }

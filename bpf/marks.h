@@ -64,9 +64,13 @@ static long roster_step(__u32 index, struct scratch **scratch)
 	return 0;
 }
 
-__noinline int rosters_apply(struct scratch *scratch, __u32 count)
+/* Adds to packet->groups. */
+__noinline int marks_apply(struct scratch *scratch)
 {
-	bpf_loop(count, roster_step, &scratch, 0);
+	const struct overlay *marked = array_lookup(&overlay, 0);
+
+	if (marked)
+		bpf_loop(marked->roster_count, roster_step, &scratch, 0);
 	return 0;
 }
 
@@ -77,22 +81,19 @@ static __always_inline bool marks_in_use(const struct scratch *scratch)
 	return marked && marked->until_ns > scratch->tick_ns;
 }
 
-/* Returns whether it may have added to packet->groups. Most sources cost only a bit's worth. */
-static __always_inline bool marks_apply(struct scratch *scratch)
+/* The quick test: most sources cost only a bit's worth. */
+static __always_inline bool may_be_marked(const struct scratch *scratch,
+					  const struct packet *packet)
 {
 	const struct overlay *marked = array_lookup(&overlay, 0);
 	__u64 bit, word;
 
 	if (!marked || marked->until_ns <= scratch->tick_ns)
 		return false;
-	bit = filter_bit(scratch->packet.source.high, packet_is(&scratch->packet, TRAIT_IPV6));
+	bit = filter_bit(packet->source.high, packet_is(packet, TRAIT_IPV6));
 	word = bit / 64;
-	if (below(word, ARRAY_SIZE(marked->filter)) &&
-	    likely(!(marked->filter[word] >> bit % 64 & 1)) &&
-	    likely(marked->unfiltered_until_ns <= scratch->tick_ns))
-		return false;
-	rosters_apply(scratch, marked->roster_count);
-	return true;
+	return !below(word, ARRAY_SIZE(marked->filter)) || marked->filter[word] >> bit % 64 & 1 ||
+	       marked->unfiltered_until_ns > scratch->tick_ns;
 }
 
 /*

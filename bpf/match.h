@@ -35,8 +35,9 @@ __noinline int destinations_hold(const struct packet *packet, __u32 first, __u32
 	return false;
 }
 
-static __always_inline bool match_holds(const volatile struct match_config *match,
-					const struct packet *packet)
+/* All of a match that does not ask about addresses. */
+static __always_inline bool match_holds_transport(const volatile struct match_config *match,
+						  const struct packet *packet)
 {
 	__u32 traits = match->traits;
 
@@ -44,17 +45,23 @@ static __always_inline bool match_holds(const volatile struct match_config *matc
 		return false;
 	if (!match->any_protocol && !protocols_hold(match->protocols, packet->protocol))
 		return false;
-	if ((config.group_count || uses(FEATURE_KNOWN)) &&
-	    ((match->groups && !(match->groups & packet->groups)) ||
-	     match->except & packet->groups))
-		return false;
-	if (uses(FEATURE_DESTINATIONS) && match->destinations.count &&
-	    !destinations_hold(packet, match->destinations.first, match->destinations.count))
-		return false;
 	if (!(traits & TRAIT_PORTS))
 		return true;
 	return ports_hold(&match->ports, packet->port) &&
 	       ports_hold(&match->source_ports, packet->source_port);
+}
+
+static __always_inline bool match_holds(const volatile struct match_config *match,
+					const struct packet *packet)
+{
+	if (!match_holds_transport(match, packet))
+		return false;
+	if ((config.group_count || uses(FEATURE_KNOWN)) &&
+	    ((match->groups && !(match->groups & packet->groups)) ||
+	     match->except & packet->groups))
+		return false;
+	return !uses(FEATURE_DESTINATIONS) || !match->destinations.count ||
+	       destinations_hold(packet, match->destinations.first, match->destinations.count);
 }
 
 /* The first of the limit's groups that holds the source names the bucket. Returns its tag. */

@@ -257,10 +257,9 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 }
 
 /* The end of parse_plain(), for either family. The caller has checked for a UDP header's room. */
-static __always_inline bool parse_plain_transport(struct xdp_md *ctx, struct packet *packet,
-						  const void *frame, const void *frame_end,
-						  __u32 offset, __u32 end, __u8 protocol,
-						  __u32 traits)
+static __always_inline bool parse_plain_transport(struct packet *packet, const void *frame,
+						  const void *frame_end, __u32 offset, __u32 end,
+						  __u8 protocol, __u32 traits)
 {
 	const struct tcphdr *tcp = frame + offset;
 	__u32 length = frame_end - frame;
@@ -283,7 +282,6 @@ static __always_inline bool parse_plain_transport(struct xdp_md *ctx, struct pac
 	packet->source_port = bpf_ntohs(tcp->source);
 	packet->port = bpf_ntohs(tcp->dest);
 	packet->protocol = protocol;
-	parse_payload(ctx, packet, protocol);
 	return true;
 }
 
@@ -301,19 +299,22 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 		if (unlikely(ip->ihl != sizeof(*ip) / 4 || is_ipv4_fragment(ip)))
 			return false;
 		parse_ipv4_addresses(packet, ip);
-		return parse_plain_transport(ctx, packet, frame, frame_end, ETH_HLEN + sizeof(*ip),
+		return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ip),
 					     ETH_HLEN + bpf_ntohs(ip->tot_len), ip->protocol, 0);
 	}
 	if (*type != bpf_htons(ETH_P_IPV6) ||
 	    (void *)(ipv6 + 1) + sizeof(struct udphdr) > frame_end)
 		return false;
 	parse_ipv6_addresses(packet, ipv6);
-	return parse_plain_transport(ctx, packet, frame, frame_end, ETH_HLEN + sizeof(*ipv6),
+	return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ipv6),
 				     ETH_HLEN + sizeof(*ipv6) + bpf_ntohs(ipv6->payload_len),
 				     ipv6->nexthdr, TRAIT_IPV6);
 }
 
 static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
 {
-	return likely(parse_plain(ctx, packet)) ? PARSED : parse_any(ctx, packet);
+	if (unlikely(!parse_plain(ctx, packet)))
+		return parse_any(ctx, packet);
+	parse_payload(ctx, packet, packet->protocol);
+	return PARSED;
 }

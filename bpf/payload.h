@@ -54,6 +54,12 @@ __noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
 	       starts_with(start, "TRACE ");
 }
 
+/* What only the payload of a TCP or UDP packet can show. */
+static __always_inline enum trait payload_trait(__u8 protocol)
+{
+	return protocol == IPPROTO_UDP ? TRAIT_OPENS : TRAIT_REQUEST;
+}
+
 /* Looks past the headers, if the policy asks about something that only shows there. */
 static __always_inline void parse_payload(struct xdp_md *ctx, struct packet *packet, __u8 protocol)
 {

@@ -133,17 +133,24 @@ __noinline int lanes_read(struct scratch *scratch, __u64 index)
 	return 0;
 }
 
-/* Brings a row's reading up to date. An edit that was undone shows only in the lane. */
+/* An edit that was undone shows only in the lane. */
+static __always_inline bool reading_is_stale(const struct reading *reading,
+					     const struct scratch *scratch, const struct row *row,
+					     __u32 lane_index)
+{
+	const struct lane *lane;
+
+	if (!row || reading->row.rate != row->rate || reading->row.burst != row->burst)
+		return true;
+	lane = array_lookup(&lanes, lane_index);
+	return !lane || reading->tunings != lane->tunings || reading->tick != scratch->tick;
+}
+
 static __always_inline void reading_update(struct reading *reading, struct scratch *scratch,
 					   __u64 index, __u32 row_index, __u32 lane_id)
 {
-	const struct lane *lane =
-		array_lookup(&lanes, config.limits[index].berth * MAX_ROWS + lane_id);
-	const struct row *row = rows_lookup(index, row_index);
-
-	if (unlikely(!row || !lane || reading->tick != scratch->tick ||
-		     reading->tunings != lane->tunings || reading->row.rate != row->rate ||
-		     reading->row.burst != row->burst))
+	if (unlikely(reading_is_stale(reading, scratch, rows_lookup(index, row_index),
+				      config.limits[index].berth * MAX_ROWS + lane_id)))
 		lanes_read(scratch, index);
 	else if (unlikely(reading->clock.fine))
 		reading->now = clock_at(&reading->clock, time_now_ns());

@@ -2,6 +2,7 @@
 /* The packet path: parse, classify, decide, act, count. */
 #include "bpf/action.h"
 #include "bpf/debit.h"
+#include "bpf/express.h"
 #include "bpf/handshake.h"
 #include "bpf/learn.h"
 #include "bpf/lone.h"
@@ -48,7 +49,8 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		return unparsed_reason(scratch);
 	if (uses(FEATURE_OPEN) && connections_meet(ctx, scratch))
 		return REASON_reset;
-	if (config.lone && likely(lone_decide(scratch, &reason)))
+	reason = config.lone ? lone_decide(scratch) : REASON_COUNT;
+	if (likely(reason != REASON_COUNT))
 		return reason;
 	if (uses(FEATURE_QUEUES))
 		scratch->may_wait = queue_is_open(ctx, &scratch->packet);
@@ -93,13 +95,22 @@ int xdplimit(struct xdp_md *ctx)
 	ticks = time_update(scratch);
 	if (unlikely(ticks))
 		sampler_ease(&scratch->sampler, ticks);
-	parsed = parse(ctx, &scratch->packet);
-	if (uses(FEATURE_QUEUES) && queue_released(ctx, &scratch->packet))
-		return XDP_PASS;
-	reason = decide(ctx, scratch, parsed);
-	verdict = act(ctx, scratch, &reason);
-	if (below(reason, REASON_COUNT))
-		tally_add(&tallies[reason], &scratch->packet);
+	reason = config.express && !is_overdue(scratch) ? express_run(ctx, scratch, tallies)
+							: REASON_COUNT;
+	if (likely(reason != REASON_COUNT)) {
+		verdict = reason == REASON_limited ? XDP_DROP : XDP_PASS;
+		/* For those below, which look at the packet in the scratch. */
+		if (unlikely(!scratch->sampler.left || config.simulated))
+			parse(ctx, &scratch->packet);
+	} else {
+		parsed = parse(ctx, &scratch->packet);
+		if (uses(FEATURE_QUEUES) && queue_released(ctx, &scratch->packet))
+			return XDP_PASS;
+		reason = decide(ctx, scratch, parsed);
+		verdict = act(ctx, scratch, &reason);
+		if (below(reason, REASON_COUNT))
+			tally_add(&tallies[reason], &scratch->packet);
+	}
 	lookout_count(scratch, reason);
 	if (config.simulated)
 		sighting_fill((struct sighting *)&settings.simulation.seen, scratch, reason);

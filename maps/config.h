@@ -144,11 +144,12 @@ struct config {
 	__u32 generation;
 	__u32 traits; /* those that some match requires; the parser may skip the rest */
 	__u8 limit_count;
-	__u8 stack_size;  /* with the fragment bucket */
-	__u8 lone;	  /* one plain limit, which gets the inline path */
-	__u8 guarded;	  /* there is something that fragments and odd frames could get around */
-	__u8 observe;	  /* refuse nothing */
-	__u8 simulated;	  /* take the time from `simulation` */
+	__u8 stack_size; /* with the fragment bucket */
+	__u8 lone;	 /* one plain limit, which gets the inline path */
+	__u8 express;	 /* and nothing else but bans, so that most packets take the express path */
+	__u8 guarded;	 /* there is something that fragments and odd frames could get around */
+	__u8 observe;	 /* refuse nothing */
+	__u8 simulated;	 /* take the time from `simulation` */
 	__u8 provisional; /* it has a deadline */
 	__u8 chained;	  /* it is one of a dispatcher's programs */
 	__u8 group_count;

@@ -157,6 +157,14 @@ static bool only_observes(const struct policy *policy)
 	return policy->observe || !enforces;
 }
 
+/* What bpf/express.h takes for granted. */
+static bool is_simplest(const struct policy *policy, const struct limit_config *limit)
+{
+	return !policy->group_count && !policy_features(policy) && limit->per == PER_SOURCE &&
+	       limit->count != COUNT_BYTES && !limit->observe &&
+	       !limit->rows[0].match.destinations.count;
+}
+
 static __u64 kernel_tick_ns(void)
 {
 	struct timespec tick;
@@ -213,4 +221,5 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 	config->lone = policy->limit_count == 1 &&
 		       !(config->features & (FEATURE_ROWS | FEATURE_WINDOWS | FEATURE_QUEUES |
 					     FEATURE_OPEN | FEATURE_CLUSTER));
+	config->express = config->lone && is_simplest(policy, &config->limits[0]);
 }

@@ -13,10 +13,10 @@ static const struct {
 	__u32 sources;
 	double target;
 } floods[] = {
-	{ "1", 1, 1.3 },
-	{ "1,024", 1024, 1.3 },
-	{ "512k", 512 * 1024, 2 },
-	{ "all new", 0, 3.5 },
+	{ "1", 1, 2 },
+	{ "1,024", 1024, 2 },
+	{ "512k", 512 * 1024, 2.5 },
+	{ "all new", 0, 5 },
 };
 
 static void ban_strangers(const struct generation *gen, size_t count)

@@ -325,12 +325,50 @@ static void a_verdict_owes_nothing_to_the_frame_before(void **state)
 	}
 }
 
+static void a_lone_limit_decides_as_it_would_in_a_stack(void **state)
+{
+	static const char *const limits[] = {
+		"match: {protocol: [tcp, udp]}",
+		"match: {ports: [53, 68, 546]}, prefix: {ipv4: 29}",
+		"match: {ports: [80, 443]}, count: connections",
+		"match: {source-ports: 40000}, count: requests",
+		/* These are too much for the express path. */
+		"match: {protocol: udp}, per: flow",
+		"match: {protocol: udp}, observe: true",
+		"match: {protocol: udp, destination: 203.0.113.0/24}",
+	};
+	struct rig *rig = *state;
+	enum reason reasons[FRAMES / 10];
+	struct frame frame;
+
+	for (size_t run = 0; run < 2 * ARRAY_SIZE(limits); run++) {
+		struct totals totals = {};
+		__u64 seed = 5 + run / 2;
+
+		rig->stacked = run % 2;
+		rig_load(rig, "limits: [{name: a, rate: 3/s, burst: 5, %s}]", limits[run / 2]);
+		for (size_t i = 0; i < ARRAY_SIZE(reasons); i++) {
+			enum reason reason;
+
+			mangle(&frame, &seed);
+			reason = send_checked(rig, &frame, &totals);
+			/* That protocol is the idle limit's. */
+			if (rig->stacked && rig->sim.world->seen.protocol != 253)
+				REQUIRE(reason == reasons[i], &frame, reason);
+			REQUIRE(rig->sim.world->seen.length == frame.length, &frame, reason);
+			reasons[i] = reason;
+			rig_advance(rig, rig_random(&seed, NS_PER_MS));
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(each_frame_is_counted_once_and_only_a_reset_changes_it),
 		RIG_TEST_BOTH_PATHS(only_upkeep_gets_past_a_rate_of_zero),
 		RIG_TEST(a_verdict_owes_nothing_to_the_frame_before),
+		RIG_TEST(a_lone_limit_decides_as_it_would_in_a_stack),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
