@@ -94,6 +94,7 @@ static void load(struct rig *rig, const char *format, va_list args)
 		policy->max_sources = RIG_MAX_SOURCES;
 	if (rig->stacked) {
 		idle = parse("limits: [{name: idle, match: {protocol: 253}, rate: 1/s}]");
+		idle->limits[0].observe = policy->limits[0].observe;
 		policy->limits[policy->limit_count++] = idle->limits[0];
 		policy_free(idle);
 	}
