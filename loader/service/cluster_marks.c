@@ -15,8 +15,7 @@ struct gossip {
 	struct host *host;
 	struct exchange_mark *untold;
 	size_t told, count, room;
-	/* Digests of the changes that came from Redis. The feed will report them like any others.
-	 */
+	/* Digests of the changes that came from Redis, which the feed reports like any others. */
 	__u64 echoes[ECHOES];
 };
 
@@ -107,6 +106,7 @@ void gossip_restate(struct gossip *gossip)
 {
 	const struct marks_watch *watch = mark_feed_watch(gossip->host);
 
+	mark_feed_catch_up(gossip->host);
 	for (size_t i = 0; i < marks_watch_count(watch); i++) {
 		struct mark mark = marks_watch_at(watch, i);
 
@@ -144,8 +144,7 @@ static bool is_well_formed(const struct mark *mark)
 	       mark->ports.count <= MAX_PORT_RANGES;
 }
 
-/* The program would pass an allowed address whatever its marks; this keeps them off the list too.
- */
+/* An allowed address would pass whatever its marks; this keeps them off the list too. */
 static bool is_acceptable(const struct generation *gen, const struct mark *mark)
 {
 	struct coverage listed;
@@ -173,6 +172,17 @@ static bool is_among(const struct mark *mark, const void *context)
 	return false;
 }
 
+/* Redis would ignore these while it remembers the lifting, but it may restart before it hears. */
+static void withdraw_restated(struct gossip *gossip, const struct marks *lifted)
+{
+	size_t kept = gossip->told;
+
+	for (size_t i = gossip->told; i < gossip->count; i++)
+		if (!gossip->untold[i].restated || !is_among(&gossip->untold[i].mark, lifted))
+			gossip->untold[kept++] = gossip->untold[i];
+	gossip->count = kept;
+}
+
 int gossip_settle(struct gossip *gossip, const struct answer *answer, struct error *err)
 {
 	struct mark adding[EXCHANGE_MARKS], lifting[EXCHANGE_MARKS];
@@ -193,6 +203,8 @@ int gossip_settle(struct gossip *gossip, const struct answer *answer, struct err
 	}
 	if (!added.count && !lifted.count)
 		return 0;
+	if (lifted.count)
+		withdraw_restated(gossip, &lifted);
 	ret = host_lock(gossip->host, err);
 	if (!ret && lifted.count)
 		ret = marks_remove(gen, is_among, &lifted, err);
