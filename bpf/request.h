@@ -83,7 +83,9 @@ static __always_inline bool bucket_prepare(struct scratch *scratch, __u64 index,
 	return allowance;
 }
 
-/* Makes scratch->request of the limit's charge, for one of its rows. Returns whether it may queue.
+/*
+ * Makes scratch->request of the limit's charge, for one of its rows. Returns whether it may
+ * queue.
  */
 __noinline int request_prepare(struct scratch *scratch, __u64 index, __u64 row, __u32 operation)
 {

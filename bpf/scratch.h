@@ -17,7 +17,9 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 
-/* A bounds check that the compiler cannot move to a copy of the index, out of the verifier's sight.
+/*
+ * A bounds check that the compiler cannot move to a copy of the index, out of the verifier's
+ * sight.
  */
 #define below(index, bound)                      \
 	({                                       \

@@ -13,7 +13,9 @@ enum holder {
 #define PORTION_BITS 24
 #define WHOLE (1U << PORTION_BITS)
 
-/* Holds every row of a limit to a portion of what limits/NAME says, for a while. The lowest wins.
+/*
+ * Holds every row of a limit to a portion of what limits/NAME says, for a while. The lowest
+ * wins.
  */
 struct lease {
 	__u64 until_ns;

@@ -13,7 +13,9 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *er
 	struct sockaddr_in *address = (struct sockaddr_in *)&endpoint->address;
 
 	*endpoint = (struct endpoint){ .length = sizeof(endpoint->address) };
-	/* The library lets anything follow the port's digits. Both families keep it in one place.
+	/*
+	 * The library lets anything follow the port's digits. Both families keep it in one
+	 * place.
 	 */
 	if (strlen(text) >= ENDPOINT_SIZE || !colon || colon[1 + strspn(colon + 1, "0123456789")] ||
 	    evutil_parse_sockaddr_port(text, (struct sockaddr *)address, &endpoint->length) ||

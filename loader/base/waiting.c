@@ -112,7 +112,9 @@ struct waiter *waiting_add(struct waiting *waiting, const struct ticket *ticket,
 
 	waiter->arrived_ns = ticket->at_ns;
 	waiter->number = ticket->number;
-	/* With a max-wait under one packet's time, a newcomer that displaces is itself the oldest.
+	/*
+	 * With a max-wait under one packet's time, a newcomer that displaces is itself the
+	 * oldest.
 	 */
 	if (*link ? (*link)->bytes + waiter->bytes > waiting->room
 		  : ticket->displaces || waiter->bytes > waiting->room)

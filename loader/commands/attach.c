@@ -60,7 +60,9 @@ static void warn_about_session(const struct generation *gen)
 			       session.port);
 }
 
-/* Says what the limits that stay have lost, and returns the names of those whose rates were reset.
+/*
+ * Says what the limits that stay have lost, and returns the names of those whose rates were
+ * reset.
  */
 static json_t *report_losses(const struct generation *old, const struct generation *gen,
 			     bool kept_rates)

@@ -2,7 +2,9 @@
 
 bool guarantees_trim(const struct limit *limit, struct row *rows)
 {
-	/* Periods may differ, so amounts are compared over 2^32 of the cap's, as the parser does.
+	/*
+	 * Periods may differ, so amounts are compared over 2^32 of the cap's, as the parser
+	 * does.
 	 */
 	unsigned __int128 ms = (unsigned __int128)limit->rows[0].rate.period_ms << 32;
 	unsigned __int128 room = (unsigned __int128)rows[0].rate << 32;

@@ -5,7 +5,9 @@
 #include "commands/with_instance.h"
 #include "kernel/rows.h"
 
-/* bpftool can write what no policy may say. Each of these becomes the nearest thing that one can.
+/*
+ * bpftool can write what no policy may say. Each of these becomes the nearest thing that one
+ * can.
  */
 static void make_legal(const struct limit *limit, struct row *rows, __u32 frame_bytes)
 {

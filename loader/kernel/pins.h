@@ -40,7 +40,9 @@ int pins_get(const struct pins *pins, const char *name);
 int pins_put(const struct pins *pins, const char *name, int fd);
 void pins_remove(const struct pins *pins, const char *name);
 
-/* Nothing else keeps a helper program alive while it is on no hook. Either generation may be NULL.
+/*
+ * Nothing else keeps a helper program alive while it is on no hook. Either generation may be
+ * NULL.
  */
 int pins_keep_helper(const struct pins *pins, int program, struct error *err);
 void pins_prune_helpers(const struct pins *pins, const struct generation *gen,

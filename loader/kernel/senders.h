@@ -1,4 +1,6 @@
-/* The heaviest sources, and a sample of refusals. Reading changes nothing, so readers may be many.
+/*
+ * The heaviest sources, and a sample of refusals. Reading changes nothing, so readers may be
+ * many.
  */
 #pragma once
 

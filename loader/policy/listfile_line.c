@@ -80,7 +80,9 @@ static int read_columns(struct listfile *file, char *rest, struct error *err)
 		return listfile_add_ends(file, first.text, third.text, err);
 	if (*second.text == '/' && isdigit((unsigned char)second.text[1]))
 		return error_set(err, -EINVAL, "\"%.64s\" must touch its address", second.text);
-	/* The second column may be a name or a URL that holds an address, or may repeat the first.
+	/*
+	 * The second column may be a name or a URL that holds an address, or may repeat the
+	 * first.
 	 */
 	if (!listfile_resembles_address(second.text) ||
 	    second.text[strspn(second.text, ADDRESS_CHARACTERS)] ||

@@ -1,4 +1,6 @@
-/* Reading and writing the sections of policy/services.h. A writer skips a section that is absent.
+/*
+ * Reading and writing the sections of policy/services.h. A writer skips a section that is
+ * absent.
  */
 #pragma once
 

@@ -45,7 +45,9 @@ int offenders_check(struct offenders *offenders, const struct engine *engine,
 	if (seen->limit >= gen->policy->limit_count)
 		return 0;
 	limit = &gen->policy->limits[seen->limit];
-	/* The counters cost system calls. A penalty of this instant shows in its roster's expiry.
+	/*
+	 * The counters cost system calls. A penalty of this instant shows in its roster's
+	 * expiry.
 	 */
 	if (!limit->penalty.after ||
 	    gen->overlay->rosters[gen->settings->rosters[seen->limit][ipv6]].until_ns <

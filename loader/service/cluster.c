@@ -153,7 +153,9 @@ static void note_cluster(struct cluster *cluster, const struct answer *answer, _
 		state->nodes = nodes;
 		cluster->nodes_ns = now_ns;
 	}
-	/* The time on the way back is the error in the offset, so only a quick answer may set it.
+	/*
+	 * The time on the way back is the error in the offset, so only a quick answer may set
+	 * it.
 	 */
 	if (!state->wall_offset_ns ||
 	    MIN(step_ns, -step_ns) > CLOCK_STEP_NS + (now_ns - cluster->sent_ns))

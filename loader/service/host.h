@@ -15,7 +15,9 @@ struct service {
 	const char *name;
 	/* Whether the policy names it. */
 	bool (*wanted)(const struct host *host, const struct policy *policy);
-	/* Optional: refuses a file before it is attached. @running is NULL unless the service runs.
+	/*
+	 * Optional: refuses a file before it is attached. @running is NULL unless the service
+	 * runs.
 	 */
 	int (*check)(const struct policy *policy, const struct policy *running, struct error *err);
 	/* On failure it leaves nothing to stop, and is tried again later. */
@@ -42,7 +44,9 @@ struct host {
 	const char *pin_root, *ifname;
 	const char *state_directory; /* or NULL */
 	void (*say)(const char *format, ...) __attribute__((format(printf, 1, 2)));
-	/* Reads the policy file, passes it to host_check(), and attaches it. Says why if it fails.
+	/*
+	 * Reads the policy file, passes it to host_check(), and attaches it. Says why if it
+	 * fails.
 	 */
 	bool (*attach)(struct host *host, void *context);
 	void *context;

@@ -1,4 +1,6 @@
-/* Holds early packets, and releases each at its time. It has a thread, so nothing else delays one.
+/*
+ * Holds early packets, and releases each at its time. It has a thread, so nothing else delays
+ * one.
  */
 #pragma once
 

@@ -59,7 +59,9 @@ static bool is_loopback(const struct prefix *host)
 
 bool visitor_find(const struct http_request *request, bool proxy, struct prefix *source)
 {
-	/* Only the peer tells: diverting brings strangers to a listener that is bound to loopback.
+	/*
+	 * Only the peer tells: diverting brings strangers to a listener that is bound to
+	 * loopback.
 	 */
 	struct prefix peer = host_of(&request->peer);
 

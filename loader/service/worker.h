@@ -17,7 +17,9 @@
 /* The channel keeps messages whole. A descriptor may ride on one; @fd is -1 for none. */
 int message_send(int channel, const void *bytes, size_t size, int fd);
 
-/* Returns the size, 0 if the other side has gone, or a negative errno. With no @fd, none is taken.
+/*
+ * Returns the size, 0 if the other side has gone, or a negative errno. With no @fd, none is
+ * taken.
  */
 ssize_t message_receive(int channel, void *bytes, size_t room, int *fd);
 

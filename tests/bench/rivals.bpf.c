@@ -1,4 +1,6 @@
-/* The driver that feeds a program its packets, and the programs that xdplimit is measured against.
+/*
+ * The driver that feeds a program its packets, and the programs that xdplimit is measured
+ * against.
  */
 #include <linux/bpf.h>
 #include <linux/if_ether.h>

@@ -338,7 +338,7 @@ static void a_lone_limit_decides_as_it_would_in_a_stack(void **state)
 		"match: {protocol: udp, destination: 203.0.113.0/24}",
 	};
 	struct rig *rig = *state;
-	enum reason reasons[FRAMES / 10];
+	enum reason reasons[FRAMES / 10] = {};
 	struct frame frame;
 
 	for (size_t run = 0; run < 2 * ARRAY_SIZE(limits); run++) {

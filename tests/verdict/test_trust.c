@@ -1,4 +1,6 @@
-/* Refusals that must earn no penalty: those that forged packets cause, and those that a lease does.
+/*
+ * Refusals that must earn no penalty: those that forged packets cause, and those that a lease
+ * does.
  */
 #include "kernel/leases.h"
 #include "tests/support/rig.h"

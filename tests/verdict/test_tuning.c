@@ -28,7 +28,9 @@ static void a_higher_rate_counts_from_the_last_packet(void **state)
 	assert_int_equal(rig_passed(rig, "a"), 20);
 }
 
-/* With this small a burst the limit runs on the fine clock, and notes only the tick's first packet.
+/*
+ * With this small a burst the limit runs on the fine clock, and notes only the tick's first
+ * packet.
  */
 static void a_lower_rate_earns_at_most_a_tick_of_the_old_one(void **state)
 {
