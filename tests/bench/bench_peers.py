@@ -2,21 +2,24 @@
 
 A relay redirects frames with XDP, so they reach the server as from a NIC, with no socket buffer.
 The server's receive work runs in a NAPI thread, whose CPU time is the measure. That thread and
-nginx share one core; the flood and the honest client share the other.
+nginx share one core; the flood and the honest client share the other. nginx compresses every
+answer, so that it is the server's core that runs out, not the client's.
 """
 
 import os
 import re
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 from harness import BUILD, Lab, Link, Nginx, Xdplimit
 
-ROUNDS = 3
+ROUNDS = 5
 SECONDS = 2
 FLOOD_PER_S = 150000
 COALESCE_NS = 400000
+PAGE = " ".join(str(n * n) for n in range(600))
 NFTABLES = """
 table netdev bench {
     set sources { type ipv4_addr; size 1000000; flags dynamic, timeout; timeout 2s; }
@@ -61,7 +64,8 @@ class Scene:
                 f"limits: [{{name: all, per: all, rate: 0/s, action: {{redirect: {way_out}}}}}]"))
         # Answers to forged sources are built and sent, and end here.
         self.server.run("ip route add 10.0.0.0/8 dev lo")
-        Nginx(self.server, http="access_log off; keepalive_requests 1000000;")
+        Nginx(self.server, http="access_log off; keepalive_requests 1000000; gzip on;",
+              server=f"default_type text/html; return 200 '{PAGE}';")
         self.xdplimit = Xdplimit(self.server)
 
     def sysfs(self, script):
@@ -91,10 +95,16 @@ class Scene:
                                  "--port 80 --rate", FLOOD_PER_S, "--sources", sources,
                                  "--seconds", seconds, stdout=subprocess.DEVNULL)
 
-    def browse(self):
+    def browse(self, flooders=0):
         """Requests a second, and their 99th percentile in milliseconds."""
-        out = self.client.run(f"taskset --cpu-list 1 wrk -t1 -c64 -d{SECONDS} --latency",
-                              f"http://{self.link.address}/").stdout
+        wrk = self.client.start(f"taskset --cpu-list 1 wrk -t1 -c16 -d{SECONDS} --latency",
+                                f"-H 'Accept-Encoding: gzip' http://{self.link.address}/",
+                                stdout=subprocess.PIPE)
+        if flooders:
+            # The client connects first: a cap cannot tell its SYNs from the flood's.
+            time.sleep(0.05)
+            self.flood(flooders, SECONDS).wait()
+        out = wrk.communicate()[0]
         p99, unit = re.search(r"99%\s+([\d.]+)(us|ms|s)", out).groups()
         return (float(re.search(r"Requests/sec:\s+([\d.]+)", out)[1]),
                 float(p99) * {"us": 0.001, "ms": 1, "s": 1000}[unit])
@@ -104,13 +114,6 @@ class Scene:
         before_ns, before = self.receive_ns(), self.received()
         self.flood(sources, SECONDS).wait()
         return (self.receive_ns() - before_ns) / (self.received() - before)
-
-    def measure(self, sources):
-        ns = self.cost_ns(sources)
-        flood = self.flood(sources, SECONDS + 0.2)
-        honest = self.browse()
-        flood.wait()
-        return ns, *honest
 
     def floor_ns(self):
         """What the veth itself costs, with a program that only drops."""
@@ -142,7 +145,7 @@ def compare(scene, label, sources, capped):
         floors.append(scene.floor_ns())
         for limiter, rounds in results.items():
             scene.put_on(limiter, capped)
-            rounds.append(scene.measure(sources))
+            rounds.append((scene.cost_ns(sources), *scene.browse(sources)))
     floor = statistics.median(floors)
     for limiter, rounds in results.items():
         ns, served, p99 = map(statistics.median, zip(*rounds))
