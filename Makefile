@@ -89,6 +89,9 @@ test-guest-6.12: $(patsubst %,$(BUILD)/tests/verdict/test_%,largest actions pars
 test-guest-6.1 test-guest-6.12: $(GUEST_TOOLS)
 	$(TOOLED_VM) $(@:test-guest-%=%) $(filter $(VERDICT_TESTS),$^) $(GUEST_TESTS)
 
+soak: all $(E2E_TOOLS)
+	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
+
 bench: all $(BENCHES) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
 	@for bench in $(wildcard tests/bench/bench_*.py); do \

@@ -1,4 +1,4 @@
-"""The manual's policies, links and bpftool commands."""
+"""The manual's policies, links, make targets and bpftool commands."""
 
 import json
 import re
@@ -64,6 +64,17 @@ def test_every_link_resolves(page):
         target = page.parent / name if name else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_every_make_target_does_something():
+    """make takes a phony target that has no rule for a success."""
+    rules = run("make --dry-run --print-data-base --directory", ROOT, "clean").stdout
+    named = {name for page in PAGES
+             for name in re.findall(r"(?:`|^|sudo )make (?:-j\d )?([a-z][\w.-]*)(?=`| +[#A-Z])",
+                                    page.read_text(), re.M)}
+    assert {"soak", "bench", "deb"} <= named
+    for name in named:
+        assert re.search(rf"^{name}:( \S|\n(#.*\n)*\t)", rules, re.M), name
 
 
 def test_the_bpftool_examples_do_what_they_say(xdplimit, udp):
