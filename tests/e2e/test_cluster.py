@@ -124,15 +124,17 @@ def test_a_dead_nodes_share_returns_and_every_key_expires(redis):
     nodes = start(redis, CAP)
     nodes[0].xdplimit.run("ban eth0 203.0.113.1")
     offer(dict.fromkeys(nodes, 1000), 1)
-    assert all(redis.call("pttl", key) != ["-1"] for key in redis.call("keys *"))
+    keys = redis.call("keys *")
+    assert keys and all(redis.call("pttl", key) != ["-1"] for key in keys)
     nodes.pop().service.stop(signal.SIGKILL)
     assert rate_of(nodes, [1000, 1000], 4) == pytest.approx(300, rel=0.15)
     wait_until(lambda: nodes[0].status()["nodes"] == 2, "the node is forgotten")
 
 
 def test_forged_sources_cause_no_traffic_to_redis(redis):
-    [node] = start(redis, SOURCE, 1)
-    node.link.client.run(BUILD / "tests/e2e/flood", "eth0 --seconds 1 --rate 50000 --sources 1e6")
+    # At this rate, no key that is made expires before it is seen.
+    [node] = start(redis, LIMIT % ("", "rate: 1/hour, burst: 100"), 1)
+    node.link.client.run(BUILD / "tests/e2e/flood", "eth0 --seconds 1 --rate 5000 --sources 1e6")
     node.udp.send(50)
     wait_until(lambda: redis.call("keys *a/:*"), "the heavy source is reported")
     assert redis.call("keys *a/:*") == [f"xdplimit:{{edge}}:a/:{node.link.a}"]

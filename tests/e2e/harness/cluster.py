@@ -27,8 +27,8 @@ class Redis:
         self.process.wait()
 
     def call(self, *words):
-        return self.host.run("redis-cli -s", self.socket,
-                             *words).stdout.split("\n")[:-1]
+        """The lines of the reply. An empty list prints as a blank one."""
+        return self.host.run("redis-cli -s", self.socket, *words).stdout.strip().splitlines()
 
 
 class Node:
