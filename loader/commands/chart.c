@@ -16,8 +16,8 @@
 #define OFFERED_STYLE "fill='#e2e2e2' stroke='#999'"
 
 /*
- * Each is thinner than the last, so that all show where they coincide. Safe for the colour-
- * blind.
+ * Each is thinner than the last, so that all show where they coincide.
+ * Safe for the colour-blind.
  */
 static const char *const pens[MAX_CURVES] = {
 	"stroke='#0072b2' stroke-width='4'",

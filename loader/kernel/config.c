@@ -157,7 +157,7 @@ static bool only_observes(const struct policy *policy)
 	return policy->observe || !enforces;
 }
 
-/* What bpf/express.h takes for granted. */
+/* What bpf/express.h takes for granted. Not from config->features, which a simulation adds to. */
 static bool is_simplest(const struct policy *policy, const struct limit_config *limit)
 {
 	return !policy->group_count && !policy_features(policy) && limit->per == PER_SOURCE &&

@@ -90,10 +90,9 @@ class Scene:
         counters = self.server.run("ethtool --statistics eth0").stdout
         return int(re.search(r"rx_queue_0_xdp_packets: (\d+)", counters)[1])
 
-    def flood(self, sources, seconds):
-        return self.client.start("taskset --cpu-list 1", BUILD / "tests/e2e/flood", "eth1 --syn",
-                                 "--port 80 --rate", FLOOD_PER_S, "--sources", sources,
-                                 "--seconds", seconds, stdout=subprocess.DEVNULL)
+    def flood(self, sources):
+        self.client.run("taskset --cpu-list 1", BUILD / "tests/e2e/flood", "eth1 --syn --port 80",
+                        "--rate", FLOOD_PER_S, "--sources", sources, "--seconds", SECONDS)
 
     def browse(self, flooders=0):
         """Requests a second, and their 99th percentile in milliseconds."""
@@ -103,7 +102,7 @@ class Scene:
         if flooders:
             # The client connects first: a cap cannot tell its SYNs from the flood's.
             time.sleep(0.05)
-            self.flood(flooders, SECONDS).wait()
+            self.flood(flooders)
         out = wrk.communicate()[0]
         p99, unit = re.search(r"99%\s+([\d.]+)(us|ms|s)", out).groups()
         return (float(re.search(r"Requests/sec:\s+([\d.]+)", out)[1]),
@@ -112,7 +111,7 @@ class Scene:
     def cost_ns(self, sources):
         self.start_napi_thread()
         before_ns, before = self.receive_ns(), self.received()
-        self.flood(sources, SECONDS).wait()
+        self.flood(sources)
         return (self.receive_ns() - before_ns) / (self.received() - before)
 
     def floor_ns(self):
