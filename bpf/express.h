@@ -6,8 +6,8 @@
 #pragma once
 
 #include "bpf/lone.h"
-#include "bpf/marks.h"
-#include "bpf/upkeep.h"
+#include "bpf/classify/dynset.h"
+#include "bpf/classify/control_traffic.h"
 
 static __always_inline enum reason express_decide(struct scratch *scratch,
 						  const struct packet *packet)

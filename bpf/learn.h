@@ -1,8 +1,8 @@
 /* What the packet path keeps from a packet that the limits have let through. */
 #pragma once
 
-#include "bpf/known.h"
-#include "bpf/trust.h"
+#include "bpf/classify/known.h"
+#include "bpf/tcp/verified.h"
 
 /* A simulation has no sockets, so it is told whether to believe its packets. */
 static __always_inline void learn_simulated(struct scratch *scratch)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "bpf/stack.h"
+#include "bpf/limit/limits.h"
 
 /* The reading must be up to date. @cost is in token time. */
 static __always_inline enum reason lone_charge(struct scratch *scratch, const struct packet *packet,

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* The packet path: parse, classify, decide, act, count. */
-#include "bpf/action.h"
-#include "bpf/debit.h"
+#include "bpf/action/action.h"
+#include "bpf/cluster/remote_debt.h"
 #include "bpf/express.h"
-#include "bpf/handshake.h"
+#include "bpf/tcp/sockops.h"
 #include "bpf/learn.h"
 #include "bpf/lone.h"
-#include "bpf/lookout.h"
-#include "bpf/parse.h"
-#include "bpf/upkeep.h"
+#include "bpf/stats/top_talkers.h"
+#include "bpf/parse/parse.h"
+#include "bpf/classify/control_traffic.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

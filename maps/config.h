@@ -5,9 +5,9 @@
 #pragma once
 
 #include "maps/hash.h"
-#include "maps/lists.h"
-#include "maps/sighting.h"
-#include "maps/ticket.h"
+#include "maps/static_lists.h"
+#include "maps/pkt_event.h"
+#include "maps/queue.h"
 
 enum count {
 	COUNT_PACKETS,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "maps/hash.h"
-#include "maps/lists.h"
+#include "maps/static_lists.h"
 
 #define PROGRAM_NAME "xdplimit"
 #define MANIFEST_NAME "manifest"

@@ -5,15 +5,15 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "maps/board.h"
-#include "maps/budget.h"
-#include "maps/clock.h"
+#include "maps/shared_state.h"
+#include "maps/global_ratelimit.h"
+#include "maps/rate_clock.h"
 #include "maps/cluster.h"
 #include "maps/config.h"
-#include "maps/connections.h"
+#include "maps/conn_count.h"
 #include "maps/counters.h"
-#include "maps/lookout.h"
-#include "maps/marks.h"
+#include "maps/top_talkers.h"
+#include "maps/dynset.h"
 #include "maps/window.h"
 
 #define ARRAY(name, kind, value_type, entries, flags) \

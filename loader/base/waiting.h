@@ -6,7 +6,7 @@
 
 #include <sys/queue.h>
 
-#include "maps/ticket.h"
+#include "maps/queue.h"
 
 /* The first member of the caller's own record, which must come from malloc(). */
 struct waiter {

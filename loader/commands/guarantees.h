@@ -1,6 +1,6 @@
 #pragma once
 
-#include "maps/clock.h"
+#include "maps/rate_clock.h"
 #include "policy/policy.h"
 
 /*

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "kernel/objects.h"
 #include "kernel/sockets.h"
-#include "maps/connections.h"
+#include "maps/conn_count.h"
 
 #define KEYS_AT_ONCE 1024
 

@@ -8,7 +8,7 @@
 #include "kernel/objects.h"
 #include "kernel/rows.h"
 #include "kernel/table.h"
-#include "maps/connections.h"
+#include "maps/conn_count.h"
 #include "maps/window.h"
 
 static __u64 key_sum(const struct generation *gen, const struct limit *limit,

@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "kernel/link.h"
-#include "maps/board.h"
-#include "maps/lookout.h"
+#include "maps/shared_state.h"
+#include "maps/top_talkers.h"
 #include "maps/manifest.h"
-#include "maps/marks.h"
+#include "maps/dynset.h"
 #include "policy/lists.h"
 
 struct generation {

@@ -13,7 +13,7 @@
 #include "kernel/rosters.h"
 #include "kernel/rows.h"
 #include "maps/cluster.h"
-#include "maps/connections.h"
+#include "maps/conn_count.h"
 
 #include "bpf/xdplimit.skel.h"
 

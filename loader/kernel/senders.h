@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernel/generation.h"
-#include "maps/lookout.h"
+#include "maps/top_talkers.h"
 
 struct heavy_sender {
 	struct prefix source;

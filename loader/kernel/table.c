@@ -7,7 +7,7 @@
 #include "kernel/leases.h"
 #include "kernel/objects.h"
 #include "kernel/rows.h"
-#include "maps/connections.h"
+#include "maps/conn_count.h"
 #include "maps/window.h"
 
 static int gauge_lane(const struct generation *gen, int index, int row_index, __u64 now_ns,

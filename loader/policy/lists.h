@@ -1,7 +1,7 @@
 /* Address lists as their publishers ship them, and a policy's groups flattened for the kernel. */
 #pragma once
 
-#include "maps/lists.h"
+#include "maps/static_lists.h"
 #include "policy/policy.h"
 
 #define MAX_LIST_ENTRIES 4000000

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "maps/clock.h"
-#include "maps/connections.h"
+#include "maps/rate_clock.h"
+#include "maps/conn_count.h"
 #include "policy/reader.h"
 
 /* What @rate earns in @ms. */

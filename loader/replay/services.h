@@ -1,7 +1,7 @@
 /* Which ports a capture shows to be serving clients. */
 #pragma once
 
-#include "maps/sighting.h"
+#include "maps/pkt_event.h"
 #include "policy/policy.h"
 
 struct services {

@@ -1,7 +1,7 @@
 /* What a valid policy means. */
 #include <errno.h>
 
-#include "maps/clock.h"
+#include "maps/rate_clock.h"
 #include "policy/protocol.h"
 #include "tests/unit/unit.h"
 

@@ -1,0 +1,320 @@
+/* A frame to a struct packet. Only bytes inside the IP packet's own length are believed. */
+#pragma once
+
+#include "bpf/parse/payload.h"
+
+#define MAX_VLAN_TAGS 2
+#define MAX_EXTENSION_HEADERS 8
+
+#define VLAN_TAG_BYTES 4
+#define PPPOE_BYTES 6
+#define PPP_IPV4 0x21
+#define PPP_IPV6 0x57
+#define IPV4_MORE_FRAGMENTS 0x2000
+#define IPV4_OFFSET 0x1fff
+#define IPV6_MORE_FRAGMENTS 0x0001
+#define IPV6_OFFSET 0xfff8
+
+enum parsed {
+	PARSED,
+	PARSED_NON_IP,
+	PARSED_NOTHING, /* not even the source is known */
+	PARSED_SOURCE,	/* the source is known, but not what it sent */
+	PARSED_EXTENSION,
+};
+
+static __always_inline bool is_vlan(__be16 type)
+{
+	return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD) ||
+	       type == bpf_htons(ETH_P_QINQ1);
+}
+
+/* Steps over VLAN tags and PPPoE. Returns the type of what they hold, or -1. */
+static __always_inline int parse_tags(struct xdp_md *ctx, struct packet *packet, __u32 type)
+{
+	const __be16 *tag;
+	const __u8 *ppp;
+	__u32 offset = ETH_HLEN;
+	bool compressed;
+
+	for (int i = 0; i < MAX_VLAN_TAGS && is_vlan(type); i++) {
+		tag = frame_at(ctx, offset, VLAN_TAG_BYTES);
+		if (!tag)
+			return -1;
+		type = tag[1];
+		offset += VLAN_TAG_BYTES;
+	}
+	packet->network = offset;
+	if (type != bpf_htons(ETH_P_PPP_SES))
+		return is_vlan(type) ? -1 : (int)type;
+
+	ppp = frame_at(ctx, offset + PPPOE_BYTES, 2);
+	if (!ppp)
+		return -1;
+	/* PPP may leave out the protocol's zero high byte. */
+	compressed = ppp[0] & 1;
+	packet->network = offset + PPPOE_BYTES + 2 - compressed;
+	switch (compressed ? ppp[0] : ppp[0] << 8 | ppp[1]) {
+	case PPP_IPV4:
+		return bpf_htons(ETH_P_IP);
+	case PPP_IPV6:
+		return bpf_htons(ETH_P_IPV6);
+	}
+	return type;
+}
+
+static __always_inline bool is_ipv4_fragment(const struct iphdr *ip)
+{
+	return ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET);
+}
+
+static __always_inline void parse_ipv4_addresses(struct packet *packet, const struct iphdr *ip)
+{
+	packet->source = (struct address){ .high = (__u64)bpf_ntohl(ip->saddr) << 32 };
+	if (uses(FEATURE_DESTINATIONS))
+		packet->destination = (struct address){ .high = (__u64)bpf_ntohl(ip->daddr) << 32 };
+}
+
+static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct packet *packet)
+{
+	const struct iphdr *ip = frame_at(ctx, packet->network, sizeof(*ip));
+
+	if (!ip)
+		return PARSED_NOTHING;
+	parse_ipv4_addresses(packet, ip);
+	packet->protocol = ip->protocol;
+	packet->transport = packet->network + ip->ihl * 4;
+	/* Large offloaded segments state a length of 0. */
+	packet->end = ip->tot_len ? packet->network + bpf_ntohs(ip->tot_len) : packet->length;
+	packet->traits = TRAIT_IP;
+	if (ip->ihl < sizeof(*ip) / 4)
+		return PARSED_SOURCE;
+
+	if (is_ipv4_fragment(ip)) {
+		packet->traits |= TRAIT_FRAGMENT;
+		if (ip->frag_off & bpf_htons(IPV4_OFFSET))
+			packet->traits |= TRAIT_PORTLESS;
+		/* Reassembly cuts this to a multiple of 8 and takes the rest from the next one. */
+		packet->end -= (packet->end - packet->transport) & 7;
+	}
+	return PARSED;
+}
+
+static __always_inline bool is_extension(__u8 protocol)
+{
+	return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
+	       protocol == IPPROTO_FRAGMENT || protocol == IPPROTO_AH ||
+	       protocol == IPPROTO_DSTOPTS;
+}
+
+/* The headers end early. That is legal only if another fragment holds the rest. */
+static __always_inline enum parsed parse_cut_short(struct packet *packet)
+{
+	if (!packet_is(packet, TRAIT_FRAGMENT))
+		return PARSED_SOURCE;
+	packet->traits |= TRAIT_PORTLESS;
+	return PARSED;
+}
+
+/* Steps over one IPv6 extension header. */
+__noinline int parse_extension(struct xdp_md *ctx, struct packet *packet)
+{
+	const struct {
+		__u8 next;
+		__u8 length;
+		__be16 fragment;
+		__be32 rest;
+	} * header;
+
+	if (!packet)
+		return PARSED_SOURCE;
+	if (packet->transport + sizeof(*header) > packet->end)
+		return parse_cut_short(packet);
+	header = frame_at(ctx, packet->transport, sizeof(*header));
+	if (!header)
+		return PARSED_SOURCE;
+
+	if (packet->protocol == IPPROTO_FRAGMENT) {
+		packet->transport += sizeof(*header);
+		packet->traits |= TRAIT_FRAGMENT;
+		if (header->fragment & bpf_htons(IPV6_OFFSET))
+			packet->traits |= TRAIT_PORTLESS;
+	} else if (packet->protocol == IPPROTO_AH) {
+		packet->transport += (header->length + 2) * 4;
+	} else {
+		packet->transport += (header->length + 1) * 8;
+	}
+	packet->protocol = header->next;
+	if (packet_is(packet, TRAIT_PORTLESS) || !is_extension(packet->protocol))
+		return PARSED;
+	return PARSED_EXTENSION;
+}
+
+static __always_inline struct address address_from_ipv6(const struct in6_addr *address)
+{
+	const __be64 *halves = (const __be64 *)address;
+
+	return (struct address){ bpf_be64_to_cpu(halves[0]), bpf_be64_to_cpu(halves[1]) };
+}
+
+static __always_inline void parse_ipv6_addresses(struct packet *packet, const struct ipv6hdr *ip)
+{
+	packet->source = address_from_ipv6(&ip->saddr);
+	if (uses(FEATURE_DESTINATIONS))
+		packet->destination = address_from_ipv6(&ip->daddr);
+}
+
+static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet *packet)
+{
+	const struct ipv6hdr *ip = frame_at(ctx, packet->network, sizeof(*ip));
+	int parsed;
+
+	if (!ip)
+		return PARSED_NOTHING;
+	parse_ipv6_addresses(packet, ip);
+	packet->protocol = ip->nexthdr;
+	packet->hop_limit = ip->hop_limit;
+	packet->transport = packet->network + sizeof(*ip);
+	/* Jumbograms state a length of 0. */
+	packet->end =
+		ip->payload_len ? packet->transport + bpf_ntohs(ip->payload_len) : packet->length;
+	packet->traits = TRAIT_IP | TRAIT_IPV6;
+	if (!is_extension(packet->protocol))
+		return PARSED;
+
+	for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
+		parsed = parse_extension(ctx, packet);
+		if (parsed != PARSED_EXTENSION)
+			return parsed == PARSED ? PARSED : PARSED_SOURCE;
+	}
+	return PARSED_SOURCE;
+}
+
+static __always_inline bool opens_tcp(const struct tcphdr *tcp)
+{
+	return tcp->syn && !tcp->ack;
+}
+
+static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *packet)
+{
+	const struct tcphdr *tcp = frame_at(ctx, packet->transport, sizeof(*tcp));
+
+	if (packet->transport + sizeof(*tcp) > packet->end) {
+		/* A first fragment that hides its flags is taken for a SYN. */
+		packet->traits |= TRAIT_OPENS;
+		return packet_is(packet, TRAIT_FRAGMENT) ? PARSED : PARSED_SOURCE;
+	}
+	if (!tcp)
+		return PARSED_SOURCE;
+	if (opens_tcp(tcp))
+		packet->traits |= TRAIT_OPENS;
+	return PARSED;
+}
+
+static __always_inline bool has_ports(__u8 protocol)
+{
+	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP ||
+	       protocol == IPPROTO_DCCP || protocol == IPPROTO_UDPLITE;
+}
+
+static __always_inline enum parsed parse_transport(struct xdp_md *ctx, struct packet *packet)
+{
+	const __be16 *ports;
+
+	if (packet_is(packet, TRAIT_PORTLESS) || !has_ports(packet->protocol))
+		return PARSED;
+	if (packet->transport + 2 * sizeof(*ports) > packet->end)
+		return parse_cut_short(packet);
+	ports = frame_at(ctx, packet->transport, 2 * sizeof(*ports));
+	if (!ports)
+		return PARSED_SOURCE;
+	packet->source_port = bpf_ntohs(ports[0]);
+	packet->port = bpf_ntohs(ports[1]);
+	packet->traits |= TRAIT_PORTS;
+
+	parse_payload(ctx, packet, packet->protocol);
+	return packet->protocol == IPPROTO_TCP ? parse_tcp(ctx, packet) : PARSED;
+}
+
+__noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
+{
+	const struct ethhdr *eth = frame_at(ctx, 0, sizeof(*eth));
+	enum parsed parsed;
+	int type;
+
+	if (!packet)
+		return PARSED_NOTHING;
+	packet->length = bpf_xdp_get_buff_len(ctx);
+	packet->traits = 0;
+	type = eth ? parse_tags(ctx, packet, eth->h_proto) : -1;
+	if (type == bpf_htons(ETH_P_IP))
+		parsed = parse_ipv4(ctx, packet);
+	else if (type == bpf_htons(ETH_P_IPV6))
+		parsed = parse_ipv6(ctx, packet);
+	else
+		return type < 0 ? PARSED_NOTHING : PARSED_NON_IP;
+	return parsed == PARSED ? parse_transport(ctx, packet) : parsed;
+}
+
+/* The end of parse_plain(), for either family. The caller has checked for a UDP header's room. */
+static __always_inline bool parse_plain_transport(struct packet *packet, const void *frame,
+						  const void *frame_end, __u32 offset, __u32 end,
+						  __u8 protocol, __u32 traits)
+{
+	const struct tcphdr *tcp = frame + offset;
+	__u32 length = frame_end - frame;
+
+	/* A frame that may have more buffers needs a slow helper to give its length. */
+	if (unlikely(end > length || length > ETH_FRAME_LEN))
+		return false;
+	if (protocol == IPPROTO_TCP) {
+		if (unlikely((void *)(tcp + 1) > frame_end || end < offset + sizeof(*tcp)))
+			return false;
+		traits |= opens_tcp(tcp) ? TRAIT_OPENS : 0;
+	} else if (unlikely(protocol != IPPROTO_UDP || end < offset + sizeof(struct udphdr))) {
+		return false;
+	}
+	packet->length = length;
+	packet->traits = traits | TRAIT_IP | TRAIT_PORTS;
+	packet->network = ETH_HLEN;
+	packet->transport = offset;
+	packet->end = end;
+	packet->source_port = bpf_ntohs(tcp->source);
+	packet->port = bpf_ntohs(tcp->dest);
+	packet->protocol = protocol;
+	return true;
+}
+
+/* Nearly every frame is untagged TCP or UDP with no options, where each offset is a constant. */
+static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packet)
+{
+	const void *frame = (void *)(long)ctx->data, *frame_end = (void *)(long)ctx->data_end;
+	const __be16 *type = frame + offsetof(struct ethhdr, h_proto);
+	const struct ipv6hdr *ipv6 = frame + ETH_HLEN;
+	const struct iphdr *ip = frame + ETH_HLEN;
+
+	if (unlikely((void *)(ip + 1) + sizeof(struct udphdr) > frame_end))
+		return false;
+	if (likely(*type == bpf_htons(ETH_P_IP))) {
+		if (unlikely(ip->ihl != sizeof(*ip) / 4 || is_ipv4_fragment(ip)))
+			return false;
+		parse_ipv4_addresses(packet, ip);
+		return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ip),
+					     ETH_HLEN + bpf_ntohs(ip->tot_len), ip->protocol, 0);
+	}
+	if (*type != bpf_htons(ETH_P_IPV6) ||
+	    (void *)(ipv6 + 1) + sizeof(struct udphdr) > frame_end)
+		return false;
+	parse_ipv6_addresses(packet, ipv6);
+	return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ipv6),
+				     ETH_HLEN + sizeof(*ipv6) + bpf_ntohs(ipv6->payload_len),
+				     ipv6->nexthdr, TRAIT_IPV6);
+}
+
+static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
+{
+	if (unlikely(!parse_plain(ctx, packet)))
+		return parse_any(ctx, packet);
+	parse_payload(ctx, packet, packet->protocol);
+	return PARSED;
+}

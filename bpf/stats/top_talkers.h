@@ -1,0 +1,134 @@
+/* Sampling packets, at a cost that stops growing with the flood, to find the heaviest senders. */
+#pragma once
+
+#include "bpf/lib/global_ratelimit.h"
+#include "bpf/stats/pkt_event.h"
+
+#define MAX_SAMPLE_GAP (1 << 20)
+/* Keeps a port's votes from overflowing, and lets a new port win in time. */
+#define MAX_PORT_VOTES (1 << 24)
+
+/* Once a tick: samples closer together again, if the flood has eased. */
+static __always_inline void sampler_ease(struct sampler *sampler, __u64 ticks_passed)
+{
+	if (ticks_passed > 1 || sampler->taken < config.samples_per_tick / 4) {
+		sampler->gap = ticks_passed > 1 ? 1 : sampler->gap / 2 ?: 1;
+		sampler->left = at_most(sampler->left, sampler->gap - 1);
+	}
+	sampler->taken = 0;
+}
+
+/* Returns how many packets the sample stands for. Gaps are random, so no sender can keep step. */
+static __always_inline __u32 sampler_take(struct sampler *sampler)
+{
+	__u32 weight = sampler->gap ?: 1;
+
+	if (++sampler->taken >= config.samples_per_tick) {
+		sampler->gap = at_most(2 * weight, MAX_SAMPLE_GAP);
+		sampler->taken /= 2;
+	}
+	sampler->left = sampler->gap > 1 ? bpf_get_prandom_u32() % (2 * sampler->gap - 1) : 0;
+	return weight;
+}
+
+__noinline int sender_vote(struct sender *sender, __u32 protocol, __u32 port, __u32 weight)
+{
+	struct sender_port *weakest;
+
+	if (!sender)
+		return 0;
+	weakest = sender->ports;
+#pragma unroll
+	for (int i = 0; i < SENDER_PORTS; i++) {
+		struct sender_port *it = &sender->ports[i];
+
+		if (it->port == port && it->protocol == protocol) {
+			it->votes = at_most(it->votes + weight, MAX_PORT_VOTES);
+			return 0;
+		}
+		if (it->votes < weakest->votes)
+			weakest = it;
+	}
+	if (weakest->votes > weight)
+		weakest->votes -= weight;
+	else
+		*weakest =
+			(struct sender_port){ .port = port, .protocol = protocol, .votes = weight };
+	return 0;
+}
+
+/* The way of the set that has this tag, or else the one with the lowest score. */
+__noinline __u64 sender_find(const struct sender (*set)[SENDER_WAYS], __u32 tag, __u64 now_ns)
+{
+	__u64 weakest = 0, least = ~0ULL, score;
+
+#pragma unroll
+	for (__u64 i = 0; i < SENDER_WAYS; i++) {
+		/* Ties go round, so that a newcomer stays long enough to be seen again. */
+		__u64 way = (i + (tag >> 8)) % SENDER_WAYS;
+
+		if (!set || (*set)[way].tag == tag)
+			return way;
+		score = sender_score(&(*set)[way], now_ns);
+		if (score < least) {
+			least = score;
+			weakest = way;
+		}
+	}
+	return weakest;
+}
+
+/* A stranger wears down the weakest of its set, so one-packet sources only replace each other. */
+__noinline int lookout_sample(struct scratch *scratch, __u32 reason)
+{
+	struct lookout *seen = array_lookup(&lookout, 0);
+	const struct packet *packet;
+	struct sender *sender;
+	__u64 weight, score, set, way;
+	struct seat seat;
+
+	if (!scratch || !seen)
+		return 0;
+	packet = &scratch->packet;
+	weight = sampler_take(&scratch->sampler);
+	if (!packet_is(packet, TRAIT_IP))
+		return 0;
+	if (reason_refuses(reason) &&
+	    budget_spend(scratch, BUDGET_REFUSAL, REFUSAL_SAMPLES_PER_S)) {
+		way = __sync_fetch_and_add(&seen->refusal_count, 1) % REFUSAL_RING;
+		sighting_fill(&seen->refusals[way], scratch, reason);
+	}
+
+	seat = sender_seat(&config.secret, packet->source.high, packet_is(packet, TRAIT_IPV6));
+	set = seat.set;
+	if (!below(set, SENDER_SETS))
+		return 0;
+	way = sender_find(&seen->senders[set], seat.tag, scratch->tick_ns);
+	if (!below(way, SENDER_WAYS))
+		return 0;
+	sender = &seen->senders[set][way];
+	score = sender_score(sender, scratch->tick_ns);
+	if (sender->tag != seat.tag && score <= weight) {
+		*sender = (struct sender){ .address = packet->source.high,
+					   .tag = seat.tag,
+					   .ipv6 = packet_is(packet, TRAIT_IPV6),
+					   .since_ns = scratch->tick_ns };
+		score = 0;
+	}
+	sender->last_ns = scratch->tick_ns;
+	if (sender->tag != seat.tag) {
+		sender->score = score - at_most(weight, score);
+		return 0;
+	}
+	sender->score = score + weight;
+	__sync_fetch_and_add(reason_refuses(reason) ? &sender->refused : &sender->passed, weight);
+	__sync_fetch_and_add(&sender->bytes, weight * packet->length);
+	return sender_vote(sender, packet->protocol,
+			   packet_is(packet, TRAIT_PORTS) ? packet->port : 0, weight);
+}
+
+static __always_inline void lookout_count(struct scratch *scratch, enum reason reason)
+{
+	if (config.samples_per_tick && unlikely(!scratch->sampler.left--))
+		lookout_sample(scratch, reason);
+}

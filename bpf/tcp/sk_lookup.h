@@ -1,0 +1,66 @@
+/* Asking the kernel about the socket that a packet is for. */
+#pragma once
+
+#include "bpf/parse/frame.h"
+
+#define LOOPBACK_IPV4 0x7f00000100000000ULL
+
+static __always_inline void connection_of(struct connection *connection,
+					  const struct packet *packet)
+{
+	*connection = (struct connection){ .source = packet->source,
+					   .destination = packet->destination,
+					   .source_port = packet->source_port,
+					   .port = packet->port,
+					   .ipv6 = packet_is(packet, TRAIT_IPV6) };
+}
+
+static __always_inline void address_to_ipv6(__be32 *words, const struct address *address)
+{
+	words[0] = bpf_htonl(address->high >> 32);
+	words[1] = bpf_htonl(address->high);
+	words[2] = bpf_htonl(address->low >> 32);
+	words[3] = bpf_htonl(address->low);
+}
+
+/* The connection's own socket, or else a listener for it. Release it. */
+static __always_inline struct bpf_sock *socket_find(void *ctx, const struct connection *it)
+{
+	struct bpf_sock_tuple tuple = {};
+
+	if (it->ipv6) {
+		address_to_ipv6(tuple.ipv6.saddr, &it->source);
+		address_to_ipv6(tuple.ipv6.daddr, &it->destination);
+		tuple.ipv6.sport = bpf_htons(it->source_port);
+		tuple.ipv6.dport = bpf_htons(it->port);
+		return bpf_sk_lookup_tcp(ctx, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
+	}
+	tuple.ipv4.saddr = bpf_htonl(it->source.high >> 32);
+	tuple.ipv4.daddr = bpf_htonl(it->destination.high >> 32);
+	tuple.ipv4.sport = bpf_htons(it->source_port);
+	tuple.ipv4.dport = bpf_htons(it->port);
+	return bpf_sk_lookup_tcp(ctx, &tuple, sizeof(tuple.ipv4), BPF_F_CURRENT_NETNS, 0);
+}
+
+/* Its TCP state, or 0 if there is none. */
+__noinline int socket_state(struct xdp_md *ctx, const struct connection *connection)
+{
+	struct bpf_sock *socket = connection ? socket_find(ctx, connection) : NULL;
+	int state = socket ? socket->state : 0;
+
+	if (socket)
+		bpf_sk_release(socket);
+	return state;
+}
+
+static __always_inline int packet_socket_state(struct xdp_md *ctx, struct scratch *scratch)
+{
+	connection_of(&scratch->connection, &scratch->packet);
+	return socket_state(ctx, &scratch->connection);
+}
+
+static __always_inline void connection_to_loopback(struct connection *connection)
+{
+	connection->destination = connection->ipv6 ? (struct address){ .low = 1 }
+						   : (struct address){ .high = LOOPBACK_IPV4 };
+}

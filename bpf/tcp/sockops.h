@@ -1,0 +1,162 @@
+/* What the kernel's TCP tells us: a handshake has completed, or a connection has ended. */
+#pragma once
+
+#include "bpf/classify/classify.h"
+#include "bpf/tcp/connections.h"
+#include "bpf/tcp/verified.h"
+
+#define AF_INET 2
+#define SOL_SOCKET 1
+#define SO_KEEPALIVE 9
+
+#define ops_ipv4(field) ((struct address){ .high = (__u64)bpf_ntohl(READ_ONCE(field)) << 32 })
+#define ops_half(words, i) \
+	((__u64)bpf_ntohl(READ_ONCE((words)[i])) << 32 | bpf_ntohl(READ_ONCE((words)[(i) + 1])))
+#define ops_ipv6(words) ((struct address){ ops_half(words, 0), ops_half(words, 2) })
+
+__noinline int connection_of_socket(struct bpf_sock_ops *ops, struct connection *it)
+{
+	if (!it)
+		return 0;
+	*it = (struct connection){ .source_port = bpf_ntohl(READ_ONCE(ops->remote_port)),
+				   .port = READ_ONCE(ops->local_port) };
+	if (ops->family != AF_INET) {
+		it->source = ops_ipv6(ops->remote_ip6);
+		it->destination = ops_ipv6(ops->local_ip6);
+		/* An IPv6 listener takes IPv4 too, as ::ffff:0:0/96. */
+		it->ipv6 = it->source.high || it->source.low >> 32 != 0xffff;
+	}
+	if (!it->ipv6) {
+		it->source = ops_ipv4(ops->remote_ip4);
+		it->destination = ops_ipv4(ops->local_ip4);
+	}
+	return 0;
+}
+
+/* Sets the packet up as the SYN of scratch->connection. Returns whether the limits apply to it. */
+__noinline int connection_classify(struct scratch *scratch)
+{
+	const struct connection *it;
+
+	if (!scratch)
+		return false;
+	it = &scratch->connection;
+	if (it->ipv6 ? !it->source.high && it->source.low == 1 : it->source.high >> 56 == 127)
+		return false;
+	time_update(scratch);
+	scratch->packet = (struct packet){
+		.source = it->source,
+		.destination = it->destination,
+		.traits = TRAIT_IP | TRAIT_PORTS | TRAIT_OPENS | (it->ipv6 ? TRAIT_IPV6 : 0),
+		.source_port = it->source_port,
+		.port = it->port,
+		.protocol = IPPROTO_TCP,
+	};
+	return classify(scratch) != REASON_allowed;
+}
+
+/*
+ * An idle connection would never send the segment that is to reset it, so it is made to. One that
+ * keeps silent must be gone before its segments are let through again.
+ */
+static __always_inline void socket_provoke(struct bpf_sock_ops *ops)
+{
+	int one = 1, patience_ms = CONDEMNED_NS / NS_PER_MS / 4;
+
+	bpf_setsockopt(ops, IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof(patience_ms));
+	bpf_setsockopt(ops, IPPROTO_TCP, TCP_KEEPINTVL, &one, sizeof(one));
+	bpf_setsockopt(ops, IPPROTO_TCP, TCP_KEEPIDLE, &one, sizeof(one));
+	bpf_setsockopt(ops, SOL_SOCKET, SO_KEEPALIVE, &one, sizeof(one));
+}
+
+static __always_inline void handshake_count(struct bpf_sock_ops *ops, struct scratch *scratch)
+{
+	bool watched = false, condemned = false;
+
+	scratch->pending_since = syn_pending_since(scratch, true);
+	for (__u32 i = 0; i < config.limit_count; i++) {
+		int hold = counts_open(i) ? limit_hold(scratch, i, ESTABLISH) : HELD_NOT;
+
+		if (hold == HELD_OVER) {
+			connection_condemn(scratch, i);
+			condemned = true;
+		}
+		if (hold != HELD_NOT)
+			watched = true;
+	}
+	if (condemned)
+		socket_provoke(ops);
+	if (watched)
+		bpf_sock_ops_cb_flags_set(ops,
+					  ops->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG);
+}
+
+/* This runs in the receive softirq, so it has its scratch to itself. */
+static __always_inline void handshake_completed(struct bpf_sock_ops *ops)
+{
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(HELPER_SOCKETS));
+	struct bpf_sock *socket = ops->sk;
+
+	if (!scratch || !socket || bpf_sk_storage_get(&diverters, socket, NULL, 0))
+		return;
+	connection_of_socket(ops, &scratch->connection);
+	if (!connection_classify(scratch))
+		return;
+	if (uses(FEATURE_OPEN))
+		handshake_count(ops, scratch);
+	if (uses(FEATURE_TRUST))
+		trust_vouch(scratch);
+	if (uses(FEATURE_KNOWN))
+		known_write(scratch, KNOWN_VISITS);
+}
+
+__noinline int socket_closed(struct bpf_sock_ops *ops)
+{
+	struct connection connection = {};
+
+	connection_of_socket(ops, &connection);
+	connection_release(&connection);
+	return 0;
+}
+
+static __always_inline void socket_changed(struct bpf_sock_ops *ops)
+{
+	bool completed = ops->op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB;
+
+	/* The hook is a cgroup's, and sees every namespace in it. */
+	if ((!completed && ops->op != BPF_SOCK_OPS_STATE_CB) ||
+	    bpf_get_netns_cookie(ops) != config.netns_cookie)
+		return;
+	if (completed)
+		handshake_completed(ops);
+	else if (uses(FEATURE_OPEN) && ops->args[1] != BPF_TCP_ESTABLISHED)
+		socket_closed(ops);
+}
+
+/* Makes the counts agree with the kernel about one connection, whose start or end they missed. */
+static __always_inline void connection_audit(struct xdp_md *ctx, const struct connection *given)
+{
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(HELPER_AUDIT));
+	struct board *shared = array_lookup(&board, 0);
+	struct connection *it;
+	bool held = false;
+
+	if (!scratch || !shared)
+		return;
+	it = &scratch->connection;
+	*it = *given;
+	if (socket_state(ctx, it) != BPF_TCP_ESTABLISHED) {
+		connection_release(it);
+		return;
+	}
+	if (!connection_classify(scratch) || connection_is_condemned(scratch))
+		return;
+	scratch->pending_since = -1;
+	for (__u32 i = 0; i < config.limit_count; i++)
+		if (counts_open(i) && limit_hold(scratch, i, ADOPT) == HELD)
+			held = true;
+	if (held && bpf_map_push_elem(&adopted, it, 0))
+		connection_release(it);
+	else if (held)
+		__sync_fetch_and_add(&shared->adopted, 1);
+}
