@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "bpf/lone.h"
-#include "bpf/classify/dynset.h"
 #include "bpf/classify/control_traffic.h"
+#include "bpf/classify/dynset.h"
+#include "bpf/lone.h"
 
 static __always_inline enum reason express_decide(struct scratch *scratch,
 						  const struct packet *packet)
@@ -15,31 +15,31 @@ static __always_inline enum reason express_decide(struct scratch *scratch,
 	const volatile struct limit_config *limit = &config.limits[0];
 	const volatile struct match_config *match = &limit->rows[0].match;
 	const struct reading *reading = scratch->readings[0];
-	struct seat seat;
+	struct slot_hash slot_id;
 	struct set *set;
 	__u64 key;
 
 	if (unlikely(may_be_upkeep(packet) || may_be_marked(scratch, packet)) ||
-	    match->traits & payload_trait(packet->protocol))
+	    match->flags & payload_trait(packet->protocol))
 		return REASON_COUNT;
 	if (!match_holds_transport(match, packet))
 		return REASON_unmatched;
 
 	key = hash_address(&config.secret, &packet->source, limit->masks,
-			   packet_is(packet, TRAIT_IPV6));
-	seat = hash_seat(&config.secret, key, 0, limit->sets);
-	set = array_lookup(&table_0, seat.set);
+			   packet_is(packet, PKT_F_IPV6));
+	slot_id = slot_hash(&config.secret, key, 0, limit->sets);
+	set = array_lookup(&table_0, slot_id.set);
 	if (unlikely(reading->clock.fine ||
 		     reading_is_stale(reading, scratch, array_lookup(&rows_0, 0),
-				      limit->berth * MAX_ROWS)))
+				      limit->limit_id * MAX_CLASSES)))
 		return REASON_COUNT;
-	return lone_charge(scratch, packet, set, seat.tag, 1ULL << clock_shift(COUNT_PACKETS),
+	return lone_charge(scratch, packet, set, slot_id.tag, 1ULL << clock_shift(COUNT_PACKETS),
 			   false);
 }
 
 /* Returns the reason that it has counted the packet under, or REASON_COUNT. */
 static __always_inline enum reason express_run(struct xdp_md *ctx, struct scratch *scratch,
-					       struct tally *tallies)
+					       struct counter *tallies)
 {
 	struct packet packet;
 	enum reason reason;

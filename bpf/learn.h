@@ -11,19 +11,19 @@ static __always_inline void learn_simulated(struct scratch *scratch)
 		return;
 	if (uses(FEATURE_TRUST))
 		trust_vouch(scratch);
-	if (uses(FEATURE_KNOWN) && packet_is(&scratch->packet, TRAIT_OPENS))
+	if (uses(FEATURE_KNOWN) && packet_is(&scratch->packet, PKT_F_OPENS))
 		known_write(scratch, KNOWN_VISITS);
 }
 
 static __always_inline void learn(struct xdp_md *ctx, struct scratch *scratch)
 {
 	const struct packet *packet = &scratch->packet;
-	bool opens = packet_is(packet, TRAIT_OPENS);
+	bool opens = packet_is(packet, PKT_F_OPENS);
 
 	if (known_matters(packet))
 		known_visit(ctx, scratch);
 	if (!uses(FEATURE_TRUST | FEATURE_KNOWN) || packet->protocol != IPPROTO_TCP ||
-	    !packet_is(packet, TRAIT_PORTS))
+	    !packet_is(packet, PKT_F_PORTS))
 		return;
 	if (config.simulated)
 		learn_simulated(scratch);

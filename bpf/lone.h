@@ -15,7 +15,7 @@ static __always_inline enum reason lone_charge(struct scratch *scratch, const st
 	struct limit_counters *counted = counters_of(&config.limits[0]);
 	const struct reading *reading = scratch->readings[0];
 	struct request request = {
-		.cost = cost, .ceiling = reading->clock.span, .tag = tag, .operation = TAKE
+		.cost = cost, .ceiling = reading->clock.burst_tt, .tag = tag, .operation = TAKE
 	};
 
 	if (unlikely(!set || !counted))
@@ -40,18 +40,18 @@ static __always_inline enum reason lone_decide(struct scratch *scratch)
 {
 	const volatile struct limit_config *limit = &config.limits[0];
 	const struct packet *packet = &scratch->packet;
-	struct seat seat;
+	struct slot_hash slot_id;
 	struct set *set;
 
-	if (unlikely(packet_is(packet, TRAIT_PORTLESS)))
+	if (unlikely(packet_is(packet, PKT_F_PORTLESS)))
 		return REASON_COUNT;
 	if (!match_holds(&limit->rows[0].match, packet))
 		return REASON_unmatched;
 
-	seat = hash_seat(&config.secret, limit_key(0, packet), 0, limit->sets);
-	set = table_lookup(0, seat.set);
+	slot_id = slot_hash(&config.secret, limit_key(0, packet), 0, limit->sets);
+	set = table_lookup(0, slot_id.set);
 	reading_update(scratch->readings[0], scratch, 0, 0, 0);
-	return lone_charge(scratch, packet, set, seat.tag,
+	return lone_charge(scratch, packet, set, slot_id.tag,
 			   (__u64)limit_cost(limit, packet) << clock_shift(limit->count),
 			   limit->observe);
 }

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* The packet path: parse, classify, decide, act, count. */
 #include "bpf/action/action.h"
+#include "bpf/classify/control_traffic.h"
 #include "bpf/cluster/remote_debt.h"
 #include "bpf/express.h"
-#include "bpf/tcp/sockops.h"
 #include "bpf/learn.h"
 #include "bpf/lone.h"
-#include "bpf/stats/top_talkers.h"
 #include "bpf/parse/parse.h"
-#include "bpf/classify/control_traffic.h"
+#include "bpf/stats/top_talkers.h"
+#include "bpf/tcp/sockops.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -17,15 +17,15 @@ static __always_inline enum reason unparsed_reason(const struct scratch *scratch
 {
 	if (marks_in_use(scratch))
 		return config.observe ? REASON_observed : REASON_unparsed;
-	if (!config.guarded)
+	if (!config.drop_unparsed)
 		return REASON_unmatched;
-	return config.lenient ? REASON_observed : REASON_unparsed;
+	return config.guards_observe ? REASON_observed : REASON_unparsed;
 }
 
 /* Nobody has confirmed this policy, or put the old one back. It may be what keeps them out. */
 static __always_inline bool is_overdue(const struct scratch *scratch)
 {
-	return config.provisional && scratch->tick_ns > settings.deadline_ns - 1;
+	return config.has_deadline && scratch->tick_ns > settings.deadline_ns - 1;
 }
 
 static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *scratch,
@@ -75,17 +75,17 @@ static __always_inline int act(struct xdp_md *ctx, struct scratch *scratch, __u6
 /* While a change is made, a dispatcher calls both the old generation and the new. */
 static __always_inline bool stands_by(void)
 {
-	const struct board *shared = array_lookup(&board, 0);
+	const struct shared_state *shared = array_lookup(&shared_state, 0);
 
 	return shared &&
-	       shared->active[bpf_get_smp_processor_id() % BOARD_CPUS] != config.generation;
+	       shared->active[bpf_get_smp_processor_id() % ACTIVE_CPUS] != config.generation;
 }
 
 SEC("xdp.frags")
 int xdplimit(struct xdp_md *ctx)
 {
 	struct scratch *scratch = array_lookup(&scratches, SCRATCH_XDP);
-	struct tally *tallies = array_lookup(&counters, 0);
+	struct counter *tallies = array_lookup(&counters, 0);
 	__u64 reason, ticks;
 	enum parsed parsed;
 	int verdict;
@@ -113,7 +113,7 @@ int xdplimit(struct xdp_md *ctx)
 	}
 	lookout_count(scratch, reason);
 	if (config.simulated)
-		sighting_fill((struct sighting *)&settings.simulation.seen, scratch, reason);
+		sighting_fill((struct pkt_event *)&settings.simulation.seen, scratch, reason);
 	return verdict;
 }
 
@@ -137,21 +137,21 @@ int xdplimit_inlet(struct __sk_buff *skb)
 	return bpf_redirect(config.ifindex, BPF_F_INGRESS);
 }
 
-/* Userspace runs this on a frame that holds a struct connection. */
+/* Userspace runs this on a frame that holds a struct conn_key. */
 SEC("xdp")
 int xdplimit_audit(struct xdp_md *ctx)
 {
-	const struct connection *given = frame_at(ctx, 0, sizeof(*given));
+	const struct conn_key *given = frame_at(ctx, 0, sizeof(*given));
 
 	if (given)
 		connection_audit(ctx, given);
 	return XDP_PASS;
 }
 
-/* And this on a frame of struct debit. */
+/* And this on a frame of struct remote_debt. */
 SEC("xdp")
 int xdplimit_debit(struct xdp_md *ctx)
 {
-	bpf_loop(DEBITS_AT_ONCE, debit_next, &ctx, 0);
+	bpf_loop(DEBTS_AT_ONCE, debit_next, &ctx, 0);
 	return XDP_PASS;
 }

@@ -6,8 +6,8 @@
 /* A bucket, named as every node would name it. */
 struct bucket_name {
 	struct address key; /* a source under the limit's prefix; a group's tag; or 0 */
-	__u8 berth;
-	__u8 lane;
+	__u8 limit_id;
+	__u8 class_id;
 	__u8 ipv6;
 	__u8 pad[5];
 };
@@ -21,17 +21,17 @@ struct usage {
 #define DEBT_FRACTION_BITS 8
 
 /* The whole cluster has used so much of a bucket, or of a window. */
-struct debit {
+struct remote_debt {
 	struct bucket_name name;
 	__u64 debt;    /* with DEBT_FRACTION_BITS */
 	__u64 wall_ns; /* as of this time, on Redis's clock */
 };
 
 ASSERT_SIZE(struct usage, 32);
-ASSERT_SIZE(struct debit, 40);
+ASSERT_SIZE(struct remote_debt, 40);
 
 /* As many as a test run takes in one buffer. */
-#define DEBITS_AT_ONCE 80
+#define DEBTS_AT_ONCE 80
 
 #define USAGE_SETS 65536
 #define USAGE_RING_BYTES (1 << 22)

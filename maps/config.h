@@ -5,9 +5,9 @@
 #pragma once
 
 #include "maps/hash.h"
-#include "maps/static_lists.h"
 #include "maps/pkt_event.h"
 #include "maps/queue.h"
+#include "maps/static_lists.h"
 
 enum count {
 	COUNT_PACKETS,
@@ -33,14 +33,14 @@ enum action {
 };
 
 /* What a packet is. The parser sets them; a match may require some. */
-enum trait {
-	TRAIT_IPV6 = 1 << 0,
-	TRAIT_FRAGMENT = 1 << 1,
-	TRAIT_PORTLESS = 1 << 2, /* a fragment that does not reach its ports */
-	TRAIT_PORTS = 1 << 3,
-	TRAIT_OPENS = 1 << 4, /* a TCP SYN without ACK, or a QUIC Initial */
-	TRAIT_REQUEST = 1 << 5,
-	TRAIT_IP = 1 << 6, /* its addresses are known */
+enum pkt_flag {
+	PKT_F_IPV6 = 1 << 0,
+	PKT_F_FRAGMENT = 1 << 1,
+	PKT_F_PORTLESS = 1 << 2, /* a fragment that does not reach its ports */
+	PKT_F_PORTS = 1 << 3,
+	PKT_F_OPENS = 1 << 4, /* a TCP SYN without ACK, or a QUIC Initial */
+	PKT_F_REQUEST = 1 << 5,
+	PKT_F_IP = 1 << 6, /* its addresses are known */
 };
 
 /* Entries of config.ports or config.destinations. */
@@ -63,15 +63,15 @@ struct match_config {
 	struct run ports;
 	struct run source_ports;
 	struct run destinations;
-	__u16 traits;
+	__u16 flags;
 	__u8 any_protocol;
 	__u8 pad;
 };
 
-struct row_config {
+struct class_config {
 	struct match_config match; /* of a tier or a share */
 	__u32 period_ms;
-	__u32 lane; /* the clock that it keeps across policy changes */
+	__u32 class_id; /* the clock that it keeps across policy changes */
 };
 
 struct penalty_config {
@@ -82,10 +82,10 @@ struct penalty_config {
 };
 
 struct limit_config {
-	struct row_config rows[MAX_ROWS]; /* rows[0].match is the limit's own */
-	struct address masks[2];	  /* how much of an address names a bucket: IPv4, IPv6 */
+	struct class_config rows[MAX_CLASSES]; /* rows[0].match is the limit's own */
+	struct address masks[2]; /* how much of an address names a bucket: IPv4, IPv6 */
 	__u32 sets;
-	__u32 berth;
+	__u32 limit_id;
 	__u32 largest_cost; /* of one packet, in the limit's unit */
 	__u32 serial;	    /* of its table */
 	__u32 queue;
@@ -107,7 +107,7 @@ struct limit_config {
 
 /* What some limit uses. A function that serves any limit drops the code for the rest. */
 enum feature {
-	FEATURE_ROWS = 1 << 0,
+	FEATURE_CLASSES = 1 << 0,
 	FEATURE_SHARES = 1 << 1,
 	FEATURE_WINDOWS = 1 << 2,
 	FEATURE_PENALTIES = 1 << 3,
@@ -138,22 +138,22 @@ struct config {
 	__u64 deny;
 	__u32 features;
 	__u32 ifindex;
-	__u32 known_traits;	/* no limit asks whether a packet without these is `known` */
+	__u32 known_flags;	/* no limit asks whether a packet without these is `known` */
 	__u32 samples_per_tick; /* on each CPU */
 	__u32 sieve_shift;
 	__u32 generation;
-	__u32 traits; /* those that some match requires; the parser may skip the rest */
+	__u32 flags; /* those that some match requires; the parser may skip the rest */
 	__u8 limit_count;
-	__u8 stack_size; /* with the fragment bucket */
-	__u8 lone;	 /* one plain limit, which gets the inline path */
-	__u8 express;	 /* and nothing else but bans, so that most packets take the express path */
-	__u8 guarded;	 /* there is something that fragments and odd frames could get around */
-	__u8 observe;	 /* refuse nothing */
-	__u8 simulated;	 /* take the time from `simulation` */
-	__u8 provisional; /* it has a deadline */
-	__u8 chained;	  /* it is one of a dispatcher's programs */
+	__u8 nr_limits; /* with the fragment bucket */
+	__u8 lone;	/* one plain limit, which gets the inline path */
+	__u8 express;	/* and nothing else but bans, so that most packets take the express path */
+	__u8 drop_unparsed; /* there is something that fragments and odd frames could get around */
+	__u8 observe;	    /* refuse nothing */
+	__u8 simulated;	    /* take the time from `simulation` */
+	__u8 has_deadline;  /* it has a deadline */
+	__u8 chained;	    /* it is one of a dispatcher's programs */
 	__u8 group_count;
-	__u8 lenient;		       /* the guards only observe, since all that they guard does */
+	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	struct list_index lists[2];    /* IPv4, IPv6 */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */
 	struct limit_config limits[LIMIT_COUNT];
@@ -167,13 +167,13 @@ struct simulation {
 	__u64 lag_ns;  /* odd-numbered CPUs run this far behind */
 	__u64 genuine; /* TCP packets come from their sources, and handshakes complete */
 	/* The program writes these. */
-	struct sighting seen;
-	struct ticket ticket;
+	struct pkt_event seen;
+	struct queue_meta meta;
 };
 
 /* What userspace tells a program once it is loaded. */
 struct settings {
 	struct simulation simulation;
 	__u64 deadline_ns; /* after which an unconfirmed program passes everything, or 0 */
-	__u8 rosters[MAX_LIMITS][2]; /* of each limit's penalty: IPv4, IPv6 */
+	__u8 classes[MAX_LIMITS][2]; /* of each limit's penalty: IPv4, IPv6 */
 };

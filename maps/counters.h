@@ -3,7 +3,7 @@
 
 #include "maps/layout.h"
 
-struct tally {
+struct counter {
 	__u64 packets;
 	__u64 bytes;
 };
@@ -31,7 +31,7 @@ struct tally {
 	X(unparsed)       \
 	X(contended) /* other CPUs won every race for its bucket */
 
-#define REASON_FIELD(name) struct tally name;
+#define REASON_FIELD(name) struct counter name;
 #define REASON_CONSTANT(name) REASON_##name,
 
 /* The public `counters` map: one of these for each CPU, at key 0. */
@@ -42,7 +42,7 @@ struct counters {
 	struct {
 		REFUSE_REASONS(REASON_FIELD)
 	} refused;
-	struct tally queued; /* sent to wait in userspace */
+	struct counter queued; /* sent to wait in userspace */
 };
 
 /* Indexes struct counters as an array of tallies. */
@@ -51,7 +51,7 @@ enum reason {
 	REASON_COUNT,
 };
 
-ASSERT_SIZE(struct counters, REASON_COUNT * sizeof(struct tally));
+ASSERT_SIZE(struct counters, REASON_COUNT * sizeof(struct counter));
 
 static inline bool reason_refuses(enum reason reason)
 {
@@ -65,11 +65,11 @@ static inline bool reason_has_limit(enum reason reason)
 	       reason != REASON_unparsed;
 }
 
-/* One for each berth and CPU. */
+/* One for each limit ID and CPU. */
 struct limit_counters {
-	struct tally passed;
-	struct tally refused;
-	struct tally would_refuse;
+	struct counter passed;
+	struct counter refused;
+	struct counter would_refuse;
 	__u64 lost; /* slots given to another source while still in debt */
 	__u64 penalties;
 };

@@ -1,25 +1,25 @@
 /*
- * Bans and live group members. A mark is a prefix with an expiry, on a roster. A roster gives the
- * length and the meaning of its marks, so an address is looked up once for each roster in use.
+ * Bans and live group members. A mark is a prefix with an expiry, on a class. A class gives the
+ * length and the meaning of its marks, so an address is looked up once for each class in use.
  */
 #pragma once
 
 #include "maps/layout.h"
 
-#define MAX_ROSTERS 256
+#define MAX_DYNSET_CLASSES 256
 /* Penalties have a quota of their own, so that they cannot crowd out the operator's marks. */
-#define MAX_EARNED_MARKS 65536
-#define MAX_MANUAL_MARKS 65536
+#define MAX_EARNED_ENTRIES 65536
+#define MAX_MANUAL_ENTRIES 65536
 
 #define FOREVER (~0ULL)
 
 /* The key of the `marks` map. The value is when it expires, on CLOCK_MONOTONIC. */
-struct mark_key {
+struct dynset_key {
 	struct address address;
-	__u64 roster;
+	__u64 class_id;
 };
 
-struct roster_meaning {
+struct dynset_scope {
 	struct address mask;
 	__u64 group_tag; /* see config.group_tags; 0 for a ban */
 	/* What a ban covers. */
@@ -34,9 +34,9 @@ struct roster_meaning {
 	__u8 pad[2];
 };
 
-struct roster {
+struct dynset_class {
 	__u64 until_ns; /* none of its marks lasts longer */
-	struct roster_meaning meaning;
+	struct dynset_scope meaning;
 };
 
 #define FILTER_BITS_IPV4 22
@@ -44,18 +44,18 @@ struct roster {
 /* How much of an IPv6 address picks its bit. */
 #define FILTER_PREFIX_IPV6 40
 
-struct overlay {
+struct dynset_index {
 	__u64 until_ns;		   /* no mark lasts longer */
 	__u64 unfiltered_until_ns; /* nor any that is too wide for the filter */
 	__u64 changes;		   /* raised after each, by the program and by userspace */
-	__u64 roster_count;
-	struct roster rosters[MAX_ROSTERS];
+	__u64 nr_classes;
+	struct dynset_class classes[MAX_DYNSET_CLASSES];
 	/* A bit for each block of addresses that has ever held a mark. */
 	__u64 filter[((1 << FILTER_BITS_IPV4) + (1 << FILTER_BITS_IPV6)) / 64];
 };
 
-ASSERT_SIZE(struct mark_key, 24);
-ASSERT_SIZE(struct roster, 232);
+ASSERT_SIZE(struct dynset_key, 24);
+ASSERT_SIZE(struct dynset_class, 232);
 
 static inline __u64 filter_bit(__u64 high, bool ipv6)
 {

@@ -8,11 +8,11 @@ struct secret {
 	__u64 address[4];
 	__u64 ipv6;
 	__u64 port;
-	__u64 lane;
+	__u64 class_id;
 	__u64 identity; /* tells this state from that of an earlier attach */
 };
 
-struct seat {
+struct slot_hash {
 	__u32 set;
 	__u32 tag;
 };
@@ -42,13 +42,14 @@ static inline __u64 hash_group(const volatile struct secret *secret, __u64 tag)
 }
 
 /* @sum is that of the key's parts: an address, an address and a port, a group, or nothing. */
-static inline struct seat hash_seat(const volatile struct secret *secret, __u64 sum, __u32 lane,
-				    __u32 sets)
+static inline struct slot_hash slot_hash(const volatile struct secret *secret, __u64 sum,
+					 __u32 class_id, __u32 sets)
 {
 	/* A sum keeps the pattern of neighbouring addresses; this spreads them like any others. */
-	sum += lane ? lane * secret->lane : 0;
+	sum += class_id ? class_id * secret->class_id : 0;
 	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
 	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
-	return (struct seat){ .set = (sum >> 32) * sets >> 32,
-			      .tag = ((__u32)(sum ^ sum >> 32) & ~TAG_LANE) | TAG_TAKEN | lane };
+	return (struct slot_hash){ .set = (sum >> 32) * sets >> 32,
+				   .tag = ((__u32)(sum ^ sum >> 32) & ~TAG_CLASS) | TAG_TAKEN |
+					  class_id };
 }

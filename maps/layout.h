@@ -14,7 +14,7 @@
 #define GROUP_KNOWN MAX_GROUPS
 #define GROUP_COUNT (MAX_GROUPS + 1)
 /* A limit's own row, then its tiers or its shares. */
-#define MAX_ROWS 16
+#define MAX_CLASSES 16
 #define MAX_SLICES 60
 #define NAME_SIZE 33
 
@@ -26,11 +26,11 @@
 #define LIMIT_COUNT (MAX_LIMITS + 1)
 
 /*
- * A limit keeps its counters and clocks in one berth for as long as it keeps its name. There are
+ * A limit keeps its counters and clocks in one limit ID for as long as it keeps its name. There are
  * enough for the running policy, the one that an unconfirmed change would bring back, and the next.
  */
-#define MAX_BERTHS (3 * MAX_LIMITS + 1)
-#define FRAGMENT_BERTH (MAX_BERTHS - 1)
+#define MAX_LIMIT_IDS (3 * MAX_LIMITS + 1)
+#define FRAGMENT_LIMIT_ID (MAX_LIMIT_IDS - 1)
 
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL

@@ -15,26 +15,26 @@
 enum map_id {
 	MAP_COUNTERS,
 	MAP_LIMIT_COUNTERS,
-	MAP_LANES,
+	MAP_RATE_CLOCKS,
 	MAP_BUDGETS,
 	MAP_SETTINGS,
 	MAP_SIEVE,
 	MAP_LIST_BLOCKS,
-	MAP_STRETCHES4,
-	MAP_STRETCHES6,
-	MAP_OVERLAY,
-	MAP_MARKS,
+	MAP_RANGES4,
+	MAP_RANGES6,
+	MAP_DYNSET_INDEX,
+	MAP_DYNSET,
 	MAP_EARNED,
 	MAP_STRIKES,
 	MAP_REDIRECTS,
-	MAP_SOCKETS,
-	MAP_TICKETS,
-	MAP_LOOKOUT,
-	MAP_BOARD,
-	MAP_SYNS,
+	MAP_XSKS,
+	MAP_QUEUE_METAS,
+	MAP_TOP_TALKERS,
+	MAP_SHARED_STATE,
+	MAP_SYN_CACHE,
 	MAP_KNOWN,
 	MAP_CONNECTIONS,
-	MAP_ADOPTED,
+	MAP_PREEXISTING,
 	MAP_DIVERTERS,
 	MAP_UNREPORTED,
 	MAP_USAGES,
@@ -44,23 +44,23 @@ enum map_id {
 #define MAX_MAPS 48
 
 /* The programs beside the XDP one. A generation has those that its policy needs. */
-enum helper {
-	HELPER_SOCKETS,
-	HELPER_DIVERT,
-	HELPER_AUDIT,
-	HELPER_INLET,
-	HELPER_DEBIT,
-	HELPER_COUNT,
+enum aux_prog {
+	AUX_SOCKOPS,
+	AUX_DIVERT,
+	AUX_CONN_RESYNC,
+	AUX_REINJECT,
+	AUX_REMOTE_DEBT,
+	AUX_PROG_COUNT,
 };
 
-#define MAX_HELPERS 8
+#define MAX_AUX_PROGS 8
 
 struct manifest_limit {
 	__u32 rows_id; /* the kernel's map IDs */
 	__u32 table_id;
 	__u32 sets;
-	__u32 berth;
-	__u8 lanes[MAX_ROWS]; /* of each row */
+	__u32 limit_id;
+	__u8 class_ids[MAX_CLASSES]; /* of each row */
 	__u32 redirect_ifindex;
 	__u32 serial; /* random and not 0; it stays as long as the table does */
 };
@@ -68,7 +68,7 @@ struct manifest_limit {
 struct manifest_lists {
 	__u8 digest[DIGEST_BYTES];
 	struct list_index index[2]; /* IPv4, IPv6 */
-	__u32 stretches[2];
+	__u32 ranges[2];
 	__u32 sieve_shift;
 	__u32 pad;
 	__u32 entries[MAX_GROUPS];
@@ -85,8 +85,8 @@ struct manifest {
 	__u64 netns_cookie;
 	__u32 ifindex;
 	__u32 frame_bytes;
-	__u32 map_ids[MAX_MAPS];       /* 0 for one that came in a later version */
-	__u32 helper_ids[MAX_HELPERS]; /* 0 for one that it does not have */
+	__u32 map_ids[MAX_MAPS];	   /* 0 for one that came in a later version */
+	__u32 aux_prog_ids[MAX_AUX_PROGS]; /* 0 for one that it does not have */
 	struct manifest_limit limits[LIMIT_COUNT];
 	struct manifest_lists lists;
 	char policy[]; /* as text, with a NUL */

@@ -5,15 +5,15 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "maps/shared_state.h"
-#include "maps/global_ratelimit.h"
-#include "maps/rate_clock.h"
 #include "maps/cluster.h"
 #include "maps/config.h"
 #include "maps/conn_count.h"
 #include "maps/counters.h"
-#include "maps/top_talkers.h"
 #include "maps/dynset.h"
+#include "maps/global_ratelimit.h"
+#include "maps/rate_clock.h"
+#include "maps/shared_state.h"
+#include "maps/top_talkers.h"
 #include "maps/window.h"
 
 #define ARRAY(name, kind, value_type, entries, flags) \
@@ -30,25 +30,25 @@ volatile struct settings settings;
 
 /* These outlive a program: the next one takes them over. */
 ARRAY(counters, PERCPU_ARRAY, struct counters, 1, 0);
-ARRAY(limit_counters, PERCPU_ARRAY, struct limit_counters, MAX_BERTHS, 0);
-ARRAY(lanes, ARRAY, struct lane, (MAX_BERTHS * MAX_ROWS), 0);
+ARRAY(limit_counters, PERCPU_ARRAY, struct limit_counters, MAX_LIMIT_IDS, 0);
+ARRAY(class_ids, ARRAY, struct rate_clock, (MAX_LIMIT_IDS * MAX_CLASSES), 0);
 ARRAY(budgets, ARRAY, __u64, BUDGET_COUNT, 0);
-ARRAY(board, ARRAY, struct board, 1, BPF_F_MMAPABLE);
-ARRAY(lookout, ARRAY, struct lookout, 1, BPF_F_MMAPABLE);
-ARRAY(overlay, ARRAY, struct overlay, 1, BPF_F_MMAPABLE);
+ARRAY(shared_state, ARRAY, struct shared_state, 1, BPF_F_MMAPABLE);
+ARRAY(top_talkers, ARRAY, struct top_talkers, 1, BPF_F_MMAPABLE);
+ARRAY(dynset_index, ARRAY, struct dynset_index, 1, BPF_F_MMAPABLE);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_EARNED_MARKS + MAX_MANUAL_MARKS);
-	__type(key, struct mark_key);
+	__uint(max_entries, MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES);
+	__type(key, struct dynset_key);
 	__type(value, __u64);
 } marks SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_QUEUE);
-	__uint(max_entries, MAX_EARNED_MARKS);
-	__type(value, struct mark_key);
+	__uint(max_entries, MAX_EARNED_ENTRIES);
+	__type(value, struct dynset_key);
 } earned SEC(".maps");
 
 struct {
@@ -62,7 +62,7 @@ ARRAY(sockets, XSKMAP, __u32, MAX_RX_QUEUES, 0);
 
 /* Only a policy that uses these has them at full size. The last ticket holds the next number. */
 ARRAY(strikes, ARRAY, struct set, 1, BPF_F_MMAPABLE);
-ARRAY(tickets, ARRAY, struct ticket, 1, BPF_F_MMAPABLE);
+ARRAY(queue_metas, ARRAY, struct queue_meta, 1, BPF_F_MMAPABLE);
 ARRAY(syns, ARRAY, union syn_note, 1, 0);
 ARRAY(unreported, ARRAY, struct set, 1, BPF_F_MMAPABLE);
 ARRAY(known, ARRAY, struct set, 1, BPF_F_MMAPABLE);
@@ -71,15 +71,15 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, 1);
-	__type(key, struct connection);
-	__type(value, struct seat);
+	__type(key, struct conn_key);
+	__type(value, struct slot_hash);
 } connections SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_QUEUE);
 	__uint(max_entries, 1);
-	__type(value, struct connection);
-} adopted SEC(".maps");
+	__type(value, struct conn_key);
+} preexisting SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -89,8 +89,8 @@ struct {
 /* These belong to one program. */
 ARRAY(sieve, ARRAY, __u64, 1, BPF_F_MMAPABLE);
 ARRAY(list_blocks, ARRAY, struct block, 1, BPF_F_MMAPABLE);
-ARRAY(stretches4, ARRAY, struct stretch4, 1, BPF_F_MMAPABLE);
-ARRAY(stretches6, ARRAY, struct stretch6, 1, BPF_F_MMAPABLE);
+ARRAY(ranges4, ARRAY, struct range4, 1, BPF_F_MMAPABLE);
+ARRAY(ranges6, ARRAY, struct range6, 1, BPF_F_MMAPABLE);
 ARRAY(redirects, DEVMAP, __u32, MAX_LIMITS, 0);
 
 /*
@@ -103,8 +103,8 @@ ARRAY(redirects, DEVMAP, __u32, MAX_LIMITS, 0);
 	X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16)
 // clang-format on
 
-#define LIMIT_MAPS(n)                             \
-	ARRAY(rows_##n, ARRAY, struct row, 1, 0); \
+#define LIMIT_MAPS(n)                                    \
+	ARRAY(rows_##n, ARRAY, struct rate_class, 1, 0); \
 	ARRAY(table_##n, ARRAY, struct set, 1, BPF_F_MMAPABLE);
 
 EACH_LIMIT(LIMIT_MAPS)
@@ -112,7 +112,7 @@ EACH_LIMIT(LIMIT_MAPS)
 /* The comment in the assembly keeps the calls apart: the kernel inlines none that has two maps. */
 #define LOOKUP_CASE(n, map)                                \
 	case n:                                            \
-		if ((n) >= config.stack_size)              \
+		if ((n) >= config.nr_limits)               \
 			return NULL;                       \
 		value = bpf_map_lookup_elem(&(map), &key); \
 		asm volatile("# " #map : "+r"(value));     \
@@ -120,7 +120,7 @@ EACH_LIMIT(LIMIT_MAPS)
 #define ROWS_CASE(n) LOOKUP_CASE(n, rows_##n)
 #define TABLE_CASE(n) LOOKUP_CASE(n, table_##n)
 
-static __always_inline struct row *rows_lookup(__u64 limit, __u32 key)
+static __always_inline struct rate_class *rows_lookup(__u64 limit, __u32 key)
 {
 	void *value;
 

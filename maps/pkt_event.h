@@ -5,12 +5,12 @@
 
 #define NO_LIMIT 0xff
 
-struct sighting {
-	struct address source;	    /* all but the length and the reason need TRAIT_IP */
+struct pkt_event {
+	struct address source;	    /* all but the length and the reason need PKT_F_IP */
 	struct address destination; /* only in a simulation, or if the policy reads it */
 	__u32 length;		    /* of the frame */
-	__u16 traits;
-	__u16 source_port; /* these two need TRAIT_PORTS */
+	__u16 flags;
+	__u16 source_port; /* these two need PKT_F_PORTS */
 	__u16 port;
 	__u8 protocol;
 	__u8 reason;
@@ -18,4 +18,4 @@ struct sighting {
 	__u8 pad[3];
 };
 
-ASSERT_SIZE(struct sighting, 48);
+ASSERT_SIZE(struct pkt_event, 48);

@@ -7,30 +7,30 @@
 
 #include "maps/layout.h"
 
-#define TICKETS 32768
-#define TICKET_OFFSET 8
+#define QUEUE_METAS 32768
+#define QUEUE_META_OFFSET 8
 #define MAX_RX_QUEUES 256
 /* What an AF_XDP buffer holds. A larger packet cannot wait. */
 #define MAX_QUEUED_BYTES 3840
 
-struct ticket {
+struct queue_meta {
 	__u32 number;	 /* it is at number % TICKETS, until that comes round again */
 	__u32 displaced; /* the frame's own four bytes */
 	__u64 bucket;	 /* the same for all that wait in one queue, and for no others */
 	__u64 at_ns;
 	/* It is this much token time early, on a clock of this speed. */
 	__u64 early;
-	__u64 speed;
+	__u64 rate_tt;
 	__u32 period_ms;
-	__u8 berth;
+	__u8 limit_id;
 	/* The queue is full. The oldest goes, the rest move up, and this takes the last place. */
 	__u8 displaces;
 	__u8 pad[2];
 };
 
-ASSERT_SIZE(struct ticket, 48);
+ASSERT_SIZE(struct queue_meta, 48);
 
-static inline __u64 ticket_delay_ns(const struct ticket *ticket)
+static inline __u64 queue_delay_ns(const struct queue_meta *meta)
 {
-	return (unsigned __int128)ticket->early * ticket->period_ms * NS_PER_MS / ticket->speed;
+	return (unsigned __int128)meta->early * meta->period_ms * NS_PER_MS / meta->rate_tt;
 }

@@ -10,34 +10,34 @@
 #include "maps/config.h"
 
 /* The value of the public map limits/NAME. Only the operator writes it. */
-struct row {
+struct rate_class {
 	__u64 rate; /* per the period that the policy gave it */
 	__u64 burst;
 };
 
-ASSERT_SIZE(struct row, 16);
+ASSERT_SIZE(struct rate_class, 16);
 
-struct clock {
+struct token_clock {
 	__u64 origin_ns;
-	__u64 origin;  /* token time at origin_ns */
-	__u64 speed;   /* token time per period */
-	__u64 span;    /* the burst, as token time */
-	__u64 horizon; /* no live bucket owes more than this */
+	__u64 origin;	/* token time at origin_ns */
+	__u64 rate_tt;	/* token time per period */
+	__u64 burst_tt; /* the burst, as token time */
+	__u64 max_debt; /* no live bucket owes more than this */
 	__u32 period_ms;
 	__u32 fine; /* a reading that is a tick old would cost this burst some of its rate */
 };
 
 /* A row's clock, which all CPUs and all generations share. */
-struct lane {
+struct rate_clock {
 	struct bpf_spin_lock lock;
 	__u32 generation; /* whose row the clock follows */
 	__u64 tunings;
 	__u64 tuned_ns;
 	__u64 read_ns;
-	struct clock clock;
+	struct token_clock clock;
 };
 
-ASSERT_SIZE(struct lane, 80);
+ASSERT_SIZE(struct rate_clock, 80);
 
 #define MAX_PERIOD_MS (7 * 86400 * 1000ULL)
 
@@ -64,21 +64,22 @@ static inline __u64 clock_max_burst(enum count count)
  * floor(elapsed_ns * speed / period), exactly, so that no fraction is ever lost. Whole periods may
  * wrap, as token time does. The other products are split so that none of them can.
  */
-static inline __attribute__((always_inline)) __u64 clock_earned(const struct clock *clock,
+static inline __attribute__((always_inline)) __u64 clock_earned(const struct token_clock *clock,
 								__u64 elapsed_ns)
 {
-	__u64 speed = clock->speed, period_ms = clock->period_ms ?: 1;
+	__u64 rate_tt = clock->rate_tt, period_ms = clock->period_ms ?: 1;
 	__u64 periods = elapsed_ns / NS_PER_MS / period_ms;
 	__u64 ms = elapsed_ns / NS_PER_MS % period_ms;
 	__u64 ns = elapsed_ns % NS_PER_MS;
-	__u64 rest = ns * (speed / NS_PER_MS) + ns * (speed % NS_PER_MS) / NS_PER_MS;
+	__u64 rest = ns * (rate_tt / NS_PER_MS) + ns * (rate_tt % NS_PER_MS) / NS_PER_MS;
 
-	return periods * speed + ms * (speed / period_ms) +
-	       (ms * (speed % period_ms) + rest) / period_ms;
+	return periods * rate_tt + ms * (rate_tt / period_ms) +
+	       (ms * (rate_tt % period_ms) + rest) / period_ms;
 }
 
 /* Another CPU may have read its clock after ours, so time can appear to run backwards. */
-static inline __attribute__((always_inline)) __u64 clock_at(const struct clock *clock, __u64 now_ns)
+static inline __attribute__((always_inline)) __u64 clock_at(const struct token_clock *clock,
+							    __u64 now_ns)
 {
 	__u64 elapsed_ns = now_ns > clock->origin_ns ? now_ns - clock->origin_ns : 0;
 
@@ -86,39 +87,39 @@ static inline __attribute__((always_inline)) __u64 clock_at(const struct clock *
 }
 
 /* The clock that a row asks for, without its origin. A bucket may owe @beyond over its burst. */
-static inline __attribute__((always_inline)) void clock_design(struct clock *clock,
-							       const struct row *row,
+static inline __attribute__((always_inline)) void clock_design(struct token_clock *clock,
+							       const struct rate_class *row,
 							       enum count count, __u64 beyond,
 							       __u32 period_ms)
 {
 	__u32 shift = clock_shift(count);
 
 	clock->period_ms = period_ms;
-	clock->speed = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
-	clock->span = at_most(row->burst, clock_max_burst(count)) << shift;
+	clock->rate_tt = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
+	clock->burst_tt = at_most(row->burst, clock_max_burst(count)) << shift;
 	/* The slack is for a CPU that stalls between reading the time and reading a word. */
-	clock->horizon = 2 * clock->span + (beyond << shift) + clock_earned(clock, NS_PER_S);
+	clock->max_debt = 2 * clock->burst_tt + (beyond << shift) + clock_earned(clock, NS_PER_S);
 }
 
-static inline bool clock_runs_like(const struct clock *a, const struct clock *b)
+static inline bool clock_runs_like(const struct token_clock *a, const struct token_clock *b)
 {
-	return a->speed == b->speed && a->span == b->span && a->period_ms == b->period_ms &&
-	       a->horizon == b->horizon;
+	return a->rate_tt == b->rate_tt && a->burst_tt == b->burst_tt &&
+	       a->period_ms == b->period_ms && a->max_debt == b->max_debt;
 }
 
 /* Debts carry over to the new clock, so no edit hands a drained source a new burst. */
 static inline __attribute__((always_inline)) void
-clock_succeed(struct clock *clock, const struct clock *old, __u64 at_ns)
+clock_succeed(struct token_clock *clock, const struct token_clock *old, __u64 at_ns)
 {
 	clock->origin_ns = at_ns;
 	clock->origin = clock_at(old, at_ns);
 	/* Forgiving the difference leaves each bucket what it had, up to the smaller burst. */
-	if (clock->span < old->span)
-		clock->origin += old->span - clock->span;
+	if (clock->burst_tt < old->burst_tt)
+		clock->origin += old->burst_tt - clock->burst_tt;
 }
 
 /* A word in the past wraps to beyond the horizon: its bucket is full. */
-static inline __u64 clock_debt(__u64 word, __u64 now, __u64 horizon)
+static inline __u64 clock_debt(__u64 word, __u64 now, __u64 max_debt)
 {
-	return word - now > horizon ? 0 : word - now;
+	return word - now > max_debt ? 0 : word - now;
 }

@@ -3,23 +3,23 @@
 
 #include "maps/rate_clock.h"
 
-enum holder {
-	HOLDER_BREAKER,
-	HOLDER_BACKPRESSURE,
-	HOLDER_CLUSTER,
-	HOLDER_COUNT,
+enum throttle_owner {
+	THROTTLE_BREAKER,
+	THROTTLE_BACKPRESSURE,
+	THROTTLE_CLUSTER,
+	THROTTLE_OWNERS,
 };
 
-#define PORTION_BITS 24
-#define WHOLE (1U << PORTION_BITS)
+#define SCALE_BITS 24
+#define SCALE_ONE (1U << SCALE_BITS)
 
 /*
- * Holds every row of a limit to a portion of what limits/NAME says, for a while. The lowest
+ * Holds every row of a limit to a scale of what limits/NAME says, for a while. The lowest
  * wins.
  */
-struct lease {
+struct throttle {
 	__u64 until_ns;
-	__u32 portion; /* of WHOLE */
+	__u32 scale; /* of WHOLE */
 	__u32 pad;
 };
 
@@ -39,56 +39,56 @@ struct cluster_state {
 };
 
 /* CPUs beyond these share a word. */
-#define BOARD_CPUS 1024
+#define ACTIVE_CPUS 1024
 
-struct board {
-	__u64 cap_refused_ns;	  /* when a limit over many sources last refused */
-	__u64 condemned_until_ns; /* connections may be open that are over a `max` */
-	__u64 adopted;		  /* entries in the queue of that name, or more */
-	struct lease leases[MAX_BERTHS][HOLDER_COUNT];
+struct shared_state {
+	__u64 cap_refused_ns;  /* when a limit over many sources last refused */
+	__u64 resets_until_ns; /* connections may be open that are over a `max` */
+	__u64 preexisting;     /* entries in the queue of that name, or more */
+	struct throttle throttles[MAX_LIMIT_IDS][THROTTLE_OWNERS];
 	__u64 queues_until_ns; /* the service that holds packets is alive */
 	/* Generic XDP sees a released frame again. This secret, after its end, lets it by. */
 	__u64 stamp;
-	struct queue_counters queues[MAX_BERTHS];
+	struct queue_counters queues[MAX_LIMIT_IDS];
 	struct cluster_state cluster;
 	/* Of the generations in a dispatcher, the one that acts on each CPU. This does outlast. */
-	__u32 active[BOARD_CPUS];
+	__u32 active[ACTIVE_CPUS];
 };
 
 /* With no service to hold them, packets that are not yet accounted for never will be. */
-static inline void queues_write_off(struct board *shared)
+static inline void queues_write_off(struct shared_state *shared)
 {
 	shared->queues_until_ns = 0;
-	for (int i = 0; i < MAX_BERTHS; i++) {
+	for (int i = 0; i < MAX_LIMIT_IDS; i++) {
 		struct queue_counters *queue = &shared->queues[i];
 
 		queue->overflowed = queue->queued - at_most(queue->delivered, queue->queued);
 	}
 }
 
-static inline __attribute__((always_inline)) __u32 leases_portion(const struct lease *leases,
-								  __u64 now_ns)
+static inline __attribute__((always_inline)) __u32 throttles_scale(const struct throttle *throttles,
+								   __u64 now_ns)
 {
-	__u32 portion = WHOLE;
+	__u32 scale = SCALE_ONE;
 
-	for (int i = 0; i < HOLDER_COUNT; i++)
-		if (leases[i].until_ns > now_ns && leases[i].portion < portion)
-			portion = leases[i].portion;
-	return portion;
+	for (int i = 0; i < THROTTLE_OWNERS; i++)
+		if (throttles[i].until_ns > now_ns && throttles[i].scale < scale)
+			scale = throttles[i].scale;
+	return scale;
 }
 
-/* Only a portion of 0 takes a value below @least. */
-static inline __u64 portion_of(__u64 value, __u32 portion, __u64 least)
+/* Only a scale of 0 takes a value below @least. */
+static inline __u64 throttled(__u64 value, __u32 scale, __u64 least)
 {
-	__u64 part = (value >> PORTION_BITS) * portion + (value % WHOLE * portion >> PORTION_BITS);
+	__u64 part = (value >> SCALE_BITS) * scale + (value % SCALE_ONE * scale >> SCALE_BITS);
 
-	return portion && part < least ? at_most(value, least) : part;
+	return scale && part < least ? at_most(value, least) : part;
 }
 
 /* It leaves a burst of three packets, which shares need. */
 static inline __attribute__((always_inline)) void
-clock_restrict(struct clock *clock, __u32 portion, enum count count, __u64 largest_cost)
+clock_throttle(struct token_clock *clock, __u32 scale, enum count count, __u64 largest_cost)
 {
-	clock->speed = portion_of(clock->speed, portion, 1);
-	clock->span = portion_of(clock->span, portion, 3 * largest_cost << clock_shift(count));
+	clock->rate_tt = throttled(clock->rate_tt, scale, 1);
+	clock->burst_tt = throttled(clock->burst_tt, scale, 3 * largest_cost << clock_shift(count));
 }

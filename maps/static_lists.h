@@ -1,19 +1,19 @@
 /*
  * The policy's address lists, fixed for a generation. Each family's address space is cut into
- * sorted stretches, within which every address is in the same groups. An index on the leading bits
- * names the few stretches that a block of addresses touches, or answers outright if there is one.
+ * sorted ranges, within which every address is in the same groups. An index on the leading bits
+ * names the few ranges that a block of addresses touches, or answers outright if there is one.
  */
 #pragma once
 
 #include "maps/layout.h"
 
 /* Each runs up to the next. The first starts at address 0. */
-struct stretch4 {
+struct range4 {
 	__u32 first;
 	__u32 groups;
 };
 
-struct stretch6 {
+struct range6 {
 	struct address first;
 	__u32 groups;
 	__u32 pad;
@@ -24,11 +24,11 @@ struct block {
 		__u32 stretch; /* the one that holds the block's first address */
 		__u32 groups;  /* if there are no more */
 	};
-	__u32 more; /* stretches that start inside the block */
+	__u32 more; /* ranges that start inside the block */
 };
 
-ASSERT_SIZE(struct stretch4, 8);
-ASSERT_SIZE(struct stretch6, 24);
+ASSERT_SIZE(struct range4, 8);
+ASSERT_SIZE(struct range6, 24);
 ASSERT_SIZE(struct block, 8);
 
 /* One family's part of the index. Its first and last blocks also take all that lies beyond them. */

@@ -15,5 +15,5 @@ struct set {
 
 ASSERT_SIZE(struct set, 64);
 
-#define TAG_LANE (MAX_ROWS - 1)
-#define TAG_TAKEN MAX_ROWS
+#define TAG_CLASS (MAX_CLASSES - 1)
+#define TAG_TAKEN MAX_CLASSES

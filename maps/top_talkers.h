@@ -7,16 +7,16 @@
 #include "maps/hash.h"
 #include "maps/pkt_event.h"
 
-#define SENDER_SETS 2048
-#define SENDER_WAYS 4
-#define SENDER_PORTS 4
+#define TALKER_SETS 2048
+#define TALKER_WAYS 4
+#define TALKER_PORTS 4
 #define REFUSAL_RING 64
 
 /* Over all CPUs, however large the flood. Below this, every packet is a sample. */
 #define SAMPLES_PER_S 200000
 #define SCORE_HALF_LIFE_NS (4 * NS_PER_S)
 
-struct sender_port {
+struct talker_port {
 	__u16 port; /* 0 for a protocol that has none */
 	__u8 protocol;
 	__u8 pad;
@@ -24,7 +24,7 @@ struct sender_port {
 };
 
 /* An IPv4 address or an IPv6 /64. */
-struct sender {
+struct talker {
 	__u64 address; /* its top 64 bits */
 	__u32 tag;
 	__u32 ipv6;
@@ -35,27 +35,27 @@ struct sender {
 	__u64 passed;
 	__u64 refused;
 	__u64 bytes;
-	struct sender_port ports[SENDER_PORTS];
+	struct talker_port ports[TALKER_PORTS];
 	__u64 pad[4];
 };
 
-ASSERT_SIZE(struct sender, 128);
+ASSERT_SIZE(struct talker, 128);
 
-struct lookout {
-	struct sender senders[SENDER_SETS][SENDER_WAYS];
+struct top_talkers {
+	struct talker talkers[TALKER_SETS][TALKER_WAYS];
 	__u64 refusal_count; /* the next goes at this, modulo the ring */
-	struct sighting refusals[REFUSAL_RING];
+	struct pkt_event refusals[REFUSAL_RING];
 };
 
-static inline __u64 sender_score(const struct sender *sender, __u64 now_ns)
+static inline __u64 talker_score(const struct talker *sender, __u64 now_ns)
 {
 	__u64 now = now_ns / SCORE_HALF_LIFE_NS, then = sender->last_ns / SCORE_HALF_LIFE_NS;
 
 	return sender->score >> (now > then ? at_most(now - then, 63) : 0);
 }
 
-static inline __attribute__((always_inline)) struct seat
-sender_seat(const volatile struct secret *secret, __u64 address, bool ipv6)
+static inline __attribute__((always_inline)) struct slot_hash
+talker_hash(const volatile struct secret *secret, __u64 address, bool ipv6)
 {
-	return hash_seat(secret, hash_group(secret, address), ipv6, SENDER_SETS);
+	return slot_hash(secret, hash_group(secret, address), ipv6, TALKER_SETS);
 }

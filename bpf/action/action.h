@@ -2,9 +2,9 @@
 #pragma once
 
 #include "bpf/action/divert.h"
-#include "bpf/classify/known.h"
 #include "bpf/action/penalty.h"
 #include "bpf/action/reset.h"
+#include "bpf/classify/known.h"
 
 /* Returns the verdict. An action that cannot be carried out leaves the packet dropped. */
 static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)

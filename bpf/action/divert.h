@@ -14,14 +14,14 @@
 /* Whether tc will find the same tuple in it: anything that it cannot would reach the server. */
 static __always_inline bool is_divertible(const struct packet *packet)
 {
-	return packet->protocol == IPPROTO_TCP && packet_is(packet, TRAIT_OPENS) &&
+	return packet->protocol == IPPROTO_TCP && packet_is(packet, PKT_F_OPENS) &&
 	       packet->network <= ETH_HLEN + VLAN_TAG_BYTES && has_bare_header(packet);
 }
 
 /* Returns the verdict. */
 __noinline int divert_apply(struct xdp_md *ctx, struct scratch *scratch, __u32 port)
 {
-	struct connection connection;
+	struct conn_key connection;
 
 	if (!scratch || !is_divertible(&scratch->packet) ||
 	    !budget_spend(scratch, BUDGET_DIVERT, DIVERTS_PER_S))
@@ -56,7 +56,7 @@ static __always_inline bool skb_parse_syn(struct __sk_buff *skb, struct packet *
 		    ipv6.nexthdr != IPPROTO_TCP)
 			return false;
 		parse_ipv6_addresses(packet, &ipv6);
-		packet->traits = TRAIT_IPV6;
+		packet->flags = PKT_F_IPV6;
 		offset += sizeof(ipv6);
 	}
 	if (bpf_skb_load_bytes(skb, offset, &tcp, sizeof(tcp)) || !opens_tcp(&tcp))
@@ -66,7 +66,7 @@ static __always_inline bool skb_parse_syn(struct __sk_buff *skb, struct packet *
 	return true;
 }
 
-static __always_inline bool skb_assign(struct __sk_buff *skb, const struct connection *connection)
+static __always_inline bool skb_assign(struct __sk_buff *skb, const struct conn_key *connection)
 {
 	struct bpf_sock *listener = socket_find(skb, connection);
 	bool assigned;
@@ -83,7 +83,7 @@ static __always_inline bool skb_assign(struct __sk_buff *skb, const struct conne
 
 static __always_inline int divert_steer(struct __sk_buff *skb)
 {
-	struct connection connection;
+	struct conn_key connection;
 	struct packet packet = {};
 	union syn_note note;
 

@@ -36,30 +36,30 @@ __noinline int penalty_strike(struct scratch *scratch, __u64 index)
 {
 	const volatile struct penalty_config *penalty;
 	struct limit_counters *counted;
-	__u64 now_ns = time_now_ns(), roster;
-	struct seat seat;
+	__u64 now_ns = time_now_ns(), class_id;
+	struct slot_hash slot_id;
 	__u32 count = 0;
 
 	if (!scratch || !below(index, MAX_LIMITS))
 		return 0;
 	penalty = &config.limits[index].penalty;
-	/* Under a lease, sources that keep to the configured rate are refused too. */
-	if (!penalty->after || portion_in_force(index, now_ns) < WHOLE ||
+	/* Under a throttle, sources that keep to the configured rate are refused too. */
+	if (!penalty->after || portion_in_force(index, now_ns) < SCALE_ONE ||
 	    (uses(FEATURE_TRUST) && penalty->verifies && !trust_is_spent(scratch, index)))
 		return 0;
-	/* The berth follows a limit's name through policy changes, as its index does not. */
-	seat = hash_seat(&config.secret, limit_key(index, &scratch->packet),
-			 config.limits[index].berth, STRIKE_SETS);
+	/* The limit ID follows a limit's name through policy changes, as its index does not. */
+	slot_id = slot_hash(&config.secret, limit_key(index, &scratch->packet),
+			    config.limits[index].limit_id, STRIKE_SETS);
 	for (int try = 0; !count && try < STRIKE_TRIES; try++)
-		count = strike_try(array_lookup(&strikes, seat.set), seat.tag, now_ns / NS_PER_MS,
-				   penalty->within_ms, penalty->after);
+		count = strike_try(array_lookup(&strikes, slot_id.set), slot_id.tag,
+				   now_ns / NS_PER_MS, penalty->within_ms, penalty->after);
 	if (count < penalty->after)
 		return 0;
 
-	roster = packet_is(&scratch->packet, TRAIT_IPV6) ? settings.rosters[index][1]
-							 : settings.rosters[index][0];
-	counted = array_lookup(&limit_counters, config.limits[index].berth);
-	if (mark_earn(scratch, roster, now_ns + penalty->for_ms * NS_PER_MS) && counted)
+	class_id = packet_is(&scratch->packet, PKT_F_IPV6) ? settings.classes[index][1]
+							   : settings.classes[index][0];
+	counted = array_lookup(&limit_counters, config.limits[index].limit_id);
+	if (mark_earn(scratch, class_id, now_ns + penalty->for_ms * NS_PER_MS) && counted)
 		counted->penalties++;
 	return 0;
 }

@@ -73,7 +73,7 @@ static __always_inline void reset_tcp(struct tcphdr *tcp, bool reply, __u32 addr
 static __always_inline bool is_unicast(const struct ethhdr *eth, const struct packet *packet)
 {
 	__u8 source = packet->source.high >> 56, destination = packet->destination.high >> 56;
-	__u8 lowest_group = packet_is(packet, TRAIT_IPV6) ? 0xff : 224;
+	__u8 lowest_group = packet_is(packet, PKT_F_IPV6) ? 0xff : 224;
 
 	return !((eth->h_dest[0] | eth->h_source[0]) & 1) && source < lowest_group &&
 	       destination < lowest_group;
@@ -101,7 +101,7 @@ __noinline int reset_apply(struct xdp_md *ctx, struct scratch *scratch)
 	if (reply ? !budget_spend(scratch, BUDGET_RESET, RESETS_PER_S)
 		  : !budget_spend(scratch, BUDGET_TEARDOWN, TEARDOWNS_PER_S))
 		return XDP_DROP;
-	if (packet_is(packet, TRAIT_IPV6)) {
+	if (packet_is(packet, PKT_F_IPV6)) {
 		ipv6 = frame_at(ctx, packet->network, sizeof(*ipv6));
 		if (!ipv6)
 			return XDP_DROP;

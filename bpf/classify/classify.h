@@ -1,9 +1,9 @@
 /* What a packet's source alone decides. */
 #pragma once
 
-#include "bpf/classify/static_lists.h"
-#include "bpf/classify/known.h"
 #include "bpf/classify/dynset.h"
+#include "bpf/classify/known.h"
+#include "bpf/classify/static_lists.h"
 
 /* Sets the packet's groups. Returns a reason, or REASON_COUNT if it must meet the limits. */
 static __always_inline enum reason classify(struct scratch *scratch)

@@ -17,7 +17,7 @@
 /* The quick test, which nearly every packet fails. */
 static __always_inline bool may_be_upkeep(const struct packet *packet)
 {
-	if (likely(packet_is(packet, TRAIT_PORTS)))
+	if (likely(packet_is(packet, PKT_F_PORTS)))
 		return packet->port == DHCP_CLIENT_PORT || packet->port == DHCPV6_CLIENT_PORT;
 	return true;
 }
@@ -26,7 +26,7 @@ static __always_inline bool is_dhcp_reply(const struct packet *packet)
 {
 	if (packet->protocol != IPPROTO_UDP)
 		return false;
-	if (packet_is(packet, TRAIT_IPV6))
+	if (packet_is(packet, PKT_F_IPV6))
 		return packet->source_port == DHCPV6_SERVER_PORT &&
 		       packet->port == DHCPV6_CLIENT_PORT;
 	return packet->source_port == DHCP_SERVER_PORT && packet->port == DHCP_CLIENT_PORT;
@@ -42,16 +42,16 @@ __noinline int upkeep_reason(struct xdp_md *ctx, struct scratch *scratch)
 	if (!scratch)
 		return REASON_COUNT;
 	packet = &scratch->packet;
-	if (packet_is(packet, TRAIT_FRAGMENT))
+	if (packet_is(packet, PKT_F_FRAGMENT))
 		return REASON_COUNT;
 	if (is_dhcp_reply(packet))
 		return budget_spend(scratch, BUDGET_DHCP, DHCP_PER_S) ? REASON_dhcp : REASON_COUNT;
 
 	icmp = frame_at(ctx, packet->transport, 2);
 	if (!icmp || packet->transport + 2 > packet->end ||
-	    packet->protocol != (packet_is(packet, TRAIT_IPV6) ? IPPROTO_ICMPV6 : IPPROTO_ICMP))
+	    packet->protocol != (packet_is(packet, PKT_F_IPV6) ? IPPROTO_ICMPV6 : IPPROTO_ICMP))
 		return REASON_COUNT;
-	if (packet_is(packet, TRAIT_IPV6)) {
+	if (packet_is(packet, PKT_F_IPV6)) {
 		/* No router has forwarded a packet that still has all its hops. */
 		if (icmp[0] >= ICMPV6_ROUTER_SOLICITATION && icmp[0] <= ICMPV6_REDIRECT &&
 		    packet->hop_limit == 255)

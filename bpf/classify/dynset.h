@@ -7,22 +7,22 @@
 /* Old marks examined for each new one. More than one, so that expired ones are caught up with. */
 #define SWEEP_STEPS 4
 
-static __always_inline struct mark_key mark_key(const struct overlay *marked, __u64 roster,
-						const struct address *source)
+static __always_inline struct dynset_key dynset_key(const struct dynset_index *marked,
+						    __u64 class_id, const struct address *source)
 {
-	const struct address *mask = &marked->rosters[roster].meaning.mask;
+	const struct address *mask = &marked->classes[class_id].meaning.mask;
 
-	return (struct mark_key){ { source->high & mask->high, source->low & mask->low }, roster };
+	return (struct dynset_key){ { source->high & mask->high, source->low & mask->low },
+				    class_id };
 }
 
-static __always_inline bool ban_covers(const struct roster_meaning *ban,
-				       const struct packet *packet)
+static __always_inline bool ban_covers(const struct dynset_scope *ban, const struct packet *packet)
 {
 	if (!ban->any_protocol && !protocols_hold(ban->protocols, packet->protocol))
 		return false;
 	if (!ban->port_count)
 		return true;
-	if (!packet_is(packet, TRAIT_PORTS))
+	if (!packet_is(packet, PKT_F_PORTS))
 		return false;
 	for (int i = 0; i < ban->port_count && i < MAX_PORT_RANGES; i++)
 		if (packet->port >= ban->ports[i].first && packet->port <= ban->ports[i].last)
@@ -32,28 +32,28 @@ static __always_inline bool ban_covers(const struct roster_meaning *ban,
 
 __noinline int roster_apply(struct scratch *scratch, __u64 index)
 {
-	const struct overlay *marked = array_lookup(&overlay, 0);
-	const struct roster *roster;
+	const struct dynset_index *marked = array_lookup(&dynset_index, 0);
+	const struct dynset_class *class_id;
 	const __u64 *until_ns;
 	struct packet *packet;
-	struct mark_key key;
+	struct dynset_key key;
 
-	if (!scratch || !marked || !below(index, MAX_ROSTERS))
+	if (!scratch || !marked || !below(index, MAX_DYNSET_CLASSES))
 		return 0;
 	packet = &scratch->packet;
-	roster = &marked->rosters[index];
-	if (roster->until_ns <= scratch->tick_ns ||
-	    roster->meaning.ipv6 != packet_is(packet, TRAIT_IPV6))
+	class_id = &marked->classes[index];
+	if (class_id->until_ns <= scratch->tick_ns ||
+	    class_id->meaning.ipv6 != packet_is(packet, PKT_F_IPV6))
 		return 0;
-	key = mark_key(marked, index, &packet->source);
+	key = dynset_key(marked, index, &packet->source);
 	until_ns = bpf_map_lookup_elem(&marks, &key);
 	if (!until_ns || *until_ns <= scratch->tick_ns)
 		return 0;
 
-	if (!roster->meaning.group_tag && ban_covers(&roster->meaning, packet))
+	if (!class_id->meaning.group_tag && ban_covers(&class_id->meaning, packet))
 		packet->groups |= GROUP_BANNED;
 	for (int group = 0; group < config.group_count && group < MAX_GROUPS; group++)
-		if (roster->meaning.group_tag == config.group_tags[group])
+		if (class_id->meaning.group_tag == config.group_tags[group])
 			packet->groups |= 1ULL << group;
 	return 0;
 }
@@ -67,16 +67,16 @@ static long roster_step(__u32 index, struct scratch **scratch)
 /* Adds to packet->groups. */
 __noinline int marks_apply(struct scratch *scratch)
 {
-	const struct overlay *marked = array_lookup(&overlay, 0);
+	const struct dynset_index *marked = array_lookup(&dynset_index, 0);
 
 	if (marked)
-		bpf_loop(marked->roster_count, roster_step, &scratch, 0);
+		bpf_loop(marked->nr_classes, roster_step, &scratch, 0);
 	return 0;
 }
 
 static __always_inline bool marks_in_use(const struct scratch *scratch)
 {
-	const struct overlay *marked = array_lookup(&overlay, 0);
+	const struct dynset_index *marked = array_lookup(&dynset_index, 0);
 
 	return marked && marked->until_ns > scratch->tick_ns;
 }
@@ -85,12 +85,12 @@ static __always_inline bool marks_in_use(const struct scratch *scratch)
 static __always_inline bool may_be_marked(const struct scratch *scratch,
 					  const struct packet *packet)
 {
-	const struct overlay *marked = array_lookup(&overlay, 0);
+	const struct dynset_index *marked = array_lookup(&dynset_index, 0);
 	__u64 bit, word;
 
 	if (!marked || marked->until_ns <= scratch->tick_ns)
 		return false;
-	bit = filter_bit(packet->source.high, packet_is(packet, TRAIT_IPV6));
+	bit = filter_bit(packet->source.high, packet_is(packet, PKT_F_IPV6));
 	word = bit / 64;
 	return !below(word, ARRAY_SIZE(marked->filter)) || marked->filter[word] >> bit % 64 & 1 ||
 	       marked->unfiltered_until_ns > scratch->tick_ns;
@@ -103,7 +103,7 @@ static __always_inline bool may_be_marked(const struct scratch *scratch,
 __noinline int earned_sweep_one(__u64 now_ns)
 {
 	const __u64 *until_ns;
-	struct mark_key key;
+	struct dynset_key key;
 
 	if (bpf_map_pop_elem(&earned, &key))
 		return 0;
@@ -124,20 +124,20 @@ static __always_inline void raise_to(__u64 *until_ns, __u64 at_least_ns)
 }
 
 /* Marks the packet's source. Returns whether the mark is new. */
-__noinline int mark_earn(struct scratch *scratch, __u64 roster, __u64 until_ns)
+__noinline int mark_earn(struct scratch *scratch, __u64 class_id, __u64 until_ns)
 {
-	struct overlay *marked = array_lookup(&overlay, 0);
+	struct dynset_index *marked = array_lookup(&dynset_index, 0);
 	__u64 *existing, bit, word;
-	struct mark_key key;
+	struct dynset_key key;
 	bool ipv6, is_new;
 
-	if (!scratch || !marked || !below(roster, MAX_ROSTERS))
+	if (!scratch || !marked || !below(class_id, MAX_DYNSET_CLASSES))
 		return false;
-	key = mark_key(marked, roster, &scratch->packet.source);
-	raise_to(&marked->rosters[roster].until_ns, until_ns);
+	key = dynset_key(marked, class_id, &scratch->packet.source);
+	raise_to(&marked->classes[class_id].until_ns, until_ns);
 	raise_to(&marked->until_ns, until_ns);
-	ipv6 = packet_is(&scratch->packet, TRAIT_IPV6);
-	if (marked->rosters[roster].meaning.length < filter_prefix(ipv6))
+	ipv6 = packet_is(&scratch->packet, PKT_F_IPV6);
+	if (marked->classes[class_id].meaning.length < filter_prefix(ipv6))
 		raise_to(&marked->unfiltered_until_ns, until_ns);
 	bit = filter_bit(key.address.high, ipv6);
 	word = bit / 64;

@@ -1,8 +1,8 @@
 /* The group `known`: sources that have shown that they are not forged, as far as one can tell. */
 #pragma once
 
-#include "bpf/tcp/sk_lookup.h"
 #include "bpf/lib/table.h"
+#include "bpf/tcp/sk_lookup.h"
 
 /* Visits count if they are this far apart, and this close. */
 #define VISIT_GAP_MS 1000
@@ -12,11 +12,11 @@
 
 static __always_inline struct set *known_set(const struct packet *packet, __u32 *tag)
 {
-	struct seat seat =
-		known_seat(&config.secret, packet->source.high, packet_is(packet, TRAIT_IPV6));
+	struct slot_hash slot_id =
+		known_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
 
-	*tag = seat.tag;
-	return array_lookup(&known, seat.set);
+	*tag = slot_id.tag;
+	return array_lookup(&known, slot_id.set);
 }
 
 /* The source's word, or 0. */
@@ -67,7 +67,7 @@ __noinline int known_write(const struct scratch *scratch, __u64 visits)
 /* For an admitted packet. TCP that ends here has a handshake to prove itself by, and only that. */
 __noinline int known_visit(struct xdp_md *ctx, struct scratch *scratch)
 {
-	const struct board *shared = array_lookup(&board, 0);
+	const struct shared_state *shared = array_lookup(&shared_state, 0);
 	__u64 word, until_ms, now_ms, visits = 0;
 
 	if (!scratch || !shared || scratch->tick_ns < shared->cap_refused_ns + CALM_NS)
@@ -89,14 +89,14 @@ __noinline int known_visit(struct xdp_md *ctx, struct scratch *scratch)
 
 static __always_inline bool known_matters(const struct packet *packet)
 {
-	__u32 traits = config.known_traits;
+	__u32 flags = config.known_flags;
 
-	return uses(FEATURE_KNOWN) && (packet->traits & traits) == traits;
+	return uses(FEATURE_KNOWN) && (packet->flags & flags) == flags;
 }
 
 static __always_inline void known_note_refusal(const struct scratch *scratch, __u64 index)
 {
-	struct board *shared = array_lookup(&board, 0);
+	struct shared_state *shared = array_lookup(&shared_state, 0);
 
 	if (shared && config.limits[index].per > PER_FLOW &&
 	    shared->cap_refused_ns < scratch->tick_ns)

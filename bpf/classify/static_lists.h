@@ -3,37 +3,37 @@
 
 #include "bpf/lib/scratch.h"
 
-/* Enough halvings for two stretches to every list entry. */
+/* Enough halvings for two ranges to every list entry. */
 #define MAX_HALVINGS 24
 
-/* Each of these finds the last of the stretches @first to @first + @more that starts by the
+/* Each of these finds the last of the ranges @first to @first + @more that starts by the
  * address. */
 __noinline __u32 stretches4_search(__u32 address, __u32 first, __u32 more)
 {
-	const struct stretch4 *stretch;
+	const struct range4 *stretch;
 
 	for (int i = 0; more && i < MAX_HALVINGS; i++) {
 		__u32 half = more - more / 2;
 
-		stretch = array_lookup(&stretches4, first + half);
+		stretch = array_lookup(&ranges4, first + half);
 		if (!stretch)
 			return 0;
 		/* Without a branch, which a flood of random sources would miss half the time. */
 		first += half & (__u32)(((__u64)stretch->first - address - 1) >> 32);
 		more -= half;
 	}
-	stretch = array_lookup(&stretches4, first);
+	stretch = array_lookup(&ranges4, first);
 	return stretch ? stretch->groups : 0;
 }
 
 __noinline __u32 stretches6_search(__u64 high, __u64 low, __u32 first, __u32 more)
 {
-	const struct stretch6 *stretch;
+	const struct range6 *stretch;
 
 	for (int i = 0; more && i < MAX_HALVINGS; i++) {
 		__u32 half = more - more / 2;
 
-		stretch = array_lookup(&stretches6, first + half);
+		stretch = array_lookup(&ranges6, first + half);
 		if (!stretch)
 			return 0;
 		if (stretch->first.high < high ||
@@ -41,7 +41,7 @@ __noinline __u32 stretches6_search(__u64 high, __u64 low, __u32 first, __u32 mor
 			first += half;
 		more -= half;
 	}
-	stretch = array_lookup(&stretches6, first);
+	stretch = array_lookup(&ranges6, first);
 	return stretch ? stretch->groups : 0;
 }
 
@@ -70,7 +70,7 @@ static __always_inline __u32 listed_groups(const struct packet *packet)
 	const struct address *source = &packet->source;
 	const struct block *block;
 
-	if (packet_is(packet, TRAIT_IPV6)) {
+	if (packet_is(packet, PKT_F_IPV6)) {
 		block = block_of(&config.lists[1], source->high);
 		if (block && block->more)
 			return stretches6_search(source->high, source->low, block->stretch,

@@ -15,17 +15,18 @@ __noinline int bucket_raise(struct scratch *scratch, struct set *set, __u64 inde
 		return FITS;
 	tag = scratch->request.tag;
 	readings = scratch->readings[index];
-	reading = &readings[tag & TAG_LANE];
+	reading = &readings[tag & TAG_CLASS];
 	debt = at_most(debt, clock_max_burst(config.limits[index].count)
 				     << (DEBT_FRACTION_BITS + 1));
 	debt <<= clock_shift(config.limits[index].count) - DEBT_FRACTION_BITS;
 	/* Some of the horizon has to stay slack, for a CPU whose clock is behind. */
-	debt = at_most(debt, reading->clock.horizon - clock_earned(&reading->clock, NS_PER_S / 10));
+	debt = at_most(debt,
+		       reading->clock.max_debt - clock_earned(&reading->clock, NS_PER_S / 10));
 
 	slot = set_find(set, tag);
 	if (slot == SET_SLOTS)
 		return set_open(set, tag, reading->now + debt, bucket_weigh,
-				&(struct lanes_view){ readings, TAG_LANE });
+				&(struct lanes_view){ readings, TAG_CLASS });
 	if (!set_read(set, slot, tag, &word))
 		return RACED;
 	return bucket_debt(reading, word) >= debt || set_move(set, slot, word, reading->now + debt)
@@ -67,7 +68,7 @@ __noinline int debit_select(struct scratch *scratch, const struct bucket_name *n
 	if (!scratch || !name || !below(index, MAX_LIMITS))
 		return false;
 	limit = &config.limits[index];
-	while (row < MAX_ROWS && limit->rows[row].lane != name->lane)
+	while (row < MAX_CLASSES && limit->rows[row].class_id != name->class_id)
 		row++;
 	if (row >= limit->row_count)
 		return false;
@@ -76,7 +77,7 @@ __noinline int debit_select(struct scratch *scratch, const struct bucket_name *n
 	else if (limit->per == PER_GROUP)
 		hash = hash_group(&config.secret, name->key.high);
 	scratch->charges[index] = (struct charge){
-		hash, hash_seat(&config.secret, hash, name->lane & TAG_LANE, limit->sets),
+		hash, slot_hash(&config.secret, hash, name->class_id & TAG_CLASS, limit->sets),
 		.row = row
 	};
 	request_prepare(scratch, index, row, PEEK);
@@ -92,7 +93,7 @@ __noinline int debit_is_stale(const struct scratch *scratch, __u64 wall_ns, __u6
 		WINDOW_SLICE_MASK) != scratch->request.slice;
 }
 
-__noinline int debit_limit(struct scratch *scratch, const struct debit *debit, __u64 index)
+__noinline int debit_limit(struct scratch *scratch, const struct remote_debt *debit, __u64 index)
 {
 	int outcome = RACED;
 	struct set *set;
@@ -110,16 +111,16 @@ __noinline int debit_limit(struct scratch *scratch, const struct debit *debit, _
 /* A step of bpf_loop(), over a frame of debits. */
 static long debit_next(__u32 step, struct xdp_md **ctx)
 {
-	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(HELPER_DEBIT));
-	const struct debit *given = frame_at(*ctx, step * sizeof(*given), sizeof(*given));
-	struct debit debit;
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(AUX_REMOTE_DEBT));
+	const struct remote_debt *given = frame_at(*ctx, step * sizeof(*given), sizeof(*given));
+	struct remote_debt debit;
 
 	if (!scratch || !given)
 		return true;
 	debit = *given;
 	time_update(scratch);
 	for (__u32 i = 0; i < config.limit_count; i++)
-		if (config.limits[i].clustered && config.limits[i].berth == debit.name.berth)
+		if (config.limits[i].clustered && config.limits[i].limit_id == debit.name.limit_id)
 			debit_limit(scratch, &debit, i);
 	return false;
 }

@@ -41,19 +41,19 @@ __noinline long unreported_add(struct set *set, __u32 tag, __u64 addend, __u64 q
 	return set_move(set, slot, word, addend + before) ? 0 : -1;
 }
 
-__noinline int usage_report(struct scratch *scratch, __u64 index, __u32 lane, __u64 amount)
+__noinline int usage_report(struct scratch *scratch, __u64 index, __u32 class_id, __u64 amount)
 {
 	const volatile struct limit_config *limit;
-	struct usage usage = { .name.lane = lane, .amount = amount };
+	struct usage usage = { .name.class_id = class_id, .amount = amount };
 	const struct packet *packet;
 
 	if (!scratch || !below(index, MAX_LIMITS))
 		return 0;
 	limit = &config.limits[index];
 	packet = &scratch->packet;
-	usage.name.berth = limit->berth;
+	usage.name.limit_id = limit->limit_id;
 	if (limit->per == PER_SOURCE) {
-		bool ipv6 = packet_is(packet, TRAIT_IPV6);
+		bool ipv6 = packet_is(packet, PKT_F_IPV6);
 		const volatile struct address *mask = ipv6 ? &limit->masks[1] : &limit->masks[0];
 
 		usage.name.key = (struct address){ packet->source.high & mask->high,
@@ -73,11 +73,11 @@ __noinline int usage_count(struct scratch *scratch, __u64 index, __u64 row_index
 	const volatile struct limit_config *limit;
 	__u64 quantum, least, keep_s, now_s, period_ms, rate;
 	const struct charge *charge;
-	struct seat seat;
-	struct row row;
+	struct slot_hash slot_id;
+	struct rate_class row;
 	long due = -1;
 
-	if (!scratch || !below(index, MAX_LIMITS) || !below(row_index, MAX_ROWS))
+	if (!scratch || !below(index, MAX_LIMITS) || !below(row_index, MAX_CLASSES))
 		return 0;
 	limit = &config.limits[index];
 	charge = &scratch->charges[index];
@@ -91,12 +91,13 @@ __noinline int usage_count(struct scratch *scratch, __u64 index, __u64 row_index
 		at_most(MIN_KEEP_S + quantum * period_ms / rate / 1000 * SMALLEST_PART, MAX_KEEP_S);
 	now_s = scratch->tick_ns / NS_PER_S;
 
-	seat = hash_seat(&config.secret, charge->hash + limit->serial, row_lane(limit, row_index),
-			 USAGE_SETS);
+	slot_id = slot_hash(&config.secret, charge->hash + limit->serial,
+			    row_lane(limit, row_index), USAGE_SETS);
 	for (int try = 0; due < 0 && try < USAGE_TRIES; try++)
-		due = unreported_add(array_lookup(&unreported, seat.set), seat.tag,
+		due = unreported_add(array_lookup(&unreported, slot_id.set), slot_id.tag,
 				     (now_s + keep_s) << UNREPORTED_BITS | charge->cost, quantum,
 				     now_s);
-	return due ? usage_report(scratch, index, seat.tag & TAG_LANE, due < 0 ? charge->cost : due)
+	return due ? usage_report(scratch, index, slot_id.tag & TAG_CLASS,
+				  due < 0 ? charge->cost : due)
 		   : 0;
 }

@@ -34,7 +34,7 @@ struct packet {
 	struct address destination;
 	__u64 groups;
 	__u32 length; /* of the frame */
-	__u32 traits;
+	__u32 flags;
 	__u32 network; /* offsets in the frame */
 	__u32 transport;
 	__u32 end; /* of the IP packet, by its own account */
@@ -48,15 +48,15 @@ struct packet {
 struct reading {
 	__u64 tick;
 	__u64 tunings;
-	struct row row;
+	struct rate_class row;
 	__u64 now; /* token time */
-	struct clock clock;
+	struct token_clock clock;
 };
 
 /* What the packet would cost one limit. */
 struct charge {
-	__u64 hash;	  /* of the bucket's key, before the lane */
-	struct seat seat; /* of that row's bucket */
+	__u64 hash;		  /* of the bucket's key, before the lane */
+	struct slot_hash slot_id; /* of that row's bucket */
 	__u32 cost;
 	__u16 row;
 	__u8 due;     /* the limit matches, and has not refused */
@@ -98,11 +98,11 @@ struct scratch {
 	bool may_wait;
 	int pending_since; /* the slice of an earlier SYN of this connection, or -1 */
 	__u64 swept_tick;
-	struct ticket ticket;
+	struct queue_meta meta;
 	/* These two would be on the stack, if it had room. */
-	struct connection connection;
-	struct clock wanted;
-	struct reading readings[LIMIT_COUNT][MAX_ROWS];
+	struct conn_key connection;
+	struct token_clock wanted;
+	struct reading readings[LIMIT_COUNT][MAX_CLASSES];
 	struct charge charges[LIMIT_COUNT];
 };
 
@@ -117,12 +117,12 @@ static __always_inline bool uses(enum feature feature)
 	return config.features & feature;
 }
 
-static __always_inline bool packet_is(const struct packet *packet, enum trait trait)
+static __always_inline bool packet_is(const struct packet *packet, enum pkt_flag trait)
 {
-	return packet->traits & trait;
+	return packet->flags & trait;
 }
 
-static __always_inline void tally_add(struct tally *tally, const struct packet *packet)
+static __always_inline void tally_add(struct counter *tally, const struct packet *packet)
 {
 	tally->packets++;
 	tally->bytes += packet->length;

@@ -1,9 +1,9 @@
 /* One step on one row's bucket, window or count, tried again for as long as other CPUs win. */
 #pragma once
 
-#include "bpf/limit/gcra.h"
-#include "bpf/limit/conn_count.h"
 #include "bpf/action/queue.h"
+#include "bpf/limit/conn_count.h"
+#include "bpf/limit/gcra.h"
 #include "bpf/limit/window.h"
 
 /* Some tens of microseconds: time for a CPU that holds a set's lock to take an interrupt. */
@@ -11,19 +11,19 @@
 
 static __always_inline struct limit_counters *counters_of(const volatile struct limit_config *limit)
 {
-	return array_lookup(&limit_counters, limit->berth);
+	return array_lookup(&limit_counters, limit->limit_id);
 }
 
 static __always_inline __u32 row_lane(const volatile struct limit_config *limit, __u64 row)
 {
-	return below(row, MAX_ROWS) ? limit->rows[row].lane & TAG_LANE : 0;
+	return below(row, MAX_CLASSES) ? limit->rows[row].class_id & TAG_CLASS : 0;
 }
 
 __noinline int stacked_bucket_try(struct scratch *scratch, struct set *set, __u64 index)
 {
 	if (!scratch || !set || !below(index, LIMIT_COUNT))
 		return EXCEEDS;
-	return bucket_try(set, scratch->readings[index], TAG_LANE, &scratch->request);
+	return bucket_try(set, scratch->readings[index], TAG_CLASS, &scratch->request);
 }
 
 struct retry {
@@ -55,28 +55,29 @@ static long request_try(__u32 try, struct retry *retry)
  * priority. So the first that asks takes all that is spare, and the last quarter of the burst is
  * always there for the guarantees.
  */
-static __always_inline __u64 borrowing_ceiling(__u64 span, __u64 cost, __u32 row, __u32 row_count)
+static __always_inline __u64 borrowing_ceiling(__u64 burst_tt, __u64 cost, __u32 row,
+					       __u32 row_count)
 {
-	__u64 ceiling = span - span / 4 - (row - 1) * (span / (4 * row_count));
+	__u64 ceiling = burst_tt - burst_tt / 4 - (row - 1) * (burst_tt / (4 * row_count));
 
-	return ceiling < cost ? at_most(cost, span) : ceiling;
+	return ceiling < cost ? at_most(cost, burst_tt) : ceiling;
 }
 
 /* Fills in a bucket's cost and ceiling, in token time. Returns whether the packet may queue. */
 static __always_inline bool bucket_prepare(struct scratch *scratch, __u64 index, __u32 row,
-					   __u32 lane)
+					   __u32 class_id)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
 	const struct charge *charge = &scratch->charges[index];
-	struct reading *reading = &scratch->readings[index][lane];
+	struct reading *reading = &scratch->readings[index][class_id];
 	struct request *request = &scratch->request;
 	__u64 allowance;
 
 	if (request->operation == PEEK || request->operation == GAUGE)
-		reading_update(reading, scratch, index, row, lane);
+		reading_update(reading, scratch, index, row, class_id);
 	request->cost <<= clock_shift(limit->count);
 	allowance = queue_allowance(scratch, index, &reading->clock);
-	request->ceiling = reading->clock.span + allowance;
+	request->ceiling = reading->clock.burst_tt + allowance;
 	if (uses(FEATURE_SHARES) && charge->borrows)
 		request->ceiling = borrowing_ceiling(request->ceiling, request->cost, charge->row,
 						     limit->row_count);
@@ -93,19 +94,19 @@ __noinline int request_prepare(struct scratch *scratch, __u64 index, __u64 row, 
 	const struct charge *charge;
 	struct request *request;
 	bool may_queue = false;
-	struct seat seat;
+	struct slot_hash slot_id;
 
-	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_ROWS))
+	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_CLASSES))
 		return false;
 	limit = &config.limits[index];
 	charge = &scratch->charges[index];
-	seat = row == charge->row
-		       ? charge->seat
-		       : hash_seat(&config.secret, charge->hash, row_lane(limit, row), limit->sets);
+	slot_id = row == charge->row ? charge->slot_id
+				     : slot_hash(&config.secret, charge->hash, row_lane(limit, row),
+						 limit->sets);
 	request = &scratch->request;
 	request->cost = charge->cost;
-	request->set = seat.set;
-	request->tag = seat.tag;
+	request->set = slot_id.set;
+	request->tag = slot_id.tag;
 	request->operation = operation;
 	request->slices = limit->slices;
 	request->census = limit->count == COUNT_OPEN_CONNECTIONS;

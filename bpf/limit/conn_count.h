@@ -9,20 +9,20 @@ static __always_inline void census_prepare(struct scratch *scratch, __u64 index,
 	struct request *request = &scratch->request;
 
 	request->slice = handshake_slice(scratch->tick_ns);
-	request->ceiling = portion_of(at_most(row_in_force(index, row_index).burst, MAX_OPEN),
-				      portion_in_force(index, scratch->tick_ns), 1);
+	request->ceiling = throttled(at_most(row_in_force(index, row_index).burst, MAX_OPEN),
+				     portion_in_force(index, scratch->tick_ns), 1);
 }
 
 /* Forged SYNs from many sources must not push out one that holds connections. */
 static __always_inline __u64 census_weigh(const void *slice, __u32 tag, __u64 word)
 {
-	union census census = census_at(word, *(const __u32 *)slice);
+	union conn_count census = conn_count_at(word, *(const __u32 *)slice);
 
 	return (__u64)census.open * 2 * (MAX_PENDING + 1) + census.current + census.previous;
 }
 
 /* The handshake that began in the slice @since is in flight no more. */
-static __always_inline void census_land(union census *census, int since)
+static __always_inline void census_land(union conn_count *census, int since)
 {
 	if (since == census->slice && census->current)
 		census->current--;
@@ -35,7 +35,7 @@ __noinline int census_try(struct scratch *scratch, struct set *set)
 {
 	enum outcome outcome = FITS;
 	const struct request *request;
-	union census census;
+	union conn_count census;
 	__u64 slot, word = 0;
 
 	if (!scratch || !set)
@@ -44,14 +44,14 @@ __noinline int census_try(struct scratch *scratch, struct set *set)
 	slot = set_find(set, request->tag);
 	if (slot < SET_SLOTS && !set_read(set, slot, request->tag, &word))
 		return RACED;
-	census = census_at(word, request->slice);
+	census = conn_count_at(word, request->slice);
 
 	switch (request->operation) {
 	case GAUGE:
 		return census.open && census.open >= request->ceiling ? EXCEEDS : FITS;
 	case PEEK:
 	case TAKE:
-		if (census_taken(census) >= request->ceiling)
+		if (conn_count_taken(census) >= request->ceiling)
 			return EXCEEDS;
 		if (request->operation == PEEK)
 			return FITS;
@@ -84,7 +84,7 @@ static long census_close(__u32 try, const struct closing *closing)
 {
 	struct set *set = closing->set;
 	__u64 slot = set ? set_find(set, closing->tag) : SET_SLOTS;
-	union census census;
+	union conn_count census;
 
 	if (slot == SET_SLOTS || !set_read(set, slot, closing->tag, &census.word) || !census.open)
 		return true;

@@ -8,7 +8,7 @@
 
 static __always_inline __u64 bucket_debt(const struct reading *reading, __u64 word)
 {
-	return clock_debt(word, reading->now, reading->clock.horizon);
+	return clock_debt(word, reading->now, reading->clock.max_debt);
 }
 
 struct lanes_view {
@@ -23,7 +23,7 @@ static __always_inline __u64 bucket_weigh(const void *context, __u32 tag, __u64 
 	return bucket_debt(&view->readings[tag & view->mask], word);
 }
 
-/* One attempt. @lanes_mask is TAG_LANE, or 0 where the limit is known to have one row. */
+/* One attempt. @lanes_mask is TAG_CLASS, or 0 where the limit is known to have one row. */
 static __always_inline enum outcome bucket_try(struct set *set, const struct reading *readings,
 					       __u32 lanes_mask, struct request *request)
 {

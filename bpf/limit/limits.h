@@ -1,13 +1,13 @@
 /* Any number of limits. All that match must admit a packet; a refused one is charged to none. */
 #pragma once
 
+#include "bpf/cluster/usage.h"
 #include "bpf/limit/bucket_op.h"
 #include "bpf/tcp/syn_cache.h"
-#include "bpf/cluster/usage.h"
 
 __noinline int row_matches(struct scratch *scratch, __u64 index, __u64 row)
 {
-	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_ROWS))
+	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_CLASSES))
 		return false;
 	return match_holds(&config.limits[index].rows[row].match, &scratch->packet);
 }
@@ -28,14 +28,15 @@ __noinline int limit_select(struct scratch *scratch, __u64 index)
 	*charge = (struct charge){ .hash = limit_key(index, &scratch->packet),
 				   .cost = limit_cost(limit, &scratch->packet),
 				   .due = true };
-	for (__u32 row = 1; uses(FEATURE_ROWS) && row < limit->row_count && row < MAX_ROWS; row++) {
+	for (__u32 row = 1; uses(FEATURE_CLASSES) && row < limit->row_count && row < MAX_CLASSES;
+	     row++) {
 		if (row_matches(scratch, index, row)) {
 			charge->row = row;
 			break;
 		}
 	}
-	charge->seat =
-		hash_seat(&config.secret, charge->hash, row_lane(limit, charge->row), limit->sets);
+	charge->slot_id =
+		slot_hash(&config.secret, charge->hash, row_lane(limit, charge->row), limit->sets);
 	return true;
 }
 
@@ -45,7 +46,7 @@ __noinline int sets_fetch(struct scratch *scratch)
 	const struct set *set;
 
 	for (__u32 i = 0; scratch && i < config.limit_count; i++) {
-		set = scratch->charges[i].due ? table_lookup(i, scratch->charges[i].seat.set)
+		set = scratch->charges[i].due ? table_lookup(i, scratch->charges[i].slot_id.set)
 					      : NULL;
 		if (set)
 			READ_ONCE(set->lock);
@@ -104,8 +105,8 @@ __noinline int limit_apply(struct scratch *scratch, __u64 index, __u32 operation
 	if (outcome == RACED)
 		scratch->reason = REASON_contended;
 	else
-		scratch->reason =
-			limit->berth == FRAGMENT_BERTH ? REASON_fragment_flood : REASON_limited;
+		scratch->reason = limit->limit_id == FRAGMENT_LIMIT_ID ? REASON_fragment_flood
+								       : REASON_limited;
 	return true;
 }
 
@@ -131,7 +132,7 @@ __noinline int limit_count_pass(struct scratch *scratch, __u64 index)
 	}
 	if (scratch->reason == REASON_unmatched)
 		scratch->reason =
-			limit->berth == FRAGMENT_BERTH ? REASON_fragment : REASON_admitted;
+			limit->limit_id == FRAGMENT_LIMIT_ID ? REASON_fragment : REASON_admitted;
 	return 0;
 }
 
@@ -146,8 +147,8 @@ __noinline int stack_decide(struct scratch *scratch)
 
 	if (!scratch)
 		return REASON_unmatched;
-	if (packet_is(&scratch->packet, TRAIT_PORTLESS))
-		count = config.stack_size;
+	if (packet_is(&scratch->packet, PKT_F_PORTLESS))
+		count = config.nr_limits;
 	scratch->reason = REASON_unmatched;
 	scratch->queuer = NO_LIMIT;
 

@@ -29,7 +29,7 @@ __noinline int destinations_hold(const struct packet *packet, __u32 first, __u32
 		__u64 high = (packet->destination.high & it->mask.high) ^ it->address.high;
 		__u64 low = (packet->destination.low & it->mask.low) ^ it->address.low;
 
-		if (!(high | low) && it->ipv6 == packet_is(packet, TRAIT_IPV6))
+		if (!(high | low) && it->ipv6 == packet_is(packet, PKT_F_IPV6))
 			return true;
 	}
 	return false;
@@ -39,13 +39,13 @@ __noinline int destinations_hold(const struct packet *packet, __u32 first, __u32
 static __always_inline bool match_holds_transport(const volatile struct match_config *match,
 						  const struct packet *packet)
 {
-	__u32 traits = match->traits;
+	__u32 flags = match->flags;
 
-	if ((packet->traits & traits) != traits)
+	if ((packet->flags & flags) != flags)
 		return false;
 	if (!match->any_protocol && !protocols_hold(match->protocols, packet->protocol))
 		return false;
-	if (!(traits & TRAIT_PORTS))
+	if (!(flags & PKT_F_PORTS))
 		return true;
 	return ports_hold(&match->ports, packet->port) &&
 	       ports_hold(&match->source_ports, packet->source_port);
@@ -85,14 +85,14 @@ static __always_inline __u64 limit_key(__u64 index, const struct packet *packet)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
 	const volatile struct secret *secret = &config.secret;
-	bool ipv6 = packet_is(packet, TRAIT_IPV6);
+	bool ipv6 = packet_is(packet, PKT_F_IPV6);
 	enum per per = limit->per;
 
 	if (likely(per == PER_SOURCE))
 		return hash_address(secret, &packet->source, limit->masks, ipv6);
 	if (per == PER_FLOW)
 		return hash_address(secret, &packet->source, limit->masks, ipv6) +
-		       hash_port(secret, packet_is(packet, TRAIT_PORTS) ? packet->source_port : 0);
+		       hash_port(secret, packet_is(packet, PKT_F_PORTS) ? packet->source_port : 0);
 	if (per == PER_DESTINATION)
 		return hash_address(secret, &packet->destination, limit->masks, ipv6);
 	return per == PER_GROUP ? hash_group(secret, group_of(index, packet->groups)) : 0;

@@ -12,8 +12,8 @@ static __always_inline __u64 window_word(__u64 slice, __u64 rest)
 /* The nodes of a cluster go by Redis's clock, so theirs need not agree. */
 static __always_inline __u64 wall_offset_ns(const volatile struct limit_config *limit)
 {
-	const struct board *shared =
-		uses(FEATURE_CLUSTER) && limit->clustered ? array_lookup(&board, 0) : NULL;
+	const struct shared_state *shared =
+		uses(FEATURE_CLUSTER) && limit->clustered ? array_lookup(&shared_state, 0) : NULL;
 
 	return (shared ? shared->cluster.wall_offset_ns : 0) ?: config.wall_offset_ns;
 }
@@ -30,8 +30,8 @@ static __always_inline void window_prepare(struct scratch *scratch, __u64 index,
 	request->cell = slice % request->slices;
 	request->skew = window_skew(period_ms, request->slices);
 	request->ceiling =
-		portion_of(at_most(row_in_force(index, row_index).rate, WINDOW_TOTAL),
-			   portion_in_force(index, scratch->tick_ns), limit->largest_cost);
+		throttled(at_most(row_in_force(index, row_index).rate, WINDOW_TOTAL),
+			  portion_in_force(index, scratch->tick_ns), limit->largest_cost);
 }
 
 /* Returns the cell's old value. */
@@ -49,7 +49,7 @@ __noinline __u64 cell_update(__u64 index, __u64 cell, __u64 value, bool write)
 }
 
 /* A slot's ring, read from cell @first on. */
-struct span {
+struct burst_tt {
 	__u64 index;
 	__u64 ring;
 	__u32 slices;
@@ -57,12 +57,13 @@ struct span {
 };
 
 /* The sum of the first @count cells, which are then cleared if @clear. */
-__noinline __u64 cells_sum(const struct span *span, __u32 count, bool clear)
+__noinline __u64 cells_sum(const struct burst_tt *burst_tt, __u32 count, bool clear)
 {
 	__u64 sum = 0;
 
-	for (__u32 i = 0; span && i < count && i < MAX_SLICES; i++)
-		sum += cell_update(span->index, span->ring + (span->first + i) % span->slices, 0,
+	for (__u32 i = 0; burst_tt && i < count && i < MAX_SLICES; i++)
+		sum += cell_update(burst_tt->index,
+				   burst_tt->ring + (burst_tt->first + i) % burst_tt->slices, 0,
 				   clear);
 	return sum;
 }
@@ -75,7 +76,7 @@ __noinline int window_roll(struct scratch *scratch, struct set *set, __u64 index
 {
 	const struct request *request;
 	__u64 slot, word, total, older, age;
-	struct span span;
+	struct burst_tt burst_tt;
 
 	if (!scratch || !set || !below(index, LIMIT_COUNT) || !set_lock(set))
 		return RACED;
@@ -88,20 +89,20 @@ __noinline int window_roll(struct scratch *scratch, struct set *set, __u64 index
 		goto out;
 
 	/* From the oldest slice on. The word's own comes last. */
-	span = (struct span){
+	burst_tt = (struct burst_tt){
 		index, window_ring(config.limits[index].sets, request->set, slot, request->slices),
 		request->slices, request->cell + request->slices - age + 1
 	};
-	older = cells_sum(&span, span.slices, word & WINDOW_FRESH);
+	older = cells_sum(&burst_tt, burst_tt.slices, word & WINDOW_FRESH);
 	if (word & WINDOW_FRESH)
 		older = 0;
 	total = word & WINDOW_TOTAL;
 	if (!set_move(set, slot, word,
-		      window_word(request->slice, total - cells_sum(&span, age, false))))
+		      window_word(request->slice, total - cells_sum(&burst_tt, age, false))))
 		goto out;
-	cells_sum(&span, age, true);
-	cell_update(index, span.ring + (span.first + span.slices - 1) % span.slices, total - older,
-		    true);
+	cells_sum(&burst_tt, age, true);
+	cell_update(index, burst_tt.ring + (burst_tt.first + burst_tt.slices - 1) % burst_tt.slices,
+		    total - older, true);
 out:
 	set_unlock(set);
 	return RACED;

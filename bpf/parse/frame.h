@@ -29,8 +29,8 @@ static __always_inline void *frame_at(const struct xdp_md *ctx, __u64 offset, __
 /* No options, extension headers or fragments. */
 static __always_inline bool has_bare_header(const struct packet *packet)
 {
-	return !packet_is(packet, TRAIT_FRAGMENT) &&
-	       packet->transport - packet->network == (packet_is(packet, TRAIT_IPV6)
+	return !packet_is(packet, PKT_F_FRAGMENT) &&
+	       packet->transport - packet->network == (packet_is(packet, PKT_F_IPV6)
 							       ? sizeof(struct ipv6hdr)
 							       : sizeof(struct iphdr));
 }

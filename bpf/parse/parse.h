@@ -86,14 +86,14 @@ static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct packet 
 	packet->transport = packet->network + ip->ihl * 4;
 	/* Large offloaded segments state a length of 0. */
 	packet->end = ip->tot_len ? packet->network + bpf_ntohs(ip->tot_len) : packet->length;
-	packet->traits = TRAIT_IP;
+	packet->flags = PKT_F_IP;
 	if (ip->ihl < sizeof(*ip) / 4)
 		return PARSED_SOURCE;
 
 	if (is_ipv4_fragment(ip)) {
-		packet->traits |= TRAIT_FRAGMENT;
+		packet->flags |= PKT_F_FRAGMENT;
 		if (ip->frag_off & bpf_htons(IPV4_OFFSET))
-			packet->traits |= TRAIT_PORTLESS;
+			packet->flags |= PKT_F_PORTLESS;
 		/* Reassembly cuts this to a multiple of 8 and takes the rest from the next one. */
 		packet->end -= (packet->end - packet->transport) & 7;
 	}
@@ -110,9 +110,9 @@ static __always_inline bool is_extension(__u8 protocol)
 /* The headers end early. That is legal only if another fragment holds the rest. */
 static __always_inline enum parsed parse_cut_short(struct packet *packet)
 {
-	if (!packet_is(packet, TRAIT_FRAGMENT))
+	if (!packet_is(packet, PKT_F_FRAGMENT))
 		return PARSED_SOURCE;
-	packet->traits |= TRAIT_PORTLESS;
+	packet->flags |= PKT_F_PORTLESS;
 	return PARSED;
 }
 
@@ -136,16 +136,16 @@ __noinline int parse_extension(struct xdp_md *ctx, struct packet *packet)
 
 	if (packet->protocol == IPPROTO_FRAGMENT) {
 		packet->transport += sizeof(*header);
-		packet->traits |= TRAIT_FRAGMENT;
+		packet->flags |= PKT_F_FRAGMENT;
 		if (header->fragment & bpf_htons(IPV6_OFFSET))
-			packet->traits |= TRAIT_PORTLESS;
+			packet->flags |= PKT_F_PORTLESS;
 	} else if (packet->protocol == IPPROTO_AH) {
 		packet->transport += (header->length + 2) * 4;
 	} else {
 		packet->transport += (header->length + 1) * 8;
 	}
 	packet->protocol = header->next;
-	if (packet_is(packet, TRAIT_PORTLESS) || !is_extension(packet->protocol))
+	if (packet_is(packet, PKT_F_PORTLESS) || !is_extension(packet->protocol))
 		return PARSED;
 	return PARSED_EXTENSION;
 }
@@ -178,7 +178,7 @@ static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet 
 	/* Jumbograms state a length of 0. */
 	packet->end =
 		ip->payload_len ? packet->transport + bpf_ntohs(ip->payload_len) : packet->length;
-	packet->traits = TRAIT_IP | TRAIT_IPV6;
+	packet->flags = PKT_F_IP | PKT_F_IPV6;
 	if (!is_extension(packet->protocol))
 		return PARSED;
 
@@ -201,13 +201,13 @@ static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *
 
 	if (packet->transport + sizeof(*tcp) > packet->end) {
 		/* A first fragment that hides its flags is taken for a SYN. */
-		packet->traits |= TRAIT_OPENS;
-		return packet_is(packet, TRAIT_FRAGMENT) ? PARSED : PARSED_SOURCE;
+		packet->flags |= PKT_F_OPENS;
+		return packet_is(packet, PKT_F_FRAGMENT) ? PARSED : PARSED_SOURCE;
 	}
 	if (!tcp)
 		return PARSED_SOURCE;
 	if (opens_tcp(tcp))
-		packet->traits |= TRAIT_OPENS;
+		packet->flags |= PKT_F_OPENS;
 	return PARSED;
 }
 
@@ -221,7 +221,7 @@ static __always_inline enum parsed parse_transport(struct xdp_md *ctx, struct pa
 {
 	const __be16 *ports;
 
-	if (packet_is(packet, TRAIT_PORTLESS) || !has_ports(packet->protocol))
+	if (packet_is(packet, PKT_F_PORTLESS) || !has_ports(packet->protocol))
 		return PARSED;
 	if (packet->transport + 2 * sizeof(*ports) > packet->end)
 		return parse_cut_short(packet);
@@ -230,7 +230,7 @@ static __always_inline enum parsed parse_transport(struct xdp_md *ctx, struct pa
 		return PARSED_SOURCE;
 	packet->source_port = bpf_ntohs(ports[0]);
 	packet->port = bpf_ntohs(ports[1]);
-	packet->traits |= TRAIT_PORTS;
+	packet->flags |= PKT_F_PORTS;
 
 	parse_payload(ctx, packet, packet->protocol);
 	return packet->protocol == IPPROTO_TCP ? parse_tcp(ctx, packet) : PARSED;
@@ -245,7 +245,7 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 	if (!packet)
 		return PARSED_NOTHING;
 	packet->length = bpf_xdp_get_buff_len(ctx);
-	packet->traits = 0;
+	packet->flags = 0;
 	type = eth ? parse_tags(ctx, packet, eth->h_proto) : -1;
 	if (type == bpf_htons(ETH_P_IP))
 		parsed = parse_ipv4(ctx, packet);
@@ -259,7 +259,7 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 /* The end of parse_plain(), for either family. The caller has checked for a UDP header's room. */
 static __always_inline bool parse_plain_transport(struct packet *packet, const void *frame,
 						  const void *frame_end, __u32 offset, __u32 end,
-						  __u8 protocol, __u32 traits)
+						  __u8 protocol, __u32 flags)
 {
 	const struct tcphdr *tcp = frame + offset;
 	__u32 length = frame_end - frame;
@@ -270,12 +270,12 @@ static __always_inline bool parse_plain_transport(struct packet *packet, const v
 	if (protocol == IPPROTO_TCP) {
 		if (unlikely((void *)(tcp + 1) > frame_end || end < offset + sizeof(*tcp)))
 			return false;
-		traits |= opens_tcp(tcp) ? TRAIT_OPENS : 0;
+		flags |= opens_tcp(tcp) ? PKT_F_OPENS : 0;
 	} else if (unlikely(protocol != IPPROTO_UDP || end < offset + sizeof(struct udphdr))) {
 		return false;
 	}
 	packet->length = length;
-	packet->traits = traits | TRAIT_IP | TRAIT_PORTS;
+	packet->flags = flags | PKT_F_IP | PKT_F_PORTS;
 	packet->network = ETH_HLEN;
 	packet->transport = offset;
 	packet->end = end;
@@ -308,7 +308,7 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 	parse_ipv6_addresses(packet, ipv6);
 	return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ipv6),
 				     ETH_HLEN + sizeof(*ipv6) + bpf_ntohs(ipv6->payload_len),
-				     ipv6->nexthdr, TRAIT_IPV6);
+				     ipv6->nexthdr, PKT_F_IPV6);
 }
 
 static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)

@@ -17,7 +17,7 @@ __noinline int opens_quic(struct xdp_md *ctx, const struct packet *packet)
 		return false;
 	/* A first fragment that hides the answer is taken to open one. */
 	if (!payload_read(ctx, packet, packet->transport + sizeof(struct udphdr), start, 5))
-		return packet_is(packet, TRAIT_FRAGMENT);
+		return packet_is(packet, PKT_F_FRAGMENT);
 	if (!(start[0] & QUIC_LONG_HEADER))
 		return false;
 	type = start[0] >> 4 & 3;
@@ -55,17 +55,17 @@ __noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
 }
 
 /* What only the payload of a TCP or UDP packet can show. */
-static __always_inline enum trait payload_trait(__u8 protocol)
+static __always_inline enum pkt_flag payload_trait(__u8 protocol)
 {
-	return protocol == IPPROTO_UDP ? TRAIT_OPENS : TRAIT_REQUEST;
+	return protocol == IPPROTO_UDP ? PKT_F_OPENS : PKT_F_REQUEST;
 }
 
 /* Looks past the headers, if the policy asks about something that only shows there. */
 static __always_inline void parse_payload(struct xdp_md *ctx, struct packet *packet, __u8 protocol)
 {
-	if ((config.traits & TRAIT_OPENS) && protocol == IPPROTO_UDP && opens_quic(ctx, packet))
-		packet->traits |= TRAIT_OPENS;
-	if ((config.traits & TRAIT_REQUEST) && protocol == IPPROTO_TCP &&
+	if ((config.flags & PKT_F_OPENS) && protocol == IPPROTO_UDP && opens_quic(ctx, packet))
+		packet->flags |= PKT_F_OPENS;
+	if ((config.flags & PKT_F_REQUEST) && protocol == IPPROTO_TCP &&
 	    starts_request(ctx, packet))
-		packet->traits |= TRAIT_REQUEST;
+		packet->flags |= PKT_F_REQUEST;
 }

@@ -31,16 +31,16 @@ static __always_inline __u32 sampler_take(struct sampler *sampler)
 	return weight;
 }
 
-__noinline int sender_vote(struct sender *sender, __u32 protocol, __u32 port, __u32 weight)
+__noinline int sender_vote(struct talker *sender, __u32 protocol, __u32 port, __u32 weight)
 {
-	struct sender_port *weakest;
+	struct talker_port *weakest;
 
 	if (!sender)
 		return 0;
 	weakest = sender->ports;
 #pragma unroll
-	for (int i = 0; i < SENDER_PORTS; i++) {
-		struct sender_port *it = &sender->ports[i];
+	for (int i = 0; i < TALKER_PORTS; i++) {
+		struct talker_port *it = &sender->ports[i];
 
 		if (it->port == port && it->protocol == protocol) {
 			it->votes = at_most(it->votes + weight, MAX_PORT_VOTES);
@@ -53,23 +53,23 @@ __noinline int sender_vote(struct sender *sender, __u32 protocol, __u32 port, __
 		weakest->votes -= weight;
 	else
 		*weakest =
-			(struct sender_port){ .port = port, .protocol = protocol, .votes = weight };
+			(struct talker_port){ .port = port, .protocol = protocol, .votes = weight };
 	return 0;
 }
 
 /* The way of the set that has this tag, or else the one with the lowest score. */
-__noinline __u64 sender_find(const struct sender (*set)[SENDER_WAYS], __u32 tag, __u64 now_ns)
+__noinline __u64 sender_find(const struct talker (*set)[TALKER_WAYS], __u32 tag, __u64 now_ns)
 {
 	__u64 weakest = 0, least = ~0ULL, score;
 
 #pragma unroll
-	for (__u64 i = 0; i < SENDER_WAYS; i++) {
+	for (__u64 i = 0; i < TALKER_WAYS; i++) {
 		/* Ties go round, so that a newcomer stays long enough to be seen again. */
-		__u64 way = (i + (tag >> 8)) % SENDER_WAYS;
+		__u64 way = (i + (tag >> 8)) % TALKER_WAYS;
 
 		if (!set || (*set)[way].tag == tag)
 			return way;
-		score = sender_score(&(*set)[way], now_ns);
+		score = talker_score(&(*set)[way], now_ns);
 		if (score < least) {
 			least = score;
 			weakest = way;
@@ -81,17 +81,17 @@ __noinline __u64 sender_find(const struct sender (*set)[SENDER_WAYS], __u32 tag,
 /* A stranger wears down the weakest of its set, so one-packet sources only replace each other. */
 __noinline int lookout_sample(struct scratch *scratch, __u32 reason)
 {
-	struct lookout *seen = array_lookup(&lookout, 0);
+	struct top_talkers *seen = array_lookup(&top_talkers, 0);
 	const struct packet *packet;
-	struct sender *sender;
+	struct talker *sender;
 	__u64 weight, score, set, way;
-	struct seat seat;
+	struct slot_hash slot_id;
 
 	if (!scratch || !seen)
 		return 0;
 	packet = &scratch->packet;
 	weight = sampler_take(&scratch->sampler);
-	if (!packet_is(packet, TRAIT_IP))
+	if (!packet_is(packet, PKT_F_IP))
 		return 0;
 	if (reason_refuses(reason) &&
 	    budget_spend(scratch, BUDGET_REFUSAL, REFUSAL_SAMPLES_PER_S)) {
@@ -99,24 +99,24 @@ __noinline int lookout_sample(struct scratch *scratch, __u32 reason)
 		sighting_fill(&seen->refusals[way], scratch, reason);
 	}
 
-	seat = sender_seat(&config.secret, packet->source.high, packet_is(packet, TRAIT_IPV6));
-	set = seat.set;
-	if (!below(set, SENDER_SETS))
+	slot_id = talker_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
+	set = slot_id.set;
+	if (!below(set, TALKER_SETS))
 		return 0;
-	way = sender_find(&seen->senders[set], seat.tag, scratch->tick_ns);
-	if (!below(way, SENDER_WAYS))
+	way = sender_find(&seen->talkers[set], slot_id.tag, scratch->tick_ns);
+	if (!below(way, TALKER_WAYS))
 		return 0;
-	sender = &seen->senders[set][way];
-	score = sender_score(sender, scratch->tick_ns);
-	if (sender->tag != seat.tag && score <= weight) {
-		*sender = (struct sender){ .address = packet->source.high,
-					   .tag = seat.tag,
-					   .ipv6 = packet_is(packet, TRAIT_IPV6),
+	sender = &seen->talkers[set][way];
+	score = talker_score(sender, scratch->tick_ns);
+	if (sender->tag != slot_id.tag && score <= weight) {
+		*sender = (struct talker){ .address = packet->source.high,
+					   .tag = slot_id.tag,
+					   .ipv6 = packet_is(packet, PKT_F_IPV6),
 					   .since_ns = scratch->tick_ns };
 		score = 0;
 	}
 	sender->last_ns = scratch->tick_ns;
-	if (sender->tag != seat.tag) {
+	if (sender->tag != slot_id.tag) {
 		sender->score = score - at_most(weight, score);
 		return 0;
 	}
@@ -124,7 +124,7 @@ __noinline int lookout_sample(struct scratch *scratch, __u32 reason)
 	__sync_fetch_and_add(reason_refuses(reason) ? &sender->refused : &sender->passed, weight);
 	__sync_fetch_and_add(&sender->bytes, weight * packet->length);
 	return sender_vote(sender, packet->protocol,
-			   packet_is(packet, TRAIT_PORTS) ? packet->port : 0, weight);
+			   packet_is(packet, PKT_F_PORTS) ? packet->port : 0, weight);
 }
 
 static __always_inline void lookout_count(struct scratch *scratch, enum reason reason)

@@ -1,8 +1,8 @@
 /* Which connections each limit has counted, so that each is counted out exactly once. */
 #pragma once
 
-#include "bpf/tcp/sk_lookup.h"
 #include "bpf/limit/limits.h"
+#include "bpf/tcp/sk_lookup.h"
 
 /* Long enough for its keepalive probes to be answered, or given up on. */
 #define CONDEMNED_NS (10 * NS_PER_S)
@@ -14,11 +14,11 @@ static __always_inline bool counts_open(__u64 index)
 }
 
 /* Whoever deletes the entry is the one that counts it out. */
-__noinline int limit_release(const struct connection *connection, __u64 index)
+__noinline int limit_release(const struct conn_key *connection, __u64 index)
 {
-	const struct seat *held;
+	const struct slot_hash *held;
 	struct closing closing;
-	struct connection key; /* 6.1 takes no argument's memory for a key */
+	struct conn_key key; /* 6.1 takes no argument's memory for a key */
 
 	if (!connection || !below(index, MAX_LIMITS))
 		return 0;
@@ -33,7 +33,7 @@ __noinline int limit_release(const struct connection *connection, __u64 index)
 	return 0;
 }
 
-static __always_inline void connection_release(const struct connection *connection)
+static __always_inline void connection_release(const struct conn_key *connection)
 {
 	for (__u32 i = 0; i < config.limit_count; i++)
 		if (counts_open(i))
@@ -50,13 +50,13 @@ enum hold {
 /* Counts scratch->connection in. */
 __noinline int limit_hold(struct scratch *scratch, __u64 index, __u32 operation)
 {
-	struct connection key;
-	struct seat seat;
+	struct conn_key key;
+	struct slot_hash slot_id;
 	int outcome;
 
 	if (!scratch || !below(index, MAX_LIMITS) || !limit_select(scratch, index))
 		return HELD_NOT;
-	seat = scratch->charges[index].seat;
+	slot_id = scratch->charges[index].slot_id;
 	key = scratch->connection;
 	key.table = config.limits[index].serial;
 	if (bpf_map_lookup_elem(&connections, &key))
@@ -65,10 +65,10 @@ __noinline int limit_hold(struct scratch *scratch, __u64 index, __u32 operation)
 			    config.limits[index].observe ? ADOPT : operation);
 	if (outcome != FITS)
 		return outcome == EXCEEDS ? HELD_OVER : HELD_NOT;
-	if (!bpf_map_update_elem(&connections, &key, &seat, BPF_NOEXIST))
+	if (!bpf_map_update_elem(&connections, &key, &slot_id, BPF_NOEXIST))
 		return HELD;
 	bpf_loop(MAX_TRIES, census_close,
-		 &(struct closing){ table_lookup(index, seat.set), seat.tag }, 0);
+		 &(struct closing){ table_lookup(index, slot_id.set), slot_id.tag }, 0);
 	return HELD_NOT;
 }
 
@@ -78,18 +78,18 @@ __noinline int limit_hold(struct scratch *scratch, __u64 index, __u32 operation)
  */
 static __always_inline void connection_condemn(struct scratch *scratch, __u32 index)
 {
-	struct board *shared = array_lookup(&board, 0);
+	struct shared_state *shared = array_lookup(&shared_state, 0);
 
-	bpf_map_update_elem(&connections, &scratch->connection, &(struct seat){ .set = index },
+	bpf_map_update_elem(&connections, &scratch->connection, &(struct slot_hash){ .set = index },
 			    BPF_ANY);
 	if (shared)
-		shared->condemned_until_ns = scratch->tick_ns + CONDEMNED_NS;
+		shared->resets_until_ns = scratch->tick_ns + CONDEMNED_NS;
 }
 
 __noinline int connection_is_condemned(struct scratch *scratch)
 {
-	struct connection connection;
-	const struct seat *verdict;
+	struct conn_key connection;
+	const struct slot_hash *verdict;
 
 	if (!scratch)
 		return false;
@@ -102,16 +102,16 @@ __noinline int connection_is_condemned(struct scratch *scratch)
 
 static long adopted_check(__u32 step, struct xdp_md **ctx)
 {
-	struct board *shared = array_lookup(&board, 0);
-	struct connection connection;
+	struct shared_state *shared = array_lookup(&shared_state, 0);
+	struct conn_key connection;
 
-	if (!shared || bpf_map_pop_elem(&adopted, &connection))
+	if (!shared || bpf_map_pop_elem(&preexisting, &connection))
 		return true;
 	if (socket_state(*ctx, &connection) == BPF_TCP_ESTABLISHED &&
-	    !bpf_map_push_elem(&adopted, &connection, 0))
+	    !bpf_map_push_elem(&preexisting, &connection, 0))
 		return false;
 	connection_release(&connection);
-	__sync_fetch_and_add(&shared->adopted, -1);
+	__sync_fetch_and_add(&shared->preexisting, -1);
 	return false;
 }
 
@@ -121,28 +121,28 @@ static long adopted_check(__u32 step, struct xdp_md **ctx)
  */
 __noinline int adopted_sweep(struct xdp_md *ctx, struct scratch *scratch)
 {
-	const struct board *shared = array_lookup(&board, 0);
+	const struct shared_state *shared = array_lookup(&shared_state, 0);
 
 	if (!scratch || !shared || scratch->swept_tick == scratch->tick)
 		return 0;
 	scratch->swept_tick = scratch->tick;
-	bpf_loop(at_most(shared->adopted, ADOPTED_PER_TICK), adopted_check, &ctx, 0);
+	bpf_loop(at_most(shared->preexisting, ADOPTED_PER_TICK), adopted_check, &ctx, 0);
 	return 0;
 }
 
 /* Comes before the limits. Returns whether the packet's connection is condemned. */
 static __always_inline bool connections_meet(struct xdp_md *ctx, struct scratch *scratch)
 {
-	const struct board *shared = array_lookup(&board, 0);
+	const struct shared_state *shared = array_lookup(&shared_state, 0);
 	const struct packet *packet = &scratch->packet;
 
 	scratch->pending_since = -1;
-	if (!shared || packet->protocol != IPPROTO_TCP || !packet_is(packet, TRAIT_PORTS))
+	if (!shared || packet->protocol != IPPROTO_TCP || !packet_is(packet, PKT_F_PORTS))
 		return false;
-	if (!packet_is(packet, TRAIT_OPENS))
-		return shared->condemned_until_ns > scratch->tick_ns &&
+	if (!packet_is(packet, PKT_F_OPENS))
+		return shared->resets_until_ns > scratch->tick_ns &&
 		       connection_is_condemned(scratch);
-	if (shared->adopted)
+	if (shared->preexisting)
 		adopted_sweep(ctx, scratch);
 	scratch->pending_since = syn_pending_since(scratch, false);
 	return false;

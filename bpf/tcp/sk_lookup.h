@@ -5,14 +5,13 @@
 
 #define LOOPBACK_IPV4 0x7f00000100000000ULL
 
-static __always_inline void connection_of(struct connection *connection,
-					  const struct packet *packet)
+static __always_inline void connection_of(struct conn_key *connection, const struct packet *packet)
 {
-	*connection = (struct connection){ .source = packet->source,
-					   .destination = packet->destination,
-					   .source_port = packet->source_port,
-					   .port = packet->port,
-					   .ipv6 = packet_is(packet, TRAIT_IPV6) };
+	*connection = (struct conn_key){ .source = packet->source,
+					 .destination = packet->destination,
+					 .source_port = packet->source_port,
+					 .port = packet->port,
+					 .ipv6 = packet_is(packet, PKT_F_IPV6) };
 }
 
 static __always_inline void address_to_ipv6(__be32 *words, const struct address *address)
@@ -24,7 +23,7 @@ static __always_inline void address_to_ipv6(__be32 *words, const struct address 
 }
 
 /* The connection's own socket, or else a listener for it. Release it. */
-static __always_inline struct bpf_sock *socket_find(void *ctx, const struct connection *it)
+static __always_inline struct bpf_sock *socket_find(void *ctx, const struct conn_key *it)
 {
 	struct bpf_sock_tuple tuple = {};
 
@@ -43,7 +42,7 @@ static __always_inline struct bpf_sock *socket_find(void *ctx, const struct conn
 }
 
 /* Its TCP state, or 0 if there is none. */
-__noinline int socket_state(struct xdp_md *ctx, const struct connection *connection)
+__noinline int socket_state(struct xdp_md *ctx, const struct conn_key *connection)
 {
 	struct bpf_sock *socket = connection ? socket_find(ctx, connection) : NULL;
 	int state = socket ? socket->state : 0;
@@ -59,7 +58,7 @@ static __always_inline int packet_socket_state(struct xdp_md *ctx, struct scratc
 	return socket_state(ctx, &scratch->connection);
 }
 
-static __always_inline void connection_to_loopback(struct connection *connection)
+static __always_inline void connection_to_loopback(struct conn_key *connection)
 {
 	connection->destination = connection->ipv6 ? (struct address){ .low = 1 }
 						   : (struct address){ .high = LOOPBACK_IPV4 };

@@ -14,12 +14,12 @@
 	((__u64)bpf_ntohl(READ_ONCE((words)[i])) << 32 | bpf_ntohl(READ_ONCE((words)[(i) + 1])))
 #define ops_ipv6(words) ((struct address){ ops_half(words, 0), ops_half(words, 2) })
 
-__noinline int connection_of_socket(struct bpf_sock_ops *ops, struct connection *it)
+__noinline int connection_of_socket(struct bpf_sock_ops *ops, struct conn_key *it)
 {
 	if (!it)
 		return 0;
-	*it = (struct connection){ .source_port = bpf_ntohl(READ_ONCE(ops->remote_port)),
-				   .port = READ_ONCE(ops->local_port) };
+	*it = (struct conn_key){ .source_port = bpf_ntohl(READ_ONCE(ops->remote_port)),
+				 .port = READ_ONCE(ops->local_port) };
 	if (ops->family != AF_INET) {
 		it->source = ops_ipv6(ops->remote_ip6);
 		it->destination = ops_ipv6(ops->local_ip6);
@@ -36,7 +36,7 @@ __noinline int connection_of_socket(struct bpf_sock_ops *ops, struct connection 
 /* Sets the packet up as the SYN of scratch->connection. Returns whether the limits apply to it. */
 __noinline int connection_classify(struct scratch *scratch)
 {
-	const struct connection *it;
+	const struct conn_key *it;
 
 	if (!scratch)
 		return false;
@@ -47,7 +47,7 @@ __noinline int connection_classify(struct scratch *scratch)
 	scratch->packet = (struct packet){
 		.source = it->source,
 		.destination = it->destination,
-		.traits = TRAIT_IP | TRAIT_PORTS | TRAIT_OPENS | (it->ipv6 ? TRAIT_IPV6 : 0),
+		.flags = PKT_F_IP | PKT_F_PORTS | PKT_F_OPENS | (it->ipv6 ? PKT_F_IPV6 : 0),
 		.source_port = it->source_port,
 		.port = it->port,
 		.protocol = IPPROTO_TCP,
@@ -94,7 +94,7 @@ static __always_inline void handshake_count(struct bpf_sock_ops *ops, struct scr
 /* This runs in the receive softirq, so it has its scratch to itself. */
 static __always_inline void handshake_completed(struct bpf_sock_ops *ops)
 {
-	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(HELPER_SOCKETS));
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(AUX_SOCKOPS));
 	struct bpf_sock *socket = ops->sk;
 
 	if (!scratch || !socket || bpf_sk_storage_get(&diverters, socket, NULL, 0))
@@ -112,7 +112,7 @@ static __always_inline void handshake_completed(struct bpf_sock_ops *ops)
 
 __noinline int socket_closed(struct bpf_sock_ops *ops)
 {
-	struct connection connection = {};
+	struct conn_key connection = {};
 
 	connection_of_socket(ops, &connection);
 	connection_release(&connection);
@@ -134,11 +134,11 @@ static __always_inline void socket_changed(struct bpf_sock_ops *ops)
 }
 
 /* Makes the counts agree with the kernel about one connection, whose start or end they missed. */
-static __always_inline void connection_audit(struct xdp_md *ctx, const struct connection *given)
+static __always_inline void connection_audit(struct xdp_md *ctx, const struct conn_key *given)
 {
-	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(HELPER_AUDIT));
-	struct board *shared = array_lookup(&board, 0);
-	struct connection *it;
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(AUX_CONN_RESYNC));
+	struct shared_state *shared = array_lookup(&shared_state, 0);
+	struct conn_key *it;
 	bool held = false;
 
 	if (!scratch || !shared)
@@ -155,8 +155,8 @@ static __always_inline void connection_audit(struct xdp_md *ctx, const struct co
 	for (__u32 i = 0; i < config.limit_count; i++)
 		if (counts_open(i) && limit_hold(scratch, i, ADOPT) == HELD)
 			held = true;
-	if (held && bpf_map_push_elem(&adopted, it, 0))
+	if (held && bpf_map_push_elem(&preexisting, it, 0))
 		connection_release(it);
 	else if (held)
-		__sync_fetch_and_add(&shared->adopted, 1);
+		__sync_fetch_and_add(&shared->preexisting, 1);
 }

@@ -3,14 +3,14 @@
 
 #include "bpf/lib/scratch.h"
 
-static __always_inline struct seat syn_seat(const struct packet *packet)
+static __always_inline struct slot_hash syn_seat(const struct packet *packet)
 {
 	const volatile struct secret *secret = &config.secret;
 	__u64 source =
 		hash_group(secret, packet->source.high ^ hash_group(secret, packet->source.low));
 	__u64 destination = packet->destination.high + packet->destination.low + packet->port;
 
-	return hash_seat(secret,
+	return slot_hash(secret,
 			 source + hash_port(secret, packet->source_port) +
 				 destination * (secret->ipv6 | 1),
 			 0, SYN_NOTES);
@@ -20,16 +20,16 @@ static __always_inline struct seat syn_seat(const struct packet *packet)
 __noinline __u64 syn_recall(const struct packet *packet, __u32 slice, bool forget)
 {
 	union syn_note note, *stored;
-	struct seat seat;
+	struct slot_hash slot_id;
 
 	if (!packet)
 		return 0;
-	seat = syn_seat(packet);
-	stored = array_lookup(&syns, seat.set);
+	slot_id = syn_seat(packet);
+	stored = array_lookup(&syns, slot_id.set);
 	if (!stored)
 		return 0;
 	note.word = READ_ONCE(stored->word);
-	if (note.tag != seat.tag || (slice - note.slice + 1) % HANDSHAKE_SLICES > 2)
+	if (note.tag != slot_id.tag || (slice - note.slice + 1) % HANDSHAKE_SLICES > 2)
 		return 0;
 	if (forget)
 		WRITE_ONCE(stored->word, 0);
@@ -39,15 +39,15 @@ __noinline __u64 syn_recall(const struct packet *packet, __u32 slice, bool forge
 __noinline int syn_remember(const struct scratch *scratch, __u32 divert_port)
 {
 	union syn_note note, *stored;
-	struct seat seat;
+	struct slot_hash slot_id;
 
 	if (!scratch)
 		return 0;
-	seat = syn_seat(&scratch->packet);
-	note = (union syn_note){ .tag = seat.tag,
+	slot_id = syn_seat(&scratch->packet);
+	note = (union syn_note){ .tag = slot_id.tag,
 				 .slice = handshake_slice(scratch->tick_ns),
 				 .divert_port = divert_port };
-	stored = array_lookup(&syns, seat.set);
+	stored = array_lookup(&syns, slot_id.set);
 	if (stored)
 		WRITE_ONCE(stored->word, note.word);
 	return 0;

@@ -23,8 +23,8 @@ __noinline int trust_select(struct scratch *scratch, __u64 index)
 		return charge->row;
 	charge->row = limit->shared ? 0 : charge->row;
 	charge->hash += config.secret.identity;
-	charge->seat =
-		hash_seat(&config.secret, charge->hash, row_lane(limit, charge->row), limit->sets);
+	charge->slot_id =
+		slot_hash(&config.secret, charge->hash, row_lane(limit, charge->row), limit->sets);
 	scratch->may_wait = false;
 	return charge->row;
 }

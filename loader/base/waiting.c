@@ -105,29 +105,29 @@ static struct release heap_pop(struct waiting *waiting)
 	return soonest;
 }
 
-struct waiter *waiting_add(struct waiting *waiting, const struct ticket *ticket,
+struct waiter *waiting_add(struct waiting *waiting, const struct queue_meta *meta,
 			   struct waiter *waiter)
 {
-	struct line **link = line_link(waiting, ticket->bucket);
+	struct line **link = line_link(waiting, meta->bucket);
 
-	waiter->arrived_ns = ticket->at_ns;
-	waiter->number = ticket->number;
+	waiter->arrived_ns = meta->at_ns;
+	waiter->number = meta->number;
 	/*
 	 * With a max-wait under one packet's time, a newcomer that displaces is itself the
 	 * oldest.
 	 */
 	if (*link ? (*link)->bytes + waiter->bytes > waiting->room
-		  : ticket->displaces || waiter->bytes > waiting->room)
+		  : meta->displaces || waiter->bytes > waiting->room)
 		return waiter;
 	if (!*link) {
 		*link = must(calloc(1, sizeof(**link)));
-		(*link)->bucket = ticket->bucket;
+		(*link)->bucket = meta->bucket;
 		TAILQ_INIT(&(*link)->waiters);
 	}
 	line_push(waiting, *link, waiter);
-	if (ticket->displaces)
+	if (meta->displaces)
 		return line_pop(waiting, *link);
-	heap_push(waiting, (struct release){ ticket->at_ns + ticket_delay_ns(ticket), *link });
+	heap_push(waiting, (struct release){ meta->at_ns + queue_delay_ns(meta), *link });
 	return NULL;
 }
 

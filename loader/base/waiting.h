@@ -26,7 +26,7 @@ struct waiting *waiting_new(__u64 room);
 void waiting_free(struct waiting *waiting);
 
 /* Returns the one that overflowed, which may be @waiter, or NULL. Take those that are due first. */
-struct waiter *waiting_add(struct waiting *waiting, const struct ticket *ticket,
+struct waiter *waiting_add(struct waiting *waiting, const struct queue_meta *meta,
 			   struct waiter *waiter);
 
 /* When the next is to be released, or ~0. */

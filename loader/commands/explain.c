@@ -131,7 +131,7 @@ static int explain_row(struct explanation *ex, int index, int row_index, json_t 
 	bool bytes = limit->count == COUNT_BYTES, single;
 	struct level level = {};
 	struct quantity rate;
-	struct row row;
+	struct rate_class row;
 	json_t *json;
 	int ret = row_read_effective(ex->gen, index, row_index, &row, err)
 			  ?: bucket_read(ex->gen, index, row_index, &ex->source, ex->groups, &level,

@@ -1,6 +1,6 @@
 #include "commands/guarantees.h"
 
-bool guarantees_trim(const struct limit *limit, struct row *rows)
+bool guarantees_trim(const struct limit *limit, struct rate_class *rows)
 {
 	/*
 	 * Periods may differ, so amounts are compared over 2^32 of the cap's, as the parser

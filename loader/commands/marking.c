@@ -46,7 +46,7 @@ struct addition {
 static int too_many(struct error *err)
 {
 	return error_set(err, -E2BIG, "more than %d prefixes; long lists belong in the policy",
-			 MAX_MANUAL_MARKS);
+			 MAX_MANUAL_ENTRIES);
 }
 
 static int add_range(struct addition *add, struct range range, struct error *err)
@@ -54,7 +54,7 @@ static int add_range(struct addition *add, struct range range, struct error *err
 	bool more;
 
 	do {
-		if (add->marks.count == MAX_MANUAL_MARKS)
+		if (add->marks.count == MAX_MANUAL_ENTRIES)
 			return too_many(err);
 		more = range_take_prefix(&range, &add->pattern.prefix);
 		add->marks.items[add->marks.count++] = add->pattern;
@@ -125,11 +125,11 @@ static int add_targets(struct addition *add, struct targets *targets, struct err
 
 	if (add->drops)
 		skip_locals(add, &targets->read);
-	if (targets->read.count > MAX_MANUAL_MARKS)
+	if (targets->read.count > MAX_MANUAL_ENTRIES)
 		ret = too_many(err);
 	add->pattern.until_ns =
 		add->for_ms ? generation_now_ns(gen) + add->for_ms * NS_PER_MS : FOREVER;
-	add->marks.items = must(calloc(MAX_MANUAL_MARKS, sizeof(struct mark)));
+	add->marks.items = must(calloc(MAX_MANUAL_ENTRIES, sizeof(struct mark)));
 	for (size_t i = 0; !ret && i < targets->typed.count; i++)
 		ret = add_target(add, &targets->typed.items[i], true, err);
 	for (size_t i = 0; !ret && i < targets->read.count; i++)

@@ -150,7 +150,7 @@ static void add_notes(const struct args *args, struct replay *replay)
 {
 	const struct report *report = replay->findings.reports[0];
 	const struct policy *policy = replay->source.policy;
-	const struct tally *reasons = report->totals.reasons;
+	const struct counter *reasons = report->totals.reasons;
 	struct feed *feed = replay->feed;
 
 	if (policy->limit_count && reasons[REASON_unmatched].packets &&

@@ -14,7 +14,7 @@ struct edit {
 	const struct limit *limit;
 	int index;
 	int first, count;
-	struct row rows[MAX_ROWS];
+	struct rate_class rows[MAX_CLASSES];
 };
 
 static __u64 scaled(__u64 value, double factor, __u64 least)
@@ -37,7 +37,7 @@ static int scale_rows(const char *text, __u32 frame_bytes, struct edit *edit, st
 				 text, main_rate);
 	if (edit->limit->shared && !edit->first)
 		edit->count = edit->limit->row_count;
-	for (struct row *row = edit->rows + edit->first;
+	for (struct rate_class *row = edit->rows + edit->first;
 	     row < edit->rows + edit->first + edit->count; row++) {
 		row->rate = scaled(row->rate, factor, 1);
 		row->burst = scaled(row->burst, factor,
@@ -177,7 +177,7 @@ static char *bpftool_command(const struct instance *inst, const struct edit *edi
 	}
 	fprintf(out, "/" PIN_LIMITS "/%s", edit->limit->name);
 	print_bytes(out, "key", &key, sizeof(key));
-	print_bytes(out, "value", &edit->rows[key], sizeof(struct row));
+	print_bytes(out, "value", &edit->rows[key], sizeof(struct rate_class));
 	fclose(out);
 	return text;
 }
@@ -201,7 +201,7 @@ static void print_row(const struct instance *inst, const struct edit *edit, int 
 
 static void report(const struct args *args, const struct instance *inst, const struct edit *edit)
 {
-	const struct row *main_row = &edit->rows[edit->first];
+	const struct rate_class *main_row = &edit->rows[edit->first];
 	json_t *commands = json_array();
 
 	for (int i = edit->first; i < edit->first + edit->count; i++) {
@@ -225,7 +225,7 @@ static void report(const struct args *args, const struct instance *inst, const s
 
 static int find_row(const struct limit *limit, const char *name, struct error *err)
 {
-	const char *names[MAX_ROWS] = {};
+	const char *names[MAX_CLASSES] = {};
 
 	if (limit->row_count == 1)
 		return error_set(err, -ENOENT, "limit %s has no tiers or shares", limit->name);

@@ -9,13 +9,13 @@
  * bpftool can write what no policy may say. Each of these becomes the nearest thing that one
  * can.
  */
-static void make_legal(const struct limit *limit, struct row *rows, __u32 frame_bytes)
+static void make_legal(const struct limit *limit, struct rate_class *rows, __u32 frame_bytes)
 {
-	for (struct row *row = rows; row < rows + limit->row_count; row++) {
+	for (struct rate_class *row = rows; row < rows + limit->row_count; row++) {
 		__u64 *room = limit_is_window(limit) ? &row->rate : &row->burst;
 
 		if (limit_is_window(limit))
-			*row = (struct row){ .rate = MIN(row->rate, MAX_WINDOW_COUNT) };
+			*row = (struct rate_class){ .rate = MIN(row->rate, MAX_WINDOW_COUNT) };
 		if (!*room)
 			row->rate = 0;
 		if (limit->count == COUNT_BYTES && *room && *room < frame_bytes) {
@@ -33,7 +33,7 @@ static int take_edits(const struct instance *inst, int index, struct limit *limi
 		      struct error *err)
 {
 	const struct generation *gen = inst->gen;
-	struct row rows[MAX_ROWS] = {};
+	struct rate_class rows[MAX_CLASSES] = {};
 
 	if (!rows_edited(gen, index))
 		return 0;
@@ -64,7 +64,7 @@ static int show(const struct args *args, const struct instance *inst)
 	int ret = 0;
 
 	*live = *inst->gen->policy;
-	for (int i = 0; !ret && i < stack_size(live); i++)
+	for (int i = 0; !ret && i < nr_limits(live); i++)
 		ret = take_edits(inst, i,
 				 i < live->limit_count ? &live->limits[i] : &live->fragments, &err);
 	text = must(policy_format(live));

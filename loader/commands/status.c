@@ -12,7 +12,7 @@
 #include "kernel/table.h"
 
 struct limit_status {
-	struct row row;
+	struct rate_class row;
 	struct table_use table;
 	bool edited;
 };
@@ -40,13 +40,13 @@ static int read_limit(struct status *status, int index, struct error *err)
 				      json_sprintf("limit %s: no 'xdplimit run' holds its queue, "
 						   "so early packets are refused",
 						   limit->name));
-	for (int holder = 0; holder < HOLDER_COUNT; holder++)
-		if (lease_read(gen, index, holder) < 1)
+	for (int owner = 0; owner < THROTTLE_OWNERS; owner++)
+		if (throttle_read(gen, index, owner) < 1)
 			json_array_append_new(
 				status->problems,
 				json_sprintf("limit %s: held to %.3g%% of its rate (%s)",
-					     limit->name, 100 * lease_read(gen, index, holder),
-					     holder_name(holder)));
+					     limit->name, 100 * throttle_read(gen, index, owner),
+					     throttle_owner_name(owner)));
 	if (!ret && limit->count == COUNT_BYTES && out->row.burst &&
 	    out->row.burst < status->inst.link.frame_bytes)
 		json_array_append_new(
@@ -93,7 +93,7 @@ static json_t *cluster_json(const struct status *status)
 	if (!gen->policy->cluster.name[0])
 		return NULL;
 	return json_pack("{ss sb si}", "name", gen->policy->cluster.name, "joined",
-			 is_joined(status), "nodes", gen->board->cluster.nodes);
+			 is_joined(status), "nodes", gen->shared_state->cluster.nodes);
 }
 
 static json_t *status_json(const struct status *status)
@@ -111,10 +111,10 @@ static json_t *status_json(const struct status *status)
 				  "count", count_name(limit->count), "rate", live->row.rate,
 				  "period_ms", (json_int_t)limit->rows[0].rate.period_ms, "burst",
 				  live->row.burst, "open", live->table.open, "portion",
-				  (double)leases_in_force(gen, i) / WHOLE, "edited", live->edited,
-				  "observe", limit->observe || gen->policy->observe, "table",
-				  "slots", live->table.slots, "used", live->table.used, "lost",
-				  status->totals.limits[i].lost));
+				  (double)throttle_in_force(gen, i) / SCALE_ONE, "edited",
+				  live->edited, "observe", limit->observe || gen->policy->observe,
+				  "table", "slots", live->table.slots, "used", live->table.used,
+				  "lost", status->totals.limits[i].lost));
 	}
 	return json_pack("{ss ss sb ss si ss sb sb sO so* so}", "interface", status->inst.link.name,
 			 "mode", mode_name(status->inst.link.mode), "chained", gen->chained,
@@ -138,7 +138,7 @@ static void status_print(const struct status *status)
 		printf("  problem: %s\n", json_string_value(problem));
 	if (is_joined(status))
 		printf("  cluster %s: %u nodes\n", gen->policy->cluster.name,
-		       gen->board->cluster.nodes);
+		       gen->shared_state->cluster.nodes);
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		const struct limit_status *live = &status->limits[i];

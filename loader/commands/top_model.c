@@ -8,7 +8,7 @@
 #include "kernel/plan.h"
 #include "policy/protocol.h"
 
-#define ALL_SENDERS ((size_t)SENDER_SETS * SENDER_WAYS)
+#define ALL_SENDERS ((size_t)TALKER_SETS * TALKER_WAYS)
 /* 256 KiB of each table, which gives its use to within a percent. */
 #define MEASURED_SETS 4096
 /* The program's clock is behind ours by up to a kernel tick. */

@@ -17,8 +17,8 @@ struct quantity top_report_ports(const struct heavy_sender *sender, int width)
 {
 	struct quantity out = {};
 
-	for (int i = 0; i < SENDER_PORTS && sender->ports[i].votes; i++) {
-		const struct sender_port *it = &sender->ports[i];
+	for (int i = 0; i < TALKER_PORTS && sender->ports[i].votes; i++) {
+		const struct talker_port *it = &sender->ports[i];
 		size_t end = strlen(out.text);
 		/* A precision of 0 prints nothing for port 0. */
 		int added = snprintf(out.text + end, sizeof(out.text) - end, "%s%.16s%s%.0u",
@@ -38,8 +38,8 @@ static json_t *source_json(const struct top_source *source)
 	const struct heavy_sender *sender = &source->sender;
 	json_t *ports = json_array();
 
-	for (int i = 0; i < SENDER_PORTS && sender->ports[i].votes; i++) {
-		const struct sender_port *it = &sender->ports[i];
+	for (int i = 0; i < TALKER_PORTS && sender->ports[i].votes; i++) {
+		const struct talker_port *it = &sender->ports[i];
 
 		json_array_append_new(ports, json_pack("{ss so?}", "protocol",
 						       protocol_format(it->protocol).text, "port",

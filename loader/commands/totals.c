@@ -21,7 +21,7 @@ static json_t *queue_json(const struct queue_counters *queue, __u64 waiting)
 json_t *totals_json(const struct policy *policy, const struct totals *totals)
 {
 	json_t *limits = json_array(), *reasons = json_object();
-	const struct tally *queued = &totals->reasons[REASON_queued];
+	const struct counter *queued = &totals->reasons[REASON_queued];
 
 	for (int i = 0; i < policy->limit_count; i++) {
 		json_t *limit = limit_json(&policy->limits[i], &totals->limits[i]);
@@ -47,7 +47,7 @@ json_t *totals_json(const struct policy *policy, const struct totals *totals)
 
 static void print_verdict(const struct totals *totals, bool refused)
 {
-	const struct tally *sum = refused ? &totals->refused : &totals->passed;
+	const struct counter *sum = refused ? &totals->refused : &totals->passed;
 
 	printf("%-24s %14llu %16llu\n", refused ? "refused" : "passed", sum->packets, sum->bytes);
 	for (int reason = 0; reason < REASON_queued; reason++)

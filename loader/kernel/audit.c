@@ -18,22 +18,22 @@ struct auditor {
 };
 
 /* The program looks the socket up again, so what we saw of it may be out of date. */
-static int audit_one(const struct generation *gen, struct connection connection)
+static int audit_one(const struct generation *gen, struct conn_key connection)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = &connection,
 		    .data_size_in = sizeof(connection));
 
 	connection.table = 0;
-	return bpf_prog_test_run_opts(gen->helpers[HELPER_AUDIT], &run);
+	return bpf_prog_test_run_opts(gen->aux_progs[AUX_CONN_RESYNC], &run);
 }
 
 static int on_socket(const struct inet_diag_msg *socket, void *context)
 {
 	const struct inet_diag_sockid *id = &socket->id;
 	bool mapped = socket->idiag_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(id->idiag_dst);
-	struct connection connection = { .source_port = ntohs(id->idiag_dport),
-					 .port = ntohs(id->idiag_sport),
-					 .ipv6 = socket->idiag_family == AF_INET6 && !mapped };
+	struct conn_key connection = { .source_port = ntohs(id->idiag_dport),
+				       .port = ntohs(id->idiag_sport),
+				       .ipv6 = socket->idiag_family == AF_INET6 && !mapped };
 	struct auditor *auditor = context;
 	__u64 *word = &auditor->listening[connection.port / 64], bit = 1ULL << connection.port % 64;
 
@@ -67,14 +67,14 @@ static bool has_table(const struct generation *gen, __u32 serial)
 /* The entries of other tables stay while an unconfirmed change may bring those back. */
 static int audit_entries(const struct generation *gen)
 {
-	struct connection keys[KEYS_AT_ONCE];
-	struct seat seats[KEYS_AT_ONCE];
+	struct conn_key keys[KEYS_AT_ONCE];
+	struct slot_hash slot_ids[KEYS_AT_ONCE];
 	int map = gen->maps[MAP_CONNECTIONS], more = 0, ret = 0;
 
 	for (__u32 cursor, *from = NULL; !ret && !more; from = &cursor) {
 		__u32 count = KEYS_AT_ONCE;
 
-		more = bpf_map_lookup_batch(map, from, &cursor, keys, seats, &count, NULL);
+		more = bpf_map_lookup_batch(map, from, &cursor, keys, slot_ids, &count, NULL);
 		if (more && more != -ENOENT)
 			return more;
 		for (__u32 i = 0; !ret && i < count; i++) {
@@ -89,7 +89,7 @@ static int audit_entries(const struct generation *gen)
 
 int audit_connections(const struct generation *gen, struct error *err)
 {
-	int ret = gen->helpers[HELPER_AUDIT] < 0 ? 0 : audit_entries(gen) ?: audit_sockets(gen);
+	int ret = gen->aux_progs[AUX_CONN_RESYNC] < 0 ? 0 : audit_entries(gen) ?: audit_sockets(gen);
 
 	return ret ? error_system(err, ret, "cannot count the open connections") : 0;
 }

@@ -39,23 +39,23 @@ static __u64 window_shed(const struct gauge *gauge, __u64 word, const __u64 *rin
 }
 
 /* In the limit's unit, rounded up. */
-static __u64 seat_spent(const struct gauge *gauge, const struct limit *limit,
-			const struct set *table, __u32 sets, struct seat seat)
+static __u64 slot_spent(const struct gauge *gauge, const struct limit *limit,
+			const struct set *table, __u32 sets, struct slot_hash slot_id)
 {
 	for (int slot = 0; slot < SET_SLOTS; slot++) {
-		__u64 word = table[seat.set].words[slot], weight;
+		__u64 word = table[slot_id.set].words[slot], weight;
 		const __u64 *cells = (const __u64 *)table;
 
-		if (table[seat.set].tags[slot] != seat.tag)
+		if (table[slot_id.set].tags[slot] != slot_id.tag)
 			continue;
-		weight = gauge_weigh(gauge, seat.tag, word);
+		weight = gauge_weigh(gauge, slot_id.tag, word);
 		if (gauge->census)
 			return weight;
 		if (!gauge->slices)
 			return howmany(weight, 1ULL << clock_shift(limit->count));
 		if (gauge->slices == 1 || !weight)
 			return weight;
-		cells += window_ring(sets, seat.set, slot, gauge->slices);
+		cells += window_ring(sets, slot_id.set, slot, gauge->slices);
 		return weight - MIN(weight, window_shed(gauge, word, cells));
 	}
 	return 0;
@@ -65,12 +65,12 @@ int bucket_read(const struct generation *gen, int index, int row_index, const st
 		__u64 groups, struct level *level, struct error *err)
 {
 	const struct manifest_limit *placed = &gen->manifest->limits[index];
-	const struct limit *limit = stack_limit(gen->policy, index);
+	const struct limit *limit = limit_at(gen->policy, index);
 	size_t bytes = placed->sets * sizeof(struct set);
 	struct gauge gauge;
 	struct set *table;
-	struct seat seat;
-	struct row row;
+	struct slot_hash slot_id;
+	struct rate_class row;
 	__u64 spent;
 	int ret = row_read_effective(gen, index, row_index, &row, err)
 			  ?: gauge_read(gen, index, generation_now_ns(gen), &gauge, err);
@@ -78,10 +78,11 @@ int bucket_read(const struct generation *gen, int index, int row_index, const st
 	if (ret)
 		return ret;
 	if (limit->slices || gauge.census)
-		level->size = portion_of(limit->slices ? MIN(row.rate, WINDOW_TOTAL) : row.burst,
-					 leases_in_force(gen, index), 1);
+		level->size = throttled(limit->slices ? MIN(row.rate, WINDOW_TOTAL) : row.burst,
+					throttle_in_force(gen, index), 1);
 	else
-		level->size = gauge.span[placed->lanes[row_index]] >> clock_shift(limit->count);
+		level->size =
+			gauge.burst_tt[placed->class_ids[row_index]] >> clock_shift(limit->count);
 	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
 		return error_set(err, -ENOENT, "a bucket for each %s", per_name(limit->per));
 
@@ -90,9 +91,9 @@ int bucket_read(const struct generation *gen, int index, int row_index, const st
 	table = array_map(gen->tables[index], bytes);
 	if (!table)
 		return error_system(err, -errno, "cannot read a limit's table");
-	seat = hash_seat(&gen->manifest->secret, key_sum(gen, limit, source, groups),
-			 placed->lanes[row_index], placed->sets);
-	spent = seat_spent(&gauge, limit, table, placed->sets, seat);
+	slot_id = slot_hash(&gen->manifest->secret, key_sum(gen, limit, source, groups),
+			    placed->class_ids[row_index], placed->sets);
+	spent = slot_spent(&gauge, limit, table, placed->sets, slot_id);
 	level->left = level->size - MIN(spent, level->size);
 	munmap(table, bytes);
 	return 0;
@@ -100,13 +101,14 @@ int bucket_read(const struct generation *gen, int index, int row_index, const st
 
 bool source_is_known(const struct generation *gen, const struct prefix *source)
 {
-	struct seat seat = known_seat(&gen->manifest->secret, source->address.high, source->ipv6);
+	struct slot_hash slot_id =
+		known_hash(&gen->manifest->secret, source->address.high, source->ipv6);
 	struct set set;
 
-	if (bpf_map_lookup_elem(gen->maps[MAP_KNOWN], &seat.set, &set))
+	if (bpf_map_lookup_elem(gen->maps[MAP_KNOWN], &slot_id.set, &set))
 		return false;
 	for (int slot = 0; slot < SET_SLOTS; slot++)
-		if (set.tags[slot] == seat.tag)
+		if (set.tags[slot] == slot_id.tag)
 			return known_word_holds(set.words[slot], generation_now_ns(gen));
 	return false;
 }

@@ -106,7 +106,7 @@ static bool is_active(int program)
 	struct generation *gen = NULL;
 	struct error ignored;
 	bool active = !generation_open(program, &gen, &ignored) &&
-		      gen->board->active[0] == gen->manifest->generation;
+		      gen->shared_state->active[0] == gen->manifest->generation;
 
 	generation_close(gen);
 	return active;
@@ -133,12 +133,12 @@ bool chain_find(const struct link *link, int *program)
  */
 static void activate(const struct generation *gen)
 {
-	volatile __u32 *active = gen->board->active;
+	volatile __u32 *active = gen->shared_state->active;
 	cpu_set_t allowed = {}, one;
 	bool moved = false;
 
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	for (int cpu = 0; cpu < BOARD_CPUS; cpu++) {
+	for (int cpu = 0; cpu < ACTIVE_CPUS; cpu++) {
 		if (active[cpu] == gen->manifest->generation)
 			continue;
 		if (CPU_ISSET(cpu, &allowed)) {

@@ -94,14 +94,14 @@ static void restore_hooks(const struct instance *inst)
 	}
 }
 
-static int load_and_swap(struct instance *inst, const struct blueprint *blueprint,
-			 struct change *change, struct error *err)
+static int load_and_swap(struct instance *inst, const struct load_opts *opts, struct change *change,
+			 struct error *err)
 {
 	struct generation *old = inst->gen, *gen = NULL;
 	bool was_attached = inst->attached;
-	int ret = generation_load(blueprint, &gen, err);
+	int ret = generation_load(opts, &gen, err);
 
-	if (!ret && blueprint->deadline_ns) {
+	if (!ret && opts->deadline_ns) {
 		/* Loading may have taken much of the time. */
 		if (change->confirm_ms)
 			gen->settings->deadline_ns =
@@ -120,7 +120,7 @@ static int load_and_swap(struct instance *inst, const struct blueprint *blueprin
 	}
 	change->changed = true;
 	change->old = old;
-	if (!blueprint->deadline_ns)
+	if (!opts->deadline_ns)
 		settle(inst);
 	else if (old && was_attached && !old->settings->deadline_ns)
 		ret = generation_open(old->program, &inst->fallback, err);
@@ -152,31 +152,31 @@ static int check_sharing(const struct instance *inst, bool chained, enum mode mo
 int change_apply(struct instance *inst, struct change *change, struct error *err)
 {
 	__u64 pending_ns = inst->attached ? inst->gen->settings->deadline_ns : 0;
-	struct blueprint blueprint = { .policy = change->policy,
-				       .lists = change->lists,
-				       .link = &inst->link,
-				       .chained = change->chain || instance_is_chained(inst),
-				       .running = inst->gen,
-				       .fallback = inst->fallback };
+	struct load_opts opts = { .policy = change->policy,
+				  .lists = change->lists,
+				  .link = &inst->link,
+				  .chained = change->chain || instance_is_chained(inst),
+				  .running = inst->gen,
+				  .fallback = inst->fallback };
 	int ret;
 
 	if (!change->policy) {
 		inst->gen->policy->observe |= change->observe;
-		blueprint.policy = inst->gen->policy;
-		blueprint.keep_rates = true;
-		blueprint.deadline_ns = pending_ns;
+		opts.policy = inst->gen->policy;
+		opts.keep_rates = true;
+		opts.deadline_ns = pending_ns;
 	}
 	if (change->confirm_ms)
-		blueprint.deadline_ns = FOREVER;
-	ret = check_sharing(inst, blueprint.chained, change->mode, err)
-		      ?: policy_check_frame(blueprint.policy, inst->link.frame_bytes, err);
+		opts.deadline_ns = FOREVER;
+	ret = check_sharing(inst, opts.chained, change->mode, err)
+		      ?: policy_check_frame(opts.policy, inst->link.frame_bytes, err);
 	if (ret)
 		return ret;
-	if (inst->attached && (!pending_ns || blueprint.deadline_ns == pending_ns) &&
+	if (inst->attached && (!pending_ns || opts.deadline_ns == pending_ns) &&
 	    (change->mode == MODE_AUTO || change->mode == inst->link.mode) &&
-	    generation_is_current(&blueprint))
+	    generation_is_current(&opts))
 		return audit_connections(inst->gen, err);
-	return load_and_swap(inst, &blueprint, change, err);
+	return load_and_swap(inst, &opts, change, err);
 }
 
 bool change_confirm(struct instance *inst)

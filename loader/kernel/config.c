@@ -44,7 +44,7 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 	out->except = match->except;
 	out->groups = match_groups(match);
 	if (match->ports.count || match->source_ports.count)
-		out->traits |= TRAIT_PORTS;
+		out->flags |= PKT_F_PORTS;
 	if (match->destination_count)
 		compiler->config->features |= FEATURE_DESTINATIONS;
 }
@@ -68,7 +68,7 @@ static __u32 features_of(const struct limit *limit)
 	bool verifies = limit->penalty.after && !limit->penalty.trust_any;
 	__u32 features = of_action[limit->action];
 
-	features |= limit->row_count > 1 ? FEATURE_ROWS : 0;
+	features |= limit->row_count > 1 ? FEATURE_CLASSES : 0;
 	features |= limit->shared ? FEATURE_SHARES : 0;
 	features |= limit->slices ? FEATURE_WINDOWS : 0;
 	features |= limit->clustered ? FEATURE_CLUSTER : 0;
@@ -105,7 +105,7 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.masks = { address_mask(limit->prefix_length[0]),
 			   address_mask(limit->prefix_length[1]) },
 		.sets = planned->sets,
-		.berth = planned->berth,
+		.limit_id = planned->limit_id,
 		.largest_cost = limit->count == COUNT_BYTES ? manifest->frame_bytes : 1,
 		.clustered = limit->clustered,
 		.serial = planned->serial,
@@ -128,24 +128,24 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 	for (int i = 0; i < limit->row_count; i++) {
 		compile_match(compiler, &limit->rows[i].match, &out->rows[i].match);
 		out->rows[i].period_ms = limit->rows[i].rate.period_ms;
-		out->rows[i].lane = planned->lanes[i];
+		out->rows[i].class_id = planned->class_ids[i];
 	}
 	if (limit_counts_handshakes(limit))
-		match->traits |= TRAIT_OPENS;
+		match->flags |= PKT_F_OPENS;
 	if (limit->count == COUNT_OPEN_CONNECTIONS) {
 		match->any_protocol = false;
 		memset(match->protocols, 0, sizeof(match->protocols));
 		protocols_add(match->protocols, IPPROTO_TCP);
 	}
 	if (limit->count == COUNT_REQUESTS)
-		match->traits |= TRAIT_REQUEST;
-	if (planned->berth == FRAGMENT_BERTH) {
-		match->traits |= TRAIT_PORTLESS;
-		out->observe = compiler->config->lenient;
+		match->flags |= PKT_F_REQUEST;
+	if (planned->limit_id == FRAGMENT_LIMIT_ID) {
+		match->flags |= PKT_F_PORTLESS;
+		out->observe = compiler->config->guards_observe;
 	}
-	compiler->config->traits |= match->traits;
+	compiler->config->flags |= match->flags;
 	if (asks_for_known(limit))
-		compiler->config->known_traits &= match->traits;
+		compiler->config->known_flags &= match->flags;
 }
 
 static bool only_observes(const struct policy *policy)
@@ -181,30 +181,30 @@ static __u32 samples_per_tick(__u64 tick_ns)
 	return all ? MAX(all / sysconf(_SC_NPROCESSORS_ONLN), MIN_SAMPLES_PER_TICK) : 0;
 }
 
-void config_compile(const struct blueprint *blueprint, const struct manifest *manifest,
+void config_compile(const struct load_opts *opts, const struct manifest *manifest,
 		    struct config *config)
 {
-	const struct policy *policy = blueprint->policy;
+	const struct policy *policy = opts->policy;
 	struct compiler compiler = { .config = config };
 
 	config->secret = manifest->secret;
-	config->tick_ns = blueprint->simulated_tick_ns ?: kernel_tick_ns();
+	config->tick_ns = opts->simulated_tick_ns ?: kernel_tick_ns();
 	config->samples_per_tick = samples_per_tick(config->tick_ns);
-	config->simulated = !!blueprint->simulated_tick_ns;
+	config->simulated = !!opts->simulated_tick_ns;
 	config->generation = manifest->generation;
 	config->limit_count = policy->limit_count;
-	config->stack_size = stack_size(policy);
+	config->nr_limits = nr_limits(policy);
 	config->wall_offset_ns = manifest->wall_offset_ns;
-	config->provisional = !!blueprint->deadline_ns;
+	config->has_deadline = !!opts->deadline_ns;
 	config->features = policy_features(policy);
-	/* So that a sighting tells all. */
+	/* So that a packet event tells all. */
 	if (config->simulated) {
 		config->features |= FEATURE_DESTINATIONS;
-		config->traits = TRAIT_OPENS | TRAIT_REQUEST;
+		config->flags = PKT_F_OPENS | PKT_F_REQUEST;
 	}
 	config->ifindex = manifest->ifindex;
 	config->netns_cookie = manifest->netns_cookie;
-	config->known_traits = ~0;
+	config->known_flags = ~0;
 	config->group_tags[GROUP_KNOWN] = group_tag(policy->groups[GROUP_KNOWN].name);
 	config->allow = policy->allow;
 	config->deny = policy->deny;
@@ -213,13 +213,13 @@ void config_compile(const struct blueprint *blueprint, const struct manifest *ma
 		config->group_tags[i] = group_tag(policy->groups[i].name);
 	config->sieve_shift = manifest->lists.sieve_shift;
 	memcpy(config->lists, manifest->lists.index, sizeof(config->lists));
-	config->guarded = policy_is_guarded(policy);
+	config->drop_unparsed = policy_is_guarded(policy);
 	config->observe = policy->observe;
-	config->lenient = only_observes(policy);
-	for (int i = 0; i < stack_size(policy); i++)
-		compile_limit(&compiler, stack_limit(policy, i), manifest, i);
+	config->guards_observe = only_observes(policy);
+	for (int i = 0; i < nr_limits(policy); i++)
+		compile_limit(&compiler, limit_at(policy, i), manifest, i);
 	config->lone = policy->limit_count == 1 &&
-		       !(config->features & (FEATURE_ROWS | FEATURE_WINDOWS | FEATURE_QUEUES |
+		       !(config->features & (FEATURE_CLASSES | FEATURE_WINDOWS | FEATURE_QUEUES |
 					     FEATURE_OPEN | FEATURE_CLUSTER));
 	config->express = config->lone && is_simplest(policy, &config->limits[0]);
 }

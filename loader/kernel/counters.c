@@ -32,7 +32,7 @@ static int sum_cpus(int map, __u32 key, void *sum, size_t size)
 
 bool queues_are_served(const struct generation *gen)
 {
-	return gen->board->queues_until_ns > generation_now_ns(gen);
+	return gen->shared_state->queues_until_ns > generation_now_ns(gen);
 }
 
 double queue_mean_delay_ms(const struct queue_counters *queue)
@@ -45,7 +45,7 @@ static void read_queue(const struct generation *gen, int limit, struct totals *t
 	struct queue_counters *queue = &totals->queues[limit];
 	__u64 *rest = queues_are_served(gen) ? &totals->waiting[limit] : &queue->overflowed;
 
-	*queue = gen->board->queues[gen->manifest->limits[limit].berth];
+	*queue = gen->shared_state->queues[gen->manifest->limits[limit].limit_id];
 	*rest += queue->queued - MIN(queue->queued, queue->delivered + queue->overflowed);
 }
 
@@ -55,8 +55,8 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 
 	*totals = (struct totals){ .live = gen->manifest->ifindex };
 	ret = sum_cpus(gen->maps[MAP_COUNTERS], 0, totals->reasons, sizeof(totals->reasons));
-	for (int i = 0; !ret && i < stack_size(gen->policy); i++)
-		ret = sum_cpus(gen->maps[MAP_LIMIT_COUNTERS], gen->manifest->limits[i].berth,
+	for (int i = 0; !ret && i < nr_limits(gen->policy); i++)
+		ret = sum_cpus(gen->maps[MAP_LIMIT_COUNTERS], gen->manifest->limits[i].limit_id,
 			       &totals->limits[i], sizeof(totals->limits[i]));
 	if (ret)
 		return error_system(err, ret, "cannot read the counters");
@@ -64,7 +64,7 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 	for (int i = 0; i < gen->policy->limit_count; i++)
 		read_queue(gen, i, totals);
 	for (int reason = 0; reason < REASON_queued; reason++) {
-		struct tally *sum = reason_refuses(reason) ? &totals->refused : &totals->passed;
+		struct counter *sum = reason_refuses(reason) ? &totals->refused : &totals->passed;
 
 		sum->packets += totals->reasons[reason].packets;
 		sum->bytes += totals->reasons[reason].bytes;
@@ -76,12 +76,13 @@ int counters_clear_limit(const struct generation *gen, int limit, struct error *
 {
 	int ret = libbpf_num_possible_cpus();
 
-	gen->board->queues[gen->manifest->limits[limit].berth] = (struct queue_counters){};
+	gen->shared_state->queues[gen->manifest->limits[limit].limit_id] =
+		(struct queue_counters){};
 	if (ret > 0) {
 		struct limit_counters *zeros = must(calloc(ret, sizeof(*zeros)));
 
 		ret = bpf_map_update_elem(gen->maps[MAP_LIMIT_COUNTERS],
-					  &gen->manifest->limits[limit].berth, zeros, BPF_ANY);
+					  &gen->manifest->limits[limit].limit_id, zeros, BPF_ANY);
 		free(zeros);
 	}
 	return ret ? error_system(err, ret, "cannot clear a limit's counters") : 0;

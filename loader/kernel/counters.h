@@ -5,10 +5,10 @@
 #include "maps/counters.h"
 
 struct totals {
-	struct tally reasons[REASON_COUNT];
-	struct tally passed;
-	struct tally refused;
-	struct limit_counters limits[LIMIT_COUNT]; /* as stack_limit() numbers them */
+	struct counter reasons[REASON_COUNT];
+	struct counter passed;
+	struct counter refused;
+	struct limit_counters limits[LIMIT_COUNT]; /* as limit_at() numbers them */
 	struct queue_counters queues[MAX_LIMITS];
 	/* The rest are not counters. */
 	__u64 waiting[MAX_LIMITS];
@@ -19,7 +19,7 @@ const char *reason_name(enum reason reason);
 
 int counters_read(const struct generation *gen, struct totals *totals, struct error *err);
 
-/* For a limit that moves into a berth which another has left. */
+/* For a limit that moves into a limit ID which another has left. */
 int counters_clear_limit(const struct generation *gen, int limit, struct error *err);
 
 /* Whether a service is holding the packets that are sent to wait. */

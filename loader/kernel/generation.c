@@ -16,12 +16,12 @@ bool policy_is_guarded(const struct policy *policy)
 	return policy->limit_count || policy->deny;
 }
 
-int stack_size(const struct policy *policy)
+int nr_limits(const struct policy *policy)
 {
 	return policy->limit_count + policy_is_guarded(policy);
 }
 
-const struct limit *stack_limit(const struct policy *policy, int index)
+const struct limit *limit_at(const struct policy *policy, int index)
 {
 	return index < policy->limit_count ? &policy->limits[index] : &policy->fragments;
 }
@@ -113,10 +113,10 @@ static int open_maps(struct generation *gen, struct error *err)
 	if (ret)
 		return ret;
 	gen->settings = array_map(gen->maps[MAP_SETTINGS], sizeof(*gen->settings));
-	gen->overlay = array_map(gen->maps[MAP_OVERLAY], sizeof(*gen->overlay));
-	gen->lookout = array_map(gen->maps[MAP_LOOKOUT], sizeof(*gen->lookout));
-	gen->board = array_map(gen->maps[MAP_BOARD], sizeof(*gen->board));
-	if (!gen->settings || !gen->overlay || !gen->lookout || !gen->board)
+	gen->dynset_index = array_map(gen->maps[MAP_DYNSET_INDEX], sizeof(*gen->dynset_index));
+	gen->top_talkers = array_map(gen->maps[MAP_TOP_TALKERS], sizeof(*gen->top_talkers));
+	gen->shared_state = array_map(gen->maps[MAP_SHARED_STATE], sizeof(*gen->shared_state));
+	if (!gen->settings || !gen->dynset_index || !gen->top_talkers || !gen->shared_state)
 		return error_system(err, -errno, "cannot map the program's state");
 	return 0;
 }
@@ -126,7 +126,7 @@ int generation_open(int program, struct generation **result, struct error *err)
 	struct generation *gen = must(calloc(1, sizeof(*gen)));
 	int ret;
 
-	memset(gen->helpers, -1, sizeof(gen->helpers));
+	memset(gen->aux_progs, -1, sizeof(gen->aux_progs));
 	memset(gen->maps, -1, sizeof(gen->maps));
 	memset(gen->rows, -1, sizeof(gen->rows));
 	memset(gen->tables, -1, sizeof(gen->tables));
@@ -138,9 +138,9 @@ int generation_open(int program, struct generation **result, struct error *err)
 				   "running policy", "/", &gen->policy, err);
 	ret = ret ?: open_maps(gen, err);
 	/* One is missing only if its pin was deleted, and then `attach` loads them all again. */
-	for (int i = 0; !ret && i < HELPER_COUNT; i++)
-		if (gen->manifest->helper_ids[i])
-			gen->helpers[i] = bpf_prog_get_fd_by_id(gen->manifest->helper_ids[i]);
+	for (int i = 0; !ret && i < AUX_PROG_COUNT; i++)
+		if (gen->manifest->aux_prog_ids[i])
+			gen->aux_progs[i] = bpf_prog_get_fd_by_id(gen->manifest->aux_prog_ids[i]);
 	if (ret)
 		generation_close(gen);
 	else
@@ -153,11 +153,11 @@ void generation_close(struct generation *gen)
 	if (!gen)
 		return;
 	array_unmap(gen->settings, sizeof(*gen->settings));
-	array_unmap(gen->lookout, sizeof(*gen->lookout));
-	array_unmap(gen->board, sizeof(*gen->board));
-	array_unmap(gen->overlay, sizeof(*gen->overlay));
-	for (int i = 0; i < HELPER_COUNT; i++)
-		close_fd(&gen->helpers[i]);
+	array_unmap(gen->top_talkers, sizeof(*gen->top_talkers));
+	array_unmap(gen->shared_state, sizeof(*gen->shared_state));
+	array_unmap(gen->dynset_index, sizeof(*gen->dynset_index));
+	for (int i = 0; i < AUX_PROG_COUNT; i++)
+		close_fd(&gen->aux_progs[i]);
 	for (int i = 0; i < MAP_COUNT; i++)
 		close_fd(&gen->maps[i]);
 	for (int i = 0; i < LIMIT_COUNT; i++) {

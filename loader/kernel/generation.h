@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "kernel/link.h"
+#include "maps/dynset.h"
+#include "maps/manifest.h"
 #include "maps/shared_state.h"
 #include "maps/top_talkers.h"
-#include "maps/manifest.h"
-#include "maps/dynset.h"
 #include "policy/lists.h"
 
 struct generation {
@@ -18,19 +18,19 @@ struct generation {
 	bool chained; /* an extension, which only a dispatcher can run */
 	struct manifest *manifest;
 	struct policy *policy;
-	int helpers[HELPER_COUNT]; /* negative for those that it does not have */
+	int aux_progs[AUX_PROG_COUNT]; /* negative for those that it does not have */
 	int maps[MAP_COUNT];
 	int rows[LIMIT_COUNT];
 	int tables[LIMIT_COUNT];
 	/* Mapped: the program sees each write. */
 	struct settings *settings;
-	struct overlay *overlay;
-	struct lookout *lookout;
-	struct board *board;
+	struct dynset_index *dynset_index;
+	struct top_talkers *top_talkers;
+	struct shared_state *shared_state;
 };
 
 /* What to load. */
-struct blueprint {
+struct load_opts {
 	const struct policy *policy;
 	const struct lists *lists;	   /* NULL keeps the running ones, or lists nothing */
 	const struct link *link;	   /* NULL for a program that is only test-run */
@@ -42,11 +42,10 @@ struct blueprint {
 	__u64 simulated_tick_ns; /* if not 0, run on the clock of `simulation` */
 };
 
-int generation_load(const struct blueprint *blueprint, struct generation **result,
-		    struct error *err);
+int generation_load(const struct load_opts *opts, struct generation **result, struct error *err);
 
-/* Whether loading @blueprint would only make another blueprint->running. */
-bool generation_is_current(const struct blueprint *blueprint);
+/* Whether loading @opts would only make another blueprint->running. */
+bool generation_is_current(const struct load_opts *opts);
 
 /* Takes its own reference to @program. -EPROTO if this binary cannot read its layout. */
 int generation_open(int program, struct generation **result, struct error *err);
@@ -65,5 +64,5 @@ bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN]);
 bool policy_is_guarded(const struct policy *policy);
 
 /* The limits as the program numbers them: the policy's, then the fragment bucket if guarded. */
-int stack_size(const struct policy *policy);
-const struct limit *stack_limit(const struct policy *policy, int index);
+int nr_limits(const struct policy *policy);
+const struct limit *limit_at(const struct policy *policy, int index);

@@ -12,19 +12,19 @@ static int count_batch(const struct generation *gen, struct head_walk *walk, str
 {
 	__u64 now_ns = generation_now_ns(gen), until_ns[BATCH_MARKS];
 	__u32 count = BATCH_MARKS, *from = walk->under_way ? &walk->cursor : NULL;
-	struct mark_key keys[BATCH_MARKS];
+	struct dynset_key keys[BATCH_MARKS];
 	int ret;
 
 	walk->under_way = false;
-	if (gen->overlay->until_ns <= now_ns)
+	if (gen->dynset_index->until_ns <= now_ns)
 		return 0;
-	ret = bpf_map_lookup_batch(gen->maps[MAP_MARKS], from, &walk->cursor, keys, until_ns,
+	ret = bpf_map_lookup_batch(gen->maps[MAP_DYNSET], from, &walk->cursor, keys, until_ns,
 				   &count, NULL);
 	/* -ENOENT comes with the last batch. */
 	if (ret && ret != -ENOENT)
 		return error_system(err, ret, "cannot count the bans and group members");
 	for (__u32 i = 0; i < count; i++)
-		walk->live[keys[i].roster % MAX_ROSTERS] += until_ns[i] > now_ns;
+		walk->live[keys[i].class_id % MAX_DYNSET_CLASSES] += until_ns[i] > now_ns;
 	walk->under_way = !ret;
 	return 0;
 }
@@ -43,8 +43,8 @@ static struct heads *heads_of(const struct policy *policy, __u64 tag, struct hea
 static void add_up(const struct generation *gen, const __u32 *live, struct headcount *count)
 {
 	*count = (struct headcount){};
-	for (int i = 0; i < MAX_ROSTERS; i++) {
-		const struct roster_meaning *meaning = &gen->overlay->rosters[i].meaning;
+	for (int i = 0; i < MAX_DYNSET_CLASSES; i++) {
+		const struct dynset_scope *meaning = &gen->dynset_index->classes[i].meaning;
 		struct heads *heads =
 			live[i] ? heads_of(gen->policy, meaning->group_tag, count) : NULL;
 

@@ -17,7 +17,7 @@ struct headcount {
 struct head_walk {
 	bool under_way;
 	__u32 cursor;
-	__u32 live[MAX_ROSTERS];
+	__u32 live[MAX_DYNSET_CLASSES];
 };
 
 /* Begins or continues @walk, which starts as zeros. Sets @count only if that ends it. */

@@ -47,7 +47,7 @@ static int sockops_link(const struct pins *pins, int program, struct error *err)
 
 static int sockops_add(const struct pins *pins, const struct generation *gen, struct error *err)
 {
-	int hook = pins_get(pins, PIN_SOCKOPS), program = gen->helpers[HELPER_SOCKETS], ret;
+	int hook = pins_get(pins, PIN_SOCKOPS), program = gen->aux_progs[AUX_SOCKOPS], ret;
 	struct bpf_link_info info = {};
 	__u32 len = sizeof(info);
 
@@ -104,22 +104,22 @@ int hooks_add(const struct pins *pins, const struct link *link, const struct gen
 {
 	int ret = 0;
 
-	for (int i = 0; !ret && i < HELPER_COUNT; i++)
-		if (gen->helpers[i] >= 0)
-			ret = pins_keep_helper(pins, gen->helpers[i], err);
-	if (!ret && gen->helpers[HELPER_SOCKETS] >= 0)
+	for (int i = 0; !ret && i < AUX_PROG_COUNT; i++)
+		if (gen->aux_progs[i] >= 0)
+			ret = pins_keep_aux_prog(pins, gen->aux_progs[i], err);
+	if (!ret && gen->aux_progs[AUX_SOCKOPS] >= 0)
 		ret = sockops_add(pins, gen, err);
-	if (!ret && gen->helpers[HELPER_DIVERT] >= 0)
-		ret = filter_add(link, gen->helpers[HELPER_DIVERT], err);
+	if (!ret && gen->aux_progs[AUX_DIVERT] >= 0)
+		ret = filter_add(link, gen->aux_progs[AUX_DIVERT], err);
 	return ret;
 }
 
 void hooks_prune(const struct pins *pins, const struct link *link, const struct generation *gen,
 		 const struct generation *fallback)
 {
-	if (link && (!gen || gen->helpers[HELPER_DIVERT] < 0))
+	if (link && (!gen || gen->aux_progs[AUX_DIVERT] < 0))
 		filter_remove(link);
-	if (!gen || gen->helpers[HELPER_SOCKETS] < 0)
+	if (!gen || gen->aux_progs[AUX_SOCKOPS] < 0)
 		pins_remove(pins, PIN_SOCKOPS);
-	pins_prune_helpers(pins, gen, fallback);
+	pins_prune_aux_progs(pins, gen, fallback);
 }

@@ -32,7 +32,7 @@ int inlet_open(const struct generation *gen, const struct link *link, struct inl
 	       struct error *err)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .attach_point = BPF_TC_INGRESS);
-	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = gen->helpers[HELPER_INLET]);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = gen->aux_progs[AUX_REINJECT]);
 	struct ifreq request = { .ifr_name = "xdplimit%d", .ifr_flags = IFF_TAP | IFF_NO_PI };
 	int ret;
 
@@ -56,7 +56,7 @@ void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct
 
 	while (link->mode == MODE_GENERIC && !stamp)
 		randombytes_buf(&stamp, sizeof(stamp));
-	gen->board->stamp = stamp;
+	gen->shared_state->stamp = stamp;
 	__atomic_store_n(&inlet->stamp, stamp, __ATOMIC_RELEASE);
 }
 

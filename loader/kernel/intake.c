@@ -17,7 +17,7 @@
 #define ALL_CHUNKS 2048
 #define MIN_CHUNKS 256
 #define BATCH 64
-#define TICKET_BYTES ((TICKETS + 1) * sizeof(struct ticket))
+#define QUEUE_METAS_BYTES ((QUEUE_METAS + 1) * sizeof(struct queue_meta))
 /* The kernel frees a queue some time after the last socket on it has closed. */
 #define BIND_TRIES 200
 #define BIND_PAUSE_US 10000
@@ -32,8 +32,8 @@ struct receiver {
 
 struct intake {
 	int sockets; /* the map */
-	struct ticket *tickets;
-	struct board *board;
+	struct queue_meta *queue_metas;
+	struct shared_state *shared_state;
 	__u32 chunks; /* of each receiver */
 	__u32 count;
 	struct receiver receivers[MAX_RX_QUEUES];
@@ -117,17 +117,18 @@ int intake_open(const struct generation *gen, const struct link *link, struct in
 	struct intake *intake = must(calloc(1, sizeof(*intake)));
 	int ret;
 
-	intake->sockets = fcntl(gen->maps[MAP_SOCKETS], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	intake->tickets = array_map(gen->maps[MAP_TICKETS], TICKET_BYTES);
-	intake->board = array_map(gen->maps[MAP_BOARD], sizeof(*intake->board));
-	if (!intake->tickets || !intake->board) {
+	intake->sockets = fcntl(gen->maps[MAP_XSKS], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	intake->queue_metas = array_map(gen->maps[MAP_QUEUE_METAS], QUEUE_METAS_BYTES);
+	intake->shared_state =
+		array_map(gen->maps[MAP_SHARED_STATE], sizeof(*intake->shared_state));
+	if (!intake->queue_metas || !intake->shared_state) {
 		ret = error_system(err, -errno, "cannot map the tickets");
 		intake_close(intake);
 		return ret;
 	}
 	ret = open_receivers(intake, link, err);
 	if (!ret)
-		queues_write_off(intake->board);
+		queues_write_off(intake->shared_state);
 	for (__u32 queue = 0; !ret && queue < intake->count; queue++) {
 		int fd = xsk_socket__fd(intake->receivers[queue].socket);
 
@@ -151,8 +152,8 @@ void intake_close(struct intake *intake)
 {
 	for (__u32 queue = 0; queue < intake->count; queue++)
 		receiver_close(&intake->receivers[queue], intake->chunks);
-	array_unmap(intake->tickets, TICKET_BYTES);
-	array_unmap(intake->board, sizeof(*intake->board));
+	array_unmap(intake->queue_metas, QUEUE_METAS_BYTES);
+	array_unmap(intake->shared_state, sizeof(*intake->shared_state));
 	close_fd(&intake->sockets);
 	free(intake);
 }
@@ -164,23 +165,24 @@ int intake_poll_set(const struct intake *intake, struct pollfd *fds)
 	return (int)intake->count;
 }
 
-struct board *intake_board(const struct intake *intake)
+struct shared_state *intake_shared_state(const struct intake *intake)
 {
-	return intake->board;
+	return intake->shared_state;
 }
 
 /* Fails if the numbers have come round since, and the ticket is, or is about to be, another's. */
-static bool redeem(const struct intake *intake, __u8 *frame, struct ticket *ticket)
+static bool redeem(const struct intake *intake, __u8 *frame, struct queue_meta *meta)
 {
 	__u32 number;
 
-	memcpy(&number, frame + TICKET_OFFSET, sizeof(number));
-	*ticket = intake->tickets[number % TICKETS];
+	memcpy(&number, frame + QUEUE_META_OFFSET, sizeof(number));
+	*meta = intake->queue_metas[number % QUEUE_METAS];
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	memcpy(frame + TICKET_OFFSET, &ticket->displaced, sizeof(ticket->displaced));
-	return ticket->number == number && ticket->speed &&
-	       __atomic_load_n(&intake->tickets[TICKETS].number, __ATOMIC_RELAXED) - number <=
-		       TICKETS;
+	memcpy(frame + QUEUE_META_OFFSET, &meta->displaced, sizeof(meta->displaced));
+	return meta->number == number && meta->rate_tt &&
+	       __atomic_load_n(&intake->queue_metas[QUEUE_METAS].number, __ATOMIC_RELAXED) -
+			       number <=
+		       QUEUE_METAS;
 }
 
 int intake_drain(struct intake *intake, intake_visitor *visit, void *context)
@@ -199,10 +201,10 @@ int intake_drain(struct intake *intake, intake_visitor *visit, void *context)
 		for (__u32 i = 0; i < count; i++) {
 			const struct xdp_desc *packet = xsk_ring_cons__rx_desc(&it->rx, from + i);
 			__u8 *frame = xsk_umem__get_data(it->memory, packet->addr);
-			struct ticket ticket;
+			struct queue_meta meta;
 
-			if (redeem(intake, frame, &ticket))
-				visit(context, &ticket, frame, packet->len);
+			if (redeem(intake, frame, &meta))
+				visit(context, &meta, frame, packet->len);
 			*xsk_ring_prod__fill_addr(&it->fill, to + i) = packet->addr;
 		}
 		xsk_ring_cons__release(&it->rx, count);

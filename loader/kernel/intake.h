@@ -19,11 +19,11 @@ void intake_close(struct intake *intake);
 int intake_poll_set(const struct intake *intake, struct pollfd *fds);
 
 /* The frame is as it arrived, and good until the call returns. */
-typedef void intake_visitor(void *context, const struct ticket *ticket, const void *frame,
+typedef void intake_visitor(void *context, const struct queue_meta *meta, const void *frame,
 			    __u32 length);
 
 /* Takes a batch from each socket. Returns how many packets. */
 int intake_drain(struct intake *intake, intake_visitor *visit, void *context);
 
 /* The interface's board, mapped for as long as the intake is open. */
-struct board *intake_board(const struct intake *intake);
+struct shared_state *intake_shared_state(const struct intake *intake);

@@ -2,41 +2,42 @@
 
 #include <math.h>
 
-static struct lease *leases_of(const struct generation *gen, int limit)
+static struct throttle *throttles_of(const struct generation *gen, int limit)
 {
-	return gen->board->leases[gen->manifest->limits[limit].berth];
+	return gen->shared_state->throttles[gen->manifest->limits[limit].limit_id];
 }
 
-void lease_hold(const struct generation *gen, int limit, enum holder holder, double portion,
-		__u64 for_ms)
+void throttle_set(const struct generation *gen, int limit, enum throttle_owner owner, double scale,
+		  __u64 for_ms)
 {
-	struct lease *lease = &leases_of(gen, limit)[holder];
+	struct throttle *throttle = &throttles_of(gen, limit)[owner];
 
-	lease->portion = ceil(fmin(portion, 1) * WHOLE);
-	__atomic_store_n(&lease->until_ns, generation_now_ns(gen) + for_ms * NS_PER_MS,
+	throttle->scale = ceil(fmin(scale, 1) * SCALE_ONE);
+	__atomic_store_n(&throttle->until_ns, generation_now_ns(gen) + for_ms * NS_PER_MS,
 			 __ATOMIC_RELEASE);
 }
 
-void lease_release(const struct generation *gen, int limit, enum holder holder)
+void throttle_clear(const struct generation *gen, int limit, enum throttle_owner owner)
 {
-	leases_of(gen, limit)[holder].until_ns = 0;
+	throttles_of(gen, limit)[owner].until_ns = 0;
 }
 
-double lease_read(const struct generation *gen, int limit, enum holder holder)
+double throttle_read(const struct generation *gen, int limit, enum throttle_owner owner)
 {
-	const struct lease *lease = &leases_of(gen, limit)[holder];
+	const struct throttle *throttle = &throttles_of(gen, limit)[owner];
 
-	return lease->until_ns > generation_now_ns(gen) ? (double)lease->portion / WHOLE : 1;
+	return throttle->until_ns > generation_now_ns(gen) ? (double)throttle->scale / SCALE_ONE
+							   : 1;
 }
 
-__u32 leases_in_force(const struct generation *gen, int limit)
+__u32 throttle_in_force(const struct generation *gen, int limit)
 {
-	return leases_portion(leases_of(gen, limit), generation_now_ns(gen));
+	return throttles_scale(throttles_of(gen, limit), generation_now_ns(gen));
 }
 
-const char *holder_name(enum holder holder)
+const char *throttle_owner_name(enum throttle_owner owner)
 {
 	static const char *const names[] = { "breaker", "backpressure", "cluster" };
 
-	return names[holder];
+	return names[owner];
 }

@@ -3,15 +3,15 @@
 
 #include "kernel/generation.h"
 
-/* @portion runs from 0, which refuses everything, to 1. It acts from the next tick. */
-void lease_hold(const struct generation *gen, int limit, enum holder holder, double portion,
-		__u64 for_ms);
-void lease_release(const struct generation *gen, int limit, enum holder holder);
+/* @scale runs from 0, which refuses everything, to 1. It acts from the next tick. */
+void throttle_set(const struct generation *gen, int limit, enum throttle_owner owner, double scale,
+		  __u64 for_ms);
+void throttle_clear(const struct generation *gen, int limit, enum throttle_owner owner);
 
-/* The holder's portion, or 1 if it holds nothing. */
-double lease_read(const struct generation *gen, int limit, enum holder holder);
+/* The holder's scale, or 1 if it holds nothing. */
+double throttle_read(const struct generation *gen, int limit, enum throttle_owner owner);
 
 /* The lowest of them, as the program has it. */
-__u32 leases_in_force(const struct generation *gen, int limit);
+__u32 throttle_in_force(const struct generation *gen, int limit);
 
-const char *holder_name(enum holder holder);
+const char *throttle_owner_name(enum throttle_owner owner);

@@ -54,13 +54,13 @@ void ledger_read(struct ledger *ledger)
 	ring_buffer__consume(ledger->ring);
 }
 
-int ledger_debit(const struct generation *gen, const struct debit *debits, size_t count,
+int ledger_debit(const struct generation *gen, const struct remote_debt *debts, size_t count,
 		 struct error *err)
 {
-	for (size_t done = 0; done < count; done += DEBITS_AT_ONCE) {
-		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = debits + done,
-			    .data_size_in = MIN(count - done, DEBITS_AT_ONCE) * sizeof(*debits));
-		int ret = bpf_prog_test_run_opts(gen->helpers[HELPER_DEBIT], &run);
+	for (size_t done = 0; done < count; done += DEBTS_AT_ONCE) {
+		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = debts + done,
+			    .data_size_in = MIN(count - done, DEBTS_AT_ONCE) * sizeof(*debts));
+		int ret = bpf_prog_test_run_opts(gen->aux_progs[AUX_REMOTE_DEBT], &run);
 
 		if (ret)
 			return error_system(err, ret, "cannot charge the cluster's debts");
@@ -70,5 +70,5 @@ int ledger_debit(const struct generation *gen, const struct debit *debits, size_
 
 bool cluster_is_joined(const struct generation *gen)
 {
-	return gen->board->cluster.joined_until_ns > generation_now_ns(gen);
+	return gen->shared_state->cluster.joined_until_ns > generation_now_ns(gen);
 }

@@ -16,7 +16,7 @@ void ledger_close(struct ledger *ledger);
 /* Visits the reports that have come since the last call. */
 void ledger_read(struct ledger *ledger);
 
-int ledger_debit(const struct generation *gen, const struct debit *debits, size_t count,
+int ledger_debit(const struct generation *gen, const struct remote_debt *debts, size_t count,
 		 struct error *err);
 
 /* Whether a service is exchanging counts with Redis. */

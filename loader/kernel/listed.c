@@ -7,29 +7,29 @@
 #include "base/util.h"
 #include "kernel/objects.h"
 
-/* With twice as many blocks as stretches, most addresses need no search. */
+/* With twice as many blocks as ranges, most addresses need no search. */
 #define BLOCKS_PER_STRETCH 2
 #define MAX_BLOCKS (1 << 22)
 
-/* The sorted stretches of one family, wherever they are. */
+/* The sorted ranges of one family, wherever they are. */
 struct family {
-	const void *stretches;
+	const void *ranges;
 	__u32 count;
 	bool ipv6;
 };
 
-static struct stretch6 stretch_at(const struct family *family, __u32 i)
+static struct range6 range_at(const struct family *family, __u32 i)
 {
-	const struct stretch4 *ipv4 = family->stretches;
+	const struct range4 *ipv4 = family->ranges;
 
 	if (family->ipv6)
-		return ((const struct stretch6 *)family->stretches)[i];
-	return (struct stretch6){ { (__u64)ipv4[i].first << 32 }, ipv4[i].groups };
+		return ((const struct range6 *)family->ranges)[i];
+	return (struct range6){ { (__u64)ipv4[i].first << 32 }, ipv4[i].groups };
 }
 
 static size_t family_bytes(const struct family *family)
 {
-	return family->count * (family->ipv6 ? sizeof(struct stretch6) : sizeof(struct stretch4));
+	return family->count * (family->ipv6 ? sizeof(struct range6) : sizeof(struct range4));
 }
 
 static struct family family_of(const struct lists *lists, bool ipv6)
@@ -38,7 +38,7 @@ static struct family family_of(const struct lists *lists, bool ipv6)
 		    : (struct family){ lists->ipv4, lists->ipv4_count, false };
 }
 
-/* The blocks cover where nearly all stretches are: a few strays must not spread them thin. */
+/* The blocks cover where nearly all ranges are: a few strays must not spread them thin. */
 static struct list_index plan_index(const struct family *family)
 {
 	__u32 strays = 1 + family->count / 256,
@@ -47,9 +47,9 @@ static struct list_index plan_index(const struct family *family)
 	__u64 last;
 
 	if (family->count == 1)
-		return (struct list_index){ .blocks = !!stretch_at(family, 0).groups };
-	index.base = stretch_at(family, strays).first.high;
-	last = stretch_at(family, family->count - strays).first.high;
+		return (struct list_index){ .blocks = !!range_at(family, 0).groups };
+	index.base = range_at(family, strays).first.high;
+	last = range_at(family, family->count - strays).first.high;
 	while ((last >> index.shift) - (index.base >> index.shift) >= most)
 		index.shift++;
 	/* Aligned, so that a prefix covers whole blocks. */
@@ -73,8 +73,8 @@ void listed_plan(const struct lists *lists, struct manifest_lists *plan)
 		struct family family = family_of(lists, ipv6);
 
 		plan->index[ipv6] = plan_index(&family);
-		plan->stretches[ipv6] = family.count;
-		crypto_generichash_update(&digest, family.stretches, family_bytes(&family));
+		plan->ranges[ipv6] = family.count;
+		crypto_generichash_update(&digest, family.ranges, family_bytes(&family));
 	}
 	crypto_generichash_final(&digest, plan->digest, sizeof(plan->digest));
 	plan->index[1].first_block = plan->index[0].blocks;
@@ -92,11 +92,11 @@ static void fill_blocks(const struct family *family, const struct list_index *in
 		bool last = i + 1 == index->blocks;
 
 		while (next < family->count &&
-		       (last || stretch_at(family, next).first.high < end.high))
+		       (last || range_at(family, next).first.high < end.high))
 			next++;
 		blocks[i].more = next - 1 - first;
-		blocks[i].stretch = blocks[i].more ? first : stretch_at(family, first).groups;
-		if (next < family->count && !address_compare(stretch_at(family, next).first, end))
+		blocks[i].stretch = blocks[i].more ? first : range_at(family, first).groups;
+		if (next < family->count && !address_compare(range_at(family, next).first, end))
 			next++;
 		first = next - 1;
 	}
@@ -110,7 +110,7 @@ static int fill_sieve(const struct generation *gen, const struct lists *lists, s
 	if (!words)
 		return error_system(err, -errno, "cannot write the lists");
 	for (size_t i = 0; i < lists->ipv4_count; i++) {
-		const struct stretch4 *it = &lists->ipv4[i];
+		const struct range4 *it = &lists->ipv4[i];
 		__u32 last = i + 1 < lists->ipv4_count ? it[1].first - 1 : ~0U;
 
 		for (__u32 bit = it->first >> shift; it->groups && bit <= last >> shift; bit++)
@@ -126,12 +126,12 @@ int listed_fill(const struct generation *gen, const struct lists *lists, struct 
 		const struct list_index *index = &gen->manifest->lists.index[ipv6];
 		struct family family = family_of(lists, ipv6);
 		size_t bytes = MAX(index->first_block + index->blocks, 1) * sizeof(struct block);
-		void *copy = array_map(gen->maps[MAP_STRETCHES4 + ipv6], family_bytes(&family));
+		void *copy = array_map(gen->maps[MAP_RANGES4 + ipv6], family_bytes(&family));
 		struct block *blocks = array_map(gen->maps[MAP_LIST_BLOCKS], bytes);
 		int ret = copy && blocks ? 0 : -errno;
 
 		if (copy && blocks) {
-			memcpy(copy, family.stretches, family_bytes(&family));
+			memcpy(copy, family.ranges, family_bytes(&family));
 			fill_blocks(&family, index, blocks + index->first_block);
 		}
 		array_unmap(copy, family_bytes(&family));
@@ -145,31 +145,30 @@ int listed_fill(const struct generation *gen, const struct lists *lists, struct 
 int listed_coverage(const struct generation *gen, const struct range *range,
 		    struct coverage *coverage, struct error *err)
 {
-	struct family family = { NULL, gen->manifest->lists.stretches[range->ipv6], range->ipv6 };
+	struct family family = { NULL, gen->manifest->lists.ranges[range->ipv6], range->ipv6 };
 	__u32 at = 0, end = family.count;
 	void *memory;
 
 	*coverage = (struct coverage){};
 	if (!family.count)
 		return 0;
-	memory = array_map(gen->maps[MAP_STRETCHES4 + range->ipv6], family_bytes(&family));
+	memory = array_map(gen->maps[MAP_RANGES4 + range->ipv6], family_bytes(&family));
 	if (!memory)
 		return error_system(err, -errno, "cannot read the lists");
-	family.stretches = memory;
+	family.ranges = memory;
 	while (end - at > 1) {
 		__u32 middle = at + (end - at) / 2;
 
-		if (address_compare(stretch_at(&family, middle).first, range->first) <= 0)
+		if (address_compare(range_at(&family, middle).first, range->first) <= 0)
 			at = middle;
 		else
 			end = middle;
 	}
 	coverage->all = ~0;
-	for (;
-	     at < family.count && address_compare(stretch_at(&family, at).first, range->last) <= 0;
+	for (; at < family.count && address_compare(range_at(&family, at).first, range->last) <= 0;
 	     at++) {
-		coverage->all &= stretch_at(&family, at).groups;
-		coverage->any |= stretch_at(&family, at).groups;
+		coverage->all &= range_at(&family, at).groups;
+		coverage->any |= range_at(&family, at).groups;
 	}
 	array_unmap(memory, family_bytes(&family));
 	return 0;

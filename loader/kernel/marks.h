@@ -22,7 +22,7 @@ struct marks {
 	size_t count;
 };
 
-#define MAX_MARKS (MAX_EARNED_MARKS + MAX_MANUAL_MARKS)
+#define MAX_MARKS (MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES)
 
 /*
  * Adds all of the operator's marks or none, then as many of those with a limit as the earned quota

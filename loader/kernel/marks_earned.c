@@ -12,7 +12,7 @@
 /* Past this many marks, one call sweeps only when it finds the queue full. */
 #define EAGER_SWEEPS 64
 
-static int take_place(const struct generation *gen, const struct mark_key *key)
+static int take_place(const struct generation *gen, const struct dynset_key *key)
 {
 	return bpf_map_update_elem(gen->maps[MAP_EARNED], NULL, key, 0);
 }
@@ -20,8 +20,8 @@ static int take_place(const struct generation *gen, const struct mark_key *key)
 /* Frees the oldest place in the queue if its mark has expired, or else sends it to the back. */
 static bool sweep_one(const struct generation *gen, __u64 now_ns)
 {
-	int map = gen->maps[MAP_MARKS];
-	struct mark_key key;
+	int map = gen->maps[MAP_DYNSET];
+	struct dynset_key key;
 	__u64 until_ns;
 
 	if (bpf_map_lookup_and_delete_elem(gen->maps[MAP_EARNED], NULL, &key))
@@ -46,10 +46,10 @@ static void sweep(const struct generation *gen, __u64 now_ns)
 }
 
 /* -E2BIG if the quota is full. */
-static int add(const struct generation *gen, const struct mark_key *key, __u64 until_ns,
+static int add(const struct generation *gen, const struct dynset_key *key, __u64 until_ns,
 	       __u64 now_ns, bool eager)
 {
-	int map = gen->maps[MAP_MARKS], ret;
+	int map = gen->maps[MAP_DYNSET], ret;
 
 	roster_announce(gen, key, until_ns);
 	/* One that is there already, even expired, has its place. */
@@ -79,7 +79,7 @@ int marks_add_earned(const struct generation *gen, const struct marks *marks, st
 			continue;
 		ret = mark_enrol(gen, mark, &ignored);
 		if (ret >= 0)
-			ret = add(gen, &(struct mark_key){ mark->prefix.address, ret },
+			ret = add(gen, &(struct dynset_key){ mark->prefix.address, ret },
 				  mark->until_ns, now_ns, tried++ < EAGER_SWEEPS);
 		if (ret == -ENOSPC || ret == -E2BIG)
 			skipped++;

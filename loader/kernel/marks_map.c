@@ -9,7 +9,7 @@
 
 struct batch batch_new(size_t room)
 {
-	return (struct batch){ .keys = must(calloc(room + 1, sizeof(struct mark_key))),
+	return (struct batch){ .keys = must(calloc(room + 1, sizeof(struct dynset_key))),
 			       .until_ns = must(calloc(room + 1, sizeof(__u64))) };
 }
 
@@ -25,9 +25,9 @@ int batch_read(const struct generation *gen, struct batch *batch, struct error *
 	int ret;
 
 	*batch = batch_new(MAX_MARKS);
-	if (!gen->overlay->roster_count)
+	if (!gen->dynset_index->nr_classes)
 		return 0;
-	ret = bpf_map_lookup_batch(gen->maps[MAP_MARKS], NULL, &cursor, batch->keys,
+	ret = bpf_map_lookup_batch(gen->maps[MAP_DYNSET], NULL, &cursor, batch->keys,
 				   batch->until_ns, &count, NULL);
 	/* -ENOENT is the end of the map, which always fits. */
 	if (ret && ret != -ENOENT)
@@ -41,8 +41,8 @@ struct patterns *patterns_read(const struct generation *gen)
 	struct patterns *patterns = must(calloc(1, sizeof(*patterns)));
 	const struct policy *policy = gen->policy;
 
-	for (__u64 i = 0; i < MIN(gen->overlay->roster_count, MAX_ROSTERS); i++) {
-		const struct roster_meaning *meaning = &gen->overlay->rosters[i].meaning;
+	for (__u64 i = 0; i < MIN(gen->dynset_index->nr_classes, MAX_DYNSET_CLASSES); i++) {
+		const struct dynset_scope *meaning = &gen->dynset_index->classes[i].meaning;
 		struct mark *mark = &patterns->marks[i];
 
 		mark->prefix = (struct prefix){ .length = meaning->length, .ipv6 = meaning->ipv6 };
@@ -63,7 +63,7 @@ int mark_enrol(const struct generation *gen, const struct mark *mark, struct err
 {
 	const struct prefix *prefix = &mark->prefix;
 	struct match match = { .ports = mark->ports };
-	struct roster_meaning meaning;
+	struct dynset_scope meaning;
 
 	memcpy(match.protocols, mark->protocols, sizeof(match.protocols));
 	meaning = mark->group[0] ? roster_of_group(prefix->ipv6, prefix->length, mark->group)

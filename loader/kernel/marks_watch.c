@@ -7,12 +7,12 @@
 #define REST_RATIO 9
 
 struct entry {
-	struct mark_key key;
+	struct dynset_key key;
 	__u64 until_ns;
 };
 
 struct snapshot {
-	struct entry *entries; /* the live ones, by roster and address */
+	struct entry *entries; /* the live ones, by class and address */
 	size_t count;
 	struct patterns *patterns;
 	__u64 taken_ns;
@@ -34,20 +34,20 @@ static void snapshot_free(struct snapshot *snapshot)
 
 static int compare_entries(const void *left, const void *right)
 {
-	const struct mark_key *a = left, *b = right;
+	const struct dynset_key *a = left, *b = right;
 
-	return (int)a->roster - (int)b->roster ?: address_compare(a->address, b->address);
+	return (int)a->class_id - (int)b->class_id ?: address_compare(a->address, b->address);
 }
 
-static bool same_meaning(const struct patterns *a, const struct patterns *b, size_t roster)
+static bool same_meaning(const struct patterns *a, const struct patterns *b, size_t class_id)
 {
-	return mark_same_kind(&a->marks[roster], &b->marks[roster]);
+	return mark_same_kind(&a->marks[class_id], &b->marks[class_id]);
 }
 
 /* Free @snapshot whatever it returns. */
 static int snapshot_take(const struct generation *gen, struct snapshot *snapshot, struct error *err)
 {
-	__u64 changes = __atomic_load_n(&gen->overlay->changes, __ATOMIC_SEQ_CST);
+	__u64 changes = __atomic_load_n(&gen->dynset_index->changes, __ATOMIC_SEQ_CST);
 	struct patterns *before = patterns_read(gen);
 	struct batch all;
 	int ret = batch_read(gen, &all, err);
@@ -61,12 +61,12 @@ static int snapshot_take(const struct generation *gen, struct snapshot *snapshot
 		.program_id = gen->id,
 	};
 	for (__u32 i = 0; i < all.count; i++) {
-		size_t roster = all.keys[i].roster;
+		size_t class_id = all.keys[i].class_id;
 
-		/* A roster that was taken meanwhile waits for the look that its change brings. */
-		if (all.until_ns[i] <= snapshot->taken_ns || roster >= MAX_ROSTERS ||
-		    snapshot->patterns->orphaned[roster] ||
-		    !same_meaning(before, snapshot->patterns, roster))
+		/* A class that was taken meanwhile waits for the look that its change brings. */
+		if (all.until_ns[i] <= snapshot->taken_ns || class_id >= MAX_DYNSET_CLASSES ||
+		    snapshot->patterns->orphaned[class_id] ||
+		    !same_meaning(before, snapshot->patterns, class_id))
 			continue;
 		snapshot->entries[snapshot->count++] =
 			(struct entry){ all.keys[i], all.until_ns[i] };
@@ -80,7 +80,7 @@ static int snapshot_take(const struct generation *gen, struct snapshot *snapshot
 
 static struct mark mark_of(const struct snapshot *snapshot, const struct entry *entry)
 {
-	struct mark mark = snapshot->patterns->marks[entry->key.roster];
+	struct mark mark = snapshot->patterns->marks[entry->key.class_id];
 
 	mark.prefix.address = entry->key.address;
 	mark.until_ns = entry->until_ns;
@@ -108,8 +108,8 @@ static const struct entry *seek(const struct snapshot *snapshot, const struct en
 static bool continues(const struct snapshot *old, const struct entry *was,
 		      const struct snapshot *new)
 {
-	return same_meaning(old->patterns, new->patterns, was->key.roster) &&
-	       (was->until_ns > new->taken_ns || new->patterns->marks[was->key.roster].group[0]);
+	return same_meaning(old->patterns, new->patterns, was->key.class_id) &&
+	       (was->until_ns > new->taken_ns || new->patterns->marks[was->key.class_id].group[0]);
 }
 
 static void report(const struct snapshot *old, const struct snapshot *new, mark_listener *listener,
@@ -174,7 +174,7 @@ int marks_watch_poll(struct marks_watch *watch, const struct generation *gen,
 
 	if (now_ns < watch->rested_ns ||
 	    (now_ns < last->due_ns && gen->id == last->program_id &&
-	     __atomic_load_n(&gen->overlay->changes, __ATOMIC_SEQ_CST) == last->changes))
+	     __atomic_load_n(&gen->dynset_index->changes, __ATOMIC_SEQ_CST) == last->changes))
 		return 0;
 	cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
 	ret = marks_watch_look(watch, gen, listener, context, err);

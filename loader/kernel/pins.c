@@ -196,29 +196,29 @@ static int make_directory(const char *path)
 	return mkdir(path, 0700) && errno != EEXIST ? -errno : 0;
 }
 
-int pins_keep_helper(const struct pins *pins, int program, struct error *err)
+int pins_keep_aux_prog(const struct pins *pins, int program, struct error *err)
 {
-	char name[sizeof(PIN_HELPERS "/4294967295")];
-	int ret =
-		make_directory(pins->directory) ?: make_directory(path_of(pins, PIN_HELPERS).text);
+	char name[sizeof(PIN_AUX_PROGS "/4294967295")];
+	int ret = make_directory(pins->directory)
+			  ?: make_directory(path_of(pins, PIN_AUX_PROGS).text);
 
-	snprintf(name, sizeof(name), PIN_HELPERS "/%u", object_id(program));
+	snprintf(name, sizeof(name), PIN_AUX_PROGS "/%u", object_id(program));
 	ret = ret ?: pins_put(pins, name, program);
 	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
 }
 
-static bool has_helper(const struct generation *gen, __u32 id)
+static bool has_aux_prog(const struct generation *gen, __u32 id)
 {
-	for (int i = 0; gen && i < MAX_HELPERS; i++)
-		if (gen->manifest->helper_ids[i] == id)
+	for (int i = 0; gen && i < MAX_AUX_PROGS; i++)
+		if (gen->manifest->aux_prog_ids[i] == id)
 			return true;
 	return false;
 }
 
-void pins_prune_helpers(const struct pins *pins, const struct generation *gen,
-			const struct generation *fallback)
+void pins_prune_aux_progs(const struct pins *pins, const struct generation *gen,
+			  const struct generation *fallback)
 {
-	DIR *directory = opendir(path_of(pins, PIN_HELPERS).text);
+	DIR *directory = opendir(path_of(pins, PIN_AUX_PROGS).text);
 	const struct dirent *entry;
 
 	if (!directory)
@@ -226,11 +226,11 @@ void pins_prune_helpers(const struct pins *pins, const struct generation *gen,
 	while ((entry = readdir(directory))) {
 		__u32 id = strtoul(entry->d_name, NULL, 10);
 
-		if (!has_helper(gen, id) && !has_helper(fallback, id))
+		if (!has_aux_prog(gen, id) && !has_aux_prog(fallback, id))
 			unlinkat(dirfd(directory), entry->d_name, 0);
 	}
 	closedir(directory);
-	rmdir(path_of(pins, PIN_HELPERS).text);
+	rmdir(path_of(pins, PIN_AUX_PROGS).text);
 }
 
 int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err)
@@ -257,7 +257,7 @@ int pins_remove_all(const struct pins *pins, struct error *err)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		pins_remove(pins, names[i]);
-	pins_prune_helpers(pins, NULL, NULL);
+	pins_prune_aux_progs(pins, NULL, NULL);
 	remove_other_limits(pins, NULL);
 	rmdir(path_of(pins, PIN_LIMITS).text);
 	if (!rmdir(pins->directory))

@@ -16,7 +16,7 @@
 #define PIN_COUNTERS "counters"
 #define PIN_LIMITS "limits"
 #define PIN_SOCKOPS "sockops"
-#define PIN_HELPERS "helpers"
+#define PIN_AUX_PROGS "helpers"
 
 struct pins {
 	const char *root;
@@ -44,9 +44,9 @@ void pins_remove(const struct pins *pins, const char *name);
  * Nothing else keeps a helper program alive while it is on no hook. Either generation may be
  * NULL.
  */
-int pins_keep_helper(const struct pins *pins, int program, struct error *err);
-void pins_prune_helpers(const struct pins *pins, const struct generation *gen,
-			const struct generation *fallback);
+int pins_keep_aux_prog(const struct pins *pins, int program, struct error *err);
+void pins_prune_aux_progs(const struct pins *pins, const struct generation *gen,
+			  const struct generation *fallback);
 
 /* Makes the public pins those of @gen. No path that stays is missing at any moment. */
 int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err);

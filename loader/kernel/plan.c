@@ -28,7 +28,7 @@ int plan_ancestor(const struct generation *gen, const struct policy *policy, int
 
 static __u32 table_sets(const struct policy *policy, int index)
 {
-	enum per per = stack_limit(policy, index)->per;
+	enum per per = limit_at(policy, index)->per;
 	__u64 sources = per == PER_GROUP || per == PER_ALL ? FEW_SOURCES : policy->max_sources;
 
 	if (index == policy->limit_count)
@@ -54,67 +54,68 @@ static bool same_buckets(const struct limit *a, const struct limit *b)
 }
 
 /* A tier or a share that keeps its name keeps its lane, and so its buckets. */
-static void plan_lanes(const struct limit *limit, const struct limit *old, const __u8 *old_lanes,
-		       __u8 *lanes)
+static void plan_class_ids(const struct limit *limit, const struct limit *old, const __u8 *old_ids,
+			   __u8 *class_ids)
 {
 	__u32 kept = 1, former = 1, free;
 
 	for (int was = 1; old && was < old->row_count; was++) {
-		former |= 1 << old_lanes[was];
+		former |= 1 << old_ids[was];
 		for (int row = 1; row < limit->row_count; row++) {
 			if (strcmp(limit->rows[row].name, old->rows[was].name) != 0)
 				continue;
-			lanes[row] = old_lanes[was];
-			kept |= 1 << lanes[row];
+			class_ids[row] = old_ids[was];
+			kept |= 1 << class_ids[row];
 		}
 	}
 	for (int row = 1; row < limit->row_count; row++) {
-		if (lanes[row])
+		if (class_ids[row])
 			continue;
 		/* If there is a choice, not one that the running program still uses. */
-		free = ~(kept | former) & ((1 << MAX_ROWS) - 1);
-		lanes[row] = __builtin_ctz(free ?: ~kept);
-		kept |= 1 << lanes[row];
+		free = ~(kept | former) & ((1 << MAX_CLASSES) - 1);
+		class_ids[row] = __builtin_ctz(free ?: ~kept);
+		kept |= 1 << class_ids[row];
 	}
 }
 
-static __u64 berths_of(const struct generation *gen)
+static __u64 limit_ids_of(const struct generation *gen)
 {
 	__u64 taken = 0;
 
 	for (int i = 0; gen && i < gen->policy->limit_count; i++)
-		taken |= 1ULL << gen->manifest->limits[i].berth;
+		taken |= 1ULL << gen->manifest->limits[i].limit_id;
 	return taken;
 }
 
-static void plan_limits(const struct blueprint *blueprint, struct plan *plan)
+static void plan_limits(const struct load_opts *opts, struct plan *plan)
 {
-	const struct generation *running = blueprint->running;
-	const struct policy *policy = blueprint->policy;
-	__u64 taken = berths_of(running) | berths_of(blueprint->fallback);
+	const struct generation *running = opts->running;
+	const struct policy *policy = opts->policy;
+	__u64 taken = limit_ids_of(running) | limit_ids_of(opts->fallback);
 
-	for (int i = 0; i < stack_size(policy); i++) {
+	for (int i = 0; i < nr_limits(policy); i++) {
 		struct manifest_limit *planned = &plan->manifest->limits[i];
-		const struct limit *limit = stack_limit(policy, i);
+		const struct limit *limit = limit_at(policy, i);
 		int old = plan_ancestor(running, policy, i);
 
 		planned->sets = table_sets(policy, i);
 		plan->limits[i].ancestor = old;
 		plan->limits[i].entries = table_entries(limit, planned->sets);
-		plan_lanes(limit, old < 0 ? NULL : stack_limit(running->policy, old),
-			   old < 0 ? NULL : running->manifest->limits[old].lanes, planned->lanes);
-		if (blueprint->link && limit->action == ACTION_REDIRECT)
+		plan_class_ids(limit, old < 0 ? NULL : limit_at(running->policy, old),
+			       old < 0 ? NULL : running->manifest->limits[old].class_ids,
+			       planned->class_ids);
+		if (opts->link && limit->action == ACTION_REDIRECT)
 			planned->redirect_ifindex = if_nametoindex(limit->redirect);
 		if (old >= 0) {
-			planned->berth = running->manifest->limits[old].berth;
+			planned->limit_id = running->manifest->limits[old].limit_id;
 			plan->limits[i].keeps_table =
 				running->manifest->limits[old].sets == planned->sets &&
-				same_buckets(limit, stack_limit(running->policy, old));
+				same_buckets(limit, limit_at(running->policy, old));
 		} else if (i == policy->limit_count) {
-			planned->berth = FRAGMENT_BERTH;
+			planned->limit_id = FRAGMENT_LIMIT_ID;
 		} else {
-			planned->berth = __builtin_ctzll(~taken);
-			taken |= 1ULL << planned->berth;
+			planned->limit_id = __builtin_ctzll(~taken);
+			taken |= 1ULL << planned->limit_id;
 		}
 		planned->serial = old >= 0 && plan->limits[i].keeps_table
 					  ? running->manifest->limits[old].serial
@@ -122,10 +123,10 @@ static void plan_limits(const struct blueprint *blueprint, struct plan *plan)
 	}
 }
 
-void plan_make(const struct blueprint *blueprint, struct plan *plan)
+void plan_make(const struct load_opts *opts, struct plan *plan)
 {
-	const struct link *link = blueprint->link;
-	char *text = must(policy_format(blueprint->policy));
+	const struct link *link = opts->link;
+	char *text = must(policy_format(opts->policy));
 	struct manifest *manifest;
 
 	*plan = (struct plan){ .manifest_bytes = sizeof(*manifest) + strlen(text) + 1 };
@@ -140,31 +141,31 @@ void plan_make(const struct blueprint *blueprint, struct plan *plan)
 	memcpy(manifest->policy, text, strlen(text) + 1);
 	free(text);
 
-	if (blueprint->running) {
-		manifest->generation = blueprint->running->manifest->generation + 1;
-		manifest->secret = blueprint->running->manifest->secret;
+	if (opts->running) {
+		manifest->generation = opts->running->manifest->generation + 1;
+		manifest->secret = opts->running->manifest->secret;
 	} else {
 		randombytes_buf(&manifest->secret, sizeof(manifest->secret));
 	}
-	if (!blueprint->simulated_tick_ns)
+	if (!opts->simulated_tick_ns)
 		manifest->wall_offset_ns = time_ns(CLOCK_REALTIME) - time_ns(CLOCK_MONOTONIC);
-	plan->keeps_lists = blueprint->running && !blueprint->lists;
+	plan->keeps_lists = opts->running && !opts->lists;
 	if (plan->keeps_lists)
-		manifest->lists = blueprint->running->manifest->lists;
+		manifest->lists = opts->running->manifest->lists;
 	else
-		listed_plan(blueprint->lists, &manifest->lists);
-	plan_limits(blueprint, plan);
+		listed_plan(opts->lists, &manifest->lists);
+	plan_limits(opts, plan);
 }
 
-int plan_check(const struct blueprint *blueprint, const struct plan *plan, struct error *err)
+int plan_check(const struct load_opts *opts, const struct plan *plan, struct error *err)
 {
 	__u64 bytes = 0, most = (__u64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
-	const struct policy *policy = blueprint->policy;
+	const struct policy *policy = opts->policy;
 
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit *limit = &policy->limits[i];
 
-		if (blueprint->link && limit->action == ACTION_REDIRECT &&
+		if (opts->link && limit->action == ACTION_REDIRECT &&
 		    !plan->manifest->limits[i].redirect_ifindex)
 			return error_set(err, -ENODEV, "limit %s: no interface %s to redirect to",
 					 limit->name, limit->redirect);

@@ -13,7 +13,7 @@ struct heavy_sender {
 	/* The counts start over if it loses its place, and since_ns tells when. */
 	__u64 since_ns;
 	__u64 passed, refused, bytes;
-	struct sender_port ports[SENDER_PORTS]; /* the most hit first; unused ones have no votes */
+	struct talker_port ports[TALKER_PORTS]; /* the most hit first; unused ones have no votes */
 };
 
 /* Fills @senders with up to @room, the heaviest first. Returns how many. */
@@ -24,5 +24,5 @@ size_t senders_read(const struct generation *gen, struct heavy_sender *senders, 
  * many, and adds those that have been overwritten to *dropped. Start *next at refusals_taken().
  */
 size_t refusals_read(const struct generation *gen, __u64 *next,
-		     struct sighting refusals[REFUSAL_RING], __u64 *dropped);
+		     struct pkt_event refusals[REFUSAL_RING], __u64 *dropped);
 __u64 refusals_taken(const struct generation *gen);

@@ -2,13 +2,13 @@
 
 #include "kernel/objects.h"
 
-int simulator_load(struct simulator *sim, struct blueprint blueprint, struct error *err)
+int simulator_load(struct simulator *sim, struct load_opts opts, struct error *err)
 {
 	struct simulator next = {};
 	int ret;
 
-	blueprint.running = sim->gen;
-	ret = generation_load(&blueprint, &next.gen, err);
+	opts.running = sim->gen;
+	ret = generation_load(&opts, &next.gen, err);
 	if (ret)
 		return ret;
 	next.world = &next.gen->settings->simulation;

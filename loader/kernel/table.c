@@ -10,17 +10,18 @@
 #include "maps/conn_count.h"
 #include "maps/window.h"
 
-static int gauge_lane(const struct generation *gen, int index, int row_index, __u64 now_ns,
-		      struct gauge *gauge, struct error *err)
+static int gauge_class(const struct generation *gen, int index, int row_index, __u64 now_ns,
+		       struct gauge *gauge, struct error *err)
 {
 	const struct manifest_limit *placed = &gen->manifest->limits[index];
-	const struct limit *limit = stack_limit(gen->policy, index);
-	__u32 id = placed->lanes[row_index], key = placed->berth * MAX_ROWS + id;
+	const struct limit *limit = limit_at(gen->policy, index);
+	__u32 id = placed->class_ids[row_index], key = placed->limit_id * MAX_CLASSES + id;
 	__u64 largest_cost = limit->count == COUNT_BYTES ? gen->manifest->frame_bytes : 1;
-	struct clock clock;
-	struct lane lane;
-	struct row row;
-	int ret = bpf_map_lookup_elem_flags(gen->maps[MAP_LANES], &key, &lane, BPF_F_LOCK);
+	struct token_clock clock;
+	struct rate_clock class_id;
+	struct rate_class row;
+	int ret =
+		bpf_map_lookup_elem_flags(gen->maps[MAP_RATE_CLOCKS], &key, &class_id, BPF_F_LOCK);
 
 	if (ret)
 		return error_system(err, ret, "cannot read a limit's clock");
@@ -30,22 +31,22 @@ static int gauge_lane(const struct generation *gen, int index, int row_index, __
 	/* Only a packet retunes a lane. This is the clock that the next one will find. */
 	clock_design(&clock, &row, limit->count, (limit->queue + 1) * largest_cost,
 		     limit->rows[row_index].rate.period_ms);
-	clock_restrict(&clock, leases_in_force(gen, index), limit->count, largest_cost);
-	if (clock_runs_like(&clock, &lane.clock))
-		clock = lane.clock;
+	clock_throttle(&clock, throttle_in_force(gen, index), limit->count, largest_cost);
+	if (clock_runs_like(&clock, &class_id.clock))
+		clock = class_id.clock;
 	else
-		clock_succeed(&clock, &lane.clock, lane.read_ns);
+		clock_succeed(&clock, &class_id.clock, class_id.read_ns);
 	gauge->now[id] = clock_at(&clock, now_ns);
-	gauge->horizon[id] = clock.horizon;
-	gauge->span[id] = clock.span;
+	gauge->max_debt[id] = clock.max_debt;
+	gauge->burst_tt[id] = clock.burst_tt;
 	return 0;
 }
 
 int gauge_read(const struct generation *gen, int index, __u64 now_ns, struct gauge *gauge,
 	       struct error *err)
 {
-	const struct limit *limit = stack_limit(gen->policy, index);
-	__u64 redis_offset_ns = limit->clustered ? gen->board->cluster.wall_offset_ns : 0;
+	const struct limit *limit = limit_at(gen->policy, index);
+	__u64 redis_offset_ns = limit->clustered ? gen->shared_state->cluster.wall_offset_ns : 0;
 	__u32 period_ms = limit->rows[0].rate.period_ms;
 	int ret = 0;
 
@@ -62,7 +63,7 @@ int gauge_read(const struct generation *gen, int index, __u64 now_ns, struct gau
 		return 0;
 	}
 	for (int i = 0; !ret && i < limit->row_count; i++)
-		ret = gauge_lane(gen, index, i, now_ns, gauge, err);
+		ret = gauge_class(gen, index, i, now_ns, gauge, err);
 	return ret;
 }
 
@@ -71,10 +72,10 @@ __u64 gauge_weigh(const struct gauge *gauge, __u32 tag, __u64 word)
 	if (!tag)
 		return 0;
 	if (gauge->census)
-		return census_taken(census_at(word, gauge->slice));
+		return conn_count_taken(conn_count_at(word, gauge->slice));
 	if (gauge->slices)
 		return window_weight(word, gauge->slice, gauge->slices, gauge->skew);
-	return clock_debt(word, gauge->now[tag & TAG_LANE], gauge->horizon[tag & TAG_LANE]);
+	return clock_debt(word, gauge->now[tag & TAG_CLASS], gauge->max_debt[tag & TAG_CLASS]);
 }
 
 int table_measure(const struct generation *gen, int limit, __u64 now_ns, __u32 max_sets,
@@ -94,7 +95,7 @@ int table_measure(const struct generation *gen, int limit, __u64 now_ns, __u32 m
 	for (__u64 i = 0; i < count; i++) {
 		for (int slot = 0; slot < SET_SLOTS; slot++) {
 			live += !!gauge_weigh(&gauge, sets[i].tags[slot], sets[i].words[slot]);
-			open += gauge.census ? (union census){ sets[i].words[slot] }.open : 0;
+			open += gauge.census ? (union conn_count){ sets[i].words[slot] }.open : 0;
 		}
 	}
 	munmap(sets, count * sizeof(*sets));

@@ -6,9 +6,9 @@
 /* What gives the words of a limit's table their meaning at one moment. */
 struct gauge {
 	/* Buckets, by lane: token time now, and how far ahead of it a word is still in debt. */
-	__u64 now[MAX_ROWS];
-	__u64 horizon[MAX_ROWS];
-	__u64 span[MAX_ROWS];
+	__u64 now[MAX_CLASSES];
+	__u64 max_debt[MAX_CLASSES];
+	__u64 burst_tt[MAX_CLASSES];
 	bool census; /* of open connections */
 	/* Windows, and handshakes. */
 	__u64 slice;

@@ -1,4 +1,4 @@
-/* A policy's groups, flattened into stretches. */
+/* A policy's groups, flattened into ranges. */
 #include "policy/lists.h"
 
 #include <errno.h>
@@ -149,7 +149,7 @@ static int gather_group(struct gatherer *gatherer, const struct policy *policy, 
 	return ret;
 }
 
-/* Starts a stretch at @first. It replaces one that starts there too, and joins an equal one. */
+/* Starts a range at @first. It replaces one that starts there too, and joins an equal one. */
 static void cut(const struct sweep *sweep, point first)
 {
 	struct lists *lists = sweep->lists;
@@ -160,8 +160,7 @@ static void cut(const struct sweep *sweep, point first)
 		if (count && point_of(lists->ipv6[count - 1].first) == first)
 			count--;
 		if (!count || lists->ipv6[count - 1].groups != sweep->groups)
-			lists->ipv6[count++] =
-				(struct stretch6){ address_of(first), sweep->groups };
+			lists->ipv6[count++] = (struct range6){ address_of(first), sweep->groups };
 		lists->ipv6_count = count;
 	} else {
 		size_t count = lists->ipv4_count;
@@ -169,7 +168,7 @@ static void cut(const struct sweep *sweep, point first)
 		if (count && lists->ipv4[count - 1].first == first >> 96)
 			count--;
 		if (!count || lists->ipv4[count - 1].groups != sweep->groups)
-			lists->ipv4[count++] = (struct stretch4){ first >> 96, sweep->groups };
+			lists->ipv4[count++] = (struct range4){ first >> 96, sweep->groups };
 		lists->ipv4_count = count;
 	}
 }

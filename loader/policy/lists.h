@@ -16,8 +16,8 @@ int list_read(const char *path, list_visitor *visit, void *context, struct error
 bool list_local_range(size_t index, struct range *range);
 
 struct lists {
-	struct stretch4 *ipv4; /* neighbours differ in their groups */
-	struct stretch6 *ipv6;
+	struct range4 *ipv4; /* neighbours differ in their groups */
+	struct range6 *ipv6;
 	size_t ipv4_count, ipv6_count; /* at least 1 */
 	size_t entries[MAX_GROUPS];    /* as read, before merging */
 	/* Lines for the operator: what `deny` skipped, and why. */

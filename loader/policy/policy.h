@@ -68,7 +68,7 @@ struct penalty {
 
 struct limit {
 	char name[NAME_SIZE];
-	struct policy_row rows[MAX_ROWS]; /* rows[0] is the limit itself, with its match */
+	struct policy_row rows[MAX_CLASSES]; /* rows[0] is the limit itself, with its match */
 	int row_count;
 	bool shared; /* the other rows are shares, not tiers */
 	enum count count;

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "maps/rate_clock.h"
 #include "maps/conn_count.h"
+#include "maps/rate_clock.h"
 #include "policy/reader.h"
 
 /* What @rate earns in @ms. */
@@ -174,8 +174,8 @@ static int add_row(struct reader *reader, const struct node *node, struct error 
 {
 	struct limit *limit = reader->limit;
 
-	if (limit->row_count == MAX_ROWS)
-		return node_error(node, err, "more than %d %s", MAX_ROWS - 1,
+	if (limit->row_count == MAX_CLASSES)
+		return node_error(node, err, "more than %d %s", MAX_CLASSES - 1,
 				  limit->shared ? "shares" : "tiers");
 	reader->row = &limit->rows[limit->row_count++];
 	reader->row->rate.period_ms = limit->rows[0].rate.period_ms;

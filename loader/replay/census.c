@@ -119,16 +119,16 @@ static int choose_ports(struct census *census, struct error *err)
 	return ret;
 }
 
-static struct visit visit_of(const struct sighting *seen, __u64 at_ns)
+static struct visit visit_of(const struct pkt_event *seen, __u64 at_ns)
 {
-	bool ipv6 = seen->traits & TRAIT_IPV6;
+	bool ipv6 = seen->flags & PKT_F_IPV6;
 
 	return (struct visit){
 		.source = prefix_of(seen->source, ipv6,
 				    ipv6 ? DEFAULT_IPV6_PREFIX : DEFAULT_IPV4_PREFIX),
 		.at_ns = at_ns,
 		.port = seen->port,
-		.opens = seen->traits & TRAIT_OPENS,
+		.opens = seen->flags & PKT_F_OPENS,
 		.asks = services_is_asked(seen),
 	};
 }

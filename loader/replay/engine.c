@@ -3,10 +3,10 @@
 int engine_open(struct engine *engine, const struct policy *policy, const struct lists *lists,
 		struct error *err)
 {
-	struct blueprint blueprint = { .policy = policy, .lists = lists, .simulated_tick_ns = 1 };
+	struct load_opts opts = { .policy = policy, .lists = lists, .simulated_tick_ns = 1 };
 
 	*engine = (struct engine){};
-	return simulator_load(&engine->sim, blueprint, err);
+	return simulator_load(&engine->sim, opts, err);
 }
 
 void engine_close(struct engine *engine)
@@ -26,6 +26,6 @@ int engine_run(struct engine *engine, const struct arrival *arrival, struct fate
 	ret = simulator_run(&engine->sim, arrival->frame, arrival->length, NULL);
 	if (ret < 0)
 		return error_system(err, ret, "cannot run a frame of %u bytes", arrival->length);
-	*fate = (struct fate){ world->seen, &world->ticket };
+	*fate = (struct fate){ world->seen, &world->meta };
 	return 0;
 }

@@ -10,8 +10,9 @@ struct engine {
 
 /* What became of one arrival. */
 struct fate {
-	struct sighting seen;
-	const struct ticket *ticket; /* if its reason is REASON_queued; good until the next call */
+	struct pkt_event seen;
+	const struct queue_meta
+		*meta; /* if its reason is REASON_queued; good until the next call */
 };
 
 /* @lists may be NULL. Close @engine whatever it returns. */

@@ -33,11 +33,11 @@ static void add(struct offenders *offenders, const struct offender *offender)
 }
 
 int offenders_check(struct offenders *offenders, const struct engine *engine,
-		    const struct sighting *seen, struct error *err)
+		    const struct pkt_event *seen, struct error *err)
 {
 	const struct generation *gen = engine->sim.gen;
 	__u64 now_ns = generation_now_ns(gen);
-	bool ipv6 = seen->traits & TRAIT_IPV6;
+	bool ipv6 = seen->flags & PKT_F_IPV6;
 	const struct limit *limit;
 	struct totals totals;
 	int ret;
@@ -46,11 +46,11 @@ int offenders_check(struct offenders *offenders, const struct engine *engine,
 		return 0;
 	limit = &gen->policy->limits[seen->limit];
 	/*
-	 * The counters cost system calls. A penalty of this instant shows in its roster's
+	 * The counters cost system calls. A penalty of this instant shows in its class's
 	 * expiry.
 	 */
 	if (!limit->penalty.after ||
-	    gen->overlay->rosters[gen->settings->rosters[seen->limit][ipv6]].until_ns <
+	    gen->dynset_index->classes[gen->settings->classes[seen->limit][ipv6]].until_ns <
 		    now_ns + limit->penalty.for_ms * NS_PER_MS)
 		return 0;
 	ret = counters_read(gen, &totals, err);

@@ -3,7 +3,7 @@
 
 #include "replay/engine.h"
 
-#define MAX_OFFENDERS MAX_EARNED_MARKS
+#define MAX_OFFENDERS MAX_EARNED_ENTRIES
 
 struct offender {
 	struct prefix prefix;
@@ -24,5 +24,5 @@ struct offenders {
 
 /* Follows each packet that a limit has refused. */
 int offenders_check(struct offenders *offenders, const struct engine *engine,
-		    const struct sighting *seen, struct error *err);
+		    const struct pkt_event *seen, struct error *err);
 void offenders_free(struct offenders *offenders);

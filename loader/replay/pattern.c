@@ -1,5 +1,5 @@
 /*
- * A shape stretches a steady stream. It maps "busy" time, which the packets so far would have taken
+ * A shape ranges a steady stream. It maps "busy" time, which the packets so far would have taken
  * at the peak rate, to the time on the clock.
  */
 #include "replay/pattern.h"

@@ -65,7 +65,7 @@ static void enqueue(struct trial *trial, const struct fate *fate, const struct p
 	struct queued *queued = must(malloc(sizeof(*queued)));
 
 	*queued = (struct queued){ { .bytes = sizeof(*queued) + fate->seen.length }, *source };
-	queued = (struct queued *)waiting_add(trial->waiting, fate->ticket, &queued->waiter);
+	queued = (struct queued *)waiting_add(trial->waiting, fate->meta, &queued->waiter);
 	if (!queued)
 		return;
 	ranking_count(trial->ranking, &queued->source, true);
@@ -86,14 +86,14 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 	deliver_until(trial, arrival->at_ns);
 	bin = timeline_at(&trial->report.timeline, arrival->at_ns);
 	bin->offered++;
-	source = (struct prefix){ fate.seen.source, .ipv6 = fate.seen.traits & TRAIT_IPV6 };
+	source = (struct prefix){ fate.seen.source, .ipv6 = fate.seen.flags & PKT_F_IPV6 };
 	if (fate.seen.reason == REASON_queued) {
 		enqueue(trial, &fate, &source);
 		return 0;
 	}
 	refused = reason_refuses(fate.seen.reason);
 	bin->passed += !refused;
-	if (fate.seen.traits & TRAIT_IP)
+	if (fate.seen.flags & PKT_F_IP)
 		ranking_count(trial->ranking, &source, refused);
 	return offenders_check(&trial->report.offenders, &trial->engine, &fate.seen, err);
 }

@@ -9,13 +9,13 @@
 /* SSH, DHCP and BGP: limiting these can cut a host off, so that takes the operator's word. */
 static const __u16 lifelines[] = { 22, 67, 68, 179, 546, 547 };
 
-bool services_is_asked(const struct sighting *seen)
+bool services_is_asked(const struct pkt_event *seen)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(lifelines); i++)
 		if (seen->port == lifelines[i])
 			return false;
 	/* QUIC's servers send Initial packets too, so only TCP's opening tells the direction. */
-	if (seen->protocol == IPPROTO_TCP && seen->traits & TRAIT_OPENS)
+	if (seen->protocol == IPPROTO_TCP && seen->flags & PKT_F_OPENS)
 		return true;
 	return seen->port <= seen->source_port && seen->port < FIRST_EPHEMERAL_PORT;
 }

@@ -10,7 +10,7 @@ struct services {
 };
 
 /* Whether it seems to go from a client to a service, and is not a reply. */
-bool services_is_asked(const struct sighting *seen);
+bool services_is_asked(const struct pkt_event *seen);
 
 void services_count(struct services *services, __u16 port);
 

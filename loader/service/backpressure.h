@@ -1,6 +1,6 @@
 /*
  * Backpressure's decisions. It reads no clock and acts on nothing. Every amount of traffic here is
- * a portion of the limit's rate.
+ * a scale of the limit's rate.
  */
 #pragma once
 

@@ -50,7 +50,7 @@ struct cluster {
 
 static struct cluster_state *state_of(const struct cluster *cluster)
 {
-	return &cluster->host->inst.gen->board->cluster;
+	return &cluster->host->inst.gen->shared_state->cluster;
 }
 
 static void complain(struct cluster *cluster, const struct error *err)
@@ -78,9 +78,9 @@ static void hold_shares(struct cluster *cluster, bool alone)
 		const struct limit *limit = &gen->policy->limits[i];
 
 		if (alone && limit->clustered && limit->per != PER_SOURCE)
-			lease_hold(gen, i, HOLDER_CLUSTER, 1.0 / nodes, LEASE_MS);
+			throttle_set(gen, i, THROTTLE_CLUSTER, 1.0 / nodes, LEASE_MS);
 		else
-			lease_release(gen, i, HOLDER_CLUSTER);
+			throttle_clear(gen, i, THROTTLE_CLUSTER);
 	}
 }
 

@@ -26,7 +26,7 @@ struct counts {
 	bool keep;
 	size_t count;
 	__u8 key[crypto_shorthash_KEYBYTES];
-	__u64 caps; /* a bit for each berth whose limit is not per source */
+	__u64 caps; /* a bit for each limit ID whose limit is not per source */
 	STAILQ_HEAD(, pending) order;
 	LIST_HEAD(, pending) chains[MAX_PENDING_BUCKETS];
 };
@@ -34,7 +34,7 @@ struct counts {
 static void add(void *context, const struct usage *usage)
 {
 	struct counts *counts = context;
-	bool cap = counts->caps >> usage->name.berth & 1;
+	bool cap = counts->caps >> usage->name.limit_id & 1;
 	struct pending *it;
 	__u64 hash;
 
@@ -83,7 +83,7 @@ int counts_open(const struct generation *gen, struct counts **result, struct err
 	crypto_shorthash_keygen(counts->key);
 	for (int i = 0; i < gen->policy->limit_count; i++)
 		if (gen->policy->limits[i].per != PER_SOURCE)
-			counts->caps |= 1ULL << gen->manifest->limits[i].berth;
+			counts->caps |= 1ULL << gen->manifest->limits[i].limit_id;
 	if (policy_features(gen->policy) & FEATURE_CLUSTER)
 		ret = ledger_open(gen, add, counts, &counts->ledger, err);
 	if (ret)
@@ -116,10 +116,10 @@ static bool locate(const struct generation *gen, struct exchange_bucket *bucket)
 		const struct manifest_limit *placed = &gen->manifest->limits[bucket->limit];
 		const struct limit *limit = &gen->policy->limits[bucket->limit];
 
-		if (!limit->clustered || placed->berth != bucket->usage.name.berth)
+		if (!limit->clustered || placed->limit_id != bucket->usage.name.limit_id)
 			continue;
 		for (bucket->row = 0; bucket->row < limit->row_count; bucket->row++)
-			if (placed->lanes[bucket->row] == bucket->usage.name.lane)
+			if (placed->class_ids[bucket->row] == bucket->usage.name.class_id)
 				return true;
 	}
 	return false;
@@ -129,7 +129,7 @@ static int describe(const struct generation *gen, const struct exchange_bucket *
 		    struct exchange_row *out, struct error *err)
 {
 	const struct limit *limit = &gen->policy->limits[bucket->limit];
-	struct row row = {};
+	struct rate_class row = {};
 	int ret = row_read_effective(gen, bucket->limit, bucket->row, &row, err);
 
 	out->rate = (double)row.rate;
@@ -166,12 +166,12 @@ int counts_ask(struct counts *counts, const struct generation *gen, struct quest
 int counts_settle(const struct generation *gen, const struct question *question,
 		  const struct answer *answer, struct error *err)
 {
-	struct debit debits[EXCHANGE_BUCKETS];
+	struct remote_debt debts[EXCHANGE_BUCKETS];
 	size_t count = 0;
 
 	for (__u32 i = 0; i < question->bucket_count; i++)
 		if (answer->debts[i])
-			debits[count++] = (struct debit){ question->buckets[i].usage.name,
-							  answer->debts[i], answer->wall_ns };
-	return ledger_debit(gen, debits, count, err);
+			debts[count++] = (struct remote_debt){ question->buckets[i].usage.name,
+							       answer->debts[i], answer->wall_ns };
+	return ledger_debit(gen, debts, count, err);
 }

@@ -74,23 +74,23 @@ json_t *event_of_policy(const struct generation *old, const struct generation *g
 
 static const char *limit_name(const struct generation *gen, int index)
 {
-	return index < stack_size(gen->policy) ? stack_limit(gen->policy, index)->name : "";
+	return index < nr_limits(gen->policy) ? limit_at(gen->policy, index)->name : "";
 }
 
-static json_t *source_of(const struct sighting *refusal)
+static json_t *source_of(const struct pkt_event *refusal)
 {
-	bool ipv6 = refusal->traits & TRAIT_IPV6;
+	bool ipv6 = refusal->flags & PKT_F_IPV6;
 	struct prefix prefix = prefix_of(refusal->source, ipv6, ipv6 ? 128 : 32);
 
-	return refusal->traits & TRAIT_IP ? json_string(prefix_format(&prefix).text) : NULL;
+	return refusal->flags & PKT_F_IP ? json_string(prefix_format(&prefix).text) : NULL;
 }
 
-static json_t *port_of(const struct sighting *refusal, __u16 port)
+static json_t *port_of(const struct pkt_event *refusal, __u16 port)
 {
-	return refusal->traits & TRAIT_PORTS ? json_integer(port) : NULL;
+	return refusal->flags & PKT_F_PORTS ? json_integer(port) : NULL;
 }
 
-json_t *event_of_refusal(const struct sighting *refusal, const struct generation *old,
+json_t *event_of_refusal(const struct pkt_event *refusal, const struct generation *old,
 			 const struct generation *gen)
 {
 	const char *limit = limit_name(gen, refusal->limit);
@@ -101,6 +101,6 @@ json_t *event_of_refusal(const struct sighting *refusal, const struct generation
 			 reason_name(refusal->reason), "limit", limit, "source", source_of(refusal),
 			 "source_port", port_of(refusal, refusal->source_port), "port",
 			 port_of(refusal, refusal->port), "protocol",
-			 refusal->traits & TRAIT_IP ? record_protocol(refusal->protocol) : NULL,
+			 refusal->flags & PKT_F_IP ? record_protocol(refusal->protocol) : NULL,
 			 "bytes", refusal->length);
 }

@@ -11,5 +11,5 @@ json_t *event_of_mark(const struct generation *gen, const struct mark *mark,
 json_t *event_of_policy(const struct generation *old, const struct generation *gen);
 
 /* It came from one of two programs, which may be the same. */
-json_t *event_of_refusal(const struct sighting *refusal, const struct generation *old,
+json_t *event_of_refusal(const struct pkt_event *refusal, const struct generation *old,
 			 const struct generation *gen);

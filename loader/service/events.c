@@ -77,7 +77,7 @@ static void on_mark(const struct mark *mark, enum mark_change change, void *cont
 static void emit_refusals(struct events *events, const struct generation *old)
 {
 	const struct generation *gen = events->host->inst.gen;
-	struct sighting refusals[REFUSAL_RING];
+	struct pkt_event refusals[REFUSAL_RING];
 	size_t count = refusals_read(gen, &events->next_refusal, refusals, &events->dropped);
 
 	for (size_t i = 0; i < count; i++)

@@ -35,7 +35,7 @@ struct question {
 	char password[PASSWORD_SIZE];
 	__u64 sequence; /* the same in a retry, which counts nothing */
 	__u64 cursor;	/* the last change to marks that the node has heard of, in that epoch */
-	struct exchange_row rows[MAX_LIMITS][MAX_ROWS];
+	struct exchange_row rows[MAX_LIMITS][MAX_CLASSES];
 	__u32 bucket_count, mark_count;
 	struct exchange_bucket buckets[EXCHANGE_BUCKETS];
 	struct exchange_mark marks[EXCHANGE_MARKS];

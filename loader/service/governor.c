@@ -94,11 +94,11 @@ static struct evidence weigh(struct governor *governor, const struct origin_log 
 	return evidence;
 }
 
-/* A rate as a portion of the limit's live one, or 1 where that makes no sense. */
+/* A rate as a scale of the limit's live one, or 1 where that makes no sense. */
 static double portion_for(const struct generation *gen, const struct ward *ward, double per_ms)
 {
 	struct error ignored;
-	struct row row;
+	struct rate_class row;
 
 	if (ward->limit->count == COUNT_OPEN_CONNECTIONS ||
 	    row_read_effective(gen, ward->index, 0, &row, &ignored) || !row.rate)
@@ -157,7 +157,7 @@ static struct load measure_load(struct governor *governor, struct ward *ward, __
 	bool bytes = ward->limit->count == COUNT_BYTES;
 	double least = LEAST_PACKETS_PER_S / 1000.0 * (bytes ? gen->manifest->frame_bytes : 1);
 	double period_ms = (double)(now_ms - ward->pressure.period_began_ms);
-	const struct tally *passed;
+	const struct counter *passed;
 	struct accept_queue queue;
 	struct totals totals;
 	struct error err;
@@ -199,12 +199,13 @@ static void press(struct governor *governor, struct ward *ward, struct evidence 
 		announce_pressure(governor->host, ward, log);
 }
 
-static void lease(const struct generation *gen, int limit, enum holder holder, double portion)
+static void throttle(const struct generation *gen, int limit, enum throttle_owner owner,
+		     double portion)
 {
 	if (portion < 1)
-		lease_hold(gen, limit, holder, portion, LEASE_MS);
+		throttle_set(gen, limit, owner, portion, LEASE_MS);
 	else
-		lease_release(gen, limit, holder);
+		throttle_clear(gen, limit, owner);
 }
 
 static void renew_leases(const struct generation *gen, const struct ward *ward)
@@ -213,14 +214,14 @@ static void renew_leases(const struct generation *gen, const struct ward *ward)
 
 	if (ward->breaker_rule && ward->breaker.state == BREAKER_HALF_OPEN)
 		portion = allowance_portion(gen, ward, ward->breaker_rule->trickle);
-	lease(gen, ward->index, HOLDER_BREAKER, portion);
-	lease(gen, ward->index, HOLDER_BACKPRESSURE, backpressure_portion(&ward->pressure));
+	throttle(gen, ward->index, THROTTLE_BREAKER, portion);
+	throttle(gen, ward->index, THROTTLE_BACKPRESSURE, backpressure_portion(&ward->pressure));
 }
 
 static void release_leases(const struct generation *gen, int limit)
 {
-	lease_release(gen, limit, HOLDER_BREAKER);
-	lease_release(gen, limit, HOLDER_BACKPRESSURE);
+	throttle_clear(gen, limit, THROTTLE_BREAKER);
+	throttle_clear(gen, limit, THROTTLE_BACKPRESSURE);
 }
 
 static void tick(evutil_socket_t fd, short what, void *context)

@@ -1,4 +1,4 @@
-/* Runs the breakers and the backpressure: feeds them, and turns their decisions into leases. */
+/* Runs the breakers and the backpressure: feeds them, and turns their decisions into throttles. */
 #pragma once
 
 #include "service/host.h"

@@ -13,7 +13,7 @@ struct reading {
 	struct totals totals;
 	const struct headcount *marks;
 	struct table_use tables[MAX_LIMITS];
-	struct row rows[MAX_LIMITS][MAX_ROWS];
+	struct rate_class rows[MAX_LIMITS][MAX_CLASSES];
 };
 
 static int take_reading(const struct generation *gen, struct reading *reading, struct error *err)
@@ -29,7 +29,7 @@ static int take_reading(const struct generation *gen, struct reading *reading, s
 	return ret;
 }
 
-static __u64 amount(const struct tally *tally, bool bytes)
+static __u64 amount(const struct counter *tally, bool bytes)
 {
 	return bytes ? tally->bytes : tally->packets;
 }
@@ -79,7 +79,7 @@ static void expose_rows(struct exposition *out, const struct reading *reading, b
 		const struct limit *limit = &reading->policy->limits[i];
 
 		for (int row = 0; row < limit->row_count; row++) {
-			const struct row *live = &reading->rows[i][row];
+			const struct rate_class *live = &reading->rows[i][row];
 			const char *const *labels = LABELS(
 				"limit", limit->name, limit->shared ? "share" : "tier",
 				row ? limit->rows[row].name : "", "unit", count_name(limit->count));

@@ -20,7 +20,7 @@
 struct held {
 	struct waiter waiter;
 	__u16 length;
-	__u8 berth;
+	__u8 limit_id;
 	__u8 frame[];
 };
 
@@ -35,15 +35,15 @@ struct queue {
 	struct intake *intake;
 	struct inlet inlet;
 	struct waiting *waiting;
-	struct board *board;
-	__u64 held[MAX_BERTHS];
-	__u64 sent[MAX_BERTHS]; /* what the program had queued at the last audit */
+	struct shared_state *shared_state;
+	__u64 held[MAX_LIMIT_IDS];
+	__u64 sent[MAX_LIMIT_IDS]; /* what the program had queued at the last audit */
 };
 
 static void let_go(struct queue *queue, struct waiter *waiter, bool deliver, __u64 now_ns)
 {
 	struct held *held = (struct held *)waiter;
-	struct queue_counters *counted = &queue->board->queues[held->berth];
+	struct queue_counters *counted = &queue->shared_state->queues[held->limit_id];
 
 	if (deliver && inlet_write(&queue->inlet, held->frame, held->length)) {
 		counted->waited_us += (now_ns - MIN(now_ns, waiter->arrived_ns)) / 1000;
@@ -51,11 +51,11 @@ static void let_go(struct queue *queue, struct waiter *waiter, bool deliver, __u
 	} else {
 		counted->overflowed++;
 	}
-	queue->held[held->berth]--;
+	queue->held[held->limit_id]--;
 	free(held);
 }
 
-static void hold(void *context, const struct ticket *ticket, const void *frame, __u32 length)
+static void hold(void *context, const struct queue_meta *meta, const void *frame, __u32 length)
 {
 	struct held *held = must(malloc(sizeof(*held) + length));
 	struct queue *queue = context;
@@ -63,10 +63,10 @@ static void hold(void *context, const struct ticket *ticket, const void *frame, 
 
 	*held = (struct held){ { .bytes = sizeof(*held) + length },
 			       length,
-			       ticket->berth % MAX_BERTHS };
+			       meta->limit_id % MAX_LIMIT_IDS };
 	memcpy(held->frame, frame, length);
-	queue->held[held->berth]++;
-	lost = waiting_add(queue->waiting, ticket, &held->waiter);
+	queue->held[held->limit_id]++;
+	lost = waiting_add(queue->waiting, meta, &held->waiter);
 	if (lost)
 		let_go(queue, lost, false, 0);
 }
@@ -74,15 +74,15 @@ static void hold(void *context, const struct ticket *ticket, const void *frame, 
 /* Packets that found no room in a socket's ring leave no trace but in the program's count. */
 static void audit(struct queue *queue, __u64 now_ns)
 {
-	for (int i = 0; i < MAX_BERTHS; i++) {
-		struct queue_counters *counted = &queue->board->queues[i];
+	for (int i = 0; i < MAX_LIMIT_IDS; i++) {
+		struct queue_counters *counted = &queue->shared_state->queues[i];
 		__u64 seen = counted->delivered + counted->overflowed + queue->held[i];
 		__u64 due = MIN(queue->sent[i], counted->queued);
 
 		counted->overflowed += due - MIN(due, seen);
 		queue->sent[i] = counted->queued;
 	}
-	queue->board->queues_until_ns = now_ns + 8 * TRANSIT_NS;
+	queue->shared_state->queues_until_ns = now_ns + 8 * TRANSIT_NS;
 }
 
 /* Returns whether more may be due. */
@@ -149,7 +149,7 @@ static int start(struct host *host, void **state, struct error *err)
 	queue->mode = inst->link.mode;
 	queue->wake = eventfd(0, EFD_CLOEXEC);
 	queue->waiting = waiting_new(WAITING_ROOM_BYTES);
-	queue->board = intake_board(queue->intake);
+	queue->shared_state = intake_shared_state(queue->intake);
 	audit(queue, time_ns(CLOCK_MONOTONIC));
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
@@ -167,8 +167,8 @@ static bool follow(void *state, const struct generation *old)
 	/* What stop() delivers meets the program in its new mode. */
 	if (inst->link.mode != queue->mode)
 		inlet_adapt(&queue->inlet, inst->gen, &inst->link);
-	return inst->link.mode == queue->mode &&
-	       inst->gen->manifest->map_ids[MAP_TICKETS] == old->manifest->map_ids[MAP_TICKETS];
+	return inst->link.mode == queue->mode && inst->gen->manifest->map_ids[MAP_QUEUE_METAS] ==
+							 old->manifest->map_ids[MAP_QUEUE_METAS];
 }
 
 /* What it holds is delivered at once: those packets have been admitted. */
@@ -186,7 +186,7 @@ static void stop(void *state)
 		continue;
 	while (release(queue, time_ns(CLOCK_MONOTONIC), ~0ULL))
 		continue;
-	queues_write_off(queue->board);
+	queues_write_off(queue->shared_state);
 	waiting_free(queue->waiting);
 	intake_close(queue->intake);
 	inlet_close(&queue->inlet);

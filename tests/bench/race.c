@@ -50,7 +50,7 @@ struct generation *contender_load(const char *format, ...)
 	va_end(args);
 	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error) ||
 	    lists_load(policy, &lists, &error) ||
-	    generation_load(&(struct blueprint){ policy, &lists }, &gen, &error))
+	    generation_load(&(struct load_opts){ policy, &lists }, &gen, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	lists_free(&lists);
 	policy_free(policy);

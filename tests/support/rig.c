@@ -81,7 +81,7 @@ static struct policy *parse(const char *yaml)
 
 static void load(struct rig *rig, const char *format, va_list args)
 {
-	struct blueprint blueprint = { .simulated_tick_ns = rig->tick_ns };
+	struct load_opts opts = { .simulated_tick_ns = rig->tick_ns };
 	struct policy *policy, *idle;
 	struct lists lists = {};
 	struct error err;
@@ -89,7 +89,7 @@ static void load(struct rig *rig, const char *format, va_list args)
 	int ret;
 
 	assert_true(vasprintf(&yaml, format, args) >= 0);
-	blueprint.policy = policy = parse(yaml);
+	opts.policy = policy = parse(yaml);
 	if (!strstr(yaml, "max-sources"))
 		policy->max_sources = RIG_MAX_SOURCES;
 	if (rig->stacked) {
@@ -98,8 +98,8 @@ static void load(struct rig *rig, const char *format, va_list args)
 		policy->limits[policy->limit_count++] = idle->limits[0];
 		policy_free(idle);
 	}
-	blueprint.lists = &lists;
-	ret = lists_load(policy, &lists, &err) ?: simulator_load(&rig->sim, blueprint, &err);
+	opts.lists = &lists;
+	ret = lists_load(policy, &lists, &err) ?: simulator_load(&rig->sim, opts, &err);
 	lists_free(&lists);
 	policy_free(policy);
 	free(yaml);
@@ -141,8 +141,8 @@ static int limit_index(const struct rig *rig, const char *name)
 {
 	const struct policy *policy = rig->sim.gen->policy;
 
-	for (int i = 0; i < stack_size(policy); i++)
-		if (!strcmp(stack_limit(policy, i)->name, name))
+	for (int i = 0; i < nr_limits(policy); i++)
+		if (!strcmp(limit_at(policy, i)->name, name))
 			return i;
 	fail_msg("no limit named %s", name);
 	return 0;
@@ -152,8 +152,8 @@ void rig_write_key(struct rig *rig, const char *limit, __u32 key, __u64 rate, __
 {
 	struct error err;
 
-	if (row_write(rig->sim.gen, limit_index(rig, limit), key, &(struct row){ rate, burst },
-		      &err))
+	if (row_write(rig->sim.gen, limit_index(rig, limit), key,
+		      &(struct rate_class){ rate, burst }, &err))
 		fail_msg("%s", err.text);
 }
 

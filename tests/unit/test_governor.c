@@ -65,7 +65,7 @@ static void slow_requests_and_errors_are_separate_shares(void **state)
 	assert_true(breaker_step(&breaker, &rule, (struct evidence){ 20, 0, 20 }, 0));
 }
 
-/* One period of 100 requests, with @offered arriving. Returns the portion that it leaves. */
+/* One period of 100 requests, with @offered arriving. Returns the scale that it leaves. */
 static double period(struct backpressure *pressure, double offered, __u64 slow, __u32 queue)
 {
 	static const struct backpressure_rule pressed = { .accept_queue = 100,

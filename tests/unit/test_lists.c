@@ -1,4 +1,4 @@
-/* Groups flattened into stretches. */
+/* Groups flattened into ranges. */
 #include <sys/mman.h>
 
 #include "policy/lists.h"

@@ -273,7 +273,7 @@ static void tiers_fill_exactly(void **state)
 	char *head = repeated("groups: {", "g#: , ", MAX_GROUPS,
 			      "}\nlimits: {name: a, rate: 1/s, tiers: {");
 
-	assert_bound(head, "g#: {rate: 1/s}, ", MAX_ROWS - 1, "@g31: {}", "}}",
+	assert_bound(head, "g#: {rate: 1/s}, ", MAX_CLASSES - 1, "@g31: {}", "}}",
 		     "more than 15 tiers");
 	free(head);
 }

@@ -9,7 +9,7 @@
 
 /* What each lane has reported. */
 struct reports {
-	struct usage of[MAX_ROWS];
+	struct usage of[MAX_CLASSES];
 	int count;
 };
 
@@ -17,8 +17,8 @@ static void add_report(void *context, const struct usage *usage)
 {
 	struct reports *reports = context;
 
-	reports->of[usage->name.lane].name = usage->name;
-	reports->of[usage->name.lane].amount += usage->amount;
+	reports->of[usage->name.class_id].name = usage->name;
+	reports->of[usage->name.class_id].amount += usage->amount;
 	reports->count++;
 }
 
@@ -37,7 +37,7 @@ static struct reports admit(struct rig *rig, const struct frame *frame, int coun
 
 static void owe(struct rig *rig, struct bucket_name name, __u64 amount, __u64 at_ns)
 {
-	struct debit debit = { name, amount << DEBT_FRACTION_BITS, RIG_START_NS + at_ns };
+	struct remote_debt debit = { name, amount << DEBT_FRACTION_BITS, RIG_START_NS + at_ns };
 	struct error err;
 
 	assert_int_equal(ledger_debit(rig->sim.gen, &debit, 1, &err), 0);
@@ -47,7 +47,7 @@ static void a_debt_finds_the_bucket_that_was_reported(void **state)
 {
 	static const struct {
 		const char *policy, *source, *sharer;
-		__u8 lane;
+		__u8 class_id;
 		__u64 cost;
 	} cases[] = {
 		{ POLICY("rate: 100/s"), SOURCE_A, SOURCE_A, 0, 1 },
@@ -67,7 +67,7 @@ static void a_debt_finds_the_bucket_that_was_reported(void **state)
 		struct usage usage;
 
 		rig_load(rig, "%s", cases[i].policy);
-		usage = admit(rig, &frame, 20).of[cases[i].lane];
+		usage = admit(rig, &frame, 20).of[cases[i].class_id];
 		assert_in_range(usage.amount, 11 * cases[i].cost, 20 * cases[i].cost);
 		owe(rig, usage.name, 70 * cases[i].cost, 0);
 		owe(rig, usage.name, 70 * cases[i].cost, 0);

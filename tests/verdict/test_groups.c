@@ -106,7 +106,7 @@ struct layout {
 	bool ipv6;
 };
 
-struct span {
+struct burst_tt {
 	number first, last;
 };
 
@@ -127,7 +127,7 @@ static const char *address_text(number address, bool ipv6, char text[INET6_ADDRS
 }
 
 /* Port N + 1 is shut to group N. */
-static void load_spans(struct rig *rig, const struct layout *layout, const struct span *spans)
+static void load_spans(struct rig *rig, const struct layout *layout, const struct burst_tt *spans)
 {
 	char first[INET6_ADDRSTRLEN], last[INET6_ADDRSTRLEN], *yaml;
 	size_t size;
@@ -150,7 +150,7 @@ static void load_spans(struct rig *rig, const struct layout *layout, const struc
 	free(yaml);
 }
 
-static void probe(struct rig *rig, const struct layout *layout, const struct span *spans,
+static void probe(struct rig *rig, const struct layout *layout, const struct burst_tt *spans,
 		  number address)
 {
 	char text[INET6_ADDRSTRLEN];
@@ -172,7 +172,7 @@ static void probe(struct rig *rig, const struct layout *layout, const struct spa
 static void check_layout(struct rig *rig, const struct layout *layout, __u64 seed)
 {
 	number end = ~(number)0 >> (128 - layout->bits);
-	struct span spans[MAX_SPANS];
+	struct burst_tt spans[MAX_SPANS];
 
 	for (int i = 0; i < layout->count; i++) {
 		number first = random_bits(&seed, layout->bits);

@@ -1,4 +1,4 @@
-/* The group `known`, where no handshake can vouch for a source; and leases. */
+/* The group `known`, where no handshake can vouch for a source; and throttles. */
 #include "kernel/buckets.h"
 #include "kernel/leases.h"
 #include "tests/support/rig.h"
@@ -61,8 +61,8 @@ static void the_lowest_lease_holds_until_it_expires(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		rig_load(rig, "limits: [{name: a, %s}]", kinds[i]);
-		lease_hold(rig->sim.gen, 0, HOLDER_BREAKER, 0, 1000);
-		lease_hold(rig->sim.gen, 0, HOLDER_BACKPRESSURE, 0.25, 5000);
+		throttle_set(rig->sim.gen, 0, THROTTLE_BREAKER, 0, 1000);
+		throttle_set(rig->sim.gen, 0, THROTTLE_BACKPRESSURE, 0.25, 5000);
 		assert_int_equal(rig_drain(rig, &frame), 0);
 		for (int second = 2; second < 4; second++) {
 			rig_set_clock(rig, second * NS_PER_S);

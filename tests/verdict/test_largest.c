@@ -31,7 +31,7 @@ static void put_match(FILE *out, int ports, int destinations, int first_group)
 static void put_tiers(FILE *out)
 {
 	fputs("tiers: {", out);
-	for (int row = 1; row < MAX_ROWS; row++)
+	for (int row = 1; row < MAX_CLASSES; row++)
 		fprintf(out, "g%d: {rate: %d/s}, ", MAX_GROUPS - row, 2000 * row);
 	fputs("}, ", out);
 }
@@ -39,7 +39,7 @@ static void put_tiers(FILE *out)
 static void put_shares(FILE *out)
 {
 	fputs("shares: [", out);
-	for (int row = 1; row < MAX_ROWS - 1; row++) {
+	for (int row = 1; row < MAX_CLASSES - 1; row++) {
 		fprintf(out, "{name: s%d, guarantee: 2000/s, ", row);
 		put_match(out, 2, 1, MAX_GROUPS - row);
 		fputs("}, ", out);

@@ -132,8 +132,8 @@ static void a_ban_covers_its_prefix_and_no_more(void **state)
 		assert_string_equal(prefix_format(&mark.prefix).text, cases[i].prefix);
 		assert_int_equal(lift_all(rig), 1);
 		assert_false(is_banned(rig, cases[i].first, 53));
-		assert_int_equal(rig->sim.gen->overlay->until_ns, 0);
-		assert_int_equal(rig->sim.gen->overlay->unfiltered_until_ns, 0);
+		assert_int_equal(rig->sim.gen->dynset_index->until_ns, 0);
+		assert_int_equal(rig->sim.gen->dynset_index->unfiltered_until_ns, 0);
 	}
 }
 
@@ -165,11 +165,11 @@ static void rosters_run_out_cleanly_and_come_back(void **state)
 	struct error err;
 
 	rig_load(rig, OPEN);
-	for (int port = 1; port < MAX_ROSTERS; port++)
+	for (int port = 1; port < MAX_DYNSET_CLASSES; port++)
 		add(rig, ban_on_port(port));
 	assert_int_equal(marks_add(rig->sim.gen, &(struct marks){ two, 2 }, &err), -ENOSPC);
 	assert_false(is_banned(rig, SOURCE_A, 1001));
-	assert_int_equal(lift_all(rig), MAX_ROSTERS - 1);
+	assert_int_equal(lift_all(rig), MAX_DYNSET_CLASSES - 1);
 	assert_int_equal(marks_add(rig->sim.gen, &(struct marks){ two, 2 }, &err), 0);
 	assert_true(is_banned(rig, SOURCE_A, 1002));
 	assert_false(is_banned(rig, SOURCE_A, 1));
@@ -212,13 +212,13 @@ static void the_quota_takes_all_or_nothing_and_expired_marks_make_room(void **st
 	struct rig *rig = *state;
 
 	rig_load(rig, OPEN);
-	assert_int_equal(ban_crowd(rig, 0, MAX_MANUAL_MARKS - 1, after(rig, 10)), 0);
-	assert_int_equal(ban_crowd(rig, MAX_MANUAL_MARKS - 2, 3, FOREVER), -ENOSPC);
-	assert_int_equal(listed(rig, NULL), MAX_MANUAL_MARKS - 1);
-	assert_int_equal(ban_crowd(rig, MAX_MANUAL_MARKS - 3, 3, FOREVER), 0);
+	assert_int_equal(ban_crowd(rig, 0, MAX_MANUAL_ENTRIES - 1, after(rig, 10)), 0);
+	assert_int_equal(ban_crowd(rig, MAX_MANUAL_ENTRIES - 2, 3, FOREVER), -ENOSPC);
+	assert_int_equal(listed(rig, NULL), MAX_MANUAL_ENTRIES - 1);
+	assert_int_equal(ban_crowd(rig, MAX_MANUAL_ENTRIES - 3, 3, FOREVER), 0);
 	rig_advance(rig, 10 * NS_PER_S);
-	assert_int_equal(ban_crowd(rig, 1 << 20, MAX_MANUAL_MARKS - 3, FOREVER), 0);
-	assert_int_equal(listed(rig, NULL), MAX_MANUAL_MARKS);
+	assert_int_equal(ban_crowd(rig, 1 << 20, MAX_MANUAL_ENTRIES - 3, FOREVER), 0);
+	assert_int_equal(listed(rig, NULL), MAX_MANUAL_ENTRIES);
 }
 
 static void an_earned_ban_is_listed_lifted_and_earned_again(void **state)
@@ -245,13 +245,13 @@ static void earned_bans_do_not_crowd_out_manual_ones(void **state)
 	struct rig *rig = *state;
 
 	rig_load(rig, PENALTY);
-	for (__u32 i = 0; i < MAX_EARNED_MARKS + 1000; i++) {
+	for (__u32 i = 0; i < MAX_EARNED_ENTRIES + 1000; i++) {
 		frame_set_source(&udp, (1 << 20) + i);
 		rig_passes(rig, &udp, 3);
 	}
-	assert_int_equal(listed(rig, NULL), MAX_EARNED_MARKS);
-	assert_int_equal(ban_crowd(rig, 0, MAX_MANUAL_MARKS, FOREVER), 0);
-	assert_int_equal(listed(rig, NULL), MAX_EARNED_MARKS + MAX_MANUAL_MARKS);
+	assert_int_equal(listed(rig, NULL), MAX_EARNED_ENTRIES);
+	assert_int_equal(ban_crowd(rig, 0, MAX_MANUAL_ENTRIES, FOREVER), 0);
+	assert_int_equal(listed(rig, NULL), MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES);
 	assert_true(is_banned(rig, "10.0.255.255", 22));
 }
 

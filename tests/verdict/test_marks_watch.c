@@ -63,7 +63,7 @@ static void a_listed_mark_goes_back_as_the_one_that_was_earned(void **state)
 	rig_load(rig, PENALTY("ban: 60s"));
 	assert_int_equal(marks_add(rig->sim.gen, &marks, &err), 0);
 	assert_true(is_banned(rig, SOURCE_A));
-	assert_int_equal(rig->sim.gen->overlay->roster_count, 2);
+	assert_int_equal(rig->sim.gen->dynset_index->nr_classes, 2);
 	rig_advance(rig, 60 * NS_PER_S);
 	assert_false(is_banned(rig, SOURCE_A));
 	free(marks.items);
@@ -74,24 +74,24 @@ static void userspace_and_the_program_share_the_earned_quota(void **state)
 	struct rig *rig = *state;
 
 	rig_load(rig, PENALTY("ban: 60s"));
-	assert_int_equal(add(rig, earned, 0, MAX_EARNED_MARKS + 7, 10), 7);
+	assert_int_equal(add(rig, earned, 0, MAX_EARNED_ENTRIES + 7, 10), 7);
 	assert_int_equal(add(rig, earned, 0, 5, 10), 0);
 	offend(rig, SOURCE_A);
 	assert_false(is_banned(rig, SOURCE_A));
-	assert_int_equal(add(rig, manual, 1 << 20, MAX_MANUAL_MARKS, 0), 0);
+	assert_int_equal(add(rig, manual, 1 << 20, MAX_MANUAL_ENTRIES, 0), 0);
 
 	rig_advance(rig, 10 * NS_PER_S);
 	offend(rig, SOURCE_A);
 	assert_true(is_banned(rig, SOURCE_A));
 	assert_int_equal(add(rig, earned, 2 << 20, 1000, 10), 0);
-	assert_int_equal(lift_all(rig), MAX_MANUAL_MARKS + 1001);
+	assert_int_equal(lift_all(rig), MAX_MANUAL_ENTRIES + 1001);
 }
 
 static int add_origins(struct rig *rig, const char *stem, __u64 seconds)
 {
 	int added = 0;
 
-	for (int i = 0; i < MAX_ROSTERS; i++) {
+	for (int i = 0; i < MAX_DYNSET_CLASSES; i++) {
 		struct mark kind = {};
 
 		snprintf(kind.limit, NAME_SIZE, "%s%d", stem, i);
@@ -105,12 +105,12 @@ static void many_origins_leave_rosters_for_others_and_give_theirs_back(void **st
 	struct rig *rig = *state;
 
 	rig_load(rig, PENALTY("ban: 60s"));
-	assert_int_equal(add_origins(rig, "first", 10), MAX_ROSTERS / 4);
+	assert_int_equal(add_origins(rig, "first", 10), MAX_DYNSET_CLASSES / 4);
 	assert_int_equal(add(rig, manual, 1000, 1, 0), 0);
 	rig_advance(rig, 11 * NS_PER_S);
-	assert_int_equal(add_origins(rig, "second", 0), MAX_ROSTERS / 4);
-	assert_int_equal(lift_all(rig), MAX_ROSTERS / 4 + 1);
-	assert_int_equal(add_origins(rig, "third", 10), MAX_ROSTERS / 4);
+	assert_int_equal(add_origins(rig, "second", 0), MAX_DYNSET_CLASSES / 4);
+	assert_int_equal(lift_all(rig), MAX_DYNSET_CLASSES / 4 + 1);
+	assert_int_equal(add_origins(rig, "third", 10), MAX_DYNSET_CLASSES / 4);
 	offend(rig, SOURCE_A);
 	assert_true(is_banned(rig, SOURCE_A));
 }
@@ -224,10 +224,10 @@ static void a_watch_rests_after_a_look_and_needs_no_map_while_idle(void **state)
 	add(rig, manual, 1, 1, 0);
 	expect_after(rig, watch, 0, "");
 	expect_after(rig, watch, 10, "began 10.0.0.1 /;");
-	map = rig->sim.gen->maps[MAP_MARKS];
-	rig->sim.gen->maps[MAP_MARKS] = -1;
+	map = rig->sim.gen->maps[MAP_DYNSET];
+	rig->sim.gen->maps[MAP_DYNSET] = -1;
 	expect_after(rig, watch, 10, "");
-	rig->sim.gen->maps[MAP_MARKS] = map;
+	rig->sim.gen->maps[MAP_DYNSET] = map;
 	marks_watch_free(watch);
 }
 

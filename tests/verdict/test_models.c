@@ -26,7 +26,7 @@ struct history {
 	int count;
 };
 
-/* No stretch of time that ends now may hold more than the burst and what it earns. */
+/* No range of time that ends now may hold more than the burst and what it earns. */
 static bool bucket_admits(const struct model *model, const struct history *past, __u64 ms,
 			  __u64 cost)
 {

@@ -54,7 +54,7 @@ static void the_second_of_three_limits_survives_the_others(void **state)
 	assert_int_equal(rig_passed(rig, "b"), 10);
 }
 
-/* The third name takes the berth that the first has left. */
+/* The third name takes the limit ID that the first has left. */
 static void a_new_name_starts_afresh(void **state)
 {
 	static const char *const names[] = { "a", "b", "c" };

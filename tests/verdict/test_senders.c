@@ -73,7 +73,7 @@ static void a_flood_is_sampled_in_proportion_and_then_fades(void **state)
 static void refusals_are_sampled_within_a_budget(void **state)
 {
 	struct frame frame = frame_udp(SOURCE_A, 53);
-	struct sighting refusals[REFUSAL_RING];
+	struct pkt_event refusals[REFUSAL_RING];
 	__u64 next = 0, dropped = 0;
 	struct rig *rig = *state;
 

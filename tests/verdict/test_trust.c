@@ -1,5 +1,5 @@
 /*
- * Refusals that must earn no penalty: those that forged packets cause, and those that a lease
+ * Refusals that must earn no penalty: those that forged packets cause, and those that a throttle
  * does.
  */
 #include "kernel/leases.h"
@@ -63,7 +63,7 @@ static void a_limit_that_a_lease_has_lowered_penalises_nobody(void **state)
 	for (int any = 0; any < 2; any++) {
 		rig_load(rig, any ? LIMIT("any") : LIMIT("handshake"), kinds[0]);
 		rig->sim.world->genuine = true;
-		lease_hold(rig->sim.gen, 0, HOLDER_BACKPRESSURE, 0.25, 1000);
+		throttle_set(rig->sim.gen, 0, THROTTLE_BACKPRESSURE, 0.25, 1000);
 		assert_int_equal(rig_passes(rig, &syn, 20), 5);
 		assert_int_equal(rig_limit(rig, "a").penalties, 0);
 		rig_advance(rig, 3 * NS_PER_S);
