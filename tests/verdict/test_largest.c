@@ -1,10 +1,16 @@
-/* The largest policies leave half of the verifier's budget of a million instructions. */
-#include <bpf/bpf.h>
+/* The largest policies load with room to spare, both simulated and as `attach` loads them. */
 #include <stdio.h>
+#include <string.h>
 
 #include "tests/support/rig.h"
+#include "tests/support/verifier.h"
 
-#define MAX_VERIFIED_INSNS 500000
+#define MAX_REFERENCED_MAPS 56
+/* Every limit matches packets from and to this port. */
+#define PORT 3209
+/* A limit's own match, and one for each share but the last. */
+#define MATCHES_PER_LIMIT (MAX_CLASSES - 1)
+#define MAX_MATCHES (MAX_LIMITS * MATCHES_PER_LIMIT)
 
 static void put_ports(FILE *out, const char *key, int count)
 {
@@ -66,17 +72,8 @@ static const struct kind {
 };
 
 /* Limit N is of kind @first + N % @count. */
-static void load(struct rig *rig, int first, int count)
+static void put_limits(FILE *out, int first, int count)
 {
-	char *yaml;
-	size_t size;
-	FILE *out = must(open_memstream(&yaml, &size));
-
-	fputs("cluster: {name: a, redis: b}\nallow: [g0]\ndeny: [g1]\ngroups:\n", out);
-	for (int group = 0; group < MAX_GROUPS; group++)
-		fprintf(out, "  g%d: {addresses: [203.0.113.%d, '2001:db8:%d::/48']}\n", group,
-			group, group);
-	fputs("limits:\n", out);
 	for (int i = 0; i < MAX_LIMITS; i++) {
 		const struct kind *kind = &kinds[first + i % count];
 
@@ -86,51 +83,149 @@ static void load(struct rig *rig, int first, int count)
 			(kind->shared ? put_shares : put_tiers)(out);
 		fprintf(out, "%s}\n", kind->keys);
 	}
-	fclose(out);
-	rig_load(rig, "%s", yaml);
-	free(yaml);
 }
 
-static void check(struct rig *rig, int first, int count)
+static void every_feature_at_once(FILE *out)
 {
-	struct frame syn = FRAME(.source = "203.0.113.31", .source_port = 3209, .port = 3209,
+	put_limits(out, 0, ARRAY_SIZE(kinds));
+}
+
+static void sliding_windows_with_tiers_and_penalties(FILE *out)
+{
+	put_limits(out, 0, 1);
+}
+
+static void shares_for_each_tenant(FILE *out)
+{
+	put_limits(out, 1, 1);
+}
+
+/* The port pool is divided evenly among all lists, and this writes the part of number @list. */
+static void put_pooled_ports(FILE *out, const char *key, int list, bool with_port)
+{
+	int first = list * PORT_POOL / (2 * MAX_MATCHES);
+	int end = (list + 1) * PORT_POOL / (2 * MAX_MATCHES);
+
+	fprintf(out, "%s: [", key);
+	if (with_port)
+		fprintf(out, "%d, ", PORT);
+	for (int i = first + with_port; i < end; i++)
+		fprintf(out, "%d-%d, ", 4000 + 10 * i, 4004 + 10 * i);
+	fputs("], ", out);
+}
+
+/* No two lists are equal, so none can be shared. Only a limit's own match fits the test frames. */
+static void put_pooled_match(FILE *out, int match)
+{
+	bool own = match % MATCHES_PER_LIMIT == 0;
+	int first = match * DESTINATION_POOL / MAX_MATCHES;
+	int end = (match + 1) * DESTINATION_POOL / MAX_MATCHES;
+
+	fputs("match: {", out);
+	put_pooled_ports(out, "ports", 2 * match, own);
+	put_pooled_ports(out, "source-ports", 2 * match + 1, own);
+	fprintf(out, "destination: [%s", own ? "198.51.100.0/24, " : "");
+	for (int i = first + own; i < end; i++)
+		fprintf(out, i % 2 ? "'2001:db8:%x:%x::/64', " : "10.%d.%d.0/24, ", i / 256,
+			i % 256);
+	fputs("]}, ", out);
+}
+
+static void shares_with_small_lists_that_fill_the_pools(FILE *out)
+{
+	for (int i = 0; i < MAX_LIMITS; i++) {
+		fprintf(out, "- {name: l%d, rate: 100000/s, per: all, ", i);
+		put_pooled_match(out, i * MATCHES_PER_LIMIT);
+		fputs("shares: [", out);
+		for (int share = 1; share < MATCHES_PER_LIMIT; share++) {
+			fprintf(out, "{name: s%d, guarantee: 2000/s, ", share);
+			put_pooled_match(out, i * MATCHES_PER_LIMIT + share);
+			fputs("}, ", out);
+		}
+		fputs("{name: rest}]}\n", out);
+	}
+}
+
+/* Free the result. */
+static char *policy_text(void (*put)(FILE *out))
+{
+	char *yaml;
+	size_t size;
+	FILE *out = must(open_memstream(&yaml, &size));
+
+	fprintf(out, "max-sources: %d\n", RIG_MAX_SOURCES);
+	fputs("cluster: {name: a, redis: b}\nallow: [g0]\ndeny: [g1]\ngroups:\n", out);
+	for (int group = 0; group < MAX_GROUPS; group++)
+		fprintf(out, "  g%d: {addresses: [203.0.113.%d, '2001:db8:%d::/48']}\n", group,
+			group, group);
+	fputs("limits:\n", out);
+	put(out);
+	fclose(out);
+	return yaml;
+}
+
+static int count_excesses(const struct generation *gen)
+{
+	return verifier_count_excesses(gen,
+				       (struct map_limits){ .referenced = MAX_REFERENCED_MAPS });
+}
+
+static void check_simulated(struct rig *rig, void (*put)(FILE *out))
+{
+	struct frame syn = FRAME(.source = "203.0.113.31", .source_port = PORT, .port = PORT,
 				 .flags = TCP_SYN, PAYLOAD("GET / HTTP/1.1\r\n"));
-	struct frame request = FRAME(.source = "203.0.113.31", .source_port = 3209, .port = 3209,
+	struct frame request = FRAME(.source = "203.0.113.31", .source_port = PORT, .port = PORT,
 				     .flags = TCP_ACK, PAYLOAD("GET / HTTP/1.1\r\n"));
-	struct bpf_prog_info info = {};
-	__u32 size = sizeof(info);
+	char *yaml = policy_text(put);
 
-	load(rig, first, count);
-	assert_int_equal(bpf_obj_get_info_by_fd(rig->sim.gen->program, &info, &size), 0);
-	print_message("verified %u instructions\n", info.verified_insns);
-	assert_in_range(info.verified_insns, 1, MAX_VERIFIED_INSNS - 1);
-
+	rig_load(rig, "%s", yaml);
+	free(yaml);
 	assert_int_equal(rig_passes(rig, &syn, 1) + rig_passes(rig, &request, 1), 2);
 	for (int i = 0; i < MAX_LIMITS; i++)
 		assert_in_range(rig_totals(rig).limits[i].passed.packets, 1, 2);
+	assert_int_equal(count_excesses(rig->sim.gen), 0);
 }
 
-static void every_feature_at_once(void **state)
+static void check_production(void (*put)(FILE *out))
 {
-	check(*state, 0, ARRAY_SIZE(kinds));
+	char *yaml = policy_text(put);
+	struct policy *policy = NULL;
+	struct generation *gen;
+	struct error err;
+	int excesses, ret = policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &err);
+
+	free(yaml);
+	if (ret)
+		fail_msg("%s", err.text);
+	gen = verifier_load(policy);
+	excesses = count_excesses(gen);
+	generation_close(gen);
+	assert_int_equal(excesses, 0);
 }
 
-static void sliding_windows_with_tiers_and_penalties(void **state)
-{
-	check(*state, 0, 1);
-}
+#define DEFINE_TESTS(put)                             \
+	static void put##_simulated(void **state)     \
+	{                                             \
+		check_simulated(*state, put);         \
+	}                                             \
+	static void put##_in_production(void **state) \
+	{                                             \
+		check_production(put);                \
+	}
+#define TESTS(put) RIG_TEST(put##_simulated), cmocka_unit_test(put##_in_production)
 
-static void shares_for_each_tenant(void **state)
-{
-	check(*state, 1, 1);
-}
+DEFINE_TESTS(every_feature_at_once)
+DEFINE_TESTS(sliding_windows_with_tiers_and_penalties)
+DEFINE_TESTS(shares_for_each_tenant)
+DEFINE_TESTS(shares_with_small_lists_that_fill_the_pools)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(every_feature_at_once),
-		RIG_TEST(sliding_windows_with_tiers_and_penalties),
-		RIG_TEST(shares_for_each_tenant),
+		TESTS(every_feature_at_once),
+		TESTS(sliding_windows_with_tiers_and_penalties),
+		TESTS(shares_for_each_tenant),
+		TESTS(shares_with_small_lists_that_fill_the_pools),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
