@@ -20,27 +20,40 @@ BPF_FLAGS := -std=gnu17 -target bpf -mcpu=v3 -O2 -g -I. $(WARNINGS) -fdebug-pref
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out %.bpf.c,$(1)))
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
+# The files named $(2) at any depth under $(1).
+find = $(sort $(shell find $(1) -type f -name '$(2)'))
 
-CORE := $(call objects,$(filter-out loader/commands/%,$(wildcard loader/*/*.c)))
-COMMANDS := $(call objects,loader/main.c $(wildcard loader/commands/*.c))
+LOADER_SOURCES := $(call find,loader,*.c)
+COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOURCES)))
+CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES)))
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 UNIT_TESTS := $(call programs,tests/unit/test_*.c)
 VERDICT_TESTS := $(call programs,tests/verdict/test_*.c)
 BENCHES := $(call programs,tests/bench/bench_*.c)
 BENCH_SUPPORT := $(call objects,$(filter-out tests/bench/bench_%,$(wildcard tests/bench/*.c)))
 BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*.bpf.c))
-E2E_TOOLS := $(call programs,tests/e2e/*.c)
+E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
 SKELETON := $(BUILD)/bpf/xdplimit.skel.h
 
-.PHONY: all test-programs test test-kernels soak bench lint format clean
+.PHONY: all test-programs test test-kernels test-compilers soak bench lint format clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/xdplimit
 
-$(BUILD)/%.bpf.o: %.bpf.c Makefile
+compile_bpf = $(1) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+compile_user = $(CC) $(1) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+link = $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+# Writes the version of compiler $(1) only if it differs, so that only a change rebuilds anything.
+record_version = version=$$($(1) --version) && mkdir -p $(@D) && \
+	{ [ "$$version" = "$$(cat $@ 2>/dev/null)" ] || echo "$$version" >$@; }
+
+$(BUILD)/clang.version: FORCE
+	@$(call record_version,$(CLANG))
+
+$(BUILD)/%.bpf.o: %.bpf.c Makefile $(BUILD)/clang.version
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+	$(call compile_bpf,$(CLANG))
 
 # Linking drops the DWARF and keeps the BTF.
 $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
@@ -50,9 +63,10 @@ $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
 
 $(BUILD)/%.o: %.c Makefile | $(SKELETON)
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+	$(call compile_user)
 
-$(BUILD)/loader/service/exchange_worker.o: loader/service/exchange.lua
+# The assembler includes the script, so the compiler does not list it as a dependency.
+$(call objects,$(shell grep -l '\.incbin' $(LOADER_SOURCES))): $(call find,loader,*.lua)
 
 $(BUILD)/libxdplimit.a: $(CORE)
 	$(RM) $@
@@ -66,7 +80,36 @@ $(BENCHES:=.o) $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
 $(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES): LDLIBS += -lcmocka
 
 $(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(BENCHES) $(E2E_TOOLS):
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+	$(link)
+
+# $(BUILD)/clang-N holds the binary and the verdict tests with that compiler's BPF object. Only the
+# sources that include the skeleton are compiled again; the linker prefers them to the library's.
+COMPILERS := clang-14 clang-16 clang-19
+SKELETON_USERS := $(call objects,$(shell grep -l 'xdplimit\.skel\.h' $(LOADER_SOURCES)))
+built_with = $(patsubst $(BUILD)/%,$(BUILD)/$(1)/%,$(2))
+
+define compiler_rules
+$(BUILD)/$(1)/clang.version: FORCE
+	@$$(call record_version,$(1))
+
+$(BUILD)/$(1)/bpf/xdplimit.bpf.o: bpf/xdplimit.bpf.c Makefile $(BUILD)/$(1)/clang.version
+	@mkdir -p $$(@D)
+	$$(call compile_bpf,$(1))
+
+$(call built_with,$(1),$(SKELETON_USERS)): $(BUILD)/$(1)/%.o: %.c Makefile \
+		$(call built_with,$(1),$(SKELETON))
+	@mkdir -p $$(@D)
+	$$(call compile_user,-isystem $(BUILD)/$(1))
+
+$(BUILD)/$(1)/xdplimit: $(COMMANDS) $(call built_with,$(1),$(SKELETON_USERS)) $(BUILD)/libxdplimit.a
+	$$(link)
+
+$(call built_with,$(1),$(VERDICT_TESTS)): $(BUILD)/$(1)/%: $(BUILD)/%.o $(SUPPORT) \
+		$(call built_with,$(1),$(SKELETON_USERS)) $(BUILD)/libxdplimit.a
+	@mkdir -p $$(@D)
+	$$(link) -lcmocka
+endef
+$(foreach compiler,$(COMPILERS),$(eval $(call compiler_rules,$(compiler))))
 
 test-programs: all $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
 
@@ -74,20 +117,37 @@ test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
 
 GUEST_TESTS := $(wildcard tests/guest/test_*.sh)
-GUEST_TOOLS := $(BUILD)/xdplimit $(BUILD)/tests/e2e/flood
+FLOOD := $(filter %/flood,$(E2E_TOOLS))
+EXAMPLES := $(call find,examples,*)
 XDP_OBJECTS := /usr/lib/*/bpf/xdp-dispatcher.o /usr/lib/*/bpf/xdpfilt_alw_udp.o
-VM = BUILD=$(BUILD) scripts/vm
-TOOLED_VM = VM_TOOLS="$(GUEST_TOOLS) bash ip xdp-filter xdp-loader" \
-	VM_FILES="tests/guest/lab.sh $(wildcard $(XDP_OBJECTS))" $(VM)
+VM = BUILD=$(BUILD) VM_FILES="$(EXAMPLES) tests/guest/lab.sh $(wildcard $(XDP_OBJECTS))" scripts/vm
+TOOLED_VM = VM_TOOLS="$(filter %/xdplimit,$^) $(FLOOD) bash ip xdp-filter xdp-loader" $(VM)
+verdict_tests = $(patsubst %,$(BUILD)/tests/verdict/test_%,$(1))
+LOAD_TESTS := $(call verdict_tests,examples largest)
 
 # Emulation is slow, so only the oldest verifier gets every verdict test, in a guest of their own.
-.PHONY: test-verdicts-6.1 test-guest-6.1 test-guest-6.12
-test-kernels: test-verdicts-6.1 test-guest-6.1 test-guest-6.12
+# 6.12 gets the compiler that Debian 13 ships with it.
+.PHONY: test-verdicts-6.1 test-verdicts-6.12 test-guest-6.1 test-guest-6.12
+test-kernels: test-verdicts-6.1 test-verdicts-6.12 test-guest-6.1 test-guest-6.12
 test-verdicts-6.1: $(VERDICT_TESTS)
-	$(VM) 6.1 $^
-test-guest-6.12: $(patsubst %,$(BUILD)/tests/verdict/test_%,largest actions parser)
-test-guest-6.1 test-guest-6.12: $(GUEST_TOOLS)
-	$(TOOLED_VM) $(@:test-guest-%=%) $(filter $(VERDICT_TESTS),$^) $(GUEST_TESTS)
+test-verdicts-6.12: $(call built_with,clang-19,$(LOAD_TESTS) $(call verdict_tests,actions parser))
+test-verdicts-6.1 test-verdicts-6.12:
+	$(VM) $(@:test-verdicts-%=%) $^
+test-guest-6.1: $(BUILD)/xdplimit
+test-guest-6.12: $(BUILD)/clang-19/xdplimit
+test-guest-6.1 test-guest-6.12: $(FLOOD)
+	$(TOOLED_VM) $(@:test-guest-%=%) $(GUEST_TESTS)
+
+# One target for each pair, such as test-clang-16-on-6.1 or test-clang-19-on-host.
+define compiler_tests
+.PHONY: test-$(1)-on-6.1 test-$(1)-on-6.12 test-$(1)-on-host
+test-compilers: test-$(1)-on-6.1 test-$(1)-on-6.12 test-$(1)-on-host
+test-$(1)-on-6.1 test-$(1)-on-6.12: test-$(1)-on-%: $(call built_with,$(1),$(LOAD_TESTS))
+	VM_LABEL="$(1) on $$*" $$(VM) $$* $$^
+test-$(1)-on-host: $(call built_with,$(1),$(LOAD_TESTS))
+	scripts/run-labelled "$(1) on host" $$^
+endef
+$(foreach compiler,$(COMPILERS),$(eval $(call compiler_tests,$(compiler))))
 
 soak: all $(E2E_TOOLS)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
