@@ -111,7 +111,23 @@ $(call built_with,$(1),$(VERDICT_TESTS)): $(BUILD)/$(1)/%: $(BUILD)/%.o $(SUPPOR
 endef
 $(foreach compiler,$(COMPILERS),$(eval $(call compiler_rules,$(compiler))))
 
-test-programs: all $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
+# The upgrade tests attach over this release, built as it shipped: no setting of this make reaches it.
+RELEASED_COMMIT := 0c412121c42758ca0f8d8834890e1681fc55c3eb
+RELEASED := $(BUILD)/released
+
+.PHONY: released
+released: $(RELEASED)/$(RELEASED_COMMIT)
+$(RELEASED)/$(RELEASED_COMMIT):
+	@git cat-file -e $(RELEASED_COMMIT)^{commit} || { \
+		echo "The upgrade tests need commit $(RELEASED_COMMIT) from git history:" \
+			"use a full clone, or run 'git fetch --unshallow'" >&2; exit 1; }
+	$(RM) -r $(RELEASED)
+	mkdir -p $(RELEASED)
+	git archive $(RELEASED_COMMIT) | tar -x -C $(RELEASED)
+	env -i PATH="$$PATH" make --silent --jobs "$$(nproc)" -C $(RELEASED) CLANG=clang-14
+	touch $@
+
+test-programs: all released $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
 
 test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
@@ -181,4 +197,4 @@ format:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -path '*/released' -prune -o -name '*.d' -print 2>/dev/null)

@@ -10,9 +10,10 @@ from .lab import BUILD, ROOT, Host, Lab, wait_until
 from .link import Link
 from .nginx import Nginx
 from .service import Service
+from .stream import Stream
 from .tcp import Tcp
 from .udp import Udp
 from .xdplimit import Xdplimit
 
-__all__ = ["BUILD", "ROOT", "Host", "Lab", "Link", "Nginx", "Service", "Tcp", "Udp", "Xdplimit",
-           "wait_until"]
+__all__ = ["BUILD", "ROOT", "Host", "Lab", "Link", "Nginx", "Service", "Stream", "Tcp", "Udp",
+           "Xdplimit", "wait_until"]

@@ -16,6 +16,14 @@ class Xdplimit:
         self.pin_root = host.bpffs / "xdplimit"
         self.env = {"XDPLIMIT_PIN_ROOT": str(self.pin_root)}
 
+    @classmethod
+    def released(cls, host):
+        """The last release, with the same pins."""
+        released = cls(host)
+        released.binary = BUILD / "released/build/xdplimit"
+        assert released.binary.exists(), f"{released.binary} is missing: run make released"
+        return released
+
     def run(self, *args, under="", env=None, check=True):
         """`under` is a command that runs it, such as strace."""
         return self.host.run(under, self.binary, *args, check=check,
