@@ -1,8 +1,13 @@
 """ban, unban, bans and group, against real packets."""
 
+import collections
+import itertools
+import re
+import signal
+
 import pytest
 
-from harness import Udp, wait_until
+from harness import Stream, Udp, wait_until
 
 POLICY = """
 groups:
@@ -21,6 +26,14 @@ limits:
     penalty: { after: 20, within: 1m, ban: 10m, trust: any }
 """
 SSH = {"SSH_CONNECTION": "192.0.2.11 50000 192.0.2.1 22"}
+# An IPv4 and an IPv6 source for each place in two lists.
+SOURCES = {place: (f"192.0.2.{20 + 2 * n}", f"2001:db8:{n + 1}::1")
+           for n, place in enumerate(["old", "new", "both", "neither"])}
+# Calls that may change what the kernel enforces, or follow a write to a mapped array.
+STEP = re.compile(r"bpf\(BPF_(OBJ_PIN|MAP_(UPDATE|DELETE|FREEZE)|PROG_(BIND|TEST_RUN)|LINK_)|"
+                  r"(mkdir|rmdir|rename|unlink|send|munmap|membarrier|clock_nanosleep|exit)\w*\(")
+# LeakSanitizer cannot run under strace.
+TRACED = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 
 @pytest.fixture
@@ -181,6 +194,152 @@ def test_reload_rereads_the_lists_and_nothing_else(xdplimit, link, udp, write):
     done = xdplimit.run("group reload eth0", env=SSH)
     assert "updated" in done.stdout and "10.0.0.0/8" in done.stderr and "SSH" in done.stderr
     assert (udp.passes(5, link.b), Udp(link, 9100).passes(9)) == (0, 4)
+
+
+class Lists:
+    """Two versions of the denied list, and packets that show which one is enforced."""
+
+    def __init__(self, link, write):
+        self.write_file = write
+        for ipv4, _ in SOURCES.values():
+            link.add_client_address(f"{ipv4}/24")
+        server6 = link.add_ipv6(*(ipv6 for _, ipv6 in SOURCES.values()))
+        self.ports = Udp(link), Udp(link, address=server6)
+
+    def write(self, version, padding=0):
+        """The padding sorts first and cannot be merged, so it moves the entries that matter."""
+        others = (f"2001:db7:{n >> 16:x}:{n & 0xffff:x}::1" if n % 4 == 3
+                  else f"11.{n >> 15}.{n >> 7 & 255}.{2 * n & 255}" for n in range(padding))
+        self.write_file("bad.txt", "\n".join([*SOURCES[version], *SOURCES["both"], *others]))
+
+    def flows(self, *places):
+        return [flow for place in places for flow in zip(self.ports, SOURCES[place])]
+
+    def enforced(self):
+        """The version that every source meets. A mixture fails the test."""
+        for udp, source in self.flows(*SOURCES):
+            udp.send(1, source)
+        passed = {source for udp in self.ports for source in udp.received()}
+        for version, other in ("old", "new"), ("new", "old"):
+            if passed == {*SOURCES[other], *SOURCES["neither"]}:
+                return version
+        raise AssertionError(f"neither list lets just these through: {sorted(passed)}")
+
+
+@pytest.fixture
+def lists(xdplimit, link, write, attached):
+    lists = Lists(link, write)
+    lists.write("old")
+    xdplimit.attach(POLICY)
+    return lists
+
+
+def listed(xdplimit):
+    return xdplimit.json("group list eth0 bad")["listed"]
+
+
+def test_reload_leaves_the_program_on_the_hook(xdplimit, lists, mode):
+    xdplimit.attach(POLICY, "--mode", mode)
+    before = xdplimit.state()
+    for version in "new", "old", "new":
+        lists.write(version)
+        assert xdplimit.json("group reload eth0")["changed"]
+        assert lists.enforced() == version
+        assert xdplimit.state() == before
+
+
+def test_reloaded_lists_are_the_ones_that_attach_keeps(xdplimit, lists):
+    lists.write("new")
+    xdplimit.run("group reload eth0")
+    assert not xdplimit.json("attach eth0 -c", xdplimit.policy_file(POLICY))["changed"]
+    lists.write("old")
+    assert not xdplimit.json("attach eth0")["changed"]
+    assert lists.enforced() == "new"
+    assert xdplimit.json("attach eth0 -c", xdplimit.policy_file(POLICY))["changed"]
+    assert lists.enforced() == "old"
+
+
+def test_every_packet_meets_the_old_lists_or_the_new(xdplimit, lists, mode):
+    xdplimit.attach(POLICY, "--mode", mode)
+    with Stream(lists.flows(*SOURCES)) as stream:
+        for version, padding in [("new", 5000), ("old", 0), ("new", 1), ("old", 20000)] * 5:
+            lists.write(version, padding)
+            assert xdplimit.json("group reload eth0")["changed"]
+    for flow in lists.flows("both"):
+        assert stream.received[flow] == 0
+    for flow in lists.flows("neither"):
+        assert stream.received[flow] == stream.sent[flow]
+    for flow in lists.flows("old", "new"):
+        assert 0 < stream.received[flow] < stream.sent[flow]
+    assert xdplimit.json("stats eth0")["denied"] == stream.sent.total() - stream.received.total()
+
+
+def test_a_list_grows_and_shrinks_in_place(xdplimit, lists, write):
+    def standing(address):
+        return xdplimit.json("explain eth0", address)["standing"]
+
+    three = "\n".join([*SOURCES["both"], SOURCES["old"][0]])
+    write("bad.txt", three)
+    xdplimit.run("detach eth0")
+    xdplimit.attach(POLICY)
+    hook = xdplimit.hook()
+    assert listed(xdplimit) == 3
+
+    with Stream(lists.flows("both", "neither")) as stream:
+        lists.write("new", 200_000 - 4)
+        xdplimit.run("group reload eth0")
+    assert (listed(xdplimit), lists.enforced()) == (200_000, "new")
+    assert (standing("11.6.0.0"), standing("11.6.0.1")) == ("denied", "ordinary")
+    assert stream.received == {flow: stream.rounds for flow in lists.flows("neither")}
+
+    with Stream(lists.flows("both", "neither")) as stream:
+        write("bad.txt", three)
+        xdplimit.run("group reload eth0")
+    assert (listed(xdplimit), standing("11.6.0.0")) == (3, "ordinary")
+    assert [udp.passes(1, source) for udp, source in lists.flows("old", "new")] == [0, 1, 1, 1]
+    assert stream.received == {flow: stream.rounds for flow in lists.flows("neither")}
+    assert xdplimit.hook() == hook
+
+
+def steps_of_reload(xdplimit):
+    """Reload, and return (system call, nth use) for the start and end of each run of a STEP."""
+    trace = xdplimit.host.dir / "trace"
+    xdplimit.run("group reload eth0", under=f"strace -o {trace}", env=TRACED)
+    uses, steps = collections.Counter(), []
+    for line in trace.read_text().splitlines():
+        name = line.split("(")[0]
+        uses[name] += 1
+        if step := STEP.match(line):
+            steps.append((step[0], (name, uses[name])))
+    runs = [[call for _, call in run] for _, run in itertools.groupby(steps, lambda it: it[0])]
+    return [call for run in runs for call in dict.fromkeys(run[:4] + run[-1:])]
+
+
+def test_a_killed_reload_leaves_the_old_lists_or_the_new(xdplimit, lists):
+    def start_over():
+        lists.write("old")
+        xdplimit.run("group reload eth0")
+        lists.write("new", 1000)
+
+    # The first reload may do work that later ones are spared.
+    lists.write("new", 1000)
+    xdplimit.run("group reload eth0")
+    start_over()
+    outcomes = set()
+    for name, use in steps_of_reload(xdplimit):
+        point = f"killed before {name} number {use}"
+        start_over()
+        done = xdplimit.run("group reload eth0", check=False, env=TRACED,
+                            under=f"strace -o /dev/null -e inject={name}:signal=KILL:when={use}")
+        # The allocator's calls vary, so a run may finish before it reaches the point.
+        assert done.returncode in (0, -signal.SIGKILL), point
+        version = lists.enforced()
+        if done.returncode:
+            outcomes.add(version)
+        assert xdplimit.json("explain eth0", SOURCES[version][0])["standing"] == "denied", point
+        xdplimit.run("group reload eth0")
+        assert (lists.enforced(), listed(xdplimit)) == ("new", 1004), point
+    assert outcomes == {"old", "new"}
 
 
 def test_bad_input_changes_nothing(xdplimit):

@@ -85,6 +85,23 @@ def test_a_policy_change_says_what_changed_whoever_made_it(xdplimit, log):
     wait_for(log, "policy_changed", limits_removed=["c"], limits_changed=[], lists_changed=True)
 
 
+def test_each_group_reload_that_changes_the_lists_is_a_policy_change(xdplimit, log):
+    def changes():
+        return [it for it in parse(log.read_text()) if it["event"] == "policy_changed"]
+
+    path = log.parent / "bad.txt"
+    path.write_text("11.0.0.1\n")
+    service = Service(xdplimit, POLICY.replace("vip: {}", "bad: {files: [bad.txt]}"))
+    for count, address in enumerate(["11.0.0.2", "11.0.0.1"], 1):
+        path.write_text(f"{address}\n")
+        xdplimit.run("group reload eth0")
+        wait_until(lambda: len(changes()) >= count, "the reload is logged")
+    xdplimit.run("group reload eth0")
+    service.stop()
+    assert [(it["lists_changed"], it["limits_added"], it["limits_removed"], it["limits_changed"])
+            for it in changes()] == [(True, [], [], [])] * 2
+
+
 def test_standard_output_gets_events_only_and_the_last_ones_too(xdplimit):
     service = Service(xdplimit, "events: {}")
     xdplimit.run("ban eth0 203.0.113.1")
