@@ -87,7 +87,10 @@ static bool read_address(struct slice word, struct prefix *address)
 	if (word.length >= sizeof(text))
 		return false;
 	memcpy(text, word.text, word.length);
-	return strcspn(text, "/") == word.length && !prefix_parse(text, address, &ignored);
+	if (strcspn(text, "/") != word.length || prefix_parse(text, address, &ignored))
+		return false;
+	*address = prefix_as_client(*address);
+	return true;
 }
 
 static bool is_virtual_host(struct slice word)

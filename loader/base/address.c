@@ -8,6 +8,8 @@
 
 /* The length of ::ffff:0:0/96, under which IPv6 writes IPv4 addresses. */
 #define MAPPED_BITS 96
+/* The first half of 64:ff9b::/96, the well-known prefix of NAT64 (RFC 6052). */
+#define NAT64_HIGH 0x0064ff9b00000000ULL
 
 static __u8 family_bits(bool ipv6)
 {
@@ -103,6 +105,14 @@ static struct prefix unmapped(struct prefix prefix)
 	if (!prefix.ipv6 || prefix.address.high || prefix.address.low >> 32 != 0xffff)
 		return prefix;
 	return (struct prefix){ { prefix.address.low << 32 }, prefix.length - MAPPED_BITS, false };
+}
+
+struct prefix prefix_as_client(struct prefix host)
+{
+	if (!host.ipv6 || host.length != 128 || host.address.high != NAT64_HIGH ||
+	    host.address.low >> 32)
+		return host;
+	return (struct prefix){ { host.address.low << 32 }, 32, false };
 }
 
 int prefix_parse(const char *text, struct prefix *prefix, struct error *err)

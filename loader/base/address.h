@@ -21,6 +21,12 @@ struct range {
 /* An address or a prefix. Host bits are cleared, and ::ffff:192.0.2.1 is read as IPv4. */
 int prefix_parse(const char *text, struct prefix *prefix, struct error *err);
 
+/*
+ * Whom an address stands for: one in 64:ff9b::/96 is the IPv4 client that it holds. Anything else
+ * is returned as it is, and so is any prefix, or that whole /96 would become 0.0.0.0/0.
+ */
+struct prefix prefix_as_client(struct prefix host);
+
 /* A single address is written without its length. */
 struct quantity prefix_format(const struct prefix *prefix);
 

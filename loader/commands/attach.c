@@ -6,9 +6,9 @@
 #include <strings.h>
 
 #include "base/util.h"
+#include "commands/members.h"
 #include "commands/session.h"
 #include "kernel/change.h"
-#include "kernel/listed.h"
 #include "kernel/plan.h"
 #include "kernel/rows.h"
 
@@ -38,23 +38,22 @@ static bool covers_session(const struct limit *limit, const struct session *sess
 /* Before the swap, while a warning can still reach the terminal. */
 static void warn_about_session(const struct generation *gen)
 {
+	const struct members lists = { .gen = gen, .groups = ~0ULL };
 	const struct policy *policy = gen->policy;
-	struct coverage listed;
 	struct session session;
 	struct error ignored;
-	struct range client;
+	__u64 listed;
 
 	if (policy->observe || !session_find(&session))
 		return;
-	client = prefix_range(&session.client);
-	if (listed_coverage(gen, &client, &listed, &ignored) || listed.all & policy->allow)
+	if (members_groups_of(&lists, &session.wire, &listed, &ignored) || listed & policy->allow)
 		return;
-	if (listed.all & policy->deny)
+	if (listed & policy->deny)
 		notice("warning: group %s is denied, and holds your SSH session (%s)",
-		       policy->groups[__builtin_ctzll(listed.all & policy->deny)].name,
+		       policy->groups[__builtin_ctzll(listed & policy->deny)].name,
 		       prefix_format(&session.client).text);
 	for (int i = 0; i < policy->limit_count; i++)
-		if (covers_session(&policy->limits[i], &session, listed.all))
+		if (covers_session(&policy->limits[i], &session, listed))
 			notice("warning: limit %s also covers your SSH session (%s to port %u)",
 			       policy->limits[i].name, prefix_format(&session.client).text,
 			       session.port);

@@ -4,15 +4,16 @@
 
 #include "base/util.h"
 #include "commands/mark_text.h"
+#include "commands/members.h"
 #include "commands/with_instance.h"
 #include "kernel/buckets.h"
-#include "kernel/listed.h"
 #include "kernel/rows.h"
 
 /* Each part is written both ways, and the command prints one of them. */
 struct explanation {
 	const struct generation *gen;
 	struct prefix source;
+	struct prefix wire; /* differs behind NAT64, where entries for either apply */
 	struct marks marks; /* those that hold it */
 	__u64 listed, groups;
 	__u64 now_ns;
@@ -20,9 +21,12 @@ struct explanation {
 	json_t *json;
 };
 
-static bool holds(const struct mark *mark, const void *source)
+static bool holds(const struct mark *mark, const void *context)
 {
-	return prefix_contains(&mark->prefix, source);
+	const struct explanation *ex = context;
+
+	return prefix_contains(&mark->prefix, &ex->source) ||
+	       prefix_contains(&mark->prefix, &ex->wire);
 }
 
 static json_t *section(struct explanation *ex, const char *key)
@@ -35,12 +39,11 @@ static json_t *section(struct explanation *ex, const char *key)
 
 static int find_groups(struct explanation *ex, struct error *err)
 {
-	struct range range = prefix_range(&ex->source);
-	struct coverage coverage = {};
-	int ret = listed_coverage(ex->gen, &range, &coverage, err)
-			  ?: marks_list(ex->gen, holds, &ex->source, &ex->marks, err);
+	const struct members lists = { .gen = ex->gen, .groups = ~0ULL };
+	int ret = members_groups_of(&lists, &ex->wire, &ex->listed, err)
+			  ?: marks_list(ex->gen, holds, ex, &ex->marks, err);
 
-	ex->groups = ex->listed = coverage.all;
+	ex->groups = ex->listed;
 	if (source_is_known(ex->gen, &ex->source))
 		ex->groups |= 1ULL << GROUP_KNOWN;
 	for (size_t i = 0; i < ex->marks.count; i++) {
@@ -215,8 +218,9 @@ static int explain(const struct args *args, const struct instance *inst)
 
 	if (prefix_parse(args->operands[1], &given, &err))
 		return misuse(&err);
-	ex.source = prefix_of(given.address, given.ipv6, given.ipv6 ? 128 : 32);
-	if (given.length != ex.source.length)
+	ex.wire = prefix_of(given.address, given.ipv6, given.ipv6 ? 128 : 32);
+	ex.source = prefix_as_client(ex.wire);
+	if (given.length != ex.wire.length)
 		notice("%s is a prefix; this is its first address", prefix_format(&given).text);
 	ex.text = must(open_memstream(&text, &len));
 	ex.json = json_pack("{ss ss}", "interface", inst->link.name, "address",

@@ -89,20 +89,18 @@ static int list_members(const struct args *args, const struct instance *inst)
 static void warn_if_session_is_denied(const struct generation *gen)
 {
 	const struct policy *policy = gen->policy;
-	struct coverage coverage;
 	struct session session;
 	struct members members;
 	struct error ignored;
-	struct range client;
+	__u64 groups;
 
 	if (policy->observe || !session_find(&session))
 		return;
-	client = prefix_range(&session.client);
 	if (!members_read(gen, policy->allow | policy->deny, &members, &ignored) &&
-	    !members_coverage(&members, &client, &coverage, &ignored) && coverage.all &&
-	    !(coverage.all & policy->allow))
+	    !members_groups_of(&members, &session.wire, &groups, &ignored) && groups &&
+	    !(groups & policy->allow))
 		notice("warning: the denied group %s holds your SSH client, %s",
-		       first_group(policy, coverage.all), prefix_format(&session.client).text);
+		       first_group(policy, groups), prefix_format(&session.client).text);
 	members_free(&members);
 }
 

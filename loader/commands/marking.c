@@ -82,20 +82,18 @@ static int add_target(struct addition *add, const struct range *range, bool type
 
 static int guard_session(const struct addition *add, struct error *err)
 {
-	struct coverage allowed;
 	struct session session;
 	bool covered = false;
-	struct range client;
+	__u64 allowed;
 	int ret;
 
 	if (!add->drops || !session_find(&session) ||
 	    !ports_contain(&add->pattern.ports, session.port))
 		return 0;
 	for (size_t i = 0; i < add->marks.count; i++)
-		covered |= prefix_contains(&add->marks.items[i].prefix, &session.client);
-	client = prefix_range(&session.client);
-	ret = members_coverage(&add->allowed, &client, &allowed, err);
-	if (ret || !covered || allowed.all)
+		covered |= session_is_within(&session, &add->marks.items[i].prefix);
+	ret = members_groups_of(&add->allowed, &session.wire, &allowed, err);
+	if (ret || !covered || allowed)
 		return ret;
 	if (!add->for_ms)
 		return error_set(err, -EPERM,
@@ -312,6 +310,9 @@ int marking_remove(const struct args *args, const char *ifname, const char *grou
 	if (!status) {
 		for (size_t i = 0; i < targets.typed.count; i++)
 			ranges_add(&targets.read, &targets.typed.items[i]);
+		/* A list file, or an older version, may have stored the IPv6 form. */
+		for (size_t i = 0; i < targets.nat64.count; i++)
+			ranges_add(&targets.read, &targets.nat64.items[i]);
 		ranges_merge(&targets.read);
 		removal.ranges = targets.read;
 		if (instance_open(args->pin_root, ifname, &inst, &err) ||

@@ -50,6 +50,24 @@ int members_coverage(const struct members *members, const struct range *range,
 	return ret;
 }
 
+int members_groups_of(const struct members *members, const struct prefix *wire, __u64 *groups,
+		      struct error *err)
+{
+	const struct prefix forms[] = { *wire, prefix_as_client(*wire) };
+
+	*groups = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		struct range range = prefix_range(&forms[i]);
+		struct coverage coverage;
+		int ret = members_coverage(members, &range, &coverage, err);
+
+		if (ret)
+			return ret;
+		*groups |= coverage.all;
+	}
+	return 0;
+}
+
 const char *first_group(const struct policy *policy, __u64 groups)
 {
 	return policy->groups[__builtin_ctzll(groups)].name;

@@ -19,5 +19,9 @@ void members_free(struct members *members);
 int members_coverage(const struct members *members, const struct range *range,
 		     struct coverage *coverage, struct error *err);
 
+/* The groups that hold one address. Behind NAT64, those of its IPv4 address hold it too. */
+int members_groups_of(const struct members *members, const struct prefix *wire, __u64 *groups,
+		      struct error *err);
+
 /* The name of the first of @groups, which must not be 0. */
 const char *first_group(const struct policy *policy, __u64 groups);

@@ -148,6 +148,17 @@ static int collect(void *ranges, const struct range *range, struct error *err)
 	return 0;
 }
 
+static void add_typed(struct targets *targets, struct range range)
+{
+	struct prefix client = prefix_as_client(prefix_of(range.first, range.ipv6, 128));
+
+	if (client.ipv6 != range.ipv6 && !address_compare(range.first, range.last)) {
+		ranges_add(&targets->nat64, &range);
+		range = prefix_range(&client);
+	}
+	ranges_add(&targets->typed, &range);
+}
+
 int targets_read(const struct args *args, int first, struct targets *targets)
 {
 	struct range range;
@@ -161,7 +172,7 @@ int targets_read(const struct args *args, int first, struct targets *targets)
 	for (int i = first; i < args->operand_count; i++) {
 		if (range_parse(args->operands[i], &range, &err))
 			return misuse(&err);
-		ranges_add(&targets->typed, &range);
+		add_typed(targets, range);
 	}
 	if (args->from && list_read(args->from, collect, &targets->read, &err))
 		return fail(&err);
@@ -173,5 +184,6 @@ int targets_read(const struct args *args, int first, struct targets *targets)
 void targets_free(struct targets *targets)
 {
 	free(targets->typed.items);
+	free(targets->nat64.items);
 	free(targets->read.items);
 }

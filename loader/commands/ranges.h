@@ -22,8 +22,9 @@ void ranges_take_locals(struct ranges *ranges, struct ranges *locals);
 bool range_take_prefix(struct range *range, struct prefix *prefix);
 
 struct targets {
-	struct ranges typed;
-	struct ranges read; /* with --from */
+	struct ranges typed; /* a single NAT64 address is here as the IPv4 one that it holds */
+	struct ranges nat64; /* and here as it was typed */
+	struct ranges read;  /* with --from */
 };
 
 /*

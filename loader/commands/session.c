@@ -57,9 +57,16 @@ static bool read_endpoint(char **cursor, struct prefix *address, __u16 *port)
 bool session_find(struct session *session)
 {
 	char *connection = inherited_connection(), *cursor = connection;
-	bool found = read_endpoint(&cursor, &session->client, &session->client_port) &&
+	bool found = read_endpoint(&cursor, &session->wire, &session->client_port) &&
 		     read_endpoint(&cursor, &session->server, &session->port);
 
+	if (found)
+		session->client = prefix_as_client(session->wire);
 	free(connection);
 	return found;
+}
+
+bool session_is_within(const struct session *session, const struct prefix *prefix)
+{
+	return prefix_contains(prefix, &session->client) || prefix_contains(prefix, &session->wire);
 }

@@ -77,7 +77,7 @@ static void ask_to_ban(struct top_view *view, const struct top_source *source)
 {
 	struct quantity address = prefix_format(&view->source);
 	struct session session;
-	bool own = session_find(&session) && prefix_contains(&view->source, &session.client);
+	bool own = session_find(&session) && session_is_within(&session, &view->source);
 
 	/* A new ban would replace the expiry of a longer one. */
 	if (source->ban == BAN_ALL) {

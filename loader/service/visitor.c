@@ -20,6 +20,7 @@ bool forwarded_parse(const char *value, struct prefix *source)
 
 	if (strchr(last, '/') || prefix_parse(last + strspn(last, " \t"), &host, &ignored))
 		return false;
+	host = prefix_as_client(host);
 	*source = visitor_source(host.address, host.ipv6);
 	return true;
 }
@@ -67,6 +68,8 @@ bool visitor_find(const struct http_request *request, bool proxy, struct prefix 
 
 	if (proxy && is_loopback(&peer))
 		return forwarded_parse(last_forwarded(request) ?: "", source);
+	/* Not before, or 64:ff9b::127.0.0.1 would be taken for the proxy. */
+	peer = prefix_as_client(peer);
 	*source = visitor_source(peer.address, peer.ipv6);
 	return true;
 }

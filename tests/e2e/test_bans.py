@@ -356,3 +356,42 @@ def test_bad_input_changes_nothing(xdplimit):
     ]:
         assert words in xdplimit.refuses(command, status=status)
     assert banned(xdplimit) == []
+
+
+def test_a_nat64_address_is_banned_as_the_ipv4_one_that_it_holds(xdplimit, link, udp):
+    assert xdplimit.json(f"ban eth0 64:ff9b::{link.a}", link.a)["added"] == 1
+    assert (banned(xdplimit), udp.passes(1)) == ([link.a], 0)
+    explained = xdplimit.json(f"explain eth0 64:ff9b::{link.a}")
+    assert (explained["address"], explained["standing"]) == (link.a, "banned")
+    assert "allowed group office" in xdplimit.refuses("ban eth0 64:ff9b::198.51.100.7")
+
+
+@pytest.mark.parametrize("add, remove", [("ban eth0", "unban eth0"),
+                                         ("group add eth0 bad", "group remove eth0 bad")])
+def test_a_nat64_address_is_lifted_in_both_its_forms(xdplimit, link, udp, write, add, remove):
+    address = f"64:ff9b::{link.a}"
+    assert xdplimit.json(add, address, "--from", write("list.txt", address))["added"] == 2
+    assert udp.passes(1) == 0
+    assert xdplimit.json(remove, address)["removed"] == 2
+    assert xdplimit.json("explain eth0", address)["standing"] == "ordinary"
+
+
+def test_nat64_prefixes_and_list_files_stay_ipv6(xdplimit, link, udp, write):
+    write("bad.txt", f"64:ff9b::{link.b}\n")
+    xdplimit.run("group reload eth0")
+    xdplimit.run("ban eth0 64:ff9b::/96 64:ff9b::2-64:ff9b::3")
+    assert banned(xdplimit) == ["64:ff9b::/96", "64:ff9b::2/127"]
+    assert (udp.passes(1), udp.passes(1, link.b)) == (1, 1)
+    for address, standing in [(link.a, "ordinary"), (f"64:ff9b::{link.a}", "banned"),
+                              (f"64:ff9b::{link.b}", "denied")]:
+        assert xdplimit.json("explain eth0", address)["standing"] == standing
+
+
+@pytest.mark.parametrize("target", ["192.0.2.0/24", "64:ff9b::192.0.2.11", "64:ff9b::/96"])
+def test_an_ssh_session_through_nat64_is_guarded_in_both_its_forms(xdplimit, write, target):
+    ssh = {"SSH_CONNECTION": "64:ff9b::c000:20b 50000 2001:db8::1 22"}
+    assert "SSH session (192.0.2.11 " in xdplimit.refuses("ban eth0", target, env=ssh)
+    write("bad.txt", target)
+    assert "SSH" in xdplimit.run("group reload eth0", env=ssh).stderr
+    policy = f"groups: {{bad: {{addresses: '{target}'}}}}\ndeny: bad"
+    assert "SSH" in xdplimit.attach(policy, env=ssh).stderr

@@ -274,3 +274,12 @@ def test_no_input_becomes_markup(lab, tmp_path):
                            "table tbody tr th td".split())
     assert not dom.attributes & {"src", "href", "onerror"}
     assert dom.text.count(HOSTILE) == 3 and A in dom.text
+
+
+def test_nat64_clients_of_a_log_have_a_bucket_each(scene, tmp_path):
+    log = tmp_path / "access.log"
+    clients = [f"64:ff9b::192.0.2.{n}" for n in range(1, 101)] * 3 + [A] * 4
+    log.write_text("".join(map(log_line, clients)))
+    result = report(log, *scene("rate: 5/min, burst: 5"))
+    assert (result["passed"], result["refused"]) == (302, 2)
+    assert sources(result) == [(A, 5, 2)]

@@ -244,3 +244,11 @@ def test_only_a_regular_file_is_opened(xdplimit, log):
     os.mkfifo(log)
     policy = xdplimit.policy_file(f"watch: {{log: {log}}}")
     assert "not a regular file" in xdplimit.refuses("run eth0 -c", policy)
+
+
+def test_a_nat64_client_is_banned_alone(xdplimit, log):
+    log.touch()
+    watch = Watch(xdplimit, log, "{name: flood, rate: 1/min, burst: 5, penalty: {ban: 10m}}")
+    append(log, *(line(f"64:ff9b::203.0.113.{n}") for n in [*range(1, 101), *[7] * 10]))
+    watch.wait_for(1, rule="flood")
+    assert watch.bans() == {"203.0.113.7"}

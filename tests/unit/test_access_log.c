@@ -170,6 +170,13 @@ static void nothing_is_read_beyond_the_length(void **state)
 	}
 }
 
+static void a_nat64_client_is_its_ipv4_address(void **state)
+{
+	struct access access = read_line("64:ff9b::" COMMON);
+
+	assert_string_equal(prefix_format(&access.client).text, "192.0.2.7");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -180,6 +187,7 @@ int main(void)
 		cmocka_unit_test(a_client_cannot_shift_a_field),
 		cmocka_unit_test(other_lines_are_unreadable),
 		cmocka_unit_test(nothing_is_read_beyond_the_length),
+		cmocka_unit_test(a_nat64_client_is_its_ipv4_address),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

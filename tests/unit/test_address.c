@@ -117,6 +117,36 @@ static void bytes_are_in_network_order(void **state)
 	assert_memory_equal(back, bytes, sizeof(bytes));
 }
 
+static void only_a_whole_nat64_address_is_an_ipv4_client(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "64:ff9b::192.0.2.7", "192.0.2.7" },
+		{ "64:FF9B::c000:207/128", "192.0.2.7" },
+		{ "64:ff9b::", "0.0.0.0" },
+		{ "64:ff9b::ffff:ffff", "255.255.255.255" },
+		{ "64:ff9b::/96", "64:ff9b::/96" },
+		{ "64:ff9b::c000:206/127", "64:ff9b::c000:206/127" },
+		{ "64:ff9b::1:c000:207", "64:ff9b::1:c000:207" },
+		{ "64:ff9b:1::c000:207", "64:ff9b:1::c000:207" },
+		{ "2001:db8::c000:207", "2001:db8::c000:207" },
+		/* This has the prefix's bits. */
+		{ "0.100.255.155", "0.100.255.155" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct prefix client = prefix_as_client(prefix(cases[i][0]));
+
+		assert_string_equal(prefix_format(&client).text, cases[i][1]);
+	}
+}
+
+static void parsing_leaves_nat64_addresses_as_ipv6(void **state)
+{
+	assert_true(prefix("64:ff9b::192.0.2.7").ipv6);
+	assert_true(range("64:ff9b::192.0.2.7").ipv6);
+	assert_true(range("64:ff9b::/96").ipv6);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -125,6 +155,8 @@ int main(void)
 		cmocka_unit_test(bad_addresses_are_refused),
 		cmocka_unit_test(containment_and_overlap_keep_to_a_family),
 		cmocka_unit_test(bytes_are_in_network_order),
+		cmocka_unit_test(only_a_whole_nat64_address_is_an_ipv4_client),
+		cmocka_unit_test(parsing_leaves_nat64_addresses_as_ipv6),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

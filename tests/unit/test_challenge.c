@@ -1,4 +1,5 @@
 /* The responder's tokens, what it parses, and its section of the policy. */
+#include <arpa/inet.h>
 #include <endian.h>
 #include <sodium.h>
 
@@ -214,6 +215,27 @@ static void a_bad_section_is_refused(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static struct quantity visitor_behind_proxy(const char *peer)
+{
+	struct http_request request = {};
+	struct sockaddr_in6 *address = (struct sockaddr_in6 *)&request.peer.address;
+	struct prefix visitor;
+
+	address->sin6_family = AF_INET6;
+	assert_int_equal(inet_pton(AF_INET6, peer, &address->sin6_addr), 1);
+	assert_true(visitor_find(&request, true, &visitor));
+	return prefix_format(&visitor);
+}
+
+static void a_nat64_visitor_is_its_ipv4_address_and_never_the_proxy(void **state)
+{
+	struct prefix forwarded = source("64:ff9b::192.0.2.7");
+
+	assert_string_equal(prefix_format(&forwarded).text, "192.0.2.7");
+	assert_string_equal(visitor_behind_proxy("64:ff9b::192.0.2.8").text, "192.0.2.8");
+	assert_string_equal(visitor_behind_proxy("64:ff9b::127.0.0.1").text, "127.0.0.1");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -226,6 +248,7 @@ int main(void)
 		cmocka_unit_test(only_the_last_forwarded_address_counts),
 		cmocka_unit_test(the_section_survives_a_round_trip),
 		cmocka_unit_test(a_bad_section_is_refused),
+		cmocka_unit_test(a_nat64_visitor_is_its_ipv4_address_and_never_the_proxy),
 	};
 
 	return sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
