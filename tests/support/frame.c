@@ -160,7 +160,8 @@ static void state_lengths(struct frame *frame, const struct shape *shape)
 	else
 		store16(&ip[2], end - frame->network);
 	if (protocol_of(shape) == IPPROTO_UDP && !shape->offset)
-		store16(&frame->bytes[frame->transport + 4], frame->length - frame->transport);
+		store16(&frame->bytes[frame->transport + 4],
+			shape->udp_length ?: frame->length - frame->transport);
 }
 
 struct frame frame_build(const struct shape *shape)
@@ -179,6 +180,8 @@ struct frame frame_build(const struct shape *shape)
 		put(&frame, shape->payload, shape->payload_bytes);
 	if (shape->length)
 		grow(&frame, shape->length - frame.length);
+	else if (shape->payload_length)
+		grow(&frame, shape->payload_length - shape->payload_bytes);
 	state_lengths(&frame, shape);
 	return frame;
 }

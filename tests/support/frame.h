@@ -29,7 +29,8 @@ struct shape {
 	const char *mac;     /* the destination's six bytes */
 	const char *payload; /* see PAYLOAD() */
 	__u32 payload_bytes;
-	__u32 length; /* of the frame, reached by adding zeros to the payload */
+	__u32 length;	      /* of the frame, reached by adding zeros to the payload */
+	__u32 payload_length; /* reached in the same way, unless the frame's is given */
 
 	__u16 tags[4]; /* the type of each VLAN tag, outermost first */
 	__u16 type;    /* Ethernet's, or PPP's protocol, for a frame with no source */
@@ -48,6 +49,7 @@ struct shape {
 	__u8 icmp[2]; /* type and code */
 	__u16 source_port;
 	__u16 port;
+	__u16 udp_length; /* as the header states it */
 	__u32 seq;
 	__u32 ack;
 
@@ -56,6 +58,9 @@ struct shape {
 };
 
 #define PAYLOAD(literal) .payload = (literal), .payload_bytes = sizeof(literal) - 1
+/* A payload of the least size that may hold a client's Initial (RFC 9000, 14.1). */
+#define QUIC_PAYLOAD(literal) PAYLOAD(literal), .payload_length = 1200
+#define QUIC_INITIAL QUIC_PAYLOAD("\xc3\0\0\0\1")
 #define EXTENSIONS(...) \
 	.extensions = { __VA_ARGS__ }, .extension_count = sizeof((__u8[]){ __VA_ARGS__ })
 

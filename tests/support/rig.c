@@ -1,5 +1,7 @@
 #include "tests/support/rig.h"
 
+#include <bpf/bpf.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -162,16 +164,54 @@ void rig_write_row(struct rig *rig, const char *limit, __u64 rate, __u64 burst)
 	rig_write_key(rig, limit, 0, rate, burst);
 }
 
-enum xdp_action rig_send(struct rig *rig, const struct frame *frame, struct frame *out)
+static int run_split(int program, const struct frame *frame, __u32 split, void *out)
 {
+	struct xdp_md ctx = { .data_end = split };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame->bytes, .data_size_in = frame->length,
+		    .data_out = out, .data_size_out = out ? frame->length : 0, .ctx_in = &ctx,
+		    .ctx_size_in = sizeof(ctx));
+
+	return bpf_prog_test_run_opts(program, &run) ?: (int)run.retval;
+}
+
+void rig_omit_unsupported_splits(void)
+{
+	static const struct bpf_insn pass[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = XDP_PASS },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	LIBBPF_OPTS(bpf_prog_load_opts, opts, .prog_flags = BPF_F_XDP_HAS_FRAGS);
+	int program = bpf_prog_load(BPF_PROG_TYPE_XDP, NULL, "GPL", pass, ARRAY_SIZE(pass), &opts);
+	struct frame udp = frame_udp(SOURCE_A, 53);
+
+	if (program >= 0 && run_split(program, &udp, ETH_HLEN, NULL) == -EINVAL) {
+		print_message(
+			"This kernel cannot split a test run's frame: those tests are left out\n");
+		cmocka_set_skip_filter("*when_split*");
+	}
+	close_fd(&program);
+}
+
+enum xdp_action rig_send_split(struct rig *rig, const struct frame *frame, __u32 split,
+			       struct frame *out)
+{
+	void *bytes = out ? out->bytes : NULL;
 	int verdict;
 
 	if (out)
 		*out = *frame;
-	verdict = simulator_run(&rig->sim, frame->bytes, frame->length, out ? out->bytes : NULL);
+	if (split && split < frame->length)
+		verdict = run_split(rig->sim.gen->program, frame, split, bytes);
+	else
+		verdict = simulator_run(&rig->sim, frame->bytes, frame->length, bytes);
 	if (verdict < 0)
 		fail_msg("cannot run the program: %s", strerror(-verdict));
 	return verdict;
+}
+
+enum xdp_action rig_send(struct rig *rig, const struct frame *frame, struct frame *out)
+{
+	return rig_send_split(rig, frame, rig->split, out);
 }
 
 static bool passes(struct rig *rig, const struct frame *frame)

@@ -30,6 +30,7 @@ struct rig {
 	struct simulator sim;
 	__u64 tick_ns; /* for the next load */
 	bool stacked;  /* add a limit that matches nothing, to keep off the lone limit's path */
+	__u32 split;   /* if not 0, a frame's first buffer holds only so many bytes */
 	int cpus[2];   /* an even one and an odd one, or -1 */
 	cpu_set_t affinity;
 };
@@ -61,6 +62,16 @@ void rig_write_key(struct rig *rig, const char *limit, __u32 key, __u64 rate, __
 
 /* Sends a frame, and returns its verdict. @out, if given, gets it as it left, at its old length. */
 enum xdp_action rig_send(struct rig *rig, const struct frame *frame, struct frame *out);
+
+/*
+ * Older kernels cannot split a test run's frame. There, this leaves out the tests with "when_split"
+ * in their names. Call it from main().
+ */
+void rig_omit_unsupported_splits(void);
+
+/* The same as rig_send(), with all but the first @split bytes in a second buffer. */
+enum xdp_action rig_send_split(struct rig *rig, const struct frame *frame, __u32 split,
+			       struct frame *out);
 
 /* Sends a frame @count times, and returns how many passed. The rest must be dropped. */
 int rig_passes(struct rig *rig, const struct frame *frame, int count);
