@@ -8,6 +8,7 @@
 
 #define V4 .source = SOURCE_A
 #define V6 .source = SOURCE_V6
+#define NAT64 .source = "64:ff9b::" SOURCE_A
 #define SYN .flags = TCP_SYN, .port = 443
 #define SEGMENT .flags = TCP_ACK | TCP_PSH, .port = 443, .seq = 0x01020304, .ack = 0x0a0b0c0d
 #define RESETTING "limits: [{name: a, rate: 0/s, action: reset}]"
@@ -123,6 +124,7 @@ static void a_refused_syn_is_answered_with_a_reset(void **state)
 		{ V4, .flags = TCP_SYN | TCP_ECN },
 		{ V4, SYN, .tags = { ETH_P_8021Q } },
 		{ V6, SYN, .tags = { ETH_P_8021AD, ETH_P_8021Q } },
+		{ NAT64, SYN, .seq = 0x01020304 },
 	};
 	struct rig *rig = *state;
 
@@ -156,6 +158,7 @@ static void a_refused_segment_becomes_a_reset_for_the_server(void **state)
 		{ V6, SEGMENT, PAYLOAD("odd"), .tcp_option_words = 3 },
 		{ V4, SEGMENT, .length = 1514, .tags = { ETH_P_8021Q } },
 		{ V6, .flags = TCP_ACK, .seq = 7 },
+		{ NAT64, SEGMENT, PAYLOAD("odd") },
 	};
 	struct rig *rig = *state;
 
@@ -268,6 +271,31 @@ static void the_first_limit_that_refuses_chooses_the_action(void **state)
 	assert_int_equal(rig_refused(*state, "b"), 1);
 }
 
+static void a_reset_is_the_same_when_split_between_buffers(void **state)
+{
+	static const struct shape shapes[] = {
+		{ V4, SYN, .seq = 0x01020304 },
+		{ V6, SYN, .tcp_option_words = 10, .tags = { ETH_P_8021AD, ETH_P_8021Q } },
+		{ V4, SEGMENT, PAYLOAD("GET / HTTP/1.1\r\n\r\n") },
+		{ V6, SEGMENT, PAYLOAD("odd"), .tcp_option_words = 3 },
+	};
+	struct rig *rig = *state;
+	int sent = 0;
+
+	rig_load(rig, RESETTING);
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		struct frame frame = with_checksums(&shapes[i]), whole, split;
+		enum xdp_action verdict = rig_send(rig, &frame, &whole);
+
+		for (__u32 at = ETH_HLEN; at < frame.length; at++, sent++) {
+			assert_int_equal(rig_send_split(rig, &frame, at, &split), verdict);
+			assert_memory_equal(split.bytes, whole.bytes, frame.length);
+		}
+	}
+	assert_int_equal(rig_counted(rig, REASON_reset), ARRAY_SIZE(shapes) + sent);
+	assert_int_equal(rig_refused(rig, "a"), ARRAY_SIZE(shapes) + sent);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -277,7 +305,9 @@ int main(void)
 		RIG_TEST(resets_keep_to_their_budgets),
 		RIG_TEST(a_packet_that_is_not_refused_is_untouched),
 		RIG_TEST(the_first_limit_that_refuses_chooses_the_action),
+		RIG_TEST(a_reset_is_the_same_when_split_between_buffers),
 	};
 
+	rig_omit_unsupported_splits();
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,7 +22,7 @@
 	"limits:\n"                                                                                \
 	"- {name: a, match: {ports: 80}, count: requests, rate: 1/s, action: reset}\n"             \
 	"- {name: b, match: {ports: 80}, count: connections, algorithm: sliding-window,"           \
-	"   rate: 2/s, action: reset, penalty: {after: 20, within: 1s, ban: 1s, trust: any}}\n"    \
+	"   rate: 2/s, action: reset, penalty: {after: 5, within: 1s, ban: 1s, trust: any}}\n"     \
 	"- {name: c, match: {ports: 443}, count: connections, rate: 2/s, action: {divert: 1}}\n"   \
 	"- {name: d, match: {protocol: [sctp, icmp]}, per: destination, count: bytes,"             \
 	"   algorithm: fixed-window, rate: 9kB/s, action: {redirect: eth1}}\n"                     \
@@ -42,7 +42,7 @@ static struct shape random_transport(__u64 *seed, bool ipv6)
 {
 	static const struct shape kinds[] = {
 		{ .port = 53 },
-		{ .port = 443, PAYLOAD("\xc3\0\0\0\1") },
+		{ .port = 443, QUIC_INITIAL },
 		{ .source_port = 67, .port = 68 },
 		{ .source_port = 547, .port = 546 },
 		{ .port = 22, .flags = TCP_SYN },
@@ -55,6 +55,10 @@ static struct shape random_transport(__u64 *seed, bool ipv6)
 		{ .protocol = IPPROTO_ICMP, .icmp = { 3, 4 } },
 		{ .protocol = IPPROTO_ICMPV6, .icmp = { 2 } },
 		{ .protocol = IPPROTO_ICMPV6, .icmp = { 135 }, .hop_limit = 255 },
+		{ .protocol = IPPROTO_ICMPV6,
+		  .icmp = { 130 },
+		  .hop_limit = 1,
+		  EXTENSIONS(IPPROTO_HOPOPTS) },
 	};
 	static const char *const sources[2][4] = {
 		{ SOURCE_A, SOURCE_B, "192.0.2.1", "192.0.2.2" },
@@ -250,6 +254,7 @@ static enum reason ipv4_excuse(const struct frame *frame, __u32 ip)
 static enum reason ipv6_excuse(const struct frame *frame, __u32 ip)
 {
 	int protocol = read8(frame, ip + 6), type;
+	bool link_local = read16(frame, ip + 8) >> 6 == 0xfe80 >> 6, hop_by_hop = false;
 	__u32 at = ip + 40;
 
 	while (protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
@@ -257,12 +262,15 @@ static enum reason ipv6_excuse(const struct frame *frame, __u32 ip)
 		int next = read8(frame, at), length = read8(frame, at + 1);
 
 		at += 8 + length * (protocol == IPPROTO_AH ? 4 : 8);
+		hop_by_hop |= protocol == IPPROTO_HOPOPTS;
 		protocol = next;
 	}
 	if (protocol == IPPROTO_UDP && read16(frame, at) == 547 && read16(frame, at + 2) == 546)
 		return REASON_dhcp;
 	type = protocol == IPPROTO_ICMPV6 ? read8(frame, at) : 0;
 	if (type >= 133 && type <= 137 && read8(frame, ip + 7) == 255)
+		return REASON_neighbour_discovery;
+	if (type == 130 && read8(frame, ip + 7) == 1 && link_local && hop_by_hop)
 		return REASON_neighbour_discovery;
 	return type == 2 ? REASON_too_big : REASON_COUNT;
 }
@@ -285,6 +293,7 @@ static void only_upkeep_gets_past_a_rate_of_zero(void **state)
 	struct frame frame;
 	__u64 seed = 2 + rig->stacked;
 	const int seconds = 2;
+	int queries = 0;
 
 	rig_load(rig, REFUSE_ALL);
 	for (int i = 0; i < FRAMES; i++) {
@@ -295,7 +304,10 @@ static void only_upkeep_gets_past_a_rate_of_zero(void **state)
 		mangle(&frame, &seed);
 		reason = send_checked(rig, &frame, &totals);
 		REQUIRE(reason_refuses(reason) || reason == excuse(&frame), &frame, reason);
+		queries +=
+			reason == REASON_neighbour_discovery && frame.bytes[frame.transport] == 130;
 	}
+	assert_true(queries > 0);
 	assert_int_equal(totals.reasons[REASON_dhcp].packets, seconds * DHCP_PER_S);
 	assert_int_equal(totals.reasons[REASON_too_big].packets, seconds * TOO_BIG_PER_S);
 }
@@ -362,6 +374,43 @@ static void a_lone_limit_decides_as_it_would_in_a_stack(void **state)
 	}
 }
 
+/* No rate is above 0, so the first sending changes nothing for the second. */
+static void a_frame_fares_the_same_when_split_between_buffers(void **state)
+{
+	struct frame frame, whole, split;
+	struct totals totals = {};
+	struct rig *rig = *state;
+	__u64 seed = 20;
+
+	rig_load(rig,
+		 "groups: {good: {addresses: 192.0.2.1}, bad: {addresses: '2001:db8:2::/48'}}\n"
+		 "allow: good\ndeny: bad\nfragments: {rate: 0/s}\nlimits:\n"
+		 "- {name: a, match: {ports: 80}, count: requests, rate: 0/s, action: reset}\n"
+		 "- {name: b, match: {ports: 80}, count: connections, rate: 0/s, action: reset}\n"
+		 "- {name: c, match: {ports: 443}, count: connections, rate: 0/s, action: {divert: "
+		 "1}}\n"
+		 "- {name: d, match: {ports: 53, destination: 198.51.100.1}, rate: 0/s}\n"
+		 "- {name: e, match: {protocol: icmp}, rate: 0/s, action: {redirect: eth1}}\n");
+	for (int i = 0; i < FRAMES / 4; i++) {
+		enum xdp_action verdict;
+		enum reason reason;
+		__u64 counted;
+		__u32 at;
+
+		rig_advance(rig, NS_PER_S);
+		mangle(&frame, &seed);
+		at = ETH_HLEN +
+		     (one_in(&seed, 3) ? 0 : rig_random(&seed, MIN(frame.length, HEADER_BYTES)));
+		reason = send_checked(rig, &frame, &totals);
+		verdict = rig_send(rig, &frame, &whole);
+		REQUIRE(rig_send_split(rig, &frame, at, &split) == verdict, &frame, reason);
+		REQUIRE(!memcmp(split.bytes, whole.bytes, frame.length), &frame, reason);
+		counted = totals.reasons[reason].packets;
+		totals = rig_totals(rig);
+		REQUIRE(totals.reasons[reason].packets == counted + 2, &frame, reason);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -369,7 +418,9 @@ int main(void)
 		RIG_TEST_BOTH_PATHS(only_upkeep_gets_past_a_rate_of_zero),
 		RIG_TEST(a_verdict_owes_nothing_to_the_frame_before),
 		RIG_TEST(a_lone_limit_decides_as_it_would_in_a_stack),
+		RIG_TEST(a_frame_fares_the_same_when_split_between_buffers),
 	};
 
+	rig_omit_unsupported_splits();
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -204,6 +204,101 @@ static void a_fragment_shows_its_port_or_is_portless(void **state)
 	check(*state, fixtures, ARRAY_SIZE(fixtures));
 }
 
+/* Tries every place in the headers, and each byte of the payload that the program reads. */
+static void check_splits(struct rig *rig, const struct fixture *fixtures, size_t count)
+{
+	rig_check(rig, fixtures, count);
+	for (rig->split = ETH_HLEN; rig->split <= 160; rig->split++) {
+		/* That refills the budgets. */
+		rig_advance(rig, NS_PER_S);
+		rig_check(rig, fixtures, count);
+	}
+	rig->split = 0;
+}
+
+static void headers_are_read_when_split_between_buffers(void **state)
+{
+	// clang-format off
+	static const struct fixture fixtures[] = {
+		{ "ARP", REASON_non_ip, { .type = ETH_P_ARP, .length = 60 } },
+		{ "tagged ARP", REASON_non_ip,
+		  { .type = ETH_P_ARP, .tags = { ETH_P_8021Q }, .length = 64 } },
+		{ "SSH", REASON_unmatched, { V4, .flags = TCP_SYN, .port = 22 } },
+		{ "SSH, jumbo", REASON_unmatched,
+		  { V6, .flags = TCP_ACK, .port = 22, .length = 9014 } },
+		{ "TCP", REASON_limited, { V4, SYN_443 } },
+		{ "UDP", REASON_limited, { V6, .port = 443, .length = 100 } },
+		{ "IP options", REASON_limited, { V4, SYN_443, .option_words = 10 } },
+		{ "two tags", REASON_limited,
+		  { V4, SYN_443, .tags = { ETH_P_8021AD, ETH_P_8021Q } } },
+		{ "a tag, SSH", REASON_unmatched, { V4, .port = 22, .tags = { ETH_P_8021Q } } },
+		{ "three tags", REASON_unparsed,
+		  { V4, .port = 22, .tags = { ETH_P_8021Q, ETH_P_8021Q, ETH_P_8021Q } } },
+		{ "PPPoE", REASON_limited, { V4, SYN_443, .pppoe = PPPOE_PLAIN } },
+		{ "compressed", REASON_limited, { V6, SYN_443, .pppoe = PPPOE_COMPRESSED } },
+		{ "extensions", REASON_limited,
+		  { V6, SYN_443, EXTENSIONS(IPPROTO_HOPOPTS, IPPROTO_FRAGMENT, IPPROTO_AH) } },
+		{ "eight headers, SSH", REASON_unmatched,
+		  { V6, .port = 22, EXTENSIONS(DSTOPTS_4, DSTOPTS_4) } },
+		{ "a later fragment", REASON_fragment_flood, { V4, .offset = 8, .length = 98 } },
+		{ "neighbour discovery", REASON_neighbour_discovery,
+		  { V6, .protocol = IPPROTO_ICMPV6, .icmp = { 135 }, .hop_limit = 255 } },
+		{ "DHCP", REASON_dhcp, { V4, .source_port = 67, .port = 68 } },
+		{ "DHCPv6", REASON_dhcp, { V6, .source_port = 547, .port = 546 } },
+		{ "fragmentation needed", REASON_too_big,
+		  { V4, .protocol = IPPROTO_ICMP, .icmp = { 3, 4 } } },
+		{ "packet too big", REASON_too_big,
+		  { V6, .protocol = IPPROTO_ICMPV6, .icmp = { 2 } } },
+	};
+	// clang-format on
+
+	rig_load(*state, "fragments: {rate: 0/s}\n"
+			 "limits: [{name: a, match: {ports: [80, 443]}, rate: 0/s}]");
+	check_splits(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void connections_and_requests_are_seen_when_split_between_buffers(void **state)
+{
+	// clang-format off
+	static const struct fixture fixtures[] = {
+		{ "SYN", REASON_limited, { V4, SYN_443 } },
+		{ "ACK", REASON_unmatched, { V6, .flags = TCP_ACK, .port = 443 } },
+		{ "QUIC Initial", REASON_limited, { V4, .port = 443, QUIC_INITIAL } },
+		{ "QUIC Initial, IPv6", REASON_limited, { V6, .port = 443, QUIC_INITIAL } },
+		{ "QUIC data", REASON_unmatched, { V4, .port = 443, QUIC_PAYLOAD("\x40") } },
+		{ "a request", REASON_limited,
+		  { V4, .flags = TCP_ACK, .port = 80, PAYLOAD("GET / HTTP/1.1\r\n") } },
+		{ "a request behind options", REASON_limited,
+		  { V6, .flags = TCP_ACK, .port = 80, PAYLOAD("OPTIONS * HTTP/1.1\r\n"),
+		    .tcp_option_words = 10 } },
+		{ "a body", REASON_unmatched,
+		  { V4, .flags = TCP_ACK, .port = 80, PAYLOAD("name=value&more") } },
+	};
+	// clang-format on
+
+	rig_load(*state, "limits: [{name: a, match: {ports: 443}, count: connections, rate: 0/s},"
+			 "         {name: b, match: {ports: 80}, count: requests, rate: 0/s}]");
+	check_splits(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void a_source_keeps_its_bucket_when_split_between_buffers(void **state)
+{
+	static const char *const sources[] = { SOURCE_A, SOURCE_B, SOURCE_V6 };
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, match: {ports: 443}, rate: 10/s}]");
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		struct frame syn = frame_tcp(sources[i], 443, TCP_SYN);
+
+		for (int sent = 0; sent < 20; sent++) {
+			rig->split = sent % 2 ? ETH_HLEN + 2 * (sent - 1) : 0;
+			assert_int_equal(rig_reason(rig, &syn),
+					 sent < 10 ? REASON_admitted : REASON_limited);
+		}
+	}
+	assert_int_equal(rig_passed(rig, "a"), 30);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -216,7 +311,11 @@ int main(void)
 		RIG_TEST(a_frame_cut_anywhere_in_its_headers_is_refused),
 		RIG_TEST(an_ipv4_header_shorter_than_its_fields_is_refused),
 		RIG_TEST_BOTH_PATHS(a_fragment_shows_its_port_or_is_portless),
+		RIG_TEST_BOTH_PATHS(headers_are_read_when_split_between_buffers),
+		RIG_TEST(connections_and_requests_are_seen_when_split_between_buffers),
+		RIG_TEST_BOTH_PATHS(a_source_keeps_its_bucket_when_split_between_buffers),
 	};
 
+	rig_omit_unsupported_splits();
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
