@@ -179,6 +179,81 @@ static void a_byte_limit_counts_all_of_a_jumbo_frame(void **state)
 	assert_int_equal(rig_reason(rig, &small), REASON_limited);
 }
 
+static const struct shape oversized[] = {
+	{ .source = SOURCE_A, .tags = { ETH_P_8021Q }, .length = ETH_FRAME_LEN + 4 },
+	{ .source = SOURCE_V6, .tags = { ETH_P_8021AD, ETH_P_8021Q }, .length = ETH_FRAME_LEN + 8 },
+	{ .source = SOURCE_A, .length = 9014 },
+	{ .source = SOURCE_A, .length = FRAME_MAX_BYTES },
+};
+
+static void a_leaky_bucket_passes_tagged_full_size_frames(void **state)
+{
+	struct frame tagged = frame_build(&oversized[0]);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, rate: 10MB/s, algorithm: leaky-bucket}]");
+	assert_int_equal(offer(rig, &tagged, NS_PER_MS, 99 * NS_PER_MS), 100);
+	assert_int_equal(rig_limit(rig, "a").passed.bytes, 100 * tagged.length);
+}
+
+/* The rate is one such frame an hour, so each byte left uncharged would show in the time. */
+static void a_frame_larger_than_the_burst_is_charged_whole(void **state)
+{
+	const __u64 hour_ns = 3600 * NS_PER_S;
+	struct rig *rig = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(oversized); i++) {
+		struct frame large = frame_build(&oversized[i]),
+			     small = frame_udp(oversized[i].source, 53);
+
+		rig_load(rig, "limits: [{name: a, count: bytes, rate: %u/h, burst: 1514}]",
+			 large.length);
+		for (int hour = 0; hour < 5; hour++) {
+			rig_set_clock(rig, hour * hour_ns);
+			assert_int_equal(rig_reason(rig, &large), REASON_admitted);
+			assert_int_equal(rig_reason(rig, &large), REASON_limited);
+			assert_int_equal(rig_reason(rig, &small), REASON_limited);
+			rig_advance(rig, hour_ns - NS_PER_S);
+			assert_int_equal(rig_reason(rig, &large), REASON_limited);
+		}
+		assert_int_equal(rig_limit(rig, "a").passed.bytes, 5 * large.length);
+	}
+}
+
+static void a_frame_larger_than_the_burst_needs_a_full_bucket(void **state)
+{
+	struct frame large = FRAME(.source = SOURCE_A, .length = 9014);
+	struct frame small = FRAME(.source = SOURCE_A, .length = 100);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, count: bytes, rate: 100/s, burst: 5000}]");
+	assert_int_equal(rig_reason(rig, &small), REASON_admitted);
+	rig_set_clock(rig, 900 * NS_PER_MS);
+	assert_int_equal(rig_reason(rig, &large), REASON_limited);
+	rig_set_clock(rig, NS_PER_S);
+	assert_int_equal(rig_reason(rig, &large), REASON_admitted);
+}
+
+static void a_burst_under_a_full_frame_passes_nothing_larger(void **state)
+{
+	static const __u32 bursts[] = { 0, 1000, ETH_FRAME_LEN - 1 };
+	struct frame jumbo = FRAME(.source = SOURCE_A, .length = 9014);
+	struct rig *rig = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(bursts); i++) {
+		struct frame over = FRAME(.source = SOURCE_A, .length = MAX(bursts[i] + 1, 60));
+
+		rig_load(rig, "limits: [{name: a, rate: 10kB/s}]");
+		rig_write_row(rig, "a", 10000, bursts[i]);
+		assert_int_equal(rig_reason(rig, &over), REASON_limited);
+		assert_int_equal(rig_reason(rig, &jumbo), REASON_limited);
+		if (bursts[i]) {
+			over.length--;
+			assert_int_equal(rig_reason(rig, &over), REASON_admitted);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -191,6 +266,10 @@ int main(void)
 		RIG_TEST_BOTH_PATHS(a_rate_holds_while_token_time_wraps),
 		RIG_TEST_BOTH_PATHS(no_stretch_of_time_passes_more_than_its_due),
 		RIG_TEST_BOTH_PATHS(a_byte_limit_counts_all_of_a_jumbo_frame),
+		RIG_TEST_BOTH_PATHS(a_leaky_bucket_passes_tagged_full_size_frames),
+		RIG_TEST_BOTH_PATHS(a_frame_larger_than_the_burst_is_charged_whole),
+		RIG_TEST_BOTH_PATHS(a_frame_larger_than_the_burst_needs_a_full_bucket),
+		RIG_TEST_BOTH_PATHS(a_burst_under_a_full_frame_passes_nothing_larger),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -190,6 +190,24 @@ static void two_cpus_keep_shares_to_the_cap(void **state)
 	assert_int_equal(rig_race(rig, &udp, 10000, NULL), 15000);
 }
 
+static void a_share_passes_a_frame_larger_than_the_burst_of_a_full_cap(void **state)
+{
+	struct rig *rig = *state;
+
+	for (__u16 port = 80; port <= 81; port++) {
+		struct frame jumbo = FRAME(.source = SOURCE_A, .port = port, .length = 9014);
+
+		rig_load(rig,
+			 "limits: [{name: a, count: bytes, rate: 9014/s, burst: 8000, shares:"
+			 "  [{name: web, match: {ports: 80}, guarantee: 4000/s}, {name: rest}]}]");
+		for (int second = 0; second < 5; second++) {
+			rig_set_clock(rig, second * NS_PER_S);
+			assert_int_equal(rig_passes(rig, &jumbo, 3), 1);
+		}
+		assert_int_equal(rig_limit(rig, "a").passed.bytes, 5 * jumbo.length);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -208,6 +226,7 @@ int main(void)
 		RIG_TEST(no_guarantee_breaks_the_cap),
 		RIG_TEST(each_source_can_have_shares_of_its_own),
 		RIG_TEST(two_cpus_keep_shares_to_the_cap),
+		RIG_TEST(a_share_passes_a_frame_larger_than_the_burst_of_a_full_cap),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -222,6 +222,27 @@ static void a_leaky_bucket_spaces_packets_evenly(void **state)
 	assert_int_equal(rig_passed(rig, "a"), 51);
 }
 
+static void a_window_of_one_full_frame_passes_a_tagged_one(void **state)
+{
+	struct frame tagged =
+		FRAME(.source = SOURCE_A, .tags = { ETH_P_8021Q }, .length = ETH_FRAME_LEN + 4);
+	struct frame small = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(windows); i++) {
+		rig_load(rig, LIMIT("%s, count: bytes, rate: 1514/s"), windows[i]);
+		for (int round = 0; round < 2; round++) {
+			assert_int_equal(rig_passes(rig, &tagged, 3), 1);
+			assert_int_equal(rig_reason(rig, &small), REASON_limited);
+			rig_advance(rig, 2 * NS_PER_S);
+		}
+		assert_int_equal(rig_reason(rig, &small), REASON_admitted);
+		assert_int_equal(rig_reason(rig, &tagged), REASON_limited);
+		assert_int_equal(rig_limit(rig, "a").passed.bytes,
+				 2 * tagged.length + small.length);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -238,6 +259,7 @@ int main(void)
 		RIG_TEST(another_shape_of_window_starts_afresh),
 		RIG_TEST(a_live_rate_applies_to_the_open_window),
 		RIG_TEST_BOTH_PATHS(a_leaky_bucket_spaces_packets_evenly),
+		RIG_TEST(a_window_of_one_full_frame_passes_a_tagged_one),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
