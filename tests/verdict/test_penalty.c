@@ -1,4 +1,5 @@
 /* Bans and group memberships that a source earns by being refused. */
+#include "maps/dynset.h"
 #include "tests/support/rig.h"
 
 #define BURST 10
@@ -232,6 +233,70 @@ static void a_membership_follows_its_groups_name(void **state)
 	assert_int_equal(rig_passes(rig, &udp, 20), 2);
 }
 
+#define AT_ONCE(name, port, time)                               \
+	"{name: " name ", match: {ports: " port "}, rate: 0/s," \
+	" penalty: {after: 1, within: 10s, trust: any, ban: " time "}}"
+
+static void assert_crowd_is_banned(struct rig *rig, __u16 port, __u32 first, int count)
+{
+	__u64 before = rig_counted(rig, REASON_banned);
+	struct frame udp = frame_udp(SOURCE_A, port);
+
+	assert_int_equal(rig_crowd_passes(rig, &udp, first, count), 0);
+	assert_int_equal(rig_counted(rig, REASON_banned) - before, count);
+}
+
+/* A new source offends each millisecond, and those of the last @ban_s must then be under a ban. */
+static void ban_a_stream(struct rig *rig, int offenders, int ban_s)
+{
+	struct frame udp = frame_udp(SOURCE_A, 443);
+	int live = (ban_s - 1) * 1000;
+
+	for (int i = 0; i < offenders; i++) {
+		rig_advance(rig, NS_PER_MS);
+		frame_set_source(&udp, i);
+		assert_int_equal(rig_passes(rig, &udp, 1), 0);
+	}
+	assert_int_equal(rig_refused(rig, "web"), offenders);
+	assert_int_equal(rig_limit(rig, "web").penalties, offenders);
+	assert_crowd_is_banned(rig, 443, offenders - live, live);
+}
+
+static void under_the_quota_nobody_escapes_of_150000(void **state)
+{
+	rig_load(*state, "limits: [" AT_ONCE("web", "443", "57s") "]");
+	ban_a_stream(*state, 150000, 57);
+}
+
+static void long_bans_do_not_keep_short_ones_from_making_room(void **state)
+{
+	struct frame ssh = frame_udp(SOURCE_A, 22);
+	const int first = 1 << 20, count = 20000;
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [" AT_ONCE("ssh", "22", "1d") ", " AT_ONCE("web", "443", "40s") "]");
+	assert_int_equal(rig_crowd_passes(rig, &ssh, first, count), 0);
+	ban_a_stream(rig, 100000, 40);
+	assert_crowd_is_banned(rig, 22, first, count);
+}
+
+static void from_beyond_the_quota(struct frame *frame, __u32 turn)
+{
+	frame_set_source(frame, MAX_EARNED_ENTRIES + turn);
+}
+
+static void two_cpus_at_a_full_quota_lift_no_ban(void **state)
+{
+	struct frame udp = frame_udp(SOURCE_A, 443);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [" AT_ONCE("web", "443", "1h") "]");
+	assert_int_equal(rig_crowd_passes(rig, &udp, 0, MAX_EARNED_ENTRIES), 0);
+	assert_int_equal(rig_limit(rig, "web").penalties, MAX_EARNED_ENTRIES);
+	assert_int_equal(rig_race(rig, &udp, 20000, from_beyond_the_quota), 0);
+	assert_crowd_is_banned(rig, 443, 0, MAX_EARNED_ENTRIES);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -250,7 +315,13 @@ int main(void)
 		RIG_TEST(a_ban_and_the_refusals_towards_one_survive_a_reload),
 		RIG_TEST_BOTH_PATHS(a_ban_outlives_its_limit),
 		RIG_TEST(a_membership_follows_its_groups_name),
+		RIG_TEST(under_the_quota_nobody_escapes_of_150000),
+		RIG_TEST(long_bans_do_not_keep_short_ones_from_making_room),
+		RIG_TEST(two_cpus_at_a_full_quota_lift_no_ban),
 	};
 
+	/* It takes long there, and the test with long bans asks the same of the kernel. */
+	if (getenv("XDPLIMIT_TEST_EMULATED"))
+		cmocka_set_skip_filter("*_of_150000");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* What a change of policy keeps. */
+#include "kernel/leases.h"
 #include "tests/support/rig.h"
 
 static void a_limit_that_keeps_its_name_keeps_its_state(void **state)
@@ -100,6 +101,48 @@ static void the_fragment_bucket_and_the_budgets_carry_over(void **state)
 	assert_int_equal(rig_reason(rig, &dhcp), REASON_limited);
 }
 
+#define STRIKING \
+	"limits: [{name: %s, rate: 0/s, penalty: {after: 50, within: 1h, ban: 1h, trust: any}}]"
+
+/* The third limit takes the first one's ID, under another name or the same. */
+static void a_new_limit_inherits_no_strikes(void **state)
+{
+	static const char *const names[] = { "c", "a" };
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		rig_load(rig, STRIKING, "a");
+		assert_int_equal(rig_passes(rig, &udp, 49), 0);
+		rig_reload(rig, STRIKING, "b");
+		rig_reload(rig, STRIKING, names[i]);
+		assert_int_equal(rig_passes(rig, &udp, 49), 0);
+		assert_int_equal(rig_limit(rig, names[i]).penalties, 0);
+		assert_int_equal(rig_reason(rig, &udp), REASON_limited);
+		assert_int_equal(rig_reason(rig, &udp), REASON_banned);
+	}
+}
+
+static void a_throttle_stays_with_its_limit_and_ends_with_it(void **state)
+{
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	for (enum throttle_owner owner = 0; owner < THROTTLE_OWNERS; owner++) {
+		rig_load(rig, "limits: [{name: a, rate: 10/s}]");
+		throttle_set(rig->sim.gen, 0, owner, 0.5, 60000);
+		rig_reload(rig, "limits: [{name: a, rate: 20/s}]");
+		rig_advance(rig, 2 * NS_PER_S);
+		assert_int_equal(rig_drain(rig, &udp), 10);
+		rig_reload(rig, "limits: [{name: b, rate: 20/s}]");
+		rig_reload(rig, "limits: [{name: c, rate: 20/s}]");
+		rig_advance(rig, 2 * NS_PER_S);
+		assert_int_equal(rig_drain(rig, &udp), 20);
+		assert_int_equal(rig_passed(rig, "c"), 20);
+		assert_int_equal(throttle_in_force(rig->sim.gen, 0), SCALE_ONE);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -110,6 +153,8 @@ int main(void)
 		RIG_TEST(a_new_name_starts_afresh),
 		RIG_TEST(a_new_unit_starts_with_full_buckets),
 		RIG_TEST(the_fragment_bucket_and_the_budgets_carry_over),
+		RIG_TEST(a_new_limit_inherits_no_strikes),
+		RIG_TEST_BOTH_PATHS(a_throttle_stays_with_its_limit_and_ends_with_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -72,12 +72,41 @@ static void a_limit_that_a_lease_has_lowered_penalises_nobody(void **state)
 	}
 }
 
+/* A share that only borrows never drains the cap: it stops at a floor that depends on its rank. */
+static void real_connections_in_any_share_earn_a_ban_and_forged_ones_do_not(void **state)
+{
+	static const char *const guarantees[] = { "0/s", "5/s" };
+	struct rig *rig = *state;
+
+	for (int run = 0; run < 12; run++) {
+		struct frame syn = frame_tcp(SOURCE_A, 443 + run / 4, TCP_SYN);
+		bool genuine = run % 2;
+
+		rig_load(rig,
+			 "limits: [{name: a, match: {ports: 443-445}, count: connections,"
+			 "  rate: 20/s, burst: 40, penalty: {after: 50, within: 10s, ban: 1h},"
+			 "  shares: [{name: first, match: {ports: 443}, guarantee: 10/s},"
+			 "           {name: second, match: {ports: 444}},"
+			 "           {name: rest, guarantee: %s}]}]",
+			 guarantees[run / 2 % 2]);
+		rig->sim.world->genuine = genuine;
+		for (int i = 0; i < 400; i++) {
+			rig_passes(rig, &syn, 1);
+			rig_advance(rig, 5 * NS_PER_MS);
+		}
+		assert_true(rig_refused(rig, "a") >= 50);
+		assert_int_equal(rig_limit(rig, "a").penalties, genuine);
+		assert_int_equal(rig_counted(rig, REASON_banned) > 0, genuine);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(refusals_count_once_real_traffic_has_drained_three_quarters),
 		RIG_TEST(real_traffic_of_the_past_convicts_nobody),
 		RIG_TEST(a_limit_that_a_lease_has_lowered_penalises_nobody),
+		RIG_TEST(real_connections_in_any_share_earn_a_ban_and_forged_ones_do_not),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
