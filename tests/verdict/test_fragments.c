@@ -75,6 +75,26 @@ static void a_limit_on_all_ports_counts_every_fragment(void **state)
 	assert_int_equal(rig_passed(rig, "fragments"), 6);
 }
 
+static void a_fragment_rate_applies_without_any_limit(void **state)
+{
+	struct frame later = FRAME(.source = SOURCE_A, .offset = 1480, .length = 100);
+	struct frame ipv6 =
+		FRAME(.source = SOURCE_V6, EXTENSIONS(IPPROTO_FRAGMENT), .offset = 1448);
+	struct frame first = FRAME(.source = SOURCE_A, .port = 53, .more_fragments = true);
+	struct frame whole = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	for (int rate = 0; rate <= 5; rate += 5) {
+		rig_load(rig, "{ limits: [], fragments: { rate: %d/s } }", rate);
+		assert_int_equal(rig_passes(rig, &later, 10), rate);
+		assert_int_equal(rig_passes(rig, &ipv6, 10), rate);
+		assert_int_equal(rig_counted(rig, REASON_fragment_flood), 20 - 2 * rate);
+		assert_int_equal(rig_refused(rig, "fragments"), 20 - 2 * rate);
+		assert_int_equal(rig_reason(rig, &first), REASON_unmatched);
+		assert_int_equal(rig_reason(rig, &whole), REASON_unmatched);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -82,6 +102,7 @@ int main(void)
 		RIG_TEST(a_flood_of_portless_fragments_is_held_per_source),
 		RIG_TEST(the_default_bucket_is_generous_but_finite),
 		RIG_TEST(a_limit_on_all_ports_counts_every_fragment),
+		RIG_TEST(a_fragment_rate_applies_without_any_limit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

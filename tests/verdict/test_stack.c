@@ -16,7 +16,7 @@ static void a_bare_policy_refuses_nothing(void **state)
 		{ "a later fragment", REASON_unmatched, { LATER_FRAGMENT } },
 	};
 
-	rig_load(*state, "fragments: {rate: 0/s}");
+	rig_load(*state, "limits: []");
 	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
 }
 
