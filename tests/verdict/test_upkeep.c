@@ -9,6 +9,9 @@
 #define ON_LINK .hop_limit = 255
 #define DHCP_REPLY .source_port = 67, .port = 68
 #define DHCPV6_REPLY .source_port = 547, .port = 546
+#define MLD(from, type, hops) \
+	.source = (from), .protocol = IPPROTO_ICMPV6, .icmp = { type }, .hop_limit = (hops)
+#define HOP_BY_HOP EXTENSIONS(IPPROTO_HOPOPTS)
 
 #define REFUSE_ALL "limits: [{name: a, rate: 0/s, burst: 0}]"
 
@@ -90,6 +93,61 @@ static void beyond_its_budget_upkeep_meets_the_policy(void **state)
 	assert_int_equal(rig_passed(rig, "a"), 10);
 }
 
+static void spend_an_icmp_cap(struct rig *rig)
+{
+	struct frame echo = FRAME(ICMPV6(128));
+
+	rig_load(rig,
+		 "limits: [{name: a, match: {protocol: icmp}, per: all, rate: 10/h, burst: 10}]");
+	assert_int_equal(rig_drain(rig, &echo), 10);
+}
+
+/* A snooping switch stops sending solicitations to a host that does not answer these. */
+static void an_mld_query_from_the_link_passes_a_spent_cap(void **state)
+{
+	// clang-format off
+	static const struct fixture fixtures[] = {
+		{ "a query", REASON_neighbour_discovery, { MLD("fe80::1", 130, 1), HOP_BY_HOP } },
+		{ "the end of fe80::/10", REASON_neighbour_discovery,
+		  { MLD("febf:ffff::1", 130, 1), HOP_BY_HOP } },
+		{ "tagged", REASON_neighbour_discovery,
+		  { MLD("fe80::1", 130, 1), HOP_BY_HOP, .tags = { ETH_P_8021Q } } },
+		{ "below fe80::/10", REASON_limited, { MLD("fe7f::1", 130, 1), HOP_BY_HOP } },
+		{ "above fe80::/10", REASON_limited, { MLD("fec0::1", 130, 1), HOP_BY_HOP } },
+		{ "a global source", REASON_limited, { MLD(SOURCE_V6, 130, 1), HOP_BY_HOP } },
+		{ "IPv4 of the same bits", REASON_limited, { MLD("254.128.0.1", 130, 1) } },
+		{ "two hops", REASON_limited, { MLD("fe80::1", 130, 2), HOP_BY_HOP } },
+		{ "255 hops", REASON_limited, { MLD("fe80::1", 130, 255), HOP_BY_HOP } },
+		{ "no hop-by-hop header", REASON_limited, { MLD("fe80::1", 130, 1) } },
+		{ "fragmented", REASON_limited,
+		  { MLD("fe80::1", 130, 1), EXTENSIONS(IPPROTO_HOPOPTS, IPPROTO_FRAGMENT),
+		    .more_fragments = true } },
+		{ "an echo", REASON_limited, { MLD("fe80::1", 128, 1), HOP_BY_HOP } },
+		{ "a report", REASON_limited, { MLD("fe80::1", 131, 1), HOP_BY_HOP } },
+	};
+	// clang-format on
+
+	spend_an_icmp_cap(*state);
+	rig_check(*state, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void mld_queries_have_a_budget_of_their_own(void **state)
+{
+	struct frame query = FRAME(MLD("fe80::1", 130, 1), HOP_BY_HOP);
+	struct frame discovery = FRAME(ICMPV6(135), ON_LINK), too_big = FRAME(ICMPV6(2));
+	struct rig *rig = *state;
+
+	spend_an_icmp_cap(rig);
+	for (int second = 1; second <= 2; second++) {
+		rig_advance(rig, NS_PER_S);
+		assert_int_equal(rig_crowd_passes(rig, &query, 0, 300), 100);
+		assert_int_equal(rig_counted(rig, REASON_neighbour_discovery), second * 100);
+		assert_int_equal(rig_refused(rig, "a"), 1 + second * 200);
+	}
+	assert_int_equal(rig_reason(rig, &discovery), REASON_neighbour_discovery);
+	assert_int_equal(rig_reason(rig, &too_big), REASON_too_big);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -97,6 +155,8 @@ int main(void)
 		RIG_TEST(forged_dhcp_gets_a_small_budget_and_starves_nothing),
 		RIG_TEST(a_budget_refills_up_to_a_second_of_it),
 		RIG_TEST(beyond_its_budget_upkeep_meets_the_policy),
+		RIG_TEST(an_mld_query_from_the_link_passes_a_spent_cap),
+		RIG_TEST(mld_queries_have_a_budget_of_their_own),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
