@@ -73,6 +73,27 @@ def test_every_kind_of_close_is_counted(link, xdplimit, family):
         wait_until(lambda: counted(xdplimit) == 0, "the count is zero")
 
 
+def test_nat64_clients_are_counted_by_their_ipv4_addresses(link, xdplimit, tcp):
+    a, b = f"64:ff9b::{link.a}", f"64:ff9b::{link.b}"
+    nat64 = Tcp(link, address=link.add_ipv6(a, b))
+    link.server.run("ip route add 64:ff9b::/96 dev", link.name)
+    link.client.run("ip route add 2001:db8::/32 dev", link.name)
+    nat64.listen("::")
+    older = nat64.open(1, a)
+    xdplimit.attach(LIMIT % "max: 3")
+    held = older + nat64.open(2, a)
+    assert len(held) == counted(xdplimit) == 3
+    assert len(nat64.open(2, b)) == 2
+    assert (nat64.open(1, a), tcp.open(1, link.a)) == ([], [])
+    assert len(tcp.open(3, link.b)) == 1
+    assert counted(xdplimit) == 6
+
+    for client in held:
+        client.close()
+    assert len(nat64.open(5, a)) == 3
+    assert counted(xdplimit) == 6
+
+
 def test_connections_older_than_the_limit_are_counted_in_and_out(link, xdplimit, tcp):
     tcp.listen()
     older = tcp.open(5)
