@@ -75,8 +75,8 @@ def test_what_does_not_fit_is_accounted_for(xdplimit, udp, keys, survivors):
     assert (queue["waiting"], udp.received().total()) == (0, 0)
 
 
-@pytest.mark.parametrize("stated", [0, 1000])
-def test_a_packet_that_misstates_its_length_waits_only_once(link, xdplimit, stated):
+@pytest.mark.parametrize("stated, waits", [(0, True), (1000, False)])
+def test_a_packet_that_misstates_its_length_waits_once_at_most(link, xdplimit, stated, waits):
     Service(xdplimit, LIMIT % "rate: 20/s, queue: 10", "--mode generic")
     wire = link.client.socket(socket.AF_PACKET, socket.SOCK_RAW)
     wire.bind((link.name, 0))
@@ -84,8 +84,60 @@ def test_a_packet_that_misstates_its_length_waits_only_once(link, xdplimit, stat
                   / IP(src=link.a, dst=link.address, len=stated) / UDP(dport=9000))
     for _ in range(5):
         wire.send(frame)
-    wait_until(lambda: queue_of(xdplimit)["delivered"] >= 3, "some have left")
-    assert xdplimit.json("stats eth0")["packets"] == 5
+    if waits:
+        wait_until(lambda: queue_of(xdplimit)["delivered"] >= 3, "some have left")
+    stats = xdplimit.json("stats eth0")
+    assert (stats["packets"], stats["queued"] > 0) == (5, waits)
+
+
+def datagram(link, source, payload, missing=0):
+    """A frame that states `missing` bytes more than it has."""
+    length = 8 + len(payload) + missing
+    return bytes(Ether(src=CLIENT_MAC, dst=SERVER_MAC)
+                 / IP(src=source, dst=link.address, len=20 + length)
+                 / UDP(sport=1024, dport=9000, len=length, chksum=0) / payload)
+
+
+def packet_socket(host, link):
+    sock = host.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL))
+    sock.bind((link.name, ETH_P_ALL))
+    sock.settimeout(10)
+    return sock
+
+
+def test_a_packet_that_states_more_than_it_has_reveals_no_pass(link, xdplimit, udp):
+    Service(xdplimit, LIMIT % "rate: 1/s, queue: 10", "--mode generic")
+    xdplimit.run("ban eth0", link.b)
+    wire = packet_socket(link.client, link)
+    for frame in [datagram(link, link.a, b"first"), datagram(link, link.a, b"short", missing=8),
+                  datagram(link, link.a, b"last")]:
+        wire.send(frame)
+    udp.receiver.settimeout(10)
+    # All that an echo could send back.
+    payloads = list(iter(lambda: udp.receiver.recv(100), b"last"))
+    for payload in payloads:
+        wire.send(datagram(link, link.b, b"banned") + payload[-8:])
+    assert udp.received().total() == 0
+    assert payloads == [b"first"]
+    stats = xdplimit.json("stats eth0")
+    assert [stats[key] for key in ("packets", "queued", "banned")] == [4, 1, 1]
+
+
+def test_the_trailer_of_a_released_frame_is_of_no_use_again(link, xdplimit, udp):
+    Service(xdplimit, LIMIT % "rate: 1/s, queue: 10", "--mode generic")
+    wire, tap = packet_socket(link.client, link), packet_socket(link.server, link)
+    frame = datagram(link, link.a, b"twice")
+    for _ in range(2):
+        wire.send(frame)
+    _, released = tap.recv(200), tap.recv(200)
+    assert released.startswith(frame) and udp.received().total() == 2
+    assert queue_of(xdplimit)["delivered"] == 1
+
+    xdplimit.run("ban eth0", link.a, link.b)
+    wire.send(released)
+    wire.send(datagram(link, link.b, b"other") + released[len(frame):])
+    assert udp.received().total() == 0
+    assert xdplimit.json("stats eth0")["banned"] == 2
 
 
 def test_a_change_of_mode_delivers_what_waits(xdplimit, udp, mode):
