@@ -27,6 +27,14 @@ struct remote_debt {
 	__u64 wall_ns; /* as of this time, on Redis's clock */
 };
 
+struct cluster_state {
+	__u64 joined_until_ns;
+	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC to Redis's clock, or 0 if it never answered */
+	__u32 nodes;
+	__u32 pad;
+};
+
+ASSERT_SIZE(struct cluster_state, 24);
 ASSERT_SIZE(struct usage, 32);
 ASSERT_SIZE(struct remote_debt, 40);
 

@@ -1,13 +1,9 @@
-/*
- * The policy as load-time constants. The verifier reads them, and removes the code of every feature
- * that a policy does not use.
- */
+/* The policy as load-time constants, which the loader folds into the program. */
 #pragma once
 
 #include "maps/hash.h"
 #include "maps/pkt_event.h"
 #include "maps/queue.h"
-#include "maps/static_lists.h"
 
 enum count {
 	COUNT_PACKETS,
@@ -34,13 +30,14 @@ enum action {
 
 /* What a packet is. The parser sets them; a match may require some. */
 enum pkt_flag {
-	PKT_F_IPV6 = 1 << 0,
+	PKT_F_IPV6 = 1 << 0, /* its source is */
 	PKT_F_FRAGMENT = 1 << 1,
 	PKT_F_PORTLESS = 1 << 2, /* a fragment that does not reach its ports */
 	PKT_F_PORTS = 1 << 3,
 	PKT_F_OPENS = 1 << 4, /* a TCP SYN without ACK, or a QUIC Initial */
 	PKT_F_REQUEST = 1 << 5,
-	PKT_F_IP = 1 << 6, /* its addresses are known */
+	PKT_F_IP = 1 << 6,    /* its addresses are known */
+	PKT_F_NAT64 = 1 << 7, /* it came as IPv6, and its source is the IPv4 address inside */
 };
 
 /* Entries of config.ports or config.destinations. */
@@ -65,7 +62,7 @@ struct match_config {
 	struct run destinations;
 	__u16 flags;
 	__u8 any_protocol;
-	__u8 pad;
+	__u8 unrolled; /* or else it is interpreted, to keep a huge policy's program small */
 };
 
 struct class_config {
@@ -82,7 +79,7 @@ struct penalty_config {
 };
 
 struct limit_config {
-	struct class_config rows[MAX_CLASSES]; /* rows[0].match is the limit's own */
+	struct class_config classes[MAX_CLASSES]; /* classes[0].match is the limit's own */
 	struct address masks[2]; /* how much of an address names a bucket: IPv4, IPv6 */
 	__u32 sets;
 	__u32 limit_id;
@@ -93,34 +90,38 @@ struct limit_config {
 	__u16 divert_port;
 	__u8 clustered;
 	__u8 displaces; /* a full queue gives up its oldest packet */
-	__u8 row_count;
+	__u8 nr_classes;
 	__u8 count;
 	__u8 per;
 	__u8 observe;
-	__u8 shared; /* the other rows are shares, not tiers */
-	__u8 slices; /* 0 for a bucket */
+	__u8 has_shares; /* the other classes are shares, not tiers */
+	__u8 slices;	 /* 0 for a bucket */
 	__u8 action;
+	__u8 prefetched; /* its set is fetched together with those of other limits */
 	__u8 group_count;
 	__u8 groups[GROUP_COUNT]; /* those of its match, in order */
 	struct penalty_config penalty;
 };
 
-/* What some limit uses. A function that serves any limit drops the code for the rest. */
+/* What the policy uses anywhere. Code that serves any limit is loaded only for these. */
 enum feature {
-	FEATURE_CLASSES = 1 << 0,
-	FEATURE_SHARES = 1 << 1,
-	FEATURE_WINDOWS = 1 << 2,
-	FEATURE_PENALTIES = 1 << 3,
-	FEATURE_RESET = 1 << 4,
-	FEATURE_REDIRECT = 1 << 5,
-	FEATURE_DESTINATIONS = 1 << 6,
-	FEATURE_QUEUES = 1 << 7,
-	FEATURE_OPEN = 1 << 8,
-	FEATURE_KNOWN = 1 << 9,
-	FEATURE_TRUST = 1 << 10,
-	FEATURE_TRUST_SEGMENTS = 1 << 11, /* on a limit that counts more than handshakes */
-	FEATURE_DIVERT = 1 << 12,
-	FEATURE_CLUSTER = 1 << 13,
+	FEATURE_SHARES = 1 << 0,
+	FEATURE_WINDOWS = 1 << 1,
+	FEATURE_PENALTIES = 1 << 2,
+	FEATURE_RESET = 1 << 3,
+	FEATURE_REDIRECT = 1 << 4,
+	FEATURE_DESTINATIONS = 1 << 5,
+	FEATURE_QUEUES = 1 << 6,
+	FEATURE_OPEN = 1 << 7,
+	FEATURE_KNOWN = 1 << 8,
+	FEATURE_TRUST = 1 << 9,
+	FEATURE_TRUST_SEGMENTS = 1 << 10, /* on a limit that counts more than handshakes */
+	FEATURE_DIVERT = 1 << 11,
+	FEATURE_CLUSTER = 1 << 12,
+	FEATURE_QUIC = 1 << 13,
+	FEATURE_REQUESTS = 1 << 14,
+	FEATURE_GROUPS = 1 << 15,
+	FEATURE_LATER_LIMITS = 1 << 16, /* beyond DIRECT_LIMITS */
 };
 
 /* In a packet's groups, beyond those of the policy. */
@@ -140,13 +141,11 @@ struct config {
 	__u32 ifindex;
 	__u32 known_flags;	/* no limit asks whether a packet without these is `known` */
 	__u32 samples_per_tick; /* on each CPU */
-	__u32 sieve_shift;
 	__u32 generation;
-	__u32 flags; /* those that some match requires; the parser may skip the rest */
+	__u32 required_flags; /* no limit but `fragments` matches a packet without these */
 	__u8 limit_count;
-	__u8 nr_limits; /* with the fragment bucket */
-	__u8 lone;	/* one plain limit, which gets the inline path */
-	__u8 express;	/* and nothing else but bans, so that most packets take the express path */
+	__u8 nr_limits;	    /* with the fragment bucket */
+	__u8 nr_early;	    /* so many limits are checked before any set is prefetched */
 	__u8 drop_unparsed; /* there is something that fragments and odd frames could get around */
 	__u8 observe;	    /* refuse nothing */
 	__u8 simulated;	    /* take the time from `simulation` */
@@ -154,7 +153,6 @@ struct config {
 	__u8 chained;	    /* it is one of a dispatcher's programs */
 	__u8 group_count;
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
-	struct list_index lists[2];    /* IPv4, IPv6 */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */
 	struct limit_config limits[LIMIT_COUNT];
 	struct port_range ports[PORT_POOL];
@@ -175,5 +173,7 @@ struct simulation {
 struct settings {
 	struct simulation simulation;
 	__u64 deadline_ns; /* after which an unconfirmed program passes everything, or 0 */
-	__u8 classes[MAX_LIMITS][2]; /* of each limit's penalty: IPv4, IPv6 */
+	__u8 classes[MAX_LIMITS][2]; /* in the dynset, of each limit's penalty: IPv4, IPv6 */
 };
+
+ASSERT_SIZE(struct settings, 160);

@@ -1,9 +1,9 @@
-/* TCP connections that end on this host, and the sources that have made them. */
+/* Counting the TCP connections that end on this host. */
 #pragma once
 
 #include "maps/hash.h"
 
-/* A tuple, and the table that counts it; or 0 for a table, if it is condemned. */
+/* A tuple, and the table that counts it; the table is 0 for a connection that is to be reset. */
 struct conn_key {
 	struct address source;
 	struct address destination;
@@ -40,6 +40,8 @@ union conn_count {
 	};
 };
 
+ASSERT_SIZE(union conn_count, 8);
+
 static inline __u32 handshake_slice(__u64 now_ns)
 {
 	return (now_ns >> HANDSHAKE_SLICE_SHIFT) % HANDSHAKE_SLICES;
@@ -62,38 +64,7 @@ static inline __attribute__((always_inline)) union conn_count conn_count_at(__u6
 	return new;
 }
 
-static inline __u64 conn_count_taken(union conn_count census)
+static inline __u64 conn_count_taken(union conn_count count)
 {
-	return census.open + (census.synflood_hold ? 0 : census.current + census.previous);
-}
-
-/* What the table `syns` remembers of a SYN that was let through. Newer ones overwrite it. */
-union syn_note {
-	__u64 word;
-	struct {
-		__u32 tag;
-		__u16 slice;
-		__u16 divert_port; /* 0 if it went its own way, and counts as in flight */
-	};
-};
-
-#define SYN_NOTES 65536
-
-/* A word of the table `known` is the millisecond in which it lapses, over a count of visits. */
-#define KNOWN_SETS 131072
-#define KNOWN_VISIT_BITS 2
-#define KNOWN_VISITS 3
-#define KNOWN_FOR_MS (3600 * 1000ULL)
-
-static inline bool known_word_holds(__u64 word, __u64 now_ns)
-{
-	return (word & KNOWN_VISITS) == KNOWN_VISITS &&
-	       word >> KNOWN_VISIT_BITS > now_ns / NS_PER_MS;
-}
-
-/* Of an IPv4 address or an IPv6 /64. */
-static inline __attribute__((always_inline)) struct slot_hash
-known_hash(const volatile struct secret *secret, __u64 high, bool ipv6)
-{
-	return slot_hash(secret, hash_group(secret, high), ipv6, KNOWN_SETS);
+	return count.open + (count.synflood_hold ? 0 : count.current + count.previous);
 }

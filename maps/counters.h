@@ -45,13 +45,28 @@ struct counters {
 	struct counter queued; /* sent to wait in userspace */
 };
 
-/* Indexes struct counters as an array of tallies. */
+/* Indexes struct counters as an array. */
 enum reason {
 	PASS_REASONS(REASON_CONSTANT) REFUSE_REASONS(REASON_CONSTANT) REASON_queued,
 	REASON_COUNT,
 };
 
+ASSERT_SIZE(struct counters, 320);
 ASSERT_SIZE(struct counters, REASON_COUNT * sizeof(struct counter));
+
+/*
+ * The size of `counters` is frozen. A newer reason counts there under the nearest old one, and
+ * again in the map `details`. Add new ones at the end.
+ */
+#define DETAILS(X) X(mld_query, neighbour_discovery)
+
+#define DETAIL_CONSTANT(name, reason) DETAIL_##name,
+
+enum detail {
+	DETAILS(DETAIL_CONSTANT) DETAIL_COUNT,
+};
+
+#define MAX_DETAILS 32
 
 static inline bool reason_refuses(enum reason reason)
 {

@@ -1,19 +1,20 @@
 /*
- * Bans and live group members. A mark is a prefix with an expiry, on a class. A class gives the
- * length and the meaning of its marks, so an address is looked up once for each class in use.
+ * The dynamic set: bans and live group members. An entry is a prefix with an expiry, in a class.
+ * The class gives the prefix length and the meaning of its entries, so an address is looked up
+ * once for each class in use.
  */
 #pragma once
 
 #include "maps/layout.h"
 
 #define MAX_DYNSET_CLASSES 256
-/* Penalties have a quota of their own, so that they cannot crowd out the operator's marks. */
+/* Penalties have a quota of their own, so that they cannot crowd out the operator's entries. */
 #define MAX_EARNED_ENTRIES 65536
 #define MAX_MANUAL_ENTRIES 65536
 
 #define FOREVER (~0ULL)
 
-/* The key of the `marks` map. The value is when it expires, on CLOCK_MONOTONIC. */
+/* The key of the `dynset` map. The value is when it expires, on CLOCK_MONOTONIC. */
 struct dynset_key {
 	struct address address;
 	__u64 class_id;
@@ -35,7 +36,7 @@ struct dynset_scope {
 };
 
 struct dynset_class {
-	__u64 until_ns; /* none of its marks lasts longer */
+	__u64 until_ns; /* none of its entries lasts longer */
 	struct dynset_scope meaning;
 };
 
@@ -45,17 +46,18 @@ struct dynset_class {
 #define FILTER_PREFIX_IPV6 40
 
 struct dynset_index {
-	__u64 until_ns;		   /* no mark lasts longer */
+	__u64 until_ns;		   /* no entry lasts longer */
 	__u64 unfiltered_until_ns; /* nor any that is too wide for the filter */
 	__u64 changes;		   /* raised after each, by the program and by userspace */
 	__u64 nr_classes;
 	struct dynset_class classes[MAX_DYNSET_CLASSES];
-	/* A bit for each block of addresses that has ever held a mark. */
+	/* A bit for each block of addresses that has ever held an entry. */
 	__u64 filter[((1 << FILTER_BITS_IPV4) + (1 << FILTER_BITS_IPV6)) / 64];
 };
 
 ASSERT_SIZE(struct dynset_key, 24);
 ASSERT_SIZE(struct dynset_class, 232);
+ASSERT_SIZE(struct dynset_index, 649248);
 
 static inline __u64 filter_bit(__u64 high, bool ipv6)
 {

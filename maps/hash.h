@@ -1,4 +1,4 @@
-/* From a bucket's key to its seat in a table. */
+/* From a bucket's key to its set and its tag in a table. */
 #pragma once
 
 #include "maps/table.h"
@@ -16,6 +16,9 @@ struct slot_hash {
 	__u32 set;
 	__u32 tag;
 };
+
+ASSERT_SIZE(struct secret, 64);
+ASSERT_SIZE(struct slot_hash, 8);
 
 static inline __attribute__((always_inline)) __u64
 hash_address(const volatile struct secret *secret, const struct address *address,
@@ -46,7 +49,7 @@ static inline struct slot_hash slot_hash(const volatile struct secret *secret, _
 					 __u32 class_id, __u32 sets)
 {
 	/* A sum keeps the pattern of neighbouring addresses; this spreads them like any others. */
-	sum += class_id ? class_id * secret->class_id : 0;
+	sum += class_id * secret->class_id;
 	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
 	sum = (sum ^ sum >> 32) * 0xd6e8feb86659fd93ULL;
 	return (struct slot_hash){ .set = (sum >> 32) * sets >> 32,

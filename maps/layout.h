@@ -6,17 +6,20 @@
 #include <stddef.h>
 
 /* Raise this when a map that outlives its program, or the manifest, changes shape or meaning. */
-#define LAYOUT_VERSION 1
+#define LAYOUT_VERSION 2
 
 #define MAX_LIMITS 16
 #define MAX_GROUPS 32
 /* Built in, after the policy's own. */
 #define GROUP_KNOWN MAX_GROUPS
 #define GROUP_COUNT (MAX_GROUPS + 1)
-/* A limit's own row, then its tiers or its shares. */
+/* A limit's own rate, then its tiers or its shares. */
 #define MAX_CLASSES 16
+/* The program may use only 64 maps, so it reaches the rates of later limits through one. */
+#define DIRECT_LIMITS 8
 #define MAX_SLICES 60
 #define NAME_SIZE 33
+#define DIGEST_BYTES 16
 
 /* Per match. */
 #define MAX_PORT_RANGES 32
@@ -26,7 +29,7 @@
 #define LIMIT_COUNT (MAX_LIMITS + 1)
 
 /*
- * A limit keeps its counters and clocks in one limit ID for as long as it keeps its name. There are
+ * A limit keeps its ID, and so its counters and clocks, for as long as it keeps its name. There are
  * enough for the running policy, the one that an unconfirmed change would bring back, and the next.
  */
 #define MAX_LIMIT_IDS (3 * MAX_LIMITS + 1)

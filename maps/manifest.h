@@ -5,23 +5,21 @@
 #pragma once
 
 #include "maps/hash.h"
-#include "maps/static_lists.h"
 
 #define PROGRAM_NAME "xdplimit"
 #define MANIFEST_NAME "manifest"
-#define DIGEST_BYTES 16
 
 /* The maps that are not one limit's own. Add new ones at the end. */
 enum map_id {
 	MAP_COUNTERS,
 	MAP_LIMIT_COUNTERS,
 	MAP_RATE_CLOCKS,
-	MAP_BUDGETS,
+	MAP_LAYOUT1_BUDGETS,
 	MAP_SETTINGS,
-	MAP_SIEVE,
-	MAP_LIST_BLOCKS,
-	MAP_RANGES4,
-	MAP_RANGES6,
+	MAP_LAYOUT1_PREFILTER,
+	MAP_LAYOUT1_BLOCKS,
+	MAP_LAYOUT1_RANGES4,
+	MAP_LAYOUT1_RANGES6,
 	MAP_DYNSET_INDEX,
 	MAP_DYNSET,
 	MAP_EARNED,
@@ -38,6 +36,11 @@ enum map_id {
 	MAP_DIVERTERS,
 	MAP_UNREPORTED,
 	MAP_USAGES,
+	MAP_SYNC_STATE,
+	MAP_DETAILS,
+	MAP_LISTS,
+	MAP_LIST_PREFILTER,
+	MAP_LATER_RATES,
 	MAP_COUNT,
 };
 
@@ -65,15 +68,6 @@ struct manifest_limit {
 	__u32 serial; /* random and not 0; it stays as long as the table does */
 };
 
-struct manifest_lists {
-	__u8 digest[DIGEST_BYTES];
-	struct list_index index[2]; /* IPv4, IPv6 */
-	__u32 ranges[2];
-	__u32 sieve_shift;
-	__u32 pad;
-	__u32 entries[MAX_GROUPS];
-};
-
 struct manifest {
 	__u32 layout; /* first in every layout */
 	__u32 generation;
@@ -85,11 +79,18 @@ struct manifest {
 	__u64 netns_cookie;
 	__u32 ifindex;
 	__u32 frame_bytes;
-	__u32 map_ids[MAX_MAPS];	   /* 0 for one that came in a later version */
+	__u32 map_ids[MAX_MAPS];	   /* 0 for one that it does not have */
 	__u32 aux_prog_ids[MAX_AUX_PROGS]; /* 0 for one that it does not have */
 	struct manifest_limit limits[LIMIT_COUNT];
-	struct manifest_lists lists;
+	/* Layout 1 described its lists here. */
+	struct {
+		__u64 unread[8];
+		__u32 nr_ranges[2];
+		__u64 unread_too;
+		__u32 entries[MAX_GROUPS];
+	} layout1_lists;
 	char policy[]; /* as text, with a NUL */
 };
 
+ASSERT_SIZE(struct manifest_limit, 40);
 ASSERT_SIZE(struct manifest, 1240);

@@ -1,7 +1,7 @@
 /*
- * Token time. A bucket is one word: the time at which it will be full again. That time is counted
- * in tokens earned, not in nanoseconds, so a debt means the same after the rate has changed.
- * Token time wraps; only differences mean anything.
+ * Token time (the suffix _tt). A bucket is one word, GCRA's theoretical arrival time: when it will
+ * be full again. That time is counted in tokens earned, not in nanoseconds, so a debt means the
+ * same after the rate has changed. Token time wraps; only differences mean anything.
  */
 #pragma once
 
@@ -27,10 +27,10 @@ struct token_clock {
 	__u32 fine; /* a reading that is a tick old would cost this burst some of its rate */
 };
 
-/* A row's clock, which all CPUs and all generations share. */
+/* A class's clock, which all CPUs and all generations share. */
 struct rate_clock {
 	struct bpf_spin_lock lock;
-	__u32 generation; /* whose row the clock follows */
+	__u32 generation; /* whose rate the clock follows */
 	__u64 tunings;
 	__u64 tuned_ns;
 	__u64 read_ns;
@@ -39,6 +39,8 @@ struct rate_clock {
 
 ASSERT_SIZE(struct rate_clock, 80);
 
+/* The largest IP packet behind two VLAN tags, as a merged (GRO or GSO) one can be. */
+#define MAX_FRAME_BYTES (14 + 8 + 40 + 65535)
 #define MAX_PERIOD_MS (7 * 86400 * 1000ULL)
 
 /* Fraction bits of token time. At 1/hour, the last of twenty is shorter than a tick. */
@@ -61,8 +63,8 @@ static inline __u64 clock_max_burst(enum count count)
 }
 
 /*
- * floor(elapsed_ns * speed / period), exactly, so that no fraction is ever lost. Whole periods may
- * wrap, as token time does. The other products are split so that none of them can.
+ * floor(elapsed_ns * rate_tt / period), exactly, so that no fraction is ever lost. Whole periods
+ * may wrap, as token time does. The other products are split so that none of them can.
  */
 static inline __attribute__((always_inline)) __u64 clock_earned(const struct token_clock *clock,
 								__u64 elapsed_ns)
@@ -86,10 +88,16 @@ static inline __attribute__((always_inline)) __u64 clock_at(const struct token_c
 	return clock->origin + clock_earned(clock, elapsed_ns);
 }
 
-/* The clock that a row asks for, without its origin. A bucket may owe @beyond over its burst. */
+/* How much more than its burst a bucket may owe: for its queue, and for one oversized frame. */
+static inline __u64 clock_overdraft(enum count count, __u64 queue, __u64 largest_cost)
+{
+	return (queue + 1) * largest_cost + (count == COUNT_BYTES ? MAX_FRAME_BYTES : 0);
+}
+
+/* The clock that a class asks for, without its origin. */
 static inline __attribute__((always_inline)) void clock_design(struct token_clock *clock,
 							       const struct rate_class *row,
-							       enum count count, __u64 beyond,
+							       enum count count, __u64 overdraft,
 							       __u32 period_ms)
 {
 	__u32 shift = clock_shift(count);
@@ -98,7 +106,8 @@ static inline __attribute__((always_inline)) void clock_design(struct token_cloc
 	clock->rate_tt = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
 	clock->burst_tt = at_most(row->burst, clock_max_burst(count)) << shift;
 	/* The slack is for a CPU that stalls between reading the time and reading a word. */
-	clock->max_debt = 2 * clock->burst_tt + (beyond << shift) + clock_earned(clock, NS_PER_S);
+	clock->max_debt =
+		2 * clock->burst_tt + (overdraft << shift) + clock_earned(clock, NS_PER_S);
 }
 
 static inline bool clock_runs_like(const struct token_clock *a, const struct token_clock *b)
@@ -118,7 +127,7 @@ clock_succeed(struct token_clock *clock, const struct token_clock *old, __u64 at
 		clock->origin += old->burst_tt - clock->burst_tt;
 }
 
-/* A word in the past wraps to beyond the horizon: its bucket is full. */
+/* A word in the past wraps to beyond the greatest debt: its bucket is full. */
 static inline __u64 clock_debt(__u64 word, __u64 now, __u64 max_debt)
 {
 	return word - now > max_debt ? 0 : word - now;

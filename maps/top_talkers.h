@@ -47,11 +47,13 @@ struct top_talkers {
 	struct pkt_event refusals[REFUSAL_RING];
 };
 
-static inline __u64 talker_score(const struct talker *sender, __u64 now_ns)
-{
-	__u64 now = now_ns / SCORE_HALF_LIFE_NS, then = sender->last_ns / SCORE_HALF_LIFE_NS;
+ASSERT_SIZE(struct top_talkers, 1051656);
 
-	return sender->score >> (now > then ? at_most(now - then, 63) : 0);
+static inline __u64 talker_score(const struct talker *talker, __u64 now_ns)
+{
+	__u64 now = now_ns / SCORE_HALF_LIFE_NS, then = talker->last_ns / SCORE_HALF_LIFE_NS;
+
+	return talker->score >> (now > then ? at_most(now - then, 63) : 0);
 }
 
 static inline __attribute__((always_inline)) struct slot_hash

@@ -6,32 +6,46 @@
 #include "bpf/action/reset.h"
 #include "bpf/classify/known.h"
 
-/* Returns the verdict. An action that cannot be carried out leaves the packet dropped. */
-static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
+/* An action that cannot be carried out leaves the packet dropped, and its reason as it was. */
+static __always_inline int limit_act(struct xdp_md *ctx, struct scratch *scratch, __u64 index,
+				     __u64 *reason)
 {
-	__u64 index = scratch->refuser;
+	const volatile struct limit_config *limit = &config.limits[index];
 	int verdict = XDP_DROP;
 
-	if (!config.features || !below(index, MAX_LIMITS))
-		return verdict;
 	if (uses(FEATURE_KNOWN))
 		known_note_refusal(scratch, index);
-	if (uses(FEATURE_PENALTIES))
+	if (limit->penalty.after && (!limit->penalty.verifies || verified_is_spent(scratch, index)))
 		penalty_strike(scratch, index);
 
-	if (uses(FEATURE_RESET) && config.limits[index].action == ACTION_RESET) {
+	switch ((enum action)limit->action) {
+	case ACTION_DROP:
+		break;
+	case ACTION_RESET:
 		verdict = reset_apply(ctx, scratch);
 		if (verdict != XDP_DROP)
 			*reason = REASON_reset;
-	} else if (uses(FEATURE_REDIRECT) && config.limits[index].action == ACTION_REDIRECT) {
+		break;
+	case ACTION_REDIRECT:
 		if (!config.simulated)
 			verdict = bpf_redirect_map(&redirects, index, XDP_DROP);
 		if (config.simulated || verdict != XDP_DROP)
 			*reason = REASON_redirected;
-	} else if (uses(FEATURE_DIVERT) && config.limits[index].action == ACTION_DIVERT) {
-		verdict = divert_apply(ctx, scratch, config.limits[index].divert_port);
+		break;
+	case ACTION_DIVERT:
+		verdict = divert_apply(ctx, scratch, limit->divert_port);
 		if (verdict != XDP_DROP)
 			*reason = REASON_diverted;
+		break;
 	}
 	return verdict;
+}
+
+/* Returns the verdict. */
+static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
+{
+	for_each_unrolled(index, 0, config.limit_count)
+		if (!config.limits[index].observe && READ_ONCE(scratch->refuser) == index)
+			return limit_act(ctx, scratch, index, reason);
+	return XDP_DROP;
 }

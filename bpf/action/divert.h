@@ -24,23 +24,23 @@ __noinline int divert_apply(struct xdp_md *ctx, struct scratch *scratch, __u32 p
 	struct conn_key connection;
 
 	if (!scratch || !is_divertible(&scratch->packet) ||
-	    !budget_spend(scratch, BUDGET_DIVERT, DIVERTS_PER_S))
+	    !global_ratelimit(RATELIMIT_DIVERT, DIVERTS_PER_S, scratch->tick_ns))
 		return XDP_DROP;
-	connection_of(&connection, &scratch->packet);
+	conn_key_of(&connection, &scratch->packet);
 	connection.port = port;
 	if (!config.simulated && socket_state(ctx, &connection) != BPF_TCP_LISTEN) {
-		connection_to_loopback(&connection);
+		conn_key_to_loopback(&connection);
 		if (socket_state(ctx, &connection) != BPF_TCP_LISTEN)
 			return XDP_DROP;
 	}
-	syn_remember(scratch, port);
+	syn_remember(scratch, syn_hash(&scratch->packet), port);
 	return XDP_PASS;
 }
 
 /* False for anything but a SYN behind a bare IP header. */
 static __always_inline bool skb_parse_syn(struct __sk_buff *skb, struct packet *packet)
 {
-	struct ipv6hdr ipv6;
+	struct ipv6hdr ipv6 __attribute__((aligned(8)));
 	struct tcphdr tcp;
 	struct iphdr ip;
 	__u32 offset = ETH_HLEN;
@@ -57,6 +57,8 @@ static __always_inline bool skb_parse_syn(struct __sk_buff *skb, struct packet *
 			return false;
 		parse_ipv6_addresses(packet, &ipv6);
 		packet->flags = PKT_F_IPV6;
+		if (nat64_applies(packet))
+			nat64_unwrap(packet);
 		offset += sizeof(ipv6);
 	}
 	if (bpf_skb_load_bytes(skb, offset, &tcp, sizeof(tcp)) || !opens_tcp(&tcp))
@@ -85,17 +87,19 @@ static __always_inline int divert_steer(struct __sk_buff *skb)
 {
 	struct conn_key connection;
 	struct packet packet = {};
+	struct slot_hash hash;
 	union syn_note note;
 
 	if (!skb_parse_syn(skb, &packet))
 		return TC_ACT_UNSPEC;
-	note.word = syn_recall(&packet, handshake_slice(bpf_ktime_get_ns()), false);
+	hash = syn_hash(&packet);
+	note = syn_recall(array_lookup(&syn_cache, hash.set), hash.tag, bpf_ktime_get_ns());
 	if (!note.divert_port)
 		return TC_ACT_UNSPEC;
-	connection_of(&connection, &packet);
+	conn_key_of(&connection, &packet);
 	connection.port = note.divert_port;
 	if (skb_assign(skb, &connection))
 		return TC_ACT_UNSPEC;
-	connection_to_loopback(&connection);
+	conn_key_to_loopback(&connection);
 	return skb_assign(skb, &connection) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
 }

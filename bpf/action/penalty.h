@@ -1,7 +1,7 @@
-/* Counting a source's refusals, and marking it when it has had enough. */
+/* Counting a source's refusals, and penalising it when it has had enough. */
 #pragma once
 
-#include "bpf/classify/dynset.h"
+#include "bpf/action/earned.h"
 #include "bpf/tcp/verified.h"
 
 /* A word of the table `strikes` is the millisecond in which its count lapses, over the count. */
@@ -9,57 +9,80 @@
 #define STRIKE_COUNT ((1 << STRIKE_BITS) - 1)
 #define STRIKE_TRIES 4
 
+struct strike {
+	struct slot_hash hash;
+	__u64 now_ms;
+	__u64 within_ms;
+};
+
 static __always_inline __u64 strikes_weigh(const void *now_ms, __u32 tag, __u64 word)
 {
 	return word >> STRIKE_BITS > *(const __u64 *)now_ms ? word & STRIKE_COUNT : 0;
 }
 
-/* Returns the count with this refusal, which starts afresh on reaching @after; or 0 if raced. */
-__noinline int strike_try(struct set *set, __u32 tag, __u64 now_ms, __u64 within_ms, __u32 after)
+/* Adds a strike and returns the count, or 0 if raced. With @clear, forgets them all instead. */
+__noinline int strike_try(const struct strike *strike, __u32 clear)
 {
-	__u64 first = (now_ms + within_ms) << STRIKE_BITS | 1, slot, word, count, next;
+	struct set *set = strike ? array_lookup(&strikes, strike->hash.set) : NULL;
+	__u64 count, next;
+	struct slot slot;
 
-	if (!set)
+	if (!set || !slot_read(set, strike->hash.tag, &slot))
 		return 0;
-	slot = set_find(set, tag);
-	if (slot == SET_SLOTS)
-		return after == 1 || set_open(set, tag, first, strikes_weigh, &now_ms) != RACED;
-	if (!set_read(set, slot, tag, &word))
+	count = strikes_weigh(&strike->now_ms, 0, slot.word);
+	if (clear && !count)
+		return 1;
+	if (count)
+		next = clear ? 0 : slot.word + (count < STRIKE_COUNT);
+	else
+		next = (strike->now_ms + strike->within_ms) << STRIKE_BITS | 1;
+	if (!slot_write(set, strike->hash.tag, &slot, next, strikes_weigh, &strike->now_ms))
 		return 0;
-	count = strikes_weigh(&now_ms, tag, word) + 1;
-	next = count == 1 ? first : word + 1;
-	return set_move(set, slot, word, count < after ? next : 0) ? count : 0;
+	return count + 1;
 }
 
-/* Called for a packet that the limit has refused. A strike lost to races only delays a penalty. */
-__noinline int penalty_strike(struct scratch *scratch, __u64 index)
+static __always_inline __u32 strikes_update(const struct strike *strike, bool clear)
 {
-	const volatile struct penalty_config *penalty;
-	struct limit_counters *counted;
-	__u64 now_ns = time_now_ns(), class_id;
-	struct slot_hash slot_id;
 	__u32 count = 0;
 
-	if (!scratch || !below(index, MAX_LIMITS))
-		return 0;
-	penalty = &config.limits[index].penalty;
-	/* Under a throttle, sources that keep to the configured rate are refused too. */
-	if (!penalty->after || portion_in_force(index, now_ns) < SCALE_ONE ||
-	    (uses(FEATURE_TRUST) && penalty->verifies && !trust_is_spent(scratch, index)))
-		return 0;
-	/* The limit ID follows a limit's name through policy changes, as its index does not. */
-	slot_id = slot_hash(&config.secret, limit_key(index, &scratch->packet),
-			    config.limits[index].limit_id, STRIKE_SETS);
 	for (int try = 0; !count && try < STRIKE_TRIES; try++)
-		count = strike_try(array_lookup(&strikes, slot_id.set), slot_id.tag,
-				   now_ns / NS_PER_MS, penalty->within_ms, penalty->after);
-	if (count < penalty->after)
+		count = strike_try(strike, clear);
+	return count;
+}
+
+/* Called for a refusal that counts towards a penalty. One lost to races only delays it. */
+__noinline int penalty_strike(struct scratch *scratch, __u64 index)
+{
+	const volatile struct limit_config *limit;
+	struct limit_counters *counted;
+	struct strike strike;
+	__u64 now_ns, class_id;
+	int earning;
+
+	if (!scratch)
+		return 0;
+	index = bounded(index, MAX_LIMITS);
+	limit = &config.limits[index];
+	now_ns = time_now_ns(scratch);
+	/* Under a throttle, sources that keep to the configured rate are refused too. */
+	if (scale_in_force(index, now_ns) < SCALE_ONE)
+		return 0;
+	/* The serial follows a limit through policy changes, and unlike its ID is never reused. */
+	strike = (struct strike){ slot_hash(&config.secret,
+					    scratch->limits[index].key + limit->serial, 0,
+					    STRIKE_SETS),
+				  now_ns / NS_PER_MS, limit->penalty.within_ms };
+	if (limit->penalty.after > 1 && strikes_update(&strike, false) < limit->penalty.after)
 		return 0;
 
 	class_id = packet_is(&scratch->packet, PKT_F_IPV6) ? settings.classes[index][1]
 							   : settings.classes[index][0];
-	counted = array_lookup(&limit_counters, config.limits[index].limit_id);
-	if (mark_earn(scratch, class_id, now_ns + penalty->for_ms * NS_PER_MS) && counted)
+	earning = earned_add(scratch, class_id, now_ns + limit->penalty.for_ms * NS_PER_MS);
+	/* If the dynset was busy, the source's next refusal tries again. */
+	if (earning != EARNED_BUSY)
+		strikes_update(&strike, true);
+	counted = counters_of(index);
+	if (earning == EARNED_NEW && counted)
 		counted->penalties++;
 	return 0;
 }

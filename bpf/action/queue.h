@@ -11,24 +11,29 @@ static __always_inline bool queue_is_open(const struct xdp_md *ctx, const struct
 {
 	if (config.simulated)
 		return true;
-	/* A bond's sockets get nothing from its members. */
-	return packet->length <= MAX_QUEUED_BYTES && ctx->ingress_ifindex == config.ifindex &&
-	       array_lookup(&sockets, ctx->rx_queue_index);
+	/* Whatever follows a packet that states more than it has would become its payload. */
+	if (packet->end > packet->length || packet->length > MAX_QUEUED_BYTES)
+		return false;
+	/* A socket takes one buffer, and a bond's sockets get nothing from its members. */
+	return (void *)(long)ctx->data_end - (void *)(long)ctx->data == packet->length &&
+	       ctx->ingress_ifindex == config.ifindex && array_lookup(&xsks, ctx->rx_queue_index);
 }
 
-/*
- * Whether the frame has waited already, and is on its way in again. The length that its sender
- * states is no guide: one that took the stamp for payload would wait again and again.
- */
+__noinline int reinject_cookie_spend(struct xdp_md *ctx, __u32 length)
+{
+	__u64 cookie = 0, *issued;
+
+	bpf_xdp_load_bytes(ctx, length - sizeof(cookie), &cookie, sizeof(cookie));
+	issued = &map_value(sync_state)->reinject_cookies[cookie % REINJECT_COOKIES];
+	return cookie && READ_ONCE(*issued) == cookie &&
+	       __sync_val_compare_and_swap(issued, cookie, 0) == cookie;
+}
+
+/* Whether the frame has waited already, and is on its way in again. */
 static __always_inline bool queue_released(struct xdp_md *ctx, const struct packet *packet)
 {
-	const struct shared_state *shared = array_lookup(&shared_state, 0);
-	__u64 stamp = 0;
-
-	if (!shared || !shared->stamp)
-		return false;
-	bpf_xdp_load_bytes(ctx, packet->length - sizeof(stamp), &stamp, sizeof(stamp));
-	return stamp && stamp == shared->stamp;
+	return map_value(shared_state)->reinjects_with_cookies &&
+	       reinject_cookie_spend(ctx, packet->length);
 }
 
 /* How far beyond its burst the limit's bucket may go into debt for this packet. */
@@ -37,42 +42,39 @@ static __always_inline __u64 queue_allowance(const struct scratch *scratch, __u6
 {
 	const volatile struct limit_config *limit = &config.limits[index];
 
-	if (!uses(FEATURE_QUEUES) || !limit->queue || !clock->burst_tt)
-		return 0;
 	/* A packet waits in one queue at most. For any later limit it must be on time. */
-	if (!limit->observe &&
-	    (!scratch->may_wait || (scratch->queuer != NO_LIMIT && scratch->queuer != index)))
+	if (!clock->burst_tt ||
+	    (!limit->observe &&
+	     (!scratch->may_wait || (scratch->queuer != NO_LIMIT && scratch->queuer != index))))
 		return 0;
 	return at_most((__u64)limit->queue * limit->largest_cost << clock_shift(limit->count),
 		       clock_earned(clock, limit->max_wait_ms * NS_PER_MS));
 }
 
-/* Follows a request that had an allowance. Returns whether the packet displaces another. */
-__noinline int queue_book(struct scratch *scratch, __u64 index)
+/* Follows an operation that had an allowance. Returns whether the packet displaces another. */
+__noinline int queue_book(struct scratch *scratch, __u64 index, __u32 outcome)
 {
 	const volatile struct limit_config *limit;
-	const struct request *request;
 	const struct token_clock *clock;
+	const struct bucket_op *op;
 	bool displaces;
 
-	if (!scratch || !below(index, LIMIT_COUNT))
-		return false;
+	index = bounded(index, LIMIT_COUNT);
 	limit = &config.limits[index];
-	request = &scratch->request;
-	clock = &scratch->readings[index][request->tag & TAG_CLASS].clock;
-	displaces = request->outcome == EXCEEDS && limit->displaces && !limit->observe &&
-		    budget_spend(scratch, BUDGET_DISPLACE, DISPLACEMENTS_PER_S);
-	if (limit->observe || request->operation == REFUND)
+	if (!scratch || limit->observe)
 		return false;
+	op = &scratch->limits[index].op;
+	clock = &op_clock(scratch, index, op)->clock;
+	displaces = outcome == EXCEEDS && limit->displaces &&
+		    global_ratelimit(RATELIMIT_DISPLACE, DISPLACEMENTS_PER_S, scratch->tick_ns);
 	scratch->queuer = NO_LIMIT;
-	if (request->debt <= clock->burst_tt || request->outcome == RACED ||
-	    (request->outcome == EXCEEDS && !displaces))
+	if (op->debt <= clock->burst_tt || (outcome != FITS && !displaces))
 		return false;
 	scratch->queuer = index;
 	scratch->meta = (struct queue_meta){
-		.bucket = (__u64)(request->set << 6 | limit->limit_id) << 32 | request->tag,
-		.at_ns = time_now_ns(),
-		.early = request->debt - clock->burst_tt,
+		.bucket = (__u64)(op->hash.set << 6 | limit->limit_id) << 32 | op->hash.tag,
+		.at_ns = time_now_ns(scratch),
+		.early = op->debt - clock->burst_tt,
 		.rate_tt = clock->rate_tt,
 		.period_ms = clock->period_ms,
 		.limit_id = limit->limit_id,
@@ -84,27 +86,25 @@ __noinline int queue_book(struct scratch *scratch, __u64 index)
 /* Returns the verdict. */
 __noinline int queue_send(struct xdp_md *ctx, struct scratch *scratch)
 {
-	__u32 *in_frame = frame_at(ctx, QUEUE_META_OFFSET, sizeof(*in_frame)), number;
 	struct queue_meta *meta, *counter = array_lookup(&queue_metas, QUEUE_METAS);
-	struct shared_state *shared = array_lookup(&shared_state, 0);
-	__u64 limit_id;
+	struct queue_counters *queues = map_value(shared_state)->queues;
+	__u32 *in_frame, number;
 
-	if (!scratch || !in_frame || !counter || !shared)
+	if (!scratch || !counter)
 		return XDP_DROP;
 	if (config.simulated) {
 		*(struct queue_meta *)&settings.simulation.meta = scratch->meta;
 		return XDP_PASS;
 	}
-	limit_id = scratch->meta.limit_id;
-	if (below(limit_id, MAX_LIMIT_IDS))
-		__sync_fetch_and_add(&shared->queues[limit_id].queued, 1);
+	__sync_fetch_and_add(&queues[bounded(scratch->meta.limit_id, MAX_LIMIT_IDS)].queued, 1);
 	number = __sync_fetch_and_add(&counter->number, 1);
 	meta = array_lookup(&queue_metas, number % QUEUE_METAS);
-	if (!meta)
+	in_frame = frame_direct(ctx, QUEUE_META_OFFSET, sizeof(*in_frame));
+	if (!meta || !in_frame)
 		return XDP_DROP;
 	scratch->meta.number = number;
 	scratch->meta.displaced = *in_frame;
 	*meta = scratch->meta;
 	*in_frame = number;
-	return bpf_redirect_map(&sockets, ctx->rx_queue_index, XDP_DROP);
+	return bpf_redirect_map(&xsks, ctx->rx_queue_index, XDP_DROP);
 }

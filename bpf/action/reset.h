@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/lib/global_ratelimit.h"
-#include "bpf/parse/parse.h"
+#include "bpf/parse/frame.h"
 
 #define RESET_TTL 64
 
@@ -73,48 +73,67 @@ static __always_inline void reset_tcp(struct tcphdr *tcp, bool reply, __u32 addr
 static __always_inline bool is_unicast(const struct ethhdr *eth, const struct packet *packet)
 {
 	__u8 source = packet->source.high >> 56, destination = packet->destination.high >> 56;
-	__u8 lowest_group = packet_is(packet, PKT_F_IPV6) ? 0xff : 224;
 
-	return !((eth->h_dest[0] | eth->h_source[0]) & 1) && source < lowest_group &&
-	       destination < lowest_group;
+	return !((eth->h_dest[0] | eth->h_source[0]) & 1) &&
+	       source < (packet_is(packet, PKT_F_IPV6) ? 0xff : 224) &&
+	       destination < (packet_came_as_ipv6(packet) ? 0xff : 224);
+}
+
+/* Rewrites the IP and TCP headers, in whichever buffers they are. Returns nonzero on failure. */
+__noinline int reset_rewrite(struct xdp_md *ctx, const struct packet *packet, __u32 reply)
+{
+	union {
+		struct iphdr v4;
+		struct ipv6hdr v6;
+	} ip __attribute__((aligned(8)));
+	struct tcphdr tcp;
+
+	if (!packet || bpf_xdp_load_bytes(ctx, packet->transport, &tcp, sizeof(tcp)))
+		return -1;
+	if (packet_came_as_ipv6(packet)) {
+		if (bpf_xdp_load_bytes(ctx, packet->network, &ip.v6, sizeof(ip.v6)))
+			return -1;
+		reset_tcp(&tcp, reply, reset_ipv6(&ip.v6, reply));
+		bpf_xdp_store_bytes(ctx, packet->network, &ip.v6, sizeof(ip.v6));
+	} else {
+		if (bpf_xdp_load_bytes(ctx, packet->network, &ip.v4, sizeof(ip.v4)))
+			return -1;
+		reset_tcp(&tcp, reply, reset_ipv4(&ip.v4, reply));
+		bpf_xdp_store_bytes(ctx, packet->network, &ip.v4, sizeof(ip.v4));
+	}
+	return bpf_xdp_store_bytes(ctx, packet->transport, &tcp, sizeof(tcp));
 }
 
 /* A SYN is answered; any other segment goes on to the server. Returns the verdict. */
 __noinline int reset_apply(struct xdp_md *ctx, struct scratch *scratch)
 {
-	struct ethhdr *eth = frame_at(ctx, 0, sizeof(*eth));
+	struct ethhdr eth_buffer, answer;
 	const struct packet *packet;
-	struct ipv6hdr *ipv6;
-	struct tcphdr *tcp;
-	struct iphdr *ip;
+	const struct ethhdr *eth;
+	const struct tcphdr *tcp;
+	struct tcphdr tcp_buffer;
 	bool reply;
 
-	if (!scratch || !eth)
+	if (!scratch)
 		return XDP_DROP;
 	packet = &scratch->packet;
-	tcp = frame_at(ctx, packet->transport, sizeof(*tcp));
-	if (!tcp || packet->protocol != IPPROTO_TCP || !has_bare_header(packet) || tcp->rst ||
-	    tcp->syn == tcp->ack || !is_unicast(eth, packet))
+	if (packet->protocol != IPPROTO_TCP || !has_bare_header(packet))
 		return XDP_DROP;
-
+	tcp = frame_pointer(ctx, packet->transport, &tcp_buffer, sizeof(*tcp));
+	if (!tcp || tcp->rst || tcp->syn == tcp->ack)
+		return XDP_DROP;
 	reply = tcp->syn;
-	if (reply ? !budget_spend(scratch, BUDGET_RESET, RESETS_PER_S)
-		  : !budget_spend(scratch, BUDGET_TEARDOWN, TEARDOWNS_PER_S))
+	eth = frame_pointer(ctx, 0, &eth_buffer, sizeof(*eth));
+	if (!eth || !is_unicast(eth, packet))
 		return XDP_DROP;
-	if (packet_is(packet, PKT_F_IPV6)) {
-		ipv6 = frame_at(ctx, packet->network, sizeof(*ipv6));
-		if (!ipv6)
-			return XDP_DROP;
-		reset_tcp(tcp, reply, reset_ipv6(ipv6, reply));
-	} else {
-		ip = frame_at(ctx, packet->network, sizeof(*ip));
-		if (!ip)
-			return XDP_DROP;
-		reset_tcp(tcp, reply, reset_ipv4(ip, reply));
-	}
+	__builtin_memcpy(answer.h_dest, eth->h_source, ETH_ALEN);
+	__builtin_memcpy(answer.h_source, eth->h_dest, ETH_ALEN);
+
+	if (!global_ratelimit(reply ? RATELIMIT_RESET : RATELIMIT_TEARDOWN,
+			      reply ? RESETS_PER_S : TEARDOWNS_PER_S, scratch->tick_ns) ||
+	    reset_rewrite(ctx, packet, reply))
+		return XDP_DROP;
 	if (!reply)
 		return XDP_PASS;
-	for (int i = 0; i < ETH_ALEN; i++)
-		swap(eth->h_dest[i], eth->h_source[i]);
-	return XDP_TX;
+	return bpf_xdp_store_bytes(ctx, 0, &answer, 2 * ETH_ALEN) ? XDP_DROP : XDP_TX;
 }

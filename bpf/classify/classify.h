@@ -4,26 +4,40 @@
 #include "bpf/classify/dynset.h"
 #include "bpf/classify/known.h"
 #include "bpf/classify/static_lists.h"
+#include "bpf/parse/nat64.h"
+
+static __always_inline void groups_find(struct scratch *scratch, __u64 found)
+{
+	scratch->packet.groups =
+		found | (uses(FEATURE_GROUPS) ? listed_groups(&scratch->packet) : 0);
+	if (unlikely(may_be_in_dynset(scratch)))
+		dynset_apply(scratch);
+}
+
+/* Lists and bans that name a NAT64 source by its IPv6 form hold too. Returns their groups. */
+__noinline __u64 nat64_classify(struct scratch *scratch)
+{
+	if (!scratch)
+		return 0;
+	groups_find(scratch, 0);
+	nat64_unwrap(&scratch->packet);
+	return scratch->packet.groups;
+}
 
 /* Sets the packet's groups. Returns a reason, or REASON_COUNT if it must meet the limits. */
 static __always_inline enum reason classify(struct scratch *scratch)
 {
-	__u64 groups = config.group_count ? listed_groups(&scratch->packet) : 0;
+	struct packet *packet = &scratch->packet;
 
-	scratch->packet.groups = groups;
-	if (unlikely(may_be_marked(scratch, &scratch->packet))) {
-		marks_apply(scratch);
-		groups = scratch->packet.groups;
-	}
-	if (likely(!(groups & (config.allow | config.deny | GROUP_BANNED)))) {
-		if (known_matters(&scratch->packet) &&
-		    known_word_holds(known_read(&scratch->packet), scratch->tick_ns))
-			scratch->packet.groups |= 1ULL << GROUP_KNOWN;
+	groups_find(scratch, unlikely(nat64_applies(packet)) ? nat64_classify(scratch) : 0);
+	if (likely(!(packet->groups & (config.allow | config.deny | GROUP_BANNED)))) {
+		if (known_matters(packet) && known_word_holds(known_read(packet), scratch->tick_ns))
+			packet->groups |= 1ULL << GROUP_KNOWN;
 		return REASON_COUNT;
 	}
-	if (groups & config.allow)
+	if (packet->groups & config.allow)
 		return REASON_allowed;
 	if (config.observe)
 		return REASON_observed;
-	return groups & config.deny ? REASON_denied : REASON_banned;
+	return packet->groups & config.deny ? REASON_denied : REASON_banned;
 }

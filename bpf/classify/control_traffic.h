@@ -2,11 +2,12 @@
 #pragma once
 
 #include "bpf/lib/global_ratelimit.h"
-#include "bpf/parse/parse.h"
+#include "bpf/parse/frame.h"
 
 #define ICMP_UNREACHABLE 3
 #define ICMP_FRAGMENTATION_NEEDED 4
 #define ICMPV6_TOO_BIG 2
+#define ICMPV6_MLD_QUERY 130
 #define ICMPV6_ROUTER_SOLICITATION 133
 #define ICMPV6_REDIRECT 137
 #define DHCP_SERVER_PORT 67
@@ -15,7 +16,7 @@
 #define DHCPV6_CLIENT_PORT 546
 
 /* The quick test, which nearly every packet fails. */
-static __always_inline bool may_be_upkeep(const struct packet *packet)
+static __always_inline bool may_be_control_traffic(const struct packet *packet)
 {
 	if (likely(packet_is(packet, PKT_F_PORTS)))
 		return packet->port == DHCP_CLIENT_PORT || packet->port == DHCPV6_CLIENT_PORT;
@@ -32,34 +33,64 @@ static __always_inline bool is_dhcp_reply(const struct packet *packet)
 	return packet->source_port == DHCP_SERVER_PORT && packet->port == DHCP_CLIENT_PORT;
 }
 
+static __always_inline enum reason too_big_reason(const struct scratch *scratch)
+{
+	return global_ratelimit(RATELIMIT_TOO_BIG, TOO_BIG_PER_S, scratch->tick_ns) ? REASON_too_big
+										    : REASON_COUNT;
+}
+
+/* A host that answers no query drops out of its groups, and a snooping switch then hides it. */
+static __always_inline enum reason mld_query_reason(struct xdp_md *ctx,
+						    const struct scratch *scratch)
+{
+	const struct packet *packet = &scratch->packet;
+	bool link_local = packet->source.high >> 54 == 0xfe80 >> 6;
+	struct counter *detail = array_lookup(&details, DETAIL_mld_query);
+	__u8 buffer;
+	const __u8 *first_header =
+		frame_pointer(ctx, packet->network + offsetof(struct ipv6hdr, nexthdr), &buffer, 1);
+
+	if (!detail || !first_header || *first_header != IPPROTO_HOPOPTS || !link_local ||
+	    packet->hop_limit != 1 ||
+	    !global_ratelimit(RATELIMIT_MLD, MLD_QUERIES_PER_S, scratch->tick_ns))
+		return REASON_COUNT;
+	counter_add(detail, packet);
+	return REASON_neighbour_discovery;
+}
+
+static __always_inline enum reason icmpv6_reason(struct xdp_md *ctx, const struct scratch *scratch,
+						 __u8 type)
+{
+	/* No router has forwarded a packet that still has all its hops. */
+	if (type >= ICMPV6_ROUTER_SOLICITATION && type <= ICMPV6_REDIRECT)
+		return scratch->packet.hop_limit == 255 ? REASON_neighbour_discovery : REASON_COUNT;
+	if (type == ICMPV6_MLD_QUERY)
+		return mld_query_reason(ctx, scratch);
+	return type == ICMPV6_TOO_BIG ? too_big_reason(scratch) : REASON_COUNT;
+}
+
 /* The reason to pass this packet, or REASON_COUNT if it must meet the policy. */
-__noinline int upkeep_reason(struct xdp_md *ctx, struct scratch *scratch)
+__noinline int control_traffic_reason(struct xdp_md *ctx, struct scratch *scratch)
 {
 	const struct packet *packet;
 	const __u8 *icmp;
-	bool too_big;
+	__u8 buffer[2];
 
-	if (!scratch)
+	if (!scratch || packet_is(&scratch->packet, PKT_F_FRAGMENT))
 		return REASON_COUNT;
 	packet = &scratch->packet;
-	if (packet_is(packet, PKT_F_FRAGMENT))
-		return REASON_COUNT;
 	if (is_dhcp_reply(packet))
-		return budget_spend(scratch, BUDGET_DHCP, DHCP_PER_S) ? REASON_dhcp : REASON_COUNT;
-
-	icmp = frame_at(ctx, packet->transport, 2);
-	if (!icmp || packet->transport + 2 > packet->end ||
-	    packet->protocol != (packet_is(packet, PKT_F_IPV6) ? IPPROTO_ICMPV6 : IPPROTO_ICMP))
+		return global_ratelimit(RATELIMIT_DHCP, DHCP_PER_S, scratch->tick_ns)
+			       ? REASON_dhcp
+			       : REASON_COUNT;
+	if (packet->protocol != (packet_is(packet, PKT_F_IPV6) ? IPPROTO_ICMPV6 : IPPROTO_ICMP))
 		return REASON_COUNT;
-	if (packet_is(packet, PKT_F_IPV6)) {
-		/* No router has forwarded a packet that still has all its hops. */
-		if (icmp[0] >= ICMPV6_ROUTER_SOLICITATION && icmp[0] <= ICMPV6_REDIRECT &&
-		    packet->hop_limit == 255)
-			return REASON_neighbour_discovery;
-		too_big = icmp[0] == ICMPV6_TOO_BIG;
-	} else {
-		too_big = icmp[0] == ICMP_UNREACHABLE && icmp[1] == ICMP_FRAGMENTATION_NEEDED;
-	}
-	return too_big && budget_spend(scratch, BUDGET_TOO_BIG, TOO_BIG_PER_S) ? REASON_too_big
-									       : REASON_COUNT;
+	icmp = packet_pointer(ctx, packet, packet->transport, buffer, sizeof(buffer));
+	if (!icmp)
+		return REASON_COUNT;
+	if (packet_is(packet, PKT_F_IPV6))
+		return icmpv6_reason(ctx, scratch, icmp[0]);
+	return icmp[0] == ICMP_UNREACHABLE && icmp[1] == ICMP_FRAGMENTATION_NEEDED
+		       ? too_big_reason(scratch)
+		       : REASON_COUNT;
 }

@@ -10,26 +10,19 @@
 /* Nothing is learnt from visits for this long after a cap has refused. */
 #define CALM_NS (5 * NS_PER_S)
 
-static __always_inline struct set *known_set(const struct packet *packet, __u32 *tag)
+static __always_inline struct slot_hash known_hash_of(const struct packet *packet)
 {
-	struct slot_hash slot_id =
-		known_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
-
-	*tag = slot_id.tag;
-	return array_lookup(&known, slot_id.set);
+	return known_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
 }
 
 /* The source's word, or 0. */
-__noinline __u64 known_read(const struct packet *packet)
+static __always_inline __u64 known_read(const struct packet *packet)
 {
-	const struct set *set;
-	__u64 slot, word;
-	__u32 tag;
+	struct slot_hash hash = known_hash_of(packet);
+	const struct set *set = array_lookup(&known, hash.set);
+	struct slot slot;
 
-	if (!packet || !(set = known_set(packet, &tag)))
-		return 0;
-	slot = set_find(set, tag);
-	return slot < SET_SLOTS && set_read(set, slot, tag, &word) ? word : 0;
+	return set && slot_read(set, hash.tag, &slot) ? slot.word : 0;
 }
 
 /* Any known source outweighs every mere visitor. */
@@ -43,34 +36,32 @@ static __always_inline __u64 known_weigh(const void *now_ms, __u32 tag, __u64 wo
 /* A lost race costs one visit, or one refresh. */
 __noinline int known_write(const struct scratch *scratch, __u64 visits)
 {
-	__u64 now_ms, word, slot, least = ~0ULL;
+	__u64 now_ms, until_ms, least = ~0ULL;
+	struct slot_hash hash;
+	struct slot slot;
 	struct set *set;
-	__u32 tag;
 
-	if (!scratch || !(set = known_set(&scratch->packet, &tag)))
+	if (!scratch)
+		return 0;
+	hash = known_hash_of(&scratch->packet);
+	set = array_lookup(&known, hash.set);
+	if (!set || !slot_read(set, hash.tag, &slot))
 		return 0;
 	now_ms = scratch->tick_ns / NS_PER_MS;
-	word = (now_ms + (visits == KNOWN_VISITS ? KNOWN_FOR_MS : VISIT_MEMORY_MS))
-		       << KNOWN_VISIT_BITS |
-	       visits;
-	slot = set_find(set, tag);
-	if (slot < SET_SLOTS) {
-		__u64 old;
-
-		return set_read(set, slot, tag, &old) && set_move(set, slot, old, word);
-	}
+	until_ms = now_ms + (visits == KNOWN_VISITS ? KNOWN_FOR_MS : VISIT_MEMORY_MS);
 	for (int i = 0; i < SET_SLOTS; i++)
 		least = at_most(least, known_weigh(&now_ms, 0, set->words[i]));
-	return least >> 48 <= visits && set_open(set, tag, word, known_weigh, &now_ms) != RACED;
+	return (slot_exists(&slot) || least >> 48 <= visits) &&
+	       slot_write(set, hash.tag, &slot, until_ms << KNOWN_VISIT_BITS | visits, known_weigh,
+			  &now_ms);
 }
 
 /* For an admitted packet. TCP that ends here has a handshake to prove itself by, and only that. */
 __noinline int known_visit(struct xdp_md *ctx, struct scratch *scratch)
 {
-	const struct shared_state *shared = array_lookup(&shared_state, 0);
 	__u64 word, until_ms, now_ms, visits = 0;
 
-	if (!scratch || !shared || scratch->tick_ns < shared->cap_refused_ns + CALM_NS)
+	if (!scratch || scratch->tick_ns < map_value(shared_state)->cap_refused_ns + CALM_NS)
 		return 0;
 	word = known_read(&scratch->packet);
 	until_ms = word >> KNOWN_VISIT_BITS;
@@ -96,9 +87,8 @@ static __always_inline bool known_matters(const struct packet *packet)
 
 static __always_inline void known_note_refusal(const struct scratch *scratch, __u64 index)
 {
-	struct shared_state *shared = array_lookup(&shared_state, 0);
+	struct shared_state *shared = map_value(shared_state);
 
-	if (shared && config.limits[index].per > PER_FLOW &&
-	    shared->cap_refused_ns < scratch->tick_ns)
+	if (config.limits[index].per > PER_FLOW && shared->cap_refused_ns < scratch->tick_ns)
 		shared->cap_refused_ns = scratch->tick_ns;
 }

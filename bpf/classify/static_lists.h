@@ -1,86 +1,103 @@
-/* The groups that the policy's lists put a source in. */
+/* The groups that the policy's lists put a source in. maps/static_lists.h has the layout. */
 #pragma once
 
 #include "bpf/lib/scratch.h"
 
-/* Enough halvings for two ranges to every list entry. */
+/* Enough for two ranges to every list entry. */
 #define MAX_HALVINGS 24
 
-/* Each of these finds the last of the ranges @first to @first + @more that starts by the
- * address. */
-__noinline __u32 stretches4_search(__u32 address, __u32 first, __u32 more)
-{
-	const struct range4 *stretch;
+struct list_cursor {
+	void *image;
+	const struct list_page *page;
+	__u32 number;
+};
 
+/* @size is a power of two that divides @offset. */
+static __always_inline const void *list_at(struct list_cursor *cursor, __u32 offset, __u32 size)
+{
+	if (offset / LIST_PAGE_BYTES != cursor->number) {
+		cursor->number = offset / LIST_PAGE_BYTES;
+		cursor->page = array_lookup(cursor->image, cursor->number);
+		if (!cursor->page)
+			return NULL;
+	}
+	return &cursor->page->bytes[offset & (LIST_PAGE_BYTES - size)];
+}
+
+/* Whether the range starts by @source: 1 or 0. A flood of random sources would miss a branch. */
+static __always_inline __u32 range_starts_by(const void *range, struct address source, bool ipv6)
+{
+	const struct range6 *range6 = range;
+	const struct range4 *range4 = range;
+
+	if (!ipv6)
+		return (range4->first - (source.high >> 32) - 1) >> 63;
+	return range6->first.high < source.high ||
+	       (range6->first.high == source.high && range6->first.low <= source.low);
+}
+
+static __always_inline __u32 lists_search(struct address source, bool ipv6)
+{
+	const __u32 size = ipv6 ? sizeof(struct range6) : sizeof(struct range4);
+	struct list_cursor cursor = { array_lookup(&lists, 0), .number = ~0 };
+	const struct list_header *header =
+		cursor.image ? list_at(&cursor, 0, sizeof(*header)) : NULL;
+	const struct list_family *family;
+	const struct range_index *index;
+	const void *range;
+	__u32 offset, more;
+	__u64 block;
+
+	if (!header)
+		return 0;
+	family = &header->families[ipv6];
+	block = source.high < family->base ? 0 : (source.high - family->base) >> family->shift;
+	block = at_most(block, family->nr_blocks - 1);
+	index = list_at(&cursor, family->index_offset + block * sizeof(*index), sizeof(*index));
+	if (!index || !index->more)
+		return index ? index->groups : 0;
+
+	offset = family->ranges_offset + index->range * size;
+	more = index->more;
 	for (int i = 0; more && i < MAX_HALVINGS; i++) {
 		__u32 half = more - more / 2;
 
-		stretch = array_lookup(&ranges4, first + half);
-		if (!stretch)
+		range = list_at(&cursor, offset + half * size, size);
+		if (!range)
 			return 0;
-		/* Without a branch, which a flood of random sources would miss half the time. */
-		first += half & (__u32)(((__u64)stretch->first - address - 1) >> 32);
+		offset += half * size * range_starts_by(range, source, ipv6);
 		more -= half;
 	}
-	stretch = array_lookup(&ranges4, first);
-	return stretch ? stretch->groups : 0;
+	range = list_at(&cursor, offset, size);
+	if (!range)
+		return 0;
+	return ipv6 ? ((const struct range6 *)range)->groups
+		    : ((const struct range4 *)range)->groups;
 }
 
-__noinline __u32 stretches6_search(__u64 high, __u64 low, __u32 first, __u32 more)
+__noinline __u32 lists_search4(__u64 high)
 {
-	const struct range6 *stretch;
-
-	for (int i = 0; more && i < MAX_HALVINGS; i++) {
-		__u32 half = more - more / 2;
-
-		stretch = array_lookup(&ranges6, first + half);
-		if (!stretch)
-			return 0;
-		if (stretch->first.high < high ||
-		    (stretch->first.high == high && stretch->first.low <= low))
-			first += half;
-		more -= half;
-	}
-	stretch = array_lookup(&ranges6, first);
-	return stretch ? stretch->groups : 0;
+	return lists_search((struct address){ high }, false);
 }
 
-static __always_inline const struct block *block_of(const volatile struct list_index *index,
-						    __u64 high)
+__noinline __u32 lists_search6(__u64 high, __u64 low)
 {
-	__u64 blocks = index->blocks, base, block;
-
-	if (!blocks)
-		return NULL;
-	base = index->base;
-	block = high < base ? 0 : (high - base) >> index->shift;
-	return array_lookup(&list_blocks, index->first_block + at_most(block, blocks - 1));
+	return lists_search((struct address){ high, low }, true);
 }
 
-static __always_inline bool sieve_holds(__u32 address)
+static __always_inline bool may_be_listed(__u32 address)
 {
-	__u32 bit = address >> config.sieve_shift;
-	const __u64 *word = array_lookup(&sieve, bit / 64);
+	const struct list_prefilter *prefilter = map_value(list_prefilter);
+	__u64 shift = READ_ONCE(prefilter->shift), bit = address >> shift;
 
-	return word && *word >> bit % 64 & 1;
+	return !shift || prefilter->words[bit / 64 % PREFILTER_WORDS] >> bit % 64 & 1;
 }
 
 static __always_inline __u32 listed_groups(const struct packet *packet)
 {
 	const struct address *source = &packet->source;
-	const struct block *block;
 
-	if (packet_is(packet, PKT_F_IPV6)) {
-		block = block_of(&config.lists[1], source->high);
-		if (block && block->more)
-			return stretches6_search(source->high, source->low, block->stretch,
-						 block->more);
-	} else {
-		if (!sieve_holds(source->high >> 32))
-			return 0;
-		block = block_of(&config.lists[0], source->high);
-		if (block && block->more)
-			return stretches4_search(source->high >> 32, block->stretch, block->more);
-	}
-	return block ? block->groups : 0;
+	if (unlikely(packet_is(packet, PKT_F_IPV6)))
+		return lists_search6(source->high, source->low);
+	return unlikely(may_be_listed(source->high >> 32)) ? lists_search4(source->high) : 0;
 }

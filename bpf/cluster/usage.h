@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "bpf/limit/bucket_op.h"
+#include "bpf/lib/table.h"
+#include "bpf/limit/limit_maps.h"
+#include "bpf/limit/match.h"
 
 /* A word of the table `unreported` is the second in which it lapses, over an amount. */
 #define UNREPORTED_BITS 36
@@ -24,37 +26,32 @@ static __always_inline __u64 unreported_weigh(const void *now_s, __u32 tag, __u6
 /* @addend is a word. Returns the amount to report, or 0 for none yet, or -1 if raced. */
 __noinline long unreported_add(struct set *set, __u32 tag, __u64 addend, __u64 quantum, __u64 now_s)
 {
-	__u64 slot, word = 0, before, amount;
+	__u64 before, amount;
+	struct slot slot;
 
 	if (!set)
 		return 0;
-	slot = set_find(set, tag);
-	if (slot < SET_SLOTS && !set_read(set, slot, tag, &word))
+	if (!slot_read(set, tag, &slot))
 		return -1;
-	before = unreported_weigh(&now_s, tag, word);
+	before = unreported_weigh(&now_s, tag, slot.word);
 	amount = before + (addend & UNREPORTED_AMOUNT);
 	if (amount >= quantum)
-		return !before || (slot < SET_SLOTS && set_move(set, slot, word, 0)) ? (long)amount
-										     : -1;
-	if (slot == SET_SLOTS)
-		return set_open(set, tag, addend, unreported_weigh, &now_s) == RACED ? -1 : 0;
-	return set_move(set, slot, word, addend + before) ? 0 : -1;
+		return !before || slot_update(set, tag, &slot, 0, true) ? (long)amount : -1;
+	return slot_write(set, tag, &slot, addend + before, unreported_weigh, &now_s) ? 0 : -1;
 }
 
 __noinline int usage_report(struct scratch *scratch, __u64 index, __u32 class_id, __u64 amount)
 {
-	const volatile struct limit_config *limit;
-	struct usage usage = { .name.class_id = class_id, .amount = amount };
+	const volatile struct limit_config *limit = &config.limits[bounded(index, MAX_LIMITS)];
+	struct usage usage = { { .limit_id = limit->limit_id, .class_id = class_id }, amount };
 	const struct packet *packet;
 
-	if (!scratch || !below(index, MAX_LIMITS))
+	if (!scratch)
 		return 0;
-	limit = &config.limits[index];
 	packet = &scratch->packet;
-	usage.name.limit_id = limit->limit_id;
 	if (limit->per == PER_SOURCE) {
 		bool ipv6 = packet_is(packet, PKT_F_IPV6);
-		const volatile struct address *mask = ipv6 ? &limit->masks[1] : &limit->masks[0];
+		const volatile struct address *mask = &limit->masks[bounded(ipv6, 2)];
 
 		usage.name.key = (struct address){ packet->source.high & mask->high,
 						   packet->source.low & mask->low };
@@ -67,37 +64,37 @@ __noinline int usage_report(struct scratch *scratch, __u64 index, __u32 class_id
 	return 0;
 }
 
-/* For a packet that has been charged to this row. */
-__noinline int usage_count(struct scratch *scratch, __u64 index, __u64 row_index)
+/* For a packet that has been charged to this class. */
+__noinline int usage_count(struct scratch *scratch, __u64 index, __u64 class_index)
 {
+	__u64 quantum, least, keep_s, now_s, period_ms, per_period, cost;
+	const volatile struct class_config *cls;
 	const volatile struct limit_config *limit;
-	__u64 quantum, least, keep_s, now_s, period_ms, rate;
-	const struct charge *charge;
-	struct slot_hash slot_id;
-	struct rate_class row;
+	struct rate_class rate;
+	struct slot_hash hash;
 	long due = -1;
 
-	if (!scratch || !below(index, MAX_LIMITS) || !below(row_index, MAX_CLASSES))
+	if (!scratch)
 		return 0;
+	index = bounded(index, MAX_LIMITS);
 	limit = &config.limits[index];
-	charge = &scratch->charges[index];
-	row = row_in_force(index, row_index);
-	rate = at_most(row.rate, WINDOW_TOTAL) ?: 1;
-	period_ms = limit->rows[row_index].period_ms;
+	cls = &limit->classes[class_index % MAX_CLASSES];
+	rate = rate_in_force(index, class_index);
+	per_period = at_most(rate.rate, WINDOW_TOTAL) ?: 1;
+	period_ms = cls->period_ms;
 	least = limit->per == PER_SOURCE ? limit->largest_cost + 1 : 1;
-	quantum = at_most(rate * QUANTUM_MS / period_ms, (limit->slices ? rate : row.burst) / 8);
+	quantum = at_most(per_period * QUANTUM_MS / period_ms,
+			  (limit->slices ? per_period : rate.burst) / 8);
 	quantum = at_most(quantum < least ? least : quantum, UNREPORTED_AMOUNT >> 6);
-	keep_s =
-		at_most(MIN_KEEP_S + quantum * period_ms / rate / 1000 * SMALLEST_PART, MAX_KEEP_S);
+	keep_s = at_most(MIN_KEEP_S + quantum * period_ms / per_period / 1000 * SMALLEST_PART,
+			 MAX_KEEP_S);
 	now_s = scratch->tick_ns / NS_PER_S;
+	cost = limit_cost(index, &scratch->packet);
 
-	slot_id = slot_hash(&config.secret, charge->hash + limit->serial,
-			    row_lane(limit, row_index), USAGE_SETS);
+	hash = slot_hash(&config.secret, scratch->limits[index].key + limit->serial, cls->class_id,
+			 USAGE_SETS);
 	for (int try = 0; due < 0 && try < USAGE_TRIES; try++)
-		due = unreported_add(array_lookup(&unreported, slot_id.set), slot_id.tag,
-				     (now_s + keep_s) << UNREPORTED_BITS | charge->cost, quantum,
-				     now_s);
-	return due ? usage_report(scratch, index, slot_id.tag & TAG_CLASS,
-				  due < 0 ? charge->cost : due)
-		   : 0;
+		due = unreported_add(array_lookup(&unreported, hash.set), hash.tag,
+				     (now_s + keep_s) << UNREPORTED_BITS | cost, quantum, now_s);
+	return due ? usage_report(scratch, index, cls->class_id, due < 0 ? cost : (__u64)due) : 0;
 }

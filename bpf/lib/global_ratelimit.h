@@ -1,23 +1,22 @@
-/* Spending from the small fixed allowances of maps/budget.h. */
+/* The fixed limits of maps/sync_state.h. Their rates never change, so they run on plain time. */
 #pragma once
 
-#include "bpf/lib/scratch.h"
+#include "bpf/lib/compiler.h"
 
-#define BUDGET_TRIES 8
+#define RATELIMIT_TRIES 8
 
-/* A token bucket that holds a second's worth. Its rate never changes, so it runs on plain time. */
-static __always_inline bool budget_spend(const struct scratch *scratch, enum budget budget,
-					 __u64 per_s)
+/* A token bucket that holds a second's worth. */
+__noinline int global_ratelimit(__u64 which, __u64 per_s, __u64 now_ns)
 {
-	__u64 *full_ns = array_lookup(&budgets, budget);
-	__u64 now_ns = scratch->tick_ns, old, new;
+	__u64 *tat_ns = &map_value(sync_state)->ratelimit_tat_ns[bounded(which, MAX_RATELIMITS)];
 
-	for (int try = 0; full_ns && try < BUDGET_TRIES; try++) {
-		old = READ_ONCE(*full_ns);
-		new = (old > now_ns ? old : now_ns) + NS_PER_S / per_s;
+	for (int try = 0; try < RATELIMIT_TRIES; try++) {
+		__u64 old = READ_ONCE(*tat_ns);
+		__u64 new = (old > now_ns ? old : now_ns) + NS_PER_S / per_s;
+
 		if (new - now_ns > NS_PER_S)
 			return false;
-		if (__sync_val_compare_and_swap(full_ns, old, new) == old)
+		if (__sync_val_compare_and_swap(tat_ns, old, new) == old)
 			return true;
 	}
 	return false;

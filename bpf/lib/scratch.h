@@ -2,32 +2,13 @@
  * What a CPU knows about the packet in hand, and about the time.
  *
  * It is in a map, not on the stack, because the verifier does not track the contents of a map:
- * paths that differ only in what they wrote here merge. For the same reason the larger steps are
- * global functions. The verifier checks each once, knowing nothing of its arguments, which is why
- * they begin by testing pointers and indexes that no caller gets wrong. Calls may nest eight
- * deep on 6.1, the entry included, and their frames together have 512 bytes.
+ * paths that differ only in what they wrote here merge, so a policy's cost to verify is the sum of
+ * its limits' and not their product.
  */
 #pragma once
 
+#include "bpf/lib/compiler.h"
 #include "maps/manifest.h"
-#include "maps/maps.h"
-
-#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
-#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
-#define likely(x) __builtin_expect(!!(x), 1)
-#define unlikely(x) __builtin_expect(!!(x), 0)
-
-/*
- * A bounds check that the compiler cannot move to a copy of the index, out of the verifier's
- * sight.
- */
-#define below(index, bound)                      \
-	({                                       \
-		barrier_var(index);              \
-		bool inside = (index) < (bound); \
-		barrier_var(index);              \
-		inside;                          \
-	})
 
 struct packet {
 	struct address source;
@@ -44,40 +25,48 @@ struct packet {
 	__u8 hop_limit;
 };
 
-/* A lane as this CPU last read it. It holds until the tick, the row or the lane changes. */
-struct reading {
-	__u64 tick;
-	__u64 tunings;
-	struct rate_class row;
-	__u64 now; /* token time */
+/* A class's clock as this CPU last read it, with its origin moved up to that moment. */
+struct clock_cache {
+	__u64 stamp;		/* it holds while scratch->clock_stamp is this, */
+	struct rate_class rate; /* and limits/NAME says this */
+	__u64 now_tt;
+	__u64 remainder; /* of the division that gave the origin */
 	struct token_clock clock;
 };
 
-/* What the packet would cost one limit. */
-struct charge {
-	__u64 hash;		  /* of the bucket's key, before the lane */
-	struct slot_hash slot_id; /* of that row's bucket */
-	__u32 cost;
-	__u16 row;
-	__u8 due;     /* the limit matches, and has not refused */
-	__u8 borrows; /* its share's guarantee is spent */
+/* A slot of a set, as it was read. */
+struct slot {
+	__u64 word;
+	__u64 index; /* SET_SLOTS if the set has no such tag */
 };
 
-/* One step on one bucket. */
-struct request {
-	__u64 cost;    /* as token time */
-	__u64 ceiling; /* the most that the bucket may owe afterwards */
-	__u64 debt;    /* what it did or would owe afterwards */
-	__u32 tag;
-	__u16 operation;
-	__u16 outcome;
-	/* For a window, where the cost and the ceiling are in the limit's unit. */
-	__u32 set;
-	__u32 slice;
-	__u32 cell; /* the slice's place in a ring */
-	__u32 slices;
+/* One step on one bucket: first worked out, and later committed. */
+struct bucket_op {
+	struct slot_hash hash;
+	struct slot slot;
+	__u64 next; /* the word to commit */
+	__u64 debt; /* what it would owe afterwards; only for a limit with a queue */
+	__u16 class_index;
+	bool live; /* the word that was read holds something */
+	bool may_queue;
+	__u32 slice; /* the present one, of a window or of handshakes */
+	__u32 cell;  /* that slice's place in a sliding window's ring */
 	__u32 skew;
-	bool census; /* the limit counts open connections */
+};
+
+enum limit_due {
+	DUE_NOTHING, /* the limit does not match, or has had its say */
+	DUE_CHARGE,
+	DUE_COUNT, /* the packet has paid before */
+};
+
+/* What the packet is to one limit. */
+struct limit_ctx {
+	struct bucket_op op;  /* on the bucket of the packet's class */
+	struct bucket_op cap; /* with shares, on the limit's own bucket as well */
+	__u64 key;	      /* the sum that names the buckets, before the class */
+	__u8 due;
+	bool borrows; /* the guarantee of its share is spent */
 };
 
 struct sampler {
@@ -89,41 +78,47 @@ struct sampler {
 struct scratch {
 	__u64 tick;
 	__u64 tick_ns; /* when this CPU first saw that tick */
-	struct packet packet;
+	__u64 now_ns;  /* the fine clock, or 0 until this packet needs it */
+	__u64 clock_stamp;
 	struct sampler sampler;
-	struct request request;
 	__u32 reason;
+	struct packet packet;
 	__u32 refuser; /* the limit that refused */
 	__u32 queuer;  /* the limit that has it wait, or NO_LIMIT */
 	bool may_wait;
 	int pending_since; /* the slice of an earlier SYN of this connection, or -1 */
+	struct slot_hash syn_hash;
+	struct limit_ctx limits[LIMIT_COUNT];
+	struct clock_cache clocks[LIMIT_COUNT][MAX_CLASSES];
 	__u64 swept_tick;
 	struct queue_meta meta;
 	/* These two would be on the stack, if it had room. */
 	struct conn_key connection;
 	struct token_clock wanted;
-	struct reading readings[LIMIT_COUNT][MAX_CLASSES];
-	struct charge charges[LIMIT_COUNT];
 };
+
+_Static_assert(sizeof(struct scratch) <= 32768, "too large for a per-CPU map");
 
 /* One program can interrupt another, so each has its own. */
 #define SCRATCH_XDP 0
-#define SCRATCH_OF(helper) (1 + (helper))
+#define SCRATCH_OF(aux_prog) (1 + (aux_prog))
 
-ARRAY(scratches, PERCPU_ARRAY, struct scratch, 1, 0);
+ARRAY(scratches, PERCPU_ARRAY, struct scratch, SIZED_AT_LOAD, 0);
 
-static __always_inline bool uses(enum feature feature)
+/* Whether it has any of @flags. */
+static __always_inline bool packet_is(const struct packet *packet, enum pkt_flag flags)
 {
-	return config.features & feature;
+	return packet->flags & flags;
 }
 
-static __always_inline bool packet_is(const struct packet *packet, enum pkt_flag trait)
+/* The family of its headers and its destination, which NAT64 makes differ from its source's. */
+static __always_inline bool packet_came_as_ipv6(const struct packet *packet)
 {
-	return packet->flags & trait;
+	return packet_is(packet, PKT_F_IPV6 | PKT_F_NAT64);
 }
 
-static __always_inline void tally_add(struct counter *tally, const struct packet *packet)
+static __always_inline void counter_add(struct counter *counter, const struct packet *packet)
 {
-	tally->packets++;
-	tally->bytes += packet->length;
+	counter->packets++;
+	counter->bytes += packet->length;
 }

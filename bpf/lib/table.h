@@ -1,17 +1,12 @@
-/* Finding and claiming a slot. What the word in it means is up to the algorithm. */
+/*
+ * Reading, updating and claiming a slot. What its word means is up to the caller.
+ *
+ * Only a claim takes the set's lock. It clears the tag, swaps the word, and writes the new tag, so
+ * a word that is read between two sights of one tag belongs to that tag.
+ */
 #pragma once
 
-#include "bpf/limit/match.h"
-
-enum operation {
-	PEEK,
-	TAKE,
-	REFUND,
-	GAUGE, /* exceeds if it is nearly drained */
-	/* For open connections: one that may not go over the limit, and one that may. */
-	ESTABLISH,
-	ADOPT,
-};
+#include "bpf/lib/scratch.h"
 
 enum outcome {
 	FITS,
@@ -21,30 +16,49 @@ enum outcome {
 	BEHIND, /* a sliding window must be moved on first */
 };
 
-/* The slot that has this tag, or SET_SLOTS. */
-static __always_inline __u64 set_find(const struct set *set, __u32 tag)
+/* Returns false if the slot changed hands meanwhile. Without a slot, the word is 0. */
+static __always_inline bool slot_read(const struct set *set, __u32 tag, struct slot *slot)
 {
 #pragma unroll
-	for (__u64 slot = 0; slot < SET_SLOTS; slot++)
-		if (READ_ONCE(set->tags[slot]) == tag)
-			return slot;
-	return SET_SLOTS;
+	for (__u64 i = 0; i < SET_SLOTS; i++) {
+		__u32 owner = READ_ONCE(set->tags[i]);
+
+		if (owner == tag) {
+			__u64 word = READ_ONCE(set->words[i + after(owner)]);
+
+			*slot = (struct slot){ word, i };
+			return READ_ONCE(set->tags[i + after(word)]) == tag;
+		}
+	}
+	*slot = (struct slot){ .index = SET_SLOTS };
+	return true;
 }
 
-/* Fails if the slot has changed hands since it was found, as the word may be the new owner's. */
-static __always_inline bool set_read(const struct set *set, __u64 slot, __u32 tag, __u64 *word)
+static __always_inline bool slot_exists(const struct slot *slot)
 {
-	*word = READ_ONCE(set->words[slot]);
-	return READ_ONCE(set->tags[slot]) == tag;
+	return slot->index < SET_SLOTS;
 }
 
-static __always_inline bool set_move(struct set *set, __u64 slot, __u64 from, __u64 to)
+/*
+ * A claim may have given the slot away with the very word that was read, so the swap can succeed
+ * on a stranger's, and is then taken back. Unless that word was @live, no claim can have written
+ * it.
+ */
+static __always_inline bool slot_update(struct set *set, __u32 tag, const struct slot *slot,
+					__u64 next, bool live)
 {
-	return __sync_val_compare_and_swap(&set->words[slot], from, to) == from;
+	__u64 index = bounded(slot->index, SET_SLOTS), word = slot->word;
+
+	if (unlikely(__sync_val_compare_and_swap(&set->words[index], word, next) != word))
+		return false;
+	if (likely(READ_ONCE(set->tags[index]) == tag) || !live)
+		return true;
+	__sync_val_compare_and_swap(&set->words[index], next, word);
+	return false;
 }
 
 /* Nobody waits for this lock: whoever finds it taken starts again. */
-static __always_inline bool set_lock(struct set *set)
+static __always_inline bool set_trylock(struct set *set)
 {
 	return !__sync_lock_test_and_set(&set->lock, 1);
 }
@@ -54,53 +68,63 @@ static __always_inline void set_unlock(struct set *set)
 	__sync_lock_test_and_set(&set->lock, 0);
 }
 
-/* Fails if another CPU has just given this source a slot: a second would be a second burst. */
-static __always_inline bool set_lock_for_claim(struct set *set, __u32 tag)
-{
-	if (unlikely(!set_lock(set)))
-		return false;
-	if (likely(set_find(set, tag) == SET_SLOTS))
-		return true;
-	set_unlock(set);
-	return false;
-}
-
-/*
- * Hands a slot over, unlocks, and returns the old word. Readers take no lock, so the slot has no
- * tag while its word changes; and one who has already read the old word fails to move it.
- */
-static __always_inline __u64 set_claim(struct set *set, __u64 slot, __u32 tag, __u64 word)
-{
-	WRITE_ONCE(set->tags[slot], 0);
-	word = __sync_lock_test_and_set(&set->words[slot], word);
-	WRITE_ONCE(set->tags[slot], tag);
-	set_unlock(set);
-	return word;
-}
-
 /* How much it would matter to forget a slot. 0 for one that holds nothing any more. */
 typedef __u64 slot_weigher(const void *context, __u32 tag, __u64 word);
 
 /* The lightest slot goes, so one-packet sources cannot push out a heavy sender. */
-static __always_inline enum outcome set_open(struct set *set, __u32 tag, __u64 word,
-					     slot_weigher *weigh, const void *context)
+static __always_inline enum outcome slot_claim_locked(struct set *set, __u32 tag, __u64 word,
+						      slot_weigher *weigh, const void *context)
 {
-	__u64 victim = 0, least = ~0ULL, weight;
+	__u64 least = ~0ULL, index;
+	struct slot victim = {};
 	__u32 owner;
 
-	if (!set_lock_for_claim(set, tag))
-		return RACED;
+	/* If another CPU has just given this source a slot, a second would be a second burst. */
 #pragma unroll
-	for (__u64 slot = 0; slot < SET_SLOTS; slot++) {
-		owner = set->tags[slot];
-		weight = owner ? weigh(context, owner, set->words[slot]) : 0;
+	for (__u64 i = 0; i < SET_SLOTS; i++)
+		if (unlikely(READ_ONCE(set->tags[i]) == tag))
+			return RACED;
+#pragma unroll
+	for (__u64 i = 0; i < SET_SLOTS; i++) {
+		__u64 seen = READ_ONCE(set->words[i]);
+		__u64 weight = set->tags[i] ? weigh(context, set->tags[i], seen) : 0;
+
 		if (weight < least) {
 			least = weight;
-			victim = slot;
+			victim = (struct slot){ seen, i };
 		}
 		if (!weight)
 			break;
 	}
-	set_claim(set, victim, tag, word);
+	index = bounded(victim.index, SET_SLOTS);
+	owner = set->tags[index];
+	WRITE_ONCE(set->tags[index], 0);
+	if (unlikely(__sync_val_compare_and_swap(&set->words[index], victim.word, word) !=
+		     victim.word)) {
+		WRITE_ONCE(set->tags[index], owner);
+		return RACED;
+	}
+	WRITE_ONCE(set->tags[index], tag);
 	return least ? FITS_BY_EVICTING : FITS;
+}
+
+static __always_inline enum outcome slot_claim(struct set *set, __u32 tag, __u64 word,
+					       slot_weigher *weigh, const void *context)
+{
+	enum outcome outcome;
+
+	if (unlikely(!set_trylock(set)))
+		return RACED;
+	outcome = slot_claim_locked(set, tag, word, weigh, context);
+	set_unlock(set);
+	return outcome;
+}
+
+/* Gives the slot that was read the word @next, or claims one. Returns false if raced. */
+static __always_inline bool slot_write(struct set *set, __u32 tag, const struct slot *slot,
+				       __u64 next, slot_weigher *weigh, const void *context)
+{
+	if (slot_exists(slot))
+		return slot_update(set, tag, slot, next, weigh(context, tag, slot->word));
+	return slot_claim(set, tag, next, weigh, context) != RACED;
 }

@@ -1,7 +1,9 @@
-/* One step on one row's bucket, window or count, tried again for as long as other CPUs win. */
+/*
+ * One operation on one bucket, window or count. It is worked out from the slot as read, and then
+ * committed if the slot is still so. The first try is inline; any other is out of line.
+ */
 #pragma once
 
-#include "bpf/action/queue.h"
 #include "bpf/limit/conn_count.h"
 #include "bpf/limit/gcra.h"
 #include "bpf/limit/window.h"
@@ -9,141 +11,120 @@
 /* Some tens of microseconds: time for a CPU that holds a set's lock to take an interrupt. */
 #define MAX_TRIES 2048
 
-static __always_inline struct limit_counters *counters_of(const volatile struct limit_config *limit)
+static __always_inline bool counts_open(__u64 index)
 {
-	return array_lookup(&limit_counters, limit->limit_id);
+	return uses(FEATURE_OPEN) && config.limits[index].count == COUNT_OPEN_CONNECTIONS;
 }
 
-static __always_inline __u32 row_lane(const volatile struct limit_config *limit, __u64 row)
+static __always_inline bool is_window(__u64 index)
 {
-	return below(row, MAX_CLASSES) ? limit->rows[row].class_id & TAG_CLASS : 0;
+	return uses(FEATURE_WINDOWS) && config.limits[index].slices;
 }
 
-__noinline int stacked_bucket_try(struct scratch *scratch, struct set *set, __u64 index)
+/* Writes nothing that another CPU sees. */
+static __always_inline enum outcome op_check(struct scratch *scratch, __u64 index,
+					     struct bucket_op *op, const struct set *set,
+					     enum operation operation)
 {
-	if (!scratch || !set || !below(index, LIMIT_COUNT))
-		return EXCEEDS;
-	return bucket_try(set, scratch->readings[index], TAG_CLASS, &scratch->request);
+	struct slot slot;
+
+	if (unlikely(!set || !slot_read(set, op->hash.tag, &slot)))
+		return RACED;
+	op->slot = slot;
+	op->next = slot.word;
+	if (operation == GAUGE && !slot_exists(&slot))
+		return FITS;
+	if (counts_open(index))
+		return conn_count_step(scratch, index, op, &slot, operation);
+	if (is_window(index))
+		return window_step(scratch, index, op, &slot, operation);
+	return gcra_step(scratch, index, op, &slot, operation);
 }
 
-struct retry {
-	struct scratch *scratch;
-	struct set *set;
-	__u64 index;
-};
-
-static long request_try(__u32 try, struct retry *retry)
+/* Returns false if raced. */
+static __always_inline bool op_commit(struct scratch *scratch, __u64 index,
+				      const struct bucket_op *op, struct set *set)
 {
-	struct scratch *scratch = retry->scratch;
+	struct limit_counters *counted;
 	int outcome;
 
-	if (uses(FEATURE_OPEN) && scratch->request.census) {
-		outcome = census_try(scratch, retry->set);
-	} else if (uses(FEATURE_WINDOWS) && scratch->request.slices) {
-		outcome = window_try(scratch, retry->set);
-		if (outcome == BEHIND)
-			outcome = window_roll(scratch, retry->set, retry->index);
-	} else {
-		outcome = stacked_bucket_try(scratch, retry->set, retry->index);
-	}
-	scratch->request.outcome = outcome;
+	if (unlikely(!set))
+		return false;
+	if (slot_exists(&op->slot))
+		return slot_update(set, op->hash.tag, &op->slot, op->next, op->live);
+	if (counts_open(index))
+		outcome = conn_count_claim(set, op);
+	else if (is_window(index))
+		outcome = window_claim(set, op, config.limits[index].slices);
+	else
+		outcome = gcra_claim(set, op, &scratch->clocks[index]);
+	if (unlikely(outcome == FITS_BY_EVICTING) && (counted = counters_of(index)))
+		counted->lost++;
 	return outcome != RACED;
 }
 
-/*
- * Beyond its guarantee, a share borrows from the cap, down to a floor that is higher for each lower
- * priority. So the first that asks takes all that is spare, and the last quarter of the burst is
- * always there for the guarantees.
- */
-static __always_inline __u64 borrowing_ceiling(__u64 burst_tt, __u64 cost, __u32 row,
-					       __u32 row_count)
+/* Or-ed with an operation, for one that is only worked out. */
+#define CHECK_ONLY 0x100
+
+__noinline int op_try(struct scratch *scratch, __u64 index, struct bucket_op *op, struct set *set,
+		      __u32 operation)
 {
-	__u64 ceiling = burst_tt - burst_tt / 4 - (row - 1) * (burst_tt / (4 * row_count));
+	enum outcome outcome;
 
-	return ceiling < cost ? at_most(cost, burst_tt) : ceiling;
-}
-
-/* Fills in a bucket's cost and ceiling, in token time. Returns whether the packet may queue. */
-static __always_inline bool bucket_prepare(struct scratch *scratch, __u64 index, __u32 row,
-					   __u32 class_id)
-{
-	const volatile struct limit_config *limit = &config.limits[index];
-	const struct charge *charge = &scratch->charges[index];
-	struct reading *reading = &scratch->readings[index][class_id];
-	struct request *request = &scratch->request;
-	__u64 allowance;
-
-	if (request->operation == PEEK || request->operation == GAUGE)
-		reading_update(reading, scratch, index, row, class_id);
-	request->cost <<= clock_shift(limit->count);
-	allowance = queue_allowance(scratch, index, &reading->clock);
-	request->ceiling = reading->clock.burst_tt + allowance;
-	if (uses(FEATURE_SHARES) && charge->borrows)
-		request->ceiling = borrowing_ceiling(request->ceiling, request->cost, charge->row,
-						     limit->row_count);
-	return allowance;
-}
-
-/*
- * Makes scratch->request of the limit's charge, for one of its rows. Returns whether it may
- * queue.
- */
-__noinline int request_prepare(struct scratch *scratch, __u64 index, __u64 row, __u32 operation)
-{
-	const volatile struct limit_config *limit;
-	const struct charge *charge;
-	struct request *request;
-	bool may_queue = false;
-	struct slot_hash slot_id;
-
-	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_CLASSES))
-		return false;
-	limit = &config.limits[index];
-	charge = &scratch->charges[index];
-	slot_id = row == charge->row ? charge->slot_id
-				     : slot_hash(&config.secret, charge->hash, row_lane(limit, row),
-						 limit->sets);
-	request = &scratch->request;
-	request->cost = charge->cost;
-	request->set = slot_id.set;
-	request->tag = slot_id.tag;
-	request->operation = operation;
-	request->slices = limit->slices;
-	request->census = limit->count == COUNT_OPEN_CONNECTIONS;
-
-	if (uses(FEATURE_OPEN) && request->census)
-		census_prepare(scratch, index, row);
-	else if (uses(FEATURE_WINDOWS) && limit->slices)
-		window_prepare(scratch, index, row);
-	else
-		may_queue = bucket_prepare(scratch, index, row, row_lane(limit, row));
-	if (uses(FEATURE_TRUST) && operation == GAUGE && !request->census) {
-		request->operation = PEEK;
-		request->cost = 0;
-		request->ceiling -= (request->ceiling + 3) / 4;
-	}
-	return may_queue;
-}
-
-/* Applies the limit's charge to the bucket of one of its rows. */
-__noinline int row_apply(struct scratch *scratch, __u64 index, __u64 row, __u32 operation)
-{
-	struct limit_counters *counted;
-	bool may_queue;
-
-	if (!scratch || !below(index, LIMIT_COUNT))
+	if (!scratch || !op)
 		return EXCEEDS;
-	may_queue = request_prepare(scratch, index, row, operation);
-	bpf_loop(MAX_TRIES, request_try,
-		 &(struct retry){ scratch, table_lookup(index, scratch->request.set), index }, 0);
-	if (uses(FEATURE_QUEUES) && may_queue && queue_book(scratch, index)) {
-		scratch->charges[index].due = false;
-		return FITS;
+	index = bounded(index, LIMIT_COUNT);
+	outcome = op_check(scratch, index, op, set, operation & ~CHECK_ONLY);
+	if (outcome >= RACED || operation & CHECK_ONLY || op->next == op->slot.word)
+		return outcome;
+	return op_commit(scratch, index, op, set) ? outcome : RACED;
+}
+
+struct op_retry {
+	struct scratch *scratch;
+	struct bucket_op *op;
+	struct set *set;
+	__u64 index;
+	__u64 operation;
+	__u64 outcome;
+};
+
+static long op_retry(__u32 try, struct op_retry *retry)
+{
+	retry->outcome =
+		op_try(retry->scratch, retry->index, retry->op, retry->set, retry->operation);
+	if (uses(FEATURE_WINDOWS) && retry->outcome == BEHIND) {
+		window_roll(retry->set, retry->op, retry->index);
+		retry->outcome = RACED;
 	}
-	if (scratch->request.outcome != FITS_BY_EVICTING)
-		return scratch->request.outcome;
-	counted = counters_of(&config.limits[index]);
-	if (counted)
-		counted->lost++;
-	return FITS;
+	return bounded(retry->outcome != RACED, 2);
+}
+
+/* Tries for as long as other CPUs win. Returns FITS, EXCEEDS, or in the end RACED. */
+__noinline int op_apply(struct scratch *scratch, __u64 index, struct bucket_op *op, __u32 operation)
+{
+	struct op_retry retry = { scratch, op, NULL, index, operation };
+
+	if (!op)
+		return EXCEEDS;
+	retry.set = table_lookup(index, op->hash.set);
+	bpf_loop(MAX_TRIES, op_retry, &retry, 0);
+	return retry.outcome;
+}
+
+static __always_inline enum outcome bucket_check(struct scratch *scratch, __u64 index,
+						 struct bucket_op *op, enum operation operation)
+{
+	enum outcome outcome =
+		op_check(scratch, index, op, table_lookup(index, op->hash.set), operation);
+
+	return likely(outcome < RACED) ? outcome
+				       : op_apply(scratch, index, op, operation | CHECK_ONLY);
+}
+
+/* Follows a bucket_check() of TAKE that fitted. */
+static __always_inline bool bucket_commit(struct scratch *scratch, __u64 index,
+					  const struct bucket_op *op)
+{
+	return op_commit(scratch, index, op, table_lookup(index, op->hash.set));
 }

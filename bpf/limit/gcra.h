@@ -1,56 +1,90 @@
 /*
- * The token bucket, as one word: the token time at which it will be full again. A full bucket is
- * the same as none, so nothing needs sweeping, and a refusal writes nothing.
+ * Token and leaky buckets, by the generic cell rate algorithm. A full bucket is the same as none,
+ * so nothing needs sweeping, and a refusal writes nothing.
  */
 #pragma once
 
-#include "bpf/lib/table.h"
+#include "bpf/action/queue.h"
+#include "bpf/limit/operation.h"
+#include "bpf/limit/rate_clock.h"
 
-static __always_inline __u64 bucket_debt(const struct reading *reading, __u64 word)
+static __always_inline __u64 gcra_debt(const struct clock_cache *cache, __u64 tat)
 {
-	return clock_debt(word, reading->now, reading->clock.max_debt);
+	return clock_debt(tat, cache->now_tt, cache->clock.max_debt);
 }
 
-struct lanes_view {
-	const struct reading *readings;
-	__u32 mask;
-};
-
-static __always_inline __u64 bucket_weigh(const void *context, __u32 tag, __u64 word)
+/*
+ * Beyond its guarantee, a share borrows from the cap, down to a floor that is higher for each lower
+ * priority. So the first that asks takes all that is spare, and the last quarter of the burst is
+ * always there for the guarantees.
+ */
+static __always_inline __u64 borrowing_ceiling(__u64 burst_tt, __u64 cost_tt, __u32 share,
+					       __u32 nr_classes)
 {
-	const struct lanes_view *view = context;
+	__u64 ceiling = burst_tt - burst_tt / 4 - (share - 1) * (burst_tt / (4 * nr_classes));
 
-	return bucket_debt(&view->readings[tag & view->mask], word);
+	return ceiling < cost_tt ? at_most(cost_tt, burst_tt) : ceiling;
 }
 
-/* One attempt. @lanes_mask is TAG_CLASS, or 0 where the limit is known to have one row. */
-static __always_inline enum outcome bucket_try(struct set *set, const struct reading *readings,
-					       __u32 lanes_mask, struct request *request)
+/* The most that the bucket may owe after this packet. */
+static __always_inline __u64 gcra_ceiling(struct scratch *scratch, __u64 index,
+					  struct bucket_op *op, const struct token_clock *clock,
+					  __u64 cost_tt)
 {
-	const struct reading *reading = &readings[request->tag & lanes_mask];
-	__u64 slot = set_find(set, request->tag);
-	__u64 word, debt;
+	const volatile struct limit_config *limit = &config.limits[index];
+	const struct limit_ctx *ctx = &scratch->limits[index];
+	__u64 ceiling = clock->burst_tt;
 
-	request->debt = request->cost;
-	if (slot == SET_SLOTS) {
-		if (request->operation == REFUND)
-			return FITS;
-		if (request->cost > request->ceiling)
-			return EXCEEDS;
-		if (request->operation == PEEK)
-			return FITS;
-		return set_open(set, request->tag, reading->now + request->cost, bucket_weigh,
-				&(struct lanes_view){ readings, lanes_mask });
+	if (uses(FEATURE_QUEUES) && limit->queue) {
+		ceiling += queue_allowance(scratch, index, clock);
+		op->may_queue = ceiling > clock->burst_tt;
 	}
+	if (uses(FEATURE_SHARES) && limit->has_shares && ctx->borrows)
+		ceiling =
+			borrowing_ceiling(ceiling, cost_tt, ctx->op.class_index, limit->nr_classes);
+	/* A frame that tags, offloads or a new MTU made larger than the burst takes a full bucket.
+	 */
+	if (limit->count == COUNT_BYTES && unlikely(cost_tt > clock->burst_tt) &&
+	    cost_tt > ceiling &&
+	    clock->burst_tt >> clock_shift(COUNT_BYTES) >= limit->largest_cost &&
+	    scratch->packet.length <= MAX_FRAME_BYTES)
+		return cost_tt;
+	return ceiling;
+}
 
-	if (unlikely(!set_read(set, slot, request->tag, &word)))
-		return RACED;
-	if (request->operation == REFUND)
-		return set_move(set, slot, word, word - request->cost) ? FITS : RACED;
-	request->debt = debt = bucket_debt(reading, word) + request->cost;
-	if (debt > request->ceiling)
+static __always_inline enum outcome gcra_step(struct scratch *scratch, __u64 index,
+					      struct bucket_op *op, const struct slot *slot,
+					      enum operation operation)
+{
+	const volatile struct limit_config *limit = &config.limits[index];
+	const struct clock_cache *cache = op_clock_read(scratch, index, op);
+	__u64 cost_tt = (__u64)limit_cost(index, &scratch->packet) << clock_shift(limit->count);
+	__u64 ceiling = gcra_ceiling(scratch, index, op, &cache->clock, cost_tt);
+	__u64 debt = slot_exists(slot) ? gcra_debt(cache, slot->word) : 0;
+
+	if (operation == GAUGE)
+		return debt > gauge_threshold(ceiling) ? EXCEEDS : FITS;
+	if (uses(FEATURE_QUEUES) && limit->queue)
+		op->debt = debt + cost_tt;
+	if (operation == TAKE && debt + cost_tt > ceiling)
 		return EXCEEDS;
-	if (request->operation == PEEK)
-		return FITS;
-	return set_move(set, slot, word, reading->now + debt) ? FITS : RACED;
+	op->live = debt;
+	if (operation == TAKE)
+		op->next = cache->now_tt + debt + cost_tt;
+	else if (debt)
+		op->next = slot->word - cost_tt;
+	return FITS;
+}
+
+static __always_inline __u64 gcra_weigh(const void *clocks, __u32 tag, __u64 tat)
+{
+	return gcra_debt((const struct clock_cache *)clocks + (tag & TAG_CLASS), tat);
+}
+
+__noinline int gcra_claim(struct set *set, const struct bucket_op *op,
+			  const struct clock_cache (*clocks)[MAX_CLASSES])
+{
+	if (!set || !op || !clocks)
+		return RACED;
+	return slot_claim(set, op->hash.tag, op->next, gcra_weigh, clocks);
 }

@@ -1,174 +1,209 @@
-/* Any number of limits. All that match must admit a packet; a refused one is charged to none. */
+/*
+ * A packet meets the limits. All that match must admit it, and a refused one is charged to none.
+ *
+ * Everything is checked before anything is charged, so a flood that one limit refuses writes to no
+ * other limit's buckets. Only a lost race leaves something to refund.
+ */
 #pragma once
 
 #include "bpf/cluster/usage.h"
 #include "bpf/limit/bucket_op.h"
 #include "bpf/tcp/syn_cache.h"
 
-__noinline int row_matches(struct scratch *scratch, __u64 index, __u64 row)
+static __always_inline bool has_shares(__u64 index)
 {
-	if (!scratch || !below(index, LIMIT_COUNT) || !below(row, MAX_CLASSES))
-		return false;
-	return match_holds(&config.limits[index].rows[row].match, &scratch->packet);
+	return uses(FEATURE_SHARES) && config.limits[index].has_shares;
 }
 
-/* Fills in the limit's charge. */
-__noinline int limit_select(struct scratch *scratch, __u64 index)
+static __always_inline bool is_fragment_limit(__u64 index)
 {
-	const volatile struct limit_config *limit;
-	struct charge *charge;
-
-	if (!scratch || !below(index, LIMIT_COUNT))
-		return false;
-	limit = &config.limits[index];
-	charge = &scratch->charges[index];
-	charge->due = false;
-	if (!match_holds(&limit->rows[0].match, &scratch->packet))
-		return false;
-	*charge = (struct charge){ .hash = limit_key(index, &scratch->packet),
-				   .cost = limit_cost(limit, &scratch->packet),
-				   .due = true };
-	for (__u32 row = 1; uses(FEATURE_CLASSES) && row < limit->row_count && row < MAX_CLASSES;
-	     row++) {
-		if (row_matches(scratch, index, row)) {
-			charge->row = row;
-			break;
-		}
-	}
-	charge->slot_id =
-		slot_hash(&config.secret, charge->hash, row_lane(limit, charge->row), limit->sets);
-	return true;
+	return config.limits[index].limit_id == FRAGMENT_LIMIT_ID;
 }
 
-/* Reading them back to back lets the cache misses of all the limits overlap. */
-__noinline int sets_fetch(struct scratch *scratch)
+/* A packet that does not fit may still displace another from the limit's queue. */
+static __always_inline enum outcome limit_queue(struct scratch *scratch, __u64 index,
+						enum outcome outcome)
 {
-	const struct set *set;
+	struct limit_ctx *ctx = &scratch->limits[index];
 
-	for (__u32 i = 0; scratch && i < config.limit_count; i++) {
-		set = scratch->charges[i].due ? table_lookup(i, scratch->charges[i].slot_id.set)
-					      : NULL;
-		if (set)
-			READ_ONCE(set->lock);
-	}
-	return 0;
+	if (!uses(FEATURE_QUEUES) || !config.limits[index].queue || !ctx->op.may_queue ||
+	    !queue_book(scratch, index, outcome))
+		return outcome;
+	ctx->due = DUE_NOTHING;
+	return FITS;
 }
 
 /* A packet within its share's guarantee is charged to the cap too, so that the sum keeps to it. */
-static __always_inline int share_apply(struct scratch *scratch, __u64 index, __u32 operation)
+static __always_inline enum outcome limit_check(struct scratch *scratch, __u64 index)
 {
-	struct charge *charge = &scratch->charges[index];
+	struct limit_ctx *ctx = &scratch->limits[index];
+	enum outcome outcome;
+
+	/* A retransmitted SYN already has its place. */
+	if (counts_open(index) && syn_is_pending(scratch, false)) {
+		ctx->due = DUE_COUNT;
+		return FITS;
+	}
+	outcome = bucket_check(scratch, index, &ctx->op, TAKE);
+	if (!has_shares(index))
+		return limit_queue(scratch, index, outcome);
+	ctx->borrows = outcome != FITS;
+	return bucket_check(scratch, index, &ctx->cap, TAKE);
+}
+
+/* For a limit whose commit lost a race. @share_paid says that its share's did not. */
+__noinline int limit_charge_again(struct scratch *scratch, __u64 index, __u32 share_paid)
+{
+	struct limit_ctx *ctx;
 	int outcome;
 
-	if (!charge->borrows && row_apply(scratch, index, charge->row, operation) != FITS)
-		charge->borrows = true;
-	outcome = row_apply(scratch, index, 0, operation);
-	if (outcome != FITS && operation == TAKE && !charge->borrows)
-		row_apply(scratch, index, charge->row, REFUND);
+	if (!scratch)
+		return EXCEEDS;
+	index = bounded(index, LIMIT_COUNT);
+	ctx = &scratch->limits[index];
+	if (!has_shares(index))
+		return limit_queue(scratch, index, op_apply(scratch, index, &ctx->op, TAKE));
+	if (!share_paid && op_apply(scratch, index, &ctx->op, TAKE) != FITS)
+		ctx->borrows = true;
+	outcome = op_apply(scratch, index, &ctx->cap, TAKE);
+	if (outcome != FITS && !ctx->borrows)
+		op_apply(scratch, index, &ctx->op, REFUND);
 	return outcome;
 }
 
-/* Returns whether the limit stops the packet, and if so says why in the scratch. */
-__noinline int limit_apply(struct scratch *scratch, __u64 index, __u32 operation)
+static __always_inline enum outcome limit_charge(struct scratch *scratch, __u64 index)
 {
-	const volatile struct limit_config *limit;
-	struct limit_counters *counted;
-	struct charge *charge;
-	int outcome;
+	struct limit_ctx *ctx = &scratch->limits[index];
 
-	if (!scratch || !below(index, LIMIT_COUNT))
-		return false;
-	limit = &config.limits[index];
-	charge = &scratch->charges[index];
-	counted = counters_of(limit);
-	if (!charge->due || !counted)
-		return false;
-	/* A retransmitted SYN already has its place. */
-	if (uses(FEATURE_OPEN) && limit->count == COUNT_OPEN_CONNECTIONS &&
-	    scratch->pending_since >= 0)
-		return false;
-	if (uses(FEATURE_SHARES) && limit->shared)
-		outcome = share_apply(scratch, index, operation);
-	else
-		outcome = row_apply(scratch, index, charge->row, operation);
-	if (outcome == FITS || operation == REFUND)
-		return false;
-
-	charge->due = false;
-	if (limit->observe) {
-		tally_add(&counted->would_refuse, &scratch->packet);
-		scratch->reason = REASON_observed;
-		return false;
-	}
-	tally_add(&counted->refused, &scratch->packet);
-	scratch->refuser = index;
-	if (outcome == RACED)
-		scratch->reason = REASON_contended;
-	else
-		scratch->reason = limit->limit_id == FRAGMENT_LIMIT_ID ? REASON_fragment_flood
-								       : REASON_limited;
-	return true;
+	if (!(has_shares(index) && ctx->borrows) &&
+	    unlikely(!bucket_commit(scratch, index, &ctx->op)))
+		return limit_charge_again(scratch, index, false);
+	if (has_shares(index) && unlikely(!bucket_commit(scratch, index, &ctx->cap)))
+		return limit_charge_again(scratch, index, true);
+	return FITS;
 }
 
-__noinline int limit_count_pass(struct scratch *scratch, __u64 index)
+/* Takes back what the limits before @end were charged. */
+__noinline int limits_refund(struct scratch *scratch, __u64 end)
 {
-	const volatile struct limit_config *limit;
-	struct limit_counters *counted;
+	for (__u64 index = 0; scratch && index < config.nr_limits && index != end; index++) {
+		struct limit_ctx *ctx = &scratch->limits[index];
 
-	if (!scratch || !below(index, LIMIT_COUNT) || !scratch->charges[index].due)
-		return 0;
-	limit = &config.limits[index];
-	counted = counters_of(limit);
-	if (counted)
-		tally_add(&counted->passed, &scratch->packet);
-	if (uses(FEATURE_OPEN) && limit->count == COUNT_OPEN_CONNECTIONS &&
-	    scratch->pending_since < 0)
-		syn_remember(scratch, 0);
-	if (uses(FEATURE_CLUSTER) && limit->clustered) {
-		if (limit->shared)
-			usage_count(scratch, index, 0);
-		if (!scratch->charges[index].borrows)
-			usage_count(scratch, index, scratch->charges[index].row);
+		if (ctx->due != DUE_CHARGE)
+			continue;
+		if (!has_shares(index) || !ctx->borrows)
+			op_apply(scratch, index, &ctx->op, REFUND);
+		if (has_shares(index))
+			op_apply(scratch, index, &ctx->cap, REFUND);
 	}
-	if (scratch->reason == REASON_unmatched)
-		scratch->reason =
-			limit->limit_id == FRAGMENT_LIMIT_ID ? REASON_fragment : REASON_admitted;
 	return 0;
 }
 
-/*
- * Everything is checked before anything is charged, so a flood that one limit refuses writes to no
- * other limit's buckets. Only a lost race leaves something to refund.
- */
-__noinline int stack_decide(struct scratch *scratch)
+/* For a packet that does not fit. Returns whether that stops it, and says why in the scratch. */
+static __always_inline bool limit_refuse(struct scratch *scratch, __u64 index, enum outcome outcome)
 {
-	__u32 count = config.limit_count;
-	bool stopped = false;
+	struct limit_counters *counted = counters_of(index);
+	bool observe = config.limits[index].observe;
 
-	if (!scratch)
+	if (likely(counted))
+		counter_add(observe ? &counted->would_refuse : &counted->refused, &scratch->packet);
+	if (observe) {
+		scratch->limits[index].due = DUE_NOTHING;
+		scratch->reason = REASON_observed;
+		return false;
+	}
+	scratch->refuser = index;
+	scratch->reason = is_fragment_limit(index) ? REASON_fragment_flood : REASON_limited;
+	if (unlikely(outcome == RACED))
+		scratch->reason = REASON_contended;
+	return true;
+}
+
+static __always_inline bool limit_stops(struct scratch *scratch, __u64 index)
+{
+	enum outcome outcome = limit_check(scratch, index);
+
+	return outcome != FITS && limit_refuse(scratch, index, outcome);
+}
+
+static __always_inline void limit_count_pass(struct scratch *scratch, __u64 index)
+{
+	struct limit_counters *counted = counters_of(index);
+	const struct limit_ctx *ctx = &scratch->limits[index];
+
+	if (likely(counted))
+		counter_add(&counted->passed, &scratch->packet);
+	if (counts_open(index) && ctx->due == DUE_CHARGE)
+		syn_remember(scratch, scratch->syn_hash, 0);
+	if (uses(FEATURE_CLUSTER) && config.limits[index].clustered) {
+		if (has_shares(index))
+			usage_count(scratch, index, 0);
+		if (!has_shares(index) || !ctx->borrows)
+			usage_count(scratch, index, op_class_index(index, &ctx->op));
+	}
+	if (scratch->reason == REASON_unmatched)
+		scratch->reason = is_fragment_limit(index) ? REASON_fragment : REASON_admitted;
+}
+
+/*
+ * Limits whose tables stay in cache come first, one by one, so that a spent cap costs no miss. The
+ * sets of the rest are read back to back, so that their misses overlap. Returns whether one stops
+ * the packet.
+ */
+static __always_inline bool limits_check(struct scratch *scratch)
+{
+	for_each_unrolled(index, 0, config.nr_early)
+		if (limit_select(scratch, index, true) && limit_stops(scratch, index))
+			return true;
+	for_each_unrolled(index, config.nr_early, config.nr_limits)
+		limit_select(scratch, index, true);
+	for_each_unrolled(index, config.nr_early, config.nr_limits) {
+		const struct limit_ctx *ctx = &scratch->limits[index];
+		const struct set *set = config.limits[index].prefetched && ctx->due
+						? table_lookup(index, ctx->op.hash.set)
+						: NULL;
+
+		if (set)
+			prefetch(set->lock);
+	}
+	for_each_unrolled(index, config.nr_early, config.nr_limits)
+		if (READ_ONCE(scratch->limits[index].due) && limit_stops(scratch, index))
+			return true;
+	return false;
+}
+
+/* Returns whether one stops the packet after all. */
+static __always_inline bool limits_charge(struct scratch *scratch)
+{
+	for_each_limit(index) {
+		enum outcome outcome;
+
+		if (READ_ONCE(scratch->limits[index].due) != DUE_CHARGE)
+			continue;
+		outcome = limit_charge(scratch, index);
+		if (unlikely(outcome != FITS) && limit_refuse(scratch, index, outcome)) {
+			limits_refund(scratch, index);
+			return true;
+		}
+	}
+	return false;
+}
+
+static __always_inline enum reason limits_decide(struct scratch *scratch)
+{
+	__u32 flags = scratch->packet.flags, required = config.required_flags;
+
+	if ((flags & required) != required && !(flags & PKT_F_PORTLESS))
 		return REASON_unmatched;
-	if (packet_is(&scratch->packet, PKT_F_PORTLESS))
-		count = config.nr_limits;
+	clocks_stamp(scratch);
 	scratch->reason = REASON_unmatched;
-	scratch->queuer = NO_LIMIT;
-
-	for (__u32 i = 0; i < count; i++)
-		limit_select(scratch, i);
-	sets_fetch(scratch);
-	for (__u32 i = 0; i < count; i++)
-		if (limit_apply(scratch, i, PEEK))
-			return scratch->reason;
-	for (__u32 i = 0; i < count; i++) {
-		if (stopped)
-			scratch->charges[i].due = false;
-		else
-			stopped = limit_apply(scratch, i, TAKE);
-	}
-	for (__u32 i = 0; i < count; i++) {
-		if (stopped)
-			limit_apply(scratch, i, REFUND);
-		else
-			limit_count_pass(scratch, i);
-	}
-	return stopped || scratch->queuer == NO_LIMIT ? scratch->reason : REASON_queued;
+	if (uses(FEATURE_QUEUES))
+		scratch->queuer = NO_LIMIT;
+	if (limits_check(scratch) || limits_charge(scratch))
+		return READ_ONCE(scratch->reason);
+	for_each_limit(index)
+		if (READ_ONCE(scratch->limits[index].due))
+			limit_count_pass(scratch, index);
+	return uses(FEATURE_QUEUES) && scratch->queuer != NO_LIMIT ? REASON_queued
+								   : READ_ONCE(scratch->reason);
 }

@@ -8,75 +8,82 @@ static __always_inline bool protocols_hold(const volatile __u64 protocols[4], __
 	return protocols[protocol / 64] >> protocol % 64 & 1;
 }
 
-static __always_inline bool ports_hold(const volatile struct run *run, __u16 port)
+static __always_inline bool ports_hold(const volatile struct run *run, const __u16 *port)
 {
-	__u32 first = run->first, count = run->count;
+	for_each_unrolled(i, 0, bounded(run->count, MAX_PORT_RANGES + 1)) {
+		const volatile struct port_range *range =
+			&config.ports[(run->first + i) % PORT_POOL];
+		__u32 first = range->first, width = range->last - first;
 
-	for (__u32 i = 0; i < count && i < MAX_PORT_RANGES; i++) {
-		const volatile struct port_range *range = &config.ports[(first + i) % PORT_POOL];
-
-		if (port >= range->first && port <= range->last)
+		/* Read anew, so that the verifier carries nothing from one range to the next. */
+		if (width ? READ_ONCE(*port) - first <= width : READ_ONCE(*port) == first)
 			return true;
 	}
-	return !count;
+	return !run->count;
 }
 
-__noinline int destinations_hold(const struct packet *packet, __u32 first, __u32 count)
+static __always_inline bool destinations_hold(const volatile struct run *run,
+					      const struct packet *packet)
 {
-	for (__u32 i = 0; packet && i < count && i < MAX_DESTINATIONS; i++) {
+	for_each_unrolled(i, 0, bounded(run->count, MAX_DESTINATIONS + 1)) {
 		const volatile struct destination *it =
-			&config.destinations[(first + i) % DESTINATION_POOL];
+			&config.destinations[(run->first + i) % DESTINATION_POOL];
 		__u64 high = (packet->destination.high & it->mask.high) ^ it->address.high;
 		__u64 low = (packet->destination.low & it->mask.low) ^ it->address.low;
 
-		if (!(high | low) && it->ipv6 == packet_is(packet, PKT_F_IPV6))
+		if (!(high | low) && it->ipv6 == packet_came_as_ipv6(packet))
 			return true;
 	}
-	return false;
-}
-
-/* All of a match that does not ask about addresses. */
-static __always_inline bool match_holds_transport(const volatile struct match_config *match,
-						  const struct packet *packet)
-{
-	__u32 flags = match->flags;
-
-	if ((packet->flags & flags) != flags)
-		return false;
-	if (!match->any_protocol && !protocols_hold(match->protocols, packet->protocol))
-		return false;
-	if (!(flags & PKT_F_PORTS))
-		return true;
-	return ports_hold(&match->ports, packet->port) &&
-	       ports_hold(&match->source_ports, packet->source_port);
+	return !run->count;
 }
 
 static __always_inline bool match_holds(const volatile struct match_config *match,
 					const struct packet *packet)
 {
-	if (!match_holds_transport(match, packet))
+	__u32 flags = match->flags;
+
+	if ((READ_ONCE(packet->flags) & flags) != flags)
 		return false;
-	if ((config.group_count || uses(FEATURE_KNOWN)) &&
-	    ((match->groups && !(match->groups & packet->groups)) ||
-	     match->except & packet->groups))
+	if (!match->any_protocol && !protocols_hold(match->protocols, READ_ONCE(packet->protocol)))
 		return false;
-	return !uses(FEATURE_DESTINATIONS) || !match->destinations.count ||
-	       destinations_hold(packet, match->destinations.first, match->destinations.count);
+	if ((match->groups && !(match->groups & READ_ONCE(packet->groups))) ||
+	    match->except & READ_ONCE(packet->groups))
+		return false;
+	return ports_hold(&match->ports, &packet->port) &&
+	       ports_hold(&match->source_ports, &packet->source_port) &&
+	       (!uses(FEATURE_DESTINATIONS) || destinations_hold(&match->destinations, packet));
+}
+
+__noinline int match_interpret(const struct packet *packet, __u64 index, __u64 class_index)
+{
+	const volatile struct limit_config *limit = &config.limits[bounded(index, LIMIT_COUNT)];
+
+	return packet &&
+	       match_holds(&limit->classes[bounded(class_index, MAX_CLASSES)].match, packet);
+}
+
+/* @specialised says that the indexes are constants. */
+static __always_inline bool class_matches(const struct packet *packet, __u64 index,
+					  __u64 class_index, bool specialised)
+{
+	const volatile struct match_config *match =
+		&config.limits[index].classes[class_index].match;
+
+	if (specialised && match->unrolled)
+		return match_holds(match, packet);
+	return match_interpret(packet, index, class_index);
 }
 
 /* The first of the limit's groups that holds the source names the bucket. Returns its tag. */
 __noinline __u64 group_of(__u64 index, __u64 groups)
 {
-	const volatile struct limit_config *limit;
-	__u64 group;
+	const volatile struct limit_config *limit = &config.limits[bounded(index, LIMIT_COUNT)];
 
-	if (!below(index, LIMIT_COUNT))
-		return 0;
-	limit = &config.limits[index];
-	for (__u32 i = 0; i < limit->group_count && i < GROUP_COUNT; i++) {
-		group = limit->groups[i];
-		if (groups >> group & 1 && below(group, GROUP_COUNT))
-			return config.group_tags[group];
+	for (__u64 i = 0; i < GROUP_COUNT && i != limit->group_count; i++) {
+		__u64 group = limit->groups[i];
+
+		if (groups >> group & 1)
+			return config.group_tags[bounded(group, GROUP_COUNT)];
 	}
 	return 0;
 }
@@ -85,21 +92,85 @@ static __always_inline __u64 limit_key(__u64 index, const struct packet *packet)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
 	const volatile struct secret *secret = &config.secret;
-	bool ipv6 = packet_is(packet, PKT_F_IPV6);
 	enum per per = limit->per;
+	__u64 sum;
 
-	if (likely(per == PER_SOURCE))
-		return hash_address(secret, &packet->source, limit->masks, ipv6);
-	if (per == PER_FLOW)
-		return hash_address(secret, &packet->source, limit->masks, ipv6) +
-		       hash_port(secret, packet_is(packet, PKT_F_PORTS) ? packet->source_port : 0);
+	if (per == PER_ALL)
+		return 0;
+	if (per == PER_GROUP)
+		return hash_group(secret, group_of(index, packet->groups));
 	if (per == PER_DESTINATION)
-		return hash_address(secret, &packet->destination, limit->masks, ipv6);
-	return per == PER_GROUP ? hash_group(secret, group_of(index, packet->groups)) : 0;
+		return hash_address(secret, &packet->destination, limit->masks,
+				    packet_came_as_ipv6(packet));
+	sum = hash_address(secret, &packet->source, limit->masks, packet_is(packet, PKT_F_IPV6));
+	if (per == PER_FLOW && packet_is(packet, PKT_F_PORTS))
+		sum += hash_port(secret, packet->source_port);
+	return sum;
 }
 
-static __always_inline __u32 limit_cost(const volatile struct limit_config *limit,
-					const struct packet *packet)
+static __always_inline __u32 limit_cost(__u64 index, const struct packet *packet)
 {
-	return limit->count == COUNT_BYTES ? packet->length : 1;
+	return config.limits[index].count == COUNT_BYTES ? packet->length : 1;
+}
+
+static __always_inline bool limit_has_classes(__u64 index)
+{
+	return config.limits[index].nr_classes > 1;
+}
+
+static __always_inline __u64 op_class_index(__u64 index, const struct bucket_op *op)
+{
+	return limit_has_classes(index) ? op->class_index % MAX_CLASSES : 0;
+}
+
+static __always_inline __u64 op_class_id(__u64 index, const struct bucket_op *op)
+{
+	return limit_has_classes(index) ? op->hash.tag & TAG_CLASS : 0;
+}
+
+/* Points @op at the bucket that @key has in one of the limit's classes. */
+static __always_inline void op_aim(struct bucket_op *op, __u64 index, __u64 key, __u64 class_index)
+{
+	const volatile struct limit_config *limit = &config.limits[index];
+
+	if (limit_has_classes(index))
+		op->class_index = class_index;
+	op->hash = slot_hash(&config.secret, key,
+			     limit->classes[class_index % MAX_CLASSES].class_id, limit->sets);
+}
+
+static __always_inline __u64 class_select(const struct packet *packet, __u64 index,
+					  bool specialised)
+{
+	for_each_unrolled(class_index, 1, bounded(config.limits[index].nr_classes, MAX_CLASSES + 1))
+		if (class_matches(packet, index, class_index, specialised))
+			return class_index;
+	return 0;
+}
+
+/* Returns whether the limit matches, and if so fills in its part of the scratch. */
+static __always_inline bool limit_select(struct scratch *scratch, __u64 index, bool specialised)
+{
+	struct limit_ctx *ctx = &scratch->limits[index];
+	const struct packet *packet = &scratch->packet;
+	__u64 class_index, key;
+
+	if (!class_matches(packet, index, 0, specialised)) {
+		ctx->due = DUE_NOTHING;
+		return false;
+	}
+	ctx->due = DUE_CHARGE;
+	class_index = class_select(packet, index, specialised);
+	ctx->key = key = limit_key(index, packet);
+	op_aim(&ctx->op, index, key, class_index);
+	if (config.limits[index].has_shares) {
+		ctx->borrows = false;
+		op_aim(&ctx->cap, index, key, 0);
+	}
+	return true;
+}
+
+__noinline int limit_select_any(struct scratch *scratch, __u64 index)
+{
+	return scratch && limit_select(scratch, bounded(index, LIMIT_COUNT), false);
 }

@@ -1,4 +1,4 @@
-/* Bounded access to the frame. */
+/* Bounded access to the frame, whichever of its buffers holds the bytes. */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -13,38 +13,46 @@
 
 #include "bpf/lib/scratch.h"
 
-#define MAX_HEADER_OFFSET 0x3fff
+#define MAX_DIRECT_OFFSET 0x3fff
+#define VLAN_TAG_BYTES 4
+#define MAX_VLAN_TAGS 2
 
 /* @size bytes at @offset, if the frame's first buffer holds them. */
-static __always_inline void *frame_at(const struct xdp_md *ctx, __u64 offset, __u32 size)
+static __always_inline void *frame_direct(const struct xdp_md *ctx, __u64 offset, __u32 size)
 {
-	void *start = (void *)(long)ctx->data;
+	void *start = (void *)(long)READ_ONCE(ctx->data);
 
-	if (!__builtin_constant_p(offset) && !below(offset, MAX_HEADER_OFFSET))
+	if (offset >= MAX_DIRECT_OFFSET)
 		return NULL;
-	start += offset;
-	return start + size <= (void *)(long)ctx->data_end ? start : NULL;
+	start += bounded(offset, MAX_DIRECT_OFFSET);
+	barrier_var(start);
+	return start + size <= (void *)(long)READ_ONCE(ctx->data_end) ? start : NULL;
+}
+
+/* Like skb_header_pointer(). Some drivers leave even the Ethernet header out of the first buffer.
+ */
+static __always_inline const void *frame_pointer(struct xdp_md *ctx, __u32 offset, void *buffer,
+						 __u32 size)
+{
+	const void *direct = frame_direct(ctx, offset, size);
+
+	if (likely(direct))
+		return direct;
+	return bpf_xdp_load_bytes(ctx, offset, buffer, size) ? NULL : buffer;
+}
+
+/* The same for bytes that must lie inside the IP packet's own length. */
+static __always_inline const void *packet_pointer(struct xdp_md *ctx, const struct packet *packet,
+						  __u32 offset, void *buffer, __u32 size)
+{
+	return offset + size <= packet->end ? frame_pointer(ctx, offset, buffer, size) : NULL;
 }
 
 /* No options, extension headers or fragments. */
 static __always_inline bool has_bare_header(const struct packet *packet)
 {
 	return !packet_is(packet, PKT_F_FRAGMENT) &&
-	       packet->transport - packet->network == (packet_is(packet, PKT_F_IPV6)
+	       packet->transport - packet->network == (packet_came_as_ipv6(packet)
 							       ? sizeof(struct ipv6hdr)
 							       : sizeof(struct iphdr));
-}
-
-/* The first @size bytes at @offset, from whichever of the frame's buffers holds them. */
-static __always_inline bool payload_read(struct xdp_md *ctx, const struct packet *packet,
-					 __u32 offset, void *bytes, __u32 size)
-{
-	const void *direct = frame_at(ctx, offset, size);
-
-	if (offset + size > packet->end)
-		return false;
-	if (unlikely(!direct))
-		return !bpf_xdp_load_bytes(ctx, offset, bytes, size);
-	__builtin_memcpy(bytes, direct, size);
-	return true;
 }

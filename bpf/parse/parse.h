@@ -3,10 +3,8 @@
 
 #include "bpf/parse/payload.h"
 
-#define MAX_VLAN_TAGS 2
 #define MAX_EXTENSION_HEADERS 8
 
-#define VLAN_TAG_BYTES 4
 #define PPPOE_BYTES 6
 #define PPP_IPV4 0x21
 #define PPP_IPV6 0x57
@@ -34,11 +32,12 @@ static __always_inline int parse_tags(struct xdp_md *ctx, struct packet *packet,
 {
 	const __be16 *tag;
 	const __u8 *ppp;
+	__be16 buffer[2];
 	__u32 offset = ETH_HLEN;
 	bool compressed;
 
 	for (int i = 0; i < MAX_VLAN_TAGS && is_vlan(type); i++) {
-		tag = frame_at(ctx, offset, VLAN_TAG_BYTES);
+		tag = frame_pointer(ctx, offset, buffer, VLAN_TAG_BYTES);
 		if (!tag)
 			return -1;
 		type = tag[1];
@@ -48,7 +47,7 @@ static __always_inline int parse_tags(struct xdp_md *ctx, struct packet *packet,
 	if (type != bpf_htons(ETH_P_PPP_SES))
 		return is_vlan(type) ? -1 : (int)type;
 
-	ppp = frame_at(ctx, offset + PPPOE_BYTES, 2);
+	ppp = frame_pointer(ctx, offset + PPPOE_BYTES, buffer, 2);
 	if (!ppp)
 		return -1;
 	/* PPP may leave out the protocol's zero high byte. */
@@ -77,7 +76,8 @@ static __always_inline void parse_ipv4_addresses(struct packet *packet, const st
 
 static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct packet *packet)
 {
-	const struct iphdr *ip = frame_at(ctx, packet->network, sizeof(*ip));
+	struct iphdr buffer;
+	const struct iphdr *ip = frame_pointer(ctx, packet->network, &buffer, sizeof(*ip));
 
 	if (!ip)
 		return PARSED_NOTHING;
@@ -119,18 +119,19 @@ static __always_inline enum parsed parse_cut_short(struct packet *packet)
 /* Steps over one IPv6 extension header. */
 __noinline int parse_extension(struct xdp_md *ctx, struct packet *packet)
 {
-	const struct {
+	struct extension {
 		__u8 next;
 		__u8 length;
 		__be16 fragment;
 		__be32 rest;
-	} * header;
+	} buffer;
+	const struct extension *header;
 
 	if (!packet)
 		return PARSED_SOURCE;
 	if (packet->transport + sizeof(*header) > packet->end)
 		return parse_cut_short(packet);
-	header = frame_at(ctx, packet->transport, sizeof(*header));
+	header = frame_pointer(ctx, packet->transport, &buffer, sizeof(*header));
 	if (!header)
 		return PARSED_SOURCE;
 
@@ -166,7 +167,8 @@ static __always_inline void parse_ipv6_addresses(struct packet *packet, const st
 
 static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet *packet)
 {
-	const struct ipv6hdr *ip = frame_at(ctx, packet->network, sizeof(*ip));
+	struct ipv6hdr buffer __attribute__((aligned(8)));
+	const struct ipv6hdr *ip = frame_pointer(ctx, packet->network, &buffer, sizeof(*ip));
 	int parsed;
 
 	if (!ip)
@@ -197,13 +199,15 @@ static __always_inline bool opens_tcp(const struct tcphdr *tcp)
 
 static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *packet)
 {
-	const struct tcphdr *tcp = frame_at(ctx, packet->transport, sizeof(*tcp));
+	const struct tcphdr *tcp;
+	struct tcphdr buffer;
 
 	if (packet->transport + sizeof(*tcp) > packet->end) {
 		/* A first fragment that hides its flags is taken for a SYN. */
 		packet->flags |= PKT_F_OPENS;
 		return packet_is(packet, PKT_F_FRAGMENT) ? PARSED : PARSED_SOURCE;
 	}
+	tcp = frame_pointer(ctx, packet->transport, &buffer, sizeof(*tcp));
 	if (!tcp)
 		return PARSED_SOURCE;
 	if (opens_tcp(tcp))
@@ -220,25 +224,26 @@ static __always_inline bool has_ports(__u8 protocol)
 static __always_inline enum parsed parse_transport(struct xdp_md *ctx, struct packet *packet)
 {
 	const __be16 *ports;
+	__be16 buffer[2];
 
 	if (packet_is(packet, PKT_F_PORTLESS) || !has_ports(packet->protocol))
 		return PARSED;
-	if (packet->transport + 2 * sizeof(*ports) > packet->end)
+	if (packet->transport + sizeof(buffer) > packet->end)
 		return parse_cut_short(packet);
-	ports = frame_at(ctx, packet->transport, 2 * sizeof(*ports));
+	ports = frame_pointer(ctx, packet->transport, buffer, sizeof(buffer));
 	if (!ports)
 		return PARSED_SOURCE;
 	packet->source_port = bpf_ntohs(ports[0]);
 	packet->port = bpf_ntohs(ports[1]);
 	packet->flags |= PKT_F_PORTS;
-
-	parse_payload(ctx, packet, packet->protocol);
 	return packet->protocol == IPPROTO_TCP ? parse_tcp(ctx, packet) : PARSED;
 }
 
 __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 {
-	const struct ethhdr *eth = frame_at(ctx, 0, sizeof(*eth));
+	__be16 buffer;
+	const __be16 *outer =
+		frame_pointer(ctx, offsetof(struct ethhdr, h_proto), &buffer, sizeof(buffer));
 	enum parsed parsed;
 	int type;
 
@@ -246,7 +251,7 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 		return PARSED_NOTHING;
 	packet->length = bpf_xdp_get_buff_len(ctx);
 	packet->flags = 0;
-	type = eth ? parse_tags(ctx, packet, eth->h_proto) : -1;
+	type = outer ? parse_tags(ctx, packet, *outer) : -1;
 	if (type == bpf_htons(ETH_P_IP))
 		parsed = parse_ipv4(ctx, packet);
 	else if (type == bpf_htons(ETH_P_IPV6))
@@ -313,8 +318,12 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 
 static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
 {
-	if (unlikely(!parse_plain(ctx, packet)))
-		return parse_any(ctx, packet);
-	parse_payload(ctx, packet, packet->protocol);
+	if (unlikely(!parse_plain(ctx, packet))) {
+		enum parsed parsed = parse_any(ctx, packet);
+
+		if (parsed != PARSED || !packet_is(packet, PKT_F_PORTS))
+			return parsed;
+	}
+	parse_payload(ctx, packet);
 	return PARSED;
 }

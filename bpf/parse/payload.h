@@ -7,21 +7,36 @@
 #define QUIC_V1 0x00000001
 #define QUIC_V2 0x6b3343cf
 #define QUIC_DRAFTS 0xff0000
+/* A server discards an Initial in a smaller datagram (RFC 9000, 14.1). */
+#define QUIC_MIN_DATAGRAM (sizeof(struct udphdr) + 1200)
 
-__noinline int opens_quic(struct xdp_md *ctx, const struct packet *packet)
+struct quic_start {
+	struct udphdr udp;
+	__u8 first;
+	__u8 version[4];
+} __attribute__((packed, aligned(1)));
+
+__noinline int is_quic_initial(struct xdp_md *ctx, const struct packet *packet)
 {
+	struct quic_start buffer;
+	const struct quic_start *quic;
 	__u32 version, type;
-	__u8 start[5] = {};
 
 	if (!packet)
 		return false;
-	/* A first fragment that hides the answer is taken to open one. */
-	if (!payload_read(ctx, packet, packet->transport + sizeof(struct udphdr), start, 5))
+	quic = packet_pointer(ctx, packet, packet->transport, &buffer, sizeof(buffer));
+	/* A first fragment that hides the answer is taken for one. */
+	if (!quic)
 		return packet_is(packet, PKT_F_FRAGMENT);
-	if (!(start[0] & QUIC_LONG_HEADER))
+	if (!(quic->first & QUIC_LONG_HEADER))
 		return false;
-	type = start[0] >> 4 & 3;
-	version = (__u32)start[1] << 24 | start[2] << 16 | start[3] << 8 | start[4];
+	/* Over IPv6, Linux takes a length of 0 for all that there is. */
+	if (packet_is(packet, PKT_F_FRAGMENT) && quic->udp.len &&
+	    bpf_ntohs(quic->udp.len) < QUIC_MIN_DATAGRAM)
+		return false;
+	type = quic->first >> 4 & 3;
+	version = (__u32)quic->version[0] << 24 | quic->version[1] << 16 | quic->version[2] << 8 |
+		  quic->version[3];
 	if (version == QUIC_V2)
 		return type == 1;
 	return type == 0 && (version == QUIC_V1 || version >> 8 == QUIC_DRAFTS);
@@ -40,13 +55,19 @@ __noinline int opens_quic(struct xdp_md *ctx, const struct packet *packet)
 __noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
 {
 	const struct tcphdr *tcp;
-	__u64 start = 0;
+	struct tcphdr tcp_buffer;
+	const __u64 *payload;
+	__u64 start;
 
 	if (!packet)
 		return false;
-	tcp = frame_at(ctx, packet->transport, sizeof(*tcp));
-	if (!tcp || !payload_read(ctx, packet, packet->transport + tcp->doff * 4, &start, 8))
+	tcp = frame_pointer(ctx, packet->transport, &tcp_buffer, sizeof(*tcp));
+	if (!tcp)
 		return false;
+	payload = packet_pointer(ctx, packet, packet->transport + tcp->doff * 4, &start, 8);
+	if (!payload)
+		return false;
+	start = *payload;
 	return starts_with(start, "GET ") || starts_with(start, "POST ") ||
 	       starts_with(start, "HEAD ") || starts_with(start, "PUT ") ||
 	       starts_with(start, "DELETE ") || starts_with(start, "OPTIONS ") ||
@@ -54,18 +75,15 @@ __noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
 	       starts_with(start, "TRACE ");
 }
 
-/* What only the payload of a TCP or UDP packet can show. */
-static __always_inline enum pkt_flag payload_trait(__u8 protocol)
+/* For a packet with ports. Looks past the headers, if the policy asks about what is there. */
+static __always_inline void parse_payload(struct xdp_md *ctx, struct packet *packet)
 {
-	return protocol == IPPROTO_UDP ? PKT_F_OPENS : PKT_F_REQUEST;
-}
-
-/* Looks past the headers, if the policy asks about something that only shows there. */
-static __always_inline void parse_payload(struct xdp_md *ctx, struct packet *packet, __u8 protocol)
-{
-	if ((config.flags & PKT_F_OPENS) && protocol == IPPROTO_UDP && opens_quic(ctx, packet))
+	if (uses(FEATURE_QUIC) && packet->protocol == IPPROTO_UDP &&
+	    (packet->end >= packet->transport + QUIC_MIN_DATAGRAM ||
+	     packet_is(packet, PKT_F_FRAGMENT)) &&
+	    is_quic_initial(ctx, packet))
 		packet->flags |= PKT_F_OPENS;
-	if ((config.flags & PKT_F_REQUEST) && protocol == IPPROTO_TCP &&
+	if (uses(FEATURE_REQUESTS) && packet->protocol == IPPROTO_TCP &&
 	    starts_request(ctx, packet))
 		packet->flags |= PKT_F_REQUEST;
 }

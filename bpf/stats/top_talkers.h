@@ -31,16 +31,16 @@ static __always_inline __u32 sampler_take(struct sampler *sampler)
 	return weight;
 }
 
-__noinline int sender_vote(struct talker *sender, __u32 protocol, __u32 port, __u32 weight)
+__noinline int talker_vote(struct talker *talker, __u32 protocol, __u32 port, __u32 weight)
 {
 	struct talker_port *weakest;
 
-	if (!sender)
+	if (!talker)
 		return 0;
-	weakest = sender->ports;
+	weakest = talker->ports;
 #pragma unroll
 	for (int i = 0; i < TALKER_PORTS; i++) {
-		struct talker_port *it = &sender->ports[i];
+		struct talker_port *it = &talker->ports[i];
 
 		if (it->port == port && it->protocol == protocol) {
 			it->votes = at_most(it->votes + weight, MAX_PORT_VOTES);
@@ -58,7 +58,7 @@ __noinline int sender_vote(struct talker *sender, __u32 protocol, __u32 port, __
 }
 
 /* The way of the set that has this tag, or else the one with the lowest score. */
-__noinline __u64 sender_find(const struct talker (*set)[TALKER_WAYS], __u32 tag, __u64 now_ns)
+__noinline __u64 talker_find(const struct talker (*set)[TALKER_WAYS], __u32 tag, __u64 now_ns)
 {
 	__u64 weakest = 0, least = ~0ULL, score;
 
@@ -79,56 +79,52 @@ __noinline __u64 sender_find(const struct talker (*set)[TALKER_WAYS], __u32 tag,
 }
 
 /* A stranger wears down the weakest of its set, so one-packet sources only replace each other. */
-__noinline int lookout_sample(struct scratch *scratch, __u32 reason)
+__noinline int top_talkers_sample(struct scratch *scratch, __u32 reason)
 {
-	struct top_talkers *seen = array_lookup(&top_talkers, 0);
+	struct top_talkers *seen = map_value(top_talkers);
 	const struct packet *packet;
-	struct talker *sender;
+	struct talker *talker;
 	__u64 weight, score, set, way;
-	struct slot_hash slot_id;
+	struct slot_hash hash;
 
-	if (!scratch || !seen)
+	if (!scratch)
 		return 0;
 	packet = &scratch->packet;
 	weight = sampler_take(&scratch->sampler);
 	if (!packet_is(packet, PKT_F_IP))
 		return 0;
 	if (reason_refuses(reason) &&
-	    budget_spend(scratch, BUDGET_REFUSAL, REFUSAL_SAMPLES_PER_S)) {
+	    global_ratelimit(RATELIMIT_REFUSAL_SAMPLE, REFUSAL_SAMPLES_PER_S, scratch->tick_ns)) {
 		way = __sync_fetch_and_add(&seen->refusal_count, 1) % REFUSAL_RING;
-		sighting_fill(&seen->refusals[way], scratch, reason);
+		pkt_event_fill(&seen->refusals[way], scratch, reason);
 	}
 
-	slot_id = talker_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
-	set = slot_id.set;
-	if (!below(set, TALKER_SETS))
-		return 0;
-	way = sender_find(&seen->talkers[set], slot_id.tag, scratch->tick_ns);
-	if (!below(way, TALKER_WAYS))
-		return 0;
-	sender = &seen->talkers[set][way];
-	score = talker_score(sender, scratch->tick_ns);
-	if (sender->tag != slot_id.tag && score <= weight) {
-		*sender = (struct talker){ .address = packet->source.high,
-					   .tag = slot_id.tag,
+	hash = talker_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
+	set = bounded(hash.set, TALKER_SETS);
+	way = talker_find(&seen->talkers[set], hash.tag, scratch->tick_ns);
+	talker = &seen->talkers[set][way % TALKER_WAYS];
+	score = talker_score(talker, scratch->tick_ns);
+	if (talker->tag != hash.tag && score <= weight) {
+		*talker = (struct talker){ .address = packet->source.high,
+					   .tag = hash.tag,
 					   .ipv6 = packet_is(packet, PKT_F_IPV6),
 					   .since_ns = scratch->tick_ns };
 		score = 0;
 	}
-	sender->last_ns = scratch->tick_ns;
-	if (sender->tag != slot_id.tag) {
-		sender->score = score - at_most(weight, score);
+	talker->last_ns = scratch->tick_ns;
+	if (talker->tag != hash.tag) {
+		talker->score = score - at_most(weight, score);
 		return 0;
 	}
-	sender->score = score + weight;
-	__sync_fetch_and_add(reason_refuses(reason) ? &sender->refused : &sender->passed, weight);
-	__sync_fetch_and_add(&sender->bytes, weight * packet->length);
-	return sender_vote(sender, packet->protocol,
+	talker->score = score + weight;
+	__sync_fetch_and_add(reason_refuses(reason) ? &talker->refused : &talker->passed, weight);
+	__sync_fetch_and_add(&talker->bytes, weight * packet->length);
+	return talker_vote(talker, packet->protocol,
 			   packet_is(packet, PKT_F_PORTS) ? packet->port : 0, weight);
 }
 
-static __always_inline void lookout_count(struct scratch *scratch, enum reason reason)
+static __always_inline void top_talkers_count(struct scratch *scratch, enum reason reason)
 {
 	if (config.samples_per_tick && unlikely(!scratch->sampler.left--))
-		lookout_sample(scratch, reason);
+		top_talkers_sample(scratch, reason);
 }

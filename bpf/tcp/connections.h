@@ -4,40 +4,52 @@
 #include "bpf/limit/limits.h"
 #include "bpf/tcp/sk_lookup.h"
 
-/* Long enough for its keepalive probes to be answered, or given up on. */
-#define CONDEMNED_NS (10 * NS_PER_S)
-#define ADOPTED_PER_TICK 64
+/* Long enough for a connection's keepalive probes to be answered, or given up on. */
+#define RESET_MARK_NS (10 * NS_PER_S)
+#define PREEXISTING_PER_TICK 64
 
-static __always_inline bool counts_open(__u64 index)
+struct closing {
+	struct set *set;
+	__u64 tag;
+};
+
+static long conn_count_out_try(__u32 try, const struct closing *closing)
 {
-	return config.limits[index].count == COUNT_OPEN_CONNECTIONS;
+	return bounded(conn_count_close(closing->set, closing->tag) != RACED, 2);
+}
+
+__noinline int conn_count_out(__u64 index, __u32 set, __u32 tag)
+{
+	bpf_loop(MAX_TRIES, conn_count_out_try, &(struct closing){ table_lookup(index, set), tag },
+		 0);
+	return 0;
 }
 
 /* Whoever deletes the entry is the one that counts it out. */
 __noinline int limit_release(const struct conn_key *connection, __u64 index)
 {
-	const struct slot_hash *held;
-	struct closing closing;
+	const struct slot_hash *stored;
 	struct conn_key key; /* 6.1 takes no argument's memory for a key */
+	struct slot_hash held;
 
-	if (!connection || !below(index, MAX_LIMITS))
+	if (!connection)
 		return 0;
 	key = *connection;
-	key.table = config.limits[index].serial;
-	held = bpf_map_lookup_elem(&connections, &key);
-	if (!held)
+	key.table = config.limits[bounded(index, MAX_LIMITS)].serial;
+	stored = bpf_map_lookup_elem(&connections, &key);
+	if (!stored)
 		return 0;
-	closing = (struct closing){ table_lookup(index, held->set), held->tag };
+	held = *stored;
 	if (!bpf_map_delete_elem(&connections, &key))
-		bpf_loop(MAX_TRIES, census_close, &closing, 0);
+		conn_count_out(index, held.set, held.tag);
 	return 0;
 }
 
-static __always_inline void connection_release(const struct conn_key *connection)
+static __always_inline void conn_release(const struct conn_key *connection)
 {
-	for (__u32 i = 0; i < config.limit_count; i++)
-		if (counts_open(i))
-			limit_release(connection, i);
+	for_each_limit(index)
+		if (counts_open(index))
+			limit_release(connection, index);
 	bpf_map_delete_elem(&connections, connection);
 }
 
@@ -50,25 +62,25 @@ enum hold {
 /* Counts scratch->connection in. */
 __noinline int limit_hold(struct scratch *scratch, __u64 index, __u32 operation)
 {
+	struct slot_hash hash;
 	struct conn_key key;
-	struct slot_hash slot_id;
 	int outcome;
 
-	if (!scratch || !below(index, MAX_LIMITS) || !limit_select(scratch, index))
+	index = bounded(index, MAX_LIMITS);
+	if (!scratch || !limit_select_any(scratch, index))
 		return HELD_NOT;
-	slot_id = scratch->charges[index].slot_id;
+	hash = scratch->limits[index].op.hash;
 	key = scratch->connection;
 	key.table = config.limits[index].serial;
 	if (bpf_map_lookup_elem(&connections, &key))
 		return HELD_NOT;
-	outcome = row_apply(scratch, index, scratch->charges[index].row,
-			    config.limits[index].observe ? ADOPT : operation);
+	outcome = op_apply(scratch, index, &scratch->limits[index].op,
+			   config.limits[index].observe ? ADOPT : operation);
 	if (outcome != FITS)
 		return outcome == EXCEEDS ? HELD_OVER : HELD_NOT;
-	if (!bpf_map_update_elem(&connections, &key, &slot_id, BPF_NOEXIST))
+	if (!bpf_map_update_elem(&connections, &key, &hash, BPF_NOEXIST))
 		return HELD;
-	bpf_loop(MAX_TRIES, census_close,
-		 &(struct closing){ table_lookup(index, slot_id.set), slot_id.tag }, 0);
+	conn_count_out(index, hash.set, hash.tag);
 	return HELD_NOT;
 }
 
@@ -76,74 +88,68 @@ __noinline int limit_hold(struct scratch *scratch, __u64 index, __u32 operation)
  * A handshake can complete long after it stopped counting as in flight. If there is no room by
  * then, the connection's next segment is turned into a reset.
  */
-static __always_inline void connection_condemn(struct scratch *scratch, __u32 index)
+static __always_inline void conn_mark_reset(struct scratch *scratch, __u32 index)
 {
-	struct shared_state *shared = array_lookup(&shared_state, 0);
-
 	bpf_map_update_elem(&connections, &scratch->connection, &(struct slot_hash){ .set = index },
 			    BPF_ANY);
-	if (shared)
-		shared->resets_until_ns = scratch->tick_ns + CONDEMNED_NS;
+	map_value(shared_state)->resets_until_ns = scratch->tick_ns + RESET_MARK_NS;
 }
 
-__noinline int connection_is_condemned(struct scratch *scratch)
+__noinline int conn_is_marked(struct scratch *scratch)
 {
+	const struct slot_hash *mark;
 	struct conn_key connection;
-	const struct slot_hash *verdict;
 
 	if (!scratch)
 		return false;
-	connection_of(&connection, &scratch->packet);
-	verdict = bpf_map_lookup_elem(&connections, &connection);
-	if (verdict)
-		scratch->refuser = verdict->set;
-	return verdict != NULL;
+	conn_key_of(&connection, &scratch->packet);
+	mark = bpf_map_lookup_elem(&connections, &connection);
+	if (!mark)
+		return false;
+	scratch->refuser = mark->set;
+	return true;
 }
 
-static long adopted_check(__u32 step, struct xdp_md **ctx)
+static long preexisting_check(__u32 step, struct xdp_md **ctx)
 {
-	struct shared_state *shared = array_lookup(&shared_state, 0);
 	struct conn_key connection;
 
-	if (!shared || bpf_map_pop_elem(&preexisting, &connection))
-		return true;
+	if (bpf_map_pop_elem(&preexisting, &connection))
+		return 1;
 	if (socket_state(*ctx, &connection) == BPF_TCP_ESTABLISHED &&
 	    !bpf_map_push_elem(&preexisting, &connection, 0))
-		return false;
-	connection_release(&connection);
-	__sync_fetch_and_add(&shared->preexisting, -1);
-	return false;
+		return 0;
+	conn_release(&connection);
+	__sync_fetch_and_add(&map_value(shared_state)->preexisting, -1);
+	return 0;
 }
 
 /*
  * Nothing reports the close of a socket that is older than the program. Looking for them here, when
  * a SYN wants a place, keeps the count right with no process running.
  */
-__noinline int adopted_sweep(struct xdp_md *ctx, struct scratch *scratch)
+__noinline int preexisting_sweep(struct xdp_md *ctx, struct scratch *scratch)
 {
-	const struct shared_state *shared = array_lookup(&shared_state, 0);
-
-	if (!scratch || !shared || scratch->swept_tick == scratch->tick)
+	if (!scratch)
 		return 0;
 	scratch->swept_tick = scratch->tick;
-	bpf_loop(at_most(shared->preexisting, ADOPTED_PER_TICK), adopted_check, &ctx, 0);
+	bpf_loop(at_most(map_value(shared_state)->preexisting, PREEXISTING_PER_TICK),
+		 preexisting_check, &ctx, 0);
 	return 0;
 }
 
-/* Comes before the limits. Returns whether the packet's connection is condemned. */
+/* Comes before the limits. Returns whether the packet's connection is to be reset. */
 static __always_inline bool connections_meet(struct xdp_md *ctx, struct scratch *scratch)
 {
-	const struct shared_state *shared = array_lookup(&shared_state, 0);
+	const struct shared_state *shared = map_value(shared_state);
 	const struct packet *packet = &scratch->packet;
 
-	scratch->pending_since = -1;
-	if (!shared || packet->protocol != IPPROTO_TCP || !packet_is(packet, PKT_F_PORTS))
+	if (packet->protocol != IPPROTO_TCP || !packet_is(packet, PKT_F_PORTS))
 		return false;
 	if (!packet_is(packet, PKT_F_OPENS))
-		return shared->resets_until_ns > scratch->tick_ns &&
-		       connection_is_condemned(scratch);
-	if (shared->preexisting)
-		adopted_sweep(ctx, scratch);
-	scratch->pending_since = syn_pending_since(scratch, false);
+		return unlikely(shared->resets_until_ns > scratch->tick_ns) &&
+		       conn_is_marked(scratch);
+	if (unlikely(shared->preexisting) && scratch->swept_tick != scratch->tick)
+		preexisting_sweep(ctx, scratch);
 	return false;
 }

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "bpf/parse/frame.h"
+#include "bpf/parse/nat64.h"
 
 #define LOOPBACK_IPV4 0x7f00000100000000ULL
 
-static __always_inline void connection_of(struct conn_key *connection, const struct packet *packet)
+static __always_inline void conn_key_of(struct conn_key *connection, const struct packet *packet)
 {
-	*connection = (struct conn_key){ .source = packet->source,
+	*connection = (struct conn_key){ .source = packet_wire_source(packet),
 					 .destination = packet->destination,
 					 .source_port = packet->source_port,
 					 .port = packet->port,
-					 .ipv6 = packet_is(packet, PKT_F_IPV6) };
+					 .ipv6 = packet_came_as_ipv6(packet) };
 }
 
 static __always_inline void address_to_ipv6(__be32 *words, const struct address *address)
@@ -54,11 +55,11 @@ __noinline int socket_state(struct xdp_md *ctx, const struct conn_key *connectio
 
 static __always_inline int packet_socket_state(struct xdp_md *ctx, struct scratch *scratch)
 {
-	connection_of(&scratch->connection, &scratch->packet);
+	conn_key_of(&scratch->connection, &scratch->packet);
 	return socket_state(ctx, &scratch->connection);
 }
 
-static __always_inline void connection_to_loopback(struct conn_key *connection)
+static __always_inline void conn_key_to_loopback(struct conn_key *connection)
 {
 	connection->destination = connection->ipv6 ? (struct address){ .low = 1 }
 						   : (struct address){ .high = LOOPBACK_IPV4 };

@@ -14,7 +14,7 @@
 	((__u64)bpf_ntohl(READ_ONCE((words)[i])) << 32 | bpf_ntohl(READ_ONCE((words)[(i) + 1])))
 #define ops_ipv6(words) ((struct address){ ops_half(words, 0), ops_half(words, 2) })
 
-__noinline int connection_of_socket(struct bpf_sock_ops *ops, struct conn_key *it)
+__noinline int conn_key_of_socket(struct bpf_sock_ops *ops, struct conn_key *it)
 {
 	if (!it)
 		return 0;
@@ -34,7 +34,7 @@ __noinline int connection_of_socket(struct bpf_sock_ops *ops, struct conn_key *i
 }
 
 /* Sets the packet up as the SYN of scratch->connection. Returns whether the limits apply to it. */
-__noinline int connection_classify(struct scratch *scratch)
+__noinline int conn_classify(struct scratch *scratch)
 {
 	const struct conn_key *it;
 
@@ -44,6 +44,7 @@ __noinline int connection_classify(struct scratch *scratch)
 	if (it->ipv6 ? !it->source.high && it->source.low == 1 : it->source.high >> 56 == 127)
 		return false;
 	time_update(scratch);
+	clocks_stamp(scratch);
 	scratch->packet = (struct packet){
 		.source = it->source,
 		.destination = it->destination,
@@ -59,9 +60,9 @@ __noinline int connection_classify(struct scratch *scratch)
  * An idle connection would never send the segment that is to reset it, so it is made to. One that
  * keeps silent must be gone before its segments are let through again.
  */
-static __always_inline void socket_provoke(struct bpf_sock_ops *ops)
+static __always_inline void force_keepalive(struct bpf_sock_ops *ops)
 {
-	int one = 1, patience_ms = CONDEMNED_NS / NS_PER_MS / 4;
+	int one = 1, patience_ms = RESET_MARK_NS / NS_PER_MS / 4;
 
 	bpf_setsockopt(ops, IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof(patience_ms));
 	bpf_setsockopt(ops, IPPROTO_TCP, TCP_KEEPINTVL, &one, sizeof(one));
@@ -71,21 +72,21 @@ static __always_inline void socket_provoke(struct bpf_sock_ops *ops)
 
 static __always_inline void handshake_count(struct bpf_sock_ops *ops, struct scratch *scratch)
 {
-	bool watched = false, condemned = false;
+	bool watched = false, marked = false;
 
-	scratch->pending_since = syn_pending_since(scratch, true);
-	for (__u32 i = 0; i < config.limit_count; i++) {
+	syn_is_pending(scratch, true);
+	for_each_limit(i) {
 		int hold = counts_open(i) ? limit_hold(scratch, i, ESTABLISH) : HELD_NOT;
 
 		if (hold == HELD_OVER) {
-			connection_condemn(scratch, i);
-			condemned = true;
+			conn_mark_reset(scratch, i);
+			marked = true;
 		}
 		if (hold != HELD_NOT)
 			watched = true;
 	}
-	if (condemned)
-		socket_provoke(ops);
+	if (marked)
+		force_keepalive(ops);
 	if (watched)
 		bpf_sock_ops_cb_flags_set(ops,
 					  ops->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG);
@@ -99,13 +100,13 @@ static __always_inline void handshake_completed(struct bpf_sock_ops *ops)
 
 	if (!scratch || !socket || bpf_sk_storage_get(&diverters, socket, NULL, 0))
 		return;
-	connection_of_socket(ops, &scratch->connection);
-	if (!connection_classify(scratch))
+	conn_key_of_socket(ops, &scratch->connection);
+	if (!conn_classify(scratch))
 		return;
 	if (uses(FEATURE_OPEN))
 		handshake_count(ops, scratch);
 	if (uses(FEATURE_TRUST))
-		trust_vouch(scratch);
+		verified_charge(scratch);
 	if (uses(FEATURE_KNOWN))
 		known_write(scratch, KNOWN_VISITS);
 }
@@ -114,8 +115,8 @@ __noinline int socket_closed(struct bpf_sock_ops *ops)
 {
 	struct conn_key connection = {};
 
-	connection_of_socket(ops, &connection);
-	connection_release(&connection);
+	conn_key_of_socket(ops, &connection);
+	conn_release(&connection);
 	return 0;
 }
 
@@ -134,29 +135,30 @@ static __always_inline void socket_changed(struct bpf_sock_ops *ops)
 }
 
 /* Makes the counts agree with the kernel about one connection, whose start or end they missed. */
-static __always_inline void connection_audit(struct xdp_md *ctx, const struct conn_key *given)
+static __always_inline void conn_resync(struct xdp_md *ctx)
 {
 	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(AUX_CONN_RESYNC));
-	struct shared_state *shared = array_lookup(&shared_state, 0);
+	struct shared_state *shared = map_value(shared_state);
 	struct conn_key *it;
 	bool held = false;
 
-	if (!scratch || !shared)
+	if (!scratch)
 		return;
 	it = &scratch->connection;
-	*it = *given;
+	if (bpf_xdp_load_bytes(ctx, 0, it, sizeof(*it)))
+		return;
 	if (socket_state(ctx, it) != BPF_TCP_ESTABLISHED) {
-		connection_release(it);
+		conn_release(it);
 		return;
 	}
-	if (!connection_classify(scratch) || connection_is_condemned(scratch))
+	if (!conn_classify(scratch) || conn_is_marked(scratch))
 		return;
 	scratch->pending_since = -1;
-	for (__u32 i = 0; i < config.limit_count; i++)
+	for_each_limit(i)
 		if (counts_open(i) && limit_hold(scratch, i, ADOPT) == HELD)
 			held = true;
 	if (held && bpf_map_push_elem(&preexisting, it, 0))
-		connection_release(it);
+		conn_release(it);
 	else if (held)
 		__sync_fetch_and_add(&shared->preexisting, 1);
 }

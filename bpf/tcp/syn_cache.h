@@ -1,9 +1,9 @@
 /* Notes on recent SYNs: for telling a retransmission, and for the program that diverts. */
 #pragma once
 
-#include "bpf/lib/scratch.h"
+#include "bpf/parse/frame.h"
 
-static __always_inline struct slot_hash syn_seat(const struct packet *packet)
+static __always_inline struct slot_hash syn_hash(const struct packet *packet)
 {
 	const volatile struct secret *secret = &config.secret;
 	__u64 source =
@@ -13,51 +13,43 @@ static __always_inline struct slot_hash syn_seat(const struct packet *packet)
 	return slot_hash(secret,
 			 source + hash_port(secret, packet->source_port) +
 				 destination * (secret->ipv6 | 1),
-			 0, SYN_NOTES);
+			 packet->protocol == IPPROTO_UDP, SYN_NOTES);
 }
 
-/* Returns 0 unless the packet's connection has a note from the last two slices. */
-__noinline __u64 syn_recall(const struct packet *packet, __u32 slice, bool forget)
+/* All zeros unless @stored is that connection's note, from the last two slices. */
+static __always_inline union syn_note syn_recall(const union syn_note *stored, __u32 tag,
+						 __u64 now_ns)
 {
-	union syn_note note, *stored;
-	struct slot_hash slot_id;
+	union syn_note note = { stored ? READ_ONCE(stored->word) : 0 };
 
-	if (!packet)
-		return 0;
-	slot_id = syn_seat(packet);
-	stored = array_lookup(&syns, slot_id.set);
-	if (!stored)
-		return 0;
-	note.word = READ_ONCE(stored->word);
-	if (note.tag != slot_id.tag || (slice - note.slice + 1) % HANDSHAKE_SLICES > 2)
-		return 0;
-	if (forget)
-		WRITE_ONCE(stored->word, 0);
-	return note.word;
+	if (note.tag != tag || (handshake_slice(now_ns) - note.slice + 1) % HANDSHAKE_SLICES > 2)
+		return (union syn_note){};
+	return note;
 }
 
-__noinline int syn_remember(const struct scratch *scratch, __u32 divert_port)
+/* @value is the note's last field. */
+static __always_inline void syn_remember(const struct scratch *scratch, struct slot_hash hash,
+					 __u16 value)
 {
-	union syn_note note, *stored;
-	struct slot_hash slot_id;
+	union syn_note note = { .tag = hash.tag,
+				.slice = handshake_slice(scratch->tick_ns),
+				.divert_port = value };
+	union syn_note *stored = array_lookup(&syn_cache, hash.set);
 
-	if (!scratch)
-		return 0;
-	slot_id = syn_seat(&scratch->packet);
-	note = (union syn_note){ .tag = slot_id.tag,
-				 .slice = handshake_slice(scratch->tick_ns),
-				 .divert_port = divert_port };
-	stored = array_lookup(&syns, slot_id.set);
 	if (stored)
 		WRITE_ONCE(stored->word, note.word);
-	return 0;
 }
 
-/* The slice in which the packet's handshake began to count as in flight, or -1. */
-static __always_inline int syn_pending_since(const struct scratch *scratch, bool forget)
+/* Whether the packet's handshake counts as in flight. Sets syn_hash and pending_since. */
+static __always_inline bool syn_is_pending(struct scratch *scratch, bool forget)
 {
-	union syn_note note = { syn_recall(&scratch->packet, handshake_slice(scratch->tick_ns),
-					   forget) };
+	struct slot_hash hash = scratch->syn_hash = syn_hash(&scratch->packet);
+	union syn_note *stored = array_lookup(&syn_cache, hash.set);
+	union syn_note note = syn_recall(stored, hash.tag, scratch->tick_ns);
+	bool pending = note.word && !note.divert_port;
 
-	return note.word && !note.divert_port ? note.slice : -1;
+	if (forget && stored && note.word)
+		WRITE_ONCE(stored->word, 0);
+	scratch->pending_since = pending ? note.slice : -1;
+	return pending;
 }

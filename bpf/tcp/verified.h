@@ -7,45 +7,44 @@
 
 #include "bpf/limit/limits.h"
 
-/* Points the limit's charge at the second bucket. Returns its row, or -1 if there is none. */
-__noinline int trust_select(struct scratch *scratch, __u64 index)
+/* Turns an operation of a limit that matched to the second bucket. With shares, that is the cap's.
+ */
+static __always_inline struct bucket_op *verified_op(struct scratch *scratch, __u64 index)
 {
-	const volatile struct limit_config *limit;
-	struct charge *charge;
+	struct limit_ctx *ctx = &scratch->limits[index];
+	__u64 class_index = has_shares(index) ? 0 : op_class_index(index, &ctx->op);
 
-	if (!scratch || !below(index, MAX_LIMITS) || !config.limits[index].penalty.verifies ||
-	    !limit_select(scratch, index))
-		return -1;
-	limit = &config.limits[index];
-	charge = &scratch->charges[index];
-	/* Open connections are all real, so their own count serves. */
-	if (limit->count == COUNT_OPEN_CONNECTIONS)
-		return charge->row;
-	charge->row = limit->shared ? 0 : charge->row;
-	charge->hash += config.secret.identity;
-	charge->slot_id =
-		slot_hash(&config.secret, charge->hash, row_lane(limit, charge->row), limit->sets);
-	scratch->may_wait = false;
-	return charge->row;
+	op_aim(&ctx->cap, index, ctx->key + config.secret.identity, class_index);
+	if (uses(FEATURE_QUEUES))
+		scratch->may_wait = false;
+	return &ctx->cap;
 }
 
-/* For a packet that is known to come from its source. */
-__noinline int trust_vouch(struct scratch *scratch)
+__noinline int verified_charge_limit(struct scratch *scratch, __u64 index)
 {
-	for (__u32 i = 0; i < config.limit_count; i++) {
-		int row = config.limits[i].count == COUNT_OPEN_CONNECTIONS
-				  ? -1
-				  : trust_select(scratch, i);
-
-		if (row >= 0 && row_apply(scratch, i, row, PEEK) == FITS)
-			row_apply(scratch, i, row, TAKE);
-	}
+	index = bounded(index, MAX_LIMITS);
+	if (scratch && limit_select_any(scratch, index))
+		op_apply(scratch, index, verified_op(scratch, index), TAKE);
 	return 0;
 }
 
-static __always_inline bool trust_is_spent(struct scratch *scratch, __u64 index)
+/* For a packet that is known to come from its source. */
+static __always_inline void verified_charge(struct scratch *scratch)
 {
-	int row = trust_select(scratch, index);
+	for_each_limit(index)
+		if (config.limits[index].penalty.verifies && !counts_open(index))
+			verified_charge_limit(scratch, index);
+}
 
-	return row >= 0 && row_apply(scratch, index, row, GAUGE) == EXCEEDS;
+/*
+ * For a packet that the limit has refused. A share that borrows is refused before the cap is
+ * drained, and is gauged against its own ceiling. Open connections are all real, so their count
+ * serves.
+ */
+static __always_inline bool verified_is_spent(struct scratch *scratch, __u64 index)
+{
+	struct bucket_op *op =
+		counts_open(index) ? &scratch->limits[index].op : verified_op(scratch, index);
+
+	return bucket_check(scratch, index, op, GAUGE) == EXCEEDS;
 }

@@ -85,6 +85,15 @@ static json_t *report_losses(const struct generation *old, const struct generati
 	return reset;
 }
 
+void warn_about_service(const struct change *change, const char *ifname)
+{
+	if (change->stops_service)
+		notice("warning: the running service is of an older version, and now stops; "
+		       "restart it, "
+		       "as with 'systemctl restart xdplimit@%s'",
+		       ifname);
+}
+
 static void report(const struct args *args, const struct instance *inst,
 		   const struct change *change, const char *what)
 {
@@ -93,6 +102,7 @@ static void report(const struct args *args, const struct instance *inst,
 	__u64 left_ms = change_time_left_ms(inst->gen);
 	json_t *reset = report_losses(change->old, inst->gen, !change->policy);
 
+	warn_about_service(change, name);
 	if (change->fell_back.text[0])
 		notice("%s: %s; using generic mode, which is slower", name, change->fell_back.text);
 	if (args->json)

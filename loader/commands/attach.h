@@ -4,3 +4,8 @@
 
 /* All of `attach` that follows the reading of its policy. Returns the exit status. */
 int attach_source(const struct args *args, const struct source *source);
+
+struct change;
+
+/* Warns if the change has left a service behind. */
+void warn_about_service(const struct change *change, const char *ifname);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "commands/attach.h"
 #include "commands/mark_text.h"
 #include "commands/marking.h"
 #include "commands/members.h"
@@ -33,11 +34,13 @@ static bool is_in(const struct mark *mark, const void *group)
 static int list_groups(const struct args *args, const struct instance *inst)
 {
 	const struct policy *policy = inst->gen->policy;
+	struct list_header lists;
 	struct marks members;
 	struct error err;
 	json_t *groups;
 
-	if (marks_list(inst->gen, is_in, NULL, &members, &err))
+	if (static_lists_header(inst->gen, &lists, &err) ||
+	    marks_list(inst->gen, is_in, NULL, &members, &err))
 		return fail(&err);
 	groups = json_array();
 	if (!args->json && !policy->group_count)
@@ -46,7 +49,7 @@ static int list_groups(const struct args *args, const struct instance *inst)
 		printf("%-32s %9s %7s  %s\n", "GROUP", "LISTED", "LIVE", "ROLE");
 	for (int i = 0; i < policy->group_count; i++) {
 		const char *name = policy->groups[i].name, *role = role_of(policy, i);
-		int listed = inst->gen->manifest->lists.entries[i], live = 0;
+		int listed = lists.entries[i], live = 0;
 
 		for (size_t member = 0; member < members.count; member++)
 			live += is_in(&members.items[member], name);
@@ -66,13 +69,15 @@ static int list_members(const struct args *args, const struct instance *inst)
 {
 	const struct generation *gen = inst->gen;
 	const char *name = args->operands[GROUP];
+	struct list_header lists;
 	struct marks members;
 	struct error err;
 	int group = policy_find_group(gen->policy, name, &err), listed;
 
-	if (group < 0 || marks_list(gen, is_in, name, &members, &err))
+	if (group < 0 || static_lists_header(gen, &lists, &err) ||
+	    marks_list(gen, is_in, name, &members, &err))
 		return fail(&err);
-	listed = gen->manifest->lists.entries[group];
+	listed = lists.entries[group];
 	if (args->json) {
 		print_json(json_pack("{ss ss si ss? so}", "interface", inst->link.name, "name",
 				     name, "listed", listed, "role", role_of(gen->policy, group),
@@ -113,6 +118,7 @@ static int reload(const struct args *args, struct instance *inst, struct error *
 	for (size_t i = 0; !ret && i < lists.note_count; i++)
 		notice("%s", lists.notes[i]);
 	ret = ret ?: change_apply(inst, &change, err);
+	warn_about_service(&change, inst->link.name);
 	if (!ret && args->json)
 		print_json(json_pack("{ss sb}", "interface", inst->link.name, "changed",
 				     change.changed));

@@ -40,7 +40,7 @@ int members_coverage(const struct members *members, const struct range *range,
 	int ret;
 
 	*coverage = (struct coverage){};
-	ret = members->groups ? listed_coverage(members->gen, range, coverage, err) : 0;
+	ret = members->groups ? static_lists_coverage(members->gen, range, coverage, err) : 0;
 	coverage->all &= members->groups;
 	coverage->any &= members->groups;
 	for (int i = 0; i < members->gen->policy->group_count; i++) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands/ranges.h"
-#include "kernel/listed.h"
+#include "kernel/static_lists.h"
 
 struct members {
 	const struct generation *gen;

@@ -64,7 +64,7 @@ static int show(const struct args *args, const struct instance *inst)
 	int ret = 0;
 
 	*live = *inst->gen->policy;
-	for (int i = 0; !ret && i < nr_limits(live); i++)
+	for (int i = 0; !ret && i < inst->gen->nr_limits; i++)
 		ret = take_edits(inst, i,
 				 i < live->limit_count ? &live->limits[i] : &live->fragments, &err);
 	text = must(policy_format(live));

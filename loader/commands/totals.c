@@ -20,7 +20,7 @@ static json_t *queue_json(const struct queue_counters *queue, __u64 waiting)
 
 json_t *totals_json(const struct policy *policy, const struct totals *totals)
 {
-	json_t *limits = json_array(), *reasons = json_object();
+	json_t *limits = json_array(), *reasons = json_object(), *details = json_object();
 	const struct counter *queued = &totals->reasons[REASON_queued];
 
 	for (int i = 0; i < policy->limit_count; i++) {
@@ -34,15 +34,28 @@ json_t *totals_json(const struct policy *policy, const struct totals *totals)
 	for (int reason = 0; reason < REASON_COUNT; reason++)
 		json_object_set_new(reasons, reason_name(reason),
 				    json_integer(totals->reasons[reason].packets));
-	return json_pack("{sI sI sI sI sI sI sI sI sI so so}", "packets",
-			 totals->passed.packets + totals->refused.packets + queued->packets,
-			 "passed", totals->passed.packets, "refused", totals->refused.packets,
-			 "queued", queued->packets, "denied",
-			 totals->reasons[REASON_denied].packets, "banned",
-			 totals->reasons[REASON_banned].packets, "bytes",
-			 totals->passed.bytes + totals->refused.bytes + queued->bytes,
-			 "passed_bytes", totals->passed.bytes, "refused_bytes",
-			 totals->refused.bytes, "limits", limits, "reasons", reasons);
+	for (int detail = 0; detail < DETAIL_COUNT; detail++)
+		json_object_set_new(details, detail_name(detail),
+				    json_integer(totals->details[detail].packets));
+	return json_pack(
+		"{sI sI sI sI sI sI sI sI sI so so so}", "packets",
+		totals->passed.packets + totals->refused.packets + queued->packets, "passed",
+		totals->passed.packets, "refused", totals->refused.packets, "queued",
+		queued->packets, "denied", totals->reasons[REASON_denied].packets, "banned",
+		totals->reasons[REASON_banned].packets, "bytes",
+		totals->passed.bytes + totals->refused.bytes + queued->bytes, "passed_bytes",
+		totals->passed.bytes, "refused_bytes", totals->refused.bytes, "limits", limits,
+		"reasons", reasons, "details", details);
+}
+
+static void print_reason(const struct totals *totals, enum reason reason)
+{
+	printf("  %-22s %14llu %16llu\n", reason_name(reason), totals->reasons[reason].packets,
+	       totals->reasons[reason].bytes);
+	for (int detail = 0; detail < DETAIL_COUNT; detail++)
+		if (detail_reason(detail) == reason && totals->details[detail].packets)
+			printf("    %-20s %14llu %16llu\n", detail_name(detail),
+			       totals->details[detail].packets, totals->details[detail].bytes);
 }
 
 static void print_verdict(const struct totals *totals, bool refused)
@@ -52,8 +65,7 @@ static void print_verdict(const struct totals *totals, bool refused)
 	printf("%-24s %14llu %16llu\n", refused ? "refused" : "passed", sum->packets, sum->bytes);
 	for (int reason = 0; reason < REASON_queued; reason++)
 		if (reason_refuses(reason) == refused && totals->reasons[reason].packets)
-			printf("  %-22s %14llu %16llu\n", reason_name(reason),
-			       totals->reasons[reason].packets, totals->reasons[reason].bytes);
+			print_reason(totals, reason);
 }
 
 void totals_print(const struct policy *policy, const struct totals *totals)

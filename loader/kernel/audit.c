@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 #include "kernel/sockets.h"
 #include "maps/conn_count.h"
 

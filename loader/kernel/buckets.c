@@ -4,11 +4,12 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "kernel/bpf_util.h"
 #include "kernel/leases.h"
-#include "kernel/objects.h"
 #include "kernel/rows.h"
 #include "kernel/table.h"
 #include "maps/conn_count.h"
+#include "maps/known.h"
 #include "maps/window.h"
 
 static __u64 key_sum(const struct generation *gen, const struct limit *limit,

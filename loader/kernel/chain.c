@@ -10,7 +10,7 @@
 #include <xdp/prog_dispatcher.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 #include "kernel/pins.h"
 
 /* In libxdp's own object, which it also uses to try extensions out. */

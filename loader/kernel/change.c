@@ -6,9 +6,10 @@
 
 #include "base/util.h"
 #include "kernel/audit.h"
+#include "kernel/bpf_util.h"
 #include "kernel/hooks.h"
 #include "kernel/marks.h"
-#include "kernel/objects.h"
+#include "kernel/static_lists.h"
 
 #define TIMER_POLL_US 50000
 
@@ -120,11 +121,22 @@ static int load_and_swap(struct instance *inst, const struct load_opts *opts, st
 	}
 	change->changed = true;
 	change->old = old;
+	change->stops_service = old && old->manifest->layout != LAYOUT_VERSION &&
+				pins_have_service(inst->pins.root, inst->link.name);
 	if (!opts->deadline_ns)
 		settle(inst);
 	else if (old && was_attached && !old->settings->deadline_ns)
 		ret = generation_open(old->program, &inst->fallback, err);
 	return ret ?: instance_publish(inst, err);
+}
+
+/* Some drivers restart the link for every new program, so new lists alone do not take one. */
+static int replace_lists(const struct generation *gen, struct change *change, struct error *err)
+{
+	if (!change->lists || static_lists_are(gen, change->lists))
+		return 0;
+	change->changed = true;
+	return static_lists_put(gen, change->lists, change->before_swap, err);
 }
 
 static int check_sharing(const struct instance *inst, bool chained, enum mode mode,
@@ -175,7 +187,7 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	if (inst->attached && (!pending_ns || opts.deadline_ns == pending_ns) &&
 	    (change->mode == MODE_AUTO || change->mode == inst->link.mode) &&
 	    generation_is_current(&opts))
-		return audit_connections(inst->gen, err);
+		return replace_lists(inst->gen, change, err) ?: audit_connections(inst->gen, err);
 	return load_and_swap(inst, &opts, change, err);
 }
 

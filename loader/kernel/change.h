@@ -16,6 +16,7 @@ struct change {
 
 	/* Results. */
 	bool changed;
+	bool stops_service;	/* a `run` of an older version cannot follow the new program */
 	struct generation *old; /* what was replaced, or NULL. Close it. */
 	struct error fell_back; /* why native mode was not to be had, if it was not */
 };

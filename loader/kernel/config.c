@@ -6,11 +6,20 @@
 #include "policy/protocol.h"
 
 #define MIN_SAMPLES_PER_TICK 8
+/* In comparisons. These keep the largest policy within the reach of a jump, and of the verifier. */
+#define MAX_UNROLLED_MATCH 24
+#define MAX_UNROLLED_POLICY 400
+/* A larger table is taken not to stay in cache. */
+#define CACHED_TABLE_BYTES (256 << 10)
+#define FEATURES_WITH_TUPLES                                                             \
+	(FEATURE_RESET | FEATURE_DIVERT | FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST | \
+	 FEATURE_QUIC)
 
 struct compiler {
 	struct config *config;
 	__u16 ports_used;
 	__u16 destinations_used;
+	int unrolled;
 };
 
 static struct run compile_ports(struct compiler *compiler, const struct ports *ports)
@@ -37,6 +46,8 @@ static struct run compile_destinations(struct compiler *compiler, const struct m
 static void compile_match(struct compiler *compiler, const struct match *match,
 			  struct match_config *out)
 {
+	int comparisons;
+
 	out->any_protocol = !match_protocols(match, out->protocols);
 	out->ports = compile_ports(compiler, &match->ports);
 	out->source_ports = compile_ports(compiler, &match->source_ports);
@@ -45,8 +56,11 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 	out->groups = match_groups(match);
 	if (match->ports.count || match->source_ports.count)
 		out->flags |= PKT_F_PORTS;
-	if (match->destination_count)
-		compiler->config->features |= FEATURE_DESTINATIONS;
+	comparisons = 2 * !out->any_protocol + out->ports.count + out->source_ports.count +
+		      4 * out->destinations.count;
+	out->unrolled =
+		comparisons <= MIN(MAX_UNROLLED_MATCH, MAX_UNROLLED_POLICY - compiler->unrolled);
+	compiler->unrolled += out->unrolled ? comparisons : 0;
 }
 
 static bool asks_for_known(const struct limit *limit)
@@ -60,6 +74,15 @@ static bool asks_for_known(const struct limit *limit)
 	return false;
 }
 
+static bool counts_quic(const struct limit *limit)
+{
+	__u64 protocols[4];
+
+	return limit->count == COUNT_CONNECTIONS &&
+	       (!match_protocols(&limit->rows[0].match, protocols) ||
+		protocols[0] >> IPPROTO_UDP & 1);
+}
+
 static __u32 features_of(const struct limit *limit)
 {
 	static const __u32 of_action[] = { [ACTION_RESET] = FEATURE_RESET,
@@ -68,7 +91,11 @@ static __u32 features_of(const struct limit *limit)
 	bool verifies = limit->penalty.after && !limit->penalty.trust_any;
 	__u32 features = of_action[limit->action];
 
-	features |= limit->row_count > 1 ? FEATURE_CLASSES : 0;
+	for (int i = 0; i < limit->row_count; i++)
+		features |= limit->rows[i].match.destination_count ? FEATURE_DESTINATIONS : 0;
+	features |= limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0;
+	features |= counts_quic(limit) ? FEATURE_QUIC : 0;
+	features |= limit->count == COUNT_REQUESTS ? FEATURE_REQUESTS : 0;
 	features |= limit->shared ? FEATURE_SHARES : 0;
 	features |= limit->slices ? FEATURE_WINDOWS : 0;
 	features |= limit->clustered ? FEATURE_CLUSTER : 0;
@@ -78,17 +105,14 @@ static __u32 features_of(const struct limit *limit)
 	features |= asks_for_known(limit) ? FEATURE_KNOWN : 0;
 	features |= verifies ? FEATURE_TRUST : 0;
 	features |= verifies && !limit_counts_handshakes(limit) ? FEATURE_TRUST_SEGMENTS : 0;
-	if (limit->per == PER_DESTINATION ||
-	    features &
-		    (FEATURE_RESET | FEATURE_DIVERT | FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST))
-		features |= FEATURE_DESTINATIONS;
 	return features;
 }
 
 __u32 policy_features(const struct policy *policy)
 {
-	__u32 features = 0;
+	__u32 features = policy->group_count ? FEATURE_GROUPS : 0;
 
+	features |= nr_limits(policy) > DIRECT_LIMITS ? FEATURE_LATER_LIMITS : 0;
 	for (int i = 0; i < policy->limit_count; i++)
 		features |= features_of(&policy->limits[i]);
 	return features;
@@ -99,7 +123,7 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 {
 	const struct manifest_limit *planned = &manifest->limits[index];
 	struct limit_config *out = &compiler->config->limits[index];
-	struct match_config *match = &out->rows[0].match;
+	struct match_config *match = &out->classes[0].match;
 
 	*out = (struct limit_config){
 		.masks = { address_mask(limit->prefix_length[0]),
@@ -113,11 +137,11 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.queue = limit->queue,
 		.max_wait_ms = limit->max_wait_ms,
 		.displaces = limit->overflow == OVERFLOW_OLDEST,
-		.row_count = limit->row_count,
+		.nr_classes = limit->row_count,
 		.count = limit->count,
 		.per = limit->per,
 		.observe = limit->observe || compiler->config->observe,
-		.shared = limit->shared,
+		.has_shares = limit->shared,
 		.slices = limit->slices,
 		.action = limit->action,
 		.group_count = limit->rows[0].match.group_count,
@@ -126,9 +150,9 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 	};
 	memcpy(out->groups, limit->rows[0].match.groups, sizeof(out->groups));
 	for (int i = 0; i < limit->row_count; i++) {
-		compile_match(compiler, &limit->rows[i].match, &out->rows[i].match);
-		out->rows[i].period_ms = limit->rows[i].rate.period_ms;
-		out->rows[i].class_id = planned->class_ids[i];
+		compile_match(compiler, &limit->rows[i].match, &out->classes[i].match);
+		out->classes[i].period_ms = limit->rows[i].rate.period_ms;
+		out->classes[i].class_id = planned->class_ids[i];
 	}
 	if (limit_counts_handshakes(limit))
 		match->flags |= PKT_F_OPENS;
@@ -142,27 +166,34 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 	if (planned->limit_id == FRAGMENT_LIMIT_ID) {
 		match->flags |= PKT_F_PORTLESS;
 		out->observe = compiler->config->guards_observe;
+	} else {
+		compiler->config->required_flags &= match->flags;
 	}
-	compiler->config->flags |= match->flags;
 	if (asks_for_known(limit))
 		compiler->config->known_flags &= match->flags;
 }
 
 static bool only_observes(const struct policy *policy)
 {
-	bool enforces = policy->deny;
+	bool enforces = policy->deny || (!policy->limit_count && policy_sets_fragments(policy));
 
 	for (int i = 0; i < policy->limit_count; i++)
 		enforces |= !policy->limits[i].observe;
 	return policy->observe || !enforces;
 }
 
-/* What bpf/express.h takes for granted. Not from config->features, which a simulation adds to. */
-static bool is_simplest(const struct policy *policy, const struct limit_config *limit)
+/* Fetching ahead pays only where there are several misses to overlap. */
+static void plan_prefetch(struct config *config)
 {
-	return !policy->group_count && !policy_features(policy) && limit->per == PER_SOURCE &&
-	       limit->count != COUNT_BYTES && !limit->observe &&
-	       !limit->rows[0].match.destinations.count;
+	int large[MAX_LIMITS], count = 0;
+
+	for (int i = 0; i < config->limit_count; i++)
+		if (config->limits[i].per <= PER_DESTINATION &&
+		    config->limits[i].sets * sizeof(struct set) > CACHED_TABLE_BYTES)
+			large[count++] = i;
+	config->nr_early = count > 1 ? large[0] : config->nr_limits;
+	for (int i = 0; count > 1 && i < count; i++)
+		config->limits[large[i]].prefetched = true;
 }
 
 static __u64 kernel_tick_ns(void)
@@ -196,30 +227,23 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->nr_limits = nr_limits(policy);
 	config->wall_offset_ns = manifest->wall_offset_ns;
 	config->has_deadline = !!opts->deadline_ns;
-	config->features = policy_features(policy);
-	/* So that a packet event tells all. */
-	if (config->simulated) {
+	config->chained = opts->chained;
+	config->features = policy_features(policy) | (opts->finds_quic ? FEATURE_QUIC : 0);
+	if (config->features & FEATURES_WITH_TUPLES)
 		config->features |= FEATURE_DESTINATIONS;
-		config->flags = PKT_F_OPENS | PKT_F_REQUEST;
-	}
 	config->ifindex = manifest->ifindex;
 	config->netns_cookie = manifest->netns_cookie;
-	config->known_flags = ~0;
+	config->known_flags = config->required_flags = ~0;
 	config->group_tags[GROUP_KNOWN] = group_tag(policy->groups[GROUP_KNOWN].name);
 	config->allow = policy->allow;
 	config->deny = policy->deny;
 	config->group_count = policy->group_count;
 	for (int i = 0; i < policy->group_count; i++)
 		config->group_tags[i] = group_tag(policy->groups[i].name);
-	config->sieve_shift = manifest->lists.sieve_shift;
-	memcpy(config->lists, manifest->lists.index, sizeof(config->lists));
 	config->drop_unparsed = policy_is_guarded(policy);
 	config->observe = policy->observe;
 	config->guards_observe = only_observes(policy);
 	for (int i = 0; i < nr_limits(policy); i++)
 		compile_limit(&compiler, limit_at(policy, i), manifest, i);
-	config->lone = policy->limit_count == 1 &&
-		       !(config->features & (FEATURE_CLASSES | FEATURE_WINDOWS | FEATURE_QUEUES |
-					     FEATURE_OPEN | FEATURE_CLUSTER));
-	config->express = config->lone && is_simplest(policy, &config->limits[0]);
+	plan_prefetch(config);
 }

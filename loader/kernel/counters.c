@@ -1,7 +1,7 @@
 #include "kernel/counters.h"
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 const char *reason_name(enum reason reason)
 {
@@ -10,6 +10,22 @@ const char *reason_name(enum reason reason)
 						     REFUSE_REASONS(REASON_NAME) "queued" };
 
 	return names[reason];
+}
+
+const char *detail_name(enum detail detail)
+{
+#define DETAIL_NAME(name, reason) #name,
+	static const char *const names[] = { DETAILS(DETAIL_NAME) };
+
+	return names[detail];
+}
+
+enum reason detail_reason(enum detail detail)
+{
+#define DETAIL_REASON(name, reason) REASON_##reason,
+	static const enum reason reasons[] = { DETAILS(DETAIL_REASON) };
+
+	return reasons[detail];
 }
 
 /* Adds up a per-CPU value that is all 64-bit counters. */
@@ -55,9 +71,12 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 
 	*totals = (struct totals){ .live = gen->manifest->ifindex };
 	ret = sum_cpus(gen->maps[MAP_COUNTERS], 0, totals->reasons, sizeof(totals->reasons));
-	for (int i = 0; !ret && i < nr_limits(gen->policy); i++)
+	for (int i = 0; !ret && i < gen->nr_limits; i++)
 		ret = sum_cpus(gen->maps[MAP_LIMIT_COUNTERS], gen->manifest->limits[i].limit_id,
 			       &totals->limits[i], sizeof(totals->limits[i]));
+	for (int i = 0; !ret && gen->maps[MAP_DETAILS] >= 0 && i < DETAIL_COUNT; i++)
+		ret = sum_cpus(gen->maps[MAP_DETAILS], i, &totals->details[i],
+			       sizeof(totals->details[i]));
 	if (ret)
 		return error_system(err, ret, "cannot read the counters");
 

@@ -6,6 +6,7 @@
 
 struct totals {
 	struct counter reasons[REASON_COUNT];
+	struct counter details[DETAIL_COUNT];
 	struct counter passed;
 	struct counter refused;
 	struct limit_counters limits[LIMIT_COUNT]; /* as limit_at() numbers them */
@@ -16,6 +17,10 @@ struct totals {
 };
 
 const char *reason_name(enum reason reason);
+const char *detail_name(enum detail detail);
+
+/* The reason that a detail is a part of. */
+enum reason detail_reason(enum detail detail);
 
 int counters_read(const struct generation *gen, struct totals *totals, struct error *err);
 

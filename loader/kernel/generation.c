@@ -6,14 +6,16 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
+#include "kernel/layout1.h"
+#include "kernel/static_lists.h"
 
 /* The kernel lets no program use more. */
 #define MAX_PROGRAM_MAPS 128
 
 bool policy_is_guarded(const struct policy *policy)
 {
-	return policy->limit_count || policy->deny;
+	return policy->limit_count || policy->deny || policy_sets_fragments(policy);
 }
 
 int nr_limits(const struct policy *policy)
@@ -86,10 +88,10 @@ static int read_manifest(struct generation *gen, struct error *err)
 		return error_system(err, ret, "cannot read the program's maps");
 	if (!gen->manifest)
 		return error_set(err, -EPROTO, "program %u has no manifest", gen->id);
-	if (gen->manifest->layout != LAYOUT_VERSION)
+	if (!gen->manifest->layout || gen->manifest->layout > LAYOUT_VERSION)
 		return error_set(err, -EPROTO,
 				 "its state has layout %u, and xdplimit " VERSION
-				 " reads layout %u",
+				 " reads up to layout %u",
 				 gen->manifest->layout, LAYOUT_VERSION);
 	return 0;
 }
@@ -107,16 +109,23 @@ static int open_maps(struct generation *gen, struct error *err)
 
 	for (int i = 0; !ret && i < MAP_COUNT; i++)
 		ret = open_map(manifest->map_ids[i], &gen->maps[i], err);
-	for (int i = 0; !ret && i < LIMIT_COUNT; i++)
+	while (gen->nr_limits < LIMIT_COUNT && manifest->limits[gen->nr_limits].rows_id)
+		gen->nr_limits++;
+	for (int i = 0; !ret && i < gen->nr_limits; i++)
 		ret = open_map(manifest->limits[i].rows_id, &gen->rows[i], err)
 			      ?: open_map(manifest->limits[i].table_id, &gen->tables[i], err);
 	if (ret)
 		return ret;
+	ret = manifest->layout == 1 ? layout1_complete(gen) : 0;
+	if (ret)
+		return error_system(err, ret, "cannot take up the state of layout 1");
+	gen->sync_state = array_map(gen->maps[MAP_SYNC_STATE], sizeof(*gen->sync_state));
 	gen->settings = array_map(gen->maps[MAP_SETTINGS], sizeof(*gen->settings));
 	gen->dynset_index = array_map(gen->maps[MAP_DYNSET_INDEX], sizeof(*gen->dynset_index));
 	gen->top_talkers = array_map(gen->maps[MAP_TOP_TALKERS], sizeof(*gen->top_talkers));
 	gen->shared_state = array_map(gen->maps[MAP_SHARED_STATE], sizeof(*gen->shared_state));
-	if (!gen->settings || !gen->dynset_index || !gen->top_talkers || !gen->shared_state)
+	if (!gen->settings || !gen->dynset_index || !gen->top_talkers || !gen->shared_state ||
+	    !gen->sync_state)
 		return error_system(err, -errno, "cannot map the program's state");
 	return 0;
 }
@@ -130,6 +139,7 @@ int generation_open(int program, struct generation **result, struct error *err)
 	memset(gen->maps, -1, sizeof(gen->maps));
 	memset(gen->rows, -1, sizeof(gen->rows));
 	memset(gen->tables, -1, sizeof(gen->tables));
+	gen->lists = list_view_new();
 	gen->program = fcntl(program, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 
 	ret = read_manifest(gen, err);
@@ -152,6 +162,8 @@ void generation_close(struct generation *gen)
 {
 	if (!gen)
 		return;
+	list_view_free(gen->lists);
+	array_unmap(gen->sync_state, sizeof(*gen->sync_state));
 	array_unmap(gen->settings, sizeof(*gen->settings));
 	array_unmap(gen->top_talkers, sizeof(*gen->top_talkers));
 	array_unmap(gen->shared_state, sizeof(*gen->shared_state));

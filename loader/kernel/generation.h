@@ -9,6 +9,7 @@
 #include "maps/dynset.h"
 #include "maps/manifest.h"
 #include "maps/shared_state.h"
+#include "maps/sync_state.h"
 #include "maps/top_talkers.h"
 #include "policy/lists.h"
 
@@ -20,6 +21,7 @@ struct generation {
 	struct policy *policy;
 	int aux_progs[AUX_PROG_COUNT]; /* negative for those that it does not have */
 	int maps[MAP_COUNT];
+	int nr_limits; /* with the fragment bucket */
 	int rows[LIMIT_COUNT];
 	int tables[LIMIT_COUNT];
 	/* Mapped: the program sees each write. */
@@ -27,6 +29,8 @@ struct generation {
 	struct dynset_index *dynset_index;
 	struct top_talkers *top_talkers;
 	struct shared_state *shared_state;
+	struct sync_state *sync_state;
+	struct list_view *lists; /* see static_lists.h */
 };
 
 /* What to load. */
@@ -39,12 +43,13 @@ struct load_opts {
 	__u64 deadline_ns;		   /* for its confirmation, or 0 */
 	bool chained;
 	bool keep_rates;	 /* the running ones, in place of the policy's */
+	bool finds_quic;	 /* tell QUIC Initials, even if no limit asks */
 	__u64 simulated_tick_ns; /* if not 0, run on the clock of `simulation` */
 };
 
 int generation_load(const struct load_opts *opts, struct generation **result, struct error *err);
 
-/* Whether loading @opts would only make another blueprint->running. */
+/* Whether loading @opts would only make another opts->running, but for its lists. */
 bool generation_is_current(const struct load_opts *opts);
 
 /* Takes its own reference to @program. -EPROTO if this binary cannot read its layout. */

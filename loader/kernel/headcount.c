@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 #define BATCH_MARKS 1024
 #define STEP_BATCHES 16

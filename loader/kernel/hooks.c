@@ -8,7 +8,7 @@
 
 #include "base/util.h"
 #include "kernel/audit.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 /* Early, and still leaving room for filters that must come first. */
 #define FILTER_PRIORITY 10

@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 /* An MTU too small for IPv6 keeps the host silent on it, and does not bound what is written. */
 static int tap_raise(struct ifreq *request, int *ifindex)
@@ -38,7 +38,10 @@ int inlet_open(const struct generation *gen, const struct link *link, struct inl
 
 	*inlet = (struct inlet){ .tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC) };
 	libbpf_listen();
-	if (inlet->tap < 0 || ioctl(inlet->tap, TUNSETIFF, &request))
+	if (inlet->tap < 0 ||
+	    !(inlet->sync_state =
+		      array_map(gen->maps[MAP_SYNC_STATE], sizeof(struct sync_state))) ||
+	    ioctl(inlet->tap, TUNSETIFF, &request))
 		ret = -errno;
 	else
 		ret = tap_raise(&request, &hook.ifindex) ?: bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &filter);
@@ -52,23 +55,37 @@ int inlet_open(const struct generation *gen, const struct link *link, struct inl
 
 void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct link *link)
 {
-	__u64 stamp = 0;
-
-	while (link->mode == MODE_GENERIC && !stamp)
-		randombytes_buf(&stamp, sizeof(stamp));
-	gen->shared_state->stamp = stamp;
-	__atomic_store_n(&inlet->stamp, stamp, __ATOMIC_RELEASE);
+	gen->shared_state->reinjects_with_cookies = link->mode == MODE_GENERIC;
+	__atomic_store_n(&inlet->appends_cookies, link->mode == MODE_GENERIC, __ATOMIC_RELEASE);
 }
 
 void inlet_close(struct inlet *inlet)
 {
 	close_fd(&inlet->tap);
+	array_unmap(inlet->sync_state, sizeof(*inlet->sync_state));
+	inlet->sync_state = NULL;
 }
 
-bool inlet_write(const struct inlet *inlet, const void *frame, __u32 length)
+/* The slots are used in turn, so a cookie lasts while that many frames wait for the stack. */
+static __u64 cookie_issue(struct inlet *inlet)
 {
-	__u64 stamp = __atomic_load_n(&inlet->stamp, __ATOMIC_ACQUIRE);
-	struct iovec parts[] = { { (void *)frame, length }, { &stamp, sizeof(stamp) } };
+	__u32 slot = inlet->next_slot++ % REINJECT_COOKIES;
+	__u64 cookie;
 
-	return writev(inlet->tap, parts, stamp ? 2 : 1) > 0;
+	if (!inlet->nr_cookies) {
+		randombytes_buf(inlet->cookies, sizeof(inlet->cookies));
+		inlet->nr_cookies = ARRAY_SIZE(inlet->cookies);
+	}
+	cookie = (inlet->cookies[--inlet->nr_cookies] | 1) * REINJECT_COOKIES + slot;
+	__atomic_store_n(&inlet->sync_state->reinject_cookies[slot], cookie, __ATOMIC_RELEASE);
+	return cookie;
+}
+
+bool inlet_write(struct inlet *inlet, const void *frame, __u32 length)
+{
+	bool appends = __atomic_load_n(&inlet->appends_cookies, __ATOMIC_ACQUIRE);
+	__u64 cookie = appends ? cookie_issue(inlet) : 0;
+	struct iovec parts[] = { { (void *)frame, length }, { &cookie, sizeof(cookie) } };
+
+	return writev(inlet->tap, parts, appends ? 2 : 1) > 0;
 }

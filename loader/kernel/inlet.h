@@ -9,7 +9,11 @@
 
 struct inlet {
 	int tap;
-	__u64 stamp; /* or 0, where XDP will not see the frame again */
+	struct sync_state *sync_state;
+	bool appends_cookies; /* XDP will see the frame again */
+	__u64 cookies[256];   /* random, and used from the end */
+	size_t nr_cookies;
+	__u32 next_slot;
 };
 
 int inlet_open(const struct generation *gen, const struct link *link, struct inlet *inlet,
@@ -19,4 +23,4 @@ void inlet_close(struct inlet *inlet);
 /* For when the link's mode has changed. Another thread may be writing. */
 void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct link *link);
 
-bool inlet_write(const struct inlet *inlet, const void *frame, __u32 length);
+bool inlet_write(struct inlet *inlet, const void *frame, __u32 length);

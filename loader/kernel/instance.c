@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/bpf_util.h"
 #include "kernel/chain.h"
 #include "kernel/hooks.h"
-#include "kernel/objects.h"
 
 int require_root(struct error *err)
 {

@@ -10,7 +10,7 @@
 #include <xdp/xsk.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 #define CHUNK_BYTES XSK_UMEM__DEFAULT_FRAME_SIZE
 /* Packets are copied out at once, so buffers only have to cover the time it takes to wake. */

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 /* A flood can fill the ring as fast as it is read, and the caller has other work. */
 #define MAX_AT_ONCE (USAGE_RING_BYTES / sizeof(struct usage))

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 const char *mode_name(enum mode mode)
 {

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/bpf_util.h"
 #include "kernel/marks_earned.h"
 #include "kernel/marks_map.h"
-#include "kernel/objects.h"
 #include "kernel/rosters.h"
 
 /* After the change, so that a watcher that has seen this number has seen the change. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 #include "kernel/rosters.h"
 
 struct batch batch_new(size_t room)

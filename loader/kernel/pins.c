@@ -13,7 +13,7 @@
 #include <sys/vfs.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 #define LOCK_WAIT_S 5
 #define LOCK_POLL_US 5000

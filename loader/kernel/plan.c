@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/listed.h"
 #include "maps/window.h"
 
 /* Few honest sources fragment, and a heavy one stays however many others come. */
@@ -21,7 +20,7 @@ int plan_ancestor(const struct generation *gen, const struct policy *policy, int
 	if (!gen)
 		return -1;
 	if (index == policy->limit_count)
-		return policy_is_guarded(gen->policy) ? gen->policy->limit_count : -1;
+		return gen->nr_limits > gen->policy->limit_count ? gen->policy->limit_count : -1;
 	found = policy_find_limit(gen->policy, policy->limits[index].name, &ignored);
 	return found < 0 ? -1 : found;
 }
@@ -149,11 +148,6 @@ void plan_make(const struct load_opts *opts, struct plan *plan)
 	}
 	if (!opts->simulated_tick_ns)
 		manifest->wall_offset_ns = time_ns(CLOCK_REALTIME) - time_ns(CLOCK_MONOTONIC);
-	plan->keeps_lists = opts->running && !opts->lists;
-	if (plan->keeps_lists)
-		manifest->lists = opts->running->manifest->lists;
-	else
-		listed_plan(opts->lists, &manifest->lists);
 	plan_limits(opts, plan);
 }
 

@@ -6,7 +6,6 @@
 struct plan {
 	struct manifest *manifest; /* complete but for the map IDs */
 	size_t manifest_bytes;
-	bool keeps_lists;
 	struct {
 		int ancestor; /* the running limit of the same name, or -1 */
 		bool keeps_table;

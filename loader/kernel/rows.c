@@ -1,7 +1,7 @@
 #include "kernel/rows.h"
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 int row_read(const struct generation *gen, int limit, __u32 index, struct rate_class *row,
 	     struct error *err)

@@ -1,6 +1,6 @@
 #include "kernel/simulator.h"
 
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 int simulator_load(struct simulator *sim, struct load_opts opts, struct error *err)
 {

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "kernel/bpf_util.h"
 #include "kernel/leases.h"
-#include "kernel/objects.h"
 #include "kernel/rows.h"
 #include "maps/conn_count.h"
 #include "maps/window.h"
@@ -29,7 +29,8 @@ static int gauge_class(const struct generation *gen, int index, int row_index, _
 	if (ret)
 		return ret;
 	/* Only a packet retunes a lane. This is the clock that the next one will find. */
-	clock_design(&clock, &row, limit->count, (limit->queue + 1) * largest_cost,
+	clock_design(&clock, &row, limit->count,
+		     clock_overdraft(limit->count, limit->queue, largest_cost),
 		     limit->rows[row_index].rate.period_ms);
 	clock_throttle(&clock, throttle_in_force(gen, index), limit->count, largest_cost);
 	if (clock_runs_like(&clock, &class_id.clock))

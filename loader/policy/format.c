@@ -222,11 +222,6 @@ static void write_limit(struct writer *writer, const struct policy *policy,
 
 static void write_fragments(struct writer *writer, const struct limit *fragments)
 {
-	const struct policy_row *row = fragments->rows;
-
-	if (row->rate.amount == DEFAULT_FRAGMENTS_PER_S && row->rate.period_ms == 1000 &&
-	    row->has_burst && row->burst == DEFAULT_FRAGMENT_BURST)
-		return;
 	write_open(writer, "fragments", '{');
 	write_row(writer, fragments, 0);
 	write_close(writer, '}');
@@ -241,7 +236,8 @@ char *policy_format(const struct policy *policy)
 		write_number(&writer, "max-sources", policy->max_sources);
 	if (policy->observe)
 		write_plain(&writer, "observe", "true");
-	write_fragments(&writer, &policy->fragments);
+	if (policy_sets_fragments(policy))
+		write_fragments(&writer, &policy->fragments);
 	if (policy->group_count) {
 		write_block(&writer, "groups");
 		for (int i = 0; i < policy->group_count; i++)

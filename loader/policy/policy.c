@@ -21,6 +21,14 @@ struct policy *policy_new(void)
 	return policy;
 }
 
+bool policy_sets_fragments(const struct policy *policy)
+{
+	const struct policy_row *row = policy->fragments.rows;
+
+	return row->rate.amount != DEFAULT_FRAGMENTS_PER_S || row->rate.period_ms != 1000 ||
+	       !row->has_burst || row->burst != DEFAULT_FRAGMENT_BURST;
+}
+
 void policy_free(struct policy *policy)
 {
 	for (int i = 0; policy && i < policy->group_count; i++) {

@@ -139,6 +139,9 @@ int policy_from_flags(const struct policy_flags *flags, struct policy **policy, 
 /* YAML that parses back to an equal policy, and is the same for equal policies. Free it. */
 char *policy_format(const struct policy *policy);
 
+/* Whether the bucket for fragments differs from the default. */
+bool policy_sets_fragments(const struct policy *policy);
+
 /* Refuses a byte limit that could never pass a frame of @frame_bytes. */
 int policy_check_frame(const struct policy *policy, __u32 frame_bytes, struct error *err);
 

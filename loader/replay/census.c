@@ -21,7 +21,8 @@ static int open_engine(struct engine *engine, const char *ports, struct error *e
 {
 	struct policy_flags flags = { .rate = "1G/s", .burst = "4G", .per = "all", .ports = ports };
 	struct policy *policy = NULL;
-	int ret = policy_from_flags(&flags, &policy, err) ?: engine_open(engine, policy, NULL, err);
+	int ret = policy_from_flags(&flags, &policy, err)
+			  ?: engine_open(engine, policy, NULL, true, err);
 
 	policy_free(policy);
 	return ret;

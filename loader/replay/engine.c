@@ -1,9 +1,11 @@
 #include "replay/engine.h"
 
 int engine_open(struct engine *engine, const struct policy *policy, const struct lists *lists,
-		struct error *err)
+		bool finds_quic, struct error *err)
 {
-	struct load_opts opts = { .policy = policy, .lists = lists, .simulated_tick_ns = 1 };
+	struct load_opts opts = {
+		.policy = policy, .lists = lists, .finds_quic = finds_quic, .simulated_tick_ns = 1
+	};
 
 	*engine = (struct engine){};
 	return simulator_load(&engine->sim, opts, err);

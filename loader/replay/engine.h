@@ -17,7 +17,7 @@ struct fate {
 
 /* @lists may be NULL. Close @engine whatever it returns. */
 int engine_open(struct engine *engine, const struct policy *policy, const struct lists *lists,
-		struct error *err);
+		bool finds_quic, struct error *err);
 void engine_close(struct engine *engine);
 
 int engine_run(struct engine *engine, const struct arrival *arrival, struct fate *fate,

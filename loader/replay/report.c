@@ -18,7 +18,7 @@ int trial_start(const struct policy *policy, const struct lists *lists, struct t
 	(*trial)->report.policy = policy;
 	(*trial)->ranking = ranking_new();
 	(*trial)->waiting = waiting_new(WAITING_ROOM_BYTES);
-	return engine_open(&(*trial)->engine, policy, lists, err);
+	return engine_open(&(*trial)->engine, policy, lists, false, err);
 }
 
 void trial_free(struct trial *trial)

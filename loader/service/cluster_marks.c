@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/listed.h"
+#include "kernel/static_lists.h"
 #include "service/mark_feed.h"
 
 #define POLL_MS 25
@@ -157,7 +157,7 @@ static bool is_acceptable(const struct generation *gen, const struct mark *mark)
 		return policy_find_group(gen->policy, mark->group, &ignored) >= 0;
 	range = prefix_range(&mark->prefix);
 	return !mark->until_ns || !gen->policy->allow ||
-	       (!listed_coverage(gen, &range, &listed, &ignored) &&
+	       (!static_lists_coverage(gen, &range, &listed, &ignored) &&
 		!(listed.all & gen->policy->allow));
 }
 

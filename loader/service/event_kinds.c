@@ -48,7 +48,8 @@ static json_t *describe_limits(const struct policy *policy)
 	return texts;
 }
 
-json_t *event_of_policy(const struct generation *old, const struct generation *gen)
+json_t *event_of_policy(const struct generation *old, const struct generation *gen,
+			bool lists_changed)
 {
 	json_t *before = describe_limits(old->policy), *after = describe_limits(gen->policy);
 	json_t *added = json_array(), *removed = json_array(), *changed = json_array(), *text;
@@ -65,16 +66,14 @@ json_t *event_of_policy(const struct generation *old, const struct generation *g
 	}
 	json_decref(before);
 	json_decref(after);
-	return json_pack(
-		"{ss so so so sb sb}", "event", "policy_changed", "limits_added", added,
-		"limits_removed", removed, "limits_changed", changed, "lists_changed",
-		memcmp(old->manifest->lists.digest, gen->manifest->lists.digest, DIGEST_BYTES) != 0,
-		"observe", gen->policy->observe);
+	return json_pack("{ss so so so sb sb}", "event", "policy_changed", "limits_added", added,
+			 "limits_removed", removed, "limits_changed", changed, "lists_changed",
+			 lists_changed, "observe", gen->policy->observe);
 }
 
 static const char *limit_name(const struct generation *gen, int index)
 {
-	return index < nr_limits(gen->policy) ? limit_at(gen->policy, index)->name : "";
+	return index < gen->nr_limits ? limit_at(gen->policy, index)->name : "";
 }
 
 static json_t *source_of(const struct pkt_event *refusal)

@@ -8,7 +8,8 @@
 json_t *event_of_mark(const struct generation *gen, const struct mark *mark,
 		      enum mark_change change);
 
-json_t *event_of_policy(const struct generation *old, const struct generation *gen);
+json_t *event_of_policy(const struct generation *old, const struct generation *gen,
+			bool lists_changed);
 
 /* It came from one of two programs, which may be the same. */
 json_t *event_of_refusal(const struct pkt_event *refusal, const struct generation *old,

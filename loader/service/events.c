@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "kernel/senders.h"
+#include "kernel/static_lists.h"
 #include "maps/counters.h"
 #include "service/event_kinds.h"
 #include "service/mark_feed.h"
@@ -18,6 +19,7 @@ struct events {
 	struct event *timer;
 	__u64 identity;
 	__u64 next_refusal;
+	__u8 lists_digest[DIGEST_BYTES];
 	__u64 dropped; /* and not yet reported */
 	int failure;   /* of the last flush */
 };
@@ -98,13 +100,29 @@ static bool has_refusals(const struct events *events)
 	       link.program_id == inst->link.program_id;
 }
 
+/* Whether they have since the last call. Lists are replaced with no change of program. */
+static bool lists_changed(struct events *events)
+{
+	struct list_header header;
+	struct error ignored;
+
+	if (static_lists_header(events->host->inst.gen, &header, &ignored) ||
+	    !memcmp(events->lists_digest, header.digest, DIGEST_BYTES))
+		return false;
+	memcpy(events->lists_digest, header.digest, DIGEST_BYTES);
+	return true;
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct events *events = context;
+	const struct generation *gen = events->host->inst.gen;
 	int ret;
 
 	if (has_refusals(events))
-		emit_refusals(events, events->host->inst.gen);
+		emit_refusals(events, gen);
+	if (lists_changed(events))
+		emit(events, event_of_policy(gen, gen, true));
 	report_drops(events);
 	ret = outlet_flush(events->outlet);
 	if (ret && ret != events->failure)
@@ -141,6 +159,7 @@ static int start(struct host *host, void **state, struct error *err)
 		free(events);
 		return ret;
 	}
+	lists_changed(events);
 	events->timer = loop_every(host->loop, POLL_MS, on_timer, events);
 	emit(events, json_pack("{ss ss}", "event", "started", "version", VERSION));
 	outlet_flush(events->outlet);
@@ -154,7 +173,7 @@ static bool follow(void *state, const struct generation *old)
 	const struct generation *gen = events->host->inst.gen;
 
 	emit_refusals(events, old);
-	emit(events, event_of_policy(old, gen));
+	emit(events, event_of_policy(old, gen, lists_changed(events)));
 	return !strcmp(gen->policy->events.file, old->policy->events.file);
 }
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/listed.h"
 #include "kernel/marks.h"
+#include "kernel/static_lists.h"
 #include "service/events.h"
 
 #define SUMMARY_PATHS 5
@@ -66,7 +66,7 @@ static int is_spared(const struct generation *gen, const struct marks *members,
 {
 	struct range range = prefix_range(prefix);
 	struct coverage coverage = {};
-	int ret = gen->policy->allow ? listed_coverage(gen, &range, &coverage, err) : 0;
+	int ret = gen->policy->allow ? static_lists_coverage(gen, &range, &coverage, err) : 0;
 
 	return ret
 		       ?: is_this_host(prefix) || coverage.any & gen->policy->allow ||

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 #include "tests/bench/race.h"
 
 #define LIST_POLICY "groups: {bad: {files: /dev/fd/%d}}\ndeny: bad\n"

@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 #define FRAME_BYTES 64
 #define MAX_PROGRAMS 4

@@ -3,7 +3,7 @@
 #include <netinet/ip6.h>
 #include <string.h>
 
-#include "maps/global_ratelimit.h"
+#include "maps/sync_state.h"
 #include "tests/support/rig.h"
 
 #define V4 .source = SOURCE_A

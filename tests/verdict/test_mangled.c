@@ -1,7 +1,7 @@
 /* What holds for any frame at all. The frames are valid ones of every shape, damaged at random. */
 #include <string.h>
 
-#include "maps/global_ratelimit.h"
+#include "maps/sync_state.h"
 #include "tests/support/rig.h"
 
 #define FRAMES 20000

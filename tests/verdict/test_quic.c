@@ -76,7 +76,7 @@ static void one_charge_covers_three_more_initials_and_no_others(void **state)
 	assert_int_equal(rig_refused(rig, "a"), 10);
 }
 
-static void a_charge_covers_two_seconds(void **state)
+static void a_charge_lasts_two_to_four_seconds(void **state)
 {
 	struct frame initial = FRAME(V4, INITIAL);
 	struct rig *rig = *state;
@@ -87,7 +87,7 @@ static void a_charge_covers_two_seconds(void **state)
 		expect(rig, &initial, 1, REASON_admitted);
 		rig_advance(rig, 1900 * NS_PER_MS);
 		expect(rig, &initial, 1, REASON_unmatched);
-		rig_advance(rig, 200 * NS_PER_MS);
+		rig_advance(rig, 2400 * NS_PER_MS);
 		expect(rig, &initial, 1, REASON_limited);
 	}
 }
@@ -167,7 +167,7 @@ int main(void)
 		RIG_TEST_BOTH_PATHS(only_a_datagram_of_1200_bytes_opens_a_connection),
 		RIG_TEST(a_udp_length_of_zero_hides_no_initial),
 		RIG_TEST_BOTH_PATHS(one_charge_covers_three_more_initials_and_no_others),
-		RIG_TEST(a_charge_covers_two_seconds),
+		RIG_TEST(a_charge_lasts_two_to_four_seconds),
 		RIG_TEST(a_charge_covers_only_its_own_flow),
 		RIG_TEST_BOTH_PATHS(a_refused_initial_covers_none),
 		RIG_TEST(a_covered_initial_is_still_a_packet),

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 #include "maps/table.h"
 #include "tests/support/rig.h"
 

@@ -1,5 +1,5 @@
 /* What keeps the link alive under a policy that refuses everything. */
-#include "maps/global_ratelimit.h"
+#include "maps/sync_state.h"
 #include "tests/support/rig.h"
 
 #define V4 .source = SOURCE_A

@@ -1,4 +1,4 @@
-#include "kernel/objects.h"
+#include "kernel/bpf_util.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* What the packet path keeps from a packet that the limits have let through. */
+/* What the packet path keeps from a packet that the limits have admitted. */
 #pragma once
 
 #include "bpf/classify/known.h"
@@ -10,7 +10,7 @@ static __always_inline void learn_simulated(struct scratch *scratch)
 	if (!settings.simulation.genuine)
 		return;
 	if (uses(FEATURE_TRUST))
-		trust_vouch(scratch);
+		verified_charge(scratch);
 	if (uses(FEATURE_KNOWN) && packet_is(&scratch->packet, PKT_F_OPENS))
 		known_write(scratch, KNOWN_VISITS);
 }
@@ -18,7 +18,6 @@ static __always_inline void learn_simulated(struct scratch *scratch)
 static __always_inline void learn(struct xdp_md *ctx, struct scratch *scratch)
 {
 	const struct packet *packet = &scratch->packet;
-	bool opens = packet_is(packet, PKT_F_OPENS);
 
 	if (known_matters(packet))
 		known_visit(ctx, scratch);
@@ -27,7 +26,7 @@ static __always_inline void learn(struct xdp_md *ctx, struct scratch *scratch)
 		return;
 	if (config.simulated)
 		learn_simulated(scratch);
-	else if (uses(FEATURE_TRUST_SEGMENTS) && !opens &&
+	else if (uses(FEATURE_TRUST_SEGMENTS) && !packet_is(packet, PKT_F_OPENS) &&
 		 packet_socket_state(ctx, scratch) == BPF_TCP_ESTABLISHED)
-		trust_vouch(scratch);
+		verified_charge(scratch);
 }

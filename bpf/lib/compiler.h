@@ -1,0 +1,82 @@
+/*
+ * Writing for the specialiser and for the verifier.
+ *
+ * The source interprets `config`, and the loader folds that into it (maps/hints.h). Inline code
+ * that is reached through for_each_unrolled() is compiled once for each limit, with the limit's
+ * constants as immediates. A __noinline function is loaded once and reads `config` as it runs, so
+ * rare work goes there. The verifier checks such a function knowing nothing of its arguments, which
+ * is why each begins by testing pointers and bounding indexes that no caller gets wrong. Calls may
+ * nest eight deep, the entry included, and their frames together have 512 bytes.
+ */
+#pragma once
+
+#include "maps/hints.h"
+#include "maps/maps.h"
+
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+
+/*
+ * @index, or 0 if it is not below @bound. In C the compiler may test one copy of a value and use
+ * another, of which the verifier has learnt nothing.
+ */
+#define bounded(index, bound)                                                    \
+	({                                                                       \
+		__u64 inside = (index);                                          \
+		asm("if %0 < %1 goto +1\n\t%0 = 0" : "+r"(inside) : "i"(bound)); \
+		inside;                                                          \
+	})
+
+/* 0, once @value has been loaded. A load whose address adds this comes later, even on arm64. */
+static __always_inline __u64 after(__u64 value)
+{
+	asm("%0 &= 0" : "+r"(value));
+	return value;
+}
+
+#define hint(kind, value) asm volatile("if %0 == %1 goto +0" : : "r"((__u64)(value)), "i"(kind))
+
+static __always_inline __u64 loop_begin(__u64 count)
+{
+	hint(HINT_LOOP_BEGIN, count);
+	return count;
+}
+
+static __always_inline __u64 loop_next(__u64 index)
+{
+	hint(HINT_LOOP_NEXT, index);
+	return index + 1;
+}
+
+static __always_inline void loop_end(const __u64 *count)
+{
+	hint(HINT_LOOP_END, 0);
+}
+
+/* Counts @i from @first up to @end. The loader unrolls the loop wherever it can tell @end. */
+#define for_each_unrolled(i, first, end)                                                        \
+	for (__u64 i##_end __attribute__((cleanup(loop_end))) = loop_begin(end), (i) = (first); \
+	     (i) < i##_end; (i) = loop_next(i))
+
+/* BPF has no such instruction, so this is a load whose result nothing waits for. */
+#define prefetch(x) hint(HINT_KEEP, READ_ONCE(x))
+
+/* The entry of an array that has only one, at the cost of a global variable. */
+#define map_value(map)                                                          \
+	({                                                                      \
+		typeof((map).value) entry = (void *)&(map);                     \
+		asm("if %0 == %1 goto +0" : "+r"(entry) : "i"(HINT_MAP_VALUE)); \
+		entry;                                                          \
+	})
+
+static __always_inline void *array_lookup(void *map, __u32 key)
+{
+	return bpf_map_lookup_elem(map, &key);
+}
+
+static __always_inline bool uses(enum feature feature)
+{
+	return config.features & feature;
+}

@@ -1,0 +1,36 @@
+/*
+ * Reading the fine clock costs as much as the rest of the packet path, and reading jiffies next to
+ * nothing. So a CPU reads it once a tick, and again only for a packet that needs it.
+ */
+#pragma once
+
+#include "bpf/lib/scratch.h"
+
+static __always_inline __u64 time_read_ns(void)
+{
+	if (config.simulated)
+		return settings.simulation.now_ns -
+		       (bpf_get_smp_processor_id() & 1) * settings.simulation.lag_ns;
+	return bpf_ktime_get_ns();
+}
+
+/* Comes first for each packet. Returns how many ticks have passed since this CPU's last. */
+static __always_inline __u64 time_update(struct scratch *scratch)
+{
+	__u64 tick = config.simulated ? time_read_ns() / config.tick_ns : bpf_jiffies64();
+	__u64 passed = tick - scratch->tick;
+
+	scratch->now_ns = 0;
+	if (unlikely(passed)) {
+		scratch->tick = tick;
+		scratch->tick_ns = scratch->now_ns = time_read_ns();
+	}
+	return passed;
+}
+
+static __always_inline __u64 time_now_ns(struct scratch *scratch)
+{
+	if (!scratch->now_ns)
+		scratch->now_ns = time_read_ns();
+	return scratch->now_ns;
+}

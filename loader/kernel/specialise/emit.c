@@ -1,0 +1,91 @@
+/* From a graph back to a row of instructions, with the compiler's likely path still straight. */
+#include <errno.h>
+#include <stdint.h>
+
+#include "base/util.h"
+#include "kernel/specialise/graph.h"
+#include "kernel/specialise/insn.h"
+
+#define UNPLACED (-1)
+
+struct jump {
+	size_t at;
+	struct block *target;
+};
+
+struct emitter {
+	struct op *ops; /* the second half of a 64-bit immediate has an entry too */
+	size_t nr_ops;
+	struct jump *jumps;
+	size_t nr_jumps;
+};
+
+static void put(struct emitter *out, struct op op)
+{
+	if (insn_hint(op.insn) == HINT_KEEP)
+		return;
+	out->ops[out->nr_ops++] = op;
+	if (op.insn.code == LD_IMM64)
+		out->ops[out->nr_ops++] = (struct op){ { .imm = op.high }, .pc = op.pc };
+}
+
+static void put_jump(struct emitter *out, struct op op, struct block *target)
+{
+	out->jumps[out->nr_jumps++] = (struct jump){ out->nr_ops, target };
+	out->ops[out->nr_ops++] = op;
+}
+
+/* Places @block, and as many as can follow it without a jump. */
+static void put_trace(struct emitter *out, struct block *block)
+{
+	for (; block && block->position == UNPLACED; block = block->next) {
+		__u32 straight = block->nr_ops - !!block->taken;
+
+		block->position = (int)out->nr_ops;
+		for (__u32 i = 0; i < straight; i++)
+			put(out, block->ops[i]);
+		if (!block->taken)
+			continue;
+		if (block->next->position != UNPLACED && insn_negate(&block->ops[straight].insn)) {
+			struct block *next = block->taken;
+
+			block->taken = block->next;
+			block->next = next;
+		}
+		put_jump(out, block->ops[straight], block->taken);
+	}
+	if (block)
+		put_jump(out,
+			 (struct op){ { BPF_JMP | BPF_JA }, .pc = out->ops[out->nr_ops - 1].pc },
+			 block);
+}
+
+int graph_emit(const struct graph *graph, struct op **ops, size_t *nr_ops)
+{
+	struct emitter out = { .nr_ops = *nr_ops };
+	size_t room = *nr_ops;
+	int ret = 0;
+
+	for (size_t i = 0; i < graph->nr_blocks; i++) {
+		graph->blocks[i]->position = UNPLACED;
+		room += 2 * graph->blocks[i]->nr_ops + 1;
+	}
+	out.ops = *ops = must(reallocarray(*ops, room + 1, sizeof(**ops)));
+	out.jumps = must(calloc(2 * graph->nr_blocks + 1, sizeof(*out.jumps)));
+
+	put_trace(&out, graph->blocks[0]);
+	for (size_t i = 0; i < out.nr_jumps; i++) {
+		struct block *target = out.jumps[i].target;
+		long offset;
+
+		if (target->position == UNPLACED)
+			put_trace(&out, target);
+		offset = target->position - (long)out.jumps[i].at - 1;
+		out.ops[out.jumps[i].at].insn.off = (__s16)offset;
+		if (offset < INT16_MIN || offset > INT16_MAX)
+			ret = -E2BIG;
+	}
+	free(out.jumps);
+	*nr_ops = out.nr_ops;
+	return ret;
+}

@@ -1,0 +1,113 @@
+#include "kernel/specialise/insn.h"
+
+int insn_bytes(struct bpf_insn insn)
+{
+	switch (BPF_SIZE(insn.code)) {
+	case BPF_B:
+		return 1;
+	case BPF_H:
+		return 2;
+	case BPF_W:
+		return 4;
+	default:
+		return 8;
+	}
+}
+
+int insn_slot(struct bpf_insn insn, int private_below)
+{
+	int base = BPF_CLASS(insn.code) == BPF_LDX ? insn.src_reg : insn.dst_reg;
+
+	if (base != BPF_REG_10 || insn.off < -FRAME_BYTES ||
+	    insn.off + insn_bytes(insn) > private_below)
+		return -1;
+	return (insn.off + FRAME_BYTES) / SLOT_BYTES;
+}
+
+static __s64 as_signed(struct bpf_insn insn, __u64 value)
+{
+	return insn_is_64bit(insn) ? (__s64)value : (__s32)value;
+}
+
+bool insn_compute(struct bpf_insn insn, __u64 dst, __u64 src, __u64 *result)
+{
+	__u64 mask = insn_is_64bit(insn) ? ~0ULL : ~0U;
+	unsigned int shift = src & (insn_is_64bit(insn) ? 63 : 31);
+
+	dst &= mask;
+	src &= mask;
+	switch (BPF_OP(insn.code)) {
+	// clang-format off
+	case BPF_MOV:	dst = src; break;
+	case BPF_ADD:	dst += src; break;
+	case BPF_SUB:	dst -= src; break;
+	case BPF_MUL:	dst *= src; break;
+	case BPF_DIV:	dst = src ? dst / src : 0; break;
+	case BPF_MOD:	dst = src ? dst % src : dst; break;
+	case BPF_OR:	dst |= src; break;
+	case BPF_AND:	dst &= src; break;
+	case BPF_XOR:	dst ^= src; break;
+	case BPF_LSH:	dst <<= shift; break;
+	case BPF_RSH:	dst >>= shift; break;
+	case BPF_ARSH:	dst = as_signed(insn, dst) >> shift; break;
+	case BPF_NEG:	dst = -dst; break;
+	default:	return false;
+		// clang-format on
+	}
+	*result = dst & mask;
+	return true;
+}
+
+bool insn_jumps(struct bpf_insn insn, __u64 dst, __u64 src)
+{
+	__s64 signed_dst = as_signed(insn, dst), signed_src = as_signed(insn, src);
+
+	if (!insn_is_64bit(insn)) {
+		dst = (__u32)dst;
+		src = (__u32)src;
+	}
+	switch (BPF_OP(insn.code)) {
+	// clang-format off
+	case BPF_JEQ:	return dst == src;
+	case BPF_JNE:	return dst != src;
+	case BPF_JGT:	return dst > src;
+	case BPF_JGE:	return dst >= src;
+	case BPF_JLT:	return dst < src;
+	case BPF_JLE:	return dst <= src;
+	case BPF_JSGT:	return signed_dst > signed_src;
+	case BPF_JSGE:	return signed_dst >= signed_src;
+	case BPF_JSLT:	return signed_dst < signed_src;
+	case BPF_JSLE:	return signed_dst <= signed_src;
+	case BPF_JSET:	return dst & src;
+	default:	return true;
+		// clang-format on
+	}
+}
+
+/* By BPF_OP() / 16. */
+static const struct {
+	__u8 mirrored, negated;
+} conditions[16] = {
+	[BPF_JEQ / 16] = { BPF_JEQ, BPF_JNE },	  [BPF_JNE / 16] = { BPF_JNE, BPF_JEQ },
+	[BPF_JGT / 16] = { BPF_JLT, BPF_JLE },	  [BPF_JGE / 16] = { BPF_JLE, BPF_JLT },
+	[BPF_JLT / 16] = { BPF_JGT, BPF_JGE },	  [BPF_JLE / 16] = { BPF_JGE, BPF_JGT },
+	[BPF_JSGT / 16] = { BPF_JSLT, BPF_JSLE }, [BPF_JSGE / 16] = { BPF_JSLE, BPF_JSLT },
+	[BPF_JSLT / 16] = { BPF_JSGT, BPF_JSGE }, [BPF_JSLE / 16] = { BPF_JSGE, BPF_JSGT },
+	[BPF_JSET / 16] = { BPF_JSET },
+};
+
+struct bpf_insn insn_mirrored(struct bpf_insn insn)
+{
+	__u8 op = conditions[BPF_OP(insn.code) / 16].mirrored;
+
+	return (struct bpf_insn){ BPF_CLASS(insn.code) | op | BPF_X, insn.src_reg, insn.dst_reg };
+}
+
+bool insn_negate(struct bpf_insn *insn)
+{
+	__u8 op = conditions[BPF_OP(insn->code) / 16].negated;
+
+	if (op)
+		insn->code = BPF_CLASS(insn->code) | op | BPF_SRC(insn->code);
+	return op;
+}

@@ -1,0 +1,166 @@
+/* Between libbpf and the passes: the program's functions, and their BTF records. */
+#include "kernel/specialise/specialise.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#include "base/util.h"
+#include "kernel/specialise/graph.h"
+#include "kernel/specialise/insn.h"
+
+/* libbpf reads the records after the callback has returned, so they last until the next load. */
+static struct {
+	const struct bpf_map *constants;
+	struct bpf_func_info *funcs;
+	struct bpf_line_info *lines;
+} current;
+
+struct output {
+	struct op *ops;
+	size_t nr_ops;
+	/* The functions that something still calls, as the source's records, in their new order. */
+	const struct bpf_func_info **funcs;
+	__u32 *starts;
+	__u32 nr_funcs;
+};
+
+static bool names_function(struct bpf_insn insn)
+{
+	return (insn_is_call(insn) && insn.src_reg == BPF_PSEUDO_CALL) ||
+	       (insn.code == LD_IMM64 && insn.src_reg == BPF_PSEUDO_FUNC);
+}
+
+/* The place in @out of the function that @op names. It gets one if it has none. */
+static __u32 callee_of(struct output *out, const struct bpf_func_info *func, const struct op *op)
+{
+	__u32 index = 0;
+
+	while (func->insn_off != op->pc + 1 + op->insn.imm)
+		func++;
+	while (index < out->nr_funcs && out->funcs[index] != func)
+		index++;
+	if (index == out->nr_funcs)
+		out->funcs[out->nr_funcs++] = func;
+	return index;
+}
+
+static int specialise_functions(struct source source, const struct bpf_prog_load_opts *opts,
+				struct output *out)
+{
+	const struct bpf_func_info *funcs = opts->func_info, *end = funcs + opts->func_info_cnt;
+	__u32 program_end = source.end;
+	int ret = 0;
+
+	out->funcs[out->nr_funcs++] = funcs;
+	for (__u32 i = 0; !ret && i < out->nr_funcs; i++) {
+		const struct bpf_func_info *func = out->funcs[i];
+		struct graph graph;
+
+		source.first = func->insn_off;
+		source.end = func + 1 < end ? func[1].insn_off : program_end;
+		out->starts[i] = out->nr_ops;
+		ret = graph_build(&source, &graph);
+		if (!ret) {
+			graph_prune(&graph);
+			ret = graph_emit(&graph, &out->ops, &out->nr_ops);
+		}
+		graph_free(&graph);
+		for (size_t at = out->starts[i]; at < out->nr_ops; at++)
+			if (names_function(out->ops[at].insn))
+				callee_of(out, funcs, &out->ops[at]);
+	}
+	return ret;
+}
+
+static int put_insns(struct bpf_program *program, const struct bpf_prog_load_opts *opts,
+		     struct output *out)
+{
+	struct bpf_insn *insns = must(calloc(out->nr_ops + 1, sizeof(*insns)));
+	int ret;
+
+	for (size_t at = 0; at < out->nr_ops; at++) {
+		insns[at] = out->ops[at].insn;
+		if (names_function(insns[at]))
+			insns[at].imm =
+				out->starts[callee_of(out, opts->func_info, &out->ops[at])] - at -
+				1;
+	}
+	ret = bpf_program__set_insns(program, insns, out->nr_ops);
+	free(insns);
+	return ret;
+}
+
+static const struct bpf_line_info *line_of(const struct bpf_prog_load_opts *opts, __u32 pc)
+{
+	const struct bpf_line_info *line = opts->line_info;
+
+	for (__u32 count = opts->line_info_cnt; count > 1; count -= count / 2)
+		if (line[count / 2].insn_off <= pc)
+			line += count / 2;
+	return line;
+}
+
+/* With these, the verifier's log and `bpftool prog dump` still quote the source. */
+static void put_records(struct bpf_prog_load_opts *opts, const struct output *out)
+{
+	const struct bpf_line_info *last = NULL;
+	__u32 nr_funcs = 0, nr_lines = 0;
+
+	current.funcs = must(reallocarray(current.funcs, out->nr_funcs, sizeof(*current.funcs)));
+	current.lines = must(reallocarray(current.lines, out->nr_ops + 1, sizeof(*current.lines)));
+	for (__u32 at = 0; at < out->nr_ops; at++) {
+		const struct bpf_line_info *line = line_of(opts, out->ops[at].pc);
+
+		if (nr_funcs < out->nr_funcs && out->starts[nr_funcs] == at) {
+			current.funcs[nr_funcs] = *out->funcs[nr_funcs];
+			current.funcs[nr_funcs++].insn_off = at;
+		}
+		if (line != last) {
+			current.lines[nr_lines] = *(last = line);
+			current.lines[nr_lines++].insn_off = at;
+		}
+	}
+	opts->func_info = current.funcs;
+	opts->func_info_cnt = nr_funcs;
+	opts->line_info = current.lines;
+	opts->line_info_cnt = nr_lines;
+}
+
+/* libbpf has by now created the maps, and linked the functions that the program might call. */
+static int specialise(struct bpf_program *program, struct bpf_prog_load_opts *opts, long cookie)
+{
+	struct source source = { bpf_program__insns(program), .end = bpf_program__insn_cnt(program),
+				 .constants_fd = bpf_map__fd(current.constants) };
+	struct output out = {};
+	int ret;
+
+	if (!opts->func_info_cnt || !opts->line_info_cnt)
+		return -EOPNOTSUPP;
+	source.constants = bpf_map__initial_value((struct bpf_map *)current.constants,
+						  &source.constants_bytes);
+	out.funcs = must(calloc(opts->func_info_cnt, sizeof(struct bpf_func_info *)));
+	out.starts = must(calloc(opts->func_info_cnt, sizeof(*out.starts)));
+	ret = specialise_functions(source, opts, &out) ?: put_insns(program, opts, &out);
+	if (!ret)
+		put_records(opts, &out);
+	free(out.ops);
+	free(out.funcs);
+	free(out.starts);
+	return ret;
+}
+
+/* As the handler of last resort: libbpf forgets any other once a program's type is changed. */
+int specialiser_register(void)
+{
+	LIBBPF_OPTS(libbpf_prog_handler_opts, opts, .prog_prepare_load_fn = specialise);
+	static int id = -1;
+
+	if (id < 0)
+		id = libbpf_register_prog_handler(NULL, BPF_PROG_TYPE_UNSPEC, 0, &opts);
+	return MIN(id, 0);
+}
+
+void specialiser_use(const struct bpf_map *constants)
+{
+	current.constants = constants;
+}
