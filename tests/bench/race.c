@@ -5,6 +5,7 @@
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/tcp.h>
+#include <linux/udp.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -36,20 +37,14 @@ struct rivals_bpf *rivals_load(void)
 	return rivals;
 }
 
-struct generation *contender_load(const char *format, ...)
+/* Frees @policy. */
+static struct generation *contender_of(struct policy *policy)
 {
 	struct generation *gen;
-	struct policy *policy;
 	struct error error;
 	struct lists lists;
-	char yaml[2048];
-	va_list args;
 
-	va_start(args, format);
-	vsnprintf(yaml, sizeof(yaml), format, args);
-	va_end(args);
-	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error) ||
-	    lists_load(policy, &lists, &error) ||
+	if (lists_load(policy, &lists, &error) ||
 	    generation_load(&(struct load_opts){ policy, &lists }, &gen, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	lists_free(&lists);
@@ -57,26 +52,61 @@ struct generation *contender_load(const char *format, ...)
 	return gen;
 }
 
+struct generation *contender_load(const char *format, ...)
+{
+	struct policy *policy;
+	struct error error;
+	char yaml[2048];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(yaml, sizeof(yaml), format, args);
+	va_end(args);
+	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error))
+		errx(EXIT_FAILURE, "%s", error.text);
+	return contender_of(policy);
+}
+
+struct generation *contender_load_file(const char *path)
+{
+	struct policy *policy;
+	struct error error;
+
+	if (policy_read_file(path, NULL, &policy, &error))
+		errx(EXIT_FAILURE, "%s", error.text);
+	return contender_of(policy);
+}
+
 static void frame_fill(__u8 *frame, enum shape shape, int thread)
 {
+	bool is_tcp = shape == SHAPE_SYN || shape == SHAPE_ACK;
 	struct ethhdr eth = { .h_dest = { thread }, .h_proto = htons(ETH_P_IP) };
 	struct iphdr ip = { .version = 4,
 			    .ihl = sizeof(ip) / 4,
 			    .tot_len = htons(FRAME_BYTES - sizeof(eth)),
 			    .ttl = 64,
-			    .protocol = shape == SHAPE_SYN ? IPPROTO_TCP : IPPROTO_UDP };
+			    .protocol = is_tcp ? IPPROTO_TCP : IPPROTO_UDP };
 	struct ipv6hdr ipv6 = { .version = 6,
 				.payload_len = htons(FRAME_BYTES - sizeof(eth) - sizeof(ipv6)),
 				.nexthdr = IPPROTO_UDP };
-	/* Its ports serve for UDP too. */
-	struct tcphdr tcp = { .source = htons(40000), .dest = htons(443), .doff = 5, .syn = 1 };
+	struct tcphdr tcp = { .source = htons(40000),
+			      .dest = htons(443),
+			      .doff = 5,
+			      .syn = shape == SHAPE_SYN,
+			      .ack = shape == SHAPE_ACK };
+	size_t ip_bytes = shape == SHAPE_UDP6 ? sizeof(ipv6) : sizeof(ip);
+	struct udphdr udp = { .source = tcp.source,
+			      .dest = shape == SHAPE_QUERY ? htons(53) : tcp.dest,
+			      .len = htons(FRAME_BYTES - sizeof(eth) - ip_bytes) };
 
-	if (shape == SHAPE_UDP6) {
+	if (shape == SHAPE_UDP6)
 		eth.h_proto = htons(ETH_P_IPV6);
-		memcpy(mempcpy(mempcpy(frame, &eth, sizeof(eth)), &ipv6, sizeof(ipv6)), &tcp, 4);
-		return;
-	}
-	memcpy(mempcpy(mempcpy(frame, &eth, sizeof(eth)), &ip, sizeof(ip)), &tcp, sizeof(tcp));
+	frame = mempcpy(frame, &eth, sizeof(eth));
+	frame = mempcpy(frame, shape == SHAPE_UDP6 ? (void *)&ipv6 : &ip, ip_bytes);
+	if (is_tcp)
+		memcpy(frame, &tcp, sizeof(tcp));
+	else
+		memcpy(frame, &udp, sizeof(udp));
 }
 
 static void *runner_main(void *arg)
@@ -134,8 +164,14 @@ static int compare_doubles(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-void race(struct rivals_bpf *rivals, struct course course, const int *programs, int count,
-	  double *ns)
+double median(double *values, int count)
+{
+	qsort(values, count, sizeof(*values), compare_doubles);
+	return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+__u64 race(struct rivals_bpf *rivals, struct course course, const int *programs, int count,
+	   double *ns)
 {
 	/* A cheap course gets longer laps, so that two threads run together for most of one. */
 	__u32 packets = ROUND_PACKETS * (course.sources && course.sources <= 1024 ? 5 : 1);
@@ -149,10 +185,9 @@ void race(struct rivals_bpf *rivals, struct course course, const int *programs, 
 		for (int i = 0; i < count; i++)
 			laps[i][round] = lap(rivals, course, programs[i], packets) - empty;
 	}
-	for (int i = 0; i < count; i++) {
-		qsort(laps[i], ROUNDS, sizeof(double), compare_doubles);
-		ns[i] = laps[i][ROUNDS / 2];
-	}
+	for (int i = 0; i < count; i++)
+		ns[i] = median(laps[i], ROUNDS);
+	return (WARM_UP_PACKETS + (__u64)ROUNDS * packets) * course.threads;
 }
 
 void print_ratio(double rival_ns, double own_ns, double target)
