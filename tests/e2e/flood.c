@@ -14,7 +14,7 @@
 
 #define BATCH 32
 #define MAX_SECONDS 900
-#define USAGE "usage: flood IF --seconds S [--rate N] [--sources N] [--port N] [--syn]"
+#define USAGE "usage: flood IF --seconds S [--rate N] [--sources N] [--port N] [--syn] [--skip N]"
 
 struct __attribute__((packed, aligned(2))) frame {
 	struct ethhdr eth;
@@ -26,6 +26,7 @@ struct __attribute__((packed, aligned(2))) frame {
 struct plan {
 	double seconds, rate;
 	__u32 sources; /* from 10.0.0.0 on; 0 for the client's own address */
+	__u64 skip; /* frames, to go on where an earlier flood stopped and not repeat its flows */
 	__u16 port;
 	bool syn;
 };
@@ -81,7 +82,7 @@ static __u64 flood(int sock, const struct plan *plan)
 		if (count <= 0)
 			usleep(50);
 		for (int i = 0; i < count; i++) {
-			frame_fill(&frames[i], plan, sent + i);
+			frame_fill(&frames[i], plan, plan->skip + sent + i);
 			parts[i] = (struct iovec){ &frames[i], sizeof(frames[i]) };
 			messages[i].msg_hdr =
 				(struct msghdr){ .msg_iov = &parts[i], .msg_iovlen = 1 };
@@ -94,10 +95,13 @@ static __u64 flood(int sock, const struct plan *plan)
 
 int main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "seconds", 1, NULL, 't' }, { "rate", 1, NULL, 'r' }, { "sources", 1, NULL, 'n' },
-		{ "port", 1, NULL, 'p' },    { "syn", 0, NULL, 's' },  {}
-	};
+	static const struct option options[] = { { "seconds", 1, NULL, 't' },
+						 { "rate", 1, NULL, 'r' },
+						 { "sources", 1, NULL, 'n' },
+						 { "port", 1, NULL, 'p' },
+						 { "syn", 0, NULL, 's' },
+						 { "skip", 1, NULL, 'k' },
+						 {} };
 	struct sockaddr_ll device = { AF_PACKET };
 	int option, sock = socket(AF_PACKET, SOCK_RAW, 0);
 	struct plan plan = { .port = 9000 };
@@ -109,6 +113,7 @@ int main(int argc, char **argv)
 		plan.rate = option == 'r' ? value : plan.rate;
 		plan.sources = option == 'n' ? (__u32)value : plan.sources;
 		plan.port = option == 'p' ? (__u16)value : plan.port;
+		plan.skip = option == 'k' ? (__u64)value : plan.skip;
 		plan.syn |= option == 's';
 	}
 	if (optind + 1 != argc || plan.seconds <= 0 || plan.seconds > MAX_SECONDS)
