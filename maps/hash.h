@@ -26,7 +26,7 @@ hash_address(const volatile struct secret *secret, const struct address *address
 {
 	__u64 high, low;
 
-	if (__builtin_expect(!ipv6, 1))
+	if (!ipv6)
 		return ((address->high & masks[0].high) >> 32) * secret->address[0];
 	high = address->high & masks[1].high;
 	low = address->low & masks[1].low;

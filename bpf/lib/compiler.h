@@ -15,8 +15,6 @@
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 #define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
-#define likely(x) __builtin_expect(!!(x), 1)
-#define unlikely(x) __builtin_expect(!!(x), 0)
 
 /*
  * @index, or 0 if it is not below @bound. In C the compiler may test one copy of a value and use
@@ -37,6 +35,18 @@ static __always_inline __u64 after(__u64 value)
 }
 
 #define hint(kind, value) asm volatile("if %0 == %1 goto +0" : : "r"((__u64)(value)), "i"(kind))
+
+static __always_inline bool unlikely(bool holds)
+{
+	if (__builtin_expect(holds, 0))
+		hint(HINT_COLD, 0);
+	return holds;
+}
+
+static __always_inline bool likely(bool holds)
+{
+	return !unlikely(!holds);
+}
 
 static __always_inline __u64 loop_begin(__u64 count)
 {

@@ -31,6 +31,7 @@ struct clock_cache {
 	struct rate_class rate; /* and limits/NAME says this */
 	__u64 now_tt;
 	__u64 remainder; /* of the division that gave the origin */
+	__u64 per_ns; /* token time, rounded down */
 	struct token_clock clock;
 };
 
@@ -66,6 +67,7 @@ struct limit_ctx {
 	struct bucket_op cap; /* with shares, on the limit's own bucket as well */
 	__u64 key;	      /* the sum that names the buckets, before the class */
 	__u8 due;
+	bool matches;
 	bool borrows; /* the guarantee of its share is spent */
 };
 

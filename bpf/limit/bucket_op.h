@@ -57,7 +57,7 @@ static __always_inline bool op_commit(struct scratch *scratch, __u64 index,
 	else if (is_window(index))
 		outcome = window_claim(set, op, config.limits[index].slices);
 	else
-		outcome = gcra_claim(set, op, &scratch->clocks[index]);
+		outcome = gcra_claim(scratch, index, op, set);
 	if (unlikely(outcome == FITS_BY_EVICTING) && (counted = counters_of(index)))
 		counted->lost++;
 	return outcome != RACED;

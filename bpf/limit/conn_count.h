@@ -53,15 +53,16 @@ static __always_inline enum outcome conn_count_step(struct scratch *scratch, __u
 /* Forged SYNs from many sources must not push out one that holds connections. */
 static __always_inline __u64 conn_count_weigh(const void *slice, __u32 tag, __u64 word)
 {
-	union conn_count count = conn_count_at(word, *(const __u32 *)slice);
+	union conn_count count = { word };
+	/* As conn_count_at() has it, with 0 for a word from the next slice. */
+	__u32 age = (*(const __u32 *)slice - count.slice + 1) % HANDSHAKE_SLICES;
 
-	return (__u64)count.open * 2 * (MAX_PENDING + 1) + count.current + count.previous;
+	return (__u64)count.open * 2 * (MAX_PENDING + 1) + (age <= 2 ? count.current : 0) +
+	       (age <= 1 ? count.previous : 0);
 }
 
-__noinline int conn_count_claim(struct set *set, const struct bucket_op *op)
+static __always_inline enum outcome conn_count_claim(struct set *set, const struct bucket_op *op)
 {
-	if (!set || !op)
-		return RACED;
 	return slot_claim(set, op->hash.tag, op->next, conn_count_weigh, &op->slice);
 }
 

@@ -76,15 +76,22 @@ static __always_inline enum outcome gcra_step(struct scratch *scratch, __u64 ind
 	return FITS;
 }
 
-static __always_inline __u64 gcra_weigh(const void *clocks, __u32 tag, __u64 tat)
+struct gcra_view {
+	const struct clock_cache *clocks;
+	__u32 class_mask;
+};
+
+static __always_inline __u64 gcra_weigh(const void *context, __u32 tag, __u64 tat)
 {
-	return gcra_debt((const struct clock_cache *)clocks + (tag & TAG_CLASS), tat);
+	const struct gcra_view *view = context;
+
+	return gcra_debt(&view->clocks[tag & view->class_mask], tat);
 }
 
-__noinline int gcra_claim(struct set *set, const struct bucket_op *op,
-			  const struct clock_cache (*clocks)[MAX_CLASSES])
+static __always_inline enum outcome gcra_claim(const struct scratch *scratch, __u64 index,
+					       const struct bucket_op *op, struct set *set)
 {
-	if (!set || !op || !clocks)
-		return RACED;
-	return slot_claim(set, op->hash.tag, op->next, gcra_weigh, clocks);
+	struct gcra_view view = { scratch->clocks[index], limit_has_classes(index) ? TAG_CLASS : 0 };
+
+	return slot_claim(set, op->hash.tag, op->next, gcra_weigh, &view);
 }

@@ -145,6 +145,14 @@ static __always_inline void limit_count_pass(struct scratch *scratch, __u64 inde
 		scratch->reason = is_fragment_limit(index) ? REASON_fragment : REASON_admitted;
 }
 
+static __always_inline void limit_prefetch(struct scratch *scratch, __u64 index)
+{
+	const struct set *set = config.limits[index].prefetched ? table_lookup(index, scratch->limits[index].op.hash.set) : NULL;
+
+	if (set)
+		prefetch(set->lock);
+}
+
 /*
  * Limits whose tables stay in cache come first, one by one, so that a spent cap costs no miss. The
  * sets of the rest are read back to back, so that their misses overlap. Returns whether one stops
@@ -153,19 +161,22 @@ static __always_inline void limit_count_pass(struct scratch *scratch, __u64 inde
 static __always_inline bool limits_check(struct scratch *scratch)
 {
 	for_each_unrolled(index, 0, config.nr_early)
-		if (limit_select(scratch, index, true) && limit_stops(scratch, index))
+	{
+		if (!limit_select(scratch, index, true))
+			continue;
+		if (counts_open(index))
+			syn_select(scratch);
+		if (limit_stops(scratch, index))
 			return true;
+	}
 	for_each_unrolled(index, config.nr_early, config.nr_limits)
 		limit_select(scratch, index, true);
-	for_each_unrolled(index, config.nr_early, config.nr_limits) {
-		const struct limit_ctx *ctx = &scratch->limits[index];
-		const struct set *set = config.limits[index].prefetched && ctx->due
-						? table_lookup(index, ctx->op.hash.set)
-						: NULL;
-
-		if (set)
-			prefetch(set->lock);
-	}
+	for_each_unrolled(index, config.nr_early, config.nr_limits)
+		if (READ_ONCE(scratch->limits[index].due))
+			limit_prefetch(scratch, index);
+	for_each_unrolled(index, config.nr_early, config.nr_limits)
+		if (counts_open(index) && READ_ONCE(scratch->limits[index].due))
+			syn_select(scratch);
 	for_each_unrolled(index, config.nr_early, config.nr_limits)
 		if (READ_ONCE(scratch->limits[index].due) && limit_stops(scratch, index))
 			return true;

@@ -5,6 +5,8 @@
 
 static __always_inline bool protocols_hold(const volatile __u64 protocols[4], __u8 protocol)
 {
+	if (likely(protocol < 64))
+		return protocols[0] >> protocol & 1;
 	return protocols[protocol / 64] >> protocol % 64 & 1;
 }
 
@@ -148,6 +150,18 @@ static __always_inline __u64 class_select(const struct packet *packet, __u64 ind
 	return 0;
 }
 
+/* The packet path asks in order, so it can repeat an earlier limit's answer. */
+static __always_inline bool limit_matches(const struct scratch *scratch, __u64 index, bool specialised)
+{
+	__u64 first = config.limits[index].same_match;
+
+	if (specialised && first != index)
+		return READ_ONCE(scratch->limits[first].matches);
+	if (config.limits[index].limit_id == FRAGMENT_LIMIT_ID)
+		return unlikely(packet_is(&scratch->packet, PKT_F_PORTLESS));
+	return class_matches(&scratch->packet, index, 0, specialised);
+}
+
 /* Returns whether the limit matches, and if so fills in its part of the scratch. */
 static __always_inline bool limit_select(struct scratch *scratch, __u64 index, bool specialised)
 {
@@ -155,10 +169,12 @@ static __always_inline bool limit_select(struct scratch *scratch, __u64 index, b
 	const struct packet *packet = &scratch->packet;
 	__u64 class_index, key;
 
-	if (!class_matches(packet, index, 0, specialised)) {
+	if (!limit_matches(scratch, index, specialised)) {
+		ctx->matches = false;
 		ctx->due = DUE_NOTHING;
 		return false;
 	}
+	ctx->matches = true;
 	ctx->due = DUE_CHARGE;
 	class_index = class_select(packet, index, specialised);
 	ctx->key = key = limit_key(index, packet);

@@ -64,6 +64,7 @@ static __always_inline void clock_cache_rebase(struct clock_cache *cache, __u64 
 	__u64 earned_tt = clock_earned(clock, elapsed_ns);
 
 	cache->remainder = elapsed_ns * clock->rate_tt - earned_tt * clock->period_ms * NS_PER_MS;
+	cache->per_ns = clock->rate_tt / NS_PER_MS / clock->period_ms;
 	clock->origin_ns += elapsed_ns;
 	cache->now_tt = clock->origin += earned_tt;
 }
@@ -120,11 +121,11 @@ __noinline int clock_caches_fill(struct scratch *scratch, __u64 index)
 	return 0;
 }
 
-/* What clock_at() would give, in two divisions. Returns false if that could overflow. */
+/* What clock_at() would give, in one division. Returns false if that could overflow. */
 static __always_inline bool clock_cache_advance(struct clock_cache *cache, __u64 now_ns)
 {
 	const struct token_clock *clock = &cache->clock;
-	__u64 period_ns = clock->period_ms * NS_PER_MS, per_ns = clock->rate_tt / period_ns;
+	__u64 period_ns = clock->period_ms * NS_PER_MS, per_ns = cache->per_ns;
 	__u64 rest = clock->rate_tt - per_ns * period_ns;
 	__u64 elapsed_ns = now_ns - at_most(clock->origin_ns, now_ns);
 
@@ -150,7 +151,7 @@ static __always_inline const struct clock_cache *op_clock_read(struct scratch *s
 
 	if (unlikely(!rate || cache->rate.rate != rate->rate || cache->rate.burst != rate->burst ||
 		     cache->stamp != scratch->clock_stamp ||
-		     (cache->clock.fine && !clock_cache_advance(cache, time_now_ns(scratch)))))
+		     (unlikely(cache->clock.fine) && !clock_cache_advance(cache, time_now_ns(scratch)))))
 		clock_caches_fill(scratch, index);
 	return cache;
 }

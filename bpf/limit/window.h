@@ -81,10 +81,8 @@ static __always_inline __u64 window_weigh(const void *context, __u32 tag, __u64 
 	return window_weight(word, view->op->slice, view->slices, view->op->skew);
 }
 
-__noinline int window_claim(struct set *set, const struct bucket_op *op, __u32 slices)
+static __always_inline enum outcome window_claim(struct set *set, const struct bucket_op *op, __u32 slices)
 {
-	if (!set || !op)
-		return RACED;
 	return slot_claim(set, op->hash.tag, op->next, window_weigh,
 			  &(struct window_view){ op, slices });
 }

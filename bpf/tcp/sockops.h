@@ -74,6 +74,7 @@ static __always_inline void handshake_count(struct bpf_sock_ops *ops, struct scr
 {
 	bool watched = false, marked = false;
 
+	syn_select(scratch);
 	syn_is_pending(scratch, true);
 	for_each_limit(i) {
 		int hold = counts_open(i) ? limit_hold(scratch, i, ESTABLISH) : HELD_NOT;

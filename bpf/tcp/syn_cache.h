@@ -40,10 +40,21 @@ static __always_inline void syn_remember(const struct scratch *scratch, struct s
 		WRITE_ONCE(stored->word, note.word);
 }
 
-/* Whether the packet's handshake counts as in flight. Sets syn_hash and pending_since. */
+/* Names the packet's note for the functions below, and starts to fetch it. */
+static __always_inline void syn_select(struct scratch *scratch)
+{
+	const union syn_note *stored;
+
+	scratch->syn_hash = syn_hash(&scratch->packet);
+	stored = array_lookup(&syn_cache, scratch->syn_hash.set);
+	if (stored)
+		prefetch(stored->word);
+}
+
+/* Whether the packet's handshake counts as in flight. Sets pending_since. */
 static __always_inline bool syn_is_pending(struct scratch *scratch, bool forget)
 {
-	struct slot_hash hash = scratch->syn_hash = syn_hash(&scratch->packet);
+	struct slot_hash hash = scratch->syn_hash;
 	union syn_note *stored = array_lookup(&syn_cache, hash.set);
 	union syn_note note = syn_recall(stored, hash.tag, scratch->tick_ns);
 	bool pending = note.word && !note.divert_port;

@@ -164,7 +164,6 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 	if (limit->count == COUNT_REQUESTS)
 		match->flags |= PKT_F_REQUEST;
 	if (planned->limit_id == FRAGMENT_LIMIT_ID) {
-		match->flags |= PKT_F_PORTLESS;
 		out->observe = compiler->config->guards_observe;
 	} else {
 		compiler->config->required_flags &= match->flags;
@@ -182,18 +181,61 @@ static bool only_observes(const struct policy *policy)
 	return policy->observe || !enforces;
 }
 
-/* Fetching ahead pays only where there are several misses to overlap. */
+static bool same_ranges(const void *pool, size_t size, struct run a, struct run b)
+{
+	return a.count == b.count &&
+	       !memcmp((const char *)pool + a.first * size, (const char *)pool + b.first * size, a.count * size);
+}
+
+static bool same_match(const struct config *config, const struct match_config *a, const struct match_config *b)
+{
+	return a->flags == b->flags && a->any_protocol == b->any_protocol &&
+	       !memcmp(a->protocols, b->protocols, sizeof(a->protocols)) && a->groups == b->groups && a->except == b->except &&
+	       same_ranges(config->ports, sizeof(*config->ports), a->ports, b->ports) &&
+	       same_ranges(config->ports, sizeof(*config->ports), a->source_ports, b->source_ports) &&
+	       same_ranges(config->destinations, sizeof(*config->destinations), a->destinations, b->destinations);
+}
+
+static void share_matches(struct config *config)
+{
+	for (int i = 0; i < config->nr_limits; i++) {
+		int first = i < config->limit_count ? 0 : i;
+
+		while (!same_match(config, &config->limits[first].classes[0].match, &config->limits[i].classes[0].match))
+			first++;
+		config->limits[i].same_match = first;
+	}
+}
+
+static bool misses_cache(const struct limit_config *limit)
+{
+	return limit->per <= PER_DESTINATION && limit->sets * sizeof(struct set) > CACHED_TABLE_BYTES;
+}
+
+static bool may_both_match(const struct match_config *a, const struct match_config *b)
+{
+	bool shared = a->any_protocol || b->any_protocol;
+
+	for (size_t i = 0; i < ARRAY_SIZE(a->protocols); i++)
+		shared |= !!(a->protocols[i] & b->protocols[i]);
+	return shared;
+}
+
+/* Fetching ahead pays only where one packet has several misses to overlap. */
 static void plan_prefetch(struct config *config)
 {
-	int large[MAX_LIMITS], count = 0;
+	struct limit_config *first = config->limits, *end = first + config->limit_count;
 
-	for (int i = 0; i < config->limit_count; i++)
-		if (config->limits[i].per <= PER_DESTINATION &&
-		    config->limits[i].sets * sizeof(struct set) > CACHED_TABLE_BYTES)
-			large[count++] = i;
-	config->nr_early = count > 1 ? large[0] : config->nr_limits;
-	for (int i = 0; count > 1 && i < count; i++)
-		config->limits[large[i]].prefetched = true;
+	config->nr_early = config->nr_limits;
+	for (struct limit_config *a = first; a < end; a++) {
+		for (struct limit_config *b = a + 1; b < end; b++) {
+			if (!misses_cache(a) || !misses_cache(b) ||
+			    !may_both_match(&a->classes[0].match, &b->classes[0].match))
+				continue;
+			a->prefetched = b->prefetched = true;
+			config->nr_early = MIN(config->nr_early, a - first);
+		}
+	}
 }
 
 static __u64 kernel_tick_ns(void)
@@ -245,5 +287,6 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->guards_observe = only_observes(policy);
 	for (int i = 0; i < nr_limits(policy); i++)
 		compile_limit(&compiler, limit_at(policy, i), manifest, i);
+	share_matches(config);
 	plan_prefetch(config);
 }

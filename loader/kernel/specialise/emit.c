@@ -1,4 +1,4 @@
-/* From a graph back to a row of instructions, with the compiler's likely path still straight. */
+/* From a graph back to a row of instructions, with the usual path straight. */
 #include <errno.h>
 #include <stdint.h>
 
@@ -35,6 +35,13 @@ static void put_jump(struct emitter *out, struct op op, struct block *target)
 	out->ops[out->nr_ops++] = op;
 }
 
+static bool prefers_taken(const struct block *block)
+{
+	if (block->next_is_cold != block->taken_is_cold)
+		return block->next_is_cold;
+	return block->next->position != UNPLACED;
+}
+
 /* Places @block, and as many as can follow it without a jump. */
 static void put_trace(struct emitter *out, struct block *block)
 {
@@ -46,7 +53,7 @@ static void put_trace(struct emitter *out, struct block *block)
 			put(out, block->ops[i]);
 		if (!block->taken)
 			continue;
-		if (block->next->position != UNPLACED && insn_negate(&block->ops[straight].insn)) {
+		if (prefers_taken(block) && insn_negate(&block->ops[straight].insn)) {
 			struct block *next = block->taken;
 
 			block->taken = block->next;

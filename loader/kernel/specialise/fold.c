@@ -187,14 +187,10 @@ bool fold_op(const struct source *source, int private_below, struct facts *facts
 
 	if (insn_hint(*insn) == HINT_KEEP || insn_is_exit(*insn))
 		return true;
-	if (insn_is_call(*insn)) {
-		memset(facts->regs, 0, BPF_REG_6 * sizeof(*dst));
-		return true;
-	}
-	if (insn_is_atomic(*insn)) {
-		if (insn->imm & BPF_FETCH)
-			facts->regs[insn->imm == BPF_CMPXCHG ? BPF_REG_0 : insn->src_reg] =
-				(struct value){};
+	if (insn_is_call(*insn) || insn_is_atomic(*insn)) {
+		for (int reg = 0; reg < MAX_BPF_REG; reg++)
+			if (insn_clobbers(*insn) & REG(reg))
+				facts->regs[reg] = (struct value){};
 		return true;
 	}
 	if (BPF_CLASS(insn->code) == BPF_ST || BPF_CLASS(insn->code) == BPF_STX) {

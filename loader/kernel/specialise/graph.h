@@ -29,7 +29,9 @@ struct block {
 	__u32 nr_ops;
 	struct block *next;  /* NULL after an exit */
 	struct block *taken; /* NULL without a conditional jump */
+	bool is_cold;
 	/* For the passes. */
+	bool next_is_cold, taken_is_cold;
 	struct liveness {
 		__u32 regs;
 		unsigned __int128 slots;
@@ -47,6 +49,9 @@ struct graph {
 /* Constant propagation and unrolling. Returns a negative errno if a hint cannot be followed. */
 int graph_build(const struct source *source, struct graph *graph);
 void graph_free(struct graph *graph);
+
+/* Moves constant offsets from pointers into the loads and stores that use them. */
+void graph_fold_addresses(struct graph *graph);
 
 /* Deletes the ops whose results nobody uses, and the jumps that choose nothing. */
 void graph_prune(struct graph *graph);

@@ -1,5 +1,16 @@
 #include "kernel/specialise/insn.h"
 
+__u32 insn_clobbers(struct bpf_insn insn)
+{
+	if (insn_is_call(insn))
+		return CALLER_SAVED;
+	if (insn_is_atomic(insn) && insn.imm & BPF_FETCH)
+		return REG(insn.imm == BPF_CMPXCHG ? BPF_REG_0 : insn.src_reg);
+	if (insn_is_alu(insn) || insn.code == LD_IMM64 || BPF_CLASS(insn.code) == BPF_LDX)
+		return REG(insn.dst_reg);
+	return 0;
+}
+
 int insn_bytes(struct bpf_insn insn)
 {
 	switch (BPF_SIZE(insn.code)) {

@@ -7,6 +7,8 @@
 #include "kernel/specialise/graph.h"
 #include "maps/hints.h"
 
+#define REG(n) (1U << (n))
+#define CALLER_SAVED (REG(BPF_REG_6) - 1)
 #define LD_IMM64 (BPF_LD | BPF_IMM | BPF_DW)
 
 static inline bool insn_is_alu(struct bpf_insn insn)
@@ -35,6 +37,13 @@ static inline bool insn_is_atomic(struct bpf_insn insn)
 	return BPF_CLASS(insn.code) == BPF_STX && BPF_MODE(insn.code) == BPF_ATOMIC;
 }
 
+/* A load, a store or an atomic operation. */
+static inline bool insn_is_access(struct bpf_insn insn)
+{
+	return BPF_CLASS(insn.code) == BPF_LDX || BPF_CLASS(insn.code) == BPF_ST ||
+	       BPF_CLASS(insn.code) == BPF_STX;
+}
+
 /* Of an ALU instruction or a jump. */
 static inline bool insn_is_64bit(struct bpf_insn insn)
 {
@@ -55,6 +64,9 @@ static inline enum hint insn_hint(struct bpf_insn insn)
 
 	return is_hint ? insn.imm : 0;
 }
+
+/* A bit for each register that it changes. */
+__u32 insn_clobbers(struct bpf_insn insn);
 
 /* Of a load or a store. */
 int insn_bytes(struct bpf_insn insn);

@@ -111,6 +111,8 @@ static int visit(struct builder *builder, struct node *node)
 			op.high = source->insns[place.pc++].imm;
 		if (hint && hint <= HINT_LOOP_END) {
 			ret = follow_loop(&place, hint, facts.regs[op.insn.dst_reg]);
+		} else if (hint == HINT_COLD) {
+			block->is_cold = true;
 		} else if (!hint && insn_is_jump(op.insn)) {
 			struct place target = place;
 			enum branch branch;

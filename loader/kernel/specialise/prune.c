@@ -4,9 +4,6 @@
 #include "kernel/specialise/graph.h"
 #include "kernel/specialise/insn.h"
 
-#define REG(n) (1U << (n))
-#define CALLER_SAVED (REG(BPF_REG_6) - 1)
-
 /* What an op does. Unless it has a side effect, it is dead if all that it writes is. */
 struct effect {
 	struct liveness reads, writes;
@@ -112,10 +109,12 @@ static void delete_dead_ops(struct graph *graph)
 		walk_back(graph->blocks[i], graph->private_below, true);
 }
 
-static struct block *past_empty(struct block *block)
+/* Sets *is_cold if the way there is. */
+static struct block *past_empty(struct block *block, bool *is_cold)
 {
-	while (block && !block->nr_ops)
-		block = block->next;
+	for (; block && !block->nr_ops; block = block->next)
+		*is_cold |= block->is_cold;
+	*is_cold |= block && block->is_cold;
 	return block;
 }
 
@@ -127,8 +126,8 @@ static bool delete_idle_jumps(struct graph *graph)
 	for (size_t i = graph->nr_blocks; i-- > 0;) {
 		struct block *block = graph->blocks[i];
 
-		block->next = past_empty(block->next);
-		block->taken = past_empty(block->taken);
+		block->next = past_empty(block->next, &block->next_is_cold);
+		block->taken = past_empty(block->taken, &block->taken_is_cold);
 		if (block->taken && block->taken == block->next) {
 			block->taken = NULL;
 			block->nr_ops--;

@@ -61,6 +61,7 @@ static int specialise_functions(struct source source, const struct bpf_prog_load
 		out->starts[i] = out->nr_ops;
 		ret = graph_build(&source, &graph);
 		if (!ret) {
+			graph_fold_addresses(&graph);
 			graph_prune(&graph);
 			ret = graph_emit(&graph, &out->ops, &out->nr_ops);
 		}
