@@ -105,6 +105,7 @@ int xdplimit(struct xdp_md *ctx)
 
 	if (unlikely(!scratch) || (config.chained && stands_by()))
 		return XDP_PASS;
+	use_as_base(scratch);
 	ticks = time_update(scratch);
 	if (unlikely(ticks))
 		sampler_ease(&scratch->sampler, ticks);

@@ -152,6 +152,7 @@ struct config {
 	__u8 simulated;	    /* take the time from `simulation` */
 	__u8 has_deadline;  /* it has a deadline */
 	__u8 chained;	    /* it is one of a dispatcher's programs */
+	__u8 weak_memory; /* the CPU may reorder loads, or stores, among themselves */
 	__u8 group_count;
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */

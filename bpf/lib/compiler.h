@@ -30,9 +30,19 @@
 /* 0, once @value has been loaded. A load whose address adds this comes later, even on arm64. */
 static __always_inline __u64 after(__u64 value)
 {
+	__u64 mask = config.weak_memory;
+
 	asm("%0 &= 0" : "+r"(value));
-	return value;
+	return value & mask;
 }
+
+/* The same value, of which the compiler knows nothing. The specialiser is not fooled. */
+#define opaque(value)                        \
+	({                                   \
+		typeof(value) same = (value); \
+		barrier_var(same);           \
+		same;                        \
+	})
 
 #define hint(kind, value) asm volatile("if %0 == %1 goto +0" : : "r"((__u64)(value)), "i"(kind))
 
@@ -72,6 +82,9 @@ static __always_inline void loop_end(const __u64 *count)
 
 /* BPF has no such instruction, so this is a load whose result nothing waits for. */
 #define prefetch(x) hint(HINT_KEEP, READ_ONCE(x))
+
+/* Has the loader allocate the function's registers anew, with one of them for @pointer. */
+#define use_as_base(pointer) asm volatile("if %0 == %1 goto +0" : "+r"(pointer) : "i"(HINT_BASE))
 
 /* The entry of an array that has only one, at the cost of a global variable. */
 #define map_value(map)                                                          \

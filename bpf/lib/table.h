@@ -65,7 +65,11 @@ static __always_inline bool set_trylock(struct set *set)
 
 static __always_inline void set_unlock(struct set *set)
 {
-	__sync_lock_test_and_set(&set->lock, 0);
+	barrier();
+	if (config.weak_memory)
+		__sync_lock_test_and_set(&set->lock, 0);
+	else
+		WRITE_ONCE(set->lock, 0);
 }
 
 /* How much it would matter to forget a slot. 0 for one that holds nothing any more. */

@@ -39,7 +39,7 @@ static __always_inline __u64 gcra_ceiling(struct scratch *scratch, __u64 index,
 		ceiling += queue_allowance(scratch, index, clock);
 		op->may_queue = ceiling > clock->burst_tt;
 	}
-	if (uses(FEATURE_SHARES) && limit->has_shares && ctx->borrows)
+	if (uses(FEATURE_SHARES) && op_is_on_cap(scratch, index, op) && ctx->borrows)
 		ceiling =
 			borrowing_ceiling(ceiling, cost_tt, ctx->op.class_index, limit->nr_classes);
 	/* A frame that tags, offloads or a new MTU made larger than the burst takes a full bucket.

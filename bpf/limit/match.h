@@ -120,6 +120,12 @@ static __always_inline bool limit_has_classes(__u64 index)
 	return config.limits[index].nr_classes > 1;
 }
 
+/* Whether @op is on the bucket that the limit's shares divide. */
+static __always_inline bool op_is_on_cap(const struct scratch *scratch, __u64 index, const struct bucket_op *op)
+{
+	return op == &scratch->limits[index].cap && config.limits[index].has_shares;
+}
+
 static __always_inline __u64 op_class_index(__u64 index, const struct bucket_op *op)
 {
 	return limit_has_classes(index) ? op->class_index % MAX_CLASSES : 0;
@@ -178,7 +184,14 @@ static __always_inline bool limit_select(struct scratch *scratch, __u64 index, b
 	ctx->due = DUE_CHARGE;
 	class_index = class_select(packet, index, specialised);
 	ctx->key = key = limit_key(index, packet);
-	op_aim(&ctx->op, index, key, class_index);
+	/* Where the key is a constant, each class's hash is one too. */
+	if (specialised && config.limits[index].per == PER_ALL) {
+		for_each_unrolled(i, 0, config.limits[index].nr_classes)
+			if (class_index == opaque(i))
+				op_aim(&ctx->op, index, key, i);
+	} else {
+		op_aim(&ctx->op, index, key, class_index);
+	}
 	if (config.limits[index].has_shares) {
 		ctx->borrows = false;
 		op_aim(&ctx->cap, index, key, 0);

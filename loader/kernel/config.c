@@ -15,6 +15,12 @@
 	(FEATURE_RESET | FEATURE_DIVERT | FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST | \
 	 FEATURE_QUIC)
 
+#ifdef __x86_64__
+#define TOTAL_STORE_ORDER true
+#else
+#define TOTAL_STORE_ORDER false
+#endif
+
 struct compiler {
 	struct config *config;
 	__u16 ports_used;
@@ -269,6 +275,7 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->nr_limits = nr_limits(policy);
 	config->wall_offset_ns = manifest->wall_offset_ns;
 	config->has_deadline = !!opts->deadline_ns;
+	config->weak_memory = opts->weak_memory || !TOTAL_STORE_ORDER;
 	config->chained = opts->chained;
 	config->features = policy_features(policy) | (opts->finds_quic ? FEATURE_QUIC : 0);
 	if (config->features & FEATURES_WITH_TUPLES)

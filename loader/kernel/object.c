@@ -208,7 +208,7 @@ static int load(struct object *object, struct generation **gen, struct error *er
 	int ret, program;
 
 	config_compile(object->opts, object->plan->manifest, &skeleton->rodata->config);
-	specialiser_use(skeleton->maps.rodata);
+	specialiser_use(skeleton->obj, skeleton->maps.rodata);
 	object->features = skeleton->rodata->config.features;
 	choose_maps(object);
 	ret = choose_programs(object) ?: prepare_maps(object);

@@ -83,7 +83,7 @@ static struct policy *parse(const char *yaml)
 
 static void load(struct rig *rig, const char *format, va_list args)
 {
-	struct load_opts opts = { .simulated_tick_ns = rig->tick_ns };
+	struct load_opts opts = { .simulated_tick_ns = rig->tick_ns, .weak_memory = rig->stacked };
 	struct policy *policy, *idle;
 	struct lists lists = {};
 	struct error err;
@@ -95,7 +95,7 @@ static void load(struct rig *rig, const char *format, va_list args)
 	if (!strstr(yaml, "max-sources"))
 		policy->max_sources = RIG_MAX_SOURCES;
 	if (rig->stacked) {
-		idle = parse("limits: [{name: idle, match: {protocol: 253}, rate: 1/s}]");
+		idle = parse("limits: [{name: idle, match: {ports: 1, source-ports: 1}, rate: 1/s}]");
 		idle->limits[0].observe = policy->limits[0].observe;
 		policy->limits[policy->limit_count++] = idle->limits[0];
 		policy_free(idle);
@@ -143,7 +143,7 @@ static int limit_index(const struct rig *rig, const char *name)
 {
 	const struct policy *policy = rig->sim.gen->policy;
 
-	for (int i = 0; i < nr_limits(policy); i++)
+	for (int i = 0; i < rig->sim.gen->nr_limits; i++)
 		if (!strcmp(limit_at(policy, i)->name, name))
 			return i;
 	fail_msg("no limit named %s", name);

@@ -19,8 +19,8 @@
 
 #define RIG_TICK_NS (4 * NS_PER_MS)
 #define RIG_START_NS (1000 * NS_PER_DAY)
-/* For a policy that does not set max-sources. */
-#define RIG_MAX_SOURCES 1024
+/* For a policy that does not set max-sources. Enough for its sets to be prefetched. */
+#define RIG_MAX_SOURCES 16384
 
 #define SOURCE_A "192.0.2.7"
 #define SOURCE_B "192.0.2.8"
@@ -29,7 +29,7 @@
 struct rig {
 	struct simulator sim;
 	__u64 tick_ns; /* for the next load */
-	bool stacked;  /* add a limit that matches nothing, to keep off the lone limit's path */
+	bool stacked; /* add a limit that matches nothing, and order accesses as on arm64 */
 	__u32 split;   /* if not 0, a frame's first buffer holds only so many bytes */
 	int cpus[2];   /* an even one and an odd one, or -1 */
 	cpu_set_t affinity;
@@ -40,7 +40,7 @@ int rig_setup_stacked(void **state);
 int rig_teardown(void **state);
 
 #define RIG_TEST(test) cmocka_unit_test_setup_teardown(test, rig_setup, rig_teardown)
-/* Runs a test of one limit on the inline path, and again on the general one. */
+/* Runs a test of one limit as it is, and again stacked, which compiles to other code. */
 // clang-format off
 #define RIG_TEST_BOTH_PATHS(test) \
 	RIG_TEST(test), { #test "_stacked", test, rig_setup_stacked, rig_teardown, NULL }

@@ -344,7 +344,6 @@ static void a_lone_limit_decides_as_it_would_in_a_stack(void **state)
 		"match: {ports: [53, 68, 546]}, prefix: {ipv4: 29}",
 		"match: {ports: [80, 443]}, count: connections",
 		"match: {source-ports: 40000}, count: requests",
-		/* These are too much for the express path. */
 		"match: {protocol: udp}, per: flow",
 		"match: {protocol: udp}, observe: true",
 		"match: {protocol: udp, destination: 203.0.113.0/24}",
@@ -364,8 +363,7 @@ static void a_lone_limit_decides_as_it_would_in_a_stack(void **state)
 
 			mangle(&frame, &seed);
 			reason = send_checked(rig, &frame, &totals);
-			/* That protocol is the idle limit's. */
-			if (rig->stacked && rig->sim.world->seen.protocol != 253)
+			if (rig->stacked)
 				REQUIRE(reason == reasons[i], &frame, reason);
 			REQUIRE(rig->sim.world->seen.length == frame.length, &frame, reason);
 			reasons[i] = reason;

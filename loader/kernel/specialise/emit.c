@@ -20,13 +20,27 @@ struct emitter {
 	size_t nr_jumps;
 };
 
-static void put(struct emitter *out, struct op op)
+static void put_insn(struct emitter *out, const struct op *op, struct bpf_insn insn)
 {
-	if (insn_hint(op.insn) == HINT_KEEP)
-		return;
-	out->ops[out->nr_ops++] = op;
-	if (op.insn.code == LD_IMM64)
-		out->ops[out->nr_ops++] = (struct op){ { .imm = op.high }, .pc = op.pc };
+	out->ops[out->nr_ops++] = (struct op){ insn, .pc = op->pc };
+}
+
+static void put(struct emitter *out, const struct op *op)
+{
+	struct bpf_insn insn = op->insn;
+	__u8 dst = insn.dst_reg;
+
+	if (insn.code == (BPF_ALU64 | OP_CLAMP)) {
+		put_insn(out, op, (struct bpf_insn){ BPF_JMP | BPF_JLT, dst, .off = 1, insn.imm });
+		put_insn(out, op, (struct bpf_insn){ BPF_ALU64 | BPF_MOV, dst });
+	} else if (insn.code == (BPF_ALU64 | OP_LEA | BPF_X)) {
+		put_insn(out, op, (struct bpf_insn){ MOVE, dst, insn.src_reg });
+		put_insn(out, op, (struct bpf_insn){ BPF_ALU64 | BPF_ADD, dst, .imm = insn.imm });
+	} else if (insn_hint(insn) != HINT_KEEP && !(insn.code == MOVE && dst == insn.src_reg)) {
+		put_insn(out, op, insn);
+	}
+	if (insn.code == LD_IMM64)
+		put_insn(out, op, (struct bpf_insn){ .imm = op->high });
 }
 
 static void put_jump(struct emitter *out, struct op op, struct block *target)
@@ -50,7 +64,7 @@ static void put_trace(struct emitter *out, struct block *block)
 
 		block->position = (int)out->nr_ops;
 		for (__u32 i = 0; i < straight; i++)
-			put(out, block->ops[i]);
+			put(out, &block->ops[i]);
 		if (!block->taken)
 			continue;
 		if (prefers_taken(block) && insn_negate(&block->ops[straight].insn)) {

@@ -40,7 +40,9 @@ static void rematerialise(struct op *op, struct value value)
 	__u8 dst = op->insn.dst_reg;
 
 	op->high = 0;
-	if (value.kind == VALUE_MAP) {
+	if (value.kind == VALUE_BASE) {
+		op->insn = (struct bpf_insn){ value.number ? BPF_ALU64 | OP_LEA | BPF_X : MOVE, dst, BASE_REG, .imm = value.number };
+	} else if (value.kind == VALUE_MAP) {
 		op->insn = (struct bpf_insn){ LD_IMM64, dst, BPF_PSEUDO_MAP_FD, .imm = value.fd };
 	} else if (value.kind == VALUE_IN_MAP) {
 		op->insn =
@@ -68,17 +70,28 @@ static void use_imm(struct bpf_insn *insn, struct value src)
 		*insn = (struct bpf_insn){ insn->code & ~BPF_X, insn->dst_reg, .imm = src.number };
 }
 
+static bool is_pointer(struct value value)
+{
+	return value.kind == VALUE_IN_MAP || value.kind == VALUE_BASE;
+}
+
+static struct value offset_by(struct value pointer, __u64 bytes)
+{
+	pointer.number += bytes;
+	return pointer;
+}
+
 static struct value alu_result(struct bpf_insn insn, struct value dst, struct value src)
 {
 	__u8 op = BPF_OP(insn.code);
 	__u64 result;
 
-	if (insn.code == (BPF_ALU64 | BPF_MOV | BPF_X))
+	if (insn.code == MOVE)
 		return src;
-	if (op == BPF_ADD && insn_is_64bit(insn) && dst.kind && src.kind &&
-	    dst.kind + src.kind == VALUE_NUMBER + VALUE_IN_MAP)
-		return (struct value){ VALUE_IN_MAP, .fd = dst.fd ?: src.fd,
-				       .number = dst.number + src.number };
+	if (op == BPF_ADD && insn_is_64bit(insn) && is_pointer(dst) && src.kind == VALUE_NUMBER)
+		return offset_by(dst, src.number);
+	if (op == BPF_ADD && insn_is_64bit(insn) && is_pointer(src) && dst.kind == VALUE_NUMBER)
+		return offset_by(src, dst.number);
 	/* Not `&= 0` as written: that is how the source makes one load wait for another. */
 	if ((op == BPF_AND || op == BPF_MUL) && insn_has_src(insn) &&
 	    ((dst.kind == VALUE_NUMBER && !dst.number) ||
@@ -180,6 +193,29 @@ static void store(int slot, struct facts *facts, struct bpf_insn *insn)
 	facts->slots[slot] = value;
 }
 
+static void rebase(const struct facts *facts, struct bpf_insn *insn)
+{
+	bool loads = BPF_CLASS(insn->code) == BPF_LDX;
+	struct value pointer = facts->regs[loads ? insn->src_reg : insn->dst_reg];
+	__s64 offset = insn->off + (__s64)pointer.number;
+
+	if (pointer.kind != VALUE_BASE || offset != (__s16)offset)
+		return;
+	insn->off = (__s16)offset;
+	if (loads)
+		insn->src_reg = BASE_REG;
+	else
+		insn->dst_reg = BASE_REG;
+}
+
+static void forget_results(struct facts *facts, struct bpf_insn insn)
+{
+	if (insn_is_call(insn))
+		memset(facts->regs, 0, BPF_REG_6 * sizeof(*facts->regs));
+	else if (insn.imm & BPF_FETCH)
+		facts->regs[insn.imm == BPF_CMPXCHG ? BPF_REG_0 : insn.src_reg] = (struct value){};
+}
+
 bool fold_op(const struct source *source, int private_below, struct facts *facts, struct op *op)
 {
 	struct bpf_insn *insn = &op->insn;
@@ -188,13 +224,17 @@ bool fold_op(const struct source *source, int private_below, struct facts *facts
 	if (insn_hint(*insn) == HINT_KEEP || insn_is_exit(*insn))
 		return true;
 	if (insn_is_call(*insn) || insn_is_atomic(*insn)) {
-		for (int reg = 0; reg < MAX_BPF_REG; reg++)
-			if (insn_clobbers(*insn) & REG(reg))
-				facts->regs[reg] = (struct value){};
+		forget_results(facts, *insn);
 		return true;
 	}
 	if (BPF_CLASS(insn->code) == BPF_ST || BPF_CLASS(insn->code) == BPF_STX) {
 		store(insn_slot(*insn, private_below), facts, insn);
+		rebase(facts, insn);
+		return true;
+	}
+	if (insn_hint(*insn) == HINT_BASE) {
+		*dst = (struct value){ VALUE_BASE };
+		*insn = (struct bpf_insn){ MOVE, BASE_REG, insn->dst_reg };
 		return true;
 	}
 
@@ -203,13 +243,19 @@ bool fold_op(const struct source *source, int private_below, struct facts *facts
 	} else if (insn->code == LD_IMM64) {
 		*dst = wide_result(op);
 	} else if (insn_is_alu(*insn)) {
+		bool adds_to_zero = insn->code == (BPF_ALU64 | BPF_ADD | BPF_X) && dst->kind == VALUE_NUMBER && !dst->number;
 		struct value src = src_of(facts, *insn);
 
 		*dst = alu_result(*insn, *dst, src);
-		if (!dst->kind)
+		if (!dst->kind && adds_to_zero)
+			insn->code = MOVE;
+		else if (!dst->kind)
 			return alu_simplify(insn, src);
 	} else {
-		*dst = load_result(source, insn_slot(*insn, private_below), facts, *insn);
+		struct value loaded = load_result(source, insn_slot(*insn, private_below), facts, *insn);
+
+		rebase(facts, insn);
+		*dst = loaded;
 	}
 	if (dst->kind)
 		rematerialise(op, *dst);

@@ -1,14 +1,19 @@
 #include "kernel/specialise/insn.h"
 
-__u32 insn_clobbers(struct bpf_insn insn)
+struct operands insn_operands(struct bpf_insn insn)
 {
-	if (insn_is_call(insn))
-		return CALLER_SAVED;
-	if (insn_is_atomic(insn) && insn.imm & BPF_FETCH)
-		return REG(insn.imm == BPF_CMPXCHG ? BPF_REG_0 : insn.src_reg);
-	if (insn_is_alu(insn) || insn.code == LD_IMM64 || BPF_CLASS(insn.code) == BPF_LDX)
-		return REG(insn.dst_reg);
-	return 0;
+	__u8 class = BPF_CLASS(insn.code), op = BPF_OP(insn.code);
+
+	if (insn_is_call(insn) || insn.code == LD_IMM64)
+		return (struct operands){ .writes_dst = true };
+	if (insn_is_alu(insn))
+		return (struct operands){ op != BPF_MOV && op != OP_LEA, true, insn_has_src(insn) };
+	if (class == BPF_LDX)
+		return (struct operands){ .writes_dst = true, .reads_src = true };
+	if (class == BPF_ST || class == BPF_STX)
+		return (struct operands){ true, false, class == BPF_STX,
+					  insn_is_atomic(insn) && insn.imm & BPF_FETCH && insn.imm != BPF_CMPXCHG };
+	return (struct operands){ true, insn_hint(insn) == HINT_KEEP, insn_has_src(insn) };
 }
 
 int insn_bytes(struct bpf_insn insn)
@@ -62,6 +67,7 @@ bool insn_compute(struct bpf_insn insn, __u64 dst, __u64 src, __u64 *result)
 	case BPF_RSH:	dst >>= shift; break;
 	case BPF_ARSH:	dst = as_signed(insn, dst) >> shift; break;
 	case BPF_NEG:	dst = -dst; break;
+	case OP_CLAMP:	dst = dst < src ? dst : 0; break;
 	default:	return false;
 		// clang-format on
 	}

@@ -10,6 +10,12 @@
 #define REG(n) (1U << (n))
 #define CALLER_SAVED (REG(BPF_REG_6) - 1)
 #define LD_IMM64 (BPF_LD | BPF_IMM | BPF_DW)
+#define MOVE (BPF_ALU64 | BPF_MOV | BPF_X)
+
+/* The passes have a register and two operations of their own, which the kernel never sees. */
+#define BASE_REG 11
+#define OP_CLAMP 0xe0 /* dst = dst < imm ? dst : 0, with no spill between the test and the use */
+#define OP_LEA 0xf0   /* dst = src + imm */
 
 static inline bool insn_is_alu(struct bpf_insn insn)
 {
@@ -65,8 +71,12 @@ static inline enum hint insn_hint(struct bpf_insn insn)
 	return is_hint ? insn.imm : 0;
 }
 
-/* A bit for each register that it changes. */
-__u32 insn_clobbers(struct bpf_insn insn);
+/* A call also reads its arguments and clobbers them, and a compare-and-swap uses r0. */
+struct operands {
+	bool reads_dst, writes_dst, reads_src, writes_src;
+};
+
+struct operands insn_operands(struct bpf_insn insn);
 
 /* Of a load or a store. */
 int insn_bytes(struct bpf_insn insn);

@@ -53,8 +53,7 @@ static struct block *reach(struct builder *builder, struct place place, const st
 		node->place = place;
 		node->facts = memcpy(must(malloc(sizeof(*facts))), facts, sizeof(*facts));
 		must(tsearch(node, &builder->nodes, compare_nodes));
-		graph->blocks = must(
-			reallocarray(graph->blocks, graph->nr_blocks + 1, sizeof(struct block *)));
+		graph->blocks = grow(graph->blocks, graph->nr_blocks, sizeof(struct block *));
 		graph->blocks[graph->nr_blocks++] = &node->block;
 	}
 	if ((!known || facts_meet(node->facts, facts)) && !node->due) {
@@ -86,10 +85,45 @@ static int follow_loop(struct place *place, enum hint hint, struct value bound)
 	return 0;
 }
 
-static void append(struct block *block, struct op op)
+static __u32 nr_args_of(const struct source *source, const struct op *call)
 {
-	block->ops = must(reallocarray(block->ops, block->nr_ops + 1, sizeof(op)));
-	block->ops[block->nr_ops++] = op;
+	if (call->insn.src_reg == BPF_PSEUDO_CALL)
+		return source->nr_args[call->pc + 1 + call->insn.imm];
+	switch (call->insn.imm) {
+	case BPF_FUNC_get_smp_processor_id:
+	case BPF_FUNC_jiffies64:
+	case BPF_FUNC_ktime_get_ns:
+		return 0;
+	case BPF_FUNC_map_lookup_elem:
+		return 2;
+	case BPF_FUNC_redirect_map:
+		return 3;
+	default:
+		return MAX_ARGS;
+	}
+}
+
+/* Whether `if rN < bound goto +1; rN = 0` begins here. */
+static bool is_clamp(const struct bpf_insn *insn)
+{
+	return insn->code == (BPF_JMP | BPF_JLT | BPF_K) && insn->off == 1 &&
+	       insn[1].code == (BPF_ALU64 | BPF_MOV | BPF_K) && insn[1].dst_reg == insn->dst_reg && !insn[1].imm;
+}
+
+/* Reads the op at *pc, and moves that on. */
+static struct op fetch(const struct source *source, __u32 *pc)
+{
+	const struct bpf_insn *insn = &source->insns[*pc];
+	struct op op = { *insn, .pc = *pc };
+
+	*pc += insn->code == LD_IMM64 || is_clamp(insn) ? 2 : 1;
+	if (insn->code == LD_IMM64)
+		op.high = insn[1].imm;
+	else if (is_clamp(insn))
+		op.insn = (struct bpf_insn){ BPF_ALU64 | OP_CLAMP, insn->dst_reg, .imm = insn->imm };
+	else if (insn_is_call(*insn))
+		op.nr_args = nr_args_of(source, &op);
+	return op;
 }
 
 /* Writes the node's block anew. Its last visit is the one with the final facts. */
@@ -103,12 +137,10 @@ static int visit(struct builder *builder, struct node *node)
 
 	*block = (struct block){ .ops = block->ops };
 	do {
-		struct op op = { source->insns[place.pc], .pc = place.pc };
+		struct op op = fetch(source, &place.pc);
 		enum hint hint = insn_hint(op.insn);
 
-		place.pc++;
-		if (op.insn.code == LD_IMM64)
-			op.high = source->insns[place.pc++].imm;
+		builder->graph->has_base |= hint == HINT_BASE;
 		if (hint && hint <= HINT_LOOP_END) {
 			ret = follow_loop(&place, hint, facts.regs[op.insn.dst_reg]);
 		} else if (hint == HINT_COLD) {
@@ -123,10 +155,10 @@ static int visit(struct builder *builder, struct node *node)
 				place = target;
 			if (branch != BRANCH_SOMETIMES)
 				break;
-			append(block, op);
+			block_append(block, op);
 			block->taken = reach(builder, target, &facts);
 		} else if (fold_op(source, builder->graph->private_below, &facts, &op)) {
-			append(block, op);
+			block_append(block, op);
 		}
 		if (insn_is_exit(op.insn))
 			return 0;
@@ -148,7 +180,7 @@ static void survey(struct builder *builder)
 	for (__u32 pc = source->first; pc < source->end; pc++) {
 		const struct bpf_insn *insn = &source->insns[pc];
 
-		if (insn_is_jump(*insn) && !insn_hint(*insn))
+		if (insn_is_jump(*insn) && !insn_hint(*insn) && !is_clamp(insn))
 			builder->is_target[pc + 1 + insn->off] = true;
 		if (!insn_is_alu(*insn) || !insn_has_src(*insn) || insn->src_reg != BPF_REG_10)
 			continue;

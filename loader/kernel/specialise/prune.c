@@ -10,52 +10,36 @@ struct effect {
 	bool stays;
 };
 
-static struct effect effect_of_call(struct bpf_insn insn)
+static struct effect effect_of_call(const struct op *op)
 {
-	struct effect effect = { .writes = { CALLER_SAVED } };
-	int helper = insn.src_reg ? BPF_FUNC_unspec : insn.imm;
+	int helper = op->insn.src_reg ? BPF_FUNC_unspec : op->insn.imm;
 
-	if (helper == BPF_FUNC_map_lookup_elem)
-		effect.reads.regs = REG(BPF_REG_1) | REG(BPF_REG_2);
-	else if (helper != BPF_FUNC_jiffies64 && helper != BPF_FUNC_ktime_get_ns)
-		effect = (struct effect){ { CALLER_SAVED & ~REG(BPF_REG_0) }, effect.writes, true };
-	return effect;
+	return (struct effect){ { (REG(op->nr_args) - 1) << BPF_REG_1 },
+				{ CALLER_SAVED },
+				helper != BPF_FUNC_map_lookup_elem && helper != BPF_FUNC_jiffies64 };
 }
 
-static struct effect effect_of_access(struct bpf_insn insn, int private_below)
+static struct effect effect_of(const struct op *op, int private_below)
 {
-	int slot = insn_slot(insn, private_below), bytes = insn_bytes(insn);
-	unsigned __int128 slots = slot < 0 ? 0 : (unsigned __int128)(bytes == 8 ? 3 : 1) << slot;
-	__u32 dst = REG(insn.dst_reg), src = REG(insn.src_reg);
-
-	if (BPF_CLASS(insn.code) == BPF_LDX)
-		return (struct effect){ { src, slots }, { dst } };
-	if (insn_is_atomic(insn) && insn.imm == BPF_CMPXCHG)
-		return (struct effect){ { dst | src | REG(BPF_REG_0), slots }, .stays = true };
-	if (insn_is_atomic(insn))
-		return (struct effect){ { dst | src, slots }, .stays = true };
-	return (struct effect){ { BPF_CLASS(insn.code) == BPF_STX ? dst | src : dst,
-				  bytes < SLOT_BYTES ? slots : 0 },
-				{ 0, slots },
-				!slots };
-}
-
-static struct effect effect_of(struct bpf_insn insn, int private_below)
-{
-	__u32 dst = REG(insn.dst_reg), src = insn_has_src(insn) ? REG(insn.src_reg) : 0;
+	struct bpf_insn insn = op->insn;
+	struct operands operands = insn_operands(insn);
+	int slot = insn_is_access(insn) ? insn_slot(insn, private_below) : -1;
+	unsigned __int128 slots = slot < 0 ? 0 : (unsigned __int128)(insn_bytes(insn) == 8 ? 3 : 1) << slot;
+	struct effect effect = {
+		{ operands.reads_dst << insn.dst_reg | operands.reads_src << insn.src_reg },
+		{ operands.writes_dst << insn.dst_reg },
+	};
 
 	if (insn_is_call(insn))
-		return effect_of_call(insn);
-	if (insn_is_exit(insn))
-		return (struct effect){ { REG(BPF_REG_0) }, .stays = true };
-	if (insn_is_jump(insn))
-		return (struct effect){ { dst | src }, .stays = true };
-	if (insn_is_alu(insn))
-		return (struct effect){ { BPF_OP(insn.code) == BPF_MOV ? src : dst | src },
-					{ dst } };
-	if (insn.code == LD_IMM64)
-		return (struct effect){ .writes = { dst } };
-	return effect_of_access(insn, private_below);
+		return effect_of_call(op);
+	if (insn_is_atomic(insn) && insn.imm == BPF_CMPXCHG)
+		effect.reads.regs |= REG(BPF_REG_0);
+	if (BPF_CLASS(insn.code) == BPF_LDX || insn_is_atomic(insn) || insn_bytes(insn) < SLOT_BYTES)
+		effect.reads.slots = slots;
+	if (BPF_CLASS(insn.code) != BPF_LDX)
+		effect.writes.slots = slots;
+	effect.stays = insn_hint(insn) || insn_is_atomic(insn) || (!operands.writes_dst && !slots);
+	return effect;
 }
 
 /* Returns what is live before the block. If @deletes, its dead ops go. */
@@ -69,7 +53,7 @@ static struct liveness walk_back(struct block *block, int private_below, bool de
 		live.slots |= block->taken->live_in.slots;
 	}
 	for (__u32 i = block->nr_ops; i-- > 0;) {
-		struct effect effect = effect_of(block->ops[i].insn, private_below);
+		struct effect effect = effect_of(&block->ops[i], private_below);
 		/* A call clobbers its arguments, but only r0 holds a result. */
 		__u32 results =
 			insn_is_call(block->ops[i].insn) ? REG(BPF_REG_0) : effect.writes.regs;

@@ -2,6 +2,7 @@
 #include "kernel/specialise/specialise.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <errno.h>
 
 #include "base/util.h"
@@ -10,6 +11,7 @@
 
 /* libbpf reads the records after the callback has returned, so they last until the next load. */
 static struct {
+	const struct btf *btf;
 	const struct bpf_map *constants;
 	struct bpf_func_info *funcs;
 	struct bpf_line_info *lines;
@@ -61,10 +63,10 @@ static int specialise_functions(struct source source, const struct bpf_prog_load
 		out->starts[i] = out->nr_ops;
 		ret = graph_build(&source, &graph);
 		if (!ret) {
-			graph_fold_addresses(&graph);
 			graph_prune(&graph);
-			ret = graph_emit(&graph, &out->ops, &out->nr_ops);
+			ret = graph.has_base ? graph_allocate(&graph) : 0;
 		}
+		ret = ret ?: graph_emit(&graph, &out->ops, &out->nr_ops);
 		graph_free(&graph);
 		for (size_t at = out->starts[i]; at < out->nr_ops; at++)
 			if (names_function(out->ops[at].insn))
@@ -127,23 +129,41 @@ static void put_records(struct bpf_prog_load_opts *opts, const struct output *ou
 	opts->line_info_cnt = nr_lines;
 }
 
+/* Free the result. */
+static __u8 *count_args(const struct bpf_prog_load_opts *opts, size_t nr_insns)
+{
+	const struct bpf_func_info *funcs = opts->func_info;
+	__u8 *nr_args = must(calloc(nr_insns, sizeof(*nr_args)));
+
+	for (__u32 i = 0; i < opts->func_info_cnt; i++) {
+		const struct btf_type *func = btf__type_by_id(current.btf, funcs[i].type_id);
+
+		/* The compiler may have changed the arguments of a static function. */
+		nr_args[funcs[i].insn_off] = btf_vlen(func) == BTF_FUNC_GLOBAL ? btf_vlen(btf__type_by_id(current.btf, func->type)) : MAX_ARGS;
+	}
+	return nr_args;
+}
+
 /* libbpf has by now created the maps, and linked the functions that the program might call. */
 static int specialise(struct bpf_program *program, struct bpf_prog_load_opts *opts, long cookie)
 {
 	struct source source = { bpf_program__insns(program), .end = bpf_program__insn_cnt(program),
 				 .constants_fd = bpf_map__fd(current.constants) };
 	struct output out = {};
+	__u8 *nr_args;
 	int ret;
 
 	if (!opts->func_info_cnt || !opts->line_info_cnt)
 		return -EOPNOTSUPP;
 	source.constants = bpf_map__initial_value((struct bpf_map *)current.constants,
 						  &source.constants_bytes);
+	source.nr_args = nr_args = count_args(opts, source.end);
 	out.funcs = must(calloc(opts->func_info_cnt, sizeof(struct bpf_func_info *)));
 	out.starts = must(calloc(opts->func_info_cnt, sizeof(*out.starts)));
 	ret = specialise_functions(source, opts, &out) ?: put_insns(program, opts, &out);
 	if (!ret)
 		put_records(opts, &out);
+	free(nr_args);
 	free(out.ops);
 	free(out.funcs);
 	free(out.starts);
@@ -161,7 +181,8 @@ int specialiser_register(void)
 	return MIN(id, 0);
 }
 
-void specialiser_use(const struct bpf_map *constants)
+void specialiser_use(const struct bpf_object *object, const struct bpf_map *constants)
 {
+	current.btf = bpf_object__btf(object);
 	current.constants = constants;
 }

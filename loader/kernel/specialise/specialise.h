@@ -15,4 +15,4 @@
  * libbpf knows their section's name. The map is set in between the opening and the load.
  */
 int specialiser_register(void);
-void specialiser_use(const struct bpf_map *constants);
+void specialiser_use(const struct bpf_object *object, const struct bpf_map *constants);
