@@ -97,7 +97,8 @@ struct limit_config {
 	__u8 has_shares; /* the other classes are shares, not tiers */
 	__u8 slices;	 /* 0 for a bucket */
 	__u8 action;
-	__u8 same_match; /* the first limit that matches the same packets: itself, or an earlier one */
+	__u8 same_match; /* the first limit that matches the same packets: itself, or an earlier one
+			  */
 	__u8 prefetched; /* its set is fetched together with those of other limits */
 	__u8 group_count;
 	__u8 groups[GROUP_COUNT]; /* those of its match, in order */
@@ -152,7 +153,7 @@ struct config {
 	__u8 simulated;	    /* take the time from `simulation` */
 	__u8 has_deadline;  /* it has a deadline */
 	__u8 chained;	    /* it is one of a dispatcher's programs */
-	__u8 weak_memory; /* the CPU may reorder loads, or stores, among themselves */
+	__u8 weak_memory;   /* the CPU may reorder loads, or stores, among themselves */
 	__u8 group_count;
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */

@@ -9,8 +9,8 @@ enum hint {
 		0x68696e01, /* unroll the loop that follows, if its bound in rN is a constant */
 	HINT_LOOP_NEXT,
 	HINT_LOOP_END,
-	HINT_COLD, /* packets seldom come this way. The compiler ignores __builtin_expect() */
-	HINT_BASE, /* the function reaches most of its data from the pointer in rN */
+	HINT_COLD,	/* packets seldom come this way. The compiler ignores __builtin_expect() */
+	HINT_BASE,	/* the function reaches most of its data from the pointer in rN */
 	HINT_KEEP,	/* the load that filled rN is wanted for its own sake */
 	HINT_MAP_VALUE, /* rN is an array of one entry: make it point at that entry */
 };

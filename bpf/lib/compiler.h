@@ -37,11 +37,11 @@ static __always_inline __u64 after(__u64 value)
 }
 
 /* The same value, of which the compiler knows nothing. The specialiser is not fooled. */
-#define opaque(value)                        \
-	({                                   \
+#define opaque(value)                         \
+	({                                    \
 		typeof(value) same = (value); \
-		barrier_var(same);           \
-		same;                        \
+		barrier_var(same);            \
+		same;                         \
 	})
 
 #define hint(kind, value) asm volatile("if %0 == %1 goto +0" : : "r"((__u64)(value)), "i"(kind))

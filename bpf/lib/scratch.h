@@ -31,7 +31,7 @@ struct clock_cache {
 	struct rate_class rate; /* and limits/NAME says this */
 	__u64 now_tt;
 	__u64 remainder; /* of the division that gave the origin */
-	__u64 per_ns; /* token time, rounded down */
+	__u64 per_ns;	 /* token time, rounded down */
 	struct token_clock clock;
 };
 
@@ -88,6 +88,7 @@ struct scratch {
 	__u32 refuser; /* the limit that refused */
 	__u32 queuer;  /* the limit that has it wait, or NO_LIMIT */
 	bool may_wait;
+	bool needed_now; /* a bucket has asked for the fine clock since the last packet's limits */
 	int pending_since; /* the slice of an earlier SYN of this connection, or -1 */
 	struct slot_hash syn_hash;
 	struct limit_ctx limits[LIMIT_COUNT];

@@ -34,3 +34,20 @@ static __always_inline __u64 time_now_ns(struct scratch *scratch)
 		scratch->now_ns = time_read_ns();
 	return scratch->now_ns;
 }
+
+/*
+ * The fine clock waits for every earlier load, so it is best read before a table is. One packet of
+ * a flood is like the last, which tells whether it will be needed.
+ */
+static __always_inline void time_anticipate(struct scratch *scratch)
+{
+	if (unlikely(scratch->needed_now))
+		time_now_ns(scratch);
+	scratch->needed_now = false;
+}
+
+static __always_inline __u64 time_demand_ns(struct scratch *scratch)
+{
+	scratch->needed_now = true;
+	return time_now_ns(scratch);
+}

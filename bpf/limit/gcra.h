@@ -91,7 +91,8 @@ static __always_inline __u64 gcra_weigh(const void *context, __u32 tag, __u64 ta
 static __always_inline enum outcome gcra_claim(const struct scratch *scratch, __u64 index,
 					       const struct bucket_op *op, struct set *set)
 {
-	struct gcra_view view = { scratch->clocks[index], limit_has_classes(index) ? TAG_CLASS : 0 };
+	struct gcra_view view = { scratch->clocks[index],
+				  limit_has_classes(index) ? TAG_CLASS : 0 };
 
 	return slot_claim(set, op->hash.tag, op->next, gcra_weigh, &view);
 }

@@ -147,7 +147,9 @@ static __always_inline void limit_count_pass(struct scratch *scratch, __u64 inde
 
 static __always_inline void limit_prefetch(struct scratch *scratch, __u64 index)
 {
-	const struct set *set = config.limits[index].prefetched ? table_lookup(index, scratch->limits[index].op.hash.set) : NULL;
+	const struct set *set = config.limits[index].prefetched
+					? table_lookup(index, scratch->limits[index].op.hash.set)
+					: NULL;
 
 	if (set)
 		prefetch(set->lock);
@@ -160,8 +162,7 @@ static __always_inline void limit_prefetch(struct scratch *scratch, __u64 index)
  */
 static __always_inline bool limits_check(struct scratch *scratch)
 {
-	for_each_unrolled(index, 0, config.nr_early)
-	{
+	for_each_unrolled(index, 0, config.nr_early) {
 		if (!limit_select(scratch, index, true))
 			continue;
 		if (counts_open(index))
@@ -206,6 +207,7 @@ static __always_inline enum reason limits_decide(struct scratch *scratch)
 
 	if ((flags & required) != required && !(flags & PKT_F_PORTLESS))
 		return REASON_unmatched;
+	time_anticipate(scratch);
 	clocks_stamp(scratch);
 	scratch->reason = REASON_unmatched;
 	if (uses(FEATURE_QUEUES))

@@ -121,7 +121,8 @@ static __always_inline bool limit_has_classes(__u64 index)
 }
 
 /* Whether @op is on the bucket that the limit's shares divide. */
-static __always_inline bool op_is_on_cap(const struct scratch *scratch, __u64 index, const struct bucket_op *op)
+static __always_inline bool op_is_on_cap(const struct scratch *scratch, __u64 index,
+					 const struct bucket_op *op)
 {
 	return op == &scratch->limits[index].cap && config.limits[index].has_shares;
 }
@@ -157,7 +158,8 @@ static __always_inline __u64 class_select(const struct packet *packet, __u64 ind
 }
 
 /* The packet path asks in order, so it can repeat an earlier limit's answer. */
-static __always_inline bool limit_matches(const struct scratch *scratch, __u64 index, bool specialised)
+static __always_inline bool limit_matches(const struct scratch *scratch, __u64 index,
+					  bool specialised)
 {
 	__u64 first = config.limits[index].same_match;
 

@@ -139,19 +139,23 @@ static __always_inline bool clock_cache_advance(struct clock_cache *cache, __u64
 static __always_inline struct clock_cache *op_clock(struct scratch *scratch, __u64 index,
 						    const struct bucket_op *op)
 {
-	return opaque(&scratch->clocks[index][op_is_on_cap(scratch, index, op) ? 0 : op_class_id(index, op)]);
+	return opaque(
+		&scratch->clocks[index]
+				[op_is_on_cap(scratch, index, op) ? 0 : op_class_id(index, op)]);
 }
 
 /* The clock of @op's class, brought up to date. An edit with bpftool acts from this packet on. */
 static __always_inline const struct clock_cache *op_clock_read(struct scratch *scratch, __u64 index,
 							       const struct bucket_op *op)
 {
-	const struct rate_class *rate = rates_lookup(index, op_is_on_cap(scratch, index, op) ? 0 : op_class_index(index, op));
+	const struct rate_class *rate = rates_lookup(
+		index, op_is_on_cap(scratch, index, op) ? 0 : op_class_index(index, op));
 	struct clock_cache *cache = op_clock(scratch, index, op);
 
 	if (unlikely(!rate || cache->rate.rate != rate->rate || cache->rate.burst != rate->burst ||
 		     cache->stamp != scratch->clock_stamp ||
-		     (unlikely(cache->clock.fine) && !clock_cache_advance(cache, time_now_ns(scratch)))))
+		     (unlikely(cache->clock.fine) &&
+		      !clock_cache_advance(cache, time_demand_ns(scratch)))))
 		clock_caches_fill(scratch, index);
 	return cache;
 }

@@ -29,7 +29,8 @@ static __always_inline __u64 window_prepare(struct scratch *scratch, __u64 index
 {
 	const volatile struct limit_config *limit = &config.limits[index];
 	__u32 period_ms = limit->classes[0].period_ms, slices = limit->slices;
-	__u64 slice = window_slice(time_now_ns(scratch) + wall_offset_ns(limit), period_ms, slices);
+	__u64 slice =
+		window_slice(time_demand_ns(scratch) + wall_offset_ns(limit), period_ms, slices);
 
 	op->slice = slice & WINDOW_SLICE_MASK;
 	op->cell = slice % slices;
@@ -81,7 +82,8 @@ static __always_inline __u64 window_weigh(const void *context, __u32 tag, __u64 
 	return window_weight(word, view->op->slice, view->slices, view->op->skew);
 }
 
-static __always_inline enum outcome window_claim(struct set *set, const struct bucket_op *op, __u32 slices)
+static __always_inline enum outcome window_claim(struct set *set, const struct bucket_op *op,
+						 __u32 slices)
 {
 	return slot_claim(set, op->hash.tag, op->next, window_weigh,
 			  &(struct window_view){ op, slices });

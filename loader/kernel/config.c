@@ -189,17 +189,21 @@ static bool only_observes(const struct policy *policy)
 
 static bool same_ranges(const void *pool, size_t size, struct run a, struct run b)
 {
-	return a.count == b.count &&
-	       !memcmp((const char *)pool + a.first * size, (const char *)pool + b.first * size, a.count * size);
+	return a.count == b.count && !memcmp((const char *)pool + a.first * size,
+					     (const char *)pool + b.first * size, a.count * size);
 }
 
-static bool same_match(const struct config *config, const struct match_config *a, const struct match_config *b)
+static bool same_match(const struct config *config, const struct match_config *a,
+		       const struct match_config *b)
 {
 	return a->flags == b->flags && a->any_protocol == b->any_protocol &&
-	       !memcmp(a->protocols, b->protocols, sizeof(a->protocols)) && a->groups == b->groups && a->except == b->except &&
+	       !memcmp(a->protocols, b->protocols, sizeof(a->protocols)) &&
+	       a->groups == b->groups && a->except == b->except &&
 	       same_ranges(config->ports, sizeof(*config->ports), a->ports, b->ports) &&
-	       same_ranges(config->ports, sizeof(*config->ports), a->source_ports, b->source_ports) &&
-	       same_ranges(config->destinations, sizeof(*config->destinations), a->destinations, b->destinations);
+	       same_ranges(config->ports, sizeof(*config->ports), a->source_ports,
+			   b->source_ports) &&
+	       same_ranges(config->destinations, sizeof(*config->destinations), a->destinations,
+			   b->destinations);
 }
 
 static void share_matches(struct config *config)
@@ -207,7 +211,8 @@ static void share_matches(struct config *config)
 	for (int i = 0; i < config->nr_limits; i++) {
 		int first = i < config->limit_count ? 0 : i;
 
-		while (!same_match(config, &config->limits[first].classes[0].match, &config->limits[i].classes[0].match))
+		while (!same_match(config, &config->limits[first].classes[0].match,
+				   &config->limits[i].classes[0].match))
 			first++;
 		config->limits[i].same_match = first;
 	}
@@ -215,7 +220,8 @@ static void share_matches(struct config *config)
 
 static bool misses_cache(const struct limit_config *limit)
 {
-	return limit->per <= PER_DESTINATION && limit->sets * sizeof(struct set) > CACHED_TABLE_BYTES;
+	return limit->per <= PER_DESTINATION &&
+	       limit->sets * sizeof(struct set) > CACHED_TABLE_BYTES;
 }
 
 static bool may_both_match(const struct match_config *a, const struct match_config *b)

@@ -43,7 +43,7 @@ struct load_opts {
 	__u64 deadline_ns;		   /* for its confirmation, or 0 */
 	bool chained;
 	bool keep_rates;	 /* the running ones, in place of the policy's */
-	bool weak_memory; /* order accesses as arm64 needs, even on x86 */
+	bool weak_memory;	 /* order accesses as arm64 needs, even on x86 */
 	bool finds_quic;	 /* tell QUIC Initials, even if no limit asks */
 	__u64 simulated_tick_ns; /* if not 0, run on the clock of `simulation` */
 };

@@ -95,7 +95,8 @@ static void load(struct rig *rig, const char *format, va_list args)
 	if (!strstr(yaml, "max-sources"))
 		policy->max_sources = RIG_MAX_SOURCES;
 	if (rig->stacked) {
-		idle = parse("limits: [{name: idle, match: {ports: 1, source-ports: 1}, rate: 1/s}]");
+		idle = parse(
+			"limits: [{name: idle, match: {ports: 1, source-ports: 1}, rate: 1/s}]");
 		idle->limits[0].observe = policy->limits[0].observe;
 		policy->limits[policy->limit_count++] = idle->limits[0];
 		policy_free(idle);

@@ -29,7 +29,7 @@
 struct rig {
 	struct simulator sim;
 	__u64 tick_ns; /* for the next load */
-	bool stacked; /* add a limit that matches nothing, and order accesses as on arm64 */
+	bool stacked;  /* add a limit that matches nothing, and order accesses as on arm64 */
 	__u32 split;   /* if not 0, a frame's first buffer holds only so many bytes */
 	int cpus[2];   /* an even one and an odd one, or -1 */
 	cpu_set_t affinity;

@@ -41,7 +41,8 @@ static void rematerialise(struct op *op, struct value value)
 
 	op->high = 0;
 	if (value.kind == VALUE_BASE) {
-		op->insn = (struct bpf_insn){ value.number ? BPF_ALU64 | OP_LEA | BPF_X : MOVE, dst, BASE_REG, .imm = value.number };
+		op->insn = (struct bpf_insn){ value.number ? BPF_ALU64 | OP_LEA | BPF_X : MOVE, dst,
+					      BASE_REG, .imm = value.number };
 	} else if (value.kind == VALUE_MAP) {
 		op->insn = (struct bpf_insn){ LD_IMM64, dst, BPF_PSEUDO_MAP_FD, .imm = value.fd };
 	} else if (value.kind == VALUE_IN_MAP) {
@@ -243,7 +244,8 @@ bool fold_op(const struct source *source, int private_below, struct facts *facts
 	} else if (insn->code == LD_IMM64) {
 		*dst = wide_result(op);
 	} else if (insn_is_alu(*insn)) {
-		bool adds_to_zero = insn->code == (BPF_ALU64 | BPF_ADD | BPF_X) && dst->kind == VALUE_NUMBER && !dst->number;
+		bool adds_to_zero = insn->code == (BPF_ALU64 | BPF_ADD | BPF_X) &&
+				    dst->kind == VALUE_NUMBER && !dst->number;
 		struct value src = src_of(facts, *insn);
 
 		*dst = alu_result(*insn, *dst, src);
@@ -252,7 +254,8 @@ bool fold_op(const struct source *source, int private_below, struct facts *facts
 		else if (!dst->kind)
 			return alu_simplify(insn, src);
 	} else {
-		struct value loaded = load_result(source, insn_slot(*insn, private_below), facts, *insn);
+		struct value loaded =
+			load_result(source, insn_slot(*insn, private_below), facts, *insn);
 
 		rebase(facts, insn);
 		*dst = loaded;

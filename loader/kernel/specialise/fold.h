@@ -9,7 +9,7 @@ struct value {
 		VALUE_NUMBER,
 		VALUE_MAP,
 		VALUE_IN_MAP, /* a pointer into the only entry of an array */
-		VALUE_BASE, /* a pointer into what HINT_BASE has named */
+		VALUE_BASE,   /* a pointer into what HINT_BASE has named */
 	} kind : 8;
 	__u8 bytes; /* in a slot: how many were stored */
 	int fd;

@@ -16,7 +16,7 @@
 struct source {
 	const struct bpf_insn *insns; /* of the whole program, relocated */
 	__u32 first, end;	      /* of the function */
-	const __u8 *nr_args; /* of the function that starts at each pc */
+	const __u8 *nr_args;	      /* of the function that starts at each pc */
 	int constants_fd;
 	const __u8 *constants;
 	size_t constants_bytes;
@@ -24,9 +24,9 @@ struct source {
 
 struct op {
 	struct bpf_insn insn;
-	__u32 high; /* the second half of a 64-bit immediate */
-	__u32 pc;   /* of the source instruction */
-	__u32 nr_args; /* of a call */
+	__u32 high;	/* the second half of a 64-bit immediate */
+	__u32 pc;	/* of the source instruction */
+	__u32 nr_args;	/* of a call */
 	__u32 dst, src; /* webs, while registers are being allocated */
 };
 
@@ -53,8 +53,9 @@ struct graph {
 	bool has_base;
 };
 
-#define for_each_op(graph, op)                                             \
-	for (struct block **at_ = (graph)->blocks; at_ < (graph)->blocks + (graph)->nr_blocks; at_++) \
+#define for_each_op(graph, op)                                                                 \
+	for (struct block **at_ = (graph)->blocks; at_ < (graph)->blocks + (graph)->nr_blocks; \
+	     at_++)                                                                            \
 		for (struct op * (op) = (*at_)->ops; (op) < (*at_)->ops + (*at_)->nr_ops; (op)++)
 
 /* Makes room in an array of @count for one more. It doubles at each power of two. */

@@ -12,7 +12,8 @@ struct operands insn_operands(struct bpf_insn insn)
 		return (struct operands){ .writes_dst = true, .reads_src = true };
 	if (class == BPF_ST || class == BPF_STX)
 		return (struct operands){ true, false, class == BPF_STX,
-					  insn_is_atomic(insn) && insn.imm & BPF_FETCH && insn.imm != BPF_CMPXCHG };
+					  insn_is_atomic(insn) && insn.imm & BPF_FETCH &&
+						  insn.imm != BPF_CMPXCHG };
 	return (struct operands){ true, insn_hint(insn) == HINT_KEEP, insn_has_src(insn) };
 }
 

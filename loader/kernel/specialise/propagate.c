@@ -107,7 +107,8 @@ static __u32 nr_args_of(const struct source *source, const struct op *call)
 static bool is_clamp(const struct bpf_insn *insn)
 {
 	return insn->code == (BPF_JMP | BPF_JLT | BPF_K) && insn->off == 1 &&
-	       insn[1].code == (BPF_ALU64 | BPF_MOV | BPF_K) && insn[1].dst_reg == insn->dst_reg && !insn[1].imm;
+	       insn[1].code == (BPF_ALU64 | BPF_MOV | BPF_K) && insn[1].dst_reg == insn->dst_reg &&
+	       !insn[1].imm;
 }
 
 /* Reads the op at *pc, and moves that on. */
@@ -120,7 +121,8 @@ static struct op fetch(const struct source *source, __u32 *pc)
 	if (insn->code == LD_IMM64)
 		op.high = insn[1].imm;
 	else if (is_clamp(insn))
-		op.insn = (struct bpf_insn){ BPF_ALU64 | OP_CLAMP, insn->dst_reg, .imm = insn->imm };
+		op.insn =
+			(struct bpf_insn){ BPF_ALU64 | OP_CLAMP, insn->dst_reg, .imm = insn->imm };
 	else if (insn_is_call(*insn))
 		op.nr_args = nr_args_of(source, &op);
 	return op;

@@ -16,7 +16,8 @@ static struct effect effect_of_call(const struct op *op)
 
 	return (struct effect){ { (REG(op->nr_args) - 1) << BPF_REG_1 },
 				{ CALLER_SAVED },
-				helper != BPF_FUNC_map_lookup_elem && helper != BPF_FUNC_jiffies64 };
+				helper != BPF_FUNC_map_lookup_elem &&
+					helper != BPF_FUNC_jiffies64 };
 }
 
 static struct effect effect_of(const struct op *op, int private_below)
@@ -24,7 +25,8 @@ static struct effect effect_of(const struct op *op, int private_below)
 	struct bpf_insn insn = op->insn;
 	struct operands operands = insn_operands(insn);
 	int slot = insn_is_access(insn) ? insn_slot(insn, private_below) : -1;
-	unsigned __int128 slots = slot < 0 ? 0 : (unsigned __int128)(insn_bytes(insn) == 8 ? 3 : 1) << slot;
+	unsigned __int128 slots =
+		slot < 0 ? 0 : (unsigned __int128)(insn_bytes(insn) == 8 ? 3 : 1) << slot;
 	struct effect effect = {
 		{ operands.reads_dst << insn.dst_reg | operands.reads_src << insn.src_reg },
 		{ operands.writes_dst << insn.dst_reg },
@@ -34,7 +36,8 @@ static struct effect effect_of(const struct op *op, int private_below)
 		return effect_of_call(op);
 	if (insn_is_atomic(insn) && insn.imm == BPF_CMPXCHG)
 		effect.reads.regs |= REG(BPF_REG_0);
-	if (BPF_CLASS(insn.code) == BPF_LDX || insn_is_atomic(insn) || insn_bytes(insn) < SLOT_BYTES)
+	if (BPF_CLASS(insn.code) == BPF_LDX || insn_is_atomic(insn) ||
+	    insn_bytes(insn) < SLOT_BYTES)
 		effect.reads.slots = slots;
 	if (BPF_CLASS(insn.code) != BPF_LDX)
 		effect.writes.slots = slots;

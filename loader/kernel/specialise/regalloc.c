@@ -34,7 +34,8 @@ static void set_add(struct web_list *set, __u32 web)
 		web_list_add(set, web);
 }
 
-/* @web is written while the others of @live hold their values. It may share with a copy's source. */
+/* @web is written while the others of @live hold their values. It may share with a copy's source.
+ */
 static void interfere(const struct webs *webs, const struct web_list *live, __u32 web, __u32 source)
 {
 	for (__u32 i = 0; i < live->count; i++) {
@@ -45,7 +46,8 @@ static void interfere(const struct webs *webs, const struct web_list *live, __u3
 	}
 }
 
-static void survey_op(const struct webs *webs, const struct op *op, int weight, struct web_list *live)
+static void survey_op(const struct webs *webs, const struct op *op, int weight,
+		      struct web_list *live)
 {
 	struct operands operands = insn_operands(op->insn);
 	bool copies = op->insn.code == MOVE;
@@ -98,7 +100,8 @@ static void survey(const struct graph *graph, const struct webs *webs)
 /* Takes the place of a web that it is copied to or from, if it can: that move then goes. */
 static int choose_place(const struct webs *webs, const struct web *web)
 {
-	__u64 open = web->is_spilled ? ~0ULL << FIRST_SLOT_PLACE : (REG(BPF_REG_10) - 1) & ~web->forbidden;
+	__u64 open = web->is_spilled ? ~0ULL << FIRST_SLOT_PLACE
+				     : (REG(BPF_REG_10) - 1) & ~web->forbidden;
 
 	for (__u32 i = 0; i < web->neighbours.count; i++) {
 		int taken = webs->items[web->neighbours.webs[i]].place;
@@ -157,7 +160,8 @@ static __u32 fill(struct webs *webs, struct block *block, __u32 pc, __u32 web, b
 	temporary = web_new(webs);
 	webs->items[temporary].is_temporary = true;
 	if (is_read)
-		block_append(block, (struct op){ { MOVE }, .pc = pc, .dst = temporary, .src = web });
+		block_append(block,
+			     (struct op){ { MOVE }, .pc = pc, .dst = temporary, .src = web });
 	return temporary;
 }
 
@@ -178,9 +182,15 @@ static void add_spill_code(struct webs *webs, struct block *block)
 			op.dst = fill(webs, block, op.pc, op.dst, operands.reads_dst);
 		block_append(block, op);
 		if (op.src != old->src && operands.writes_src)
-			block_append(block, (struct op){ { MOVE }, .pc = op.pc, .dst = old->src, .src = op.src });
+			block_append(block, (struct op){ { MOVE },
+							 .pc = op.pc,
+							 .dst = old->src,
+							 .src = op.src });
 		if (op.dst != old->dst && operands.writes_dst && !insn_hint(op.insn))
-			block_append(block, (struct op){ { MOVE }, .pc = op.pc, .dst = old->dst, .src = op.dst });
+			block_append(block, (struct op){ { MOVE },
+							 .pc = op.pc,
+							 .dst = old->dst,
+							 .src = op.dst });
 	}
 	free(ops);
 }

@@ -139,7 +139,10 @@ static __u8 *count_args(const struct bpf_prog_load_opts *opts, size_t nr_insns)
 		const struct btf_type *func = btf__type_by_id(current.btf, funcs[i].type_id);
 
 		/* The compiler may have changed the arguments of a static function. */
-		nr_args[funcs[i].insn_off] = btf_vlen(func) == BTF_FUNC_GLOBAL ? btf_vlen(btf__type_by_id(current.btf, func->type)) : MAX_ARGS;
+		nr_args[funcs[i].insn_off] =
+			btf_vlen(func) == BTF_FUNC_GLOBAL
+				? btf_vlen(btf__type_by_id(current.btf, func->type))
+				: MAX_ARGS;
 	}
 	return nr_args;
 }

@@ -56,7 +56,8 @@ static void find_irregular_slots(const struct graph *graph, struct weaver *weave
 	__u8 sizes[FRAME_SLOTS] = {};
 
 	for_each_op(graph, op) {
-		int slot = insn_is_access(op->insn) ? insn_slot(op->insn, graph->private_below) : -1;
+		int slot =
+			insn_is_access(op->insn) ? insn_slot(op->insn, graph->private_below) : -1;
 
 		if (slot >= 0)
 			sizes[slot] |= insn_is_atomic(op->insn) ? 1 : insn_bytes(op->insn);
@@ -97,7 +98,8 @@ static void pin(const struct weaver *weaver, struct block *block, __u32 pc, cons
 		int reg)
 {
 	web_fix(weaver->webs, current[reg], reg);
-	block_append(block, (struct op){ { BPF_JMP | BPF_JEQ, .imm = HINT_KEEP }, .pc = pc,
+	block_append(block, (struct op){ { BPF_JMP | BPF_JEQ, .imm = HINT_KEEP },
+					 .pc = pc,
 					 .dst = current[reg] });
 }
 

@@ -9,8 +9,8 @@
 #define NO_PLACE (-1)
 
 struct web {
-	__u32 parent; /* of a union-find, while the webs are being joined */
-	int place;    /* a register, a spill slot, or NO_PLACE */
+	__u32 parent;  /* of a union-find, while the webs are being joined */
+	int place;     /* a register, a spill slot, or NO_PLACE */
 	bool is_fixed; /* an instruction demands its register */
 	bool is_temporary;
 	bool is_spilled;
