@@ -44,18 +44,17 @@
 		__type(value, value_type);        \
 	} name SEC(".maps")
 
-/* The inner arrays may differ in size. */
-#define ARRAY_OF_ARRAYS(name, value_type, entries, flags)                              \
-	struct {                                                                       \
-		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                              \
-		__uint(max_entries, entries);                                          \
-		__type(key, __u32);                                                    \
-		__array(values, struct {                                             \
-			__uint(type, BPF_MAP_TYPE_ARRAY);                            \
-			__uint(map_flags, BPF_F_INNER_MAP | (flags));                \
-			__uint(max_entries, 1);                                      \
-			__uint(key_size, sizeof(__u32));                             \
-			__uint(value_size, sizeof(value_type));                      \
+/* The inner arrays may differ in size. Linux 6.1 wants BTF in all of them or in none. */
+#define ARRAY_OF_ARRAYS(name, entries, flags, ...)                      \
+	struct {                                                        \
+		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);               \
+		__uint(max_entries, entries);                           \
+		__type(key, __u32);                                     \
+		__array(values, struct {                              \
+			__uint(type, BPF_MAP_TYPE_ARRAY);             \
+			__uint(map_flags, BPF_F_INNER_MAP | (flags)); \
+			__uint(max_entries, 1);                       \
+			__VA_ARGS__;                                  \
 		}); \
 	} name SEC(".maps")
 
@@ -93,10 +92,12 @@ struct {
 } usages SEC(".maps");
 
 /* These belong to one program. */
-ARRAY_OF_ARRAYS(lists, struct list_page, 1, BPF_F_MMAPABLE);
+ARRAY_OF_ARRAYS(lists, 1, BPF_F_MMAPABLE, __uint(key_size, sizeof(__u32));
+		__uint(value_size, LIST_PAGE_BYTES));
 ARRAY(list_prefilter, ARRAY, struct list_prefilter, 1, BPF_F_MMAPABLE);
 ARRAY(redirects, DEVMAP, __u32, MAX_LIMITS, 0);
-ARRAY_OF_ARRAYS(later_rates, struct rate_class, LIMIT_COUNT - DIRECT_LIMITS, 0);
+ARRAY_OF_ARRAYS(later_rates, LIMIT_COUNT - DIRECT_LIMITS, 0,
+		__type(key, __u32); __type(value, struct rate_class));
 
 /*
  * Each limit has its rates, which are the public limits/NAME, and its table. The program names

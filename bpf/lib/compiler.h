@@ -75,10 +75,17 @@ static __always_inline void loop_end(const __u64 *count)
 	hint(HINT_LOOP_END, 0);
 }
 
-/* Counts @i from @first up to @end. The loader unrolls the loop wherever it can tell @end. */
+/* Counts @i from @first up to @end. The loader unrolls the loop if it can tell @end. */
 #define for_each_unrolled(i, first, end)                                                        \
 	for (__u64 i##_end __attribute__((cleanup(loop_end))) = loop_begin(end), (i) = (first); \
 	     (i) < i##_end; (i) = loop_next(i))
+
+/* For a loop that may stay rolled: the verifier of 6.1 follows only a constant bound. */
+#define for_each_bounded(i, first, end, max) \
+	for_each_unrolled(i, first, end)     \
+		if (opaque(i) >= (max))      \
+			break;               \
+		else
 
 /* BPF has no such instruction, so this is a load whose result nothing waits for. */
 #define prefetch(x) hint(HINT_KEEP, READ_ONCE(x))

@@ -90,15 +90,16 @@ static __always_inline enum outcome slot_claim_locked(struct set *set, __u32 tag
 			return RACED;
 #pragma unroll
 	for (__u64 i = 0; i < SET_SLOTS; i++) {
-		__u64 seen = READ_ONCE(set->words[i]);
-		__u64 weight = set->tags[i] ? weigh(context, set->tags[i], seen) : 0;
+		__u64 seen, weight;
 
+		if (!least)
+			continue;
+		seen = READ_ONCE(set->words[i]);
+		weight = set->tags[i] ? weigh(context, set->tags[i], seen) : 0;
 		if (weight < least) {
 			least = weight;
 			victim = (struct slot){ seen, i };
 		}
-		if (!weight)
-			break;
 	}
 	index = bounded(victim.index, SET_SLOTS);
 	owner = set->tags[index];

@@ -12,7 +12,7 @@ static __always_inline bool protocols_hold(const volatile __u64 protocols[4], __
 
 static __always_inline bool ports_hold(const volatile struct run *run, const __u16 *port)
 {
-	for_each_unrolled(i, 0, bounded(run->count, MAX_PORT_RANGES + 1)) {
+	for_each_bounded(i, 0, run->count, MAX_PORT_RANGES) {
 		const volatile struct port_range *range =
 			&config.ports[(run->first + i) % PORT_POOL];
 		__u32 first = range->first, width = range->last - first;
@@ -27,7 +27,7 @@ static __always_inline bool ports_hold(const volatile struct run *run, const __u
 static __always_inline bool destinations_hold(const volatile struct run *run,
 					      const struct packet *packet)
 {
-	for_each_unrolled(i, 0, bounded(run->count, MAX_DESTINATIONS + 1)) {
+	for_each_bounded(i, 0, run->count, MAX_DESTINATIONS) {
 		const volatile struct destination *it =
 			&config.destinations[(run->first + i) % DESTINATION_POOL];
 		__u64 high = (packet->destination.high & it->mask.high) ^ it->address.high;
@@ -151,7 +151,7 @@ static __always_inline void op_aim(struct bucket_op *op, __u64 index, __u64 key,
 static __always_inline __u64 class_select(const struct packet *packet, __u64 index,
 					  bool specialised)
 {
-	for_each_unrolled(class_index, 1, bounded(config.limits[index].nr_classes, MAX_CLASSES + 1))
+	for_each_bounded(class_index, 1, config.limits[index].nr_classes, MAX_CLASSES)
 		if (class_matches(packet, index, class_index, specialised))
 			return class_index;
 	return 0;
