@@ -59,7 +59,7 @@ __noinline int remote_debt_try(struct scratch *scratch, const struct remote_debt
 		return false;
 	if (is_window(index) ? window_raise(scratch, index, op, remote)
 			     : gcra_raise(scratch, index, op, remote))
-		return op_commit(scratch, index, op, set);
+		return op_commit_any(scratch, index, op, set);
 	return true;
 }
 

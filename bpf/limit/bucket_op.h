@@ -66,18 +66,19 @@ static __always_inline bool op_commit(struct scratch *scratch, __u64 index,
 /* Or-ed with an operation, for one that is only worked out. */
 #define CHECK_ONLY 0x100
 
-__noinline int op_try(struct scratch *scratch, __u64 index, struct bucket_op *op, struct set *set,
-		      __u32 operation)
+/* Two functions, so that the verifier does not try each way of one with each way of the other. */
+__noinline int op_check_any(struct scratch *scratch, __u64 index, struct bucket_op *op,
+			    struct set *set, __u32 operation)
 {
-	enum outcome outcome;
-
 	if (!scratch || !op)
 		return EXCEEDS;
-	index = bounded(index, LIMIT_COUNT);
-	outcome = op_check(scratch, index, op, set, operation & ~CHECK_ONLY);
-	if (outcome >= RACED || operation & CHECK_ONLY || op->next == op->slot.word)
-		return outcome;
-	return op_commit(scratch, index, op, set) ? outcome : RACED;
+	return op_check(scratch, bounded(index, LIMIT_COUNT), op, set, operation);
+}
+
+__noinline int op_commit_any(struct scratch *scratch, __u64 index, const struct bucket_op *op,
+			     struct set *set)
+{
+	return scratch && op && op_commit(scratch, bounded(index, LIMIT_COUNT), op, set);
 }
 
 struct op_retry {
@@ -91,12 +92,18 @@ struct op_retry {
 
 static long op_retry(__u32 try, struct op_retry *retry)
 {
-	retry->outcome =
-		op_try(retry->scratch, retry->index, retry->op, retry->set, retry->operation);
+	struct bucket_op *op = retry->op;
+
+	retry->outcome = op_check_any(retry->scratch, retry->index, op, retry->set,
+				      retry->operation & ~CHECK_ONLY);
 	if (uses(FEATURE_WINDOWS) && retry->outcome == BEHIND) {
-		window_roll(retry->set, retry->op, retry->index);
+		window_roll(retry->set, op, retry->index);
 		retry->outcome = RACED;
 	}
+	if (retry->outcome != RACED && !(retry->operation & CHECK_ONLY) &&
+	    op->next != op->slot.word &&
+	    !op_commit_any(retry->scratch, retry->index, op, retry->set))
+		retry->outcome = RACED;
 	return bounded(retry->outcome != RACED, 2);
 }
 
