@@ -144,9 +144,11 @@ def outer_ip(packet):
 
 
 def is_spared(header):
-    """Neighbour discovery and DHCP replies meet no limit."""
+    """Neighbour discovery, MLD queries and DHCP replies meet no limit."""
     if header.version == 6 and header.nh == 58 and header.hlim == 255:
         return 133 <= bytes(header.payload)[0] <= 137
+    if header.version == 6 and header.nh == 0 and header.hlim == 1 and header.payload.nh == 58:
+        return bytes(header.payload.payload)[0] == 130 and header.src.startswith("fe80:")
     udp = header.payload
     return isinstance(udp, UDP) and (udp.sport, udp.dport) in ((67, 68), (547, 546))
 
