@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/command.h"
+#include "commands/common/command.h"
 
 #define POLICY_FLAGS " config ports rate burst max count per protocol allow max-sources observe "
 

@@ -6,11 +6,11 @@
 #include <strings.h>
 
 #include "base/util.h"
-#include "commands/members.h"
-#include "commands/session.h"
-#include "kernel/change.h"
-#include "kernel/plan.h"
-#include "kernel/rows.h"
+#include "commands/bans/members.h"
+#include "commands/common/ssh_session.h"
+#include "kernel/attach/change.h"
+#include "kernel/load/plan.h"
+#include "kernel/state/rates.h"
 
 static int mode_parse(const char *text, enum mode *mode, struct error *err)
 {

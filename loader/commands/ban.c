@@ -1,4 +1,4 @@
-#include "commands/marking.h"
+#include "commands/bans/edit.h"
 
 int ban_command(const struct args *args)
 {

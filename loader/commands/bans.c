@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "commands/mark_text.h"
-#include "commands/with_instance.h"
+#include "commands/bans/entry_text.h"
+#include "commands/common/with_instance.h"
 
 static bool is_ban(const struct mark *mark, const void *unused)
 {

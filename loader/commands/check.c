@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "commands/command.h"
-#include "policy/lists.h"
+#include "commands/common/command.h"
+#include "policy/lists/lists.h"
 
 static const char *role(const struct policy *policy, int group)
 {

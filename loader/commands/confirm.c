@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "commands/command.h"
-#include "kernel/change.h"
+#include "commands/common/command.h"
+#include "kernel/attach/change.h"
 
 int confirm_command(const struct args *args)
 {

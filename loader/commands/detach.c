@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "commands/command.h"
+#include "commands/common/command.h"
 
 int detach_command(const struct args *args)
 {

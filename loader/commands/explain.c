@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/mark_text.h"
-#include "commands/members.h"
-#include "commands/with_instance.h"
-#include "kernel/buckets.h"
-#include "kernel/rows.h"
+#include "commands/bans/entry_text.h"
+#include "commands/bans/members.h"
+#include "commands/common/with_instance.h"
+#include "kernel/state/buckets.h"
+#include "kernel/state/rates.h"
 
 /* Each part is written both ways, and the command prints one of them. */
 struct explanation {

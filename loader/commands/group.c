@@ -2,15 +2,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/did_you_mean.h"
 #include "base/util.h"
 #include "commands/attach.h"
-#include "commands/mark_text.h"
-#include "commands/marking.h"
-#include "commands/members.h"
-#include "commands/session.h"
-#include "commands/with_instance.h"
-#include "kernel/change.h"
-#include "policy/nearest.h"
+#include "commands/bans/edit.h"
+#include "commands/bans/entry_text.h"
+#include "commands/bans/members.h"
+#include "commands/common/ssh_session.h"
+#include "commands/common/with_instance.h"
+#include "kernel/attach/change.h"
 
 enum operand {
 	VERB,

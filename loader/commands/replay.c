@@ -2,11 +2,11 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "commands/findings.h"
-#include "commands/input.h"
-#include "commands/page.h"
-#include "commands/source.h"
-#include "replay/pattern.h"
+#include "commands/common/policy_args.h"
+#include "commands/replay/html.h"
+#include "commands/replay/replay_output.h"
+#include "commands/replay/traffic_args.h"
+#include "replay/input/pattern.h"
 
 struct replay {
 	struct source source;

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/did_you_mean.h"
 #include "base/util.h"
-#include "commands/guarantees.h"
-#include "commands/with_instance.h"
-#include "kernel/rows.h"
-#include "policy/nearest.h"
+#include "commands/common/guarantees.h"
+#include "commands/common/with_instance.h"
+#include "kernel/state/rates.h"
 
 /* New values for rows first to first + count - 1 of one limit. */
 struct edit {

@@ -1,9 +1,9 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "commands/guarantees.h"
-#include "commands/with_instance.h"
-#include "kernel/rows.h"
+#include "commands/common/guarantees.h"
+#include "commands/common/with_instance.h"
+#include "kernel/state/rates.h"
 
 /*
  * bpftool can write what no policy may say. Each of these becomes the nearest thing that one

@@ -3,13 +3,13 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "commands/command.h"
-#include "kernel/change.h"
-#include "kernel/counters.h"
-#include "kernel/leases.h"
-#include "kernel/ledger.h"
-#include "kernel/rows.h"
-#include "kernel/table.h"
+#include "commands/common/command.h"
+#include "kernel/attach/change.h"
+#include "kernel/state/cluster_sync.h"
+#include "kernel/state/counters.h"
+#include "kernel/state/rates.h"
+#include "kernel/state/table_reader.h"
+#include "kernel/state/throttle.h"
 
 struct limit_status {
 	struct rate_class row;

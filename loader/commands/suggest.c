@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/input.h"
-#include "replay/suggest.h"
+#include "commands/replay/traffic_args.h"
+#include "replay/suggest/suggest.h"
 
 #define DEFAULT_SPARE_PPM 999000
 #define DEFAULT_TOP 10

@@ -3,9 +3,9 @@
 #include <signal.h>
 
 #include "base/util.h"
-#include "commands/input.h"
-#include "commands/top_report.h"
-#include "commands/top_view.h"
+#include "commands/replay/traffic_args.h"
+#include "commands/top/report.h"
+#include "commands/top/view.h"
 
 #define SNAPSHOT_SOURCES 20
 #define SCREEN_SOURCES 100

@@ -7,8 +7,8 @@
 
 #include "base/util.h"
 #include "kernel/bpf_util.h"
-#include "kernel/layout1.h"
-#include "kernel/static_lists.h"
+#include "kernel/load/layout1.h"
+#include "kernel/state/static_lists.h"
 
 /* The kernel lets no program use more. */
 #define MAX_PROGRAM_MAPS 128

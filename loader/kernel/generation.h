@@ -5,13 +5,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "kernel/link.h"
+#include "kernel/attach/iface.h"
 #include "maps/dynset.h"
 #include "maps/manifest.h"
 #include "maps/shared_state.h"
 #include "maps/sync_state.h"
 #include "maps/top_talkers.h"
-#include "policy/lists.h"
+#include "policy/lists/lists.h"
 
 struct generation {
 	int program;

@@ -1,7 +1,7 @@
 /* A policy as the file that describes it, with defaults left out. */
 #include "policy/policy.h"
 #include "policy/protocol.h"
-#include "policy/sections.h"
+#include "policy/sections/sections.h"
 
 /* A group with more entries than this gets a line for each. */
 #define INLINE_ENTRIES 3

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "policy/sections.h"
+#include "policy/sections/sections.h"
 
 static int read_max_sources(struct reader *reader, const struct node *node, struct error *err)
 {

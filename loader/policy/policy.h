@@ -5,10 +5,10 @@
 
 #include "base/address.h"
 #include "base/error.h"
+#include "base/ports.h"
 #include "base/units.h"
 #include "maps/config.h"
-#include "policy/ports.h"
-#include "policy/services.h"
+#include "policy/sections/services.h"
 
 #define POLICY_MAX_BYTES (1 << 20)
 #define DEFAULT_MAX_SOURCES 1000000

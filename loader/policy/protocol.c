@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/did_you_mean.h"
 #include "base/units.h"
 #include "base/util.h"
-#include "policy/nearest.h"
 
 /* Not /etc/protocols: a policy means the same on every host. */
 static const struct protocol {

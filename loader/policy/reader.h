@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "policy/schema.h"
+#include "policy/yaml/schema.h"
 
 /* The policy so far, and the parts of it that are being filled. */
 struct reader {

@@ -1,8 +1,8 @@
 /* The shipped program, run on a feed's own clock. */
 #pragma once
 
-#include "kernel/simulator.h"
-#include "replay/feed.h"
+#include "kernel/load/simulator.h"
+#include "replay/input/feed.h"
 
 struct engine {
 	struct simulator sim;

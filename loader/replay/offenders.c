@@ -3,7 +3,7 @@
 #include <search.h>
 
 #include "base/util.h"
-#include "kernel/counters.h"
+#include "kernel/state/counters.h"
 
 static int compare_offenders(const void *left, const void *right)
 {

@@ -1,7 +1,7 @@
 #include "replay/report.h"
 
+#include "base/pacer.h"
 #include "base/util.h"
-#include "base/waiting.h"
 
 struct trial {
 	struct report report;

@@ -1,7 +1,7 @@
 /* What a policy did to a feed. */
 #pragma once
 
-#include "kernel/counters.h"
+#include "kernel/state/counters.h"
 #include "replay/engine.h"
 #include "replay/offenders.h"
 #include "replay/ranking.h"

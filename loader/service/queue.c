@@ -6,11 +6,11 @@
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
+#include "base/pacer.h"
 #include "base/util.h"
-#include "base/waiting.h"
-#include "kernel/inlet.h"
-#include "kernel/intake.h"
-#include "kernel/plan.h"
+#include "kernel/load/plan.h"
+#include "kernel/queue/reinject.h"
+#include "kernel/queue/xsk_rx.h"
 
 #define RELEASE_BATCH 64
 /* Long enough for a packet that the program has counted to have reached its socket. */

@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "service/host.h"
+#include "service/daemon.h"
 
 extern const struct service queue_service;

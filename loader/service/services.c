@@ -1,12 +1,12 @@
-#include "service/auditor.h"
-#include "service/cluster.h"
-#include "service/events.h"
-#include "service/governor.h"
-#include "service/metrics.h"
+#include "service/cluster/cluster.h"
+#include "service/conn_resync.h"
+#include "service/events/events.h"
+#include "service/logwatch/logwatch.h"
+#include "service/metrics/metrics.h"
+#include "service/overload/overload.h"
 #include "service/queue.h"
-#include "service/responder.h"
-#include "service/state.h"
-#include "service/watch.h"
+#include "service/responder/responder.h"
+#include "service/state/state.h"
 
 const struct service *const services[] = {
 	&state_service,	    &queue_service, &events_service,   &metrics_service, &auditor_service,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "service/host.h"
+#include "service/daemon.h"
 
 #define WORKER_COMMAND "worker"
 #define WORKER_CHANNEL 3

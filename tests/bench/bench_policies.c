@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/counters.h"
-#include "kernel/marks.h"
+#include "kernel/dynset/dynset.h"
+#include "kernel/state/counters.h"
 #include "tests/bench/race.h"
 
 #define RUNS 5

@@ -108,7 +108,7 @@ def test_counts_add_up_and_a_retry_counts_nothing(redis):
 
 def test_the_same_request_twice_counts_once(redis):
     start(redis, CAP, 1)
-    script = (ROOT / "loader/service/exchange.lua").read_text()
+    script = (ROOT / "loader/service/cluster/sync.lua").read_text()
     server = redis.host.socket(socket.AF_UNIX)
     server.connect(str(redis.socket))
     words = [b"EVAL", script.encode(), b"7", *(b"%d" % n for n in range(6)), b"xdplimit:{edge}:x",

@@ -1,9 +1,9 @@
 /* A request to the responder: its head, the solution in its target, and whom it is from. */
 #include <sodium.h>
 
-#include "service/http_head.h"
-#include "service/submission.h"
-#include "service/visitor.h"
+#include "service/http/http_head.h"
+#include "service/responder/client_address.h"
+#include "service/responder/submission.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_submission(const char *target)

@@ -2,7 +2,7 @@
 #include <sodium.h>
 #include <sys/mman.h>
 
-#include "policy/lists.h"
+#include "policy/lists/lists.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The groups of the policy below. */

@@ -1,8 +1,8 @@
 /* A line of an access log, as replay reads it and as the watcher judges it. */
 #include <fnmatch.h>
 
-#include "base/access_text.h"
-#include "service/watch_rules.h"
+#include "accesslog/access_text.h"
+#include "service/logwatch/rule_engine.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Each rule catches a source by its first line that matches. */

@@ -1,8 +1,8 @@
 /* Bytes from Redis, through hiredis's reader, to an answer for the host. */
 #include <hiredis/hiredis.h>
 
-#include "service/exchange.h"
-#include "service/record.h"
+#include "service/cluster/sync.h"
+#include "service/entry_json.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NOW_NS (1000 * NS_PER_S)

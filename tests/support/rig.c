@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernel/rows.h"
+#include "kernel/state/rates.h"
 
 #define MAX_DRAIN 1000000
 

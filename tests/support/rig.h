@@ -10,8 +10,8 @@
 #include <cmocka.h>
 
 #include "base/util.h"
-#include "kernel/counters.h"
-#include "kernel/simulator.h"
+#include "kernel/load/simulator.h"
+#include "kernel/state/counters.h"
 #include "tests/support/frame.h"
 
 #define NS_PER_US 1000ULL

@@ -1,4 +1,4 @@
-#include "base/access_log.h"
+#include "accesslog/access_log.h"
 #include "tests/unit/unit.h"
 
 #define TIME "[17/May/2015:10:05:03 +0000]"

@@ -3,8 +3,8 @@
 #include <endian.h>
 #include <sodium.h>
 
-#include "service/challenge.h"
-#include "service/visitor.h"
+#include "service/responder/challenge.h"
+#include "service/responder/client_address.h"
 #include "tests/unit/unit.h"
 
 #define BITS 8

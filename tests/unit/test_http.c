@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "service/http.h"
+#include "service/http/http.h"
 #include "tests/unit/unit.h"
 
 /* Bound to a name that the kernel picks, and which no network can reach. */

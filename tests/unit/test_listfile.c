@@ -1,7 +1,7 @@
 /* The formats of a list file. */
 #include <sys/mman.h>
 
-#include "policy/listfile.h"
+#include "policy/lists/listfile.h"
 #include "unit.h"
 
 #define BOTH "192.0.2.0/24 2001:db8::/32 "

@@ -1,7 +1,7 @@
 /* Groups flattened into ranges. */
 #include <sys/mman.h>
 
-#include "policy/lists.h"
+#include "policy/lists/lists.h"
 #include "unit.h"
 
 /* Loads the policy @yaml, in which each "#" stands for a file that holds @list. */

@@ -1,7 +1,7 @@
 /* Following a log. */
 #include <sys/mman.h>
 
-#include "service/tail.h"
+#include "service/logwatch/tail.h"
 #include "tests/unit/unit.h"
 
 static char seen[256];

@@ -1,5 +1,5 @@
 /* One node's side of a cluster: what the program reports, and what a debt does to it. */
-#include "kernel/ledger.h"
+#include "kernel/state/cluster_sync.h"
 #include "tests/support/rig.h"
 
 #define POLICY(keys)                                                                         \

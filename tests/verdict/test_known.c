@@ -1,6 +1,6 @@
 /* The group `known`, where no handshake can vouch for a source; and throttles. */
-#include "kernel/buckets.h"
-#include "kernel/leases.h"
+#include "kernel/state/buckets.h"
+#include "kernel/state/throttle.h"
 #include "tests/support/rig.h"
 
 #define CAP "limits: [{name: cap, per: all, rate: 10/s, tiers: {known: {rate: 1000/s}}}]"

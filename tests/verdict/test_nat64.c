@@ -1,7 +1,7 @@
 /* A source in 64:ff9b::/96 is the IPv4 address that it holds, in a packet that is still IPv6. */
 #include <stdio.h>
 
-#include "kernel/marks.h"
+#include "kernel/dynset/dynset.h"
 #include "tests/support/rig.h"
 
 #define NAT64(ipv4) "64:ff9b::" ipv4

@@ -1,5 +1,5 @@
 /* What a change of policy keeps. */
-#include "kernel/leases.h"
+#include "kernel/state/throttle.h"
 #include "tests/support/rig.h"
 
 static void a_limit_that_keeps_its_name_keeps_its_state(void **state)

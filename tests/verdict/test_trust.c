@@ -2,7 +2,7 @@
  * Refusals that must earn no penalty: those that forged packets cause, and those that a throttle
  * does.
  */
-#include "kernel/leases.h"
+#include "kernel/state/throttle.h"
 #include "tests/support/rig.h"
 
 #define LIMIT(trust)                                                         \

@@ -1,0 +1,325 @@
+#include "commands/bans/edit.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "commands/bans/entry_text.h"
+#include "commands/bans/members.h"
+#include "commands/common/ssh_session.h"
+
+/* Things of one kind, for a notice that names the first and counts the rest. */
+struct sample {
+	size_t count;
+	struct quantity first;
+	const char *group;
+};
+
+static void sample_add(struct sample *sample, const struct range *range, const char *group)
+{
+	if (!sample->count++) {
+		sample->first = range_format(range);
+		sample->group = group;
+	}
+}
+
+static struct quantity sample_rest(const struct sample *sample)
+{
+	struct quantity out = {};
+
+	if (sample->count > 1)
+		snprintf(out.text, sizeof(out.text), " (and %zu more)", sample->count - 1);
+	return out;
+}
+
+struct addition {
+	const struct generation *gen;
+	struct mark pattern; /* all but the prefix */
+	__u64 for_ms;
+	bool drops; /* it is a ban, or its group is denied */
+	struct members allowed;
+	struct marks marks;
+	struct sample passing, skipped;
+};
+
+static int too_many(struct error *err)
+{
+	return error_set(err, -E2BIG, "more than %d prefixes; long lists belong in the policy",
+			 MAX_MANUAL_ENTRIES);
+}
+
+static int add_range(struct addition *add, struct range range, struct error *err)
+{
+	bool more;
+
+	do {
+		if (add->marks.count == MAX_MANUAL_ENTRIES)
+			return too_many(err);
+		more = range_take_prefix(&range, &add->pattern.prefix);
+		add->marks.items[add->marks.count++] = add->pattern;
+	} while (more);
+	return 0;
+}
+
+static int add_target(struct addition *add, const struct range *range, bool typed,
+		      struct error *err)
+{
+	const struct policy *policy = add->gen->policy;
+	struct coverage allowed;
+	int ret = members_coverage(&add->allowed, range, &allowed, err);
+
+	if (ret)
+		return ret;
+	if (allowed.all && typed && !add->pattern.group[0])
+		return error_set(err, -EPERM,
+				 "%s is in the allowed group %s, so a ban would not stop it",
+				 range_format(range).text, first_group(policy, allowed.all));
+	if (allowed.any)
+		sample_add(&add->passing, range, first_group(policy, allowed.any));
+	return add_range(add, *range, err);
+}
+
+static int guard_session(const struct addition *add, struct error *err)
+{
+	struct session session;
+	bool covered = false;
+	__u64 allowed;
+	int ret;
+
+	if (!add->drops || !session_find(&session) ||
+	    !ports_contain(&add->pattern.ports, session.port))
+		return 0;
+	for (size_t i = 0; i < add->marks.count; i++)
+		covered |= session_is_within(&session, &add->marks.items[i].prefix);
+	ret = members_groups_of(&add->allowed, &session.wire, &allowed, err);
+	if (ret || !covered || allowed)
+		return ret;
+	if (!add->for_ms)
+		return error_set(err, -EPERM,
+				 "that would cut off your SSH session (%s to port %u) for good; "
+				 "give --for to do it for a time",
+				 prefix_format(&session.client).text, session.port);
+	notice("warning: this cuts off your SSH session (%s to port %u) for %s",
+	       prefix_format(&session.client).text, session.port,
+	       duration_format(add->for_ms).text);
+	return 0;
+}
+
+static void skip_locals(struct addition *add, struct ranges *ranges)
+{
+	struct ranges locals = {};
+
+	ranges_take_locals(ranges, &locals);
+	for (size_t i = 0; i < locals.count; i++)
+		sample_add(&add->skipped, &locals.items[i], NULL);
+	free(locals.items);
+}
+
+static int add_targets(struct addition *add, struct targets *targets, struct error *err)
+{
+	const struct generation *gen = add->gen;
+	int ret = members_read(gen, add->drops ? gen->policy->allow : 0, &add->allowed, err);
+
+	if (add->drops)
+		skip_locals(add, &targets->read);
+	if (targets->read.count > MAX_MANUAL_ENTRIES)
+		ret = too_many(err);
+	add->pattern.until_ns =
+		add->for_ms ? generation_now_ns(gen) + add->for_ms * NS_PER_MS : FOREVER;
+	add->marks.items = must(calloc(MAX_MANUAL_ENTRIES, sizeof(struct mark)));
+	for (size_t i = 0; !ret && i < targets->typed.count; i++)
+		ret = add_target(add, &targets->typed.items[i], true, err);
+	for (size_t i = 0; !ret && i < targets->read.count; i++)
+		ret = add_target(add, &targets->read.items[i], false, err);
+	ret = ret ?: guard_session(add, err) ?: marks_add(gen, &add->marks, err);
+	members_free(&add->allowed);
+	return ret;
+}
+
+static void report_addition(const struct args *args, const char *ifname, const struct addition *add)
+{
+	const struct mark *pattern = &add->pattern;
+	struct quantity what = prefix_format(&pattern->prefix);
+	size_t count = add->marks.count;
+
+	if (add->skipped.count)
+		notice("%s: skipped %s%s: a private, shared or link-local range may be your own "
+		       "network; name it on the command line to mean it",
+		       args->from, add->skipped.first.text, sample_rest(&add->skipped).text);
+	if (add->passing.count)
+		notice("%s%s overlaps the allowed group %s, whose addresses still pass",
+		       add->passing.first.text, sample_rest(&add->passing).text,
+		       add->passing.group);
+	if (add->drops && add->gen->policy->observe)
+		notice("warning: the policy only observes, so nothing is dropped");
+	if (args->json) {
+		print_json(json_pack("{ss sb sI sI}", "interface", ifname, "changed", count > 0,
+				     "added", count, "skipped", add->skipped.count));
+		return;
+	}
+	if (count != 1)
+		snprintf(what.text, sizeof(what.text), "%zu prefixes", count);
+	if (pattern->group[0])
+		printf("%s: added %s to %s", ifname, what.text, pattern->group);
+	else
+		printf("%s: banned %s on %s", ifname, what.text, mark_scope(pattern).text);
+	printf(" for %s\n", add->for_ms ? duration_format(add->for_ms).text : "good");
+}
+
+static int add_to(const struct instance *inst, const char *group, struct targets *targets,
+		  struct addition *add, struct error *err)
+{
+	const struct policy *policy = inst->gen->policy;
+	int index = group ? policy_find_group(policy, group, err) : 0;
+
+	if (index < 0)
+		return index;
+	add->gen = inst->gen;
+	add->drops = !group || (policy->deny & ~policy->allow) >> index & 1;
+	if (group)
+		memcpy(add->pattern.group, policy->groups[index].name, NAME_SIZE);
+	return add_targets(add, targets, err);
+}
+
+static int read_terms(const struct args *args, struct addition *add, struct error *err)
+{
+	if (args->duration && duration_parse(args->duration, &add->for_ms, err))
+		return error_wrap(err, -EINVAL, "--for");
+	if (args->limit.ports && ports_parse(args->limit.ports, &add->pattern.ports, err))
+		return error_wrap(err, -EINVAL, "--ports");
+	return 0;
+}
+
+int marking_add(const struct args *args, const char *ifname, const char *group, int first)
+{
+	struct addition add = {};
+	struct targets targets;
+	struct instance inst;
+	struct error err;
+	int status;
+
+	if (read_terms(args, &add, &err))
+		return misuse(&err);
+	/* Before the lock is taken: a pipe may be slow. */
+	status = targets_read(args, first, &targets);
+	if (!status) {
+		if (instance_open(args->pin_root, ifname, &inst, &err) ||
+		    add_to(&inst, group, &targets, &add, &err))
+			status = fail(&err);
+		else
+			report_addition(args, inst.link.name, &add);
+		instance_close(&inst);
+	}
+	free(add.marks.items);
+	targets_free(&targets);
+	return status;
+}
+
+struct removal {
+	const char *group; /* empty for bans */
+	struct ranges ranges;
+};
+
+static bool lies_inside(const struct mark *mark, const void *context)
+{
+	const struct removal *removal = context;
+	struct range range = prefix_range(&mark->prefix);
+
+	return !strcmp(mark->group, removal->group) && ranges_contain(&removal->ranges, &range);
+}
+
+static bool overlaps(const struct mark *mark, const void *context)
+{
+	const struct removal *removal = context;
+	struct range range = prefix_range(&mark->prefix);
+
+	return !strcmp(mark->group, removal->group) && ranges_overlap(&removal->ranges, &range);
+}
+
+static int report_wider(const struct generation *gen, const struct removal *removal,
+			struct error *err)
+{
+	struct marks wider;
+	int ret = marks_list(gen, overlaps, removal, &wider, err);
+	struct sample sample = { .count = wider.count };
+
+	if (wider.count)
+		notice("the wider %s %s%s still covers it", *removal->group ? "member" : "ban on",
+		       prefix_format(&wider.items->prefix).text, sample_rest(&sample).text);
+	free(wider.items);
+	return ret;
+}
+
+/* What the policy still does: `deny` for a ban, or the lists of group @index. */
+static int report_policy(const struct generation *gen, const struct removal *removal, int index,
+			 struct error *err)
+{
+	__u64 groups = *removal->group ? 1ULL << index : gen->policy->deny;
+	struct members members = { .gen = gen, .groups = groups };
+	int ret = *removal->group ? 0 : members_read(gen, groups, &members, err);
+	struct sample held = {};
+	struct coverage coverage;
+
+	for (size_t i = 0; !ret && i < removal->ranges.count; i++) {
+		ret = members_coverage(&members, &removal->ranges.items[i], &coverage, err);
+		if (coverage.any)
+			sample_add(&held, &removal->ranges.items[i],
+				   first_group(gen->policy, coverage.any));
+	}
+	if (held.count && *removal->group)
+		notice("%s%s: the policy lists addresses there in %s, and they stay until you edit "
+		       "it or its files",
+		       held.first.text, sample_rest(&held).text, held.group);
+	else if (held.count)
+		notice("%s%s: addresses there are still denied, as part of the group %s",
+		       held.first.text, sample_rest(&held).text, held.group);
+	members_free(&members);
+	return ret;
+}
+
+static int remove_from(const struct args *args, const struct instance *inst,
+		       const struct removal *removal, struct error *err)
+{
+	const char *ifname = inst->link.name, *group = removal->group;
+	int index = *group ? policy_find_group(inst->gen->policy, group, err) : 0;
+	int count = index < 0 ? index : marks_remove(inst->gen, lies_inside, removal, err);
+
+	if (count < 0)
+		return count;
+	if (args->json)
+		print_json(json_pack("{ss sb si}", "interface", ifname, "changed", count > 0,
+				     "removed", count));
+	else if (*group)
+		printf("%s: removed %d live member%s from %s\n", ifname, count,
+		       count == 1 ? "" : "s", group);
+	else
+		printf("%s: lifted %d ban%s\n", ifname, count, count == 1 ? "" : "s");
+	return report_wider(inst->gen, removal, err)
+		       ?: report_policy(inst->gen, removal, index, err);
+}
+
+int marking_remove(const struct args *args, const char *ifname, const char *group, int first)
+{
+	struct removal removal = { .group = group ?: "" };
+	struct targets targets;
+	struct instance inst;
+	struct error err;
+	int status = targets_read(args, first, &targets);
+
+	if (!status) {
+		for (size_t i = 0; i < targets.typed.count; i++)
+			ranges_add(&targets.read, &targets.typed.items[i]);
+		/* A list file, or an older version, may have stored the IPv6 form. */
+		for (size_t i = 0; i < targets.nat64.count; i++)
+			ranges_add(&targets.read, &targets.nat64.items[i]);
+		ranges_merge(&targets.read);
+		removal.ranges = targets.read;
+		if (instance_open(args->pin_root, ifname, &inst, &err) ||
+		    remove_from(args, &inst, &removal, &err))
+			status = fail(&err);
+		instance_close(&inst);
+	}
+	targets_free(&targets);
+	return status;
+}

@@ -1,0 +1,74 @@
+#include "commands/bans/members.h"
+
+#include "base/util.h"
+#include "kernel/dynset/dynset.h"
+
+static bool is_member(const struct mark *mark, const void *unused)
+{
+	return mark->group[0];
+}
+
+int members_read(const struct generation *gen, __u64 groups, struct members *members,
+		 struct error *err)
+{
+	struct marks marks = {};
+	int ret = groups ? marks_list(gen, is_member, NULL, &marks, err) : 0;
+
+	*members = (struct members){ .gen = gen, .groups = groups };
+	for (size_t i = 0; i < marks.count; i++) {
+		struct range range = prefix_range(&marks.items[i].prefix);
+		int group = policy_find_group(gen->policy, marks.items[i].group, err);
+
+		if (group >= 0 && groups >> group & 1)
+			ranges_add(&members->live[group], &range);
+	}
+	for (int i = 0; i < MAX_GROUPS; i++)
+		ranges_merge(&members->live[i]);
+	free(marks.items);
+	return ret;
+}
+
+void members_free(struct members *members)
+{
+	for (int i = 0; i < MAX_GROUPS; i++)
+		free(members->live[i].items);
+}
+
+int members_coverage(const struct members *members, const struct range *range,
+		     struct coverage *coverage, struct error *err)
+{
+	int ret;
+
+	*coverage = (struct coverage){};
+	ret = members->groups ? static_lists_coverage(members->gen, range, coverage, err) : 0;
+	coverage->all &= members->groups;
+	coverage->any &= members->groups;
+	for (int i = 0; i < members->gen->policy->group_count; i++) {
+		coverage->all |= (__u32)ranges_contain(&members->live[i], range) << i;
+		coverage->any |= (__u32)ranges_overlap(&members->live[i], range) << i;
+	}
+	return ret;
+}
+
+int members_groups_of(const struct members *members, const struct prefix *wire, __u64 *groups,
+		      struct error *err)
+{
+	const struct prefix forms[] = { *wire, prefix_as_client(*wire) };
+
+	*groups = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		struct range range = prefix_range(&forms[i]);
+		struct coverage coverage;
+		int ret = members_coverage(members, &range, &coverage, err);
+
+		if (ret)
+			return ret;
+		*groups |= coverage.all;
+	}
+	return 0;
+}
+
+const char *first_group(const struct policy *policy, __u64 groups)
+{
+	return policy->groups[__builtin_ctzll(groups)].name;
+}

@@ -1,0 +1,189 @@
+#include "commands/bans/ranges.h"
+
+#include <errno.h>
+
+#include "base/util.h"
+
+typedef unsigned __int128 u128;
+
+static u128 number_of(struct address address)
+{
+	return (u128)address.high << 64 | address.low;
+}
+
+static struct address address_of(u128 number)
+{
+	return (struct address){ number >> 64, number };
+}
+
+void ranges_add(struct ranges *ranges, const struct range *range)
+{
+	if (powerof2(ranges->count))
+		ranges->items =
+			must(reallocarray(ranges->items, 2 * ranges->count + 1, sizeof(*range)));
+	ranges->items[ranges->count++] = *range;
+}
+
+static int compare(const void *left, const void *right)
+{
+	const struct range *a = left, *b = right;
+
+	return a->ipv6 - b->ipv6 ?: address_compare(a->first, b->first)
+				 ?: address_compare(a->last, b->last);
+}
+
+static bool runs_into(const struct range *earlier, const struct range *later)
+{
+	u128 last = number_of(earlier->last), first = number_of(later->first);
+
+	return earlier->ipv6 == later->ipv6 && (first <= last || first - 1 == last);
+}
+
+static void squeeze(struct ranges *ranges, bool merge)
+{
+	struct range *kept = ranges->items;
+
+	if (!ranges->count)
+		return;
+	qsort(ranges->items, ranges->count, sizeof(*kept), compare);
+	for (const struct range *next = kept + 1; next < ranges->items + ranges->count; next++) {
+		if (merge ? !runs_into(kept, next) : compare(kept, next))
+			*++kept = *next;
+		else if (address_compare(next->last, kept->last) > 0)
+			kept->last = next->last;
+	}
+	ranges->count = kept + 1 - ranges->items;
+}
+
+/* Puts them in order, without repeats. */
+static void ranges_sort(struct ranges *ranges)
+{
+	squeeze(ranges, false);
+}
+
+void ranges_merge(struct ranges *ranges)
+{
+	squeeze(ranges, true);
+}
+
+static int compare_overlapping(const void *a, const void *b)
+{
+	return range_overlaps(a, b) ? 0 : compare(a, b);
+}
+
+static const struct range *find_overlap(const struct ranges *ranges, const struct range *range)
+{
+	if (!ranges->count)
+		return NULL;
+	return bsearch(range, ranges->items, ranges->count, sizeof(*range), compare_overlapping);
+}
+
+bool ranges_contain(const struct ranges *ranges, const struct range *range)
+{
+	const struct range *found = find_overlap(ranges, range);
+
+	return found && address_compare(found->first, range->first) <= 0 &&
+	       address_compare(range->last, found->last) <= 0;
+}
+
+bool ranges_overlap(const struct ranges *ranges, const struct range *range)
+{
+	return find_overlap(ranges, range);
+}
+
+static void cut(struct range range, const struct range *hole, struct ranges *outside,
+		struct ranges *inside)
+{
+	struct range before = range, after = range;
+
+	if (!range_overlaps(&range, hole)) {
+		ranges_add(outside, &range);
+		return;
+	}
+	if (address_compare(range.first, hole->first) < 0) {
+		before.last = address_of(number_of(hole->first) - 1);
+		range.first = hole->first;
+		ranges_add(outside, &before);
+	}
+	if (address_compare(range.last, hole->last) > 0) {
+		after.first = address_of(number_of(hole->last) + 1);
+		range.last = hole->last;
+		ranges_add(outside, &after);
+	}
+	ranges_add(inside, &range);
+}
+
+void ranges_take_locals(struct ranges *ranges, struct ranges *locals)
+{
+	struct range local;
+
+	for (size_t index = 0; list_local_range(index, &local); index++) {
+		struct ranges rest = {};
+
+		for (size_t i = 0; i < ranges->count; i++)
+			cut(ranges->items[i], &local, &rest, locals);
+		free(ranges->items);
+		*ranges = rest;
+	}
+}
+
+bool range_take_prefix(struct range *range, struct prefix *prefix)
+{
+	u128 first = number_of(range->first), last = number_of(range->last), host = ~(u128)0;
+	__u8 length = 0;
+
+	for (; first & host || (first | host) > last; host >>= 1)
+		length++;
+	*prefix = prefix_of(range->first, range->ipv6, length);
+	first += host + 1;
+	range->first = address_of(first);
+	return first - 1 != last;
+}
+
+static int collect(void *ranges, const struct range *range, struct error *err)
+{
+	if (((struct ranges *)ranges)->count == MAX_LIST_ENTRIES)
+		return error_set(err, -E2BIG, "more than %d addresses", MAX_LIST_ENTRIES);
+	ranges_add(ranges, range);
+	return 0;
+}
+
+static void add_typed(struct targets *targets, struct range range)
+{
+	struct prefix client = prefix_as_client(prefix_of(range.first, range.ipv6, 128));
+
+	if (client.ipv6 != range.ipv6 && !address_compare(range.first, range.last)) {
+		ranges_add(&targets->nat64, &range);
+		range = prefix_range(&client);
+	}
+	ranges_add(&targets->typed, &range);
+}
+
+int targets_read(const struct args *args, int first, struct targets *targets)
+{
+	struct range range;
+	struct error err;
+
+	*targets = (struct targets){};
+	if (first == args->operand_count && !args->from) {
+		error_set(&err, -EINVAL, "give an address, or --from FILE");
+		return misuse(&err);
+	}
+	for (int i = first; i < args->operand_count; i++) {
+		if (range_parse(args->operands[i], &range, &err))
+			return misuse(&err);
+		add_typed(targets, range);
+	}
+	if (args->from && list_read(args->from, collect, &targets->read, &err))
+		return fail(&err);
+	ranges_sort(&targets->typed);
+	ranges_sort(&targets->read);
+	return EXIT_SUCCESS;
+}
+
+void targets_free(struct targets *targets)
+{
+	free(targets->typed.items);
+	free(targets->nat64.items);
+	free(targets->read.items);
+}

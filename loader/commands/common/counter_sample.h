@@ -1,0 +1,20 @@
+/* The counters at one moment, and the rates between two such. */
+#pragma once
+
+#include "commands/common/command.h"
+#include "kernel/state/counters.h"
+
+struct sample {
+	struct instance inst; /* open, but not locked */
+	struct totals totals;
+	__u64 at_ns;
+};
+
+/* Of the interface that is the first operand. Close sample->inst whatever it returns. */
+int sample_take(const struct args *args, struct sample *sample, struct error *err);
+
+/* Every counter's growth per second, with the limits numbered as in @now. */
+struct totals sample_rates(const struct sample *before, const struct sample *now);
+
+/* 0 for a counter that has started over. */
+__u64 growth_per_second(__u64 before, __u64 now, __u64 elapsed_ns);

@@ -1,0 +1,94 @@
+#include "commands/common/totals.h"
+
+#include <stdio.h>
+
+static json_t *limit_json(const struct limit *limit, const struct limit_counters *counted)
+{
+	return json_pack("{ss sI sI sI sI sI sI sI}", "name", limit->name, "passed",
+			 counted->passed.packets, "refused", counted->refused.packets,
+			 "would_refuse", counted->would_refuse.packets, "passed_bytes",
+			 counted->passed.bytes, "refused_bytes", counted->refused.bytes, "lost",
+			 counted->lost, "penalties", counted->penalties);
+}
+
+static json_t *queue_json(const struct queue_counters *queue, __u64 waiting)
+{
+	return json_pack("{sI sI sI sI sf}", "queued", queue->queued, "delivered", queue->delivered,
+			 "overflowed", queue->overflowed, "waiting", waiting, "mean_delay_ms",
+			 queue_mean_delay_ms(queue));
+}
+
+json_t *totals_json(const struct policy *policy, const struct totals *totals)
+{
+	json_t *limits = json_array(), *reasons = json_object(), *details = json_object();
+	const struct counter *queued = &totals->reasons[REASON_queued];
+
+	for (int i = 0; i < policy->limit_count; i++) {
+		json_t *limit = limit_json(&policy->limits[i], &totals->limits[i]);
+
+		if (policy->limits[i].queue && totals->live)
+			json_object_set_new(limit, "queue",
+					    queue_json(&totals->queues[i], totals->waiting[i]));
+		json_array_append_new(limits, limit);
+	}
+	for (int reason = 0; reason < REASON_COUNT; reason++)
+		json_object_set_new(reasons, reason_name(reason),
+				    json_integer(totals->reasons[reason].packets));
+	for (int detail = 0; detail < DETAIL_COUNT; detail++)
+		json_object_set_new(details, detail_name(detail),
+				    json_integer(totals->details[detail].packets));
+	return json_pack(
+		"{sI sI sI sI sI sI sI sI sI so so so}", "packets",
+		totals->passed.packets + totals->refused.packets + queued->packets, "passed",
+		totals->passed.packets, "refused", totals->refused.packets, "queued",
+		queued->packets, "denied", totals->reasons[REASON_denied].packets, "banned",
+		totals->reasons[REASON_banned].packets, "bytes",
+		totals->passed.bytes + totals->refused.bytes + queued->bytes, "passed_bytes",
+		totals->passed.bytes, "refused_bytes", totals->refused.bytes, "limits", limits,
+		"reasons", reasons, "details", details);
+}
+
+static void print_reason(const struct totals *totals, enum reason reason)
+{
+	printf("  %-22s %14llu %16llu\n", reason_name(reason), totals->reasons[reason].packets,
+	       totals->reasons[reason].bytes);
+	for (int detail = 0; detail < DETAIL_COUNT; detail++)
+		if (detail_reason(detail) == reason && totals->details[detail].packets)
+			printf("    %-20s %14llu %16llu\n", detail_name(detail),
+			       totals->details[detail].packets, totals->details[detail].bytes);
+}
+
+static void print_verdict(const struct totals *totals, bool refused)
+{
+	const struct counter *sum = refused ? &totals->refused : &totals->passed;
+
+	printf("%-24s %14llu %16llu\n", refused ? "refused" : "passed", sum->packets, sum->bytes);
+	for (int reason = 0; reason < REASON_queued; reason++)
+		if (reason_refuses(reason) == refused && totals->reasons[reason].packets)
+			print_reason(totals, reason);
+}
+
+void totals_print(const struct policy *policy, const struct totals *totals)
+{
+	printf("%-24s %14s %16s\n", "", "PACKETS", "BYTES");
+	print_verdict(totals, false);
+	print_verdict(totals, true);
+	if (totals->reasons[REASON_queued].packets)
+		printf("%-24s %14llu %16llu\n", "queued", totals->reasons[REASON_queued].packets,
+		       totals->reasons[REASON_queued].bytes);
+	if (policy->limit_count)
+		printf("\n%-24s %14s %16s %14s\n", "LIMIT", "PASSED", "REFUSED", "WOULD REFUSE");
+	for (int i = 0; i < policy->limit_count; i++)
+		printf("%-24s %14llu %16llu %14llu\n", policy->limits[i].name,
+		       totals->limits[i].passed.packets, totals->limits[i].refused.packets,
+		       totals->limits[i].would_refuse.packets);
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct queue_counters *queue = &totals->queues[i];
+
+		if (queue->queued || totals->waiting[i])
+			printf("queue of %s: %llu waiting, %llu delivered after %.1f ms on "
+			       "average, %llu overflowed\n",
+			       policy->limits[i].name, totals->waiting[i], queue->delivered,
+			       queue_mean_delay_ms(queue), queue->overflowed);
+	}
+}

@@ -1,0 +1,202 @@
+#include "commands/replay/chart.h"
+
+#include <math.h>
+
+#include "base/util.h"
+
+#define WIDTH 900
+#define HEIGHT 570
+#define LEFT 64
+#define RIGHT (WIDTH - 20)
+#define PANEL_HEIGHT 200
+#define UPPER_BASE 262
+#define LOWER_BASE 522
+#define LEGEND_STEP 160
+
+#define OFFERED_STYLE "fill='#e2e2e2' stroke='#999'"
+
+/*
+ * Each is thinner than the last, so that all show where they coincide.
+ * Safe for the colour-blind.
+ */
+static const char *const pens[MAX_CURVES] = {
+	"stroke='#0072b2' stroke-width='4'",
+	"stroke='#009e73' stroke-width='3'",
+	"stroke='#e69f00' stroke-width='2.2'",
+	"stroke='#000' stroke-width='1.4' stroke-dasharray='5 3'",
+};
+
+static const char *pen_of(int curve, int count)
+{
+	return count > 1 ? pens[curve] : "stroke='#0072b2' stroke-width='1.5'";
+}
+
+static const struct unit {
+	const char *name;
+	double ns;
+} units[] = {
+	{ "days", 86400e9 }, { "hours", 3600e9 },     { "minutes", 60e9 },
+	{ "seconds", 1e9 },  { "milliseconds", 1e6 },
+};
+
+struct panel {
+	int base; /* the y of zero */
+	bool cumulative;
+	double top; /* the value at full height */
+};
+
+/* 1, 2 or 5 times a power of ten, to cut @range into at most @parts. */
+static double round_step(double range, int parts)
+{
+	double power = pow(10, floor(log10(range / parts))), step = range / parts / power;
+
+	return power * (step <= 1 ? 1 : step <= 2 ? 2 : step <= 5 ? 5 : 10);
+}
+
+static double scale(const struct panel *panel, const struct timeline *timeline)
+{
+	return panel->cumulative ? 1 : (double)NS_PER_S / timeline->bin_ns;
+}
+
+static double x_of(double part)
+{
+	return LEFT + part * (RIGHT - LEFT);
+}
+
+static double y_of(const struct panel *panel, double value)
+{
+	return panel->base - value / panel->top * PANEL_HEIGHT;
+}
+
+static void draw_text(struct page *page, double x, double y, const char *anchor, const char *text)
+{
+	fprintf(page->out, "<text x='%.1f' y='%.1f' text-anchor='%s'>", x, y, anchor);
+	page_text(page, text);
+	fputs("</text>\n", page->out);
+}
+
+static void draw_number(struct page *page, double x, double y, const char *anchor, double value)
+{
+	char text[32];
+
+	if (value >= 1e6)
+		snprintf(text, sizeof(text), "%gM", value / 1e6);
+	else
+		snprintf(text, sizeof(text), "%g", value);
+	draw_text(page, x, y, anchor, text);
+}
+
+static const struct unit *unit_of(const struct timeline *timeline)
+{
+	const struct unit *unit = units;
+
+	while (unit + 1 < units + ARRAY_SIZE(units) &&
+	       (double)timeline->count * timeline->bin_ns < 2 * unit->ns)
+		unit++;
+	return unit;
+}
+
+static void draw_axes(struct page *page, const struct panel *panel, const struct timeline *timeline,
+		      double y_step)
+{
+	double span = (double)timeline->count * timeline->bin_ns / unit_of(timeline)->ns;
+	double x_step = round_step(span, 10);
+
+	for (int i = 0; i <= lround(panel->top / y_step); i++) {
+		double y = y_of(panel, i * y_step);
+
+		fprintf(page->out, "<path d='M%d %.1fH%d' stroke='#000' opacity='%s'/>\n", LEFT, y,
+			RIGHT, i ? ".1" : ".7");
+		draw_number(page, LEFT - 8, y + 4, "end", i * y_step);
+	}
+	for (int i = 0; i <= (int)(span / x_step + 1e-9); i++) {
+		double x = x_of(i * x_step / span);
+
+		fprintf(page->out, "<path d='M%.1f %dv%d' stroke='#000' opacity='%s'/>\n", x,
+			panel->base + 4, -PANEL_HEIGHT - 4, i ? ".1" : ".7");
+		draw_number(page, x, panel->base + 18, "middle", i * x_step);
+	}
+}
+
+/* A rate holds for its bin; a total grows through it. */
+static void draw_curve(struct page *page, const struct panel *panel,
+		       const struct timeline *timeline, const char *pen)
+{
+	double value = 0;
+
+	fprintf(page->out, "<path %s d='M%d %d", pen ?: OFFERED_STYLE, LEFT, panel->base);
+	for (int i = 0; i < timeline->count; i++) {
+		const struct bin *bin = &timeline->bins[i];
+		double x = x_of((i + 1.0) / timeline->count);
+
+		value = (panel->cumulative ? value : 0) +
+			(pen ? bin->passed : bin->offered) * scale(panel, timeline);
+		if (panel->cumulative)
+			fprintf(page->out, "L%.1f %.1f", x, y_of(panel, value));
+		else
+			fprintf(page->out, "V%.1fH%.1f", y_of(panel, value), x);
+	}
+	if (!pen)
+		fprintf(page->out, "V%dZ", panel->base);
+	fputs("'/>\n", page->out);
+}
+
+static void draw_panel(struct page *page, struct panel panel, const char *title,
+		       const struct curve *curves, int count)
+{
+	const struct timeline *first = curves[0].timeline;
+	double most = 1, step;
+
+	for (int i = 0; i < count; i++) {
+		struct bin peak =
+			timeline_peak(curves[i].timeline, panel.cumulative ? TIMELINE_BINS : 1);
+
+		most = fmax(most, MAX(peak.offered, peak.passed));
+	}
+	most *= scale(&panel, first);
+	step = round_step(most, 5);
+	panel.top = ceil(most / step) * step;
+
+	draw_text(page, LEFT, panel.base - PANEL_HEIGHT - 10, "start", title);
+	draw_curve(page, &panel, first, NULL);
+	draw_axes(page, &panel, first, step);
+	fputs("<g fill='none' stroke-linejoin='round'>\n", page->out);
+	for (int i = 0; i < count; i++)
+		draw_curve(page, &panel, curves[i].timeline, pen_of(i, count));
+	fputs("</g>\n", page->out);
+}
+
+static void draw_legend(struct page *page, const struct curve *curves, int count)
+{
+	fprintf(page->out, "<path d='M%d 12h28v12h-28z' %s/>\n", LEFT, OFFERED_STYLE);
+	draw_text(page, LEFT + 36, 22, "start", "offered");
+	for (int i = 0; i < count; i++) {
+		int x = LEFT + (i + 1) * LEGEND_STEP;
+
+		fprintf(page->out, "<path d='M%d 18h28' %s/>\n", x, pen_of(i, count));
+		draw_text(page, x + 36, 22, "start", curves[i].label);
+	}
+}
+
+void chart_draw(struct page *page, const struct curve *curves, int count, const char *origin)
+{
+	const struct timeline *timeline = curves[0].timeline;
+	char text[256];
+
+	if (!timeline->count)
+		return;
+	fprintf(page->out,
+		"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' role='img' "
+		"font-family='sans-serif' font-size='13' fill='#222'>\n"
+		"<title>Packets offered and passed over time</title>\n"
+		"<rect width='100%%' height='100%%' fill='#fff'/>\n",
+		WIDTH, HEIGHT);
+	draw_legend(page, curves, count);
+	snprintf(text, sizeof(text), "Packets a second, averaged over %s",
+		 duration_format(timeline->bin_ns / NS_PER_MS).text);
+	draw_panel(page, (struct panel){ UPPER_BASE, false }, text, curves, count);
+	draw_panel(page, (struct panel){ LOWER_BASE, true }, "Packets so far", curves, count);
+	snprintf(text, sizeof(text), "%s since %s", unit_of(timeline)->name, origin);
+	draw_text(page, x_of(0.5), HEIGHT - 8, "middle", text);
+	fputs("</svg>\n", page->out);
+}

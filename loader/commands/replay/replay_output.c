@@ -1,0 +1,292 @@
+#include "commands/replay/replay_output.h"
+
+#include <stdio.h>
+
+#include "base/util.h"
+#include "commands/common/totals.h"
+#include "commands/replay/chart.h"
+#include "commands/replay/traffic_args.h"
+
+#define MAX_GRIDS 5
+
+/* The JSON, and the tables that show it. The text has its own form of the first @counters. */
+struct view {
+	json_t *json;
+	struct grid grids[MAX_GRIDS];
+	int count, counters;
+};
+
+static double in_ms(__u64 ns)
+{
+	return (double)ns / NS_PER_MS;
+}
+
+/* A pattern has no date. */
+static struct quantity moment(const struct args *args, const struct report *report, __u64 at_ns)
+{
+	time_t seconds = at_ns / NS_PER_S;
+	struct quantity out;
+	struct tm utc;
+
+	if (args->pattern)
+		snprintf(out.text, sizeof(out.text), "%.3fs",
+			 in_ms(at_ns - report->timeline.start_ns) / 1000);
+	else
+		strftime(out.text, sizeof(out.text), "%FT%TZ", gmtime_r(&seconds, &utc));
+	return out;
+}
+
+static json_t *timeline_json(const struct timeline *timeline)
+{
+	json_t *offered = json_array(), *passed = json_array();
+
+	for (int i = 0; i < timeline->count; i++) {
+		json_array_append_new(offered, json_integer(timeline->bins[i].offered));
+		json_array_append_new(passed, json_integer(timeline->bins[i].passed));
+	}
+	return json_pack("{sI sI so so}", "start_ms", timeline->start_ns / NS_PER_MS, "bin_ms",
+			 timeline->bin_ns / NS_PER_MS, "offered", offered, "passed", passed);
+}
+
+static json_t *sources_json(const struct report *report)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < report->refused_count; i++) {
+		const struct source_result *it = &report->refused[i];
+
+		json_array_append_new(list, json_pack("{ss sI sI}", "address",
+						      prefix_format(&it->source).text, "passed",
+						      it->passed, "refused", it->refused));
+	}
+	return list;
+}
+
+static json_t *offenders_json(const struct args *args, const struct report *report)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < report->offenders.count; i++) {
+		const struct offender *it = &report->offenders.items[i];
+		const struct limit *limit = &report->policy->limits[it->limit];
+		int join = limit->penalty.join;
+
+		json_array_append_new(
+			list,
+			json_pack("{ss ss ss ss? ss ss sI}", "address",
+				  prefix_format(&it->prefix).text, "limit", limit->name, "penalty",
+				  join < 0 ? "ban" : "join", "group",
+				  join < 0 ? NULL : report->policy->groups[join].name, "for",
+				  duration_format(limit->penalty.for_ms).text, "first",
+				  moment(args, report, it->first_ns).text, "times", it->times));
+	}
+	return list;
+}
+
+/* Shows up to @most rows of the array at @key, or the one object there, or with no key the top. */
+static void add_grid(struct view *view, const char *key, size_t most, struct grid grid)
+{
+	json_t *value = key ? json_object_get(view->json, key) : view->json;
+
+	grid.rows = json_is_array(value) ? json_incref(value) : json_pack("[O]", value);
+	grid.row_count = MIN(most, json_array_size(grid.rows));
+	view->grids[view->count++] = grid;
+}
+
+static void add_counters(struct view *view)
+{
+	add_grid(view, NULL, 1,
+		 (struct grid){ "Packets",
+				{ { "packets", { "Offered" } },
+				  { "passed", { "Passed" } },
+				  { "queued", { "Queued" } },
+				  { "refused", { "Refused" } },
+				  { "denied", { "Of which denied" } },
+				  { "banned", { "Of which banned" } } } });
+	add_grid(view, "limits", MAX_LIMITS,
+		 (struct grid){ "Limits",
+				{ { "name", { "Limit" } },
+				  { "passed", { "Passed" } },
+				  { "refused", { "Refused" } },
+				  { "would_refuse", { "Would refuse" } } } });
+	view->counters = view->count;
+}
+
+static void view_report(const struct args *args, const struct findings *findings, struct view *view)
+{
+	const struct report *report = findings->reports[0];
+	const struct waits *waits = &report->waits;
+
+	view->json = totals_json(report->policy, &report->totals);
+	json_object_update_new(view->json,
+			       json_pack("{s{sI sI sf sf} so sb so so}", "queue", "delivered",
+					 waits->delivered, "overflowed", waits->overflowed,
+					 "mean_delay_ms", in_ms(waits->mean_ns), "max_delay_ms",
+					 in_ms(waits->max_ns), "sources", sources_json(report),
+					 "sources_exact", report->refused_exact, "penalised",
+					 offenders_json(args, report), "timeline",
+					 timeline_json(&report->timeline)));
+	add_counters(view);
+	add_grid(view, "queue", waits->delivered + waits->overflowed,
+		 (struct grid){ "Queued packets",
+				{ { "delivered", { "Delivered" } },
+				  { "overflowed", { "Overflowed" } },
+				  { "mean_delay_ms", { "Mean delay (ms)" } },
+				  { "max_delay_ms", { "Longest (ms)" } } } });
+	add_grid(view, "sources", findings->top,
+		 (struct grid){ "Most refused",
+				{ { "address", { "Source" } },
+				  { "passed", { "Passed" } },
+				  { "refused", { "Refused" } } } });
+	add_grid(view, "penalised", findings->top,
+		 (struct grid){ "Banned or demoted",
+				{ { "address", { "Penalised" } },
+				  { "limit", { "Limit" } },
+				  { "penalty", { "Penalty" } },
+				  { "group", { "Group" } },
+				  { "for", { "For" } },
+				  { "first", { "First" } },
+				  { "times", { "Times" } } } });
+}
+
+/* Here a queued packet counts as what became of it, so that the four can be read side by side. */
+static json_t *algorithm_json(const struct report *report, __u64 period_bins)
+{
+	const struct limit *limit = report->policy->limits;
+	const struct waits *waits = &report->waits;
+
+	return json_pack("{ss ss sI sI sI sI sI sf sf so}", "algorithm",
+			 algorithm_name(limit->algorithm), "setting", compare_setting(limit).text,
+			 "passed", report->totals.passed.packets + waits->delivered, "refused",
+			 report->totals.refused.packets + waits->overflowed, "delayed",
+			 waits->delivered, "bin_peak", timeline_peak(&report->timeline, 1).passed,
+			 "period_peak", timeline_peak(&report->timeline, period_bins).passed,
+			 "mean_delay_ms", in_ms(waits->mean_ns), "max_delay_ms",
+			 in_ms(waits->max_ns), "timeline", timeline_json(&report->timeline));
+}
+
+static struct quantity peak_heading(__u64 ms)
+{
+	struct quantity out;
+
+	snprintf(out.text, sizeof(out.text), "Peak/%.32s", duration_format(ms).text);
+	return out;
+}
+
+static void view_comparison(const struct findings *findings, struct view *view)
+{
+	const struct timeline *timeline = &findings->reports[0]->timeline;
+	const struct limit *limit = findings->reports[0]->policy->limits;
+	struct rate rate = limit->rows[0].rate;
+	__u64 bin_ms = MAX(timeline->bin_ns / NS_PER_MS, 1);
+	__u64 period_bins = howmany(rate.period_ms, bin_ms);
+	json_t *list = json_array();
+
+	for (int i = 0; i < findings->count; i++)
+		json_array_append_new(list, algorithm_json(findings->reports[i], period_bins));
+	view->json = json_pack("{ss ss sI sI sI so}", "limit", limit->name, "rate",
+			       rate_format(rate, limit->count == COUNT_BYTES).text, "packets",
+			       timeline_peak(timeline, TIMELINE_BINS).offered, "bin_ms", bin_ms,
+			       "period_ms", period_bins * bin_ms, "algorithms", list);
+	add_grid(view, NULL, 1,
+		 (struct grid){ "The limit",
+				{ { "limit", { "Limit" } },
+				  { "rate", { "Rate" } },
+				  { "packets", { "Offered" } } } });
+	add_grid(view, "algorithms", ALGORITHM_COUNT,
+		 (struct grid){ "Algorithms",
+				{ { "algorithm", { "Algorithm" } },
+				  { "setting", { "With" } },
+				  { "passed", { "Passed" } },
+				  { "refused", { "Refused" } },
+				  { "bin_peak", peak_heading(bin_ms) },
+				  { "period_peak", peak_heading(period_bins * bin_ms) },
+				  { "mean_delay_ms", { "Mean delay (ms)" } },
+				  { "max_delay_ms", { "Longest (ms)" } } } });
+	/* A bin as long as the period makes the two peaks one. */
+	if (period_bins == 1)
+		grid_drop_column(&view->grids[view->count - 1], "bin_peak");
+}
+
+static void put_list(struct page *page, const char *label, const char *const *items, int count)
+{
+	if (!count)
+		return;
+	fputs("<p>", page->out);
+	page_element(page, "b", label);
+	for (int i = 0; i < count; i++) {
+		page_text(page, i ? ", " : "");
+		page_text(page, items[i]);
+	}
+	fputs("</p>\n", page->out);
+}
+
+static int write_page(const struct args *args, const struct findings *findings,
+		      const struct view *view, struct error *err)
+{
+	const struct report *first = findings->reports[0];
+	struct curve curves[MAX_CURVES];
+	char *policy = policy_format(first->policy);
+	struct page page;
+
+	page_begin(&page, "xdplimit replay");
+	put_list(&page, "Traffic:", args->operands, args->operand_count);
+	put_list(&page, "Pattern:", &args->pattern, !!args->pattern);
+	put_list(&page, "Policy:", &args->config, !!args->config);
+	for (size_t i = 0; i < findings->feed->note_count; i++)
+		put_list(&page, "Note:", (const char *const *)&findings->feed->notes[i], 1);
+	for (int i = 0; i < findings->count; i++)
+		curves[i] = (struct curve){ args->compare ? algorithm_name(i) : "passed",
+					    &findings->reports[i]->timeline };
+	chart_draw(&page, curves, findings->count,
+		   args->pattern ? "the start"
+				 : moment(args, first, first->timeline.start_ns).text);
+	for (int i = 0; i < view->count; i++)
+		if (view->grids[i].row_count)
+			page_grid(&page, &view->grids[i]);
+	if (!args->compare) {
+		page_element(&page, "h2", "Policy");
+		page_element(&page, "pre", policy);
+	}
+	free(policy);
+	return page_save(&page, args->html, err);
+}
+
+static void print_text(const struct findings *findings, const struct view *view)
+{
+	if (view->counters)
+		totals_print(findings->reports[0]->policy, &findings->reports[0]->totals);
+	for (int i = view->counters; i < view->count; i++) {
+		if (!view->grids[i].row_count)
+			continue;
+		if (i)
+			putchar('\n');
+		grid_print(&view->grids[i]);
+	}
+}
+
+int findings_present(const struct args *args, const struct findings *findings)
+{
+	int status = EXIT_SUCCESS;
+	struct view view = {};
+	struct error err;
+
+	if (args->compare)
+		view_comparison(findings, &view);
+	else
+		view_report(args, findings, &view);
+	json_object_set_new(view.json, "notes", input_notes_json(findings->feed));
+
+	if (args->json)
+		print_json(json_incref(view.json));
+	else
+		print_text(findings, &view);
+	input_print_notes(findings->feed);
+	if (args->html && write_page(args, findings, &view, &err))
+		status = fail(&err);
+
+	for (int i = 0; i < view.count; i++)
+		json_decref(view.grids[i].rows);
+	json_decref(view.json);
+	return status;
+}

@@ -1,0 +1,205 @@
+#include "commands/top/model.h"
+
+#include <string.h>
+
+#include "base/util.h"
+#include "commands/bans/ranges.h"
+#include "kernel/dynset/dynset.h"
+#include "kernel/load/plan.h"
+#include "policy/protocol.h"
+
+#define ALL_SENDERS ((size_t)TALKER_SETS * TALKER_WAYS)
+/* 256 KiB of each table, which gives its use to within a percent. */
+#define MEASURED_SETS 4096
+/* The program's clock is behind ours by up to a kernel tick. */
+#define CLOCK_SLACK_NS (100 * NS_PER_MS)
+
+static int compare_sources(const struct prefix *a, const struct prefix *b)
+{
+	return a->ipv6 - b->ipv6 ?: address_compare(a->address, b->address);
+}
+
+static int compare_senders(const void *left, const void *right)
+{
+	const struct heavy_sender *a = left, *b = right;
+
+	return compare_sources(&a->source, &b->source);
+}
+
+int top_model_find(const struct top_model *model, const struct prefix *source)
+{
+	for (size_t i = 0; i < model->source_count; i++)
+		if (!compare_sources(&model->sources[i].sender.source, source))
+			return i;
+	return -1;
+}
+
+/* What @now's counts were at the last look, which was at @then_ns. */
+static struct heavy_sender sender_before(const struct top_model *model,
+					 const struct heavy_sender *now, __u64 then_ns)
+{
+	const struct heavy_sender *known =
+		bsearch(now, model->senders, model->sender_count, sizeof(*now), compare_senders);
+	__u64 packets = now->passed + now->refused;
+	double old;
+
+	if (known && known->since_ns == now->since_ns)
+		return *known;
+	if (now->since_ns + CLOCK_SLACK_NS > then_ns || now->score >= packets)
+		return (struct heavy_sender){};
+	/* It had faded from the list but kept its counts, of which only its score is new. */
+	old = 1 - (double)now->score / packets;
+	return (struct heavy_sender){ .passed = now->passed * old,
+				      .refused = now->refused * old,
+				      .bytes = now->bytes * old };
+}
+
+static void add_source(struct top_model *model, const struct heavy_sender *now, __u64 then_ns)
+{
+	struct heavy_sender before = sender_before(model, now, then_ns);
+	__u64 elapsed_ns = model->sample.at_ns - then_ns;
+
+	model->sources[model->source_count++] = (struct top_source){
+		.sender = *now,
+		.passed_per_s = growth_per_second(before.passed, now->passed, elapsed_ns),
+		.refused_per_s = growth_per_second(before.refused, now->refused, elapsed_ns),
+		.bytes_per_s = growth_per_second(before.bytes, now->bytes, elapsed_ns),
+	};
+}
+
+static void read_sources(struct top_model *model, const struct prefix *keep, __u64 then_ns)
+{
+	struct heavy_sender *senders = must(calloc(ALL_SENDERS, sizeof(*senders)));
+	size_t count = senders_read(model->sample.inst.gen, senders, ALL_SENDERS);
+
+	model->source_count = 0;
+	for (size_t i = 0; i < MIN(count, model->max_sources); i++)
+		add_source(model, &senders[i], then_ns);
+	qsort(senders, count, sizeof(*senders), compare_senders);
+	if (keep && top_model_find(model, keep) < 0) {
+		struct heavy_sender silent = { .source = *keep };
+		const struct heavy_sender *light =
+			bsearch(&silent, senders, count, sizeof(silent), compare_senders);
+
+		add_source(model, light ?: &silent, then_ns);
+	}
+	free(model->senders);
+	model->senders = senders;
+	model->sender_count = count;
+}
+
+static bool is_ban(const struct mark *mark, const void *unused)
+{
+	return !mark->group[0];
+}
+
+int top_model_read_bans(struct top_model *model, struct error *err)
+{
+	struct ranges on_any_port = {}, on_all_ports = {};
+	struct marks bans;
+	int ret = marks_list(model->sample.inst.gen, is_ban, NULL, &bans, err);
+
+	for (size_t i = 0; i < bans.count; i++) {
+		struct range range = prefix_range(&bans.items[i].prefix);
+
+		ranges_add(&on_any_port, &range);
+		if (!bans.items[i].ports.count && protocols_empty(bans.items[i].protocols))
+			ranges_add(&on_all_ports, &range);
+	}
+	ranges_merge(&on_any_port);
+	ranges_merge(&on_all_ports);
+	for (size_t i = 0; i < model->source_count; i++) {
+		struct top_source *source = &model->sources[i];
+		struct range range = prefix_range(&source->sender.source);
+
+		if (ranges_contain(&on_all_ports, &range))
+			source->ban = BAN_ALL;
+		else
+			source->ban = ranges_overlap(&on_any_port, &range) ? BAN_PART : BAN_NONE;
+	}
+	model->ban_count = bans.count;
+	free(on_any_port.items);
+	free(on_all_ports.items);
+	free(bans.items);
+	return ret;
+}
+
+static struct history history_after(const struct history *past, __u64 passed, __u64 refused)
+{
+	struct history next = { { passed }, { refused } };
+
+	for (int i = 1; past && i < HISTORY_LENGTH; i++) {
+		next.passed[i] = past->passed[i - 1];
+		next.refused[i] = past->refused[i - 1];
+	}
+	return next;
+}
+
+static void record_rates(struct top_model *model, const struct sample *before)
+{
+	const struct policy *policy = model->sample.inst.gen->policy;
+	struct history past[LIMIT_COUNT];
+
+	model->rates = sample_rates(before, &model->sample);
+	model->history = history_after(&model->history, model->rates.passed.packets,
+				       model->rates.refused.packets);
+	memcpy(past, model->limit_histories, sizeof(past));
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct limit_counters *rates = &model->rates.limits[i];
+		int ancestor = plan_ancestor(before->inst.gen, policy, i);
+
+		model->limit_histories[i] =
+			history_after(ancestor < 0 ? NULL : &past[ancestor], rates->passed.packets,
+				      rates->refused.packets + rates->would_refuse.packets);
+	}
+}
+
+static int measure_tables(struct top_model *model, struct error *err)
+{
+	const struct generation *gen = model->sample.inst.gen;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < gen->policy->limit_count; i++)
+		ret = table_measure(gen, i, generation_now_ns(gen), MEASURED_SETS,
+				    &model->tables[i], err);
+	return ret;
+}
+
+int top_model_refresh(struct top_model *model, const struct prefix *keep, struct error *err)
+{
+	struct sample before = model->sample;
+	int ret = sample_take(model->args, &model->sample, err);
+
+	if (!ret) {
+		read_sources(model, keep, before.at_ns);
+		record_rates(model, &before);
+	}
+	instance_close(&before.inst);
+	return ret ?: measure_tables(model, err) ?: top_model_read_bans(model, err);
+}
+
+int top_model_open(const struct args *args, size_t max_sources, struct top_model *model,
+		   struct error *err)
+{
+	int ret;
+
+	*model = (struct top_model){
+		.args = args,
+		.max_sources = max_sources,
+		.sources = must(calloc(max_sources + 1, sizeof(*model->sources))),
+		.senders = must(calloc(ALL_SENDERS, sizeof(*model->senders))),
+	};
+	ret = sample_take(args, &model->sample, err);
+	if (ret)
+		return ret;
+	model->sender_count = senders_read(model->sample.inst.gen, model->senders, ALL_SENDERS);
+	qsort(model->senders, model->sender_count, sizeof(*model->senders), compare_senders);
+	return 0;
+}
+
+void top_model_close(struct top_model *model)
+{
+	instance_close(&model->sample.inst);
+	free(model->sources);
+	free(model->senders);
+}

@@ -1,0 +1,53 @@
+/* What `top` knows about an interface, and how that changed since it last looked. */
+#pragma once
+
+#include "commands/common/counter_sample.h"
+#include "kernel/state/table_reader.h"
+#include "kernel/state/top_talkers.h"
+
+#define HISTORY_LENGTH 60
+
+/* Packets a second at each refresh, the latest first. */
+struct history {
+	__u64 passed[HISTORY_LENGTH];
+	__u64 refused[HISTORY_LENGTH]; /* with what an observing limit would refuse */
+};
+
+enum ban_cover {
+	BAN_NONE,
+	BAN_PART, /* some of its ports, or some addresses of a /64 */
+	BAN_ALL,
+};
+
+struct top_source {
+	struct heavy_sender sender;
+	__u64 passed_per_s, refused_per_s, bytes_per_s;
+	enum ban_cover ban;
+};
+
+struct top_model {
+	const struct args *args;
+	struct sample sample;
+	struct totals rates;
+	struct history history, limit_histories[LIMIT_COUNT];
+	struct table_use tables[LIMIT_COUNT];
+	size_t ban_count;
+	struct top_source *sources; /* the heaviest first */
+	size_t source_count, max_sources;
+	struct heavy_sender *senders; /* all of them, by address, for the next refresh's rates */
+	size_t sender_count;
+};
+
+/* Close @model whatever it returns. It has no rates or sources before the first refresh. */
+int top_model_open(const struct args *args, size_t max_sources, struct top_model *model,
+		   struct error *err);
+void top_model_close(struct top_model *model);
+
+/* @keep, unless NULL, is listed last if it is not among the heaviest. */
+int top_model_refresh(struct top_model *model, const struct prefix *keep, struct error *err);
+
+/* Reads only the bans again, which leaves the rates and the order alone. */
+int top_model_read_bans(struct top_model *model, struct error *err);
+
+/* Its place in model->sources, or -1. */
+int top_model_find(const struct top_model *model, const struct prefix *source);

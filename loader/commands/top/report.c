@@ -1,0 +1,100 @@
+#include "commands/top/report.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "commands/common/totals.h"
+#include "policy/protocol.h"
+
+const char *top_report_ban(enum ban_cover ban)
+{
+	static const char *const names[] = { [BAN_PART] = "part", [BAN_ALL] = "all" };
+
+	return names[ban];
+}
+
+struct quantity top_report_ports(const struct heavy_sender *sender, int width)
+{
+	struct quantity out = {};
+
+	for (int i = 0; i < TALKER_PORTS && sender->ports[i].votes; i++) {
+		const struct talker_port *it = &sender->ports[i];
+		size_t end = strlen(out.text);
+		/* A precision of 0 prints nothing for port 0. */
+		int added = snprintf(out.text + end, sizeof(out.text) - end, "%s%.16s%s%.0u",
+				     i ? " " : "", protocol_format(it->protocol).text,
+				     it->port ? "/" : "", it->port);
+
+		if ((int)end + added > width) {
+			out.text[end] = '\0';
+			break;
+		}
+	}
+	return out;
+}
+
+static json_t *source_json(const struct top_source *source)
+{
+	const struct heavy_sender *sender = &source->sender;
+	json_t *ports = json_array();
+
+	for (int i = 0; i < TALKER_PORTS && sender->ports[i].votes; i++) {
+		const struct talker_port *it = &sender->ports[i];
+
+		json_array_append_new(ports, json_pack("{ss so?}", "protocol",
+						       protocol_format(it->protocol).text, "port",
+						       it->port ? json_integer(it->port) : NULL));
+	}
+	return json_pack("{ss sI sI sI sI s{sI sI sI} so sb ss?}", "address",
+			 prefix_format(&sender->source).text, "score", sender->score, "passed",
+			 sender->passed, "refused", sender->refused, "bytes", sender->bytes,
+			 "rates", "passed", source->passed_per_s, "refused", source->refused_per_s,
+			 "bytes", source->bytes_per_s, "ports", ports, "banned",
+			 source->ban != BAN_NONE, "ban_covers", top_report_ban(source->ban));
+}
+
+json_t *top_report_json(const struct top_model *model)
+{
+	const struct policy *policy = model->sample.inst.gen->policy;
+	json_t *tables = json_array(), *sources = json_array();
+
+	for (int i = 0; i < policy->limit_count; i++)
+		json_array_append_new(
+			tables, json_pack("{ss sI sI}", "name", policy->limits[i].name, "used",
+					  model->tables[i].used, "slots", model->tables[i].slots));
+	for (size_t i = 0; i < model->source_count; i++)
+		json_array_append_new(sources, source_json(&model->sources[i]));
+	return json_pack("{ss so so so sI so}", "interface", model->sample.inst.link.name, "rates",
+			 totals_json(policy, &model->rates), "totals",
+			 totals_json(policy, &model->sample.totals), "tables", tables, "bans",
+			 (json_int_t)model->ban_count, "sources", sources);
+}
+
+static void print_source(const struct top_source *source)
+{
+	const struct heavy_sender *sender = &source->sender;
+
+	printf("%-24s %9llu %9llu %12llu %11llu %11llu %9llu %-4s %s\n",
+	       prefix_format(&sender->source).text, source->passed_per_s, source->refused_per_s,
+	       8 * source->bytes_per_s, sender->passed, sender->refused, sender->score,
+	       top_report_ban(source->ban) ?: "-", top_report_ports(sender, INT_MAX).text);
+}
+
+void top_report_print(const struct top_model *model)
+{
+	const struct policy *policy = model->sample.inst.gen->policy;
+
+	printf("%s, per second:\n", model->sample.inst.link.name);
+	totals_print(policy, &model->rates);
+	if (policy->limit_count)
+		printf("\n%-24s %14s %16s\n", "TABLE", "USED", "SLOTS");
+	for (int i = 0; i < policy->limit_count; i++)
+		printf("%-24s %14llu %16llu\n", policy->limits[i].name, model->tables[i].used,
+		       model->tables[i].slots);
+	printf("\n%zu ban%s\n", model->ban_count, model->ban_count == 1 ? "" : "s");
+	if (model->source_count)
+		printf("\n%-24s %9s %9s %12s %11s %11s %9s %-4s %s\n", "SOURCE", "PASSED/s",
+		       "REFUSED/s", "BIT/s", "PASSED", "REFUSED", "SCORE", "BAN", "PORTS");
+	for (size_t i = 0; i < model->source_count; i++)
+		print_source(&model->sources[i]);
+}

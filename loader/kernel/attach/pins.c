@@ -1,0 +1,309 @@
+#include "kernel/attach/pins.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/util.h"
+#include "kernel/bpf_util.h"
+
+#define LOCK_WAIT_S 5
+#define LOCK_POLL_US 5000
+/* Where a pin waits to be renamed into place. */
+#define PIN_NEXT "next"
+
+struct path {
+	char text[PATH_MAX];
+};
+
+static struct path path_of(const struct pins *pins, const char *name)
+{
+	struct path path;
+
+	snprintf(path.text, sizeof(path.text), "%s/%s", pins->directory, name);
+	return path;
+}
+
+/* bpffs allows no dot in a name, and an interface's name no colon. */
+static void translate(char *name, char from, char to)
+{
+	while ((name = strchr(name, from)))
+		*name = to;
+}
+
+static bool on_bpffs(const char *path)
+{
+	struct statfs fs;
+
+	return !statfs(path, &fs) && (__u32)fs.f_type == BPF_FS_MAGIC;
+}
+
+static int wait_for_lock(int fd)
+{
+	__u64 deadline_ns = time_ns(CLOCK_MONOTONIC) + LOCK_WAIT_S * NS_PER_S;
+
+	while (flock(fd, LOCK_EX | LOCK_NB)) {
+		if (errno != EWOULDBLOCK || time_ns(CLOCK_MONOTONIC) > deadline_ns)
+			return -errno;
+		usleep(LOCK_POLL_US);
+	}
+	return 0;
+}
+
+static int mount_bpffs(struct error *err)
+{
+	/* Under a lock, or a second command could hide the first one's mount with its own. */
+	int fd = open(DEFAULT_BPFFS "/..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int ret = fd < 0 ? -errno : wait_for_lock(fd);
+
+	if (!ret && !on_bpffs(DEFAULT_BPFFS) &&
+	    mount("bpf", DEFAULT_BPFFS, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700"))
+		ret = -errno;
+	close_fd(&fd);
+	return ret ? error_system(err, ret, "cannot mount bpffs on " DEFAULT_BPFFS) : 0;
+}
+
+static int make_root(const char *root, struct error *err)
+{
+	struct path parent;
+	int ret;
+
+	if (!strcmp(root, DEFAULT_PIN_ROOT) && !on_bpffs(DEFAULT_BPFFS)) {
+		ret = mount_bpffs(err);
+		if (ret)
+			return ret;
+	}
+	snprintf(parent.text, sizeof(parent.text), "%s", root);
+	if (on_bpffs(dirname(parent.text)) && mkdir(root, 0700) && errno != EEXIST)
+		return error_system(err, -errno, "cannot make the pin root %s", root);
+	return 0;
+}
+
+static bool pins_locate(const char *root, const char *ifname, struct pins *pins)
+{
+	size_t len = snprintf(pins->directory, sizeof(pins->directory), "%s/%s", root, ifname);
+
+	pins->root = root;
+	pins->lock = -1;
+	if (len >= sizeof(pins->directory))
+		return false;
+	translate(pins->directory + strlen(root), '.', ':');
+	return true;
+}
+
+int pins_lock(const char *root, const char *ifname, bool create, struct pins *pins,
+	      struct error *err)
+{
+	int ret;
+
+	if (!pins_locate(root, ifname, pins))
+		return error_set(err, -ENAMETOOLONG, "the pin root's path is too long");
+	ret = create ? make_root(root, err) : 0;
+	if (ret)
+		return ret;
+	if (!on_bpffs(root))
+		return error_set(err, create ? -EINVAL : -ENOENT,
+				 "the pin root %s is not a directory in a bpf filesystem", root);
+
+	pins->lock = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	ret = pins->lock < 0 ? -errno : wait_for_lock(pins->lock);
+	if (ret == -EWOULDBLOCK)
+		return error_set(
+			err, -EBUSY,
+			"another xdplimit command has held the lock on %s for %d s; try again",
+			root, LOCK_WAIT_S);
+	return ret ? error_system(err, ret, "cannot lock %s", root) : 0;
+}
+
+void pins_unlock(struct pins *pins)
+{
+	close_fd(&pins->lock);
+}
+
+/* Whoever only asks holds the lock for a moment, and shared. */
+int pins_claim_service(const struct pins *pins, struct error *err)
+{
+	int fd = open(pins->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int ret = fd < 0 ? -errno : wait_for_lock(fd);
+
+	if (!ret)
+		return fd;
+	close_fd(&fd);
+	if (ret == -EWOULDBLOCK)
+		return error_set(err, -EBUSY, "another 'xdplimit run' holds %s", pins->directory);
+	return error_system(err, ret, "cannot lock %s", pins->directory);
+}
+
+bool pins_have_service(const char *root, const char *ifname)
+{
+	struct pins pins;
+	int fd = pins_locate(root, ifname, &pins) ? open(pins.directory, O_RDONLY | O_CLOEXEC) : -1;
+	bool held = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB);
+
+	close_fd(&fd);
+	return held;
+}
+
+int pins_get(const struct pins *pins, const char *name)
+{
+	return bpf_obj_get(path_of(pins, name).text);
+}
+
+void pins_remove(const struct pins *pins, const char *name)
+{
+	unlink(path_of(pins, name).text);
+}
+
+int pins_put(const struct pins *pins, const char *name, int fd)
+{
+	struct path next = path_of(pins, PIN_NEXT);
+	int old = pins_get(pins, name);
+	bool same = old >= 0 && object_id(old) == object_id(fd);
+
+	close_fd(&old);
+	unlink(next.text);
+	if (same)
+		return 0;
+	return bpf_obj_pin(fd, next.text) || rename(next.text, path_of(pins, name).text) ? -errno
+											 : 0;
+}
+
+static int remove_other_limits(const struct pins *pins, const struct policy *policy)
+{
+	DIR *directory = opendir(path_of(pins, PIN_LIMITS).text);
+	const struct dirent *entry;
+	struct error ignored;
+
+	if (!directory)
+		return -errno;
+	while ((entry = readdir(directory)))
+		if (!policy || policy_find_limit(policy, entry->d_name, &ignored) < 0)
+			unlinkat(dirfd(directory), entry->d_name, 0);
+	closedir(directory);
+	return 0;
+}
+
+static int make_directory(const char *path)
+{
+	return mkdir(path, 0700) && errno != EEXIST ? -errno : 0;
+}
+
+int pins_keep_aux_prog(const struct pins *pins, int program, struct error *err)
+{
+	char name[sizeof(PIN_AUX_PROGS "/4294967295")];
+	int ret = make_directory(pins->directory)
+			  ?: make_directory(path_of(pins, PIN_AUX_PROGS).text);
+
+	snprintf(name, sizeof(name), PIN_AUX_PROGS "/%u", object_id(program));
+	ret = ret ?: pins_put(pins, name, program);
+	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
+}
+
+static bool has_aux_prog(const struct generation *gen, __u32 id)
+{
+	for (int i = 0; gen && i < MAX_AUX_PROGS; i++)
+		if (gen->manifest->aux_prog_ids[i] == id)
+			return true;
+	return false;
+}
+
+void pins_prune_aux_progs(const struct pins *pins, const struct generation *gen,
+			  const struct generation *fallback)
+{
+	DIR *directory = opendir(path_of(pins, PIN_AUX_PROGS).text);
+	const struct dirent *entry;
+
+	if (!directory)
+		return;
+	while ((entry = readdir(directory))) {
+		__u32 id = strtoul(entry->d_name, NULL, 10);
+
+		if (!has_aux_prog(gen, id) && !has_aux_prog(fallback, id))
+			unlinkat(dirfd(directory), entry->d_name, 0);
+	}
+	closedir(directory);
+	rmdir(path_of(pins, PIN_AUX_PROGS).text);
+}
+
+int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err)
+{
+	char name[sizeof(PIN_LIMITS) + NAME_SIZE];
+	int ret = make_directory(pins->directory);
+
+	ret = ret ?: make_directory(path_of(pins, PIN_LIMITS).text);
+	ret = ret ?: pins_put(pins, PIN_PROGRAM, gen->program);
+	ret = ret ?: pins_put(pins, PIN_COUNTERS, gen->maps[MAP_COUNTERS]);
+	for (int i = 0; !ret && i < gen->policy->limit_count; i++) {
+		snprintf(name, sizeof(name), PIN_LIMITS "/%s", gen->policy->limits[i].name);
+		ret = pins_put(pins, name, gen->rows[i]);
+	}
+	ret = ret ?: remove_other_limits(pins, gen->policy);
+	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
+}
+
+int pins_remove_all(const struct pins *pins, struct error *err)
+{
+	/* The program goes first, so that what an interruption leaves is never taken for state. */
+	static const char *const names[] = { PIN_PROGRAM, PIN_PREVIOUS, PIN_COUNTERS, PIN_SOCKOPS,
+					     PIN_NEXT };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		pins_remove(pins, names[i]);
+	pins_prune_aux_progs(pins, NULL, NULL);
+	remove_other_limits(pins, NULL);
+	rmdir(path_of(pins, PIN_LIMITS).text);
+	if (!rmdir(pins->directory))
+		return true;
+	return errno == ENOENT ? false
+			       : error_system(err, -errno, "cannot remove %s", pins->directory);
+}
+
+static int is_interface(const struct dirent *entry)
+{
+	return entry->d_type == DT_DIR && entry->d_name[0] != '.' &&
+	       strlen(entry->d_name) < IF_NAMESIZE;
+}
+
+int pins_list(const char *root, char (**names)[IF_NAMESIZE])
+{
+	struct dirent **entries = NULL;
+	int count = on_bpffs(root) ? scandir(root, &entries, is_interface, alphasort) : 0;
+
+	count = MAX(count, 0);
+	*names = must(calloc(count + 1, sizeof(**names)));
+	for (int i = 0; i < count; i++) {
+		memcpy((*names)[i], entries[i]->d_name, strlen(entries[i]->d_name));
+		translate((*names)[i], ':', '.');
+		free(entries[i]);
+	}
+	free(entries);
+	return count;
+}
+
+void pins_remove_former(const struct pins *pins, __u32 program_id)
+{
+	char(*names)[IF_NAMESIZE];
+	int count = pins_list(pins->root, &names);
+	struct error ignored;
+	struct pins other;
+
+	for (int i = 0; i < count; i++) {
+		int program = pins_locate(pins->root, names[i], &other)
+				      ? pins_get(&other, PIN_PROGRAM)
+				      : -1;
+
+		if (program >= 0 && object_id(program) == program_id &&
+		    strcmp(other.directory, pins->directory) != 0)
+			pins_remove_all(&other, &ignored);
+		close_fd(&program);
+	}
+	free(names);
+}

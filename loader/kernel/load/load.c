@@ -1,0 +1,114 @@
+/* A policy to a generation that is ready to attach. Nothing here changes what the running one does.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/bpf_util.h"
+#include "kernel/dynset/classes.h"
+#include "kernel/load/object.h"
+#include "kernel/state/counters.h"
+#include "kernel/state/rates.h"
+#include "kernel/state/static_lists.h"
+#include "kernel/state/throttle.h"
+
+/* For a limit with an ID that another has left. */
+static int clear_limit(const struct generation *gen, int index, struct error *err)
+{
+	for (int owner = 0; owner < THROTTLE_OWNERS; owner++)
+		throttle_clear(gen, index, owner);
+	return counters_clear_limit(gen, index, err);
+}
+
+static int start_limit(const struct load_opts *opts, int ancestor, const struct generation *gen,
+		       int index, struct error *err)
+{
+	const struct limit *limit = limit_at(gen->policy, index);
+	__u32 ifindex = gen->manifest->limits[index].redirect_ifindex;
+	int ret = ancestor < 0 ? clear_limit(gen, index, err) : 0;
+
+	if (!ret && ifindex &&
+	    bpf_map_update_elem(gen->maps[MAP_REDIRECTS], &index, &ifindex, BPF_ANY))
+		return error_system(err, -errno, "limit %s: cannot redirect to %s", limit->name,
+				    limit->redirect);
+	for (int i = 0; !ret && i < limit->row_count; i++) {
+		struct rate_class row = row_configured(gen, index, i);
+
+		if (opts->keep_rates && ancestor >= 0)
+			ret = row_read(opts->running, ancestor, i, &row, err);
+		ret = ret ?: row_write(gen, index, i, &row, err);
+	}
+	return ret;
+}
+
+/* In one batch: an update of a map of maps waits for an RCU grace period. */
+static int link_later_rates(const struct generation *gen, struct error *err)
+{
+	__u32 keys[LIMIT_COUNT], count = 0;
+	int ret = 0;
+
+	for (; (int)count < gen->nr_limits - DIRECT_LIMITS; count++)
+		keys[count] = count;
+	if (count)
+		ret = bpf_map_update_batch(gen->maps[MAP_LATER_RATES], keys,
+					   &gen->rows[DIRECT_LIMITS], &count, NULL);
+	return ret ? error_system(err, ret, "cannot hand the program its rates") : 0;
+}
+
+/* Fills the maps that are the new generation's own. */
+static int start(const struct load_opts *opts, const struct plan *plan,
+		 const struct generation *gen, struct error *err)
+{
+	int ret = opts->running && !opts->lists ? static_lists_inherit(gen, opts->running, err)
+						: static_lists_put(gen, opts->lists, NULL, err);
+
+	gen->settings->deadline_ns = opts->deadline_ns;
+	if (opts->running)
+		gen->settings->simulation = opts->running->settings->simulation;
+	for (int i = 0; !ret && i < gen->nr_limits; i++)
+		ret = start_limit(opts, plan->limits[i].ancestor, gen, i, err);
+	return ret ?: link_later_rates(gen, err) ?: rosters_enrol_penalties(gen, opts, err);
+}
+
+int generation_load(const struct load_opts *opts, struct generation **result, struct error *err)
+{
+	struct generation *gen = NULL;
+	struct plan plan;
+	int ret;
+
+	plan_make(opts, &plan);
+	ret = plan_check(opts, &plan, err) ?: object_load(opts, &plan, &gen, err);
+	if (gen)
+		ret = start(opts, &plan, gen, err);
+	if (ret)
+		generation_close(gen);
+	else
+		*result = gen;
+	free(plan.manifest);
+	return ret;
+}
+
+bool generation_is_current(const struct load_opts *opts)
+{
+	const struct manifest *running = opts->running->manifest;
+	struct manifest *wanted;
+	struct plan plan;
+	bool same;
+
+	plan_make(opts, &plan);
+	wanted = plan.manifest;
+	object_digest(wanted->object_digest);
+	same = !strcmp(wanted->policy, running->policy) &&
+	       !strcmp(wanted->version, running->version) &&
+	       !memcmp(wanted->object_digest, running->object_digest, DIGEST_BYTES) &&
+	       wanted->frame_bytes == running->frame_bytes;
+	for (int i = 0; i < AUX_PROG_COUNT; i++)
+		same &= !running->aux_prog_ids[i] || opts->running->aux_progs[i] >= 0;
+	for (int i = 0; i < LIMIT_COUNT; i++)
+		same &= wanted->limits[i].redirect_ifindex == running->limits[i].redirect_ifindex;
+	free(wanted);
+
+	for (int i = 0; same && !opts->keep_rates && i < opts->running->nr_limits; i++)
+		same = !rows_edited(opts->running, i);
+	return same;
+}

@@ -1,0 +1,245 @@
+#include "kernel/load/object.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdio.h>
+
+#include "base/util.h"
+#include "kernel/attach/chain.h"
+#include "kernel/bpf_util.h"
+#include "kernel/specialise/specialise.h"
+
+#include "bpf/xdplimit.skel.h"
+
+#define ALWAYS 0
+
+static const struct map_spec {
+	const char *name;
+	__u32 features; /* any of which needs it, or ALWAYS */
+	bool lasts;	/* the next generation takes it over */
+} map_specs[MAP_COUNT] = {
+	[MAP_COUNTERS] = { "counters", ALWAYS, true },
+	[MAP_DETAILS] = { "details", ALWAYS, true },
+	[MAP_LIMIT_COUNTERS] = { "limit_counters", ALWAYS, true },
+	[MAP_RATE_CLOCKS] = { "rate_clocks", ALWAYS, true },
+	[MAP_SYNC_STATE] = { "sync_state", ALWAYS, true },
+	[MAP_SHARED_STATE] = { "shared_state", ALWAYS, true },
+	[MAP_TOP_TALKERS] = { "top_talkers", ALWAYS, true },
+	[MAP_DYNSET_INDEX] = { "dynset_index", ALWAYS, true },
+	[MAP_DYNSET] = { "dynset", ALWAYS, true },
+	[MAP_EARNED] = { "earned", ALWAYS, true },
+	[MAP_DIVERTERS] = { "diverters", ALWAYS, true },
+	[MAP_XSKS] = { "xsks", ALWAYS, true },
+	[MAP_STRIKES] = { "strikes", FEATURE_PENALTIES, true },
+	[MAP_QUEUE_METAS] = { "queue_metas", FEATURE_QUEUES, true },
+	[MAP_SYN_CACHE] = { "syn_cache", FEATURE_OPEN | FEATURE_DIVERT | FEATURE_QUIC, true },
+	[MAP_KNOWN] = { "known", FEATURE_KNOWN, true },
+	[MAP_CONNECTIONS] = { "connections", FEATURE_OPEN, true },
+	[MAP_PREEXISTING] = { "preexisting", FEATURE_OPEN, true },
+	[MAP_UNREPORTED] = { "unreported", FEATURE_CLUSTER, true },
+	[MAP_USAGES] = { "usages", FEATURE_CLUSTER, true },
+	[MAP_SETTINGS] = { ".bss", ALWAYS },
+	[MAP_LISTS] = { "lists", FEATURE_GROUPS },
+	[MAP_LIST_PREFILTER] = { "list_prefilter", FEATURE_GROUPS },
+	[MAP_REDIRECTS] = { "redirects", FEATURE_REDIRECT },
+	[MAP_LATER_RATES] = { "later_rates", FEATURE_LATER_LIMITS },
+};
+
+static const struct aux_prog_spec {
+	const char *name;
+	enum bpf_prog_type type;
+	__u32 features; /* any of which needs it */
+} aux_prog_specs[AUX_PROG_COUNT] = {
+	[AUX_SOCKOPS] = { "xdplimit_sockets", BPF_PROG_TYPE_SOCK_OPS,
+			  FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST },
+	[AUX_DIVERT] = { "xdplimit_divert", BPF_PROG_TYPE_SCHED_CLS, FEATURE_DIVERT },
+	[AUX_CONN_RESYNC] = { "xdplimit_resync", BPF_PROG_TYPE_XDP, FEATURE_OPEN },
+	[AUX_REINJECT] = { "xdplimit_reinject", BPF_PROG_TYPE_SCHED_CLS, FEATURE_QUEUES },
+	[AUX_REMOTE_DEBT] = { "xdplimit_debts", BPF_PROG_TYPE_XDP, FEATURE_CLUSTER },
+};
+
+struct object {
+	const struct load_opts *opts;
+	const struct plan *plan;
+	struct xdplimit_bpf *skeleton;
+	__u32 features;
+	/* Only those that the policy needs. */
+	struct bpf_program *aux_progs[AUX_PROG_COUNT];
+	struct bpf_map *maps[MAP_COUNT];
+	struct bpf_map *rates[LIMIT_COUNT];
+	struct bpf_map *tables[LIMIT_COUNT];
+};
+
+void object_digest(__u8 digest[DIGEST_BYTES])
+{
+	size_t size;
+	const void *bytes = xdplimit_bpf__elf_bytes(&size);
+
+	crypto_generichash(digest, DIGEST_BYTES, bytes, size, NULL, 0);
+}
+
+static struct bpf_map *choose_map(const struct object *object, const char *name, bool needed)
+{
+	struct bpf_map *map = bpf_object__find_map_by_name(object->skeleton->obj, name);
+
+	bpf_map__set_autocreate(map, needed);
+	return needed ? map : NULL;
+}
+
+/* Done first, because taking over a map also takes over its name. */
+static void choose_maps(struct object *object)
+{
+	char name[32];
+
+	for (int id = 0; id < MAP_COUNT; id++) {
+		const struct map_spec *spec = &map_specs[id];
+
+		if (spec->name)
+			object->maps[id] =
+				choose_map(object, spec->name,
+					   !spec->features || spec->features & object->features);
+	}
+	for (int i = 0; i < LIMIT_COUNT; i++) {
+		snprintf(name, sizeof(name), "rates_%d", i);
+		object->rates[i] = choose_map(object, name, i < nr_limits(object->opts->policy));
+		snprintf(name, sizeof(name), "table_%d", i);
+		object->tables[i] = choose_map(object, name, object->rates[i]);
+	}
+}
+
+static int choose_programs(struct object *object)
+{
+	struct bpf_program *xdp = object->skeleton->progs.xdplimit;
+	__u32 scratches = 1;
+
+	bpf_program__set_type(xdp, BPF_PROG_TYPE_XDP);
+	bpf_program__set_expected_attach_type(xdp, BPF_XDP);
+	bpf_program__set_flags(xdp, object->opts->chained ? 0 : BPF_F_XDP_HAS_FRAGS);
+	for (int i = 0; i < AUX_PROG_COUNT; i++) {
+		const struct aux_prog_spec *spec = &aux_prog_specs[i];
+		struct bpf_program *program =
+			bpf_object__find_program_by_name(object->skeleton->obj, spec->name);
+
+		bpf_program__set_type(program, spec->type);
+		bpf_program__set_autoload(program, object->features & spec->features);
+		if (object->features & spec->features) {
+			object->aux_progs[i] = program;
+			scratches = 1 + AUX_PROG_COUNT;
+		}
+	}
+	return bpf_map__set_max_entries(object->skeleton->maps.scratches, scratches);
+}
+
+/* Layout 1 had a map of one entry where the policy lacked the feature. */
+static int take_over(struct bpf_map *map, int running)
+{
+	struct bpf_map_info info = {};
+	__u32 len = sizeof(info);
+
+	if (running < 0)
+		return 0;
+	return bpf_obj_get_info_by_fd(running, &info, &len)
+		       ?: info.max_entries == bpf_map__max_entries(map)
+			  ? bpf_map__reuse_fd(map, running)
+			  : 0;
+}
+
+static int prepare_maps(const struct object *object)
+{
+	const struct generation *running = object->opts->running;
+	const struct policy *policy = object->opts->policy;
+	int ret = 0;
+
+	for (int id = 0; !ret && running && id < MAP_COUNT; id++)
+		if (object->maps[id] && map_specs[id].lasts)
+			ret = take_over(object->maps[id], running->maps[id]);
+	for (int i = 0; !ret && i < nr_limits(policy); i++) {
+		ret = bpf_map__set_max_entries(object->rates[i], limit_at(policy, i)->row_count)
+			      ?: bpf_map__set_max_entries(object->tables[i],
+							  object->plan->limits[i].entries);
+		if (!ret && running && object->plan->limits[i].keeps_table)
+			ret = take_over(object->tables[i],
+					running->tables[object->plan->limits[i].ancestor]);
+	}
+	return ret;
+}
+
+/* Binding keeps a map alive with the program, even if none of its remaining code uses it. */
+static int bind_map(int program, const struct bpf_map *map, __u32 *id)
+{
+	*id = map ? object_id(bpf_map__fd(map)) : 0;
+	return map ? bpf_prog_bind_map(program, bpf_map__fd(map), NULL) : 0;
+}
+
+static int bind_manifest(const struct object *object, int program)
+{
+	struct manifest *manifest = object->plan->manifest;
+	__u32 key = 0;
+	int ret = 0, fd;
+
+	for (int id = 0; !ret && id < MAP_COUNT; id++)
+		ret = bind_map(program, object->maps[id], &manifest->map_ids[id]);
+	for (int i = 0; !ret && i < LIMIT_COUNT; i++)
+		ret = bind_map(program, object->rates[i], &manifest->limits[i].rows_id)
+			      ?: bind_map(program, object->tables[i],
+					  &manifest->limits[i].table_id);
+	if (ret)
+		return ret;
+	object_digest(manifest->object_digest);
+	for (int i = 0; i < AUX_PROG_COUNT; i++)
+		if (object->aux_progs[i])
+			manifest->aux_prog_ids[i] =
+				object_id(bpf_program__fd(object->aux_progs[i]));
+
+	fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, MANIFEST_NAME, sizeof(key),
+			    object->plan->manifest_bytes, 1, NULL);
+	if (fd < 0)
+		return fd;
+	ret = bpf_map_update_elem(fd, &key, manifest, BPF_ANY)
+		      ?: bpf_prog_bind_map(program, fd, NULL);
+	close(fd);
+	return ret;
+}
+
+static int load(struct object *object, struct generation **gen, struct error *err)
+{
+	struct xdplimit_bpf *skeleton = object->skeleton;
+	bool chained = object->opts->chained;
+	int ret, program;
+
+	config_compile(object->opts, object->plan->manifest, &skeleton->rodata->config);
+	specialiser_use(skeleton->obj, skeleton->maps.rodata);
+	object->features = skeleton->rodata->config.features;
+	choose_maps(object);
+	ret = choose_programs(object) ?: prepare_maps(object);
+	if (!ret)
+		ret = chained ? chain_load(skeleton->obj, skeleton->progs.xdplimit)
+			      : xdplimit_bpf__load(skeleton);
+	if (ret)
+		return error_set(
+			err, ret, "cannot load the program%s: %s; %s",
+			chained ? " as an extension, which --chain needs" : "", libbpf_reason(ret),
+			ret == -ENOMEM ? "lower max-sources"
+				       : "run again with XDPLIMIT_DEBUG=1 for the kernel's log");
+
+	program = bpf_program__fd(skeleton->progs.xdplimit);
+	ret = bind_manifest(object, program);
+	if (ret)
+		return error_system(err, ret, "cannot store the policy with the program");
+	return generation_open(program, gen, err);
+}
+
+int object_load(const struct load_opts *opts, const struct plan *plan, struct generation **gen,
+		struct error *err)
+{
+	struct object object = { opts, plan };
+	int ret;
+
+	libbpf_listen();
+	object.skeleton = specialiser_register() ? NULL : xdplimit_bpf__open();
+	if (!object.skeleton)
+		return error_system(err, -errno, "cannot open the built-in program");
+	ret = load(&object, gen, err);
+	xdplimit_bpf__destroy(object.skeleton);
+	return ret;
+}

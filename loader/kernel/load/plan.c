@@ -1,0 +1,175 @@
+#include "kernel/load/plan.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "maps/window.h"
+
+/* Few honest sources fragment, and a heavy one stays however many others come. */
+#define FRAGMENT_SOURCES 8192
+/* For a bucket per group, or one for all: so roomy that no set is ever full. */
+#define FEW_SOURCES 8192
+
+int plan_ancestor(const struct generation *gen, const struct policy *policy, int index)
+{
+	struct error ignored;
+	int found;
+
+	if (!gen)
+		return -1;
+	if (index == policy->limit_count)
+		return gen->nr_limits > gen->policy->limit_count ? gen->policy->limit_count : -1;
+	found = policy_find_limit(gen->policy, policy->limits[index].name, &ignored);
+	return found < 0 ? -1 : found;
+}
+
+static __u32 table_sets(const struct policy *policy, int index)
+{
+	enum per per = limit_at(policy, index)->per;
+	__u64 sources = per == PER_GROUP || per == PER_ALL ? FEW_SOURCES : policy->max_sources;
+
+	if (index == policy->limit_count)
+		sources = FRAGMENT_SOURCES;
+	return howmany(sources * SLOTS_PER_SOURCE, SET_SLOTS);
+}
+
+static __u32 table_entries(const struct limit *limit, __u32 sets)
+{
+	if (limit->slices < 2)
+		return sets;
+	return howmany(window_ring(sets, sets, 0, limit->slices), CELLS_PER_ENTRY);
+}
+
+/* Whether the words in one limit's table mean the same to the other. */
+static bool same_buckets(const struct limit *a, const struct limit *b)
+{
+	return clock_shift(a->count) == clock_shift(b->count) && a->per == b->per &&
+	       (a->count == COUNT_OPEN_CONNECTIONS) == (b->count == COUNT_OPEN_CONNECTIONS) &&
+	       !memcmp(a->prefix_length, b->prefix_length, sizeof(a->prefix_length)) &&
+	       a->slices == b->slices &&
+	       (!a->slices || a->rows[0].rate.period_ms == b->rows[0].rate.period_ms);
+}
+
+/* A tier or a share that keeps its name keeps its lane, and so its buckets. */
+static void plan_class_ids(const struct limit *limit, const struct limit *old, const __u8 *old_ids,
+			   __u8 *class_ids)
+{
+	__u32 kept = 1, former = 1, free;
+
+	for (int was = 1; old && was < old->row_count; was++) {
+		former |= 1 << old_ids[was];
+		for (int row = 1; row < limit->row_count; row++) {
+			if (strcmp(limit->rows[row].name, old->rows[was].name) != 0)
+				continue;
+			class_ids[row] = old_ids[was];
+			kept |= 1 << class_ids[row];
+		}
+	}
+	for (int row = 1; row < limit->row_count; row++) {
+		if (class_ids[row])
+			continue;
+		/* If there is a choice, not one that the running program still uses. */
+		free = ~(kept | former) & ((1 << MAX_CLASSES) - 1);
+		class_ids[row] = __builtin_ctz(free ?: ~kept);
+		kept |= 1 << class_ids[row];
+	}
+}
+
+static __u64 limit_ids_of(const struct generation *gen)
+{
+	__u64 taken = 0;
+
+	for (int i = 0; gen && i < gen->policy->limit_count; i++)
+		taken |= 1ULL << gen->manifest->limits[i].limit_id;
+	return taken;
+}
+
+static void plan_limits(const struct load_opts *opts, struct plan *plan)
+{
+	const struct generation *running = opts->running;
+	const struct policy *policy = opts->policy;
+	__u64 taken = limit_ids_of(running) | limit_ids_of(opts->fallback);
+
+	for (int i = 0; i < nr_limits(policy); i++) {
+		struct manifest_limit *planned = &plan->manifest->limits[i];
+		const struct limit *limit = limit_at(policy, i);
+		int old = plan_ancestor(running, policy, i);
+
+		planned->sets = table_sets(policy, i);
+		plan->limits[i].ancestor = old;
+		plan->limits[i].entries = table_entries(limit, planned->sets);
+		plan_class_ids(limit, old < 0 ? NULL : limit_at(running->policy, old),
+			       old < 0 ? NULL : running->manifest->limits[old].class_ids,
+			       planned->class_ids);
+		if (opts->link && limit->action == ACTION_REDIRECT)
+			planned->redirect_ifindex = if_nametoindex(limit->redirect);
+		if (old >= 0) {
+			planned->limit_id = running->manifest->limits[old].limit_id;
+			plan->limits[i].keeps_table =
+				running->manifest->limits[old].sets == planned->sets &&
+				same_buckets(limit, limit_at(running->policy, old));
+		} else if (i == policy->limit_count) {
+			planned->limit_id = FRAGMENT_LIMIT_ID;
+		} else {
+			planned->limit_id = __builtin_ctzll(~taken);
+			taken |= 1ULL << planned->limit_id;
+		}
+		planned->serial = old >= 0 && plan->limits[i].keeps_table
+					  ? running->manifest->limits[old].serial
+					  : randombytes_random() | 1;
+	}
+}
+
+void plan_make(const struct load_opts *opts, struct plan *plan)
+{
+	const struct link *link = opts->link;
+	char *text = must(policy_format(opts->policy));
+	struct manifest *manifest;
+
+	*plan = (struct plan){ .manifest_bytes = sizeof(*manifest) + strlen(text) + 1 };
+	manifest = plan->manifest = must(calloc(1, plan->manifest_bytes));
+	*manifest = (struct manifest){
+		.layout = LAYOUT_VERSION,
+		.version = VERSION,
+		.netns_cookie = link ? link->netns_cookie : 0,
+		.ifindex = link ? link->ifindex : 0,
+		.frame_bytes = link ? link->frame_bytes : DEFAULT_FRAME_BYTES,
+	};
+	memcpy(manifest->policy, text, strlen(text) + 1);
+	free(text);
+
+	if (opts->running) {
+		manifest->generation = opts->running->manifest->generation + 1;
+		manifest->secret = opts->running->manifest->secret;
+	} else {
+		randombytes_buf(&manifest->secret, sizeof(manifest->secret));
+	}
+	if (!opts->simulated_tick_ns)
+		manifest->wall_offset_ns = time_ns(CLOCK_REALTIME) - time_ns(CLOCK_MONOTONIC);
+	plan_limits(opts, plan);
+}
+
+int plan_check(const struct load_opts *opts, const struct plan *plan, struct error *err)
+{
+	__u64 bytes = 0, most = (__u64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
+	const struct policy *policy = opts->policy;
+
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct limit *limit = &policy->limits[i];
+
+		if (opts->link && limit->action == ACTION_REDIRECT &&
+		    !plan->manifest->limits[i].redirect_ifindex)
+			return error_set(err, -ENODEV, "limit %s: no interface %s to redirect to",
+					 limit->name, limit->redirect);
+		bytes += plan->limits[i].entries * sizeof(struct set);
+	}
+	/* The kernel would try, and kill other processes for it. */
+	if (bytes > most)
+		return error_set(err, -ENOMEM,
+				 "the tables would take %llu MiB, over half of this machine's "
+				 "memory; lower max-sources",
+				 bytes >> 20);
+	return 0;
+}

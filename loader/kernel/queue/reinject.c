@@ -1,0 +1,91 @@
+#include "kernel/queue/reinject.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/if_ether.h>
+#include <linux/if_tun.h>
+#include <sodium.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include "base/util.h"
+#include "kernel/bpf_util.h"
+
+/* An MTU too small for IPv6 keeps the host silent on it, and does not bound what is written. */
+static int tap_raise(struct ifreq *request, int *ifindex)
+{
+	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), ret;
+
+	request->ifr_mtu = ETH_MIN_MTU;
+	ret = ioctl(sock, SIOCSIFMTU, request);
+	request->ifr_flags = IFF_UP | IFF_NOARP;
+	ret = ret || ioctl(sock, SIOCSIFFLAGS, request) || ioctl(sock, SIOCGIFINDEX, request)
+		      ? -errno
+		      : 0;
+	*ifindex = request->ifr_ifindex;
+	close_fd(&sock);
+	return ret;
+}
+
+int inlet_open(const struct generation *gen, const struct link *link, struct inlet *inlet,
+	       struct error *err)
+{
+	LIBBPF_OPTS(bpf_tc_hook, hook, .attach_point = BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = gen->aux_progs[AUX_REINJECT]);
+	struct ifreq request = { .ifr_name = "xdplimit%d", .ifr_flags = IFF_TAP | IFF_NO_PI };
+	int ret;
+
+	*inlet = (struct inlet){ .tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC) };
+	libbpf_listen();
+	if (inlet->tap < 0 ||
+	    !(inlet->sync_state =
+		      array_map(gen->maps[MAP_SYNC_STATE], sizeof(struct sync_state))) ||
+	    ioctl(inlet->tap, TUNSETIFF, &request))
+		ret = -errno;
+	else
+		ret = tap_raise(&request, &hook.ifindex) ?: bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &filter);
+	if (ret) {
+		inlet_close(inlet);
+		return error_set(err, ret, "cannot set up a TAP device: %s", libbpf_reason(ret));
+	}
+	inlet_adapt(inlet, gen, link);
+	return 0;
+}
+
+void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct link *link)
+{
+	gen->shared_state->reinjects_with_cookies = link->mode == MODE_GENERIC;
+	__atomic_store_n(&inlet->appends_cookies, link->mode == MODE_GENERIC, __ATOMIC_RELEASE);
+}
+
+void inlet_close(struct inlet *inlet)
+{
+	close_fd(&inlet->tap);
+	array_unmap(inlet->sync_state, sizeof(*inlet->sync_state));
+	inlet->sync_state = NULL;
+}
+
+/* The slots are used in turn, so a cookie lasts while that many frames wait for the stack. */
+static __u64 cookie_issue(struct inlet *inlet)
+{
+	__u32 slot = inlet->next_slot++ % REINJECT_COOKIES;
+	__u64 cookie;
+
+	if (!inlet->nr_cookies) {
+		randombytes_buf(inlet->cookies, sizeof(inlet->cookies));
+		inlet->nr_cookies = ARRAY_SIZE(inlet->cookies);
+	}
+	cookie = (inlet->cookies[--inlet->nr_cookies] | 1) * REINJECT_COOKIES + slot;
+	__atomic_store_n(&inlet->sync_state->reinject_cookies[slot], cookie, __ATOMIC_RELEASE);
+	return cookie;
+}
+
+bool inlet_write(struct inlet *inlet, const void *frame, __u32 length)
+{
+	bool appends = __atomic_load_n(&inlet->appends_cookies, __ATOMIC_ACQUIRE);
+	__u64 cookie = appends ? cookie_issue(inlet) : 0;
+	struct iovec parts[] = { { (void *)frame, length }, { &cookie, sizeof(cookie) } };
+
+	return writev(inlet->tap, parts, appends ? 2 : 1) > 0;
+}

@@ -1,0 +1,115 @@
+#include "kernel/state/buckets.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "kernel/bpf_util.h"
+#include "kernel/state/rates.h"
+#include "kernel/state/table_reader.h"
+#include "kernel/state/throttle.h"
+#include "maps/conn_count.h"
+#include "maps/known.h"
+#include "maps/window.h"
+
+static __u64 key_sum(const struct generation *gen, const struct limit *limit,
+		     const struct prefix *source, __u64 groups)
+{
+	const struct address masks[2] = { address_mask(limit->prefix_length[0]),
+					  address_mask(limit->prefix_length[1]) };
+	const struct secret *secret = &gen->manifest->secret;
+	const struct match *match = &limit->rows[0].match;
+
+	if (limit->per == PER_SOURCE)
+		return hash_address(secret, &source->address, masks, source->ipv6);
+	for (int i = 0; limit->per == PER_GROUP && i < match->group_count; i++)
+		if (groups >> match->groups[i] & 1)
+			return hash_group(secret,
+					  group_tag(gen->policy->groups[match->groups[i]].name));
+	return 0;
+}
+
+/* What has left a sliding window since its word last moved. */
+static __u64 window_shed(const struct gauge *gauge, __u64 word, const __u64 *ring)
+{
+	__u64 age = window_age(word, gauge->slice, gauge->skew), shed = 0;
+
+	for (__u64 i = 0; !(word & WINDOW_FRESH) && i < age; i++)
+		shed += ring[(gauge->slice - i) % gauge->slices];
+	return shed;
+}
+
+/* In the limit's unit, rounded up. */
+static __u64 slot_spent(const struct gauge *gauge, const struct limit *limit,
+			const struct set *table, __u32 sets, struct slot_hash slot_id)
+{
+	for (int slot = 0; slot < SET_SLOTS; slot++) {
+		__u64 word = table[slot_id.set].words[slot], weight;
+		const __u64 *cells = (const __u64 *)table;
+
+		if (table[slot_id.set].tags[slot] != slot_id.tag)
+			continue;
+		weight = gauge_weigh(gauge, slot_id.tag, word);
+		if (gauge->census)
+			return weight;
+		if (!gauge->slices)
+			return howmany(weight, 1ULL << clock_shift(limit->count));
+		if (gauge->slices == 1 || !weight)
+			return weight;
+		cells += window_ring(sets, slot_id.set, slot, gauge->slices);
+		return weight - MIN(weight, window_shed(gauge, word, cells));
+	}
+	return 0;
+}
+
+int bucket_read(const struct generation *gen, int index, int row_index, const struct prefix *source,
+		__u64 groups, struct level *level, struct error *err)
+{
+	const struct manifest_limit *placed = &gen->manifest->limits[index];
+	const struct limit *limit = limit_at(gen->policy, index);
+	size_t bytes = placed->sets * sizeof(struct set);
+	struct gauge gauge;
+	struct set *table;
+	struct slot_hash slot_id;
+	struct rate_class row;
+	__u64 spent;
+	int ret = row_read_effective(gen, index, row_index, &row, err)
+			  ?: gauge_read(gen, index, generation_now_ns(gen), &gauge, err);
+
+	if (ret)
+		return ret;
+	if (limit->slices || gauge.census)
+		level->size = throttled(limit->slices ? MIN(row.rate, WINDOW_TOTAL) : row.burst,
+					throttle_in_force(gen, index), 1);
+	else
+		level->size =
+			gauge.burst_tt[placed->class_ids[row_index]] >> clock_shift(limit->count);
+	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
+		return error_set(err, -ENOENT, "a bucket for each %s", per_name(limit->per));
+
+	if (limit->slices > 1)
+		bytes = window_ring(placed->sets, placed->sets, 0, limit->slices) * sizeof(__u64);
+	table = array_map(gen->tables[index], bytes);
+	if (!table)
+		return error_system(err, -errno, "cannot read a limit's table");
+	slot_id = slot_hash(&gen->manifest->secret, key_sum(gen, limit, source, groups),
+			    placed->class_ids[row_index], placed->sets);
+	spent = slot_spent(&gauge, limit, table, placed->sets, slot_id);
+	level->left = level->size - MIN(spent, level->size);
+	munmap(table, bytes);
+	return 0;
+}
+
+bool source_is_known(const struct generation *gen, const struct prefix *source)
+{
+	struct slot_hash slot_id =
+		known_hash(&gen->manifest->secret, source->address.high, source->ipv6);
+	struct set set;
+
+	if (bpf_map_lookup_elem(gen->maps[MAP_KNOWN], &slot_id.set, &set))
+		return false;
+	for (int slot = 0; slot < SET_SLOTS; slot++)
+		if (set.tags[slot] == slot_id.tag)
+			return known_word_holds(set.words[slot], generation_now_ns(gen));
+	return false;
+}

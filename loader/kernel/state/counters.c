@@ -1,0 +1,108 @@
+#include "kernel/state/counters.h"
+
+#include "base/util.h"
+#include "kernel/bpf_util.h"
+
+const char *reason_name(enum reason reason)
+{
+#define REASON_NAME(name) #name,
+	static const char *const names[] = { PASS_REASONS(REASON_NAME)
+						     REFUSE_REASONS(REASON_NAME) "queued" };
+
+	return names[reason];
+}
+
+const char *detail_name(enum detail detail)
+{
+#define DETAIL_NAME(name, reason) #name,
+	static const char *const names[] = { DETAILS(DETAIL_NAME) };
+
+	return names[detail];
+}
+
+enum reason detail_reason(enum detail detail)
+{
+#define DETAIL_REASON(name, reason) REASON_##reason,
+	static const enum reason reasons[] = { DETAILS(DETAIL_REASON) };
+
+	return reasons[detail];
+}
+
+/* Adds up a per-CPU value that is all 64-bit counters. */
+static int sum_cpus(int map, __u32 key, void *sum, size_t size)
+{
+	int cpus = libbpf_num_possible_cpus();
+	size_t words = size / sizeof(__u64);
+	__u64 *values;
+	int ret;
+
+	if (cpus < 0)
+		return cpus;
+	values = must(calloc(cpus, size));
+	ret = bpf_map_lookup_elem(map, &key, values);
+	for (size_t i = 0; i < cpus * words; i++)
+		((__u64 *)sum)[i % words] += values[i];
+	free(values);
+	return ret;
+}
+
+bool queues_are_served(const struct generation *gen)
+{
+	return gen->shared_state->queues_until_ns > generation_now_ns(gen);
+}
+
+double queue_mean_delay_ms(const struct queue_counters *queue)
+{
+	return queue->delivered ? (double)queue->waited_us / 1000 / (double)queue->delivered : 0;
+}
+
+static void read_queue(const struct generation *gen, int limit, struct totals *totals)
+{
+	struct queue_counters *queue = &totals->queues[limit];
+	__u64 *rest = queues_are_served(gen) ? &totals->waiting[limit] : &queue->overflowed;
+
+	*queue = gen->shared_state->queues[gen->manifest->limits[limit].limit_id];
+	*rest += queue->queued - MIN(queue->queued, queue->delivered + queue->overflowed);
+}
+
+int counters_read(const struct generation *gen, struct totals *totals, struct error *err)
+{
+	int ret;
+
+	*totals = (struct totals){ .live = gen->manifest->ifindex };
+	ret = sum_cpus(gen->maps[MAP_COUNTERS], 0, totals->reasons, sizeof(totals->reasons));
+	for (int i = 0; !ret && i < gen->nr_limits; i++)
+		ret = sum_cpus(gen->maps[MAP_LIMIT_COUNTERS], gen->manifest->limits[i].limit_id,
+			       &totals->limits[i], sizeof(totals->limits[i]));
+	for (int i = 0; !ret && gen->maps[MAP_DETAILS] >= 0 && i < DETAIL_COUNT; i++)
+		ret = sum_cpus(gen->maps[MAP_DETAILS], i, &totals->details[i],
+			       sizeof(totals->details[i]));
+	if (ret)
+		return error_system(err, ret, "cannot read the counters");
+
+	for (int i = 0; i < gen->policy->limit_count; i++)
+		read_queue(gen, i, totals);
+	for (int reason = 0; reason < REASON_queued; reason++) {
+		struct counter *sum = reason_refuses(reason) ? &totals->refused : &totals->passed;
+
+		sum->packets += totals->reasons[reason].packets;
+		sum->bytes += totals->reasons[reason].bytes;
+	}
+	return 0;
+}
+
+int counters_clear_limit(const struct generation *gen, int limit, struct error *err)
+{
+	int ret = libbpf_num_possible_cpus();
+
+	gen->shared_state->queues[gen->manifest->limits[limit].limit_id] =
+		(struct queue_counters){};
+	if (ret > 0) {
+		struct limit_counters *zeros = must(calloc(ret, sizeof(*zeros)));
+
+		ret = bpf_map_update_elem(gen->maps[MAP_LIMIT_COUNTERS],
+					  &gen->manifest->limits[limit].limit_id, zeros, BPF_ANY);
+		free(zeros);
+	}
+	return ret ? error_system(err, ret, "cannot clear a limit's counters") : 0;
+}

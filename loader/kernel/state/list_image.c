@@ -1,0 +1,139 @@
+#include "kernel/state/list_image.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "base/util.h"
+
+/* With twice as many blocks as ranges, most addresses need no search. */
+#define BLOCKS_PER_RANGE 2
+#define MAX_BLOCKS (1 << 22)
+#define PREFILTER_BITS_PER_RANGE 16
+/* Few enough to stay in the fastest cache, and enough to tell a short list from the Internet. */
+#define PREFILTER_MAX_SHIFT 17
+
+/* The sorted ranges of one family. */
+struct ranges {
+	const void *items;
+	__u32 count;
+	bool ipv6;
+};
+
+static struct range6 range_at(const struct ranges *ranges, __u32 index)
+{
+	const struct range4 *ipv4 = ranges->items;
+
+	if (ranges->ipv6)
+		return ((const struct range6 *)ranges->items)[index];
+	return (struct range6){ { (__u64)ipv4[index].first << 32 }, ipv4[index].groups };
+}
+
+static size_t ranges_bytes(const struct ranges *ranges)
+{
+	return ranges->count * (ranges->ipv6 ? sizeof(struct range6) : sizeof(struct range4));
+}
+
+static struct ranges ranges_of(const struct lists *lists, bool ipv6)
+{
+	return ipv6 ? (struct ranges){ lists->ipv6, lists->ipv6_count, true }
+		    : (struct ranges){ lists->ipv4, lists->ipv4_count, false };
+}
+
+/* The blocks cover where nearly all ranges are: a few strays must not spread them thin. */
+static struct list_family plan_family(const struct ranges *ranges)
+{
+	struct list_family family = { .shift = ranges->ipv6 ? 0 : 32, .nr_ranges = ranges->count };
+	__u32 most = MIN(ranges->count * BLOCKS_PER_RANGE, MAX_BLOCKS);
+	__u32 strays = MIN(1 + ranges->count / 256, ranges->count - 1);
+	__u64 first = range_at(ranges, strays).first.high;
+	__u64 last = range_at(ranges, ranges->count - MAX(strays, 1)).first.high;
+
+	while ((last >> family.shift) - (first >> family.shift) >= most)
+		family.shift++;
+	/* Aligned, so that a prefix covers whole blocks. */
+	family.base = first >> family.shift << family.shift;
+	family.nr_blocks = ((last - family.base) >> family.shift) + 1;
+	return family;
+}
+
+size_t list_image_plan(const struct lists *lists, struct list_header *header)
+{
+	crypto_generichash_state digest;
+	size_t bytes = sizeof(*header);
+
+	*header = (struct list_header){};
+	crypto_generichash_init(&digest, NULL, 0, sizeof(header->digest));
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		struct list_family *family = &header->families[ipv6];
+		struct ranges ranges = ranges_of(lists, ipv6);
+
+		*family = plan_family(&ranges);
+		family->index_offset = bytes;
+		bytes += family->nr_blocks * sizeof(struct range_index);
+		family->ranges_offset = roundup(bytes, sizeof(struct range6));
+		bytes = family->ranges_offset + ranges_bytes(&ranges);
+		crypto_generichash_update(&digest, ranges.items, ranges_bytes(&ranges));
+	}
+	crypto_generichash_final(&digest, header->digest, sizeof(header->digest));
+	for (int i = 0; i < MAX_GROUPS; i++)
+		header->entries[i] = lists->entries[i];
+	return roundup(bytes, LIST_PAGE_BYTES);
+}
+
+static void write_index(const struct ranges *ranges, const struct list_family *family,
+			struct range_index *blocks)
+{
+	__u32 first = 0, next = 1;
+
+	for (__u64 i = 0; i < family->nr_blocks; i++) {
+		struct address end = { family->base + ((i + 1) << family->shift) };
+		bool last = i + 1 == family->nr_blocks;
+
+		while (next < ranges->count &&
+		       (last || range_at(ranges, next).first.high < end.high))
+			next++;
+		blocks[i].more = next - 1 - first;
+		blocks[i].range = blocks[i].more ? first : range_at(ranges, first).groups;
+		if (next < ranges->count && !address_compare(range_at(ranges, next).first, end))
+			next++;
+		first = next - 1;
+	}
+}
+
+void list_image_write(const struct lists *lists, const struct list_header *header, void *image)
+{
+	memcpy(image, header, sizeof(*header));
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		const struct list_family *family = &header->families[ipv6];
+		struct ranges ranges = ranges_of(lists, ipv6);
+
+		memcpy((char *)image + family->ranges_offset, ranges.items, ranges_bytes(&ranges));
+		write_index(&ranges, family, (void *)((char *)image + family->index_offset));
+	}
+}
+
+struct range6 list_image_range(const struct list_header *image, bool ipv6, __u32 index)
+{
+	const char *items = (const char *)image + image->families[ipv6].ranges_offset;
+
+	return range_at(&(struct ranges){ items, .ipv6 = ipv6 }, index);
+}
+
+void list_prefilter_write(const struct list_header *image, struct list_prefilter *prefilter)
+{
+	const struct range4 *ranges =
+		(const void *)((const char *)image + image->families[0].ranges_offset);
+	__u64 count = image->families[0].nr_ranges, shift = PREFILTER_MAX_SHIFT;
+
+	while (shift > PREFILTER_MIN_SHIFT &&
+	       1ULL << (32 - shift) < count * PREFILTER_BITS_PER_RANGE)
+		shift--;
+	memset(prefilter->words, 0, (1ULL << (32 - shift)) / 8);
+	for (const struct range4 *it = ranges; it < ranges + count; it++) {
+		__u32 last = it + 1 < ranges + count ? it[1].first - 1 : ~0U;
+
+		for (__u32 bit = it->first >> shift; it->groups && bit <= last >> shift; bit++)
+			prefilter->words[bit / 64] |= 1ULL << bit % 64;
+	}
+	__atomic_store_n(&prefilter->shift, shift, __ATOMIC_RELEASE);
+}

@@ -1,0 +1,274 @@
+/* A policy's groups, flattened into ranges. */
+#include "policy/lists/lists.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+
+#define PILE_BITS 16
+#define PILES (1 << PILE_BITS)
+
+typedef unsigned __int128 point; /* an address, as one number */
+
+struct span {
+	struct address first, last;
+	int group;
+};
+
+struct spans {
+	struct span *items;
+	size_t count, room;
+};
+
+/*
+ * Public lists hold these as bogons, but they are the sources of the operator's own network, its
+ * DHCP clients and its address probes. Multicast is never a source, so denying it harms nothing.
+ * In order within each family.
+ */
+static const struct local {
+	const char *prefix, *kind;
+} locals[] = {
+	{ "0.0.0.0/8", "DHCP clients" },    { "10.0.0.0/8", "private" },
+	{ "100.64.0.0/10", "shared" },	    { "127.0.0.0/8", "loopback" },
+	{ "169.254.0.0/16", "link-local" }, { "172.16.0.0/12", "private" },
+	{ "192.168.0.0/16", "private" },    { "::/127", "unspecified and loopback" },
+	{ "fc00::/7", "private" },	    { "fe80::/10", "link-local" },
+};
+
+struct gatherer {
+	struct lists *lists;
+	struct spans spans[2]; /* IPv4, IPv6 */
+	struct range locals[ARRAY_SIZE(locals)];
+	size_t entries;
+	int group;
+	bool spare_locals;
+	__u32 spared; /* a bit for each of locals that the file touched */
+};
+
+struct sweep {
+	struct lists *lists;
+	bool ipv6;
+	__u32 groups;		/* those that hold the address reached */
+	point last[MAX_GROUPS]; /* how far each of them goes on */
+};
+
+bool list_local_range(size_t index, struct range *range)
+{
+	struct error ignored;
+
+	return index < ARRAY_SIZE(locals) && !range_parse(locals[index].prefix, range, &ignored);
+}
+
+static point point_of(struct address address)
+{
+	return (point)address.high << 64 | address.low;
+}
+
+static struct address address_of(point value)
+{
+	return (struct address){ value >> 64, value };
+}
+
+static void add_span(struct gatherer *gatherer, bool ipv6, struct address first,
+		     struct address last)
+{
+	struct spans *spans = &gatherer->spans[ipv6];
+
+	if (spans->count == spans->room) {
+		spans->room = MAX(2 * spans->room, 64);
+		spans->items = must(reallocarray(spans->items, spans->room, sizeof(struct span)));
+	}
+	spans->items[spans->count++] = (struct span){ first, last, gatherer->group };
+}
+
+static int add_entry(void *context, const struct range *range, struct error *err)
+{
+	struct gatherer *gatherer = context;
+	struct range rest = *range;
+
+	if (++gatherer->entries > MAX_LIST_ENTRIES)
+		return error_set(err, -E2BIG, "more than %d entries in the whole policy",
+				 MAX_LIST_ENTRIES);
+	gatherer->lists->entries[gatherer->group]++;
+	for (size_t i = 0; gatherer->spare_locals && i < ARRAY_SIZE(locals); i++) {
+		const struct range *local = &gatherer->locals[i];
+
+		if (!range_overlaps(&rest, local))
+			continue;
+		gatherer->spared |= 1U << i;
+		if (point_of(rest.first) < point_of(local->first))
+			add_span(gatherer, rest.ipv6, rest.first,
+				 address_of(point_of(local->first) - 1));
+		if (point_of(rest.last) <= point_of(local->last))
+			return 0;
+		rest.first = address_of(point_of(local->last) + 1);
+	}
+	add_span(gatherer, rest.ipv6, rest.first, rest.last);
+	return 0;
+}
+
+static void note_spared(struct lists *lists, const char *path, __u32 spared)
+{
+	struct error note; /* which makes the path harmless */
+	char names[512];
+	size_t len = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(locals); i++)
+		if (spared & 1U << i)
+			len += snprintf(names + len, sizeof(names) - len, "%s%s (%s)",
+					len ? ", " : "", locals[i].prefix, locals[i].kind);
+	error_write(&note, NULL,
+		    "%s: deny skips what this file lists in %s, which could be your own network; "
+		    "to deny that too, write it under \"addresses\"",
+		    path, names);
+	lists->notes = must(reallocarray(lists->notes, lists->note_count + 1, sizeof(char *)));
+	lists->notes[lists->note_count++] = must(strdup(note.text));
+}
+
+static int gather_group(struct gatherer *gatherer, const struct policy *policy, int index,
+			struct error *err)
+{
+	const struct group *group = &policy->groups[index];
+	int ret = 0;
+
+	gatherer->group = index;
+	gatherer->spare_locals = false;
+	for (size_t i = 0; !ret && i < group->address_count; i++)
+		ret = add_entry(gatherer, &group->addresses[i], err);
+
+	/* A group that is also allowed denies nobody, and must keep all its members. */
+	gatherer->spare_locals = policy->deny & ~policy->allow & 1ULL << index;
+	for (size_t i = 0; !ret && i < group->file_count; i++) {
+		gatherer->spared = 0;
+		ret = list_read(group->files[i], add_entry, gatherer, err);
+		if (!ret && gatherer->spared)
+			note_spared(gatherer->lists, group->files[i], gatherer->spared);
+	}
+	return ret;
+}
+
+/* Starts a range at @first. It replaces one that starts there too, and joins an equal one. */
+static void cut(const struct sweep *sweep, point first)
+{
+	struct lists *lists = sweep->lists;
+
+	if (sweep->ipv6) {
+		size_t count = lists->ipv6_count;
+
+		if (count && point_of(lists->ipv6[count - 1].first) == first)
+			count--;
+		if (!count || lists->ipv6[count - 1].groups != sweep->groups)
+			lists->ipv6[count++] = (struct range6){ address_of(first), sweep->groups };
+		lists->ipv6_count = count;
+	} else {
+		size_t count = lists->ipv4_count;
+
+		if (count && lists->ipv4[count - 1].first == first >> 96)
+			count--;
+		if (!count || lists->ipv4[count - 1].groups != sweep->groups)
+			lists->ipv4[count++] = (struct range4){ first >> 96, sweep->groups };
+		lists->ipv4_count = count;
+	}
+}
+
+/* Leaves, in order, the groups that end before @address. */
+static void advance(struct sweep *sweep, point address)
+{
+	while (sweep->groups) {
+		int soonest = __builtin_ctz(sweep->groups);
+
+		for (__u32 rest = sweep->groups; rest; rest &= rest - 1)
+			if (sweep->last[__builtin_ctz(rest)] < sweep->last[soonest])
+				soonest = __builtin_ctz(rest);
+		if (sweep->last[soonest] >= address)
+			return;
+		sweep->groups &= ~(1U << soonest);
+		cut(sweep, sweep->last[soonest] + 1);
+	}
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+	point left = point_of(((const struct span *)a)->first);
+	point right = point_of(((const struct span *)b)->first);
+
+	return (left > right) - (left < right);
+}
+
+static size_t pile_of(const struct span *span)
+{
+	return span->first.high >> (64 - PILE_BITS);
+}
+
+/* Dealing into piles first keeps each sort inside the cache. */
+static void sort_spans(struct spans *spans)
+{
+	struct span *sorted = must(calloc(spans->count + 1, sizeof(*sorted)));
+	size_t *next = must(calloc(PILES + 1, sizeof(*next)));
+
+	for (size_t i = 0; i < spans->count; i++)
+		next[pile_of(&spans->items[i]) + 1]++;
+	for (size_t pile = 1; pile < PILES; pile++)
+		next[pile] += next[pile - 1];
+	for (size_t i = 0; i < spans->count; i++)
+		sorted[next[pile_of(&spans->items[i])]++] = spans->items[i];
+	for (size_t pile = 0, start = 0; start < spans->count; start = next[pile++])
+		qsort(sorted + start, next[pile] - start, sizeof(*sorted), compare_spans);
+	free(next);
+	free(spans->items);
+	spans->items = sorted;
+}
+
+static void flatten(struct spans *spans, bool ipv6, struct lists *lists)
+{
+	struct sweep sweep = { lists, ipv6 };
+	size_t most = 2 * spans->count + 1;
+
+	if (ipv6)
+		lists->ipv6 = must(calloc(most, sizeof(*lists->ipv6)));
+	else
+		lists->ipv4 = must(calloc(most, sizeof(*lists->ipv4)));
+	sort_spans(spans);
+
+	cut(&sweep, 0);
+	for (size_t i = 0; i < spans->count; i++) {
+		const struct span *span = &spans->items[i];
+
+		advance(&sweep, point_of(span->first));
+		/* If the group was left, its old end lies before this span. */
+		sweep.last[span->group] = MAX(sweep.last[span->group], point_of(span->last));
+		sweep.groups |= 1U << span->group;
+		cut(&sweep, point_of(span->first));
+	}
+	advance(&sweep, ~(point)0);
+}
+
+int lists_load(const struct policy *policy, struct lists *lists, struct error *err)
+{
+	struct gatherer gatherer = { lists };
+	int ret = 0;
+
+	*lists = (struct lists){};
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(locals); i++)
+		ret = range_parse(locals[i].prefix, &gatherer.locals[i], err);
+	for (int i = 0; !ret && i < policy->group_count; i++)
+		ret = gather_group(&gatherer, policy, i, err);
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		if (!ret)
+			flatten(&gatherer.spans[ipv6], ipv6, lists);
+		free(gatherer.spans[ipv6].items);
+	}
+	return ret;
+}
+
+void lists_free(struct lists *lists)
+{
+	for (size_t i = 0; i < lists->note_count; i++)
+		free(lists->notes[i]);
+	free(lists->notes);
+	free(lists->ipv4);
+	free(lists->ipv6);
+	*lists = (struct lists){};
+}

@@ -1,0 +1,47 @@
+/* The files that replace the built-in busy page. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/util.h"
+#include "policy/sections/responder.h"
+
+static int read_all(int fd, const char *path, struct busy_page *page, struct error *err)
+{
+	struct stat status;
+	ssize_t size;
+
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
+		return error_set(err, -EINVAL, "the page %s is not a regular file", path);
+	if (status.st_size > MAX_PAGE_BYTES)
+		return error_set(err, -EFBIG, "the page %s is larger than %d KiB", path,
+				 MAX_PAGE_BYTES / 1024);
+	size = read(fd, page->bytes, sizeof(page->bytes));
+	if (size < 0)
+		return error_system(err, -errno, "cannot read the page %s", path);
+	page->size = size;
+	return 0;
+}
+
+int responder_read_page(const char *path, struct busy_page *page, struct error *err)
+{
+	/* Opening a FIFO must not wait for a writer. */
+	int ret, fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_system(err, -errno, "cannot read the page %s", path);
+	ret = read_all(fd, path, page, err);
+	close(fd);
+	return ret;
+}
+
+int responder_check_pages(const struct responder_section *section, struct error *err)
+{
+	struct busy_page page;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < section->count; i++)
+		if (section->listeners[i].page[0])
+			ret = responder_read_page(section->listeners[i].page, &page, err);
+	return ret;
+}

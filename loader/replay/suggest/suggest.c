@@ -1,0 +1,164 @@
+#include "replay/suggest/suggest.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/util.h"
+
+const __u32 percentile_ppm[PERCENTILES] = { 500000, 900000, 990000, 999000, WHOLE_PPM };
+
+/* Rounded up, so that a promise is never less than was asked. */
+static size_t share_of(size_t count, __u32 ppm)
+{
+	return howmany((__u64)count * ppm, WHOLE_PPM);
+}
+
+static int compare_values(const void *left, const void *right)
+{
+	const double *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
+
+static int compare_senders(const void *left, const void *right)
+{
+	const struct client *a = *(struct client *const *)left, *b = *(struct client *const *)right;
+
+	if (a->outlier != b->outlier)
+		return b->outlier - a->outlier;
+	return compare_values(&b->weight, &a->weight)
+		       ?: address_compare(a->address.address, b->address.address);
+}
+
+static void sort_senders(struct census *census)
+{
+	qsort(census->senders, census->count, sizeof(struct client *), compare_senders);
+}
+
+/*
+ * Packets and connections do not compare. So a source weighs the most by which, in any measure,
+ * it exceeds the last source that a limit on that measure alone would have to spare.
+ */
+static void weigh(struct census *census, enum measure measure, size_t promised, double *values)
+{
+	double usual;
+
+	for (size_t i = 0; i < census->count; i++)
+		values[i] = demand_per_s(&census->senders[i]->demands[measure]);
+	qsort(values, census->count, sizeof(*values), compare_values);
+	usual = values[promised - 1];
+	for (size_t i = 0; i < census->count; i++) {
+		struct client *sender = census->senders[i];
+		const struct demand *demand = &sender->demands[measure];
+
+		if (demand->total)
+			sender->weight = fmax(sender->weight, demand_per_s(demand) / usual);
+	}
+}
+
+/* The lowest rate that suits all of @spared. False if they give nothing to go by. */
+static bool fit(struct client *const *spared, size_t count, struct advice *advice)
+{
+	for (int rung = 0; rung < RUNGS; rung++) {
+		__u64 burst = 0;
+
+		for (size_t i = 0; i < count; i++)
+			burst = MAX(burst,
+				    demand_burst(&spared[i]->demands[advice->measure], rung));
+		if (!burst)
+			return false;
+		advice->rung = rung;
+		/* An even sender needs a burst of 1, which the slightest jitter would exceed. */
+		advice->burst = MAX(burst, (__u64)rung_per_s(rung));
+		if ((double)burst <= BURST_SECONDS * rung_per_s(rung))
+			break;
+	}
+	return true;
+}
+
+__u64 suggest_figure(const struct advice *advice, const struct client *sender, enum figure figure)
+{
+	const struct demand *demand = &sender->demands[advice->measure];
+
+	if (figure == FIGURE_BURST)
+		return demand_burst(demand, advice->rung);
+	return figure == FIGURE_TOTAL ? demand->total : demand->busiest_second;
+}
+
+static void find_percentiles(const struct census *census, struct advice *advice, double *values)
+{
+	for (int figure = 0; figure < FIGURES; figure++) {
+		for (size_t i = 0; i < census->count; i++)
+			values[i] = (double)suggest_figure(advice, census->senders[i], figure);
+		qsort(values, census->count, sizeof(*values), compare_values);
+		for (int i = 0; i < PERCENTILES; i++)
+			advice->percentiles[figure][i] =
+				(__u64)values[share_of(census->count, percentile_ppm[i]) - 1];
+	}
+}
+
+static size_t mark_outliers(struct census *census, const struct advice *advice)
+{
+	size_t marked = 0;
+
+	for (size_t i = 0; i < census->count; i++) {
+		struct client *sender = census->senders[i];
+
+		if (!sender->outlier &&
+		    suggest_figure(advice, sender, FIGURE_BURST) > advice->burst) {
+			sender->outlier = true;
+			marked++;
+		}
+	}
+	return marked;
+}
+
+/* Each limit starts as the one that flags make, so that it has all the defaults. */
+static int make_policy(const struct census *census, struct suggestion *suggestion,
+		       struct error *err)
+{
+	static const struct policy_flags flags = { .rate = "1/s", .burst = "1", .ports = "all" };
+	int ret = policy_from_flags(&flags, &suggestion->policy, err);
+	struct policy *policy = suggestion->policy;
+
+	if (ret)
+		return ret;
+	policy->limit_count = suggestion->advice_count;
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct advice *advice = &suggestion->advice[i];
+		struct limit *limit = &policy->limits[i];
+
+		if (i)
+			*limit = policy->limits[0];
+		limit->count = census_count(census, advice->measure);
+		snprintf(limit->name, sizeof(limit->name), "%s", count_name(limit->count));
+		limit->rows->match.ports = census->ports;
+		limit->rows->rate = rung_rate(advice->rung);
+		limit->rows->burst = advice->burst;
+	}
+	return 0;
+}
+
+int suggest_policy(struct census *census, __u32 spare_ppm, struct suggestion *suggestion,
+		   struct error *err)
+{
+	double *values = must(calloc(census->count, sizeof(*values)));
+	size_t promised = share_of(census->count, spare_ppm);
+
+	*suggestion = (struct suggestion){ .promised = promised };
+	for (int measure = 0; measure < MEASURES; measure++)
+		weigh(census, measure, promised, values);
+	sort_senders(census);
+	for (int measure = 0; measure < MEASURES; measure++) {
+		struct advice advice = { .measure = measure };
+
+		if (!fit(census->senders + census->count - promised, promised, &advice))
+			continue;
+		find_percentiles(census, &advice, values);
+		suggestion->outliers += mark_outliers(census, &advice);
+		suggestion->advice[suggestion->advice_count++] = advice;
+	}
+	sort_senders(census);
+	free(values);
+	return make_policy(census, suggestion, err);
+}

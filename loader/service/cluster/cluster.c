@@ -1,0 +1,384 @@
+#include "service/cluster/cluster.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "base/util.h"
+#include "kernel/state/cluster_sync.h"
+#include "kernel/state/throttle.h"
+#include "service/cluster/ban_sync.h"
+#include "service/cluster/count_sync.h"
+#include "service/events/events.h"
+#include "service/metrics/exposition.h"
+
+#define EXCHANGE_MS 50
+#define RECONNECT_NS (250 * NS_PER_MS)
+/* After this long with no answer, the node is on its own. */
+#define SILENCE_NS NS_PER_S
+#define LEASE_MS 2000
+/* Older amounts are not sent again: Redis may have forgotten that it counted them. */
+#define RETRY_NS (5 * NS_PER_S)
+/* The worker's own timeouts are shorter, but a server that drips bytes never meets them. */
+#define STUCK_NS (10 * NS_PER_S)
+/* After a restart of Redis, the nodes come back one by one. */
+#define FEWER_NODES_NS NS_PER_S
+#define CLOCK_STEP_NS (5 * NS_PER_MS)
+
+struct cluster {
+	struct host *host;
+	struct worker *worker;
+	struct event *timer;
+	struct counts *counts;
+	struct gossip *gossip;
+
+	struct question question;
+	bool unanswered; /* it is to be asked again */
+	bool connected;	 /* as far as the worker knows */
+	bool more;	 /* marks are waiting to be told */
+	__u64 made_ns;	 /* of the question */
+	__u64 sent_ns;	 /* or 0, if the worker is free */
+	__u64 retry_ns, started_ns, nodes_ns;
+
+	bool alone;
+	struct error failure, complaint;
+	__u64 exchanges, failures;
+};
+
+static struct cluster_state *state_of(const struct cluster *cluster)
+{
+	return &cluster->host->inst.gen->shared_state->cluster;
+}
+
+static void complain(struct cluster *cluster, const struct error *err)
+{
+	if (strcmp(err->text, cluster->complaint.text) != 0)
+		cluster->host->say("cluster: %s", err->text);
+	cluster->complaint = *err;
+}
+
+static void fail(struct cluster *cluster, const struct error *why)
+{
+	cluster->failure = *why;
+	cluster->failures++;
+	cluster->connected = false;
+	cluster->retry_ns = time_ns(CLOCK_MONOTONIC) + RECONNECT_NS;
+}
+
+/* Alone, a node keeps to its share of each cap. A source may have all its traffic here. */
+static void hold_shares(struct cluster *cluster, bool alone)
+{
+	const struct generation *gen = cluster->host->inst.gen;
+	__u32 nodes = state_of(cluster)->nodes ?: gen->policy->cluster.nodes ?: 1;
+
+	for (int i = 0; i < gen->policy->limit_count; i++) {
+		const struct limit *limit = &gen->policy->limits[i];
+
+		if (alone && limit->clustered && limit->per != PER_SOURCE)
+			throttle_set(gen, i, THROTTLE_CLUSTER, 1.0 / nodes, LEASE_MS);
+		else
+			throttle_clear(gen, i, THROTTLE_CLUSTER);
+	}
+}
+
+static void take_stock(struct cluster *cluster, __u64 now_ns)
+{
+	const struct generation *gen = cluster->host->inst.gen;
+	const char *why = cluster->failure.text[0] ? cluster->failure.text : "it does not answer";
+	bool alone = !cluster_is_joined(gen);
+
+	if (alone && !cluster->exchanges && now_ns < cluster->started_ns + SILENCE_NS)
+		return;
+	hold_shares(cluster, alone);
+	if (alone == cluster->alone)
+		return;
+	cluster->alone = alone;
+	if (alone)
+		cluster->host->say("cluster: no Redis at %s: %s; limiting alone",
+				   gen->policy->cluster.redis, why);
+	else
+		cluster->host->say("cluster: Redis is back");
+	events_emit(cluster->host, json_pack("{ss sb}", "event", "cluster", "joined", !alone));
+}
+
+static int connect_unix(const char *path, struct error *err)
+{
+	struct sockaddr_un address = { AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), ret;
+
+	memcpy(address.sun_path, path, strlen(path));
+	if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, sizeof(address)) &&
+	    !fcntl(fd, F_SETFL, 0))
+		return fd;
+	ret = error_set(err, -errno, "%s", strerror(errno));
+	close_fd(&fd);
+	return ret;
+}
+
+static void ask(struct cluster *cluster, __u64 now_ns)
+{
+	const struct generation *gen = cluster->host->inst.gen;
+	struct question *question = &cluster->question;
+	const char *redis = gen->policy->cluster.redis;
+	struct error err;
+	int fd = -1;
+
+	if (!cluster->unanswered) {
+		question->sequence++;
+		cluster->made_ns = now_ns;
+		cluster->unanswered = true;
+		cluster->more = gossip_ask(cluster->gossip, question);
+		if (counts_ask(cluster->counts, gen, question, &err))
+			complain(cluster, &err);
+	} else if (now_ns > cluster->made_ns + RETRY_NS) {
+		question->bucket_count = 0;
+	}
+	if (*redis == '/' && !cluster->connected && (fd = connect_unix(redis, &err)) < 0)
+		fail(cluster, &err);
+	else if (!worker_send(cluster->worker, question, sizeof(*question), fd))
+		cluster->sent_ns = now_ns;
+	close_fd(&fd);
+}
+
+static void note_cluster(struct cluster *cluster, const struct answer *answer, __u64 now_ns)
+{
+	struct cluster_state *state = state_of(cluster);
+	__u32 nodes = MAX(1, MIN(answer->nodes, MAX_NODES));
+	__u64 step_ns = answer->wall_offset_ns - state->wall_offset_ns;
+
+	if (nodes >= state->nodes || now_ns > cluster->nodes_ns + FEWER_NODES_NS) {
+		state->nodes = nodes;
+		cluster->nodes_ns = now_ns;
+	}
+	/*
+	 * The time on the way back is the error in the offset, so only a quick answer may set
+	 * it.
+	 */
+	if (!state->wall_offset_ns ||
+	    MIN(step_ns, -step_ns) > CLOCK_STEP_NS + (now_ns - cluster->sent_ns))
+		state->wall_offset_ns = answer->wall_offset_ns;
+	state->joined_until_ns = now_ns + SILENCE_NS;
+}
+
+static void settle(struct cluster *cluster, const struct answer *answer, __u64 now_ns)
+{
+	struct question *question = &cluster->question;
+	struct error err;
+	int ret;
+
+	if (!cluster->connected)
+		cluster->nodes_ns = now_ns;
+	note_cluster(cluster, answer, now_ns);
+	cluster->exchanges++;
+	cluster->connected = true;
+	cluster->unanswered = false;
+	cluster->failure = (struct error){};
+	if (strncmp(question->epoch, answer->epoch, EPOCH_SIZE - 1) != 0) {
+		snprintf(question->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, answer->epoch);
+		question->cursor = 0;
+		gossip_restate(cluster->gossip);
+	}
+	if (counts_settle(cluster->host->inst.gen, question, answer, &err))
+		complain(cluster, &err);
+	ret = gossip_settle(cluster->gossip, answer, &err);
+	if (ret < 0)
+		complain(cluster, &err);
+	if (ret != -EBUSY)
+		question->cursor = answer->cursor;
+}
+
+static void on_answer(void *context, const void *bytes, size_t size)
+{
+	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
+	const struct answer *answer = bytes;
+	struct cluster *cluster = context;
+	struct error why;
+
+	if (size != sizeof(*answer) || !cluster->sent_ns)
+		return;
+	if (answer->failure.text[0]) {
+		error_set(&why, -EIO, "%.*s", 300, answer->failure.text);
+		fail(cluster, &why);
+	} else {
+		settle(cluster, answer, now_ns);
+	}
+	cluster->sent_ns = 0;
+	take_stock(cluster, now_ns);
+	if (cluster->connected && (cluster->more || answer->behind))
+		ask(cluster, now_ns);
+}
+
+static void on_worker(void *context, struct worker *worker)
+{
+	struct cluster *cluster = context;
+
+	cluster->sent_ns = 0;
+	cluster->connected = false;
+}
+
+static void start_worker(struct cluster *cluster)
+{
+	if (cluster->worker)
+		worker_stop(cluster->worker);
+	cluster->worker =
+		worker_start(cluster->host, &(struct worker_plan){ .service = &cluster_service,
+								   .on_message = on_answer,
+								   .on_start = on_worker,
+								   .context = cluster });
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
+	struct cluster *cluster = context;
+
+	take_stock(cluster, now_ns);
+	/* What a node admits alone is within its share, and is not charged again afterwards. */
+	counts_collect(cluster->counts, !cluster->alone);
+	if (cluster->sent_ns && now_ns > cluster->sent_ns + STUCK_NS)
+		start_worker(cluster);
+	if (!cluster->sent_ns && now_ns >= cluster->retry_ns)
+		ask(cluster, now_ns);
+}
+
+static int read_password(const char *path, char password[PASSWORD_SIZE], struct error *err)
+{
+	FILE *file = *path ? fopen(path, "re") : NULL;
+	char line[PASSWORD_SIZE + 1] = "";
+	size_t length;
+
+	if (*path && !file)
+		return error_system(err, -errno, "%s", path);
+	if (file && !fgets(line, sizeof(line), file))
+		*line = '\0';
+	if (file)
+		fclose(file);
+	length = strcspn(line, "\r\n");
+	if (*path && (!length || length >= PASSWORD_SIZE))
+		return error_set(err, -EINVAL,
+				 "%s: its first line must be a password of up to %d characters",
+				 path, PASSWORD_SIZE - 1);
+	snprintf(password, PASSWORD_SIZE, "%.*s", (int)length, line);
+	return 0;
+}
+
+/* It lasts as long as the interface's state, and gives none of that state's secret away. */
+static void name_node(const struct generation *gen, char node[NODE_SIZE])
+{
+	const struct secret *secret = &gen->manifest->secret;
+	__u8 digest[crypto_generichash_BYTES];
+
+	crypto_generichash(digest, sizeof(digest), (const __u8 *)secret, sizeof(*secret), NULL, 0);
+	sodium_bin2hex(node, NODE_SIZE, digest, NODE_SIZE / 2);
+}
+
+static bool wanted(const struct host *host, const struct policy *policy)
+{
+	return policy->cluster.name[0];
+}
+
+static int check(const struct policy *policy, const struct policy *running, struct error *err)
+{
+	char password[PASSWORD_SIZE];
+
+	return read_password(policy->cluster.password_file, password, err);
+}
+
+static int start(struct host *host, void **state, struct error *err)
+{
+	struct cluster *cluster = *state = must(calloc(1, sizeof(*cluster)));
+	const struct generation *gen = host->inst.gen;
+	int ret = read_password(gen->policy->cluster.password_file, cluster->question.password, err)
+			  ?: gossip_open(host, &cluster->gossip, err)
+			  ?: counts_open(gen, &cluster->counts, err);
+
+	if (ret) {
+		gossip_close(cluster->gossip);
+		free(cluster);
+		return ret;
+	}
+	cluster->host = host;
+	cluster->started_ns = time_ns(CLOCK_MONOTONIC);
+	/* A service that restarts is the same node, and its numbers go on from the last one's. */
+	name_node(gen, cluster->question.node);
+	cluster->question.sequence = cluster->started_ns / 1000;
+	start_worker(cluster);
+	cluster->timer = loop_every(host->loop, EXCHANGE_MS, on_timer, cluster);
+	return 0;
+}
+
+static bool same_cluster(const struct cluster_section *a, const struct cluster_section *b)
+{
+	return !strcmp(a->name, b->name) && !strcmp(a->password_file, b->password_file) &&
+	       !strcmp(a->redis, b->redis);
+}
+
+/* The worker numbers limits as its own policy does. */
+static bool follow(void *state, const struct generation *old)
+{
+	struct cluster *cluster = state;
+	const struct generation *gen = cluster->host->inst.gen;
+	struct counts *counts;
+	struct error ignored;
+
+	if (!same_cluster(&gen->policy->cluster, &old->policy->cluster) ||
+	    counts_open(gen, &counts, &ignored))
+		return false;
+	counts_close(cluster->counts);
+	cluster->counts = counts;
+	cluster->question.bucket_count = 0;
+	start_worker(cluster);
+	return true;
+}
+
+static void hangup(void *state)
+{
+	struct cluster *cluster = state;
+	struct error err;
+
+	if (read_password(cluster->host->inst.gen->policy->cluster.password_file,
+			  cluster->question.password, &err))
+		complain(cluster, &err);
+}
+
+static void measure(void *state, struct exposition *out)
+{
+	const struct cluster *cluster = state;
+
+	expose_family(out, "cluster_joined", "1 while this node exchanges counts with Redis.");
+	expose_count(out, NULL, cluster_is_joined(cluster->host->inst.gen));
+	expose_family(out, "cluster_nodes", "The nodes that Redis last told of.");
+	expose_count(out, NULL, state_of(cluster)->nodes);
+	expose_family(out, "cluster_exchanges_total", "Round trips to Redis.");
+	expose_count(out, LABELS("result", "ok"), cluster->exchanges);
+	expose_count(out, LABELS("result", "failed"), cluster->failures);
+}
+
+static void stop(void *state)
+{
+	struct cluster *cluster = state;
+
+	state_of(cluster)->joined_until_ns = 0;
+	hold_shares(cluster, false);
+	event_free(cluster->timer);
+	worker_stop(cluster->worker);
+	counts_close(cluster->counts);
+	gossip_close(cluster->gossip);
+	sodium_memzero(cluster->question.password, PASSWORD_SIZE);
+	free(cluster);
+}
+
+const struct service cluster_service = {
+	.name = "cluster",
+	.wanted = wanted,
+	.check = check,
+	.start = start,
+	.follow = follow,
+	.hangup = hangup,
+	.measure = measure,
+	.stop = stop,
+	.work = exchange_work,
+};

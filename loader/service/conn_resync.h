@@ -1,0 +1,6 @@
+/* Now and then, makes the counts of open connections agree with the kernel's sockets. */
+#pragma once
+
+#include "service/daemon.h"
+
+extern const struct service auditor_service;

@@ -1,0 +1,33 @@
+/* Times and marks as the event log and the state file write them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "kernel/dynset/dynset.h"
+
+/* One instant on two clocks. */
+struct moment {
+	__u64 wall_ns;
+	__u64 kernel_ns; /* generation_now_ns() */
+};
+
+struct moment moment_now(const struct generation *gen);
+
+/* RFC 3339, in UTC, with milliseconds. The parser takes only what the formatter writes. */
+struct quantity timestamp_format(__u64 wall_ns);
+bool timestamp_parse(const char *text, __u64 *wall_ns);
+
+/* When a mark that is not permanent ends. */
+struct quantity record_expiry(const struct mark *mark, struct moment now);
+
+/* Its name, or else its number, as a string. */
+json_t *record_protocol(__u8 protocol);
+
+/* The fields that marks of one kind share: "limit", then "group" or "protocols" and "ports". */
+json_t *record_of_kind(const struct mark *mark);
+
+/* "address" and "until", then those of its kind. */
+json_t *record_of_mark(const struct mark *mark, struct moment now);
+
+/* The reverse. A mark that is over gets an expiry of 0. */
+int record_to_mark(json_t *record, struct moment now, struct mark *mark, struct error *err);

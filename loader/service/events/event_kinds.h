@@ -1,0 +1,16 @@
+/* What each of the limiter's own events says, ready for events_emit(). */
+#pragma once
+
+#include <jansson.h>
+
+#include "kernel/dynset/changes.h"
+
+json_t *event_of_mark(const struct generation *gen, const struct mark *mark,
+		      enum mark_change change);
+
+json_t *event_of_policy(const struct generation *old, const struct generation *gen,
+			bool lists_changed);
+
+/* It came from one of two programs, which may be the same. */
+json_t *event_of_refusal(const struct pkt_event *refusal, const struct generation *old,
+			 const struct generation *gen);

@@ -1,0 +1,14 @@
+/* The event log: a line of JSON for each thing that happens. */
+#pragma once
+
+#include <jansson.h>
+
+#include "service/daemon.h"
+
+extern const struct service events_service;
+
+/*
+ * Logs @event, an object whose first key is "event", with the time and the interface put before it.
+ * Takes the reference, even when there is no log. A line over PIPE_BUF bytes counts as dropped.
+ */
+void events_emit(struct host *host, json_t *event);

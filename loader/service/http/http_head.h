@@ -1,0 +1,20 @@
+/* The text of an HTTP/1 request, up to its blank line. */
+#pragma once
+
+#include "service/http/http.h"
+
+struct http_head {
+	char text[HTTP_MAX_HEAD_BYTES + 1]; /* with a NUL */
+	size_t size;
+	/* Once it is parsed, these point into the text. */
+	const char *method, *target;
+	const char *fields; /* "name:value" strings, then an empty one */
+};
+
+/* Takes in @added more bytes of the text. Returns whether the blank line has come. */
+bool http_head_grow(struct http_head *head, size_t added);
+
+/* Returns 0, or the status with which to refuse the request. */
+int http_head_parse(struct http_head *head);
+
+const char *http_head_field(const struct http_head *head, const char *name);

@@ -1,0 +1,213 @@
+/* The host's half: it opens the log for the worker, and keeps the totals. */
+#include "service/logwatch/logwatch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/util.h"
+#include "service/logwatch/penalties.h"
+
+#define LOOK_MS 100
+
+struct watcher {
+	struct host *host;
+	struct worker *worker;
+	struct event *looking;
+	struct stat given;    /* the newest file that the worker has */
+	bool from_end;	      /* what the log holds now is older than the worker */
+	struct error failure; /* each is said once */
+	struct watch_counts totals;
+	struct penalties penalties;
+};
+
+static const struct watch_section *section(const struct watcher *watcher)
+{
+	return &watcher->host->inst.gen->policy->watch;
+}
+
+/* Merely opening a device or a pipe can act on it, so O_PATH comes first. */
+static int open_log(const char *path, struct stat *status, struct error *err)
+{
+	int fd, place = open(path, O_PATH | O_CLOEXEC);
+	char link[32];
+
+	if (place < 0)
+		return error_system(err, -errno, "%s", path);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
+	if (fstat(place, status) || !S_ISREG(status->st_mode))
+		fd = error_set(err, -EINVAL, "%s is not a regular file", path);
+	else if ((fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+		fd = error_system(err, -errno, "%s", path);
+	close(place);
+	return fd;
+}
+
+static void give_log(struct watcher *watcher)
+{
+	struct watch_message message = { WATCH_FILE };
+	struct error err = {};
+	struct stat status = {};
+	int fd = open_log(section(watcher)->log, &status, &err);
+
+	/* In a rotation, the name is missing for a moment. */
+	if (fd < 0 && (fd != -ENOENT || !watcher->given.st_ino) &&
+	    strcmp(err.text, watcher->failure.text) != 0)
+		watcher->host->say("watch: %s; waiting for it", err.text);
+	watcher->failure = err;
+	watcher->from_end &= fd != -ENOENT;
+	if (fd < 0)
+		return;
+	message.offset = watcher->from_end ? status.st_size : 0;
+	if (!worker_send(watcher->worker, &message, sizeof(message), fd)) {
+		watcher->given = status;
+		watcher->from_end = false;
+	}
+	close(fd);
+}
+
+static void look(evutil_socket_t fd, short what, void *context)
+{
+	struct watcher *watcher = context;
+	struct stat status;
+
+	penalties_impose(&watcher->penalties, watcher->worker);
+	/* The worker holds its file open, so no other can take that inode number. */
+	if (stat(section(watcher)->log, &status) || status.st_ino != watcher->given.st_ino ||
+	    status.st_dev != watcher->given.st_dev)
+		give_log(watcher);
+}
+
+static void on_start(void *context, struct worker *worker)
+{
+	struct watcher *watcher = context;
+
+	watcher->worker = worker;
+	watcher->given = (struct stat){};
+	watcher->from_end = true;
+	give_log(watcher);
+}
+
+static void warn_of_format(const struct watcher *watcher)
+{
+	const struct watch_section *watch = section(watcher);
+
+	for (const struct rule *rule = watch->rules; rule < watch->rules + watch->rule_count;
+	     rule++)
+		if (rule->match.missing_cookie[0])
+			watcher->host->say(
+				"watch: rule %s skips lines of %s that log no cookies; add "
+				"' $request_time \"$http_cookie\"' to the combined format",
+				rule->name, watch->log);
+}
+
+static void add_counts(struct watcher *watcher, const struct watch_counts *counts)
+{
+	struct watch_counts *totals = &watcher->totals;
+
+	if (counts->unreadable && !totals->unreadable)
+		watcher->host->say("watch: %s has lines that are not in the combined format, with "
+				   "the client's address first; skipping those",
+				   section(watcher)->log);
+	if (counts->cookieless && !totals->cookieless)
+		warn_of_format(watcher);
+	totals->lines += counts->lines;
+	totals->unreadable += counts->unreadable;
+	totals->cookieless += counts->cookieless;
+	totals->origin.requests += counts->origin.requests;
+	totals->origin.errors += MIN(counts->origin.errors, counts->origin.requests);
+	for (int i = 0; i < LATENCY_BINS; i++)
+		totals->origin.latencies[i] += counts->origin.latencies[i];
+}
+
+static void on_message(void *context, const void *bytes, size_t size)
+{
+	const struct watch_message *message = bytes;
+	struct watcher *watcher = context;
+
+	if (size != sizeof(*message))
+		return;
+	if (message->kind == WATCH_COUNTS)
+		add_counts(watcher, &message->counts);
+	else if (message->kind == WATCH_CULPRITS)
+		penalties_queue(&watcher->penalties, watcher->worker, message);
+	else if (message->kind == WATCH_PATHS)
+		penalties_report(&watcher->penalties, message);
+}
+
+static bool wanted(const struct host *host, const struct policy *policy)
+{
+	return policy->watch.log[0];
+}
+
+static int check(const struct policy *policy, const struct policy *running, struct error *err)
+{
+	struct stat status;
+	int fd = open_log(policy->watch.log, &status, err);
+
+	if (fd >= 0)
+		return close(fd);
+	return fd == -ENOENT ? 0 : fd;
+}
+
+static int start(struct host *host, void **state, struct error *err)
+{
+	struct watcher *watcher = *state = must(calloc(1, sizeof(*watcher)));
+
+	watcher->host = watcher->penalties.host = host;
+	watcher->looking = loop_every(host->loop, LOOK_MS, look, watcher);
+	watcher->worker = worker_start(host, &(struct worker_plan){ .service = &watch_service,
+								    .on_message = on_message,
+								    .on_start = on_start,
+								    .context = watcher });
+	return 0;
+}
+
+static bool follow(void *state, const struct generation *old)
+{
+	const struct watch_section *before = &old->policy->watch, *now = section(state);
+
+	/* Equal rules have equal bytes. */
+	return !strcmp(before->log, now->log) &&
+	       !memcmp((const char *)before->rules, (const char *)now->rules, sizeof(now->rules));
+}
+
+static void measure(void *state, struct exposition *out)
+{
+	const struct watcher *watcher = state;
+
+	expose_family(out, "watch_lines_total", "Lines read from the access log.");
+	expose_count(out, NULL, watcher->totals.lines);
+	expose_family(out, "watch_unreadable_lines_total",
+		      "Lines of the access log that were too long, or in another format.");
+	expose_count(out, NULL, watcher->totals.unreadable);
+	penalties_measure(&watcher->penalties, out);
+}
+
+static void stop(void *state)
+{
+	struct watcher *watcher = state;
+
+	worker_stop(watcher->worker);
+	event_free(watcher->looking);
+	free(watcher);
+}
+
+const struct service watch_service = {
+	.name = "watch",
+	.wanted = wanted,
+	.check = check,
+	.start = start,
+	.follow = follow,
+	.measure = measure,
+	.stop = stop,
+	.work = watch_work,
+};
+
+const struct origin_log *watch_origin(const struct host *host)
+{
+	const struct watcher *watcher = host_state(host, &watch_service);
+
+	return watcher ? &watcher->totals.origin : NULL;
+}

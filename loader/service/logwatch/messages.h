@@ -1,0 +1,48 @@
+/* What the two halves of the watcher say to each other. */
+#pragma once
+
+#include "service/logwatch/logwatch.h"
+
+#define MAX_CULPRITS 1024
+#define REPORTED_PATHS 10
+#define REPORTED_PATH_BYTES 96
+
+enum watch_kind {
+	WATCH_FILE,	/* to the worker, with a descriptor */
+	WATCH_COUNTS,	/* to the host */
+	WATCH_CULPRITS, /* to the host, which sends back those that it did not spare */
+	WATCH_PATHS,	/* to the host */
+};
+
+struct watch_counts {
+	__u64 lines;
+	__u64 unreadable;
+	__u64 cookieless; /* lines with no field for cookies */
+	struct origin_log origin;
+};
+
+/* A source that has overrun a rule. It has no room for a wider prefix, or for a duration. */
+struct culprit {
+	__u64 source; /* the high half of its address */
+	__u32 ipv6;
+	__u32 rule;
+};
+
+struct path_hits {
+	__u64 hits;
+	__u32 length;
+	char text[REPORTED_PATH_BYTES]; /* any bytes, not terminated */
+};
+
+struct watch_message {
+	__u32 kind;
+	__u32 count; /* of culprits or paths */
+	union {
+		__u64 offset;		    /* at which to start in the file */
+		struct watch_counts counts; /* since the last such message */
+		struct culprit culprits[MAX_CULPRITS];
+		struct path_hits paths[REPORTED_PATHS];
+	};
+};
+
+int watch_work(const struct policy *policy, struct event_base *loop, struct error *err);

@@ -1,0 +1,243 @@
+#include "service/logwatch/penalties.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/dynset/dynset.h"
+#include "kernel/state/static_lists.h"
+#include "service/events/events.h"
+
+#define SUMMARY_PATHS 5
+
+static struct prefix prefix_of_culprit(const struct culprit *culprit)
+{
+	return prefix_of((struct address){ culprit->source }, culprit->ipv6,
+			 culprit->ipv6 ? DEFAULT_IPV6_PREFIX : DEFAULT_IPV4_PREFIX);
+}
+
+/* 127.0.0.0/8, 0.0.0.0/8, and the /64 that holds ::1. */
+static bool is_this_host(const struct prefix *prefix)
+{
+	__u64 first_byte = prefix->address.high >> 56;
+
+	return prefix->ipv6 ? !prefix->address.high : first_byte == IN_LOOPBACKNET || !first_byte;
+}
+
+static bool is_allowed_member(const struct mark *mark, const void *context)
+{
+	const struct policy *policy = context;
+
+	for (int i = 0; i < policy->group_count; i++)
+		if (policy->allow >> i & 1 && !strcmp(mark->group, policy->groups[i].name))
+			return true;
+	return false;
+}
+
+/* In order, and with none inside another, for bsearch(). */
+static int list_allowed_members(const struct generation *gen, struct marks *members,
+				struct error *err)
+{
+	int ret = gen->policy->allow ? marks_list(gen, is_allowed_member, gen->policy, members, err)
+				     : 0;
+	struct mark *items = members->items;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < members->count; i++)
+		if (!kept || !prefix_contains(&items[kept - 1].prefix, &items[i].prefix))
+			items[kept++] = items[i];
+	members->count = kept;
+	return ret;
+}
+
+static int compare_to_member(const void *key, const void *item)
+{
+	const struct prefix *prefix = key, *member = &((const struct mark *)item)->prefix;
+
+	if (prefix_contains(member, prefix) || prefix_contains(prefix, member))
+		return 0;
+	return prefix->ipv6 - member->ipv6 ?: address_compare(prefix->address, member->address);
+}
+
+/* Returns 1 if any of @prefix is allowed or is this host, 0 if none is, or a negative errno. */
+static int is_spared(const struct generation *gen, const struct marks *members,
+		     const struct prefix *prefix, struct error *err)
+{
+	struct range range = prefix_range(prefix);
+	struct coverage coverage = {};
+	int ret = gen->policy->allow ? static_lists_coverage(gen, &range, &coverage, err) : 0;
+
+	return ret
+		       ?: is_this_host(prefix) || coverage.any & gen->policy->allow ||
+				  (members->count &&
+				   bsearch(prefix, members->items, members->count,
+					   sizeof(struct mark), compare_to_member));
+}
+
+static struct mark mark_of(const struct generation *gen, const struct rule *rule,
+			   struct prefix prefix)
+{
+	struct mark mark = { prefix,
+			     .until_ns = generation_now_ns(gen) + rule->for_ms * NS_PER_MS };
+
+	memcpy(mark.limit, rule->name, NAME_SIZE);
+	memcpy(mark.group, rule->join, NAME_SIZE);
+	if (!rule->join[0]) {
+		mark.ports = rule->ports;
+		match_protocols(&(struct match){ .ports = rule->ports }, mark.protocols);
+	}
+	return mark;
+}
+
+/* Takes the waiting culprits of one rule, and adds those that it does not spare to @caught. */
+static int impose_rule(struct penalties *penalties, __u32 index, const struct marks *members,
+		       struct watch_message *caught, struct error *err)
+{
+	const struct generation *gen = penalties->host->inst.gen;
+	const struct rule *rule = &gen->policy->watch.rules[index];
+	const struct watch_message *waiting = &penalties->waiting;
+	struct marks marks = { must(calloc(waiting->count, sizeof(*marks.items))) };
+	int ret = 0;
+
+	for (__u32 i = 0; ret >= 0 && i < waiting->count; i++) {
+		struct prefix prefix = prefix_of_culprit(&waiting->culprits[i]);
+
+		if (waiting->culprits[i].rule != index)
+			continue;
+		ret = is_spared(gen, members, &prefix, err);
+		penalties->spared[index] += ret > 0;
+		if (ret)
+			continue;
+		caught->culprits[caught->count++] = waiting->culprits[i];
+		marks.items[marks.count++] = mark_of(gen, rule, prefix);
+		if (rule->observe || gen->policy->observe)
+			events_emit(penalties->host,
+				    json_pack("{ss ss ss}", "event", "watch_observed", "rule",
+					      rule->name, "address", prefix_format(&prefix).text));
+	}
+	if (rule->observe || gen->policy->observe) {
+		penalties->observed[index] += marks.count;
+	} else if (marks.count) {
+		size_t lost;
+
+		ret = ret < 0 ? ret : marks_add(gen, &marks, err);
+		lost = ret < 0 ? marks.count : (size_t)ret;
+		penalties->lost[index] += lost;
+		penalties->imposed[index] += marks.count - lost;
+		if (ret > 0)
+			error_set(err, -ENOSPC, "there is no room for more penalties");
+	}
+	free(marks.items);
+	return MIN(ret, 0);
+}
+
+static void impose_all(struct penalties *penalties, struct worker *worker, struct error *err)
+{
+	const struct generation *gen = penalties->host->inst.gen;
+	struct watch_message caught = { WATCH_CULPRITS };
+	struct marks members = {};
+	int ret = list_allowed_members(gen, &members, err);
+
+	for (int i = 0; !ret && i < gen->policy->watch.rule_count; i++)
+		ret = impose_rule(penalties, i, &members, &caught, err);
+	free(members.items);
+	penalties->waiting.count = 0;
+	penalties->unreported += caught.count;
+	if (caught.count)
+		worker_send(worker, &caught, sizeof(caught), -1);
+}
+
+void penalties_impose(struct penalties *penalties, struct worker *worker)
+{
+	struct host *host = penalties->host;
+	struct error err = {};
+
+	if (!penalties->waiting.count)
+		return;
+	if (!host_lock(host, &err)) {
+		/* A newer policy may allow them. */
+		if (host_is_current(host))
+			impose_all(penalties, worker, &err);
+		host_unlock(host);
+	}
+	if (err.text[0] && strcmp(err.text, penalties->failure.text) != 0) {
+		host->say("watch: %s", err.text);
+		penalties->failure = err;
+	}
+}
+
+void penalties_queue(struct penalties *penalties, struct worker *worker,
+		     const struct watch_message *message)
+{
+	__u32 rule_count = penalties->host->inst.gen->policy->watch.rule_count;
+	__u32 count = MIN(message->count, MAX_CULPRITS);
+	struct watch_message *waiting = &penalties->waiting;
+
+	if (waiting->count + count > MAX_CULPRITS)
+		penalties_impose(penalties, worker);
+	for (const struct culprit *each = message->culprits; count--; each++) {
+		if (each->rule >= rule_count || each->ipv6 > 1)
+			continue;
+		if (waiting->count < MAX_CULPRITS)
+			waiting->culprits[waiting->count++] = *each;
+		else
+			penalties->lost[each->rule]++;
+	}
+}
+
+/* Encoded as in a URL, so that it is plain ASCII in a terminal and in JSON. */
+static void encode_path(const struct path_hits *path, char text[3 * REPORTED_PATH_BYTES + 1])
+{
+	*text = '\0';
+	for (__u32 i = 0; i < MIN(path->length, REPORTED_PATH_BYTES); i++) {
+		unsigned char c = path->text[i];
+		bool plain = c > ' ' && c <= '~' && !strchr("%?#\"\\<>", c);
+
+		text += plain ? sprintf(text, "%c", c) : sprintf(text, "%%%02X", c);
+	}
+}
+
+void penalties_report(struct penalties *penalties, const struct watch_message *message)
+{
+	char text[3 * REPORTED_PATH_BYTES + 1], summary[SUMMARY_PATHS * (sizeof(text) + 32)] = "";
+	json_t *paths = json_array();
+	int length = 0;
+
+	for (__u32 i = 0; i < MIN(message->count, REPORTED_PATHS); i++) {
+		json_int_t hits = (json_int_t)MIN(message->paths[i].hits, LLONG_MAX);
+
+		encode_path(&message->paths[i], text);
+		json_array_append_new(paths, json_pack("{ss sI}", "path", text, "hits", hits));
+		if (i < SUMMARY_PATHS)
+			length += sprintf(summary + length, "%s %s (%lld)",
+					  i ? "," : "; most hit:", text, hits);
+	}
+	/* Only a catch earns a report, so a worker cannot fill the logs with them. */
+	if (penalties->unreported) {
+		penalties->host->say("watch: caught %llu%s", penalties->unreported, summary);
+		events_emit(penalties->host,
+			    json_pack("{ss sI sO}", "event", "watch_paths", "caught",
+				      (json_int_t)penalties->unreported, "paths", paths));
+	}
+	penalties->unreported = 0;
+	json_decref(paths);
+}
+
+void penalties_measure(const struct penalties *penalties, struct exposition *out)
+{
+	const struct watch_section *watch = &penalties->host->inst.gen->policy->watch;
+
+	expose_family(out, "watch_penalties_total",
+		      "Sources that overran a rule, by what became of the penalty.");
+	for (int i = 0; i < watch->rule_count; i++) {
+		const char *name = watch->rules[i].name;
+
+		expose_count(out, LABELS("rule", name, "outcome", "imposed"),
+			     penalties->imposed[i]);
+		expose_count(out, LABELS("rule", name, "outcome", "observed"),
+			     penalties->observed[i]);
+		expose_count(out, LABELS("rule", name, "outcome", "spared"), penalties->spared[i]);
+		expose_count(out, LABELS("rule", name, "outcome", "lost"), penalties->lost[i]);
+	}
+}

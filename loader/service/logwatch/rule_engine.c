@@ -1,0 +1,218 @@
+#include "service/logwatch/rule_engine.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "accesslog/access_text.h"
+#include "base/util.h"
+#include "service/logwatch/tail.h"
+#include "service/logwatch/top_paths.h"
+
+#define WAYS 8
+
+struct slot {
+	__u64 source;
+	__u64 full_ns; /* when its bucket is full again; if caught, when its quiet ends */
+	__u64 trail;   /* of its requests since the bucket was last full */
+	__u32 latest_s;
+	bool used, ipv6, caught, confirmed;
+};
+
+struct judge {
+	const struct watch_section *watch;
+	culprit_taker *take;
+	void *context;
+	unsigned char key[crypto_shorthash_KEYBYTES];
+	struct slot *tables[MAX_RULES];
+	struct paths *paths;
+	char path[TAIL_MAX_LINE], agent[TAIL_MAX_LINE];
+};
+
+/* Its path and agent are decoded when a rule first needs them. */
+struct line {
+	const struct access *access;
+	struct slice path, agent;
+};
+
+struct judge *judge_new(const struct watch_section *watch, culprit_taker *take, void *context)
+{
+	struct judge *judge = must(calloc(1, sizeof(*judge)));
+
+	judge->watch = watch;
+	judge->take = take;
+	judge->context = context;
+	judge->paths = paths_new();
+	crypto_shorthash_keygen(judge->key);
+	for (int i = 0; i < watch->rule_count; i++)
+		judge->tables[i] = must(calloc(RULE_SLOTS, sizeof(struct slot)));
+	return judge;
+}
+
+void judge_free(struct judge *judge)
+{
+	for (int i = 0; i < MAX_RULES; i++)
+		free(judge->tables[i]);
+	free(judge->paths);
+	free(judge);
+}
+
+static struct slice path_of(struct judge *judge, struct line *line)
+{
+	if (!line->path.text)
+		line->path = access_path(line->access, judge->path);
+	return line->path;
+}
+
+static struct slice agent_of(struct judge *judge, struct line *line)
+{
+	if (!line->agent.text)
+		line->agent = access_agent(line->access, judge->agent);
+	return line->agent;
+}
+
+/* A prefix; or, with stars, the whole path. The first place for each piece is as good as any. */
+static bool path_fits(const char *pattern, struct slice path)
+{
+	const char *at = path.text, *end = at + path.length, *star = strchrnul(pattern, '*');
+	size_t length = star - pattern;
+
+	if (path.length < length || memcmp(at, pattern, length) != 0)
+		return false;
+	while (*star) {
+		at += length;
+		pattern = star + 1;
+		star = strchrnul(pattern, '*');
+		length = star - pattern;
+		if (!*star)
+			return (size_t)(end - at) >= length &&
+			       !memcmp(end - length, pattern, length);
+		at = memmem(at, end - at, pattern, length);
+		if (!at)
+			return false;
+	}
+	return true;
+}
+
+static bool agent_fits(const char *pattern, struct slice agent)
+{
+	if (!strcmp(pattern, "-"))
+		return !agent.length;
+	return memmem(agent.text, agent.length, pattern, strlen(pattern));
+}
+
+static bool any_fits(const struct pattern_list *list, typeof(path_fits) *fits, struct slice text)
+{
+	for_each_pattern(pattern, list)
+		if (fits(pattern, text))
+			return true;
+	return false;
+}
+
+static bool matches(struct judge *judge, const struct line_match *match, struct line *line)
+{
+	const struct access *access = line->access;
+
+	if (match->by_status && (access->status > MAX_STATUS || !match->statuses[access->status]))
+		return false;
+	if (match->missing_cookie[0] &&
+	    (!access->logs_cookies || access_has_cookie(access, match->missing_cookie)))
+		return false;
+	if (match->paths.text[0] && !any_fits(&match->paths, path_fits, path_of(judge, line)))
+		return false;
+	return !match->agents.text[0] ||
+	       any_fits(&match->agents, agent_fits, agent_of(judge, line));
+}
+
+static bool holds(const struct slot *slot, const struct culprit *source)
+{
+	return slot->used && slot->source == source->source && slot->ipv6 == source->ipv6;
+}
+
+/* Its own slot, or else the one with the least debt: a crowd only replaces itself. */
+static struct slot *find_slot(const struct judge *judge, const struct culprit *source)
+{
+	struct slot *set, *least;
+	__u64 hash;
+
+	crypto_shorthash((unsigned char *)&hash, (const unsigned char *)source, sizeof(*source),
+			 judge->key);
+	least = set = judge->tables[source->rule] + hash % (RULE_SLOTS / WAYS) * WAYS;
+	for (struct slot *slot = set; slot < set + WAYS; slot++) {
+		if (holds(slot, source))
+			return slot;
+		if (slot->full_ns < least->full_ns)
+			least = slot;
+	}
+	return least;
+}
+
+/*
+ * A line gives only its second, and may be read much later. It is admitted if the bucket had a
+ * token at any moment of that second that has come, and charged at the first such moment. So no
+ * client that kept to the rule is caught, however late or bunched its lines are read.
+ */
+static bool admit(const struct rule *rule, struct slot *slot, __u32 time_s, __u64 now_ns)
+{
+	__u64 interval_ns = rule_interval_ns(rule), from_ns = time_s * NS_PER_S, until_ns;
+
+	if (!rule->burst)
+		return false;
+	/* Processes that buffer their lines interleave them. The bucket of that time is gone. */
+	if (time_s + 1 < slot->latest_s)
+		return true;
+	slot->latest_s = MAX(slot->latest_s, time_s);
+	until_ns = MIN((slot->latest_s + 1ULL) * NS_PER_S, now_ns);
+	if (slot->full_ns > until_ns + (rule->burst - 1) * interval_ns)
+		return false;
+	slot->full_ns = MAX(slot->full_ns, from_ns) + interval_ns;
+	return true;
+}
+
+static void charge(struct judge *judge, int index, struct line *line, __u64 now_ns)
+{
+	const struct prefix *client = &line->access->client;
+	const struct culprit source = { client->address.high, client->ipv6, index };
+	const struct rule *rule = &judge->watch->rules[index];
+	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(line->access->time_s, now_s);
+	struct slot *slot = find_slot(judge, &source);
+	bool clock_went_back = slot->latest_s > now_s;
+
+	if (!holds(slot, &source) || clock_went_back ||
+	    slot->full_ns <= (slot->caught ? now_ns : time_s * NS_PER_S))
+		*slot = (struct slot){ source.source, .latest_s = time_s, .used = true,
+				       .ipv6 = source.ipv6 };
+	if (slot->confirmed) {
+		paths_count(judge->paths, path_of(judge, line));
+		return;
+	}
+	slot->trail = paths_remember(judge->paths, slot->trail, path_of(judge, line));
+	if (slot->caught || admit(rule, slot, time_s, now_ns))
+		return;
+	slot->caught = true;
+	slot->full_ns = now_ns + MIN(rule->for_ms * NS_PER_MS, QUIET_NS);
+	judge->take(judge->context, &source);
+}
+
+void judge_line(struct judge *judge, const struct access *access, __u64 now_ns)
+{
+	struct line line = { access };
+
+	for (int i = 0; access->client.length && i < judge->watch->rule_count; i++)
+		if (matches(judge, &judge->watch->rules[i].match, &line))
+			charge(judge, i, &line, now_ns);
+}
+
+void judge_confirm(struct judge *judge, const struct culprit *culprit)
+{
+	struct slot *slot = find_slot(judge, culprit);
+
+	if (!holds(slot, culprit) || !slot->caught || slot->confirmed)
+		return;
+	slot->confirmed = true;
+	paths_count_trail(judge->paths, slot->trail);
+}
+
+int judge_report(struct judge *judge, struct path_hits paths[REPORTED_PATHS])
+{
+	return paths_take_top(judge->paths, paths);
+}

@@ -1,0 +1,140 @@
+/* The worker's half: it reads the lines, and tells the host what they come to. */
+#include <errno.h>
+
+#include "accesslog/access_log.h"
+#include "base/util.h"
+#include "service/logwatch/rule_engine.h"
+#include "service/logwatch/tail.h"
+#include "service/worker.h"
+
+#define POLL_US 50000
+/* Buffers read before the host is told, and heard. */
+#define STEPS 8
+/* A report comes this long after a catch, but no sooner than a pause after the last. */
+#define REPORT_DELAY_S 1
+#define REPORT_PAUSE_S 60
+
+struct reading {
+	struct event_base *loop;
+	struct event *polling, *reporting;
+	struct tail *tail;
+	struct judge *judge;
+	struct watch_counts counts;
+	struct watch_message caught;
+	time_t rested_s; /* when the next report may come */
+};
+
+static void tell(const struct watch_message *message)
+{
+	message_send(WORKER_CHANNEL, message, sizeof(*message), -1);
+}
+
+static time_t uptime_s(void)
+{
+	return (time_t)(time_ns(CLOCK_MONOTONIC) / NS_PER_S);
+}
+
+static void tell_culprits(struct reading *reading)
+{
+	if (reading->caught.count)
+		tell(&reading->caught);
+	reading->caught.count = 0;
+}
+
+static void on_culprit(void *context, const struct culprit *culprit)
+{
+	struct reading *reading = context;
+
+	reading->caught.culprits[reading->caught.count++] = *culprit;
+	if (reading->caught.count == MAX_CULPRITS)
+		tell_culprits(reading);
+}
+
+static void on_line(void *context, const char *line, size_t length)
+{
+	struct reading *reading = context;
+	struct watch_counts *counts = &reading->counts;
+	struct access access;
+
+	counts->lines++;
+	if (!line || !access_log_parse_strict(line, length, &access)) {
+		counts->unreadable++;
+		return;
+	}
+	judge_line(reading->judge, &access, time_ns(CLOCK_REALTIME));
+	counts->cookieless += !access.logs_cookies;
+	counts->origin.requests++;
+	counts->origin.errors += access.status / 100 == 5;
+	if (access.duration_ms >= 0)
+		counts->origin.latencies[latency_bin(access.duration_ms)]++;
+}
+
+static void on_poll(evutil_socket_t fd, short what, void *context)
+{
+	struct reading *reading = context;
+	bool more = true;
+
+	for (int step = 0; more && step < STEPS; step++)
+		more = tail_step(reading->tail, uptime_s());
+	tell_culprits(reading);
+	if (reading->counts.lines)
+		tell(&(struct watch_message){ WATCH_COUNTS, .counts = reading->counts });
+	reading->counts = (struct watch_counts){};
+	evtimer_add(reading->polling, &(struct timeval){ .tv_usec = more ? 0 : POLL_US });
+}
+
+static void report(evutil_socket_t fd, short what, void *context)
+{
+	struct watch_message message = { WATCH_PATHS };
+	struct reading *reading = context;
+
+	message.count = judge_report(reading->judge, message.paths);
+	tell(&message);
+	reading->rested_s = uptime_s() + REPORT_PAUSE_S;
+}
+
+static void confirm(struct reading *reading, const struct watch_message *message)
+{
+	time_t wait_s = reading->rested_s - uptime_s();
+
+	for (__u32 i = 0; i < message->count; i++)
+		judge_confirm(reading->judge, &message->culprits[i]);
+	if (!evtimer_pending(reading->reporting, NULL))
+		evtimer_add(reading->reporting, &(struct timeval){ MAX(wait_s, REPORT_DELAY_S) });
+}
+
+static void on_message(evutil_socket_t channel, short what, void *context)
+{
+	struct reading *reading = context;
+	struct watch_message message;
+	int file;
+	ssize_t size = message_receive(channel, &message, sizeof(message), &file);
+
+	if (size <= 0 && size != -EINTR)
+		event_base_loopbreak(reading->loop);
+	else if (size > 0 && message.kind == WATCH_FILE)
+		tail_add(reading->tail, file, (off_t)message.offset, uptime_s());
+	else if (size > 0 && message.kind == WATCH_CULPRITS)
+		confirm(reading, &message);
+}
+
+int watch_work(const struct policy *policy, struct event_base *loop, struct error *err)
+{
+	struct reading reading = { .loop = loop, .caught.kind = WATCH_CULPRITS };
+	struct event *messages =
+		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, &reading));
+
+	reading.tail = tail_new(on_line, &reading);
+	reading.polling = must(evtimer_new(loop, on_poll, &reading));
+	reading.reporting = must(evtimer_new(loop, report, &reading));
+	reading.judge = judge_new(&policy->watch, on_culprit, &reading);
+	event_add(messages, NULL);
+	event_active(reading.polling, EV_TIMEOUT, 0);
+	event_base_dispatch(loop);
+	event_free(messages);
+	event_free(reading.polling);
+	event_free(reading.reporting);
+	judge_free(reading.judge);
+	tail_free(reading.tail);
+	return 0;
+}

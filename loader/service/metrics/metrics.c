@@ -1,0 +1,175 @@
+/* The host's half: it owns the socket, and makes the text. */
+#include "service/metrics/metrics.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "service/worker.h"
+
+/* After making the text, the host rests this many times as long: a flood gets 2% of a core. */
+#define REST_FACTOR 50
+#define COUNTING_PAUSE_US 250000
+
+struct metrics {
+	struct host *host;
+	struct worker *worker;
+	struct event *answering, *counting;
+	struct head_walk walk;
+	struct headcount marks; /* from the last walk that ended */
+	__u64 rested_ns;
+	struct error failure; /* each is said once */
+};
+
+/* A walk that one step does not end goes on in the background, for a later scrape. */
+static int count_marks(struct metrics *metrics, struct error *err)
+{
+	int ret = headcount_step(metrics->host->inst.gen, &metrics->walk, &metrics->marks, err);
+
+	if (metrics->walk.under_way)
+		evtimer_add(metrics->counting, &(struct timeval){ .tv_usec = COUNTING_PAUSE_US });
+	return ret;
+}
+
+/* These two leave a failure for the next scrape to meet and report. */
+static void count_on(evutil_socket_t fd, short what, void *context)
+{
+	count_marks(context, &(struct error){});
+}
+
+static void count_all(struct metrics *metrics)
+{
+	do
+		count_marks(metrics, &(struct error){});
+	while (metrics->walk.under_way);
+	evtimer_del(metrics->counting);
+}
+
+static int write_text(struct metrics *metrics, FILE *file, struct error *err)
+{
+	const struct host *host = metrics->host;
+	struct exposition out = { .file = file, .interface = host->ifname };
+	int ret = metrics->walk.under_way ? 0 : count_marks(metrics, err);
+
+	ret = ret ?: metrics_expose(host->inst.gen, &metrics->marks, &out, err);
+	if (ret)
+		return ret;
+	for (int i = 0; i < service_count; i++)
+		if (host->states[i] && services[i]->measure)
+			services[i]->measure(host->states[i], &out);
+	return fflush(file) || ferror(file) ? error_system(err, -errno, "cannot write the text")
+					    : 0;
+}
+
+static int send_text(struct metrics *metrics, struct error *err)
+{
+	int ret, fd = memfd_create("metrics", MFD_CLOEXEC);
+	FILE *file;
+
+	if (fd < 0)
+		return error_system(err, -errno, "cannot make a file for the text");
+	file = must(fdopen(fd, "w"));
+	ret = write_text(metrics, file, err);
+	if (!ret)
+		ret = worker_send(metrics->worker, "", 1, fd);
+	fclose(file);
+	return ret;
+}
+
+static void answer(evutil_socket_t fd, short what, void *context)
+{
+	__u64 began_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct metrics *metrics = context;
+	struct error err = {};
+
+	if (send_text(metrics, &err))
+		worker_send(metrics->worker, "", 1, -1);
+	if (err.text[0] && strcmp(err.text, metrics->failure.text) != 0)
+		metrics->host->say("metrics: %s", err.text);
+	metrics->failure = err;
+	metrics->rested_ns = time_ns(CLOCK_MONOTONIC) +
+			     (time_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_FACTOR;
+}
+
+static void on_question(void *context, const void *bytes, size_t size)
+{
+	struct metrics *metrics = context;
+	__u64 now_ns = time_ns(CLOCK_MONOTONIC), wait_ns = MAX(metrics->rested_ns, now_ns) - now_ns;
+	struct timeval wait = { (time_t)(wait_ns / NS_PER_S), (long)(wait_ns % NS_PER_S / 1000) };
+
+	if (!evtimer_pending(metrics->answering, NULL))
+		evtimer_add(metrics->answering, &wait);
+}
+
+static bool wanted(const struct host *host, const struct policy *policy)
+{
+	return policy->metrics.listen[0];
+}
+
+static int check(const struct policy *policy, const struct policy *running, struct error *err)
+{
+	const char *address = policy->metrics.listen;
+	int fd;
+
+	if (running && !strcmp(address, running->metrics.listen))
+		return 0;
+	fd = endpoint_listen(address, err);
+	if (fd >= 0)
+		return close(fd);
+	/* Our own socket will be closed before the new one is made. */
+	return fd == -EADDRINUSE && running && endpoints_collide(address, running->metrics.listen)
+		       ? 0
+		       : fd;
+}
+
+static int start(struct host *host, void **state, struct error *err)
+{
+	int listener = endpoint_listen(host->inst.gen->policy->metrics.listen, err);
+	struct metrics *metrics;
+
+	if (listener < 0)
+		return listener;
+	*state = metrics = must(calloc(1, sizeof(*metrics)));
+	metrics->host = host;
+	metrics->answering = must(evtimer_new(host->loop, answer, metrics));
+	metrics->counting = must(evtimer_new(host->loop, count_on, metrics));
+	count_all(metrics);
+	metrics->worker = worker_start(host, &(struct worker_plan){ .service = &metrics_service,
+								    .fds = { listener },
+								    .fd_count = 1,
+								    .on_message = on_question,
+								    .context = metrics });
+	return 0;
+}
+
+static bool follow(void *state, const struct generation *old)
+{
+	struct metrics *metrics = state;
+
+	/* The new policy may number its groups differently. */
+	count_all(metrics);
+	return !strcmp(old->policy->metrics.listen,
+		       metrics->host->inst.gen->policy->metrics.listen);
+}
+
+static void stop(void *state)
+{
+	struct metrics *metrics = state;
+
+	worker_stop(metrics->worker);
+	event_free(metrics->answering);
+	event_free(metrics->counting);
+	free(metrics);
+}
+
+const struct service metrics_service = {
+	.name = "metrics",
+	.wanted = wanted,
+	.check = check,
+	.start = start,
+	.follow = follow,
+	.stop = stop,
+	.work = metrics_work,
+};

@@ -1,0 +1,17 @@
+/*
+ * /metrics for Prometheus. The worker asks with a message of one byte. The host answers with
+ * another, on which rides a file of the text, or none if it could not be made.
+ */
+#pragma once
+
+#include "kernel/dynset/count.h"
+#include "service/daemon.h"
+#include "service/metrics/exposition.h"
+
+extern const struct service metrics_service;
+
+/* The limiter's own families. A service adds its own in its measure(). */
+int metrics_expose(const struct generation *gen, const struct headcount *marks,
+		   struct exposition *out, struct error *err);
+
+int metrics_work(const struct policy *policy, struct event_base *loop, struct error *err);

@@ -1,0 +1,6 @@
+/* Runs the breakers and the backpressure: feeds them, and turns their decisions into throttles. */
+#pragma once
+
+#include "service/daemon.h"
+
+extern const struct service governor_service;

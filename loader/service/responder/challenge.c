@@ -1,0 +1,68 @@
+#include "service/responder/challenge.h"
+
+#include <endian.h>
+#include <sodium.h>
+
+#include "base/util.h"
+
+struct challenger *challenger_new(__u32 difficulty)
+{
+	struct challenger *challenger = must(calloc(1, sizeof(*challenger)));
+
+	randombytes_buf(challenger->key, sizeof(challenger->key));
+	challenger->difficulty = difficulty;
+	return challenger;
+}
+
+static struct token sign(const struct challenger *challenger, __u64 serial, __u64 until_ns,
+			 const struct prefix *source)
+{
+	const __u64 words[] = { serial, until_ns, source->address.high, source->address.low,
+				source->ipv6 };
+	struct token token = { serial, until_ns };
+
+	crypto_generichash(token.signature, sizeof(token.signature), (const __u8 *)words,
+			   sizeof(words), challenger->key, sizeof(challenger->key));
+	return token;
+}
+
+static __u64 *spent_word(struct challenger *challenger, __u64 serial)
+{
+	return &challenger->spent[serial % TOKEN_WINDOW / 64];
+}
+
+struct token challenge_issue(struct challenger *challenger, const struct prefix *source,
+			     __u64 now_ns)
+{
+	__u64 serial = challenger->next_serial++;
+
+	*spent_word(challenger, serial) &= ~(1ULL << serial % 64);
+	return sign(challenger, serial, now_ns + TOKEN_LIFE_NS, source);
+}
+
+static bool shows_work(const struct submission *submission, __u32 difficulty)
+{
+	__be32 hash[crypto_hash_sha256_BYTES / sizeof(__be32)];
+
+	crypto_hash_sha256((__u8 *)hash, (const __u8 *)submission, sizeof(*submission));
+	return !(be32toh(hash[0]) >> (32 - difficulty));
+}
+
+enum proof challenge_redeem(struct challenger *challenger, const struct submission *submission,
+			    const struct prefix *source, __u64 now_ns)
+{
+	struct token token = submission->token;
+	struct token genuine = sign(challenger, token.serial, token.until_ns, source);
+	__u64 *spent = spent_word(challenger, token.serial), bit = 1ULL << token.serial % 64;
+
+	if (sodium_memcmp(&token, &genuine, sizeof(token)))
+		return PROOF_INVALID;
+	if (now_ns >= token.until_ns || challenger->next_serial - token.serial > TOKEN_WINDOW)
+		return PROOF_EXPIRED;
+	if (!shows_work(submission, challenger->difficulty))
+		return PROOF_WEAK;
+	if (*spent & bit)
+		return PROOF_REPLAYED;
+	*spent |= bit;
+	return PROOF_GOOD;
+}

@@ -1,0 +1,268 @@
+/* The host's half: it owns the sockets, reads the pages, and adds those who pass to their group. */
+#include "service/responder/responder.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "kernel/dynset/dynset.h"
+#include "service/metrics/exposition.h"
+#include "service/responder/client_address.h"
+#include "service/worker.h"
+
+/* Joins wait a moment for each other, so that a crowd cannot keep the lock from commands. */
+#define JOIN_DELAY_US 10000
+#define MAX_WAITING_JOINS 128
+/* Stands where an earned mark names its limit. */
+#define EARNED_BY "challenge"
+
+_Static_assert(MAX_LISTENERS <= WORKER_MAX_FDS, "the worker takes every listener");
+
+struct responder {
+	struct host *host;
+	struct worker *worker;
+	int pages[MAX_LISTENERS]; /* copies in memory; -1 for the built-in page */
+	struct join_message joins[MAX_WAITING_JOINS];
+	int join_count;
+	struct event *joining;
+	struct tally_message totals;
+	struct error failure; /* each is said once */
+};
+
+static const struct responder_section *section_of(const struct responder *responder)
+{
+	return &responder->host->inst.gen->policy->responder;
+}
+
+/* On failure, the copy that there was stays. */
+static int copy_page(struct responder *responder, int index, struct error *err)
+{
+	const char *path = section_of(responder)->listeners[index].page;
+	struct busy_page page;
+	int fd, ret;
+
+	if (!*path)
+		return 0;
+	ret = responder_read_page(path, &page, err);
+	if (ret)
+		return ret;
+	fd = memfd_create("page", MFD_CLOEXEC);
+	if (fd < 0 || write(fd, page.bytes, page.size) != (ssize_t)page.size) {
+		close_fd(&fd);
+		return error_set(err, -ENOMEM, "cannot keep a copy of the page %s", path);
+	}
+	close_fd(&responder->pages[index]);
+	responder->pages[index] = fd;
+	return 0;
+}
+
+static void send_pages(const struct responder *responder, struct worker *worker)
+{
+	for (int i = 0; i < section_of(responder)->count; i++)
+		worker_send(worker, &(struct page_message){ i }, sizeof(struct page_message),
+			    responder->pages[i]);
+}
+
+static void on_start(void *context, struct worker *worker)
+{
+	struct responder *responder = context;
+
+	/* A new process numbers its requests afresh. */
+	responder->join_count = 0;
+	send_pages(responder, worker);
+}
+
+static int add_member(const struct generation *gen, const struct join_message *join,
+		      struct error *err)
+{
+	const struct challenge *challenge =
+		&gen->policy->responder.listeners[join->listener].challenge;
+	struct mark mark = { .prefix = visitor_source(join->address, join->ipv6),
+			     .limit = EARNED_BY,
+			     .until_ns = generation_now_ns(gen) + challenge->for_ms * NS_PER_MS };
+	int skipped;
+
+	memcpy(mark.group, challenge->join, sizeof(mark.group));
+	skipped = marks_add(gen, &(struct marks){ &mark, 1 }, err);
+	if (skipped > 0)
+		return error_set(err, -ENOSPC, "no room for more earned bans and memberships");
+	return skipped;
+}
+
+static void join_all(evutil_socket_t fd, short what, void *context)
+{
+	struct responder *responder = context;
+	struct host *host = responder->host;
+	struct error err = {};
+	bool locked = !host_lock(host, &err);
+
+	for (int i = 0; locked && i < responder->join_count; i++)
+		responder->joins[i].joined =
+			!add_member(host->inst.gen, &responder->joins[i], &err);
+	host_unlock(host);
+	for (int i = 0; i < responder->join_count; i++)
+		worker_send(responder->worker, &responder->joins[i], sizeof(*responder->joins), -1);
+	responder->join_count = 0;
+	if (err.text[0] && strcmp(err.text, responder->failure.text) != 0)
+		host->say("responder: %s", err.text);
+	responder->failure = err;
+}
+
+static void on_join(struct responder *responder, struct join_message join)
+{
+	const struct responder_section *section = section_of(responder);
+
+	/* With no group, the mark would be a ban. */
+	if (join.listener >= (__u32)section->count ||
+	    !section->listeners[join.listener].challenge.join[0])
+		return;
+	join.joined = false;
+	if (responder->join_count == MAX_WAITING_JOINS) {
+		worker_send(responder->worker, &join, sizeof(join), -1);
+		return;
+	}
+	if (!responder->join_count)
+		evtimer_add(responder->joining, &(struct timeval){ .tv_usec = JOIN_DELAY_US });
+	responder->joins[responder->join_count++] = join;
+}
+
+static void on_message(void *context, const void *bytes, size_t size)
+{
+	const struct tally_message *tally = bytes;
+	struct responder *responder = context;
+
+	if (size == sizeof(struct join_message))
+		on_join(responder, *(const struct join_message *)bytes);
+	else if (size == sizeof(*tally))
+		for (int i = 0; i < MAX_LISTENERS; i++)
+			for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+				responder->totals.counts[i][outcome] += tally->counts[i][outcome];
+}
+
+static bool wanted(const struct host *host, const struct policy *policy)
+{
+	return policy->responder.count;
+}
+
+static int check(const struct policy *policy, const struct policy *running, struct error *err)
+{
+	for (int i = 0; i < policy->responder.count; i++) {
+		const char *address = policy->responder.listeners[i].listen;
+		int fd = endpoint_listen(address, err);
+
+		/* Our own sockets will be closed before the new ones are made. */
+		if (fd == -EADDRINUSE && running &&
+		    responder_occupies(&running->responder, address))
+			continue;
+		if (fd < 0)
+			return fd;
+		close(fd);
+	}
+	return responder_check_pages(&policy->responder, err);
+}
+
+static void stop(void *state)
+{
+	struct responder *responder = state;
+
+	if (responder->worker)
+		worker_stop(responder->worker);
+	for (int i = 0; i < MAX_LISTENERS; i++)
+		close_fd(&responder->pages[i]);
+	event_free(responder->joining);
+	free(responder);
+}
+
+static int listen_all(const struct responder_section *section, struct worker_plan *plan,
+		      struct error *err)
+{
+	for (int i = 0; i < section->count; i++) {
+		int fd = endpoint_listen(section->listeners[i].listen, err);
+
+		if (fd < 0) {
+			while (plan->fd_count)
+				close(plan->fds[--plan->fd_count]);
+			return fd;
+		}
+		plan->fds[plan->fd_count++] = fd;
+	}
+	return 0;
+}
+
+static int start(struct host *host, void **state, struct error *err)
+{
+	struct responder *responder = must(calloc(1, sizeof(*responder)));
+	struct worker_plan plan = { .service = &responder_service,
+				    .on_message = on_message,
+				    .on_start = on_start,
+				    .context = responder };
+	int ret = 0;
+
+	responder->host = host;
+	responder->joining = must(evtimer_new(host->loop, join_all, responder));
+	memset(responder->pages, -1, sizeof(responder->pages));
+	for (int i = 0; !ret && i < section_of(responder)->count; i++)
+		ret = copy_page(responder, i, err);
+	ret = ret ?: listen_all(section_of(responder), &plan, err);
+	if (ret) {
+		stop(responder);
+		return ret;
+	}
+	responder->worker = worker_start(host, &plan);
+	*state = responder;
+	return 0;
+}
+
+static bool follow(void *state, const struct generation *old)
+{
+	/* NOLINTNEXTLINE(*-memory-comparison,cert-exp42-c,cert-flp37-c): zeroed padding. */
+	return !memcmp(&old->policy->responder, section_of(state), sizeof(old->policy->responder));
+}
+
+static void hangup(void *state)
+{
+	struct responder *responder = state;
+	struct error err;
+
+	for (int i = 0; i < section_of(responder)->count; i++)
+		if (copy_page(responder, i, &err))
+			responder->host->say("responder: %s; keeping the old page", err.text);
+	send_pages(responder, responder->worker);
+}
+
+static void measure(void *state, struct exposition *out)
+{
+	static const char *const names[OUTCOME_COUNT] = {
+		[OUTCOME_BUSY_PAGE] = "busy",  [OUTCOME_CHALLENGE_PAGE] = "challenge",
+		[OUTCOME_PASSED] = "passed",   [OUTCOME_NOT_JOINED] = "not_joined",
+		[OUTCOME_INVALID] = "invalid", [OUTCOME_EXPIRED] = "expired",
+		[OUTCOME_WEAK] = "weak",       [OUTCOME_REPLAYED] = "replayed",
+	};
+	const struct responder *responder = state;
+	const struct responder_section *section = section_of(responder);
+
+	expose_family(out, "responder_answers_total",
+		      "Pages that the responder served, and proofs that it judged.");
+	for (int i = 0; i < section->count; i++) {
+		const struct listener *listener = &section->listeners[i];
+		int outcomes = listener->challenge.join[0] ? OUTCOME_COUNT : OUTCOME_BUSY_PAGE + 1;
+
+		for (int outcome = 0; outcome < outcomes; outcome++)
+			expose_count(out,
+				     LABELS("listen", listener->listen, "answer", names[outcome]),
+				     responder->totals.counts[i][outcome]);
+	}
+}
+
+const struct service responder_service = {
+	.name = "responder",
+	.wanted = wanted,
+	.check = check,
+	.start = start,
+	.follow = follow,
+	.hangup = hangup,
+	.measure = measure,
+	.stop = stop,
+	.work = responder_work,
+};

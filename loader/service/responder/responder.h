@@ -1,0 +1,41 @@
+/* The busy page and the challenge, for connections that a limit diverts. */
+#pragma once
+
+#include "service/daemon.h"
+
+extern const struct service responder_service;
+
+enum outcome {
+	OUTCOME_BUSY_PAGE,
+	OUTCOME_CHALLENGE_PAGE,
+	OUTCOME_PASSED,
+	OUTCOME_NOT_JOINED,
+	OUTCOME_INVALID,
+	OUTCOME_EXPIRED,
+	OUTCOME_WEAK,
+	OUTCOME_REPLAYED,
+	OUTCOME_COUNT,
+};
+
+/* The messages between the two halves. Each is told from the others by its size. */
+
+/* To the worker, which serves a listener from its first one on. A file's copy rides on it. */
+struct page_message {
+	__u32 listener;
+};
+
+/* To the host, and back with `joined` set. The group and the time are not the worker's to say. */
+struct join_message {
+	__u64 request;
+	struct address address;
+	__u32 listener;
+	__u16 ipv6;
+	__u16 joined;
+};
+
+/* To the host: what has happened since the last one. */
+struct tally_message {
+	__u64 counts[MAX_LISTENERS][OUTCOME_COUNT];
+};
+
+int responder_work(const struct policy *policy, struct event_base *loop, struct error *err);

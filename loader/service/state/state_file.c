@@ -1,0 +1,175 @@
+#include "service/state/state_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+
+#define STATE_VERSION 1
+#define MAX_LINE_BYTES 4096
+
+static struct quantity identity_format(__u64 identity)
+{
+	struct quantity out;
+
+	snprintf(out.text, sizeof(out.text), "%016llx", identity);
+	return out;
+}
+
+/* The lines of record_of_mark(), without building an object for each: the loop waits for this. */
+static void write_marks(FILE *file, const struct marks_watch *watch, struct moment now)
+{
+	struct mark last = {};
+	char *kind = NULL;
+
+	for (size_t i = 0; i < marks_watch_count(watch); i++) {
+		struct mark mark = marks_watch_at(watch, i);
+
+		if (!kind || !mark_same_kind(&mark, &last)) {
+			json_t *fields = record_of_kind(&mark);
+
+			free(kind);
+			kind = must(json_dumps(fields, JSON_COMPACT | JSON_EMBED));
+			json_decref(fields);
+			last = mark;
+		}
+		fprintf(file, "{\"address\":\"%s\",", prefix_format(&mark.prefix).text);
+		if (mark.until_ns == FOREVER)
+			fprintf(file, "\"until\":null,%s}\n", kind);
+		else
+			fprintf(file, "\"until\":\"%s\",%s}\n", record_expiry(&mark, now).text,
+				kind);
+	}
+	free(kind);
+}
+
+static int write_new(const char *path, __u64 identity, const struct marks_watch *watch,
+		     struct moment now)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), ret;
+	FILE *file;
+
+	if (fd < 0)
+		return -errno;
+	file = must(fdopen(fd, "w"));
+	fprintf(file, "{\"version\":%d,\"identity\":\"%s\",\"saved\":\"%s\",\"count\":%zu}\n",
+		STATE_VERSION, identity_format(identity).text, timestamp_format(now.wall_ns).text,
+		marks_watch_count(watch));
+	write_marks(file, watch, now);
+	ret = fflush(file) || ferror(file) || fsync(fd) ? -(errno ?: EIO) : 0;
+	return fclose(file) && !ret ? -errno : ret;
+}
+
+static int sync_directory_of(char *path)
+{
+	int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int ret = fd < 0 || fsync(fd) ? -errno : 0;
+
+	close_fd(&fd);
+	return ret;
+}
+
+int state_file_write(const char *path, __u64 identity, const struct marks_watch *watch,
+		     struct moment now, struct error *err)
+{
+	char draft[PATH_MAX + sizeof(".new")];
+	int ret;
+
+	snprintf(draft, sizeof(draft), "%s.new", path);
+	unlink(draft);
+	ret = write_new(draft, identity, watch, now);
+	if (!ret && rename(draft, path))
+		ret = -errno;
+	if (ret)
+		unlink(draft);
+	ret = ret ?: sync_directory_of(draft);
+	return ret ? error_system(err, ret, "cannot write %s", path) : 0;
+}
+
+struct reading {
+	FILE *file;
+	int line;
+	json_t *record; /* the last line; NULL at the end of the file */
+};
+
+static int next_record(struct reading *reading, struct error *err)
+{
+	char line[MAX_LINE_BYTES];
+	const char *text;
+
+	json_decref(reading->record);
+	reading->record = NULL;
+	do {
+		reading->line++;
+		if (!fgets(line, sizeof(line), reading->file))
+			return ferror(reading->file) ? error_system(err, -errno, "cannot read") : 0;
+		text = strncmp(line, "\xef\xbb\xbf", 3) ? line : line + 3;
+	} while (*text && !text[strspn(text, " \t\r\n")]);
+	reading->record = json_loads(text, 0, NULL);
+	return json_is_object(reading->record) ? 0 : error_set(err, -EINVAL, "not a line of JSON");
+}
+
+/* Returns how many marks follow, or -EEXIST if they are those of @identity. */
+static int read_header(json_t *header, __u64 identity, struct moment *now, struct error *err)
+{
+	json_int_t version = json_integer_value(json_object_get(header, "version")), count;
+	const char *writer, *saved;
+	__u64 saved_ns;
+
+	if (version > STATE_VERSION)
+		return error_set(err, -EPROTO, "version %lld is from a newer xdplimit", version);
+	if (version < 1 ||
+	    json_unpack(header, "{ss ss sI}", "identity", &writer, "saved", &saved, "count",
+			&count) ||
+	    !timestamp_parse(saved, &saved_ns) || count < 0 || count > MAX_MARKS)
+		return error_set(err, -EINVAL, "not the start of a state file");
+	/* A clock that is not yet set, early in a boot, must not make minutes into decades. */
+	now->wall_ns = MAX(now->wall_ns, saved_ns);
+	return strcmp(writer, identity_format(identity).text) ? (int)count : -EEXIST;
+}
+
+static int read_marks(struct reading *reading, __u64 identity, struct moment now,
+		      struct marks *marks, struct error *err)
+{
+	int count = next_record(reading, err) ?: read_header(reading->record, identity, &now, err);
+	int ret;
+
+	if (count < 0)
+		return count == -EEXIST ? 0 : count;
+	marks->items = must(calloc(count + 1, sizeof(*marks->items)));
+	while (!(ret = next_record(reading, err)) && reading->record && (int)marks->count < count) {
+		ret = record_to_mark(reading->record, now, &marks->items[marks->count++], err);
+		if (ret)
+			return ret;
+	}
+	if (!ret && (reading->record || (int)marks->count < count))
+		return error_set(err, -EINVAL,
+				 "the first line promises %d entries, and there are %s", count,
+				 reading->record ? "more" : "fewer");
+	return ret;
+}
+
+int state_file_read(const char *path, __u64 identity, struct moment now, struct marks *marks,
+		    struct error *err)
+{
+	/* Without O_NONBLOCK, a FIFO in its place would hold the service up for good. */
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), ret;
+	struct reading reading = {};
+
+	*marks = (struct marks){};
+	if (fd < 0)
+		return errno == ENOENT || errno == ENOTDIR
+			       ? 0
+			       : error_system(err, -errno, "cannot open %s", path);
+	reading.file = must(fdopen(fd, "r"));
+	ret = read_marks(&reading, identity, now, marks, err);
+	json_decref(reading.record);
+	fclose(reading.file);
+	if (!ret)
+		return 0;
+	marks->count = 0;
+	return error_wrap(err, ret, "%s:%d", path, reading.line);
+}
