@@ -37,7 +37,7 @@ struct dynset_scope {
 
 struct dynset_class {
 	__u64 until_ns; /* none of its entries lasts longer */
-	struct dynset_scope meaning;
+	struct dynset_scope scope;
 };
 
 #define FILTER_BITS_IPV4 22

@@ -59,11 +59,11 @@ enum aux_prog {
 #define MAX_AUX_PROGS 8
 
 struct manifest_limit {
-	__u32 rows_id; /* the kernel's map IDs */
+	__u32 rates_id; /* the kernel's map IDs */
 	__u32 table_id;
 	__u32 sets;
 	__u32 limit_id;
-	__u8 class_ids[MAX_CLASSES]; /* of each row */
+	__u8 class_ids[MAX_CLASSES]; /* of each class */
 	__u32 redirect_ifindex;
 	__u32 serial; /* random and not 0; it stays as long as the table does */
 };

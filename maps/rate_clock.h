@@ -96,15 +96,15 @@ static inline __u64 clock_overdraft(enum count count, __u64 queue, __u64 largest
 
 /* The clock that a class asks for, without its origin. */
 static inline __attribute__((always_inline)) void clock_design(struct token_clock *clock,
-							       const struct rate_class *row,
+							       const struct rate_class *cls,
 							       enum count count, __u64 overdraft,
 							       __u32 period_ms)
 {
 	__u32 shift = clock_shift(count);
 
 	clock->period_ms = period_ms;
-	clock->rate_tt = at_most(row->rate, clock_max_rate(count, period_ms)) << shift;
-	clock->burst_tt = at_most(row->burst, clock_max_burst(count)) << shift;
+	clock->rate_tt = at_most(cls->rate, clock_max_rate(count, period_ms)) << shift;
+	clock->burst_tt = at_most(cls->burst, clock_max_burst(count)) << shift;
 	/* The slack is for a CPU that stalls between reading the time and reading a word. */
 	clock->max_debt =
 		2 * clock->burst_tt + (overdraft << shift) + clock_earned(clock, NS_PER_S);

@@ -86,11 +86,11 @@ static __always_inline void dynset_announce(struct dynset_class *cls, const stru
 					    __u64 until_ns)
 {
 	struct dynset_index *index = map_value(dynset_index);
-	__u64 bit = filter_bit(key->address.high, cls->meaning.ipv6);
+	__u64 bit = filter_bit(key->address.high, cls->scope.ipv6);
 
 	raise_to(&cls->until_ns, until_ns);
 	raise_to(&index->until_ns, until_ns);
-	if (cls->meaning.length < filter_prefix(cls->meaning.ipv6))
+	if (cls->scope.length < filter_prefix(cls->scope.ipv6))
 		raise_to(&index->unfiltered_until_ns, until_ns);
 	__sync_fetch_and_or(&index->filter[bounded(bit / 64, ARRAY_SIZE(index->filter))],
 			    1ULL << bit % 64);

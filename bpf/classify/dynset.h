@@ -6,7 +6,7 @@
 static __always_inline struct dynset_key dynset_key(const struct dynset_class *cls, __u64 class_id,
 						    const struct address *source)
 {
-	const struct address *mask = &cls->meaning.mask;
+	const struct address *mask = &cls->scope.mask;
 
 	return (struct dynset_key){ { source->high & mask->high, source->low & mask->low },
 				    class_id };
@@ -38,17 +38,17 @@ __noinline int dynset_class_apply(struct scratch *scratch, __u64 class_id)
 	if (!scratch)
 		return 0;
 	packet = &scratch->packet;
-	if (cls->until_ns <= scratch->tick_ns || cls->meaning.ipv6 != packet_is(packet, PKT_F_IPV6))
+	if (cls->until_ns <= scratch->tick_ns || cls->scope.ipv6 != packet_is(packet, PKT_F_IPV6))
 		return 0;
 	key = dynset_key(cls, class_id, &packet->source);
 	until_ns = bpf_map_lookup_elem(&dynset, &key);
 	if (!until_ns || *until_ns <= scratch->tick_ns)
 		return 0;
 
-	if (!cls->meaning.group_tag && ban_covers(&cls->meaning, packet))
+	if (!cls->scope.group_tag && ban_covers(&cls->scope, packet))
 		packet->groups |= GROUP_BANNED;
 	for_each_unrolled(group, 0, config.group_count)
-		if (cls->meaning.group_tag == config.group_tags[group])
+		if (cls->scope.group_tag == config.group_tags[group])
 			packet->groups |= 1ULL << group;
 	return 0;
 }

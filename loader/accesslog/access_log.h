@@ -32,8 +32,8 @@ struct access {
 };
 
 /*
- * False unless the line is whole up to its status. It may have a byte order mark and a line ending.
- * The slices point into it.
+ * False unless the line is whole up to its status. It may have a byte order entry and a line
+ * ending. The slices point into it.
  */
 bool access_log_parse(const char *line, size_t length, struct access *access);
 

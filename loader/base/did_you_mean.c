@@ -31,10 +31,10 @@ static bool same_letter(char a, char b)
 /* Letters to add, remove, change or swap with a neighbour to turn @a into @b. */
 static size_t edit_distance(const char *a, const char *b)
 {
-	size_t rows = strnlen(a, MAX_COMPARED), columns = strnlen(b, MAX_COMPARED);
+	size_t classes = strnlen(a, MAX_COMPARED), columns = strnlen(b, MAX_COMPARED);
 	size_t cost[MAX_COMPARED + 1][MAX_COMPARED + 1] = {};
 
-	for (size_t i = 0; i <= rows; i++) {
+	for (size_t i = 0; i <= classes; i++) {
 		for (size_t j = 0; j <= columns; j++) {
 			size_t best = i + j;
 
@@ -48,7 +48,7 @@ static size_t edit_distance(const char *a, const char *b)
 			cost[i][j] = best;
 		}
 	}
-	return cost[rows][columns];
+	return cost[classes][columns];
 }
 
 /* A word is near if a third of it is wrong, or if it is the start of the right one. */

@@ -5,45 +5,46 @@
 #define CHAIN_BITS 16
 
 /* A bucket's queue, for as long as it is not empty. */
-struct line {
+struct flow_queue {
 	__u64 bucket;
 	__u64 bytes;
 	TAILQ_HEAD(waiters, waiter) waiters;
-	struct line *next; /* in its chain */
+	struct flow_queue *next; /* in its chain */
 };
 
 struct release {
 	__u64 at_ns;
-	struct line *line;
+	struct flow_queue *line;
 };
 
-struct waiting {
+struct pacer {
 	struct release *heap; /* one for each waiter, the soonest at index 0 */
 	__u32 count, capacity;
 	__u64 room;
-	struct line *chains[1 << CHAIN_BITS];
+	struct flow_queue *chains[1 << CHAIN_BITS];
 };
 
-struct waiting *waiting_new(__u64 room)
+struct pacer *pacer_new(__u64 room)
 {
-	struct waiting *waiting = must(calloc(1, sizeof(*waiting)));
+	struct pacer *pacer = must(calloc(1, sizeof(*pacer)));
 
-	waiting->room = room;
-	return waiting;
+	pacer->room = room;
+	return pacer;
 }
 
-void waiting_free(struct waiting *waiting)
+void pacer_free(struct pacer *pacer)
 {
-	while (waiting->count)
-		free(waiting_take(waiting, ~0ULL));
-	free(waiting->heap);
-	free(waiting);
+	while (pacer->count)
+		free(pacer_take(pacer, ~0ULL));
+	free(pacer->heap);
+	free(pacer);
 }
 
 /* The link that leads to the bucket's line, or would. */
-static struct line **line_link(struct waiting *waiting, __u64 bucket)
+static struct flow_queue **line_link(struct pacer *pacer, __u64 bucket)
 {
-	struct line **link = &waiting->chains[bucket * 0x9e3779b97f4a7c15ULL >> (64 - CHAIN_BITS)];
+	struct flow_queue **link =
+		&pacer->chains[bucket * 0x9e3779b97f4a7c15ULL >> (64 - CHAIN_BITS)];
 
 	while (*link && (*link)->bucket != bucket)
 		link = &(*link)->next;
@@ -51,7 +52,7 @@ static struct line **line_link(struct waiting *waiting, __u64 bucket)
 }
 
 /* Packets of one bucket can come by several receive queues, and be read out of order. */
-static void line_push(struct waiting *waiting, struct line *line, struct waiter *waiter)
+static void line_push(struct pacer *pacer, struct flow_queue *line, struct waiter *waiter)
 {
 	struct waiter *before = TAILQ_LAST(&line->waiters, waiters);
 
@@ -62,41 +63,41 @@ static void line_push(struct waiting *waiting, struct line *line, struct waiter 
 	else
 		TAILQ_INSERT_HEAD(&line->waiters, waiter, link);
 	line->bytes += waiter->bytes;
-	waiting->room -= waiter->bytes;
+	pacer->room -= waiter->bytes;
 }
 
-static struct waiter *line_pop(struct waiting *waiting, struct line *line)
+static struct waiter *line_pop(struct pacer *pacer, struct flow_queue *line)
 {
 	struct waiter *waiter = TAILQ_FIRST(&line->waiters);
 
 	TAILQ_REMOVE(&line->waiters, waiter, link);
 	line->bytes -= waiter->bytes;
-	waiting->room += waiter->bytes;
+	pacer->room += waiter->bytes;
 	return waiter;
 }
 
-static void heap_push(struct waiting *waiting, struct release release)
+static void heap_push(struct pacer *pacer, struct release release)
 {
-	__u32 at = waiting->count++;
+	__u32 at = pacer->count++;
 	struct release *heap;
 
-	if (at == waiting->capacity) {
-		waiting->capacity = MAX(2 * at, 1024);
-		waiting->heap = must(reallocarray(waiting->heap, waiting->capacity, sizeof(*heap)));
+	if (at == pacer->capacity) {
+		pacer->capacity = MAX(2 * at, 1024);
+		pacer->heap = must(reallocarray(pacer->heap, pacer->capacity, sizeof(*heap)));
 	}
-	heap = waiting->heap;
+	heap = pacer->heap;
 	for (; at && heap[(at - 1) / 2].at_ns > release.at_ns; at = (at - 1) / 2)
 		heap[at] = heap[(at - 1) / 2];
 	heap[at] = release;
 }
 
-static struct release heap_pop(struct waiting *waiting)
+static struct release heap_pop(struct pacer *pacer)
 {
-	struct release *heap = waiting->heap, soonest = heap[0], moved = heap[--waiting->count];
+	struct release *heap = pacer->heap, soonest = heap[0], moved = heap[--pacer->count];
 	__u32 at = 0;
 
-	for (__u32 child = 1; child < waiting->count; at = child, child = 2 * at + 1) {
-		child += child + 1 < waiting->count && heap[child + 1].at_ns < heap[child].at_ns;
+	for (__u32 child = 1; child < pacer->count; at = child, child = 2 * at + 1) {
+		child += child + 1 < pacer->count && heap[child + 1].at_ns < heap[child].at_ns;
 		if (moved.at_ns <= heap[child].at_ns)
 			break;
 		heap[at] = heap[child];
@@ -105,10 +106,9 @@ static struct release heap_pop(struct waiting *waiting)
 	return soonest;
 }
 
-struct waiter *waiting_add(struct waiting *waiting, const struct queue_meta *meta,
-			   struct waiter *waiter)
+struct waiter *pacer_add(struct pacer *pacer, const struct queue_meta *meta, struct waiter *waiter)
 {
-	struct line **link = line_link(waiting, meta->bucket);
+	struct flow_queue **link = line_link(pacer, meta->bucket);
 
 	waiter->arrived_ns = meta->at_ns;
 	waiter->number = meta->number;
@@ -116,38 +116,38 @@ struct waiter *waiting_add(struct waiting *waiting, const struct queue_meta *met
 	 * With a max-wait under one packet's time, a newcomer that displaces is itself the
 	 * oldest.
 	 */
-	if (*link ? (*link)->bytes + waiter->bytes > waiting->room
-		  : meta->displaces || waiter->bytes > waiting->room)
+	if (*link ? (*link)->bytes + waiter->bytes > pacer->room
+		  : meta->displaces || waiter->bytes > pacer->room)
 		return waiter;
 	if (!*link) {
 		*link = must(calloc(1, sizeof(**link)));
 		(*link)->bucket = meta->bucket;
 		TAILQ_INIT(&(*link)->waiters);
 	}
-	line_push(waiting, *link, waiter);
+	line_push(pacer, *link, waiter);
 	if (meta->displaces)
-		return line_pop(waiting, *link);
-	heap_push(waiting, (struct release){ meta->at_ns + queue_delay_ns(meta), *link });
+		return line_pop(pacer, *link);
+	heap_push(pacer, (struct release){ meta->at_ns + queue_delay_ns(meta), *link });
 	return NULL;
 }
 
-__u64 waiting_next_ns(const struct waiting *waiting)
+__u64 pacer_next_ns(const struct pacer *pacer)
 {
-	return waiting->count ? waiting->heap[0].at_ns : ~0ULL;
+	return pacer->count ? pacer->heap[0].at_ns : ~0ULL;
 }
 
-struct waiter *waiting_take(struct waiting *waiting, __u64 now_ns)
+struct waiter *pacer_take(struct pacer *pacer, __u64 now_ns)
 {
 	struct release release;
 	struct waiter *waiter;
 
-	if (!waiting->count || waiting->heap[0].at_ns > now_ns)
+	if (!pacer->count || pacer->heap[0].at_ns > now_ns)
 		return NULL;
-	release = heap_pop(waiting);
-	waiter = line_pop(waiting, release.line);
+	release = heap_pop(pacer);
+	waiter = line_pop(pacer, release.line);
 	waiter->left_ns = release.at_ns;
 	if (TAILQ_EMPTY(&release.line->waiters)) {
-		*line_link(waiting, release.line->bucket) = release.line->next;
+		*line_link(pacer, release.line->bucket) = release.line->next;
 		free(release.line);
 	}
 	return waiter;

@@ -17,20 +17,19 @@ struct waiter {
 	__u32 bytes; /* the memory that it takes; the caller sets this */
 };
 
-#define WAITING_ROOM_BYTES (128 << 20)
+#define PACER_ROOM_BYTES (128 << 20)
 
-struct waiting;
+struct pacer;
 
 /* A queue grows only while it is smaller than what is left of @room, so none can take it all. */
-struct waiting *waiting_new(__u64 room);
-void waiting_free(struct waiting *waiting);
+struct pacer *pacer_new(__u64 room);
+void pacer_free(struct pacer *pacer);
 
 /* Returns the one that overflowed, which may be @waiter, or NULL. Take those that are due first. */
-struct waiter *waiting_add(struct waiting *waiting, const struct queue_meta *meta,
-			   struct waiter *waiter);
+struct waiter *pacer_add(struct pacer *pacer, const struct queue_meta *meta, struct waiter *waiter);
 
 /* When the next is to be released, or ~0. */
-__u64 waiting_next_ns(const struct waiting *waiting);
+__u64 pacer_next_ns(const struct pacer *pacer);
 
 /* The next to be released, if that is no later than @now_ns. */
-struct waiter *waiting_take(struct waiting *waiting, __u64 now_ns);
+struct waiter *pacer_take(struct pacer *pacer, __u64 now_ns);

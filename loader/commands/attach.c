@@ -22,7 +22,7 @@ static int mode_parse(const char *text, enum mode *mode, struct error *err)
 
 static bool covers_session(const struct limit *limit, const struct session *session, __u32 groups)
 {
-	const struct match *match = &limit->rows[0].match;
+	const struct match *match = &limit->classes[0].match;
 	__u64 protocols[4];
 
 	if (limit->observe || (limit->count != COUNT_PACKETS && limit->count != COUNT_BYTES))
@@ -74,7 +74,7 @@ static json_t *report_losses(const struct generation *old, const struct generati
 
 		if (ancestor < 0)
 			continue;
-		if (!kept_rates && rows_edited(old, ancestor)) {
+		if (!kept_rates && rate_classes_edited(old, ancestor)) {
 			notice("limit %s: its live rate and burst return to the policy's", name);
 			json_array_append_new(reset, json_string(name));
 		}
@@ -98,7 +98,7 @@ static void report(const struct args *args, const struct instance *inst,
 		   const struct change *change, const char *what)
 {
 	const struct policy *policy = inst->gen->policy;
-	const char *mode = mode_name(inst->link.mode), *name = inst->link.name;
+	const char *mode = mode_name(inst->iface.mode), *name = inst->iface.name;
 	__u64 left_ms = change_time_left_ms(inst->gen);
 	json_t *reset = report_losses(change->old, inst->gen, !change->policy);
 

@@ -2,10 +2,10 @@
 
 int ban_command(const struct args *args)
 {
-	return marking_add(args, args->operands[0], NULL, 1);
+	return entries_add(args, args->operands[0], NULL, 1);
 }
 
 int unban_command(const struct args *args)
 {
-	return marking_remove(args, args->operands[0], NULL, 1);
+	return entries_remove(args, args->operands[0], NULL, 1);
 }

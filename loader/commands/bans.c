@@ -4,27 +4,27 @@
 #include "commands/bans/entry_text.h"
 #include "commands/common/with_instance.h"
 
-static bool is_ban(const struct mark *mark, const void *unused)
+static bool is_ban(const struct dynset_entry *entry, const void *unused)
 {
-	return !mark->group[0];
+	return !entry->group[0];
 }
 
 static int list(const struct args *args, const struct instance *inst)
 {
-	struct marks bans;
+	struct dynset_entries bans;
 	struct error err;
 	__u64 now_ns;
 
-	if (marks_list(inst->gen, is_ban, NULL, &bans, &err))
+	if (dynset_list(inst->gen, is_ban, NULL, &bans, &err))
 		return fail(&err);
 	now_ns = generation_now_ns(inst->gen);
 	if (args->json)
-		print_json(json_pack("{ss so}", "interface", inst->link.name, "bans",
-				     marks_json(&bans, now_ns)));
+		print_json(json_pack("{ss so}", "interface", inst->iface.name, "bans",
+				     listings_json(&bans, now_ns)));
 	else if (bans.count)
-		marks_print(&bans, now_ns);
+		entries_print(&bans, now_ns);
 	else
-		printf("%s: no bans\n", inst->link.name);
+		printf("%s: no bans\n", inst->iface.name);
 	free(bans.items);
 	return EXIT_SUCCESS;
 }

@@ -17,10 +17,10 @@ static void print_limit(const struct policy *policy, const struct limit *limit)
 	bool bytes = limit->count == COUNT_BYTES, open = limit->count == COUNT_OPEN_CONNECTIONS;
 
 	if (open)
-		printf("limit %s: %llu open connections", limit->name, limit->rows[0].burst);
+		printf("limit %s: %llu open connections", limit->name, limit->classes[0].burst);
 	else
 		printf("limit %s: %s at %s", limit->name, count_name(limit->count),
-		       rate_format(limit->rows[0].rate, bytes).text);
+		       rate_format(limit->classes[0].rate, bytes).text);
 	if (limit->per == PER_ALL)
 		printf(" in all");
 	else
@@ -55,8 +55,8 @@ static json_t *limit_json(const struct policy *policy, const struct limit *limit
 	return json_pack("{ss ss ss ss sI sI sI sb}", "name", limit->name, "count",
 			 count_name(limit->count), "per", per_name(limit->per), "algorithm",
 			 algorithm_name(limit->algorithm), "rate",
-			 (json_int_t)limit->rows[0].rate.amount, "period_ms",
-			 (json_int_t)limit->rows[0].rate.period_ms, "burst",
+			 (json_int_t)limit->classes[0].rate.amount, "period_ms",
+			 (json_int_t)limit->classes[0].rate.period_ms, "burst",
 			 (json_int_t)limit_burst(limit, 0, DEFAULT_FRAME_BYTES), "observe",
 			 policy->observe || limit->observe);
 }

@@ -13,20 +13,20 @@
 struct explanation {
 	const struct generation *gen;
 	struct prefix source;
-	struct prefix wire; /* differs behind NAT64, where entries for either apply */
-	struct marks marks; /* those that hold it */
+	struct prefix wire;	       /* differs behind NAT64, where entries for either apply */
+	struct dynset_entries entries; /* those that hold it */
 	__u64 listed, groups;
 	__u64 now_ns;
 	FILE *text;
 	json_t *json;
 };
 
-static bool holds(const struct mark *mark, const void *context)
+static bool holds(const struct dynset_entry *entry, const void *context)
 {
 	const struct explanation *ex = context;
 
-	return prefix_contains(&mark->prefix, &ex->source) ||
-	       prefix_contains(&mark->prefix, &ex->wire);
+	return prefix_contains(&entry->prefix, &ex->source) ||
+	       prefix_contains(&entry->prefix, &ex->wire);
 }
 
 static json_t *section(struct explanation *ex, const char *key)
@@ -41,13 +41,13 @@ static int find_groups(struct explanation *ex, struct error *err)
 {
 	const struct members lists = { .gen = ex->gen, .groups = ~0ULL };
 	int ret = members_groups_of(&lists, &ex->wire, &ex->listed, err)
-			  ?: marks_list(ex->gen, holds, ex, &ex->marks, err);
+			  ?: dynset_list(ex->gen, holds, ex, &ex->entries, err);
 
 	ex->groups = ex->listed;
 	if (source_is_known(ex->gen, &ex->source))
 		ex->groups |= 1ULL << GROUP_KNOWN;
-	for (size_t i = 0; i < ex->marks.count; i++) {
-		int group = policy_find_group(ex->gen->policy, ex->marks.items[i].group, err);
+	for (size_t i = 0; i < ex->entries.count; i++) {
+		int group = policy_find_group(ex->gen->policy, ex->entries.items[i].group, err);
 
 		if (group >= 0)
 			ex->groups |= 1ULL << group;
@@ -60,8 +60,8 @@ static void explain_standing(struct explanation *ex)
 	const struct policy *policy = ex->gen->policy;
 	const char *standing = "ordinary", *words = "neither allowed, denied nor banned";
 
-	for (size_t i = 0; i < ex->marks.count; i++)
-		if (!ex->marks.items[i].group[0])
+	for (size_t i = 0; i < ex->entries.count; i++)
+		if (!ex->entries.items[i].group[0])
 			standing = words = "banned";
 	if (ex->groups & policy->deny)
 		standing = words = "denied";
@@ -75,23 +75,23 @@ static void explain_standing(struct explanation *ex)
 	json_object_set_new(ex->json, "observe", json_boolean(policy->observe));
 }
 
-/* The marks of a group, or with "" the bans. */
-static void explain_marks(struct explanation *ex, const char *group, json_t *list)
+/* The entries of a group, or with "" the bans. */
+static void explain_entries(struct explanation *ex, const char *group, json_t *list)
 {
-	for (size_t i = 0; i < ex->marks.count; i++) {
-		const struct mark *mark = &ex->marks.items[i];
+	for (size_t i = 0; i < ex->entries.count; i++) {
+		const struct dynset_entry *entry = &ex->entries.items[i];
 
-		if (strcmp(mark->group, group) != 0)
+		if (strcmp(entry->group, group) != 0)
 			continue;
-		json_array_append_new(list, mark_json(mark, ex->now_ns));
+		json_array_append_new(list, listing_json(entry, ex->now_ns));
 		if (*group)
 			fprintf(ex->text, "  group %s: live, as %s", group,
-				prefix_format(&mark->prefix).text);
+				prefix_format(&entry->prefix).text);
 		else
-			fprintf(ex->text, "  ban: %s on %s", prefix_format(&mark->prefix).text,
-				mark_scope(mark).text);
-		fprintf(ex->text, ", %s%s (%s)\n", mark_time_left(mark, ex->now_ns).text,
-			mark->until_ns == FOREVER ? "" : " left", mark_origin(mark).text);
+			fprintf(ex->text, "  ban: %s on %s", prefix_format(&entry->prefix).text,
+				entry_scope(entry).text);
+		fprintf(ex->text, ", %s%s (%s)\n", entry_time_left(entry, ex->now_ns).text,
+			entry->until_ns == FOREVER ? "" : " left", entry_origin(entry).text);
 	}
 }
 
@@ -112,7 +112,7 @@ static void explain_groups(struct explanation *ex)
 		if (i == GROUP_KNOWN)
 			fprintf(ex->text, "  group %s: seen here before\n", name);
 		live = json_array();
-		explain_marks(ex, name, live);
+		explain_entries(ex, name, live);
 		json_array_append_new(groups, json_pack("{ss sb so}", "name", name, "listed",
 							listed, "live", live));
 	}
@@ -125,27 +125,27 @@ static bool asks_only_groups(struct match match)
 	return match_is_empty(&match);
 }
 
-static int explain_row(struct explanation *ex, int index, int row_index, json_t *list,
-		       struct error *err)
+static int explain_class(struct explanation *ex, int index, int class_index, json_t *list,
+			 struct error *err)
 {
 	const struct limit *limit = &ex->gen->policy->limits[index];
-	const struct policy_row *configured = &limit->rows[row_index];
-	const char *kind = limit->shared ? "share" : "tier";
+	const struct class_spec *configured = &limit->classes[class_index];
+	const char *kind = limit->has_shares ? "share" : "tier";
 	bool bytes = limit->count == COUNT_BYTES, single;
 	struct level level = {};
 	struct quantity rate;
-	struct rate_class row;
+	struct rate_class cls;
 	json_t *json;
-	int ret = row_read_effective(ex->gen, index, row_index, &row, err)
-			  ?: bucket_read(ex->gen, index, row_index, &ex->source, ex->groups, &level,
-					 err);
+	int ret = rate_class_read_effective(ex->gen, index, class_index, &cls, err)
+			  ?: bucket_read(ex->gen, index, class_index, &ex->source, ex->groups,
+					 &level, err);
 
 	if (ret && ret != -ENOENT)
 		return ret;
 	single = !ret;
-	rate = rate_format((struct rate){ row.rate, configured->rate.period_ms }, bytes);
+	rate = rate_format((struct rate){ cls.rate, configured->rate.period_ms }, bytes);
 	fprintf(ex->text, "  limit %s", limit->name);
-	if (row_index)
+	if (class_index)
 		fprintf(ex->text, ", %s %s", kind, configured->name);
 	if (single)
 		fprintf(ex->text, ": %llu of %llu %s left", level.left, level.size,
@@ -156,7 +156,7 @@ static int explain_row(struct explanation *ex, int index, int row_index, json_t 
 		fprintf(ex->text, " (per %s", per_name(limit->per));
 	else
 		fprintf(ex->text, " (%s%s, per %s, %s",
-			row_index && limit->shared ? "guarantee " : "", rate.text,
+			class_index && limit->has_shares ? "guarantee " : "", rate.text,
 			per_name(limit->per), algorithm_name(limit->algorithm));
 	fprintf(ex->text, "%s)\n", limit->observe ? ", observing only" : "");
 
@@ -164,8 +164,8 @@ static int explain_row(struct explanation *ex, int index, int row_index, json_t 
 			 count_name(limit->count), "per", per_name(limit->per), "algorithm",
 			 algorithm_name(limit->algorithm), "left",
 			 single ? json_integer(level.left) : NULL, "size", level.size, "rate",
-			 row.rate, "period_ms", configured->rate.period_ms);
-	if (row_index)
+			 cls.rate, "period_ms", configured->rate.period_ms);
+	if (class_index)
 		json_object_set_new(json, kind, json_string(configured->name));
 	json_array_append_new(list, json);
 	return 0;
@@ -175,16 +175,16 @@ static int explain_row(struct explanation *ex, int index, int row_index, json_t 
 static int explain_limit(struct explanation *ex, int index, json_t *list, struct error *err)
 {
 	const struct limit *limit = &ex->gen->policy->limits[index];
-	int ret = limit->shared ? explain_row(ex, index, 0, list, err) : 0;
+	int ret = limit->has_shares ? explain_class(ex, index, 0, list, err) : 0;
 
-	for (int i = 1; !ret && i < limit->row_count; i++) {
-		if (!match_admits_groups(&limit->rows[i].match, ex->groups))
+	for (int i = 1; !ret && i < limit->nr_classes; i++) {
+		if (!match_admits_groups(&limit->classes[i].match, ex->groups))
 			continue;
-		ret = explain_row(ex, index, i, list, err);
-		if (asks_only_groups(limit->rows[i].match))
+		ret = explain_class(ex, index, i, list, err);
+		if (asks_only_groups(limit->classes[i].match))
 			return ret;
 	}
-	return ret ?: explain_row(ex, index, 0, list, err);
+	return ret ?: explain_class(ex, index, 0, list, err);
 }
 
 static int explain_all(struct explanation *ex, struct error *err)
@@ -197,12 +197,12 @@ static int explain_all(struct explanation *ex, struct error *err)
 		return ret;
 	explain_standing(ex);
 	explain_groups(ex);
-	explain_marks(ex, "", section(ex, "bans"));
+	explain_entries(ex, "", section(ex, "bans"));
 	limits = section(ex, "limits");
 	if (ex->groups & policy->allow)
 		return 0;
 	for (int i = 0; !ret && i < policy->limit_count; i++)
-		if (match_admits_groups(&policy->limits[i].rows[0].match, ex->groups))
+		if (match_admits_groups(&policy->limits[i].classes[0].match, ex->groups))
 			ret = explain_limit(ex, i, limits, err);
 	return ret;
 }
@@ -223,7 +223,7 @@ static int explain(const struct args *args, const struct instance *inst)
 	if (given.length != ex.wire.length)
 		notice("%s is a prefix; this is its first address", prefix_format(&given).text);
 	ex.text = must(open_memstream(&text, &len));
-	ex.json = json_pack("{ss ss}", "interface", inst->link.name, "address",
+	ex.json = json_pack("{ss ss}", "interface", inst->iface.name, "address",
 			    prefix_format(&ex.source).text);
 	ret = explain_all(&ex, &err);
 	fclose(ex.text);
@@ -232,7 +232,7 @@ static int explain(const struct args *args, const struct instance *inst)
 	else if (!ret)
 		fputs(text, stdout);
 	json_decref(ex.json);
-	free(ex.marks.items);
+	free(ex.entries.items);
 	free(text);
 	return ret ? fail(&err) : EXIT_SUCCESS;
 }

@@ -26,25 +26,25 @@ static const char *role_of(const struct policy *policy, int group)
 	return policy->deny >> group & 1 ? "deny" : NULL;
 }
 
-static bool is_in(const struct mark *mark, const void *group)
+static bool is_in(const struct dynset_entry *entry, const void *group)
 {
-	return group ? !strcmp(mark->group, group) : mark->group[0];
+	return group ? !strcmp(entry->group, group) : entry->group[0];
 }
 
 static int list_groups(const struct args *args, const struct instance *inst)
 {
 	const struct policy *policy = inst->gen->policy;
 	struct list_header lists;
-	struct marks members;
+	struct dynset_entries members;
 	struct error err;
 	json_t *groups;
 
 	if (static_lists_header(inst->gen, &lists, &err) ||
-	    marks_list(inst->gen, is_in, NULL, &members, &err))
+	    dynset_list(inst->gen, is_in, NULL, &members, &err))
 		return fail(&err);
 	groups = json_array();
 	if (!args->json && !policy->group_count)
-		printf("%s: no groups\n", inst->link.name);
+		printf("%s: no groups\n", inst->iface.name);
 	else if (!args->json)
 		printf("%-32s %9s %7s  %s\n", "GROUP", "LISTED", "LIVE", "ROLE");
 	for (int i = 0; i < policy->group_count; i++) {
@@ -59,7 +59,7 @@ static int list_groups(const struct args *args, const struct instance *inst)
 			printf("%-32s %9d %7d  %s\n", name, listed, live, role ?: "-");
 	}
 	if (args->json)
-		print_json(json_pack("{ss sO}", "interface", inst->link.name, "groups", groups));
+		print_json(json_pack("{ss sO}", "interface", inst->iface.name, "groups", groups));
 	json_decref(groups);
 	free(members.items);
 	return EXIT_SUCCESS;
@@ -70,22 +70,22 @@ static int list_members(const struct args *args, const struct instance *inst)
 	const struct generation *gen = inst->gen;
 	const char *name = args->operands[GROUP];
 	struct list_header lists;
-	struct marks members;
+	struct dynset_entries members;
 	struct error err;
 	int group = policy_find_group(gen->policy, name, &err), listed;
 
 	if (group < 0 || static_lists_header(gen, &lists, &err) ||
-	    marks_list(gen, is_in, name, &members, &err))
+	    dynset_list(gen, is_in, name, &members, &err))
 		return fail(&err);
 	listed = lists.entries[group];
 	if (args->json) {
-		print_json(json_pack("{ss ss si ss? so}", "interface", inst->link.name, "name",
+		print_json(json_pack("{ss ss si ss? so}", "interface", inst->iface.name, "name",
 				     name, "listed", listed, "role", role_of(gen->policy, group),
-				     "members", marks_json(&members, generation_now_ns(gen))));
+				     "members", listings_json(&members, generation_now_ns(gen))));
 	} else {
-		printf("%s: %s: %d listed by the policy, %zu live\n", inst->link.name, name, listed,
-		       members.count);
-		marks_print(&members, generation_now_ns(gen));
+		printf("%s: %s: %d listed by the policy, %zu live\n", inst->iface.name, name,
+		       listed, members.count);
+		entries_print(&members, generation_now_ns(gen));
 	}
 	free(members.items);
 	return EXIT_SUCCESS;
@@ -118,12 +118,13 @@ static int reload(const struct args *args, struct instance *inst, struct error *
 	for (size_t i = 0; !ret && i < lists.note_count; i++)
 		notice("%s", lists.notes[i]);
 	ret = ret ?: change_apply(inst, &change, err);
-	warn_about_service(&change, inst->link.name);
+	warn_about_service(&change, inst->iface.name);
 	if (!ret && args->json)
-		print_json(json_pack("{ss sb}", "interface", inst->link.name, "changed",
+		print_json(json_pack("{ss sb}", "interface", inst->iface.name, "changed",
 				     change.changed));
 	else if (!ret)
-		printf("%s: lists %s\n", inst->link.name, change.changed ? "updated" : "unchanged");
+		printf("%s: lists %s\n", inst->iface.name,
+		       change.changed ? "updated" : "unchanged");
 	generation_close(change.old);
 	lists_free(&lists);
 	return ret;
@@ -148,12 +149,12 @@ static int list_verb(const struct args *args)
 
 static int add_verb(const struct args *args)
 {
-	return marking_add(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
+	return entries_add(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
 }
 
 static int remove_verb(const struct args *args)
 {
-	return marking_remove(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
+	return entries_remove(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
 }
 
 static const struct verb {

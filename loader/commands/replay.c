@@ -14,7 +14,7 @@ struct replay {
 	struct pattern pattern;
 	struct policy *variants; /* for --compare */
 	struct trial *trials[ALGORITHM_COUNT];
-	struct findings findings;
+	struct replay_output replay_output;
 };
 
 static bool same_file(const char *a, const char *b)
@@ -49,7 +49,7 @@ static int check_usage(const struct args *args)
 		notice("%s", fault);
 		return EXIT_MISUSE;
 	}
-	return args->html && page_check_path(args->html, &err) ? fail(&err) : EXIT_SUCCESS;
+	return args->html && html_check_path(args->html, &err) ? fail(&err) : EXIT_SUCCESS;
 }
 
 /* A log or a pattern has only one port, so there is no need to name it. */
@@ -106,14 +106,14 @@ static int offer(void *context, const struct arrival *arrival, struct error *err
 	struct replay *replay = context;
 	int ret = 0;
 
-	for (int i = 0; !ret && i < replay->findings.count; i++)
+	for (int i = 0; !ret && i < replay->replay_output.count; i++)
 		ret = trial_offer(replay->trials[i], arrival, err);
 	return ret;
 }
 
 static void cover(struct replay *replay, __u64 at_ns)
 {
-	for (int i = 0; i < replay->findings.count; i++)
+	for (int i = 0; i < replay->replay_output.count; i++)
 		trial_cover(replay->trials[i], at_ns);
 }
 
@@ -121,25 +121,26 @@ static int run(struct replay *replay, struct error *err)
 {
 	const struct policy *policies = replay->variants ?: replay->source.policy;
 	const struct pattern *pattern = &replay->pattern;
-	struct findings *findings = &replay->findings;
+	struct replay_output *replay_output = &replay->replay_output;
 	const struct timeline *longest;
 	int ret = 0;
 
-	findings->feed = replay->feed;
-	findings->count = replay->variants ? ALGORITHM_COUNT : 1;
-	for (int i = 0; !ret && i < findings->count; i++)
+	replay_output->feed = replay->feed;
+	replay_output->count = replay->variants ? ALGORITHM_COUNT : 1;
+	for (int i = 0; !ret && i < replay_output->count; i++)
 		ret = trial_start(&policies[i], &replay->source.lists, &replay->trials[i], err);
 	if (!ret && pattern->packets) {
 		cover(replay, pattern->start_ns);
 		cover(replay, pattern->start_ns + pattern->duration_ns - 1);
 	}
 	ret = ret ?: input_drain(replay->feed, offer, replay, err);
-	for (int i = 0; !ret && i < findings->count; i++)
-		ret = trial_finish(replay->trials[i], findings->top, &findings->reports[i], err);
+	for (int i = 0; !ret && i < replay_output->count; i++)
+		ret = trial_finish(replay->trials[i], replay_output->top,
+				   &replay_output->reports[i], err);
 	if (ret || !replay->variants)
 		return ret;
 	/* Only a queue goes on after the last arrival. */
-	longest = &findings->reports[ALGORITHM_LEAKY_BUCKET]->timeline;
+	longest = &replay_output->reports[ALGORITHM_LEAKY_BUCKET]->timeline;
 	if (longest->count)
 		cover(replay, longest->start_ns + longest->count * longest->bin_ns - 1);
 	return 0;
@@ -148,7 +149,7 @@ static int run(struct replay *replay, struct error *err)
 /* Says where the figures could mislead. */
 static void add_notes(const struct args *args, struct replay *replay)
 {
-	const struct report *report = replay->findings.reports[0];
+	const struct report *report = replay->replay_output.reports[0];
 	const struct policy *policy = replay->source.policy;
 	const struct counter *reasons = report->totals.reasons;
 	struct feed *feed = replay->feed;
@@ -168,7 +169,7 @@ static void add_notes(const struct args *args, struct replay *replay)
 				  policy->limits[i].name, report->totals.limits[i].lost);
 	}
 	if (args->compare) {
-		if (policy->limit_count > 1 || policy->limits[0].row_count > 1 ||
+		if (policy->limit_count > 1 || policy->limits[0].nr_classes > 1 ||
 		    policy->limits[0].penalty.after)
 			feed_note(feed,
 				  "only limit %s is compared, without tiers, shares or penalty",
@@ -180,25 +181,25 @@ static void add_notes(const struct args *args, struct replay *replay)
 				"kept, and their counts may be too low");
 	if (report->offenders.overflowed)
 		feed_note(feed, "only the first %d penalised sources were kept", MAX_OFFENDERS);
-	if (report->offenders.count > replay->findings.top && (!args->json || args->html))
+	if (report->offenders.count > replay->replay_output.top && (!args->json || args->html))
 		feed_note(feed, "%zu of %zu penalised sources are shown; see --top and --json",
-			  replay->findings.top, report->offenders.count);
+			  replay->replay_output.top, report->offenders.count);
 }
 
 int replay_command(const struct args *args)
 {
-	struct replay replay = { .findings.top = REPORT_SOURCES };
+	struct replay replay = { .replay_output.top = REPORT_SOURCES };
 	struct error err;
 	int status;
 
-	status = check_usage(args) ?: input_top(args, &replay.findings.top);
+	status = check_usage(args) ?: input_top(args, &replay.replay_output.top);
 	status = status ?: open_policy(args, &replay);
 	status = status ?: args->pattern ? open_pattern(args, &replay) : open_files(args, &replay);
 	if (!status && run(&replay, &err))
 		status = fail(&err);
 	if (!status) {
 		add_notes(args, &replay);
-		status = findings_present(args, &replay.findings);
+		status = replay_output_present(args, &replay.replay_output);
 	}
 	for (int i = 0; i < ALGORITHM_COUNT; i++)
 		trial_free(replay.trials[i]);

@@ -10,14 +10,14 @@ struct runner {
 	int status; /* of the last attach */
 };
 
-static bool attach_file(struct host *host, void *context)
+static bool attach_file(struct daemon *daemon, void *context)
 {
 	struct runner *runner = context;
 	struct source source;
 	struct error err;
 
 	runner->status = source_open(&runner->args, &source);
-	if (!runner->status && host_check(host, source.policy, &err))
+	if (!runner->status && daemon_check(daemon, source.policy, &err))
 		runner->status = fail(&err);
 	runner->status = runner->status ?: attach_source(&runner->args, &source);
 	source_close(&source);
@@ -27,12 +27,12 @@ static bool attach_file(struct host *host, void *context)
 int run_command(const struct args *args)
 {
 	struct runner runner = { *args };
-	struct host host = { .pin_root = args->pin_root,
-			     .ifname = args->operands[0],
-			     .state_directory = args->state_dir ?: getenv("STATE_DIRECTORY"),
-			     .say = notice,
-			     .attach = attach_file,
-			     .context = &runner };
+	struct daemon daemon = { .pin_root = args->pin_root,
+				 .ifname = args->operands[0],
+				 .state_directory = args->state_dir ?: getenv("STATE_DIRECTORY"),
+				 .say = notice,
+				 .attach = attach_file,
+				 .context = &runner };
 	struct error err;
 	int ret;
 
@@ -42,7 +42,7 @@ int run_command(const struct args *args)
 	}
 	/* Its standard output is for events. */
 	runner.args.report_to_stderr = true;
-	ret = require_root(&err) ?: host_run(&host, &err);
+	ret = require_root(&err) ?: daemon_run(&daemon, &err);
 	if (ret == -ECANCELED)
 		return runner.status;
 	return ret ? fail(&err) : EXIT_SUCCESS;

@@ -9,12 +9,12 @@
 #include "commands/common/with_instance.h"
 #include "kernel/state/rates.h"
 
-/* New values for rows first to first + count - 1 of one limit. */
+/* New values for classes first to first + count - 1 of one limit. */
 struct edit {
 	const struct limit *limit;
 	int index;
 	int first, count;
-	struct rate_class rows[MAX_CLASSES];
+	struct rate_class classes[MAX_CLASSES];
 };
 
 static __u64 scaled(__u64 value, double factor, __u64 least)
@@ -24,9 +24,9 @@ static __u64 scaled(__u64 value, double factor, __u64 least)
 	return MAX((__u64)exact, MIN(value, least));
 }
 
-static int scale_rows(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
+static int scale_classes(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
 {
-	__u64 main_rate = edit->rows[edit->first].rate;
+	__u64 main_rate = edit->classes[edit->first].rate;
 	char *end;
 	double factor = 1 + strtod(text, &end) / 100;
 
@@ -35,17 +35,17 @@ static int scale_rows(const char *text, __u32 frame_bytes, struct edit *edit, st
 	if (factor != 1 && main_rate && scaled(main_rate, factor, 1) == main_rate)
 		return error_set(err, -ERANGE, "%s of %llu is too little to change a whole number",
 				 text, main_rate);
-	if (edit->limit->shared && !edit->first)
-		edit->count = edit->limit->row_count;
-	for (struct rate_class *row = edit->rows + edit->first;
-	     row < edit->rows + edit->first + edit->count; row++) {
-		row->rate = scaled(row->rate, factor, 1);
-		row->burst = scaled(row->burst, factor,
+	if (edit->limit->has_shares && !edit->first)
+		edit->count = edit->limit->nr_classes;
+	for (struct rate_class *cls = edit->classes + edit->first;
+	     cls < edit->classes + edit->first + edit->count; cls++) {
+		cls->rate = scaled(cls->rate, factor, 1);
+		cls->burst = scaled(cls->burst, factor,
 				    edit->limit->count == COUNT_BYTES ? frame_bytes : 1);
 	}
 	/* Each was rounded by itself. */
 	if (edit->count > 1)
-		guarantees_trim(edit->limit, edit->rows);
+		guarantees_trim(edit->limit, edit->classes);
 	return 0;
 }
 
@@ -62,29 +62,29 @@ static void grant_default_burst(__u32 frame_bytes, struct edit *edit)
 {
 	struct limit limit = *edit->limit;
 
-	for (int i = 0; i < limit.row_count; i++) {
-		limit.rows[i].rate.amount = edit->rows[i].rate;
-		limit.rows[i].burst = edit->rows[i].burst;
-		limit.rows[i].has_burst = edit->rows[i].burst;
+	for (int i = 0; i < limit.nr_classes; i++) {
+		limit.classes[i].rate.amount = edit->classes[i].rate;
+		limit.classes[i].burst = edit->classes[i].burst;
+		limit.classes[i].has_burst = edit->classes[i].burst;
 	}
-	edit->rows[edit->first].burst = limit_burst(&limit, edit->first, frame_bytes);
+	edit->classes[edit->first].burst = limit_burst(&limit, edit->first, frame_bytes);
 }
 
 static int edit_rate(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
 {
-	__u32 period_ms = edit->limit->rows[edit->first].rate.period_ms;
+	__u32 period_ms = edit->limit->classes[edit->first].rate.period_ms;
 	struct rate rate;
 	bool is_size = false;
 
 	if (strchr(text, '%'))
-		return scale_rows(text, frame_bytes, edit, err);
+		return scale_classes(text, frame_bytes, edit, err);
 	if (rate_parse(text, &rate, &is_size, err) || check_unit(edit->limit, is_size, err))
 		return -EINVAL;
 	if (limit_is_window(edit->limit) && rate.period_ms != period_ms)
 		return error_set(err, -EINVAL,
 				 "the window of limit %s is %s long; attach can change that",
 				 edit->limit->name, duration_format(period_ms).text);
-	if (rate_convert(rate, period_ms, &edit->rows[edit->first].rate))
+	if (rate_convert(rate, period_ms, &edit->classes[edit->first].rate))
 		return error_set(err, -ERANGE,
 				 "%s is not a whole number per %s, the period of limit %s; attach "
 				 "can change the period",
@@ -95,7 +95,7 @@ static int edit_rate(const char *text, __u32 frame_bytes, struct edit *edit, str
 
 static int edit_burst(const char *text, __u32 frame_bytes, struct edit *edit, struct error *err)
 {
-	__u64 *burst = &edit->rows[edit->first].burst;
+	__u64 *burst = &edit->classes[edit->first].burst;
 	bool is_size = false;
 
 	if (limit_is_window(edit->limit))
@@ -109,9 +109,9 @@ static int edit_burst(const char *text, __u32 frame_bytes, struct edit *edit, st
 	return 0;
 }
 
-static struct rate rate_of(const struct edit *edit, int row)
+static struct rate rate_of(const struct edit *edit, int cls)
 {
-	return (struct rate){ edit->rows[row].rate, edit->limit->rows[row].rate.period_ms };
+	return (struct rate){ edit->classes[cls].rate, edit->limit->classes[cls].rate.period_ms };
 }
 
 /* What a policy could not say either. */
@@ -119,13 +119,13 @@ static int check_rate(const struct edit *edit, __u32 frame_bytes, struct error *
 {
 	const struct limit *limit = edit->limit;
 	bool bytes = limit->count == COUNT_BYTES;
-	__u64 rate = edit->rows[edit->first].rate;
+	__u64 rate = edit->classes[edit->first].rate;
 	struct edit copy = *edit;
 
 	if (limit_is_window(limit) && bytes && rate && rate < frame_bytes)
 		return error_set(err, -ERANGE, "%llu bytes is smaller than a frame of %u", rate,
 				 frame_bytes);
-	if (guarantees_trim(limit, copy.rows))
+	if (guarantees_trim(limit, copy.classes))
 		return error_set(err, -ERANGE,
 				 "the guarantees would add up to more than the cap of %s; lower "
 				 "them first with --tier, or scale all with a change like -20%%",
@@ -133,8 +133,8 @@ static int check_rate(const struct edit *edit, __u32 frame_bytes, struct error *
 	return 0;
 }
 
-static int edit_rows(const struct args *args, __u32 frame_bytes, struct edit *edit,
-		     struct error *err)
+static int edit_classes(const struct args *args, __u32 frame_bytes, struct edit *edit,
+			struct error *err)
 {
 	bool open = edit->limit->count == COUNT_OPEN_CONNECTIONS;
 	int ret = 0;
@@ -149,7 +149,7 @@ static int edit_rows(const struct args *args, __u32 frame_bytes, struct edit *ed
 	if (args->limit.burst && edit_burst(args->limit.burst, frame_bytes, edit, err))
 		return error_wrap(err, -EINVAL, "--burst");
 	for (int i = edit->first; !ret && i < edit->first + edit->count; i++)
-		ret = limit_check_row(edit->limit, rate_of(edit, i), edit->rows[i].burst, err);
+		ret = limit_check_class(edit->limit, rate_of(edit, i), edit->classes[i].burst, err);
 	if (!ret && args->limit.rate && check_rate(edit, frame_bytes, err))
 		return error_wrap(err, -ERANGE, "--rate");
 	return ret;
@@ -177,31 +177,31 @@ static char *bpftool_command(const struct instance *inst, const struct edit *edi
 	}
 	fprintf(out, "/" PIN_LIMITS "/%s", edit->limit->name);
 	print_bytes(out, "key", &key, sizeof(key));
-	print_bytes(out, "value", &edit->rows[key], sizeof(struct rate_class));
+	print_bytes(out, "value", &edit->classes[key], sizeof(struct rate_class));
 	fclose(out);
 	return text;
 }
 
-static void print_row(const struct instance *inst, const struct edit *edit, int row)
+static void print_class(const struct instance *inst, const struct edit *edit, int cls)
 {
 	const struct limit *limit = edit->limit;
 
-	printf("%s: %s%s%s: ", inst->link.name, limit->name, row ? "/" : "",
-	       row ? limit->rows[row].name : "");
+	printf("%s: %s%s%s: ", inst->iface.name, limit->name, cls ? "/" : "",
+	       cls ? limit->classes[cls].name : "");
 	if (limit->count == COUNT_OPEN_CONNECTIONS) {
-		printf("max %llu\n", edit->rows[row].burst);
+		printf("max %llu\n", edit->classes[cls].burst);
 		return;
 	}
-	printf("%s %s", row && limit->shared ? "guarantee" : "rate",
-	       rate_format(rate_of(edit, row), limit->count == COUNT_BYTES).text);
+	printf("%s %s", cls && limit->has_shares ? "guarantee" : "rate",
+	       rate_format(rate_of(edit, cls), limit->count == COUNT_BYTES).text);
 	if (!limit_is_window(limit))
-		printf(", burst %llu", edit->rows[row].burst);
+		printf(", burst %llu", edit->classes[cls].burst);
 	putchar('\n');
 }
 
 static void report(const struct args *args, const struct instance *inst, const struct edit *edit)
 {
-	const struct rate_class *main_row = &edit->rows[edit->first];
+	const struct rate_class *main_class = &edit->classes[edit->first];
 	json_t *commands = json_array();
 
 	for (int i = edit->first; i < edit->first + edit->count; i++) {
@@ -212,32 +212,32 @@ static void report(const struct args *args, const struct instance *inst, const s
 		else if (args->print_bpftool)
 			puts(command);
 		else
-			print_row(inst, edit, i);
+			print_class(inst, edit, i);
 		free(command);
 	}
 	if (args->json)
-		print_json(json_pack("{ss ss ss* sI sI sb sO}", "interface", inst->link.name,
+		print_json(json_pack("{ss ss ss* sI sI sb sO}", "interface", inst->iface.name,
 				     "name", edit->limit->name, "tier", args->tier, "rate",
-				     main_row->rate, "burst", main_row->burst, "changed",
+				     main_class->rate, "burst", main_class->burst, "changed",
 				     !args->print_bpftool, "bpftool", commands));
 	json_decref(commands);
 }
 
-static int find_row(const struct limit *limit, const char *name, struct error *err)
+static int find_class(const struct limit *limit, const char *name, struct error *err)
 {
 	const char *names[MAX_CLASSES] = {};
 
-	if (limit->row_count == 1)
+	if (limit->nr_classes == 1)
 		return error_set(err, -ENOENT, "limit %s has no tiers or shares", limit->name);
-	for (int i = 1; i < limit->row_count; i++) {
-		names[i - 1] = limit->rows[i].name;
-		if (!strcmp(name, limit->rows[i].name))
+	for (int i = 1; i < limit->nr_classes; i++) {
+		names[i - 1] = limit->classes[i].name;
+		if (!strcmp(name, limit->classes[i].name))
 			return i;
 	}
 	return error_set(
 		err, -ENOENT, "limit %s has no %s named \"%.64s\"; %s", limit->name,
-		limit->shared ? "share" : "tier", name,
-		nearest_hint((struct words){ names, limit->row_count - 1, sizeof(*names) }, name)
+		limit->has_shares ? "share" : "tier", name,
+		nearest_hint((struct words){ names, limit->nr_classes - 1, sizeof(*names) }, name)
 			.text);
 }
 
@@ -251,19 +251,19 @@ static int set(const struct args *args, const struct instance *inst)
 	if (edit.index < 0)
 		return fail(&err);
 	edit.limit = &gen->policy->limits[edit.index];
-	edit.first = args->tier ? find_row(edit.limit, args->tier, &err) : 0;
+	edit.first = args->tier ? find_class(edit.limit, args->tier, &err) : 0;
 	if (edit.first < 0)
 		return fail(&err);
-	for (int i = 0; i < edit.limit->row_count; i++) {
-		if (row_read_effective(gen, edit.index, i, &edit.rows[i], &err))
+	for (int i = 0; i < edit.limit->nr_classes; i++) {
+		if (rate_class_read_effective(gen, edit.index, i, &edit.classes[i], &err))
 			return fail(&err);
 		if (limit_is_window(edit.limit))
-			edit.rows[i].burst = 0;
+			edit.classes[i].burst = 0;
 	}
-	if (edit_rows(args, inst->link.frame_bytes, &edit, &err))
+	if (edit_classes(args, inst->iface.frame_bytes, &edit, &err))
 		return misuse(&err);
 	for (int i = edit.first; !args->print_bpftool && i < edit.first + edit.count; i++)
-		if (row_write(gen, edit.index, i, &edit.rows[i], &err))
+		if (rate_class_write(gen, edit.index, i, &edit.classes[i], &err))
 			return fail(&err);
 	report(args, inst, &edit);
 	return EXIT_SUCCESS;

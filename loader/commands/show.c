@@ -9,22 +9,22 @@
  * bpftool can write what no policy may say. Each of these becomes the nearest thing that one
  * can.
  */
-static void make_legal(const struct limit *limit, struct rate_class *rows, __u32 frame_bytes)
+static void make_legal(const struct limit *limit, struct rate_class *classes, __u32 frame_bytes)
 {
-	for (struct rate_class *row = rows; row < rows + limit->row_count; row++) {
-		__u64 *room = limit_is_window(limit) ? &row->rate : &row->burst;
+	for (struct rate_class *cls = classes; cls < classes + limit->nr_classes; cls++) {
+		__u64 *room = limit_is_window(limit) ? &cls->rate : &cls->burst;
 
 		if (limit_is_window(limit))
-			*row = (struct rate_class){ .rate = MIN(row->rate, MAX_WINDOW_COUNT) };
+			*cls = (struct rate_class){ .rate = MIN(cls->rate, MAX_WINDOW_COUNT) };
 		if (!*room)
-			row->rate = 0;
+			cls->rate = 0;
 		if (limit->count == COUNT_BYTES && *room && *room < frame_bytes) {
 			notice("limit %s: %llu bytes cannot pass a full frame; showing %u",
 			       limit->name, *room, frame_bytes);
 			*room = frame_bytes;
 		}
 	}
-	if (guarantees_trim(limit, rows))
+	if (guarantees_trim(limit, classes))
 		notice("limit %s: its live guarantees exceed its cap; showing what fits",
 		       limit->name);
 }
@@ -33,23 +33,23 @@ static int take_edits(const struct instance *inst, int index, struct limit *limi
 		      struct error *err)
 {
 	const struct generation *gen = inst->gen;
-	struct rate_class rows[MAX_CLASSES] = {};
+	struct rate_class classes[MAX_CLASSES] = {};
 
-	if (!rows_edited(gen, index))
+	if (!rate_classes_edited(gen, index))
 		return 0;
-	for (int i = 0; i < limit->row_count; i++) {
-		int ret = row_read_effective(gen, index, i, &rows[i], err);
+	for (int i = 0; i < limit->nr_classes; i++) {
+		int ret = rate_class_read_effective(gen, index, i, &classes[i], err);
 
 		if (ret)
 			return ret;
 	}
-	make_legal(limit, rows, gen->manifest->frame_bytes);
+	make_legal(limit, classes, gen->manifest->frame_bytes);
 	/* In order: a default burst follows the rate, and a share's follows the cap's too. */
-	for (int i = 0; i < limit->row_count; i++) {
-		limit->rows[i].rate.amount = rows[i].rate;
-		if (limit_burst(limit, i, gen->manifest->frame_bytes) != rows[i].burst) {
-			limit->rows[i].burst = rows[i].burst;
-			limit->rows[i].has_burst = true;
+	for (int i = 0; i < limit->nr_classes; i++) {
+		limit->classes[i].rate.amount = classes[i].rate;
+		if (limit_burst(limit, i, gen->manifest->frame_bytes) != classes[i].burst) {
+			limit->classes[i].burst = classes[i].burst;
+			limit->classes[i].has_burst = true;
 		}
 	}
 	return 0;
@@ -69,7 +69,7 @@ static int show(const struct args *args, const struct instance *inst)
 				 i < live->limit_count ? &live->limits[i] : &live->fragments, &err);
 	text = must(policy_format(live));
 	if (!ret && args->json)
-		print_json(json_pack("{ss ss}", "interface", inst->link.name, "policy", text));
+		print_json(json_pack("{ss ss}", "interface", inst->iface.name, "policy", text));
 	else if (!ret)
 		fputs(text, stdout);
 	free(text);

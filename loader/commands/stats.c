@@ -11,7 +11,7 @@ static void print(const struct args *args, const struct instance *inst, const st
 		return;
 	}
 	if (args->watch)
-		printf("\n%s, per second:\n", inst->link.name);
+		printf("\n%s, per second:\n", inst->iface.name);
 	totals_print(inst->gen->policy, totals);
 }
 

@@ -12,7 +12,7 @@
 #include "kernel/state/throttle.h"
 
 struct limit_status {
-	struct rate_class row;
+	struct rate_class cls;
 	struct table_use table;
 	bool edited;
 };
@@ -30,11 +30,11 @@ static int read_limit(struct status *status, int index, struct error *err)
 	const struct generation *gen = status->inst.gen;
 	const struct limit *limit = &gen->policy->limits[index];
 	struct limit_status *out = &status->limits[index];
-	int ret = row_read_effective(gen, index, 0, &out->row, err)
+	int ret = rate_class_read_effective(gen, index, 0, &out->cls, err)
 			  ?: table_measure(gen, index, time_ns(CLOCK_MONOTONIC), UINT32_MAX,
 					   &out->table, err);
 
-	out->edited = rows_edited(gen, index);
+	out->edited = rate_classes_edited(gen, index);
 	if (limit->queue && !(status->served && queues_are_served(gen)))
 		json_array_append_new(status->problems,
 				      json_sprintf("limit %s: no 'xdplimit run' holds its queue, "
@@ -47,8 +47,8 @@ static int read_limit(struct status *status, int index, struct error *err)
 				json_sprintf("limit %s: held to %.3g%% of its rate (%s)",
 					     limit->name, 100 * throttle_read(gen, index, owner),
 					     throttle_owner_name(owner)));
-	if (!ret && limit->count == COUNT_BYTES && out->row.burst &&
-	    out->row.burst < status->inst.link.frame_bytes)
+	if (!ret && limit->count == COUNT_BYTES && out->cls.burst &&
+	    out->cls.burst < status->inst.iface.frame_bytes)
 		json_array_append_new(
 			status->problems,
 			json_sprintf("limit %s: its burst is smaller than a frame", limit->name));
@@ -108,20 +108,20 @@ static json_t *status_json(const struct status *status)
 		json_array_append_new(
 			limits,
 			json_pack("{ss ss sI sI sI sI sf sb sb s{sI sI sI}}", "name", limit->name,
-				  "count", count_name(limit->count), "rate", live->row.rate,
-				  "period_ms", (json_int_t)limit->rows[0].rate.period_ms, "burst",
-				  live->row.burst, "open", live->table.open, "portion",
+				  "count", count_name(limit->count), "rate", live->cls.rate,
+				  "period_ms", (json_int_t)limit->classes[0].rate.period_ms,
+				  "burst", live->cls.burst, "open", live->table.open, "portion",
 				  (double)throttle_in_force(gen, i) / SCALE_ONE, "edited",
 				  live->edited, "observe", limit->observe || gen->policy->observe,
 				  "table", "slots", live->table.slots, "used", live->table.used,
 				  "lost", status->totals.limits[i].lost));
 	}
-	return json_pack("{ss ss sb ss si ss sb sb sO so* so}", "interface", status->inst.link.name,
-			 "mode", mode_name(status->inst.link.mode), "chained", gen->chained,
-			 "version", gen->manifest->version, "program_id", gen->id, "pins",
-			 status->inst.pins.directory, "service", status->served, "healthy",
-			 !json_array_size(status->problems), "problems", status->problems,
-			 "cluster", cluster_json(status), "limits", limits);
+	return json_pack("{ss ss sb ss si ss sb sb sO so* so}", "interface",
+			 status->inst.iface.name, "mode", mode_name(status->inst.iface.mode),
+			 "chained", gen->chained, "version", gen->manifest->version, "program_id",
+			 gen->id, "pins", status->inst.pins.directory, "service", status->served,
+			 "healthy", !json_array_size(status->problems), "problems",
+			 status->problems, "cluster", cluster_json(status), "limits", limits);
 }
 
 static void status_print(const struct status *status)
@@ -130,9 +130,9 @@ static void status_print(const struct status *status)
 	const json_t *problem;
 	size_t n;
 
-	printf("%s: %s, %s mode%s, version %s, program %u%s\n", status->inst.link.name,
+	printf("%s: %s, %s mode%s, version %s, program %u%s\n", status->inst.iface.name,
 	       json_array_size(status->problems) ? "needs attention" : "healthy",
-	       mode_name(status->inst.link.mode), gen->chained ? ", chained" : "",
+	       mode_name(status->inst.iface.mode), gen->chained ? ", chained" : "",
 	       gen->manifest->version, gen->id, status->served ? ", service running" : "");
 	json_array_foreach(status->problems, n, problem)
 		printf("  problem: %s\n", json_string_value(problem));
@@ -142,16 +142,16 @@ static void status_print(const struct status *status)
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		const struct limit_status *live = &status->limits[i];
-		struct rate rate = { live->row.rate, limit->rows[0].rate.period_ms };
+		struct rate rate = { live->cls.rate, limit->classes[0].rate.period_ms };
 
 		printf("  %s: %s per %s, ", limit->name, count_name(limit->count),
 		       per_name(limit->per));
 		if (limit->count == COUNT_OPEN_CONNECTIONS)
-			printf("%llu open, max %llu", live->table.open, live->row.burst);
+			printf("%llu open, max %llu", live->table.open, live->cls.burst);
 		else
 			printf("%s", rate_format(rate, limit->count == COUNT_BYTES).text);
 		if (limit->count != COUNT_OPEN_CONNECTIONS && !limit_is_window(limit))
-			printf(", burst %llu", live->row.burst);
+			printf(", burst %llu", live->cls.burst);
 		printf("%s%s; %llu of %llu slots in use, %llu lost\n",
 		       live->edited ? " (edited live)" : "",
 		       limit->observe || gen->policy->observe ? ", observing" : "",

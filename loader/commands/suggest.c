@@ -12,11 +12,11 @@
 #define DEFAULT_TOP 10
 #define PPM_PER_PERCENT 1e4
 
-struct findings {
+struct replay_output {
 	__u32 spare_ppm;
 	size_t top;
 	struct feed *feed;
-	struct census census;
+	struct source_stats stats;
 	struct suggestion suggestion;
 };
 
@@ -54,14 +54,14 @@ static int check_ports(const char *text)
 	return misuse(&err);
 }
 
-static const char *advice_name(const struct findings *found, const struct advice *advice)
+static const char *advice_name(const struct replay_output *found, const struct advice *advice)
 {
-	return count_name(census_count(&found->census, advice->measure));
+	return count_name(source_stats_count(&found->stats, advice->measure));
 }
 
-static __u64 span_ms(const struct census *census)
+static __u64 span_ms(const struct source_stats *stats)
 {
-	return (census->last_ns - census->first_ns) / NS_PER_MS;
+	return (stats->last_ns - stats->first_ns) / NS_PER_MS;
 }
 
 static const char *plural(__u64 count)
@@ -69,15 +69,15 @@ static const char *plural(__u64 count)
 	return count == 1 ? "" : "s";
 }
 
-static void print_promise(const struct findings *found)
+static void print_promise(const struct replay_output *found)
 {
 	const struct suggestion *suggestion = &found->suggestion;
-	const struct census *census = &found->census;
-	size_t count = census->count;
+	const struct source_stats *stats = &found->stats;
+	size_t count = stats->count;
 
 	printf("# %llu %s%s from %zu source%s in %s. A source is an IPv4 address or an IPv6 /64.\n",
-	       census->counted, census->of_requests ? "request" : "packet", plural(census->counted),
-	       count, plural(count), duration_format((span_ms(census) / 1000 + 1) * 1000).text);
+	       stats->counted, stats->of_requests ? "request" : "packet", plural(stats->counted),
+	       count, plural(count), duration_format((span_ms(stats) / 1000 + 1) * 1000).text);
 	printf("# Sparing %g%% comes to %zu of %zu. On this input, these limits spare %zu "
 	       "and refuse %zu.\n",
 	       found->spare_ppm / PPM_PER_PERCENT, suggestion->promised, count,
@@ -88,7 +88,7 @@ static void print_promise(const struct findings *found)
 		       floor(1e4 * (double)(count - 1) / (double)count) / 100);
 }
 
-static void print_distribution(const struct findings *found, const struct advice *advice)
+static void print_distribution(const struct replay_output *found, const struct advice *advice)
 {
 	struct quantity rate = rate_format(rung_rate(advice->rung), false);
 	char labels[FIGURES][128] = { "in all", "in its busiest second" };
@@ -105,7 +105,7 @@ static void print_distribution(const struct findings *found, const struct advice
 	putchar('\n');
 }
 
-static void print_heaviest(const struct findings *found)
+static void print_heaviest(const struct replay_output *found)
 {
 	const struct suggestion *suggestion = &found->suggestion;
 	const struct advice *end = suggestion->advice + suggestion->advice_count;
@@ -113,8 +113,8 @@ static void print_heaviest(const struct findings *found)
 	printf("#\n# %-25s %-7s", "heaviest sources", "");
 	for (const struct advice *advice = suggestion->advice; advice < end; advice++)
 		printf(" %11s %7s %7s", advice_name(found, advice), "in 1s", "burst");
-	for (size_t i = 0; i < MIN(found->top, found->census.count); i++) {
-		const struct client *sender = found->census.senders[i];
+	for (size_t i = 0; i < MIN(found->top, found->stats.count); i++) {
+		const struct client *sender = found->stats.senders[i];
 
 		printf("\n#   %-23s %-7s", prefix_format(&sender->address).text,
 		       sender->outlier ? "refused" : "spared");
@@ -128,15 +128,15 @@ static void print_heaviest(const struct findings *found)
 		printf("#   and %zu more refused; see --top\n", suggestion->outliers - found->top);
 }
 
-static void print_caveats(const struct findings *found, bool ports_given)
+static void print_caveats(const struct replay_output *found, bool ports_given)
 {
-	const struct census *census = &found->census;
+	const struct source_stats *stats = &found->stats;
 
 	printf("#\n# A rate is the lowest round one at which the spared sources need a burst of at "
 	       "most %d seconds'\n# worth. The burst is what they need, and at least one second's "
 	       "worth. There is no other headroom.\n",
 	       BURST_SECONDS);
-	if (census->of_requests)
+	if (stats->of_requests)
 		puts("# A log gives request rates, not connection rates. The kernel counts "
 		     "requests "
 		     "only in plaintext\n# HTTP/1: behind TLS or HTTP/2 this limit counts "
@@ -144,12 +144,12 @@ static void print_caveats(const struct findings *found, bool ports_given)
 	else if (!ports_given)
 		printf("# The ports are the services that the capture shows, without SSH; --ports "
 		       "chooses others.\n# They took %llu of its %llu packets.\n",
-		       census->counted, census->packets);
-	if (!census->ports.count)
+		       stats->counted, stats->packets);
+	if (!stats->ports.count)
 		puts("# All ports are limited: also SSH, and replies to this host's own requests.");
 }
 
-static void print_text(const struct findings *found, bool ports_given, const char *policy)
+static void print_text(const struct replay_output *found, bool ports_given, const char *policy)
 {
 	print_promise(found);
 	for (int i = 0; i < found->suggestion.advice_count; i++)
@@ -160,7 +160,7 @@ static void print_text(const struct findings *found, bool ports_given, const cha
 	fputs(policy, stdout);
 }
 
-static json_t *advice_json(const struct findings *found, const struct advice *advice)
+static json_t *advice_json(const struct replay_output *found, const struct advice *advice)
 {
 	json_t *json = json_pack("{ss ss sI}", "name", advice_name(found, advice), "rate",
 				 rate_format(rung_rate(advice->rung), false).text, "burst",
@@ -168,88 +168,88 @@ static json_t *advice_json(const struct findings *found, const struct advice *ad
 	json_t *distribution = json_object();
 
 	for (int figure = 0; figure < FIGURES; figure++) {
-		json_t *row = json_object();
+		json_t *cls = json_object();
 
 		for (int i = 0; i < PERCENTILES; i++)
 			json_object_set_new(
-				row, percentile_keys[i],
+				cls, percentile_keys[i],
 				json_integer((json_int_t)advice->percentiles[figure][i]));
-		json_object_set_new(distribution, figure_keys[figure], row);
+		json_object_set_new(distribution, figure_keys[figure], cls);
 	}
 	json_object_set_new(json, "distribution", distribution);
 	return json;
 }
 
-static json_t *sender_json(const struct findings *found, const struct client *sender)
+static json_t *sender_json(const struct replay_output *found, const struct client *sender)
 {
 	json_t *json = json_pack("{ss sb}", "address", prefix_format(&sender->address).text,
 				 "outlier", sender->outlier);
 
 	for (int i = 0; i < found->suggestion.advice_count; i++) {
 		const struct advice *advice = &found->suggestion.advice[i];
-		json_t *row = json_object();
+		json_t *cls = json_object();
 
 		for (int figure = 0; figure < FIGURES; figure++)
 			json_object_set_new(
-				row, figure_keys[figure],
+				cls, figure_keys[figure],
 				json_integer((json_int_t)suggest_figure(advice, sender, figure)));
-		json_object_set_new(json, advice_name(found, advice), row);
+		json_object_set_new(json, advice_name(found, advice), cls);
 	}
 	return json;
 }
 
-static json_t *findings_json(const struct findings *found, const char *policy)
+static json_t *replay_output_json(const struct replay_output *found, const char *policy)
 {
 	json_t *ports = json_array(), *limits = json_array(), *heaviest = json_array();
 	const struct suggestion *suggestion = &found->suggestion;
-	const struct census *census = &found->census;
+	const struct source_stats *stats = &found->stats;
 
-	for (int i = 0; i < census->ports.count; i++)
+	for (int i = 0; i < stats->ports.count; i++)
 		json_array_append_new(ports,
-				      json_string(port_range_format(census->ports.ranges[i]).text));
+				      json_string(port_range_format(stats->ports.ranges[i]).text));
 	for (int i = 0; i < suggestion->advice_count; i++)
 		json_array_append_new(limits, advice_json(found, &suggestion->advice[i]));
-	for (size_t i = 0; i < MIN(found->top, census->count); i++)
-		json_array_append_new(heaviest, sender_json(found, census->senders[i]));
+	for (size_t i = 0; i < MIN(found->top, stats->count); i++)
+		json_array_append_new(heaviest, sender_json(found, stats->senders[i]));
 	return json_pack(
-		"{sI sI sf sI sf sI sI so so so ss so}", "packets", (json_int_t)census->packets,
-		"counted", (json_int_t)census->counted, "seconds", (double)span_ms(census) / 1000,
-		"sources", (json_int_t)census->count, "spare", found->spare_ppm / PPM_PER_PERCENT,
+		"{sI sI sf sI sf sI sI so so so ss so}", "packets", (json_int_t)stats->packets,
+		"counted", (json_int_t)stats->counted, "seconds", (double)span_ms(stats) / 1000,
+		"sources", (json_int_t)stats->count, "spare", found->spare_ppm / PPM_PER_PERCENT,
 		"promised", (json_int_t)suggestion->promised, "outliers",
 		(json_int_t)suggestion->outliers, "ports", ports, "limits", limits, "heaviest",
 		heaviest, "policy", policy, "notes", input_notes_json(found->feed));
 }
 
-static int count_arrival(void *census, const struct arrival *arrival, struct error *err)
+static int count_arrival(void *stats, const struct arrival *arrival, struct error *err)
 {
-	return census_add(census, arrival, err);
+	return source_stats_add(stats, arrival, err);
 }
 
-static int study(struct findings *found, const char *ports, struct error *err)
+static int study(struct replay_output *found, const char *ports, struct error *err)
 {
-	struct census *census = &found->census;
-	int ret = census_open(census, ports, found->feed->of_requests, err);
+	struct source_stats *stats = &found->stats;
+	int ret = source_stats_open(stats, ports, found->feed->of_requests, err);
 
-	ret = ret ?: input_drain(found->feed, count_arrival, census, err);
+	ret = ret ?: input_drain(found->feed, count_arrival, stats, err);
 	if (ret)
 		return ret;
-	if (census->unavoidable)
+	if (stats->unavoidable)
 		feed_note(found->feed,
 			  "%llu packet%s would be refused whatever the rates, as unparsed or in a "
 			  "flood of fragments",
-			  census->unavoidable, plural(census->unavoidable));
+			  stats->unavoidable, plural(stats->unavoidable));
 	/* Even before a failure, which one of them may explain. */
 	input_print_notes(found->feed);
-	return census_finish(census, err)
-		       ?: suggest_policy(census, found->spare_ppm, &found->suggestion, err);
+	return source_stats_finish(stats, err)
+		       ?: suggest_policy(stats, found->spare_ppm, &found->suggestion, err);
 }
 
-static void print_findings(const struct findings *found, const struct args *args)
+static void print_replay_output(const struct replay_output *found, const struct args *args)
 {
 	char *policy = policy_format(found->suggestion.policy);
 
 	if (args->json)
-		print_json(findings_json(found, policy));
+		print_json(replay_output_json(found, policy));
 	else
 		print_text(found, args->limit.ports, policy);
 	free(policy);
@@ -257,7 +257,7 @@ static void print_findings(const struct findings *found, const struct args *args
 
 int suggest_command(const struct args *args)
 {
-	struct findings found = { .spare_ppm = DEFAULT_SPARE_PPM, .top = DEFAULT_TOP };
+	struct replay_output found = { .spare_ppm = DEFAULT_SPARE_PPM, .top = DEFAULT_TOP };
 	int status = read_spare(args->spare, &found.spare_ppm);
 	struct error err;
 
@@ -269,9 +269,9 @@ int suggest_command(const struct args *args)
 	if (study(&found, args->limit.ports, &err))
 		status = fail(&err);
 	else
-		print_findings(&found, args);
+		print_replay_output(&found, args);
 	policy_free(found.suggestion.policy);
-	census_close(&found.census);
+	source_stats_close(&found.stats);
 	feed_close(found.feed);
 	return status;
 }

@@ -42,7 +42,7 @@ static const char *verifier_complaint(char *log)
 	return strrchr(log, '\n') ? strrchr(log, '\n') + 1 : log;
 }
 
-static int overhear(enum libbpf_print_level level, const char *format, va_list args)
+static int print_cb(enum libbpf_print_level level, const char *format, va_list args)
 {
 	static const char kernel[] = "Kernel error message: ";
 	const char *words;
@@ -60,13 +60,13 @@ static int overhear(enum libbpf_print_level level, const char *format, va_list a
 	return 0;
 }
 
-void libbpf_listen(void)
+void bpf_log_capture(void)
 {
 	reason[0] = '\0';
-	libbpf_set_print(overhear);
+	libbpf_set_print(print_cb);
 }
 
-const char *libbpf_reason(int code)
+const char *bpf_log_reason(int code)
 {
 	return reason[0] ? reason : strerror(-code);
 }

@@ -13,7 +13,7 @@ void array_unmap(void *memory, size_t bytes);
 
 /*
  * libbpf hands over a driver's or the verifier's words only by printing them. After
- * libbpf_listen(), they are kept instead, and libbpf_reason() has the ones that explain @code.
+ * bpf_log_capture(), they are kept instead, and bpf_log_reason() has the ones that explain @code.
  */
-void libbpf_listen(void);
-const char *libbpf_reason(int code);
+void bpf_log_capture(void);
+const char *bpf_log_reason(int code);

@@ -109,10 +109,10 @@ static int open_maps(struct generation *gen, struct error *err)
 
 	for (int i = 0; !ret && i < MAP_COUNT; i++)
 		ret = open_map(manifest->map_ids[i], &gen->maps[i], err);
-	while (gen->nr_limits < LIMIT_COUNT && manifest->limits[gen->nr_limits].rows_id)
+	while (gen->nr_limits < LIMIT_COUNT && manifest->limits[gen->nr_limits].rates_id)
 		gen->nr_limits++;
 	for (int i = 0; !ret && i < gen->nr_limits; i++)
-		ret = open_map(manifest->limits[i].rows_id, &gen->rows[i], err)
+		ret = open_map(manifest->limits[i].rates_id, &gen->rates[i], err)
 			      ?: open_map(manifest->limits[i].table_id, &gen->tables[i], err);
 	if (ret)
 		return ret;
@@ -137,7 +137,7 @@ int generation_open(int program, struct generation **result, struct error *err)
 
 	memset(gen->aux_progs, -1, sizeof(gen->aux_progs));
 	memset(gen->maps, -1, sizeof(gen->maps));
-	memset(gen->rows, -1, sizeof(gen->rows));
+	memset(gen->rates, -1, sizeof(gen->rates));
 	memset(gen->tables, -1, sizeof(gen->tables));
 	gen->lists = list_view_new();
 	gen->program = fcntl(program, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -173,7 +173,7 @@ void generation_close(struct generation *gen)
 	for (int i = 0; i < MAP_COUNT; i++)
 		close_fd(&gen->maps[i]);
 	for (int i = 0; i < LIMIT_COUNT; i++) {
-		close_fd(&gen->rows[i]);
+		close_fd(&gen->rates[i]);
 		close_fd(&gen->tables[i]);
 	}
 	close_fd(&gen->program);

@@ -22,7 +22,7 @@ struct generation {
 	int aux_progs[AUX_PROG_COUNT]; /* negative for those that it does not have */
 	int maps[MAP_COUNT];
 	int nr_limits; /* with the fragment bucket */
-	int rows[LIMIT_COUNT];
+	int rates[LIMIT_COUNT];
 	int tables[LIMIT_COUNT];
 	/* Mapped: the program sees each write. */
 	struct settings *settings;
@@ -37,7 +37,7 @@ struct generation {
 struct load_opts {
 	const struct policy *policy;
 	const struct lists *lists;	   /* NULL keeps the running ones, or lists nothing */
-	const struct link *link;	   /* NULL for a program that is only test-run */
+	const struct iface *iface;	   /* NULL for a program that is only test-run */
 	const struct generation *running;  /* whose state to take over, or NULL */
 	const struct generation *fallback; /* which must stay able to run, or NULL */
 	__u64 deadline_ns;		   /* for its confirmation, or 0 */

@@ -44,7 +44,7 @@ static bool matches_tcp(const struct limit *limit)
 {
 	__u64 protocols[4];
 
-	return !match_protocols(&limit->rows[0].match, protocols) ||
+	return !match_protocols(&limit->classes[0].match, protocols) ||
 	       protocols_have(protocols, IPPROTO_TCP);
 }
 

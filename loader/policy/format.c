@@ -109,38 +109,38 @@ static void write_match(struct writer *writer, const struct policy *policy,
 	write_close(writer, '}');
 }
 
-static void write_row(struct writer *writer, const struct limit *limit, int index)
+static void write_class(struct writer *writer, const struct limit *limit, int index)
 {
-	const struct policy_row *row = &limit->rows[index];
+	const struct class_spec *cls = &limit->classes[index];
 	bool bytes = limit->count == COUNT_BYTES;
 
 	if (limit->count == COUNT_OPEN_CONNECTIONS) {
-		write_number(writer, "max", row->burst);
+		write_number(writer, "max", cls->burst);
 		return;
 	}
-	if (!limit->shared || !index)
-		write_plain(writer, "rate", rate_format(row->rate, bytes).text);
-	else if (row->rate.amount || row->rate.period_ms != limit->rows[0].rate.period_ms)
-		write_plain(writer, "guarantee", rate_format(row->rate, bytes).text);
-	if (row->has_burst && !limit_is_window(limit))
-		write_plain(writer, "burst", amount_format(row->burst, bytes).text);
+	if (!limit->has_shares || !index)
+		write_plain(writer, "rate", rate_format(cls->rate, bytes).text);
+	else if (cls->rate.amount || cls->rate.period_ms != limit->classes[0].rate.period_ms)
+		write_plain(writer, "guarantee", rate_format(cls->rate, bytes).text);
+	if (cls->has_burst && !limit_is_window(limit))
+		write_plain(writer, "burst", amount_format(cls->burst, bytes).text);
 }
 
 static void write_tiers_or_shares(struct writer *writer, const struct policy *policy,
 				  const struct limit *limit)
 {
-	if (limit->row_count < 2)
+	if (limit->nr_classes < 2)
 		return;
-	write_block(writer, limit->shared ? "shares" : "tiers");
-	for (int i = 1; i < limit->row_count; i++) {
-		const struct policy_row *row = &limit->rows[i];
+	write_block(writer, limit->has_shares ? "shares" : "tiers");
+	for (int i = 1; i < limit->nr_classes; i++) {
+		const struct class_spec *cls = &limit->classes[i];
 
-		write_open(writer, limit->shared ? NULL : row->name, '{');
-		if (limit->shared) {
-			write_string(writer, "name", row->name);
-			write_match(writer, policy, &row->match);
+		write_open(writer, limit->has_shares ? NULL : cls->name, '{');
+		if (limit->has_shares) {
+			write_string(writer, "name", cls->name);
+			write_match(writer, policy, &cls->match);
 		}
-		write_row(writer, limit, i);
+		write_class(writer, limit, i);
 		write_close(writer, '}');
 	}
 	write_block_end(writer);
@@ -193,7 +193,7 @@ static void write_limit(struct writer *writer, const struct policy *policy,
 {
 	write_block_item(writer);
 	write_string(writer, "name", limit->name);
-	write_match(writer, policy, &limit->rows[0].match);
+	write_match(writer, policy, &limit->classes[0].match);
 	if (limit->count != COUNT_PACKETS)
 		write_plain(writer, "count", count_name(limit->count));
 	if (limit->per != PER_SOURCE)
@@ -203,7 +203,7 @@ static void write_limit(struct writer *writer, const struct policy *policy,
 		write_plain(writer, "algorithm", algorithm_name(limit->algorithm));
 	if (limit->algorithm == ALGORITHM_SLIDING_WINDOW && limit->slices != DEFAULT_SLICES)
 		write_number(writer, "slices", limit->slices);
-	write_row(writer, limit, 0);
+	write_class(writer, limit, 0);
 	if (limit->queue)
 		write_number(writer, "queue", limit->queue);
 	if (limit->overflow != OVERFLOW_NEWEST)
@@ -223,7 +223,7 @@ static void write_limit(struct writer *writer, const struct policy *policy,
 static void write_fragments(struct writer *writer, const struct limit *fragments)
 {
 	write_open(writer, "fragments", '{');
-	write_row(writer, fragments, 0);
+	write_class(writer, fragments, 0);
 	write_close(writer, '}');
 }
 

@@ -53,7 +53,7 @@ bool limit_counts_handshakes(const struct limit *limit)
 void limit_init(struct limit *limit)
 {
 	memset(limit, 0, sizeof(*limit));
-	limit->row_count = 1;
+	limit->nr_classes = 1;
 	limit->prefix_length[0] = DEFAULT_IPV4_PREFIX;
 	limit->prefix_length[1] = DEFAULT_IPV6_PREFIX;
 	limit->max_wait_ms = DEFAULT_MAX_WAIT_MS;
@@ -85,7 +85,7 @@ static int read_count(struct reader *reader, const struct node *node, struct err
 		return count;
 	reader->limit->count = count;
 	reader->count_open = false;
-	if (!match_protocols(&reader->row->match, protocols) ||
+	if (!match_protocols(&reader->cls->match, protocols) ||
 	    protocols_have(protocols, IPPROTO_TCP))
 		return 0;
 	if (count == COUNT_REQUESTS || count == COUNT_OPEN_CONNECTIONS)
@@ -103,7 +103,7 @@ static int read_per(struct reader *reader, const struct node *node, struct error
 
 	if (per < 0)
 		return per;
-	if (per == PER_GROUP && !reader->row->match.group_count)
+	if (per == PER_GROUP && !reader->cls->match.group_count)
 		return node_error(node, err,
 				  "a bucket per group needs \"group\" in the limit's match");
 	if (per == PER_FLOW && reader->limit->count == COUNT_OPEN_CONNECTIONS)
@@ -169,10 +169,10 @@ static int read_rate(struct reader *reader, const struct node *node, struct erro
 	const struct limit *limit = reader->limit;
 	int ret = rate_read(reader, node, err);
 
-	if (!ret && limit->rows[0].rate.period_ms < limit->slices)
+	if (!ret && limit->classes[0].rate.period_ms < limit->slices)
 		return node_error(node, err, "%u slices of %s would each be shorter than 1ms",
 				  limit->slices,
-				  duration_format(limit->rows[0].rate.period_ms).text);
+				  duration_format(limit->classes[0].rate.period_ms).text);
 	return ret;
 }
 
@@ -197,7 +197,7 @@ int limit_read(struct reader *reader, const struct node *node, struct error *err
 		{ "queue", queue_read },
 		{ "overflow", overflow_read },
 		{ "max-wait", max_wait_read },
-		{ "tiers", tiers_read }, /* from here on, reader->row is no longer the limit's */
+		{ "tiers", tiers_read }, /* from here on, reader->class is no longer the limit's */
 		{ "shares", shares_read },
 		{ "action", action_read },
 		{ "penalty", penalty_read },
@@ -210,8 +210,8 @@ int limit_read(struct reader *reader, const struct node *node, struct error *err
 	if (policy->limit_count == MAX_LIMITS)
 		return node_error(node, err, "more than %d limits", MAX_LIMITS);
 	reader->limit = &policy->limits[policy->limit_count++];
-	reader->row = reader->limit->rows;
+	reader->cls = reader->limit->classes;
 	reader->count_open = true;
 	limit_init(reader->limit);
-	return node_read_keys(reader, node, keys, err) ?: row_check_keys(reader, node, err);
+	return node_read_keys(reader, node, keys, err) ?: class_check_keys(reader, node, err);
 }

@@ -38,7 +38,7 @@ bool match_is_empty(const struct match *match)
 
 static int read_protocol(struct reader *reader, const struct node *node, struct error *err)
 {
-	__u64 *protocols = reader->row->match.protocols;
+	__u64 *protocols = reader->cls->match.protocols;
 	int ret = node_expect(node, NODE_SCALAR, err);
 
 	return ret ?: node_blame(node, protocols_parse(node->text, protocols, err), err);
@@ -77,7 +77,7 @@ static int add_ports(const struct match *match, struct ports *ports, const struc
 
 static int read_port(struct reader *reader, const struct node *node, struct error *err)
 {
-	return add_ports(&reader->row->match, &reader->row->match.ports, node, err);
+	return add_ports(&reader->cls->match, &reader->cls->match.ports, node, err);
 }
 
 static int read_ports(struct reader *reader, const struct node *node, struct error *err)
@@ -87,7 +87,7 @@ static int read_ports(struct reader *reader, const struct node *node, struct err
 
 static int read_source_port(struct reader *reader, const struct node *node, struct error *err)
 {
-	return add_ports(&reader->row->match, &reader->row->match.source_ports, node, err);
+	return add_ports(&reader->cls->match, &reader->cls->match.source_ports, node, err);
 }
 
 static int read_source_ports(struct reader *reader, const struct node *node, struct error *err)
@@ -97,7 +97,7 @@ static int read_source_ports(struct reader *reader, const struct node *node, str
 
 static int read_destination(struct reader *reader, const struct node *node, struct error *err)
 {
-	struct match *match = &reader->row->match;
+	struct match *match = &reader->cls->match;
 	int ret = node_expect(node, NODE_SCALAR, err);
 
 	if (ret)
@@ -115,7 +115,7 @@ static int read_destinations(struct reader *reader, const struct node *node, str
 
 static int read_group(struct reader *reader, const struct node *node, struct error *err)
 {
-	struct match *match = &reader->row->match;
+	struct match *match = &reader->cls->match;
 	int group = group_lookup(reader, node, err);
 
 	if (group < 0)
@@ -132,7 +132,7 @@ static int read_groups(struct reader *reader, const struct node *node, struct er
 
 static int read_exception(struct reader *reader, const struct node *node, struct error *err)
 {
-	return group_include(reader, node, &reader->row->match.except, err);
+	return group_include(reader, node, &reader->cls->match.except, err);
 }
 
 static int read_exceptions(struct reader *reader, const struct node *node, struct error *err)
@@ -146,8 +146,8 @@ static int check_pools(const struct policy *policy, const struct node *node, str
 	int ranges = 0, destinations = 0;
 
 	for (int i = 0; i < policy->limit_count; i++) {
-		for (int row = 0; row < policy->limits[i].row_count; row++) {
-			const struct match *match = &policy->limits[i].rows[row].match;
+		for (int cls = 0; cls < policy->limits[i].nr_classes; cls++) {
+			const struct match *match = &policy->limits[i].classes[cls].match;
 
 			ranges += match->ports.count + match->source_ports.count;
 			destinations += match->destination_count;

@@ -8,25 +8,25 @@
 struct policy *policy_new(void)
 {
 	struct policy *policy = must(calloc(1, sizeof(*policy)));
-	struct policy_row *row = policy->fragments.rows;
+	struct class_spec *cls = policy->fragments.classes;
 
 	policy->max_sources = DEFAULT_MAX_SOURCES;
 	strcpy(policy->groups[GROUP_KNOWN].name, "known");
 	limit_init(&policy->fragments);
 	strcpy(policy->fragments.name, "fragments");
-	row->rate.amount = DEFAULT_FRAGMENTS_PER_S;
-	row->rate.period_ms = 1000;
-	row->burst = DEFAULT_FRAGMENT_BURST;
-	row->has_burst = true;
+	cls->rate.amount = DEFAULT_FRAGMENTS_PER_S;
+	cls->rate.period_ms = 1000;
+	cls->burst = DEFAULT_FRAGMENT_BURST;
+	cls->has_burst = true;
 	return policy;
 }
 
 bool policy_sets_fragments(const struct policy *policy)
 {
-	const struct policy_row *row = policy->fragments.rows;
+	const struct class_spec *cls = policy->fragments.classes;
 
-	return row->rate.amount != DEFAULT_FRAGMENTS_PER_S || row->rate.period_ms != 1000 ||
-	       !row->has_burst || row->burst != DEFAULT_FRAGMENT_BURST;
+	return cls->rate.amount != DEFAULT_FRAGMENTS_PER_S || cls->rate.period_ms != 1000 ||
+	       !cls->has_burst || cls->burst != DEFAULT_FRAGMENT_BURST;
 }
 
 void policy_free(struct policy *policy)
@@ -42,10 +42,11 @@ void policy_free(struct policy *policy)
 	free(policy);
 }
 
-static int check_frame(const struct limit *limit, int row, __u32 frame_bytes, struct error *err)
+static int check_frame(const struct limit *limit, int cls, __u32 frame_bytes, struct error *err)
 {
 	bool window = limit_is_window(limit);
-	__u64 room = window ? limit->rows[row].rate.amount : limit_burst(limit, row, frame_bytes);
+	__u64 room =
+		window ? limit->classes[cls].rate.amount : limit_burst(limit, cls, frame_bytes);
 
 	/* No room at all is a deliberate way to refuse everything. */
 	if (!room || room >= frame_bytes)
@@ -53,9 +54,9 @@ static int check_frame(const struct limit *limit, int row, __u32 frame_bytes, st
 	error_set(err, -ERANGE,
 		  "a %s of %llu bytes could never pass a full frame; make it at least %u",
 		  window ? "window" : "burst", room, frame_bytes);
-	if (row)
-		error_wrap(err, -ERANGE, "%s %s", limit->shared ? "share" : "tier",
-			   limit->rows[row].name);
+	if (cls)
+		error_wrap(err, -ERANGE, "%s %s", limit->has_shares ? "share" : "tier",
+			   limit->classes[cls].name);
 	return error_wrap(err, -ERANGE, "limit %s", limit->name);
 }
 
@@ -66,9 +67,9 @@ int policy_check_frame(const struct policy *policy, __u32 frame_bytes, struct er
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit *limit = &policy->limits[i];
 
-		for (int row = 0; !ret && limit->count == COUNT_BYTES && row < limit->row_count;
-		     row++)
-			ret = check_frame(limit, row, frame_bytes, err);
+		for (int cls = 0; !ret && limit->count == COUNT_BYTES && cls < limit->nr_classes;
+		     cls++)
+			ret = check_frame(limit, cls, frame_bytes, err);
 	}
 	return ret;
 }

@@ -50,7 +50,7 @@ struct match {
 };
 
 /* A limit's own rate, or that of one of its tiers or shares: one key of limits/NAME. */
-struct policy_row {
+struct class_spec {
 	char name[NAME_SIZE]; /* a tier's group, or a share's name */
 	struct match match;   /* a tier's holds only its group */
 	struct rate rate;     /* a share's guarantee: 0 over the limit's period if it has none */
@@ -68,9 +68,9 @@ struct penalty {
 
 struct limit {
 	char name[NAME_SIZE];
-	struct policy_row rows[MAX_CLASSES]; /* rows[0] is the limit itself, with its match */
-	int row_count;
-	bool shared; /* the other rows are shares, not tiers */
+	struct class_spec classes[MAX_CLASSES]; /* classes[0] is the limit itself, with its match */
+	int nr_classes;
+	bool has_shares; /* the other classes are shares, not tiers */
 	enum count count;
 	enum per per;
 	__u8 prefix_length[2]; /* IPv4, IPv6 */
@@ -145,7 +145,7 @@ bool policy_sets_fragments(const struct policy *policy);
 /* Refuses a byte limit that could never pass a frame of @frame_bytes. */
 int policy_check_frame(const struct policy *policy, __u32 frame_bytes, struct error *err);
 
-/* Whether marks that have this origin are earned only by traffic that cannot be forged. */
+/* Whether entries that have this origin are earned only by traffic that cannot be forged. */
 bool policy_vouches_for(const struct policy *policy, const char *origin);
 
 /* The index of the limit or group of that name, or -ENOENT with the names that there are. */
@@ -153,11 +153,11 @@ int policy_find_limit(const struct policy *policy, const char *name, struct erro
 int policy_find_group(const struct policy *policy, const char *name, struct error *err);
 
 /*
- * The burst of a row: the given one; or one packet for a leaky bucket; or 0 for a window, which has
- * none; or for a share, a quarter of the cap's burst times its part of the cap; or a second's
+ * The burst of a class: the given one; or one packet for a leaky bucket; or 0 for a window, which
+ * has none; or for a share, a quarter of the cap's burst times its part of the cap; or a second's
  * worth. A default is at least one packet, unless the rate is 0.
  */
-__u64 limit_burst(const struct limit *limit, int row, __u32 frame_bytes);
+__u64 limit_burst(const struct limit *limit, int cls, __u32 frame_bytes);
 
 bool limit_is_window(const struct limit *limit);
 
@@ -165,8 +165,8 @@ bool limit_is_window(const struct limit *limit);
 bool limit_counts_handshakes(const struct limit *limit);
 __u64 limit_max_burst(const struct limit *limit);
 
-/* Refuses a rate and burst that the row cannot hold. */
-int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, struct error *err);
+/* Refuses a rate and burst that the class cannot hold. */
+int limit_check_class(const struct limit *limit, struct rate rate, __u64 burst, struct error *err);
 
 /* The protocols that a match covers, which given ports narrow to TCP and UDP. False for any. */
 bool match_protocols(const struct match *match, __u64 protocols[4]);

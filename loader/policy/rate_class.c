@@ -13,31 +13,31 @@ static unsigned __int128 earned(struct rate rate, unsigned __int128 ms)
 	return rate.amount * ms / rate.period_ms;
 }
 
-static __u64 at_least_a_packet(const struct limit *limit, const struct policy_row *row,
+static __u64 at_least_a_packet(const struct limit *limit, const struct class_spec *cls,
 			       unsigned __int128 burst, __u32 frame_bytes)
 {
 	__u64 packet = limit->count == COUNT_BYTES ? frame_bytes : 1;
 
 	/* With less, a cap has no room to tell a guarantee from a loan. */
-	if (limit->shared && row == limit->rows)
+	if (limit->has_shares && cls == limit->classes)
 		packet *= 3;
-	return row->rate.amount ? MAX(packet, MIN(burst, clock_max_burst(limit->count))) : 0;
+	return cls->rate.amount ? MAX(packet, MIN(burst, clock_max_burst(limit->count))) : 0;
 }
 
-static __u64 bucket_burst(const struct limit *limit, const struct policy_row *row,
+static __u64 bucket_burst(const struct limit *limit, const struct class_spec *cls,
 			  __u32 frame_bytes)
 {
 	bool leaky = limit->algorithm == ALGORITHM_LEAKY_BUCKET;
 
-	if (row->has_burst)
-		return row->burst;
-	return at_least_a_packet(limit, row, leaky ? 0 : earned(row->rate, 1000), frame_bytes);
+	if (cls->has_burst)
+		return cls->burst;
+	return at_least_a_packet(limit, cls, leaky ? 0 : earned(cls->rate, 1000), frame_bytes);
 }
 
-static __u64 share_burst(const struct limit *limit, const struct policy_row *share,
+static __u64 share_burst(const struct limit *limit, const struct class_spec *share,
 			 __u32 frame_bytes)
 {
-	const struct policy_row *cap = &limit->rows[0];
+	const struct class_spec *cap = &limit->classes[0];
 	unsigned __int128 burst = 0;
 
 	if (cap->rate.amount) {
@@ -49,13 +49,13 @@ static __u64 share_burst(const struct limit *limit, const struct policy_row *sha
 	return at_least_a_packet(limit, share, burst, frame_bytes);
 }
 
-__u64 limit_burst(const struct limit *limit, int row, __u32 frame_bytes)
+__u64 limit_burst(const struct limit *limit, int cls, __u32 frame_bytes)
 {
 	if (limit_is_window(limit))
 		return 0;
-	if (limit->shared && row && !limit->rows[row].has_burst)
-		return share_burst(limit, &limit->rows[row], frame_bytes);
-	return bucket_burst(limit, &limit->rows[row], frame_bytes);
+	if (limit->has_shares && cls && !limit->classes[cls].has_burst)
+		return share_burst(limit, &limit->classes[cls], frame_bytes);
+	return bucket_burst(limit, &limit->classes[cls], frame_bytes);
 }
 
 __u64 limit_max_burst(const struct limit *limit)
@@ -63,7 +63,7 @@ __u64 limit_max_burst(const struct limit *limit)
 	return limit->count == COUNT_OPEN_CONNECTIONS ? MAX_OPEN : clock_max_burst(limit->count);
 }
 
-int limit_check_row(const struct limit *limit, struct rate rate, __u64 burst, struct error *err)
+int limit_check_class(const struct limit *limit, struct rate rate, __u64 burst, struct error *err)
 {
 	struct rate most = { clock_max_rate(limit->count, rate.period_ms), rate.period_ms };
 	bool bytes = limit->count == COUNT_BYTES;
@@ -98,8 +98,8 @@ static int check_unit(const struct limit *limit, const struct node *node, bool i
 int rate_read(struct reader *reader, const struct node *node, struct error *err)
 {
 	struct limit *limit = reader->limit;
-	struct rate *rate = &reader->row->rate;
-	__u32 window_ms = limit->rows[0].rate.period_ms;
+	struct rate *rate = &reader->cls->rate;
+	__u32 window_ms = limit->classes[0].rate.period_ms;
 	int ret = node_expect(node, NODE_SCALAR, err);
 	bool is_size;
 
@@ -112,17 +112,17 @@ int rate_read(struct reader *reader, const struct node *node, struct error *err)
 	if (is_size && reader->count_open)
 		limit->count = COUNT_BYTES;
 	reader->count_open = false;
-	if (limit_is_window(limit) && reader->row != limit->rows && rate->period_ms != window_ms)
+	if (limit_is_window(limit) && reader->cls != limit->classes && rate->period_ms != window_ms)
 		return node_error(node, err, "a tier of a window must have the limit's period, %s",
 				  duration_format(window_ms).text);
 	ret = check_unit(limit, node, is_size, err);
-	return ret ?: node_blame(node, limit_check_row(limit, *rate, 0, err), err);
+	return ret ?: node_blame(node, limit_check_class(limit, *rate, 0, err), err);
 }
 
 int burst_read(struct reader *reader, const struct node *node, struct error *err)
 {
 	const struct limit *limit = reader->limit;
-	struct policy_row *row = reader->row;
+	struct class_spec *cls = reader->cls;
 	int ret = node_expect(node, NODE_SCALAR, err);
 	bool is_size;
 
@@ -130,16 +130,16 @@ int burst_read(struct reader *reader, const struct node *node, struct error *err
 		return ret;
 	if (limit_is_window(limit))
 		return node_error(node->key, err, "a window takes no burst");
-	ret = amount_parse(node->text, &row->burst, &is_size, err);
+	ret = amount_parse(node->text, &cls->burst, &is_size, err);
 	if (ret)
 		return node_blame(node, ret, err);
-	if (!row->burst && row->rate.amount)
+	if (!cls->burst && cls->rate.amount)
 		return node_error(node, err,
 				  "a burst of 0 would pass nothing; to mean that, set the rate to "
 				  "0/s too");
-	row->has_burst = true;
+	cls->has_burst = true;
 	ret = check_unit(limit, node, is_size, err);
-	return ret ?: node_blame(node, limit_check_row(limit, row->rate, row->burst, err), err);
+	return ret ?: node_blame(node, limit_check_class(limit, cls->rate, cls->burst, err), err);
 }
 
 int max_read(struct reader *reader, const struct node *node, struct error *err)
@@ -150,13 +150,13 @@ int max_read(struct reader *reader, const struct node *node, struct error *err)
 	if (reader->limit->count != COUNT_OPEN_CONNECTIONS)
 		return node_error(node->key, err, "\"max\" needs \"count: open-connections\"");
 	ret = node_number(node, 0, MAX_OPEN, &max, err);
-	reader->row->rate.period_ms = 1000;
-	reader->row->burst = max;
-	reader->row->has_burst = true;
+	reader->cls->rate.period_ms = 1000;
+	reader->cls->burst = max;
+	reader->cls->has_burst = true;
 	return ret;
 }
 
-int row_check_keys(const struct reader *reader, const struct node *map, struct error *err)
+int class_check_keys(const struct reader *reader, const struct node *map, struct error *err)
 {
 	static const char *const of_rates[] = { "rate", "burst", "algorithm", "shares" };
 	bool open = reader->limit->count == COUNT_OPEN_CONNECTIONS;
@@ -170,15 +170,15 @@ int row_check_keys(const struct reader *reader, const struct node *map, struct e
 	return 0;
 }
 
-static int add_row(struct reader *reader, const struct node *node, struct error *err)
+static int add_class(struct reader *reader, const struct node *node, struct error *err)
 {
 	struct limit *limit = reader->limit;
 
-	if (limit->row_count == MAX_CLASSES)
+	if (limit->nr_classes == MAX_CLASSES)
 		return node_error(node, err, "more than %d %s", MAX_CLASSES - 1,
-				  limit->shared ? "shares" : "tiers");
-	reader->row = &limit->rows[limit->row_count++];
-	reader->row->rate.period_ms = limit->rows[0].rate.period_ms;
+				  limit->has_shares ? "shares" : "tiers");
+	reader->cls = &limit->classes[limit->nr_classes++];
+	reader->cls->rate.period_ms = limit->classes[0].rate.period_ms;
 	return 0;
 }
 
@@ -191,45 +191,45 @@ static int read_tier(struct reader *reader, const struct node *node, struct erro
 		{},
 	};
 	int group = group_lookup(reader, node->key, err);
-	int ret = group < 0 ? group : add_row(reader, node->key, err);
+	int ret = group < 0 ? group : add_class(reader, node->key, err);
 
 	if (ret)
 		return ret;
-	memcpy(reader->row->name, reader->policy->groups[group].name, NAME_SIZE);
-	reader->row->match.groups[0] = group;
-	reader->row->match.group_count = 1;
-	return node_read_keys(reader, node, keys, err) ?: row_check_keys(reader, node, err);
+	memcpy(reader->cls->name, reader->policy->groups[group].name, NAME_SIZE);
+	reader->cls->match.groups[0] = group;
+	reader->cls->match.group_count = 1;
+	return node_read_keys(reader, node, keys, err) ?: class_check_keys(reader, node, err);
 }
 
 int tiers_read(struct reader *reader, const struct node *node, struct error *err)
 {
-	return row_check_keys(reader, node->parent, err)
+	return class_check_keys(reader, node->parent, err)
 		       ?: node_read_named(reader, node, read_tier, err);
 }
 
 static int read_share_name(struct reader *reader, const struct node *node, struct error *err)
 {
-	int ret = node_name(node, reader->row->name, err);
+	int ret = node_name(node, reader->cls->name, err);
 
-	for (struct policy_row *row = &reader->limit->rows[1]; !ret && row < reader->row; row++)
-		if (!strcmp(row->name, reader->row->name))
+	for (struct class_spec *cls = &reader->limit->classes[1]; !ret && cls < reader->cls; cls++)
+		if (!strcmp(cls->name, reader->cls->name))
 			ret = node_error(node, err, "there is already a share named \"%s\"",
-					 row->name);
+					 cls->name);
 	return ret;
 }
 
 static int read_guarantee(struct reader *reader, const struct node *node, struct error *err)
 {
 	const struct limit *limit = reader->limit;
-	struct rate cap = limit->rows[0].rate;
+	struct rate cap = limit->classes[0].rate;
 	/* Over 2^32 of the cap's periods, no guarantee loses anything that matters to rounding. */
 	unsigned __int128 ms = (unsigned __int128)cap.period_ms << 32, sum = 0;
 	int ret = rate_read(reader, node, err);
 
 	if (ret)
 		return ret;
-	for (int row = 1; row < limit->row_count; row++)
-		sum += earned(limit->rows[row].rate, ms);
+	for (int cls = 1; cls < limit->nr_classes; cls++)
+		sum += earned(limit->classes[cls].rate, ms);
 	if (sum > (unsigned __int128)cap.amount << 32)
 		return node_error(node, err, "the guarantees add up to more than the cap of %s",
 				  rate_format(cap, limit->count == COUNT_BYTES).text);
@@ -246,14 +246,14 @@ static int read_share(struct reader *reader, const struct node *node, struct err
 		{},
 	};
 	bool last = node->key || !node->next;
-	int ret = add_row(reader, node, err) ?: node_read_keys(reader, node, keys, err);
+	int ret = add_class(reader, node, err) ?: node_read_keys(reader, node, keys, err);
 
 	if (ret)
 		return ret;
 	if (last && node_get(node, "match"))
 		return node_error(node_get(node, "match")->key, err,
 				  "the last share takes whatever is left, so it has no match");
-	if (!last && match_is_empty(&reader->row->match))
+	if (!last && match_is_empty(&reader->cls->match))
 		return node_error(node, err, "every share but the last needs a match");
 	return 0;
 }
@@ -262,21 +262,21 @@ int shares_read(struct reader *reader, const struct node *node, struct error *er
 {
 	struct limit *limit = reader->limit;
 
-	if (!limit->rows[0].rate.period_ms || limit->count == COUNT_OPEN_CONNECTIONS)
-		return row_check_keys(reader, node->parent, err);
-	if (limit->row_count > 1)
+	if (!limit->classes[0].rate.period_ms || limit->count == COUNT_OPEN_CONNECTIONS)
+		return class_check_keys(reader, node->parent, err);
+	if (limit->nr_classes > 1)
 		return node_error(node->key, err, "a limit has tiers or shares, not both");
 	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET)
 		return node_error(node->key, err, "shares need \"algorithm: token-bucket\"");
-	limit->shared = true;
+	limit->has_shares = true;
 	return node_read_some(reader, node, read_share, err);
 }
 
 /* A rate that replaces the default takes the default burst with it. */
 static int read_fragment_rate(struct reader *reader, const struct node *node, struct error *err)
 {
-	reader->row->burst = 0;
-	reader->row->has_burst = false;
+	reader->cls->burst = 0;
+	reader->cls->has_burst = false;
 	return rate_read(reader, node, err);
 }
 
@@ -289,6 +289,6 @@ int fragments_read(struct reader *reader, const struct node *node, struct error 
 	};
 
 	reader->limit = &reader->policy->fragments;
-	reader->row = reader->limit->rows;
+	reader->cls = reader->limit->classes;
 	return node_read_keys(reader, node, keys, err);
 }

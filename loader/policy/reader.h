@@ -10,7 +10,7 @@ struct reader {
 	struct policy *policy;
 	struct group *group;
 	struct limit *limit;
-	struct policy_row *row;
+	struct class_spec *cls;
 	bool count_open; /* the limit has not said what it counts, so a size in its rate will */
 };
 
@@ -28,11 +28,11 @@ node_reader group_read, limit_read, fragments_read;
 node_reader queue_read, overflow_read, max_wait_read, scope_read;
 node_reader tiers_read, shares_read, action_read, penalty_read;
 
-/* Into reader->row. */
+/* Into reader->class. */
 node_reader match_read, rate_read, burst_read, max_read;
 
 /* A limit or a tier has a rate, or for open connections a max and nothing of rates. */
-int row_check_keys(const struct reader *reader, const struct node *map, struct error *err);
+int class_check_keys(const struct reader *reader, const struct node *map, struct error *err);
 
 /* The index of the group that a scalar names. */
 int group_lookup(const struct reader *reader, const struct node *node, struct error *err);

@@ -8,7 +8,7 @@
 /* The queue holds what the limit would have passed at once, and none of it waits in vain. */
 static void add_queue(struct limit *limit, __u64 at_once)
 {
-	struct rate rate = limit->rows[0].rate;
+	struct rate rate = limit->classes[0].rate;
 	__u64 cost = limit->count == COUNT_BYTES ? DEFAULT_FRAME_BYTES : 1, drain_ms;
 
 	limit->queue = MAX(1, MIN(at_once / cost, MAX_QUEUE));
@@ -18,22 +18,22 @@ static void add_queue(struct limit *limit, __u64 at_once)
 
 static int convert(struct limit *limit, enum algorithm algorithm, struct error *err)
 {
-	struct policy_row *row = limit->rows;
-	__u64 at_once = limit_burst(limit, 0, DEFAULT_FRAME_BYTES) ?: row->rate.amount;
+	struct class_spec *cls = limit->classes;
+	__u64 at_once = limit_burst(limit, 0, DEFAULT_FRAME_BYTES) ?: cls->rate.amount;
 
 	limit->algorithm = algorithm;
-	limit->slices = limit->queue = row->burst = 0;
+	limit->slices = limit->queue = cls->burst = 0;
 	limit->overflow = OVERFLOW_NEWEST;
 	limit->max_wait_ms = DEFAULT_MAX_WAIT_MS;
-	row->has_burst = false;
+	cls->has_burst = false;
 	if (algorithm == ALGORITHM_LEAKY_BUCKET)
 		add_queue(limit, at_once);
 	if (limit_is_window(limit))
 		limit->slices = algorithm == ALGORITHM_FIXED_WINDOW ? 1 : DEFAULT_SLICES;
-	if (row->rate.period_ms < limit->slices)
+	if (cls->rate.period_ms < limit->slices)
 		return error_set(err, -ERANGE, "the rate's period must be at least %ums",
 				 limit->slices);
-	return limit_check_row(limit, row->rate, 0, err);
+	return limit_check_class(limit, cls->rate, 0, err);
 }
 
 int compare_variant(const struct policy *policy, enum algorithm algorithm, struct policy *variant,
@@ -45,8 +45,8 @@ int compare_variant(const struct policy *policy, enum algorithm algorithm, struc
 	if (!policy->limit_count)
 		return error_set(err, -EINVAL, "the policy has no limit to compare");
 	*variant = *policy;
-	variant->limit_count = limit->row_count = 1;
-	variant->observe = limit->observe = limit->shared = false;
+	variant->limit_count = limit->nr_classes = 1;
+	variant->observe = limit->observe = limit->has_shares = false;
 	limit->penalty = (struct penalty){ .join = -1 };
 	ret = limit->algorithm == algorithm ? 0 : convert(limit, algorithm, err);
 	return ret ? error_wrap(err, ret, "limit %s as a %s", limit->name,
@@ -65,7 +65,7 @@ struct quantity compare_setting(const struct limit *limit)
 		snprintf(out.text, sizeof(out.text), "%u slices", limit->slices);
 	else if (limit->slices)
 		snprintf(out.text, sizeof(out.text), "window %.32s",
-			 duration_format(limit->rows[0].rate.period_ms).text);
+			 duration_format(limit->classes[0].rate.period_ms).text);
 	else
 		snprintf(out.text, sizeof(out.text), "burst %.32s",
 			 amount_format(burst, limit->count == COUNT_BYTES).text);

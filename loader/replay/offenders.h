@@ -1,4 +1,4 @@
-/* The sources that earn a penalty, noted as they do: its mark may be gone by the end. */
+/* The sources that earn a penalty, noted as they do: its entry may be gone by the end. */
 #pragma once
 
 #include "replay/engine.h"

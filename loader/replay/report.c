@@ -7,7 +7,7 @@ struct trial {
 	struct report report;
 	struct engine engine;
 	struct ranking *ranking;
-	struct waiting *waiting;
+	struct pacer *pacer;
 	unsigned __int128 waited_ns;
 };
 
@@ -17,7 +17,7 @@ int trial_start(const struct policy *policy, const struct lists *lists, struct t
 	*trial = must(calloc(1, sizeof(**trial)));
 	(*trial)->report.policy = policy;
 	(*trial)->ranking = ranking_new();
-	(*trial)->waiting = waiting_new(WAITING_ROOM_BYTES);
+	(*trial)->pacer = pacer_new(PACER_ROOM_BYTES);
 	return engine_open(&(*trial)->engine, policy, lists, false, err);
 }
 
@@ -27,7 +27,7 @@ void trial_free(struct trial *trial)
 		return;
 	engine_close(&trial->engine);
 	ranking_free(trial->ranking);
-	waiting_free(trial->waiting);
+	pacer_free(trial->pacer);
 	offenders_free(&trial->report.offenders);
 	free(trial->report.refused);
 	free(trial);
@@ -48,7 +48,7 @@ static void deliver_until(struct trial *trial, __u64 now_ns)
 	struct report *report = &trial->report;
 	struct waiter *waiter;
 
-	while ((waiter = waiting_take(trial->waiting, now_ns))) {
+	while ((waiter = pacer_take(trial->pacer, now_ns))) {
 		__u64 delay_ns = waiter->left_ns - waiter->arrived_ns;
 
 		timeline_at(&report->timeline, waiter->left_ns)->passed++;
@@ -65,7 +65,7 @@ static void enqueue(struct trial *trial, const struct fate *fate, const struct p
 	struct queued *queued = must(malloc(sizeof(*queued)));
 
 	*queued = (struct queued){ { .bytes = sizeof(*queued) + fate->seen.length }, *source };
-	queued = (struct queued *)waiting_add(trial->waiting, fate->meta, &queued->waiter);
+	queued = (struct queued *)pacer_add(trial->pacer, fate->meta, &queued->waiter);
 	if (!queued)
 		return;
 	ranking_count(trial->ranking, &queued->source, true);

@@ -5,25 +5,25 @@
 
 #define AUDIT_MS 60000
 
-static bool wanted(const struct host *host, const struct policy *policy)
+static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy_features(policy) & FEATURE_OPEN;
 }
 
 static void audit(evutil_socket_t fd, short what, void *context)
 {
-	struct host *host = context;
+	struct daemon *daemon = context;
 	struct error err;
 
-	if (host_lock(host, &err) ||
-	    (host_is_current(host) && audit_connections(host->inst.gen, &err)))
-		host->say("%s", err.text);
-	host_unlock(host);
+	if (daemon_lock(daemon, &err) ||
+	    (daemon_is_current(daemon) && conn_resync_all(daemon->inst.gen, &err)))
+		daemon->say("%s", err.text);
+	daemon_unlock(daemon);
 }
 
-static int start(struct host *host, void **state, struct error *err)
+static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	*state = loop_every(host->loop, AUDIT_MS, audit, host);
+	*state = loop_every(daemon->loop, AUDIT_MS, audit, daemon);
 	return 0;
 }
 
@@ -37,6 +37,6 @@ static void stop(void *state)
 	event_free(state);
 }
 
-const struct service auditor_service = {
+const struct service conn_resync_service = {
 	.name = "audit", .wanted = wanted, .start = start, .follow = follow, .stop = stop
 };

@@ -3,4 +3,4 @@
 
 #include "service/daemon.h"
 
-extern const struct service auditor_service;
+extern const struct service conn_resync_service;

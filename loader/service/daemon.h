@@ -9,20 +9,20 @@
 #include "kernel/attach/instance.h"
 
 struct exposition;
-struct host;
+struct daemon;
 
 struct service {
 	const char *name;
 	/* Whether the policy names it. */
-	bool (*wanted)(const struct host *host, const struct policy *policy);
+	bool (*wanted)(const struct daemon *daemon, const struct policy *policy);
 	/*
 	 * Optional: refuses a file before it is attached. @running is NULL unless the service
 	 * runs.
 	 */
 	int (*check)(const struct policy *policy, const struct policy *running, struct error *err);
 	/* On failure it leaves nothing to stop, and is tried again later. */
-	int (*start)(struct host *host, void **state, struct error *err);
-	/* host->inst.gen has replaced @old. Returns false to be stopped and started again. */
+	int (*start)(struct daemon *daemon, void **state, struct error *err);
+	/* daemon->inst.gen has replaced @old. Returns false to be stopped and started again. */
 	bool (*follow)(void *state, const struct generation *old);
 	/* Optional: SIGHUP, whether or not the policy changed. */
 	void (*hangup)(void *state);
@@ -39,39 +39,39 @@ extern const int service_count;
 
 #define MAX_SERVICES 16
 
-struct host {
+struct daemon {
 	/* The caller sets these. */
 	const char *pin_root, *ifname;
 	const char *state_directory; /* or NULL */
 	void (*say)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 	/*
-	 * Reads the policy file, passes it to host_check(), and attaches it. Says why if it
+	 * Reads the policy file, passes it to daemon_check(), and attaches it. Says why if it
 	 * fails.
 	 */
-	bool (*attach)(struct host *host, void *context);
+	bool (*attach)(struct daemon *daemon, void *context);
 	void *context;
 
 	struct event_base *loop;
-	struct instance inst;	     /* attached, and unlocked */
-	struct mark_feed *mark_feed; /* while a service listens to it */
-	void *states[MAX_SERVICES];  /* of the services that run */
+	struct instance inst;		 /* attached, and unlocked */
+	struct dynset_feed *dynset_feed; /* while a service listens to it */
+	void *states[MAX_SERVICES];	 /* of the services that run */
 };
 
 /* Attaches, then runs until SIGTERM, SIGINT or a detach. Returns -ECANCELED if attach() failed. */
-int host_run(struct host *host, struct error *err);
+int daemon_run(struct daemon *daemon, struct error *err);
 
-int host_check(const struct host *host, const struct policy *policy, struct error *err);
+int daemon_check(const struct daemon *daemon, const struct policy *policy, struct error *err);
 
 /* A service's state, or NULL if it is not running. */
-void *host_state(const struct host *host, const struct service *service);
+void *daemon_state(const struct daemon *daemon, const struct service *service);
 
 /* Around every change to bans and group members. It waits for other commands, a few seconds at
  * most. */
-int host_lock(struct host *host, struct error *err);
-void host_unlock(struct host *host);
+int daemon_lock(struct daemon *daemon, struct error *err);
+void daemon_unlock(struct daemon *daemon);
 
-/* Whether host->inst.gen is still on the hook. It can lag a change by a fifth of a second. */
-bool host_is_current(const struct host *host);
+/* Whether daemon->inst.gen is still on the hook. It can lag a change by a fifth of a second. */
+bool daemon_is_current(const struct daemon *daemon);
 
 /* Calls @callback every @ms, until event_free(). */
 struct event *loop_every(struct event_base *loop, unsigned int ms, event_callback_fn callback,

@@ -3,85 +3,86 @@
 #include "base/util.h"
 
 struct subscriber {
-	mark_listener *listener;
+	dynset_listener *listener;
 	void *context;
 	struct event *timer;
 };
 
-struct mark_feed {
-	struct marks_watch *watch;
+struct dynset_feed {
+	struct dynset_changes *watch;
 	__u64 identity; /* of the kernel state that it watches */
 	bool failing;
 	struct subscriber subscribers[MAX_SERVICES];
 	int count;
 };
 
-static void tell_all(const struct mark *mark, enum mark_change change, void *context)
+static void tell_all(const struct dynset_entry *entry, enum dynset_change change, void *context)
 {
-	const struct mark_feed *feed = context;
+	const struct dynset_feed *feed = context;
 
 	for (int i = 0; i < feed->count; i++)
-		feed->subscribers[i].listener(mark, change, feed->subscribers[i].context);
+		feed->subscribers[i].listener(entry, change, feed->subscribers[i].context);
 }
 
-static void update(struct host *host, typeof(marks_watch_poll) *how)
+static void update(struct daemon *daemon, typeof(dynset_changes_poll) *how)
 {
-	struct mark_feed *feed = host->mark_feed;
+	struct dynset_feed *feed = daemon->dynset_feed;
 	struct error err;
 	int ret;
 
-	/* Services are being stopped because the state was replaced: its marks were not lifted. */
-	if (host->inst.gen->manifest->secret.identity != feed->identity)
+	/* Services are being stopped because the state was replaced: its entries were not lifted.
+	 */
+	if (daemon->inst.gen->manifest->secret.identity != feed->identity)
 		return;
-	ret = how(feed->watch, host->inst.gen, tell_all, feed, &err);
+	ret = how(feed->watch, daemon->inst.gen, tell_all, feed, &err);
 	if (ret && !feed->failing)
-		host->say("%s: %s", host->ifname, err.text);
+		daemon->say("%s: %s", daemon->ifname, err.text);
 	feed->failing |= !!ret;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *host)
+static void on_timer(evutil_socket_t fd, short what, void *daemon)
 {
-	update(host, marks_watch_poll);
+	update(daemon, dynset_changes_poll);
 }
 
-void mark_feed_catch_up(struct host *host)
+void dynset_feed_catch_up(struct daemon *daemon)
 {
-	update(host, marks_watch_look);
+	update(daemon, dynset_changes_scan);
 }
 
-static void free_if_unused(struct host *host)
+static void free_if_unused(struct daemon *daemon)
 {
-	if (host->mark_feed->count)
+	if (daemon->dynset_feed->count)
 		return;
-	marks_watch_free(host->mark_feed->watch);
-	free(host->mark_feed);
-	host->mark_feed = NULL;
+	dynset_changes_free(daemon->dynset_feed->watch);
+	free(daemon->dynset_feed);
+	daemon->dynset_feed = NULL;
 }
 
-int mark_feed_join(struct host *host, unsigned int poll_ms, mark_listener *listener, void *context,
-		   struct error *err)
+int dynset_feed_join(struct daemon *daemon, unsigned int poll_ms, dynset_listener *listener,
+		     void *context, struct error *err)
 {
-	struct mark_feed *feed = host->mark_feed;
+	struct dynset_feed *feed = daemon->dynset_feed;
 	int ret;
 
 	if (!feed) {
-		feed = host->mark_feed = must(calloc(1, sizeof(*feed)));
-		feed->watch = marks_watch_new();
-		feed->identity = host->inst.gen->manifest->secret.identity;
+		feed = daemon->dynset_feed = must(calloc(1, sizeof(*feed)));
+		feed->watch = dynset_changes_new();
+		feed->identity = daemon->inst.gen->manifest->secret.identity;
 	}
-	ret = marks_watch_look(feed->watch, host->inst.gen, feed->count ? tell_all : NULL, feed,
-			       err);
+	ret = dynset_changes_scan(feed->watch, daemon->inst.gen, feed->count ? tell_all : NULL,
+				  feed, err);
 	if (!ret)
 		feed->subscribers[feed->count++] =
 			(struct subscriber){ listener, context,
-					     loop_every(host->loop, poll_ms, on_timer, host) };
-	free_if_unused(host);
+					     loop_every(daemon->loop, poll_ms, on_timer, daemon) };
+	free_if_unused(daemon);
 	return ret;
 }
 
-void mark_feed_leave(struct host *host, void *context)
+void dynset_feed_leave(struct daemon *daemon, void *context)
 {
-	struct mark_feed *feed = host->mark_feed;
+	struct dynset_feed *feed = daemon->dynset_feed;
 
 	for (int i = 0; i < feed->count; i++) {
 		if (feed->subscribers[i].context == context) {
@@ -89,10 +90,10 @@ void mark_feed_leave(struct host *host, void *context)
 			feed->subscribers[i] = feed->subscribers[--feed->count];
 		}
 	}
-	free_if_unused(host);
+	free_if_unused(daemon);
 }
 
-const struct marks_watch *mark_feed_watch(const struct host *host)
+const struct dynset_changes *dynset_feed_changes(const struct daemon *daemon)
 {
-	return host->mark_feed->watch;
+	return daemon->dynset_feed->watch;
 }

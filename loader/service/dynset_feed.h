@@ -6,12 +6,12 @@
 
 /*
  * @listener hears of every change from now on, its own service's too: within @poll_ms, or later in
- * a storm. @context names it to mark_feed_leave(). A service may join once.
+ * a storm. @context names it to dynset_feed_leave(). A service may join once.
  */
-int mark_feed_join(struct host *host, unsigned int poll_ms, mark_listener *listener, void *context,
-		   struct error *err);
-void mark_feed_leave(struct host *host, void *context);
+int dynset_feed_join(struct daemon *daemon, unsigned int poll_ms, dynset_listener *listener,
+		     void *context, struct error *err);
+void dynset_feed_leave(struct daemon *daemon, void *context);
 
 /* These two are for a service that has joined. */
-void mark_feed_catch_up(struct host *host);
-const struct marks_watch *mark_feed_watch(const struct host *host);
+void dynset_feed_catch_up(struct daemon *daemon);
+const struct dynset_changes *dynset_feed_changes(const struct daemon *daemon);

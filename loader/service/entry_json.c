@@ -39,9 +39,9 @@ bool timestamp_parse(const char *text, __u64 *wall_ns)
 	return !strcmp(text, timestamp_format(*wall_ns).text);
 }
 
-struct quantity record_expiry(const struct mark *mark, struct moment now)
+struct quantity record_expiry(const struct dynset_entry *entry, struct moment now)
 {
-	return timestamp_format(now.wall_ns + mark->until_ns - now.kernel_ns);
+	return timestamp_format(now.wall_ns + entry->until_ns - now.kernel_ns);
 }
 
 json_t *record_protocol(__u8 protocol)
@@ -49,31 +49,31 @@ json_t *record_protocol(__u8 protocol)
 	return json_string(protocol_format(protocol).text);
 }
 
-json_t *record_of_kind(const struct mark *mark)
+json_t *record_of_kind(const struct dynset_entry *entry)
 {
-	const char *limit = mark->limit[0] ? mark->limit : NULL;
+	const char *limit = entry->limit[0] ? entry->limit : NULL;
 	json_t *protocols, *ports;
 
-	if (mark->group[0])
-		return json_pack("{ss? ss}", "limit", limit, "group", mark->group);
+	if (entry->group[0])
+		return json_pack("{ss? ss}", "limit", limit, "group", entry->group);
 	protocols = json_array();
 	for (int i = 0; i < PROTOCOL_COUNT; i++)
-		if (protocols_have(mark->protocols, i))
+		if (protocols_have(entry->protocols, i))
 			json_array_append_new(protocols, record_protocol(i));
 	ports = json_array();
-	for (int i = 0; i < mark->ports.count; i++)
+	for (int i = 0; i < entry->ports.count; i++)
 		json_array_append_new(ports,
-				      json_string(port_range_format(mark->ports.ranges[i]).text));
+				      json_string(port_range_format(entry->ports.ranges[i]).text));
 	return json_pack("{ss? so so}", "limit", limit, "protocols", protocols, "ports", ports);
 }
 
-json_t *record_of_mark(const struct mark *mark, struct moment now)
+json_t *entry_to_json(const struct dynset_entry *entry, struct moment now)
 {
 	json_t *record =
-		json_pack("{ss ss?}", "address", prefix_format(&mark->prefix).text, "until",
-			  mark->until_ns == FOREVER ? NULL : record_expiry(mark, now).text);
+		json_pack("{ss ss?}", "address", prefix_format(&entry->prefix).text, "until",
+			  entry->until_ns == FOREVER ? NULL : record_expiry(entry, now).text);
 
-	json_object_update_new(record, record_of_kind(mark));
+	json_object_update_new(record, record_of_kind(entry));
 	return record;
 }
 
@@ -133,24 +133,25 @@ static bool read_ports(const json_t *list, struct ports *ports)
 	return true;
 }
 
-int record_to_mark(json_t *record, struct moment now, struct mark *mark, struct error *err)
+int entry_from_json(json_t *record, struct moment now, struct dynset_entry *entry,
+		    struct error *err)
 {
 	const char *address = json_string_value(json_object_get(record, "address")), *bad = NULL;
 
-	*mark = (struct mark){};
-	if (!address || prefix_parse(address, &mark->prefix, err))
+	*entry = (struct dynset_entry){};
+	if (!address || prefix_parse(address, &entry->prefix, err))
 		bad = "address";
-	else if (!read_expiry(json_object_get(record, "until"), now, &mark->until_ns))
+	else if (!read_expiry(json_object_get(record, "until"), now, &entry->until_ns))
 		bad = "until";
-	else if (!read_name(json_object_get(record, "limit"), mark->limit))
+	else if (!read_name(json_object_get(record, "limit"), entry->limit))
 		bad = "limit";
-	else if (!read_name(json_object_get(record, "group"), mark->group))
+	else if (!read_name(json_object_get(record, "group"), entry->group))
 		bad = "group";
-	else if (mark->group[0])
+	else if (entry->group[0])
 		return 0;
-	else if (!read_protocols(json_object_get(record, "protocols"), mark->protocols))
+	else if (!read_protocols(json_object_get(record, "protocols"), entry->protocols))
 		bad = "protocols";
-	else if (!read_ports(json_object_get(record, "ports"), &mark->ports))
+	else if (!read_ports(json_object_get(record, "ports"), &entry->ports))
 		bad = "ports";
 	return bad ? error_set(err, -EINVAL, "\"%s\" is missing or damaged", bad) : 0;
 }

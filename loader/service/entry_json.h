@@ -1,4 +1,4 @@
-/* Times and marks as the event log and the state file write them. */
+/* Times and entries as the event log and the state file write them. */
 #pragma once
 
 #include <jansson.h>
@@ -17,17 +17,18 @@ struct moment moment_now(const struct generation *gen);
 struct quantity timestamp_format(__u64 wall_ns);
 bool timestamp_parse(const char *text, __u64 *wall_ns);
 
-/* When a mark that is not permanent ends. */
-struct quantity record_expiry(const struct mark *mark, struct moment now);
+/* When an entry that is not permanent ends. */
+struct quantity record_expiry(const struct dynset_entry *entry, struct moment now);
 
 /* Its name, or else its number, as a string. */
 json_t *record_protocol(__u8 protocol);
 
-/* The fields that marks of one kind share: "limit", then "group" or "protocols" and "ports". */
-json_t *record_of_kind(const struct mark *mark);
+/* The fields that entries of one kind share: "limit", then "group" or "protocols" and "ports". */
+json_t *record_of_kind(const struct dynset_entry *entry);
 
 /* "address" and "until", then those of its kind. */
-json_t *record_of_mark(const struct mark *mark, struct moment now);
+json_t *entry_to_json(const struct dynset_entry *entry, struct moment now);
 
-/* The reverse. A mark that is over gets an expiry of 0. */
-int record_to_mark(json_t *record, struct moment now, struct mark *mark, struct error *err);
+/* The reverse. An entry that is over gets an expiry of 0. */
+int entry_from_json(json_t *record, struct moment now, struct dynset_entry *entry,
+		    struct error *err);

@@ -25,16 +25,16 @@ struct held {
 };
 
 struct queue {
-	struct host *host;
+	struct daemon *daemon;
 	enum mode mode;
 	pthread_t thread;
 	int wake;
 	bool stopping;
 
 	/* The thread's own. */
-	struct intake *intake;
-	struct inlet inlet;
-	struct waiting *waiting;
+	struct xsk_rx *xsk_rx;
+	struct reinject reinject;
+	struct pacer *waiting;
 	struct shared_state *shared_state;
 	__u64 held[MAX_LIMIT_IDS];
 	__u64 sent[MAX_LIMIT_IDS]; /* what the program had queued at the last audit */
@@ -45,7 +45,7 @@ static void let_go(struct queue *queue, struct waiter *waiter, bool deliver, __u
 	struct held *held = (struct held *)waiter;
 	struct queue_counters *counted = &queue->shared_state->queues[held->limit_id];
 
-	if (deliver && inlet_write(&queue->inlet, held->frame, held->length)) {
+	if (deliver && reinject_write(&queue->reinject, held->frame, held->length)) {
 		counted->waited_us += (now_ns - MIN(now_ns, waiter->arrived_ns)) / 1000;
 		counted->delivered++;
 	} else {
@@ -66,7 +66,7 @@ static void hold(void *context, const struct queue_meta *meta, const void *frame
 			       meta->limit_id % MAX_LIMIT_IDS };
 	memcpy(held->frame, frame, length);
 	queue->held[held->limit_id]++;
-	lost = waiting_add(queue->waiting, meta, &held->waiter);
+	lost = pacer_add(queue->waiting, meta, &held->waiter);
 	if (lost)
 		let_go(queue, lost, false, 0);
 }
@@ -89,7 +89,7 @@ static void audit(struct queue *queue, __u64 now_ns)
 static bool release(struct queue *queue, __u64 now_ns, __u64 due_ns)
 {
 	for (int i = 0; i < RELEASE_BATCH; i++) {
-		struct waiter *waiter = waiting_take(queue->waiting, due_ns);
+		struct waiter *waiter = pacer_take(queue->waiting, due_ns);
 
 		if (!waiter)
 			return false;
@@ -102,14 +102,14 @@ static void *pace(void *context)
 {
 	struct queue *queue = context;
 	struct pollfd fds[1 + MAX_RX_QUEUES] = { { queue->wake, POLLIN } };
-	int count = 1 + intake_poll_set(queue->intake, fds + 1);
+	int count = 1 + xsk_rx_poll_set(queue->xsk_rx, fds + 1);
 	__u64 audit_ns = 0;
 
 	prctl(PR_SET_TIMERSLACK, 1000);
 	while (!__atomic_load_n(&queue->stopping, __ATOMIC_ACQUIRE)) {
 		__u64 now_ns = time_ns(CLOCK_MONOTONIC), wait_ns;
 		bool busy = release(queue, now_ns, now_ns);
-		bool receiving = intake_drain(queue->intake, hold, queue);
+		bool receiving = xsk_rx_drain(queue->xsk_rx, hold, queue);
 
 		/* A flood may never leave the rings empty, and the service must still show that it
 		 * lives. */
@@ -120,36 +120,36 @@ static void *pace(void *context)
 		if (busy || receiving)
 			continue;
 		now_ns = time_ns(CLOCK_MONOTONIC);
-		wait_ns = MAX(now_ns, MIN(audit_ns, waiting_next_ns(queue->waiting))) - now_ns;
+		wait_ns = MAX(now_ns, MIN(audit_ns, pacer_next_ns(queue->waiting))) - now_ns;
 		if (wait_ns)
 			ppoll(fds, count, &(struct timespec){ .tv_nsec = (long)wait_ns }, NULL);
 	}
 	return NULL;
 }
 
-static bool wanted(const struct host *host, const struct policy *policy)
+static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy_features(policy) & FEATURE_QUEUES;
 }
 
-static int start(struct host *host, void **state, struct error *err)
+static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	struct queue *queue = *state = must(calloc(1, sizeof(*queue)));
-	const struct instance *inst = &host->inst;
+	const struct instance *inst = &daemon->inst;
 	sigset_t all, old;
-	int ret = inlet_open(inst->gen, &inst->link, &queue->inlet, err)
-			  ?: intake_open(inst->gen, &inst->link, &queue->intake, err);
+	int ret = reinject_open(inst->gen, &inst->iface, &queue->reinject, err)
+			  ?: xsk_rx_open(inst->gen, &inst->iface, &queue->xsk_rx, err);
 
 	if (ret) {
-		inlet_close(&queue->inlet);
+		reinject_close(&queue->reinject);
 		free(queue);
 		return ret;
 	}
-	queue->host = host;
-	queue->mode = inst->link.mode;
+	queue->daemon = daemon;
+	queue->mode = inst->iface.mode;
 	queue->wake = eventfd(0, EFD_CLOEXEC);
-	queue->waiting = waiting_new(WAITING_ROOM_BYTES);
-	queue->shared_state = intake_shared_state(queue->intake);
+	queue->waiting = pacer_new(PACER_ROOM_BYTES);
+	queue->shared_state = xsk_rx_shared_state(queue->xsk_rx);
 	audit(queue, time_ns(CLOCK_MONOTONIC));
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
@@ -162,13 +162,13 @@ static int start(struct host *host, void **state, struct error *err)
 static bool follow(void *state, const struct generation *old)
 {
 	struct queue *queue = state;
-	const struct instance *inst = &queue->host->inst;
+	const struct instance *inst = &queue->daemon->inst;
 
 	/* What stop() delivers meets the program in its new mode. */
-	if (inst->link.mode != queue->mode)
-		inlet_adapt(&queue->inlet, inst->gen, &inst->link);
-	return inst->link.mode == queue->mode && inst->gen->manifest->map_ids[MAP_QUEUE_METAS] ==
-							 old->manifest->map_ids[MAP_QUEUE_METAS];
+	if (inst->iface.mode != queue->mode)
+		reinject_adapt(&queue->reinject, inst->gen, &inst->iface);
+	return inst->iface.mode == queue->mode && inst->gen->manifest->map_ids[MAP_QUEUE_METAS] ==
+							  old->manifest->map_ids[MAP_QUEUE_METAS];
 }
 
 /* What it holds is delivered at once: those packets have been admitted. */
@@ -176,20 +176,20 @@ static void stop(void *state)
 {
 	struct queue *queue = state;
 
-	intake_shut(queue->intake);
+	xsk_rx_shut(queue->xsk_rx);
 	usleep(SHUT_US);
 	__atomic_store_n(&queue->stopping, true, __ATOMIC_RELEASE);
 	eventfd_write(queue->wake, 1);
 	pthread_join(queue->thread, NULL);
 
-	while (intake_drain(queue->intake, hold, queue))
+	while (xsk_rx_drain(queue->xsk_rx, hold, queue))
 		continue;
 	while (release(queue, time_ns(CLOCK_MONOTONIC), ~0ULL))
 		continue;
 	queues_write_off(queue->shared_state);
-	waiting_free(queue->waiting);
-	intake_close(queue->intake);
-	inlet_close(&queue->inlet);
+	pacer_free(queue->waiting);
+	xsk_rx_close(queue->xsk_rx);
+	reinject_close(&queue->reinject);
 	close_fd(&queue->wake);
 	free(queue);
 }

@@ -9,8 +9,9 @@
 #include "service/state/state.h"
 
 const struct service *const services[] = {
-	&state_service,	    &queue_service, &events_service,   &metrics_service, &auditor_service,
-	&responder_service, &watch_service, &governor_service, &cluster_service,
+	&state_service,	  &queue_service,	&events_service,
+	&metrics_service, &conn_resync_service, &responder_service,
+	&watch_service,	  &overload_service,	&cluster_service,
 };
 
 const int service_count = ARRAY_SIZE(services);

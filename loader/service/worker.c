@@ -18,14 +18,14 @@
 #define RESPAWN_S 1
 
 struct worker {
-	struct host *host;
+	struct daemon *daemon;
 	struct worker_plan plan;
 	pid_t pid;
 	int channel;
 	struct event *reading, *respawn;
 };
 
-/* In the child. Executing afresh is what sheds the host's memory and mappings. */
+/* In the child. Executing afresh is what sheds the daemon's memory and mappings. */
 static void become_worker(const struct worker *worker, int channel, int policy)
 {
 	int fds[2 + WORKER_MAX_FDS] = { channel, policy }, count = 2 + worker->plan.fd_count;
@@ -38,7 +38,7 @@ static void become_worker(const struct worker *worker, int channel, int policy)
 		dup2(fds[i], WORKER_CHANNEL + i);
 	close_range(WORKER_CHANNEL + count, ~0U, 0);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
-	/* Out of reach of the terminal's signals, which are for the host. */
+	/* Out of reach of the terminal's signals, which are for the daemon. */
 	setsid();
 	execve("/proc/self/exe", (char **)argv, (char *[]){ NULL });
 	_exit(EXIT_FAILURE);
@@ -59,7 +59,8 @@ static void reap(struct worker *worker)
 
 static void respawn_later(struct worker *worker)
 {
-	worker->host->say("%s: its worker has ended; starting another", worker->plan.service->name);
+	worker->daemon->say("%s: its worker has ended; starting another",
+			    worker->plan.service->name);
 	reap(worker);
 	evtimer_add(worker->respawn, &(struct timeval){ RESPAWN_S });
 }
@@ -79,7 +80,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 static void spawn(evutil_socket_t fd, short what, void *context)
 {
 	struct worker *worker = context;
-	const char *text = worker->host->inst.gen->manifest->policy;
+	const char *text = worker->daemon->inst.gen->manifest->policy;
 	int policy = memfd_create("policy", MFD_CLOEXEC), ends[2] = { -1, -1 };
 
 	if (write(policy, text, strlen(text)) == (ssize_t)strlen(text) &&
@@ -96,19 +97,19 @@ static void spawn(evutil_socket_t fd, short what, void *context)
 		return;
 	}
 	evutil_make_socket_nonblocking(worker->channel);
-	worker->reading = must(event_new(worker->host->loop, worker->channel, EV_READ | EV_PERSIST,
-					 on_readable, worker));
+	worker->reading = must(event_new(worker->daemon->loop, worker->channel,
+					 EV_READ | EV_PERSIST, on_readable, worker));
 	event_add(worker->reading, NULL);
 	if (worker->plan.on_start)
 		worker->plan.on_start(worker->plan.context, worker);
 }
 
-struct worker *worker_start(struct host *host, const struct worker_plan *plan)
+struct worker *worker_start(struct daemon *daemon, const struct worker_plan *plan)
 {
 	struct worker *worker = must(calloc(1, sizeof(*worker)));
 
-	*worker = (struct worker){ .host = host, .plan = *plan, .channel = -1 };
-	worker->respawn = must(evtimer_new(host->loop, spawn, worker));
+	*worker = (struct worker){ .daemon = daemon, .plan = *plan, .channel = -1 };
+	worker->respawn = must(evtimer_new(daemon->loop, spawn, worker));
 	spawn(-1, 0, worker);
 	return worker;
 }
@@ -131,7 +132,7 @@ static int drop_privilege(struct error *err)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
-	pid_t host = getppid();
+	pid_t daemon = getppid();
 
 	/* Changing user cancels the signal at the parent's death, so that comes after. */
 	if (chdir("/") || syscall(SYS_setgroups, 0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
@@ -139,7 +140,7 @@ static int drop_privilege(struct error *err)
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0) ||
 	    prctl(PR_SET_PDEATHSIG, SIGKILL) || prctl(PR_SET_NAME, "xdplimit"))
 		return error_system(err, -errno, "cannot give up privilege");
-	return getppid() == host ? 0 : error_set(err, -ESRCH, "its host has gone");
+	return getppid() == daemon ? 0 : error_set(err, -ESRCH, "its host has gone");
 }
 
 static int read_policy(struct policy **policy, struct error *err)

@@ -1,7 +1,8 @@
 /*
  * A service's unprivileged half. Whatever parses text from the network runs in a worker: a fresh
  * process of the user "nobody", with no capability and no BPF descriptor or mapping. It has the
- * policy, the descriptors that it was given, and a channel to the host, which trusts nothing on it.
+ * policy, the descriptors that it was given, and a channel to the daemon, which trusts nothing on
+ * it.
  */
 #pragma once
 
@@ -36,7 +37,7 @@ struct worker_plan {
 };
 
 /* The process is started again, with the policy of that moment, if it dies. */
-struct worker *worker_start(struct host *host, const struct worker_plan *plan);
+struct worker *worker_start(struct daemon *daemon, const struct worker_plan *plan);
 void worker_stop(struct worker *worker);
 
 /* Never blocks: -EAGAIN if the worker is behind, -ENOTCONN if it is being replaced. */
@@ -44,6 +45,7 @@ int worker_send(struct worker *worker, const void *bytes, size_t size, int fd);
 
 /*
  * The hidden command: gives up privilege, and calls the service's work(). That should end the loop
- * when message_receive(WORKER_CHANNEL), which blocks, returns 0; the host's death kills it anyway.
+ * when message_receive(WORKER_CHANNEL), which blocks, returns 0; the daemon's death kills it
+ * anyway.
  */
 int worker_main(const char *name, struct error *err);

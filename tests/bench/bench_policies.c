@@ -131,7 +131,7 @@ struct samples {
 
 static void ban_strangers(const struct generation *gen, size_t count)
 {
-	struct marks bans = { must(calloc(count + 1, sizeof(*bans.items))), count };
+	struct dynset_entries bans = { must(calloc(count + 1, sizeof(*bans.items))), count };
 	struct error error;
 
 	for (size_t i = 0; i < count; i++) {
@@ -140,7 +140,7 @@ static void ban_strangers(const struct generation *gen, size_t count)
 		bans.items[i].prefix = prefix_of(address, false, 32);
 		bans.items[i].until_ns = FOREVER;
 	}
-	if (marks_add(gen, &bans, &error))
+	if (dynset_add(gen, &bans, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	free(bans.items);
 }

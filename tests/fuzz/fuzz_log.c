@@ -39,27 +39,27 @@ static void check_resolved(struct slice path)
 	assert(!memmem(path.text, path.length, "/../", 4));
 }
 
-static void take(void *context, const struct culprit *culprit)
+static void take(void *context, const struct offender *offender)
 {
-	*(unsigned int *)context |= 1U << culprit->rule;
+	*(unsigned int *)context |= 1U << offender->rule;
 }
 
 /* A bit for each rule that the line matches. */
 static unsigned int judged(const struct access *access)
 {
 	static struct policy *policy;
-	static struct judge *judge;
+	static struct rule_engine *rule_engine;
 	static unsigned int caught;
 	static __u64 now_ns;
 
-	if (!judge) {
+	if (!rule_engine) {
 		policy = valid_policy(rules);
-		judge = judge_new(&policy->watch, take, &caught);
+		rule_engine = rule_engine_new(&policy->watch, take, &caught);
 	}
 	caught = 0;
 	/* By then every earlier penalty is over. */
 	now_ns += NS_PER_S;
-	judge_line(judge, access, now_ns);
+	rule_engine_line(rule_engine, access, now_ns);
 	return caught;
 }
 

@@ -20,37 +20,37 @@ static bool claims_a_long_array(const uint8_t *data, size_t size)
 	return digits > 4;
 }
 
-/* The node will save the mark, and tell it to others. */
-static void check_mark(const struct mark *mark)
+/* The node will save the entry, and tell it to others. */
+static void check_entry(const struct dynset_entry *entry)
 {
-	json_t *record = record_of_mark(mark, (struct moment){});
+	json_t *record = entry_to_json(entry, (struct moment){});
 	struct error err;
-	struct mark back;
+	struct dynset_entry back;
 
-	check_prefix(&mark->prefix);
-	assert(!mark->until_ns || mark->until_ns > NOW_NS);
-	if (record_to_mark(record, (struct moment){}, &back, &err))
+	check_prefix(&entry->prefix);
+	assert(!entry->until_ns || entry->until_ns > NOW_NS);
+	if (entry_from_json(record, (struct moment){}, &back, &err))
 		abort();
-	assert(same_prefix(&mark->prefix, &back.prefix) && mark_same_kind(mark, &back));
+	assert(same_prefix(&entry->prefix, &back.prefix) && entry_same_kind(entry, &back));
 	json_decref(record);
 }
 
 static void check_reply(const redisReply *reply, __u32 bucket_count)
 {
-	struct answer answer = {};
+	struct sync_reply answer = {};
 	struct error err = {};
-	int ret = answer_parse(reply, bucket_count, NOW_NS, &answer, &err);
+	int ret = sync_reply_parse(reply, bucket_count, NOW_NS, &answer, &err);
 
 	if (ret) {
 		check_refusal(ret, &err);
 		return;
 	}
 	assert(memchr(answer.epoch, '\0', sizeof(answer.epoch)));
-	assert(answer.nodes <= MAX_NODES && answer.mark_count <= EXCHANGE_MARKS);
+	assert(answer.nodes <= MAX_NODES && answer.entry_count <= SYNC_ENTRIES);
 	for (__u32 i = 0; i < bucket_count; i++)
 		assert(answer.debts[i] <= 1ULL << 62);
-	for (__u32 i = 0; i < answer.mark_count; i++)
-		check_mark(&answer.marks[i]);
+	for (__u32 i = 0; i < answer.entry_count; i++)
+		check_entry(&answer.entries[i]);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

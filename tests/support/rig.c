@@ -155,12 +155,12 @@ void rig_write_key(struct rig *rig, const char *limit, __u32 key, __u64 rate, __
 {
 	struct error err;
 
-	if (row_write(rig->sim.gen, limit_index(rig, limit), key,
-		      &(struct rate_class){ rate, burst }, &err))
+	if (rate_class_write(rig->sim.gen, limit_index(rig, limit), key,
+			     &(struct rate_class){ rate, burst }, &err))
 		fail_msg("%s", err.text);
 }
 
-void rig_write_row(struct rig *rig, const char *limit, __u64 rate, __u64 burst)
+void rig_write_rate(struct rig *rig, const char *limit, __u64 rate, __u64 burst)
 {
 	rig_write_key(rig, limit, 0, rate, burst);
 }

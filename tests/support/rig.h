@@ -57,7 +57,7 @@ void rig_set_clock(struct rig *rig, __u64 elapsed_ns);
 void rig_advance(struct rig *rig, __u64 ns);
 
 /* Writes key 0, or any key, of limits/NAME with no checks, as bpftool does. */
-void rig_write_row(struct rig *rig, const char *limit, __u64 rate, __u64 burst);
+void rig_write_rate(struct rig *rig, const char *limit, __u64 rate, __u64 burst);
 void rig_write_key(struct rig *rig, const char *limit, __u32 key, __u64 rate, __u64 burst);
 
 /* Sends a frame, and returns its verdict. @out, if given, gets it as it left, at its old length. */

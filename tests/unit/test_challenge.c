@@ -215,7 +215,7 @@ static void a_bad_section_is_refused(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-static struct quantity visitor_behind_proxy(const char *peer)
+static struct quantity client_address_behind_proxy(const char *peer)
 {
 	struct http_request request = {};
 	struct sockaddr_in6 *address = (struct sockaddr_in6 *)&request.peer.address;
@@ -223,7 +223,7 @@ static struct quantity visitor_behind_proxy(const char *peer)
 
 	address->sin6_family = AF_INET6;
 	assert_int_equal(inet_pton(AF_INET6, peer, &address->sin6_addr), 1);
-	assert_true(visitor_find(&request, true, &visitor));
+	assert_true(client_address_find(&request, true, &visitor));
 	return prefix_format(&visitor);
 }
 
@@ -232,8 +232,8 @@ static void a_nat64_visitor_is_its_ipv4_address_and_never_the_proxy(void **state
 	struct prefix forwarded = source("64:ff9b::192.0.2.7");
 
 	assert_string_equal(prefix_format(&forwarded).text, "192.0.2.7");
-	assert_string_equal(visitor_behind_proxy("64:ff9b::192.0.2.8").text, "192.0.2.8");
-	assert_string_equal(visitor_behind_proxy("64:ff9b::127.0.0.1").text, "127.0.0.1");
+	assert_string_equal(client_address_behind_proxy("64:ff9b::192.0.2.8").text, "192.0.2.8");
+	assert_string_equal(client_address_behind_proxy("64:ff9b::127.0.0.1").text, "127.0.0.1");
 }
 
 int main(void)

@@ -14,7 +14,7 @@ static const struct breaker_rule rule = {
 static enum breaker_state after(struct breaker *breaker, __u64 now_ms, __u64 requests, __u64 errors)
 {
 	enum breaker_state before = breaker->state;
-	bool changed = breaker_step(breaker, &rule, (struct evidence){ requests, errors }, now_ms);
+	bool changed = breaker_step(breaker, &rule, (struct log_stats){ requests, errors }, now_ms);
 
 	assert_int_equal(changed, breaker->state != before);
 	return breaker->state;
@@ -61,8 +61,8 @@ static void slow_requests_and_errors_are_separate_shares(void **state)
 {
 	struct breaker breaker = {};
 
-	assert_false(breaker_step(&breaker, &rule, (struct evidence){ 100, 40, 40 }, 0));
-	assert_true(breaker_step(&breaker, &rule, (struct evidence){ 20, 0, 20 }, 0));
+	assert_false(breaker_step(&breaker, &rule, (struct log_stats){ 100, 40, 40 }, 0));
+	assert_true(breaker_step(&breaker, &rule, (struct log_stats){ 20, 0, 20 }, 0));
 }
 
 /* One period of 100 requests, with @offered arriving. Returns the scale that it leaves. */
@@ -70,13 +70,13 @@ static double period(struct backpressure *pressure, double offered, __u64 slow, 
 {
 	static const struct backpressure_rule pressed = { .accept_queue = 100,
 							  .floor.percent = 10 };
-	struct load load = { MIN(offered, backpressure_portion(pressure)), .queue = queue };
+	struct load load = { MIN(offered, backpressure_scale(pressure)), .queue = queue };
 	__u64 end_ms = pressure->period_began_ms + BACKPRESSURE_PERIOD_MS;
 
-	assert_false(backpressure_note(pressure, (struct evidence){ 100, 0, slow }, end_ms - 1));
-	assert_true(backpressure_note(pressure, (struct evidence){}, end_ms));
+	assert_false(backpressure_note(pressure, (struct log_stats){ 100, 0, slow }, end_ms - 1));
+	assert_true(backpressure_note(pressure, (struct log_stats){}, end_ms));
 	backpressure_step(pressure, &pressed, load, end_ms);
-	return backpressure_portion(pressure);
+	return backpressure_scale(pressure);
 }
 
 #define assert_near(a, b) assert_float_equal(a, b, 1e-7)
@@ -90,7 +90,7 @@ static void backpressure_cuts_from_the_traffic_and_restores_in_steps(void **stat
 	assert_near(period(&pressure, 0.01, 11, 0), 0.0049);
 	for (int i = 0; i < 20; i++)
 		period(&pressure, 0.01, 100, 0);
-	assert_near(pressure.portion, 0.001);
+	assert_near(pressure.scale, 0.001);
 	for (int i = 1; i <= 18; i++)
 		assert_near(period(&pressure, 0.01, 0, 0), 0.001 + i * 0.0005);
 	for (int i = 0; i < 7; i++)
@@ -101,13 +101,13 @@ static void backpressure_cuts_from_the_traffic_and_restores_in_steps(void **stat
 static void a_cap_in_use_is_never_raised_by_more_than_a_step(void **state)
 {
 	struct backpressure pressure = {};
-	double portion = period(&pressure, 0.01, 100, 0);
+	double scale = period(&pressure, 0.01, 100, 0);
 
 	for (int i = 0; i < 200; i++) {
 		double next = period(&pressure, 5, 0, 0);
 
-		assert_true(next <= portion + 0.0501 * MAX(portion, 0.01));
-		portion = next;
+		assert_true(next <= scale + 0.0501 * MAX(scale, 0.01));
+		scale = next;
 	}
 	assert_false(pressure.holding);
 }
@@ -116,13 +116,13 @@ static void a_long_or_growing_queue_cuts_and_a_draining_one_waits(void **state)
 {
 	static const struct {
 		__u32 queue;
-		double portion;
+		double scale;
 	} steps[] = { { 99, 1 },    { 100, 0.7 }, { 200, 0.49 }, { 150, 0.49 },
 		      { 40, 0.54 }, { 50, 0.59 }, { 60, 0.64 },	 { 70, 0.448 } };
 	struct backpressure pressure = {};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-		assert_near(period(&pressure, 1, 0, steps[i].queue), steps[i].portion);
+		assert_near(period(&pressure, 1, 0, steps[i].queue), steps[i].scale);
 }
 
 static void two_slow_requests_cut_nothing_and_a_rate_is_a_floor(void **state)
@@ -132,9 +132,9 @@ static void two_slow_requests_cut_nothing_and_a_rate_is_a_floor(void **state)
 	struct load load = { .traffic = 0.1, .floor = 0.25 };
 
 	assert_false(backpressure_step(&pressure, &by_rate, load, 500));
-	pressure.log = (struct evidence){ 3, 0, 3 };
+	pressure.log = (struct log_stats){ 3, 0, 3 };
 	assert_true(backpressure_step(&pressure, &by_rate, load, 1000));
-	assert_near(pressure.portion, 0.25);
+	assert_near(pressure.scale, 0.25);
 }
 
 static void the_rules_are_written_as_they_were_read(void **state)

@@ -23,7 +23,7 @@ static void keys_fill_the_policy_in_any_order(void **state)
 		"groups: {a: {addresses: 192.0.2.0/24}, b: , c: {files: [x.txt, /y.txt]}}\n"
 		"max-sources: 2M\n");
 	const struct limit *web = policy->limits;
-	const struct match *match = &web->rows[0].match;
+	const struct match *match = &web->classes[0].match;
 
 	assert_int_equal(policy->max_sources, 2000000);
 	assert_int_equal(policy->allow, 1);
@@ -39,11 +39,11 @@ static void keys_fill_the_policy_in_any_order(void **state)
 	assert_int_equal(web->count, COUNT_CONNECTIONS);
 	assert_int_equal(web->prefix_length[0], 32);
 	assert_int_equal(web->prefix_length[1], 48);
-	assert_int_equal(web->row_count, 2);
-	assert_int_equal(web->rows[0].burst, 200);
-	assert_int_equal(web->rows[1].burst, 2000);
-	assert_int_equal(web->rows[1].rate.period_ms, 60000);
-	assert_int_equal(web->rows[1].match.groups[0], 1);
+	assert_int_equal(web->nr_classes, 2);
+	assert_int_equal(web->classes[0].burst, 200);
+	assert_int_equal(web->classes[1].burst, 2000);
+	assert_int_equal(web->classes[1].rate.period_ms, 60000);
+	assert_int_equal(web->classes[1].match.groups[0], 1);
 	assert_int_equal(web->action, ACTION_REDIRECT);
 	assert_int_equal(web->penalty.join, 1);
 	assert_int_equal(web->penalty.within_ms, 10000);
@@ -91,7 +91,7 @@ static void ports_narrow_a_match_to_tcp_and_udp(void **state)
 		struct policy *policy = parsed(text);
 		__u64 protocols[4];
 
-		assert_int_equal(match_protocols(&policy->limits[0].rows[0].match, protocols),
+		assert_int_equal(match_protocols(&policy->limits[0].classes[0].match, protocols),
 				 !protocols_empty(cases[i].protocols));
 		assert_memory_equal(protocols, cases[i].protocols, sizeof(protocols));
 		policy_free(policy);
@@ -103,7 +103,7 @@ static void bursts_have_defaults(void **state)
 {
 	static const struct {
 		const char *keys;
-		int row;
+		int cls;
 		__u64 burst;
 	} cases[] = {
 		{ "rate: 100/s, burst: 7", 0, 7 },
@@ -125,7 +125,7 @@ static void bursts_have_defaults(void **state)
 		char *text = repeated("limits: {name: a, ", cases[i].keys, 1, "}");
 		struct policy *policy = parsed(text);
 
-		assert_int_equal(limit_burst(policy->limits, cases[i].row, 9000), cases[i].burst);
+		assert_int_equal(limit_burst(policy->limits, cases[i].cls, 9000), cases[i].burst);
 		policy_free(policy);
 		free(text);
 	}
@@ -147,25 +147,25 @@ static void fragments_have_a_bucket_of_their_own(void **state)
 		struct policy *policy = parsed(cases[i].text);
 
 		assert_int_equal(policy->limit_count, 0);
-		assert_int_equal(policy->fragments.rows[0].rate.amount, cases[i].rate);
+		assert_int_equal(policy->fragments.classes[0].rate.amount, cases[i].rate);
 		assert_int_equal(limit_burst(&policy->fragments, 0, 1514), cases[i].burst);
 		policy_free(policy);
 	}
 }
 
-static void a_row_holds_what_its_clock_can(void **state)
+static void a_class_holds_what_its_clock_can(void **state)
 {
 	struct limit limit = { .count = COUNT_PACKETS };
 	struct rate rate = { clock_max_rate(limit.count, MAX_PERIOD_MS), MAX_PERIOD_MS };
 	__u64 burst = clock_max_burst(limit.count);
 	struct error err;
 
-	assert_accepted(limit_check_row(&limit, rate, burst, &err), &err);
-	assert_int_equal(limit_check_row(&limit, rate, burst + 1, &err), -ERANGE);
+	assert_accepted(limit_check_class(&limit, rate, burst, &err), &err);
+	assert_int_equal(limit_check_class(&limit, rate, burst + 1, &err), -ERANGE);
 	rate.amount++;
-	assert_int_equal(limit_check_row(&limit, rate, burst, &err), -ERANGE);
+	assert_int_equal(limit_check_class(&limit, rate, burst, &err), -ERANGE);
 	rate = (struct rate){ 1, MAX_PERIOD_MS + 1 };
-	assert_int_equal(limit_check_row(&limit, rate, burst, &err), -ERANGE);
+	assert_int_equal(limit_check_class(&limit, rate, burst, &err), -ERANGE);
 }
 
 static void a_byte_limit_must_fit_a_frame(void **state)
@@ -263,7 +263,7 @@ int main(void)
 		cmocka_unit_test(ports_narrow_a_match_to_tcp_and_udp),
 		cmocka_unit_test(bursts_have_defaults),
 		cmocka_unit_test(fragments_have_a_bucket_of_their_own),
-		cmocka_unit_test(a_row_holds_what_its_clock_can),
+		cmocka_unit_test(a_class_holds_what_its_clock_can),
 		cmocka_unit_test(a_byte_limit_must_fit_a_frame),
 		cmocka_unit_test(a_file_may_be_one_mebibyte),
 		cmocka_unit_test(lists_lie_beside_the_file_or_under_the_base),

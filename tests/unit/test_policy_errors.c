@@ -1,4 +1,5 @@
-/* In these policies, "@" marks the place that the error must name. It is removed before parsing. */
+/* In these policies, "@" entries the place that the error must name. It is removed before parsing.
+ */
 #include "tests/unit/unit.h"
 
 #define LIMIT(keys) "groups: {vip: , bad: }\nlimits:\n  - {name: a, " keys "}"
@@ -10,16 +11,16 @@
 
 static void assert_error(const struct refusal *refusal)
 {
-	char *text = must(strdup(refusal->text)), *mark = must(strchr(text, '@')), place[64];
+	char *text = must(strdup(refusal->text)), *entry = must(strchr(text, '@')), place[64];
 	struct policy *policy = NULL;
 	int line = 1, column = 1;
 	struct error err;
 
-	for (const char *c = text; c < mark; c++) {
+	for (const char *c = text; c < entry; c++) {
 		line += *c == '\n';
 		column = *c == '\n' ? 1 : column + 1;
 	}
-	memmove(mark, mark + 1, strlen(mark));
+	memmove(entry, entry + 1, strlen(entry));
 	snprintf(place, sizeof(place), "p.yaml:%d:%d: ", line, column);
 
 	assert_refused(policy_parse(text, strlen(text), "p.yaml", "/", &policy, &err), &err,

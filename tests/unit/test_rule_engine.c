@@ -12,13 +12,13 @@
 #define COOKIE(cookie) AGENT("a") " 0.001 \"" cookie "\""
 
 static struct policy *policy;
-static struct judge *judge;
-static struct culprit last;
+static struct rule_engine *rule_engine;
+static struct offender last;
 static int caught;
 
-static void take(void *context, const struct culprit *culprit)
+static void take(void *context, const struct offender *offender)
 {
-	last = *culprit;
+	last = *offender;
 	caught++;
 }
 
@@ -26,14 +26,14 @@ static void load(const char *match, const char *rate)
 {
 	char text[512];
 
-	if (judge)
-		judge_free(judge);
+	if (rule_engine)
+		rule_engine_free(rule_engine);
 	policy_free(policy);
 	snprintf(text, sizeof(text),
 		 "watch: {log: /a, rules: [{name: a, match: {%s}, rate: %s, penalty: {ban: 1h}}]}",
 		 match, rate);
 	policy = parsed(text);
-	judge = judge_new(&policy->watch, take, NULL);
+	rule_engine = rule_engine_new(&policy->watch, take, NULL);
 	caught = 0;
 }
 
@@ -55,7 +55,7 @@ static bool send_lines(const char *client, int count, int second, __u64 now_ns)
 
 	access.time_s += second;
 	while (count--)
-		judge_line(judge, &access, now_ns);
+		rule_engine_line(rule_engine, &access, now_ns);
 	return caught > before;
 }
 
@@ -101,7 +101,7 @@ static void a_line_matches_by_what_the_server_made_of_it(void **state)
 		struct access access = line_of("192.0.2.7", cases[i].request);
 
 		load(cases[i].match, "0/s");
-		judge_line(judge, &access, NOW_NS);
+		rule_engine_line(rule_engine, &access, NOW_NS);
 		if (caught != cases[i].matches)
 			fail_msg("%s on %s: %d", cases[i].match, cases[i].request, caught);
 	}
@@ -149,34 +149,34 @@ static void a_crowd_does_not_push_out_a_heavy_source(void **state)
 	assert_false(send_lines("192.0.2.7", 5, 0, NOW_NS));
 	for (int i = 0; i < 8 * RULE_SLOTS; i++) {
 		access.client.address.high += 1ULL << 32;
-		judge_line(judge, &access, NOW_NS);
+		rule_engine_line(rule_engine, &access, NOW_NS);
 	}
 	assert_int_equal(caught, 0);
 	assert_true(send_lines("192.0.2.7", 1, 0, NOW_NS));
 }
 
-static void the_heaviest_path_of_a_confirmed_culprit_is_reported(void **state)
+static void the_heaviest_path_of_a_confirmed_offender_is_reported(void **state)
 {
 	struct path_hits paths[REPORTED_PATHS];
 
 	load("", "1/min, burst: 5");
 	assert_true(send_lines("192.0.2.8", 50, 0, NOW_NS));
 	assert_true(send_lines("192.0.2.7", 50, 0, NOW_NS));
-	assert_int_equal(judge_report(judge, paths), 0);
-	judge_confirm(judge, &last);
+	assert_int_equal(rule_engine_report(rule_engine, paths), 0);
+	rule_engine_confirm(rule_engine, &last);
 	for (int i = 0; i < 1000; i++) {
 		char request[64];
 		struct access access;
 
 		snprintf(request, sizeof(request), GET("/%d"), i % 10 ? i : 0);
 		access = line_of("192.0.2.7", request);
-		judge_line(judge, &access, NOW_NS);
+		rule_engine_line(rule_engine, &access, NOW_NS);
 	}
-	assert_int_equal(judge_report(judge, paths), REPORTED_PATHS);
+	assert_int_equal(rule_engine_report(rule_engine, paths), REPORTED_PATHS);
 	assert_memory_equal(paths[0].text, "/0", 3);
 	assert_int_equal(paths[0].hits, 100);
 	assert_int_equal(paths[1].hits, 50);
-	assert_int_equal(judge_report(judge, paths), 0);
+	assert_int_equal(rule_engine_report(rule_engine, paths), 0);
 }
 
 int main(void)
@@ -187,7 +187,7 @@ int main(void)
 		cmocka_unit_test(a_backlog_catches_only_those_who_were_fast),
 		cmocka_unit_test(a_wrong_clock_neither_catches_nor_shields),
 		cmocka_unit_test(a_crowd_does_not_push_out_a_heavy_source),
-		cmocka_unit_test(the_heaviest_path_of_a_confirmed_culprit_is_reported),
+		cmocka_unit_test(the_heaviest_path_of_a_confirmed_offender_is_reported),
 	};
 
 	return sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);

@@ -244,7 +244,7 @@ static void a_burst_under_a_full_frame_passes_nothing_larger(void **state)
 		struct frame over = FRAME(.source = SOURCE_A, .length = MAX(bursts[i] + 1, 60));
 
 		rig_load(rig, "limits: [{name: a, rate: 10kB/s}]");
-		rig_write_row(rig, "a", 10000, bursts[i]);
+		rig_write_rate(rig, "a", 10000, bursts[i]);
 		assert_int_equal(rig_reason(rig, &over), REASON_limited);
 		assert_int_equal(rig_reason(rig, &jumbo), REASON_limited);
 		if (bursts[i]) {

@@ -25,22 +25,23 @@ static void add_report(void *context, const struct usage *usage)
 static struct reports admit(struct rig *rig, const struct frame *frame, int count)
 {
 	struct reports reports = {};
-	struct ledger *ledger;
+	struct cluster_sync *cluster_sync;
 	struct error err;
 
-	assert_int_equal(ledger_open(rig->sim.gen, add_report, &reports, &ledger, &err), 0);
+	assert_int_equal(cluster_sync_open(rig->sim.gen, add_report, &reports, &cluster_sync, &err),
+			 0);
 	assert_int_equal(rig_passes(rig, frame, count), count);
-	ledger_read(ledger);
-	ledger_close(ledger);
+	cluster_sync_read(cluster_sync);
+	cluster_sync_close(cluster_sync);
 	return reports;
 }
 
 static void owe(struct rig *rig, struct bucket_name name, __u64 amount, __u64 at_ns)
 {
-	struct remote_debt debit = { name, amount << DEBT_FRACTION_BITS, RIG_START_NS + at_ns };
+	struct remote_debt debt = { name, amount << DEBT_FRACTION_BITS, RIG_START_NS + at_ns };
 	struct error err;
 
-	assert_int_equal(ledger_debit(rig->sim.gen, &debit, 1, &err), 0);
+	assert_int_equal(cluster_sync_apply(rig->sim.gen, &debt, 1, &err), 0);
 }
 
 static void a_debt_finds_the_bucket_that_was_reported(void **state)

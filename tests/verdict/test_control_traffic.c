@@ -15,7 +15,7 @@
 
 #define REFUSE_ALL "limits: [{name: a, rate: 0/s, burst: 0}]"
 
-static void only_upkeep_passes(void **state)
+static void only_control_traffic_passes(void **state)
 {
 	// clang-format off
 	static const struct fixture fixtures[] = {
@@ -83,7 +83,7 @@ static void a_budget_refills_up_to_a_second_of_it(void **state)
 	assert_int_equal(rig_drain(rig, &dhcp), DHCP_PER_S);
 }
 
-static void beyond_its_budget_upkeep_meets_the_policy(void **state)
+static void beyond_its_budget_control_traffic_meets_the_policy(void **state)
 {
 	struct frame dhcp = FRAME(V4, DHCP_REPLY);
 	struct rig *rig = *state;
@@ -151,10 +151,10 @@ static void mld_queries_have_a_budget_of_their_own(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(only_upkeep_passes),
+		RIG_TEST(only_control_traffic_passes),
 		RIG_TEST(forged_dhcp_gets_a_small_budget_and_starves_nothing),
 		RIG_TEST(a_budget_refills_up_to_a_second_of_it),
-		RIG_TEST(beyond_its_budget_upkeep_meets_the_policy),
+		RIG_TEST(beyond_its_budget_control_traffic_meets_the_policy),
 		RIG_TEST(an_mld_query_from_the_link_passes_a_spent_cap),
 		RIG_TEST(mld_queries_have_a_budget_of_their_own),
 	};

@@ -26,32 +26,32 @@ static __u64 after(struct rig *rig, __u64 seconds)
 	return generation_now_ns(rig->sim.gen) + seconds * NS_PER_S;
 }
 
-static void add(struct rig *rig, struct mark mark)
+static void add(struct rig *rig, struct dynset_entry entry)
 {
 	struct error err;
 
-	assert_int_equal(marks_add(rig->sim.gen, &(struct marks){ &mark, 1 }, &err), 0);
+	assert_int_equal(dynset_add(rig->sim.gen, &(struct dynset_entries){ &entry, 1 }, &err), 0);
 }
 
 static void ban(struct rig *rig, const char *text, __u64 until_ns)
 {
-	add(rig, (struct mark){ .prefix = prefix(text), .until_ns = until_ns });
+	add(rig, (struct dynset_entry){ .prefix = prefix(text), .until_ns = until_ns });
 }
 
 /* Bans the sources that frame_set_source() numbers from @first on. */
 static int ban_crowd(struct rig *rig, __u32 first, size_t count, __u64 until_ns)
 {
-	struct marks marks = { must(calloc(count, sizeof(struct mark))), count };
+	struct dynset_entries entries = { must(calloc(count, sizeof(struct dynset_entry))), count };
 	struct error err;
 	int ret;
 
 	for (size_t i = 0; i < count; i++) {
-		marks.items[i] =
-			(struct mark){ .prefix = prefix("10.0.0.0"), .until_ns = until_ns };
-		marks.items[i].prefix.address.high += (first + i) << 32;
+		entries.items[i] =
+			(struct dynset_entry){ .prefix = prefix("10.0.0.0"), .until_ns = until_ns };
+		entries.items[i].prefix.address.high += (first + i) << 32;
 	}
-	ret = marks_add(rig->sim.gen, &marks, &err);
-	free(marks.items);
+	ret = dynset_add(rig->sim.gen, &entries, &err);
+	free(entries.items);
 	return ret;
 }
 
@@ -59,20 +59,20 @@ static int lift_all(struct rig *rig)
 {
 	struct error err;
 
-	return marks_remove(rig->sim.gen, NULL, NULL, &err);
+	return dynset_remove(rig->sim.gen, NULL, NULL, &err);
 }
 
-/* How many marks there are. @first, if given, gets the first. */
-static size_t listed(struct rig *rig, struct mark *first)
+/* How many entries there are. @first, if given, gets the first. */
+static size_t listed(struct rig *rig, struct dynset_entry *first)
 {
-	struct marks marks;
+	struct dynset_entries entries;
 	struct error err;
 
-	assert_int_equal(marks_list(rig->sim.gen, NULL, NULL, &marks, &err), 0);
-	if (first && marks.count)
-		*first = marks.items[0];
-	free(marks.items);
-	return marks.count;
+	assert_int_equal(dynset_list(rig->sim.gen, NULL, NULL, &entries, &err), 0);
+	if (first && entries.count)
+		*first = entries.items[0];
+	free(entries.items);
+	return entries.count;
 }
 
 static bool is_banned(struct rig *rig, const char *source, __u16 port)
@@ -120,7 +120,7 @@ static void a_ban_covers_its_prefix_and_no_more(void **state)
 		{ "::/0", "::2", "fd00::1", SOURCE_A },
 	};
 	struct rig *rig = *state;
-	struct mark mark;
+	struct dynset_entry entry;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		rig_load(rig, OPEN);
@@ -128,8 +128,8 @@ static void a_ban_covers_its_prefix_and_no_more(void **state)
 		assert_true(is_banned(rig, cases[i].first, 53));
 		assert_true(is_banned(rig, cases[i].last, 53));
 		assert_false(is_banned(rig, cases[i].outside, 53));
-		assert_int_equal(listed(rig, &mark), 1);
-		assert_string_equal(prefix_format(&mark.prefix).text, cases[i].prefix);
+		assert_int_equal(listed(rig, &entry), 1);
+		assert_string_equal(prefix_format(&entry.prefix).text, cases[i].prefix);
 		assert_int_equal(lift_all(rig), 1);
 		assert_false(is_banned(rig, cases[i].first, 53));
 		assert_int_equal(rig->sim.gen->dynset_index->until_ns, 0);
@@ -137,11 +137,11 @@ static void a_ban_covers_its_prefix_and_no_more(void **state)
 	}
 }
 
-static struct mark ban_on_port(__u16 port)
+static struct dynset_entry ban_on_port(__u16 port)
 {
-	return (struct mark){ .prefix = prefix(SOURCE_A),
-			      .ports = { { { port, port } }, 1 },
-			      .until_ns = FOREVER };
+	return (struct dynset_entry){ .prefix = prefix(SOURCE_A),
+				      .ports = { { { port, port } }, 1 },
+				      .until_ns = FOREVER };
 }
 
 static void a_ban_with_ports_spares_the_rest(void **state)
@@ -160,17 +160,18 @@ static void a_ban_with_ports_spares_the_rest(void **state)
 
 static void rosters_run_out_cleanly_and_come_back(void **state)
 {
-	struct mark two[] = { ban_on_port(1001), ban_on_port(1002) };
+	struct dynset_entry two[] = { ban_on_port(1001), ban_on_port(1002) };
 	struct rig *rig = *state;
 	struct error err;
 
 	rig_load(rig, OPEN);
 	for (int port = 1; port < MAX_DYNSET_CLASSES; port++)
 		add(rig, ban_on_port(port));
-	assert_int_equal(marks_add(rig->sim.gen, &(struct marks){ two, 2 }, &err), -ENOSPC);
+	assert_int_equal(dynset_add(rig->sim.gen, &(struct dynset_entries){ two, 2 }, &err),
+			 -ENOSPC);
 	assert_false(is_banned(rig, SOURCE_A, 1001));
 	assert_int_equal(lift_all(rig), MAX_DYNSET_CLASSES - 1);
-	assert_int_equal(marks_add(rig->sim.gen, &(struct marks){ two, 2 }, &err), 0);
+	assert_int_equal(dynset_add(rig->sim.gen, &(struct dynset_entries){ two, 2 }, &err), 0);
 	assert_true(is_banned(rig, SOURCE_A, 1002));
 	assert_false(is_banned(rig, SOURCE_A, 1));
 }
@@ -185,7 +186,7 @@ static void an_allowed_source_passes_a_ban(void **state)
 	assert_true(is_banned(rig, SOURCE_B, 443));
 }
 
-static void marks_outlast_a_policy_but_not_their_group(void **state)
+static void entries_outlast_a_policy_but_not_their_group(void **state)
 {
 	static const char vip[] = "{groups: {%s vip: {}}, limits: [{name: a, rate: 1/hour, "
 				  "burst: 1, tiers: {vip: {rate: 1/hour, burst: 5}}}]}";
@@ -194,20 +195,20 @@ static void marks_outlast_a_policy_but_not_their_group(void **state)
 
 	rig_load(rig, vip, "");
 	ban(rig, SOURCE_B, FOREVER);
-	add(rig, (struct mark){ prefix(SOURCE_A), .group = "vip", .until_ns = FOREVER });
+	add(rig, (struct dynset_entry){ prefix(SOURCE_A), .group = "vip", .until_ns = FOREVER });
 	rig_reload(rig, vip, "first: {},");
-	assert_int_equal(marks_tidy(rig->sim.gen, &err), 0);
+	assert_int_equal(dynset_tidy(rig->sim.gen, &err), 0);
 	assert_int_equal(passes(rig, SOURCE_A, 9), 5);
 
 	rig_reload(rig, OPEN);
 	assert_int_equal(listed(rig, NULL), 1);
-	assert_int_equal(marks_tidy(rig->sim.gen, &err), 0);
+	assert_int_equal(dynset_tidy(rig->sim.gen, &err), 0);
 	rig_reload(rig, vip, "");
 	assert_int_equal(passes(rig, SOURCE_A, 9), 1);
 	assert_true(is_banned(rig, SOURCE_B, 53));
 }
 
-static void the_quota_takes_all_or_nothing_and_expired_marks_make_room(void **state)
+static void the_quota_takes_all_or_nothing_and_expired_entries_make_room(void **state)
 {
 	struct rig *rig = *state;
 
@@ -224,16 +225,16 @@ static void the_quota_takes_all_or_nothing_and_expired_marks_make_room(void **st
 static void an_earned_ban_is_listed_lifted_and_earned_again(void **state)
 {
 	struct rig *rig = *state;
-	struct mark mark = {};
+	struct dynset_entry entry = {};
 
 	rig_load(rig, PENALTY);
 	for (int round = 0; round < 2; round++) {
 		passes(rig, SOURCE_A, 3);
 		assert_true(is_banned(rig, SOURCE_A, 443));
-		assert_int_equal(listed(rig, &mark), 1);
-		assert_string_equal(mark.limit, "a");
-		assert_int_equal(mark.ports.ranges[0].first, 443);
-		assert_int_equal(mark.until_ns, after(rig, 60));
+		assert_int_equal(listed(rig, &entry), 1);
+		assert_string_equal(entry.limit, "a");
+		assert_int_equal(entry.ports.ranges[0].first, 443);
+		assert_int_equal(entry.until_ns, after(rig, 60));
 		assert_int_equal(lift_all(rig), 1);
 		assert_false(is_banned(rig, SOURCE_A, 443));
 	}
@@ -255,13 +256,13 @@ static void earned_bans_do_not_crowd_out_manual_ones(void **state)
 	assert_true(is_banned(rig, "10.0.255.255", 22));
 }
 
-static __u64 left(struct rig *rig, const char *source, int row, __u64 groups)
+static __u64 left(struct rig *rig, const char *source, int cls, __u64 groups)
 {
 	struct prefix address = prefix(source);
 	struct level level;
 	struct error err;
 
-	assert_int_equal(bucket_read(rig->sim.gen, 0, row, &address, groups, &level, &err), 0);
+	assert_int_equal(bucket_read(rig->sim.gen, 0, cls, &address, groups, &level, &err), 0);
 	return level.left;
 }
 
@@ -282,7 +283,7 @@ static void what_is_said_to_be_left_is_what_passes(void **state)
 	__u64 seed = 1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
-		int row = !!strstr(limits[i], "tiers");
+		int cls = !!strstr(limits[i], "tiers");
 
 		rig_load(rig,
 			 "{groups: {other: {}, g: {addresses: [0.0.0.0/0, '::/0']}}, "
@@ -290,7 +291,7 @@ static void what_is_said_to_be_left_is_what_passes(void **state)
 			 limits[i]);
 		for (int step = 0; step < 300; step++) {
 			const char *source = rig_random(&seed, 2) ? SOURCE_A : SOURCE_V6;
-			__u64 said = left(rig, source, row, 2), sent = rig_random(&seed, 12);
+			__u64 said = left(rig, source, cls, 2), sent = rig_random(&seed, 12);
 
 			assert_int_equal(passes(rig, source, sent), MIN(said, sent));
 			rig_advance(rig, rig_random(&seed, step % 50 ? 40 : 400) * RIG_TICK_NS);
@@ -308,7 +309,7 @@ static void what_is_left_follows_an_edit_that_no_packet_has_met(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		rig_load(rig, "limits: [{name: a, rate: 10/s}]");
 		passes(rig, SOURCE_A, 6);
-		rig_write_row(rig, "a", cases[i].rate, cases[i].burst);
+		rig_write_rate(rig, "a", cases[i].rate, cases[i].burst);
 		rig_advance(rig, NS_PER_S);
 		assert_int_equal(left(rig, SOURCE_A, 0, 0), cases[i].left);
 		assert_int_equal(passes(rig, SOURCE_A, 50), cases[i].left);
@@ -348,8 +349,8 @@ int main(void)
 		RIG_TEST(a_ban_with_ports_spares_the_rest),
 		RIG_TEST(rosters_run_out_cleanly_and_come_back),
 		RIG_TEST(an_allowed_source_passes_a_ban),
-		RIG_TEST(marks_outlast_a_policy_but_not_their_group),
-		RIG_TEST(the_quota_takes_all_or_nothing_and_expired_marks_make_room),
+		RIG_TEST(entries_outlast_a_policy_but_not_their_group),
+		RIG_TEST(the_quota_takes_all_or_nothing_and_expired_entries_make_room),
 		RIG_TEST_BOTH_PATHS(an_earned_ban_is_listed_lifted_and_earned_again),
 		RIG_TEST(earned_bans_do_not_crowd_out_manual_ones),
 		RIG_TEST(what_is_said_to_be_left_is_what_passes),

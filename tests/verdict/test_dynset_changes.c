@@ -1,4 +1,4 @@
-/* Earned marks that userspace adds, and watching marks come and go. */
+/* Earned entries that userspace adds, and watching entries come and go. */
 #include <stdio.h>
 #include <string.h>
 
@@ -11,24 +11,24 @@
 	"burst: 1, penalty: {after: 1, within: 10s, trust: any, " what "}}]}"
 
 /* The sources that frame_set_source() numbers from @first on. 0 seconds is for good. */
-static int add(struct rig *rig, struct mark kind, __u32 first, size_t count, __u64 seconds)
+static int add(struct rig *rig, struct dynset_entry kind, __u32 first, size_t count, __u64 seconds)
 {
-	struct marks marks = { must(calloc(count, sizeof(struct mark))), count };
+	struct dynset_entries entries = { must(calloc(count, sizeof(struct dynset_entry))), count };
 	struct error err;
 	int ret;
 
 	kind.until_ns = seconds ? generation_now_ns(rig->sim.gen) + seconds * NS_PER_S : FOREVER;
 	for (size_t i = 0; i < count; i++) {
-		marks.items[i] = kind;
-		marks.items[i].prefix =
+		entries.items[i] = kind;
+		entries.items[i].prefix =
 			(struct prefix){ { ((10ULL << 24) + first + i) << 32 }, .length = 32 };
 	}
-	ret = marks_add(rig->sim.gen, &marks, &err);
-	free(marks.items);
+	ret = dynset_add(rig->sim.gen, &entries, &err);
+	free(entries.items);
 	return ret;
 }
 
-static const struct mark manual, earned = { .limit = "log" };
+static const struct dynset_entry manual, earned = { .limit = "log" };
 
 static bool is_banned(struct rig *rig, const char *source)
 {
@@ -48,25 +48,25 @@ static int lift_all(struct rig *rig)
 {
 	struct error err;
 
-	return marks_remove(rig->sim.gen, NULL, NULL, &err);
+	return dynset_remove(rig->sim.gen, NULL, NULL, &err);
 }
 
-static void a_listed_mark_goes_back_as_the_one_that_was_earned(void **state)
+static void a_listed_entry_goes_back_as_the_one_that_was_earned(void **state)
 {
 	struct rig *rig = *state;
-	struct marks marks;
+	struct dynset_entries entries;
 	struct error err;
 
 	rig_load(rig, PENALTY("ban: 60s"));
 	offend(rig, SOURCE_A);
-	assert_int_equal(marks_list(rig->sim.gen, NULL, NULL, &marks, &err), 0);
+	assert_int_equal(dynset_list(rig->sim.gen, NULL, NULL, &entries, &err), 0);
 	rig_load(rig, PENALTY("ban: 60s"));
-	assert_int_equal(marks_add(rig->sim.gen, &marks, &err), 0);
+	assert_int_equal(dynset_add(rig->sim.gen, &entries, &err), 0);
 	assert_true(is_banned(rig, SOURCE_A));
 	assert_int_equal(rig->sim.gen->dynset_index->nr_classes, 2);
 	rig_advance(rig, 60 * NS_PER_S);
 	assert_false(is_banned(rig, SOURCE_A));
-	free(marks.items);
+	free(entries.items);
 }
 
 static void userspace_and_the_program_share_the_earned_quota(void **state)
@@ -92,7 +92,7 @@ static int add_origins(struct rig *rig, const char *stem, __u64 seconds)
 	int added = 0;
 
 	for (int i = 0; i < MAX_DYNSET_CLASSES; i++) {
-		struct mark kind = {};
+		struct dynset_entry kind = {};
 
 		snprintf(kind.limit, NAME_SIZE, "%s%d", stem, i);
 		added += !add(rig, kind, i, 1, seconds);
@@ -117,7 +117,7 @@ static void many_origins_leave_rosters_for_others_and_give_theirs_back(void **st
 
 static void a_roster_that_a_penalty_took_over_is_not_given_away(void **state)
 {
-	struct mark kind = { .limit = "a", .ports = { { { 443, 443 } }, 1 } };
+	struct dynset_entry kind = { .limit = "a", .ports = { { { 443, 443 } }, 1 } };
 	struct rig *rig = *state;
 	struct frame ssh = frame_udp(SOURCE_A, 22);
 
@@ -131,15 +131,15 @@ static void a_roster_that_a_penalty_took_over_is_not_given_away(void **state)
 	assert_int_equal(rig_passes(rig, &ssh, 1), 1);
 }
 
-static void note(const struct mark *mark, enum mark_change change, void *notes)
+static void note(const struct dynset_entry *entry, enum dynset_change change, void *notes)
 {
 	static const char *const words[] = { "began", "changed", "expired", "lifted" };
 
-	fprintf(notes, "%s %s %s/%s;", words[change], prefix_format(&mark->prefix).text,
-		mark->limit, mark->group);
+	fprintf(notes, "%s %s %s/%s;", words[change], prefix_format(&entry->prefix).text,
+		entry->limit, entry->group);
 }
 
-static void expect_after(struct rig *rig, struct marks_watch *watch, __u64 seconds,
+static void expect_after(struct rig *rig, struct dynset_changes *watch, __u64 seconds,
 			 const char *expected)
 {
 	char text[256] = "";
@@ -147,14 +147,14 @@ static void expect_after(struct rig *rig, struct marks_watch *watch, __u64 secon
 	struct error err;
 
 	rig_advance(rig, seconds * NS_PER_S);
-	assert_int_equal(marks_watch_poll(watch, rig->sim.gen, note, notes, &err), 0);
+	assert_int_equal(dynset_changes_poll(watch, rig->sim.gen, note, notes, &err), 0);
 	fclose(notes);
 	assert_string_equal(text, expected);
 }
 
 static void a_watch_reports_each_change_once(void **state)
 {
-	struct marks_watch *watch = marks_watch_new();
+	struct dynset_changes *watch = dynset_changes_new();
 	struct rig *rig = *state;
 
 	rig_load(rig, OPEN);
@@ -167,24 +167,24 @@ static void a_watch_reports_each_change_once(void **state)
 	expect_after(rig, watch, 70, "expired 10.0.0.1 /;");
 	lift_all(rig);
 	expect_after(rig, watch, 10, "lifted 10.0.0.2 /;lifted 10.0.0.2 log/;");
-	assert_int_equal(marks_watch_count(watch), 0);
-	marks_watch_free(watch);
+	assert_int_equal(dynset_changes_count(watch), 0);
+	dynset_changes_free(watch);
 }
 
 static void a_watch_follows_a_roster_to_its_next_meaning(void **state)
 {
-	struct marks_watch *watch = marks_watch_new();
+	struct dynset_changes *watch = dynset_changes_new();
 	struct rig *rig = *state;
 
 	rig_load(rig, OPEN);
 	add(rig, manual, 1, 1, 0);
 	expect_after(rig, watch, 10, "began 10.0.0.1 /;");
 	lift_all(rig);
-	add(rig, (struct mark){ .group = "vip" }, 1, 1, 0);
+	add(rig, (struct dynset_entry){ .group = "vip" }, 1, 1, 0);
 	expect_after(rig, watch, 10, "lifted 10.0.0.1 /;began 10.0.0.1 /vip;");
 	rig_reload(rig, "limits: []");
 	expect_after(rig, watch, 10, "lifted 10.0.0.1 /vip;");
-	marks_watch_free(watch);
+	dynset_changes_free(watch);
 }
 
 static void a_ban_is_earned_anew_and_a_membership_is_prolonged(void **state)
@@ -201,7 +201,7 @@ static void a_ban_is_earned_anew_and_a_membership_is_prolonged(void **state)
 	struct rig *rig = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct marks_watch *watch = marks_watch_new();
+		struct dynset_changes *watch = dynset_changes_new();
 
 		rig_load(rig, "%s", cases[i].policy);
 		offend(rig, SOURCE_A);
@@ -209,13 +209,13 @@ static void a_ban_is_earned_anew_and_a_membership_is_prolonged(void **state)
 		rig_advance(rig, cases[i].gap_s * NS_PER_S);
 		offend(rig, SOURCE_A);
 		expect_after(rig, watch, 30, cases[i].second);
-		marks_watch_free(watch);
+		dynset_changes_free(watch);
 	}
 }
 
 static void a_watch_rests_after_a_look_and_needs_no_map_while_idle(void **state)
 {
-	struct marks_watch *watch = marks_watch_new();
+	struct dynset_changes *watch = dynset_changes_new();
 	struct rig *rig = *state;
 	int map;
 
@@ -228,13 +228,13 @@ static void a_watch_rests_after_a_look_and_needs_no_map_while_idle(void **state)
 	rig->sim.gen->maps[MAP_DYNSET] = -1;
 	expect_after(rig, watch, 10, "");
 	rig->sim.gen->maps[MAP_DYNSET] = map;
-	marks_watch_free(watch);
+	dynset_changes_free(watch);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(a_listed_mark_goes_back_as_the_one_that_was_earned),
+		RIG_TEST(a_listed_entry_goes_back_as_the_one_that_was_earned),
 		RIG_TEST(userspace_and_the_program_share_the_earned_quota),
 		RIG_TEST(many_origins_leave_rosters_for_others_and_give_theirs_back),
 		RIG_TEST(a_roster_that_a_penalty_took_over_is_not_given_away),

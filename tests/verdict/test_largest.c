@@ -37,17 +37,17 @@ static void put_match(FILE *out, int ports, int destinations, int first_group)
 static void put_tiers(FILE *out)
 {
 	fputs("tiers: {", out);
-	for (int row = 1; row < MAX_CLASSES; row++)
-		fprintf(out, "g%d: {rate: %d/s}, ", MAX_GROUPS - row, 2000 * row);
+	for (int cls = 1; cls < MAX_CLASSES; cls++)
+		fprintf(out, "g%d: {rate: %d/s}, ", MAX_GROUPS - cls, 2000 * cls);
 	fputs("}, ", out);
 }
 
 static void put_shares(FILE *out)
 {
 	fputs("shares: [", out);
-	for (int row = 1; row < MAX_CLASSES - 1; row++) {
-		fprintf(out, "{name: s%d, guarantee: 2000/s, ", row);
-		put_match(out, 2, 1, MAX_GROUPS - row);
+	for (int cls = 1; cls < MAX_CLASSES - 1; cls++) {
+		fprintf(out, "{name: s%d, guarantee: 2000/s, ", cls);
+		put_match(out, 2, 1, MAX_GROUPS - cls);
 		fputs("}, ", out);
 	}
 	fputs("{name: rest}], ", out);

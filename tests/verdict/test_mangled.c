@@ -286,7 +286,7 @@ static enum reason excuse(const struct frame *frame)
 	return version == 4 ? ipv4_excuse(frame, ip) : ipv6_excuse(frame, ip);
 }
 
-static void only_upkeep_gets_past_a_rate_of_zero(void **state)
+static void only_control_traffic_gets_past_a_rate_of_zero(void **state)
 {
 	struct totals totals = {};
 	struct rig *rig = *state;
@@ -413,7 +413,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(each_frame_is_counted_once_and_only_a_reset_changes_it),
-		RIG_TEST_BOTH_PATHS(only_upkeep_gets_past_a_rate_of_zero),
+		RIG_TEST_BOTH_PATHS(only_control_traffic_gets_past_a_rate_of_zero),
 		RIG_TEST(a_verdict_owes_nothing_to_the_frame_before),
 		RIG_TEST(a_lone_limit_decides_as_it_would_in_a_stack),
 		RIG_TEST(a_frame_fares_the_same_when_split_between_buffers),

@@ -10,11 +10,11 @@
 
 static void ban(struct rig *rig, const char *text)
 {
-	struct mark mark = { .until_ns = FOREVER };
+	struct dynset_entry entry = { .until_ns = FOREVER };
 	struct error err;
 
-	assert_int_equal(prefix_parse(text, &mark.prefix, &err), 0);
-	assert_int_equal(marks_add(rig->sim.gen, &(struct marks){ &mark, 1 }, &err), 0);
+	assert_int_equal(prefix_parse(text, &entry.prefix, &err), 0);
+	assert_int_equal(dynset_add(rig->sim.gen, &(struct dynset_entries){ &entry, 1 }, &err), 0);
 }
 
 static void each_client_has_a_bucket_of_its_own(void **state)
@@ -62,7 +62,7 @@ static void a_penalty_falls_on_one_ipv4_address(void **state)
 	};
 	struct frame udp = FRAME(A);
 	struct rig *rig = *state;
-	struct marks marks;
+	struct dynset_entries entries;
 	struct error err;
 
 	rig_load(rig, "limits: [{name: a, rate: 10/s, penalty: {after: 5, within: 10s, ban: 1h, "
@@ -70,10 +70,10 @@ static void a_penalty_falls_on_one_ipv4_address(void **state)
 	assert_int_equal(rig_passes(rig, &udp, 15), 10);
 	assert_int_equal(rig_limit(rig, "a").penalties, 1);
 	rig_check(rig, fixtures, ARRAY_SIZE(fixtures));
-	assert_int_equal(marks_list(rig->sim.gen, NULL, NULL, &marks, &err), 0);
-	assert_int_equal(marks.count, 1);
-	assert_string_equal(prefix_format(&marks.items[0].prefix).text, SOURCE_A);
-	free(marks.items);
+	assert_int_equal(dynset_list(rig->sim.gen, NULL, NULL, &entries, &err), 0);
+	assert_int_equal(entries.count, 1);
+	assert_string_equal(prefix_format(&entries.items[0].prefix).text, SOURCE_A);
+	free(entries.items);
 }
 
 static void lists_of_either_family_apply(void **state)

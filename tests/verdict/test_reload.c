@@ -34,7 +34,7 @@ static void a_live_rate_returns_to_the_policy(void **state)
 	struct rig *rig = *state;
 
 	rig_load(rig, "limits: [{name: a, rate: 10/s}]");
-	rig_write_row(rig, "a", 500, 500);
+	rig_write_rate(rig, "a", 500, 500);
 	assert_int_equal(rig_drain(rig, &udp), 500);
 	rig_reload(rig, "limits: [{name: a, rate: 10/s}]");
 	assert_int_equal(rig_drain(rig, &udp), 0);

@@ -90,7 +90,7 @@ static void a_refused_packet_is_charged_to_no_limit(void **state)
 	assert_int_equal(rig_passes(rig, &udp, 10), 0);
 	assert_int_equal(rig_refused(rig, "shut"), 10);
 	assert_int_equal(rig_passed(rig, "a"), 0);
-	rig_write_row(rig, "shut", 100, 100);
+	rig_write_rate(rig, "shut", 100, 100);
 	assert_int_equal(rig_drain(rig, &udp), 10);
 }
 
@@ -109,7 +109,7 @@ static void the_most_limits_load_and_each_can_refuse(void **state)
 	/* Working backwards, the newly shut limit is the first in file order that refuses. */
 	for (int i = MAX_LIMITS - 1; i >= 0; i--) {
 		snprintf(name, sizeof(name), "l%d", i);
-		rig_write_row(rig, name, 0, 0);
+		rig_write_rate(rig, name, 0, 0);
 		assert_int_equal(rig_reason(rig, &udp), REASON_limited);
 		assert_int_equal(rig_refused(rig, name), 1);
 	}

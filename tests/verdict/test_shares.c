@@ -71,7 +71,7 @@ static void a_shut_cap_costs_a_source_nothing(void **state)
 	rig_load(rig, "limits: [{name: a, rate: 10/s}, {name: cap, per: all, rate: 0/s}]");
 	assert_int_equal(rig_passes(rig, &udp, 10), 0);
 	assert_int_equal(rig_refused(rig, "cap"), 10);
-	rig_write_row(rig, "cap", 100, 100);
+	rig_write_rate(rig, "cap", 100, 100);
 	assert_int_equal(rig_passes(rig, &udp, 10), 10);
 }
 

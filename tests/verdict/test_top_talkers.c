@@ -9,10 +9,10 @@
 /* Half a million packets a second, so that most are not sampled. */
 #define PACKET_NS 2000
 
-static void ten_heavy_senders_stand_out_of_a_million(void **state)
+static void ten_heavy_talkers_stand_out_of_a_million(void **state)
 {
 	struct frame frame = frame_udp(SOURCE_A, 53);
-	struct heavy_sender top[HEAVY];
+	struct top_talker top[HEAVY];
 	struct rig *rig = *state;
 
 	rig_load(rig, "{}");
@@ -23,7 +23,7 @@ static void ten_heavy_senders_stand_out_of_a_million(void **state)
 			rig_crowd_passes(rig, &frame, n / 200 % HEAVY, 1);
 		rig_advance(rig, PACKET_NS);
 	}
-	assert_int_equal(senders_read(rig->sim.gen, top, HEAVY), HEAVY);
+	assert_int_equal(top_talkers_read(rig->sim.gen, top, HEAVY), HEAVY);
 	for (int i = 0; i < HEAVY; i++) {
 		assert_in_range(top[i].source.address.high >> 32, 10 << 24, (10 << 24) + HEAVY - 1);
 		assert_in_range(top[i].passed, 200, 800);
@@ -33,13 +33,13 @@ static void ten_heavy_senders_stand_out_of_a_million(void **state)
 static void light_traffic_is_counted_exactly(void **state)
 {
 	struct frame dns = frame_udp(SOURCE_V6, 53), web = frame_tcp(SOURCE_V6, 443, TCP_SYN);
-	struct heavy_sender top[2];
+	struct top_talker top[2];
 	struct rig *rig = *state;
 
 	rig_load(rig, "limits: [{name: a, match: {ports: 443}, rate: 1/hour, burst: 2}]");
 	rig_passes(rig, &dns, 1);
 	rig_passes(rig, &web, 5);
-	assert_int_equal(senders_read(rig->sim.gen, top, 2), 1);
+	assert_int_equal(top_talkers_read(rig->sim.gen, top, 2), 1);
 	assert_string_equal(prefix_format(&top->source).text, "2001:db8:0:7::/64");
 	assert_int_equal(top->passed, 3);
 	assert_int_equal(top->refused, 3);
@@ -52,7 +52,7 @@ static void light_traffic_is_counted_exactly(void **state)
 static void a_flood_is_sampled_in_proportion_and_then_fades(void **state)
 {
 	struct frame flood = frame_udp(SOURCE_A, 53), visitor = frame_udp(SOURCE_B, 53);
-	struct heavy_sender top[2];
+	struct top_talker top[2];
 	struct rig *rig = *state;
 
 	rig_load(rig, "{}");
@@ -62,12 +62,12 @@ static void a_flood_is_sampled_in_proportion_and_then_fades(void **state)
 	}
 	rig_advance(rig, NS_PER_S);
 	rig_passes(rig, &visitor, 3);
-	assert_int_equal(senders_read(rig->sim.gen, top, 2), 2);
+	assert_int_equal(top_talkers_read(rig->sim.gen, top, 2), 2);
 	assert_in_range(top[0].passed, 85000, 115000);
 	assert_int_equal(top[1].passed, 3);
 
 	rig_advance(rig, 120 * NS_PER_S);
-	assert_int_equal(senders_read(rig->sim.gen, top, 2), 0);
+	assert_int_equal(top_talkers_read(rig->sim.gen, top, 2), 0);
 }
 
 static void refusals_are_sampled_within_a_budget(void **state)
@@ -93,7 +93,7 @@ static void refusals_are_sampled_within_a_budget(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(ten_heavy_senders_stand_out_of_a_million),
+		RIG_TEST(ten_heavy_talkers_stand_out_of_a_million),
 		RIG_TEST(light_traffic_is_counted_exactly),
 		RIG_TEST(a_flood_is_sampled_in_proportion_and_then_fades),
 		RIG_TEST(refusals_are_sampled_within_a_budget),

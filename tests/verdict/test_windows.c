@@ -110,7 +110,7 @@ static void a_window_is_not_charged_for_what_another_limit_refuses(void **state)
 		rig_load(rig, "limits: [{name: a, %s, rate: 10/s}, {name: shut, rate: 0/s}]",
 			 windows[i]);
 		assert_int_equal(passes_at(rig, 0, 20), 0);
-		rig_write_row(rig, "shut", 100, 100);
+		rig_write_rate(rig, "shut", 100, 100);
 		assert_int_equal(passes_at(rig, 500, 20), 10);
 	}
 }
@@ -199,14 +199,14 @@ static void a_live_rate_applies_to_the_open_window(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(windows); i++) {
 		rig_load(rig, LIMIT("%s, rate: 10/s"), windows[i]);
 		assert_int_equal(passes_at(rig, 0, 20), 10);
-		rig_write_row(rig, "a", 15, 0);
+		rig_write_rate(rig, "a", 15, 0);
 		assert_int_equal(passes_at(rig, 0, 20), 5);
-		rig_write_row(rig, "a", 3, 0);
+		rig_write_rate(rig, "a", 3, 0);
 		assert_int_equal(passes_at(rig, 500, 20), 0);
 		assert_int_equal(passes_at(rig, 1000, 20), 3);
-		rig_write_row(rig, "a", ~0ULL, ~0ULL);
+		rig_write_rate(rig, "a", ~0ULL, ~0ULL);
 		assert_int_equal(passes_at(rig, 1000, 200), 200);
-		rig_write_row(rig, "a", 0, 0);
+		rig_write_rate(rig, "a", 0, 0);
 		assert_int_equal(passes_at(rig, 5000, 20), 0);
 	}
 }

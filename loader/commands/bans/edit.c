@@ -35,11 +35,11 @@ static struct quantity sample_rest(const struct sample *sample)
 
 struct addition {
 	const struct generation *gen;
-	struct mark pattern; /* all but the prefix */
+	struct dynset_entry pattern; /* all but the prefix */
 	__u64 for_ms;
 	bool drops; /* it is a ban, or its group is denied */
 	struct members allowed;
-	struct marks marks;
+	struct dynset_entries entries;
 	struct sample passing, skipped;
 };
 
@@ -54,10 +54,10 @@ static int add_range(struct addition *add, struct range range, struct error *err
 	bool more;
 
 	do {
-		if (add->marks.count == MAX_MANUAL_ENTRIES)
+		if (add->entries.count == MAX_MANUAL_ENTRIES)
 			return too_many(err);
 		more = range_take_prefix(&range, &add->pattern.prefix);
-		add->marks.items[add->marks.count++] = add->pattern;
+		add->entries.items[add->entries.count++] = add->pattern;
 	} while (more);
 	return 0;
 }
@@ -90,8 +90,8 @@ static int guard_session(const struct addition *add, struct error *err)
 	if (!add->drops || !session_find(&session) ||
 	    !ports_contain(&add->pattern.ports, session.port))
 		return 0;
-	for (size_t i = 0; i < add->marks.count; i++)
-		covered |= session_is_within(&session, &add->marks.items[i].prefix);
+	for (size_t i = 0; i < add->entries.count; i++)
+		covered |= session_is_within(&session, &add->entries.items[i].prefix);
 	ret = members_groups_of(&add->allowed, &session.wire, &allowed, err);
 	if (ret || !covered || allowed)
 		return ret;
@@ -127,21 +127,21 @@ static int add_targets(struct addition *add, struct targets *targets, struct err
 		ret = too_many(err);
 	add->pattern.until_ns =
 		add->for_ms ? generation_now_ns(gen) + add->for_ms * NS_PER_MS : FOREVER;
-	add->marks.items = must(calloc(MAX_MANUAL_ENTRIES, sizeof(struct mark)));
+	add->entries.items = must(calloc(MAX_MANUAL_ENTRIES, sizeof(struct dynset_entry)));
 	for (size_t i = 0; !ret && i < targets->typed.count; i++)
 		ret = add_target(add, &targets->typed.items[i], true, err);
 	for (size_t i = 0; !ret && i < targets->read.count; i++)
 		ret = add_target(add, &targets->read.items[i], false, err);
-	ret = ret ?: guard_session(add, err) ?: marks_add(gen, &add->marks, err);
+	ret = ret ?: guard_session(add, err) ?: dynset_add(gen, &add->entries, err);
 	members_free(&add->allowed);
 	return ret;
 }
 
 static void report_addition(const struct args *args, const char *ifname, const struct addition *add)
 {
-	const struct mark *pattern = &add->pattern;
+	const struct dynset_entry *pattern = &add->pattern;
 	struct quantity what = prefix_format(&pattern->prefix);
-	size_t count = add->marks.count;
+	size_t count = add->entries.count;
 
 	if (add->skipped.count)
 		notice("%s: skipped %s%s: a private, shared or link-local range may be your own "
@@ -163,7 +163,7 @@ static void report_addition(const struct args *args, const char *ifname, const s
 	if (pattern->group[0])
 		printf("%s: added %s to %s", ifname, what.text, pattern->group);
 	else
-		printf("%s: banned %s on %s", ifname, what.text, mark_scope(pattern).text);
+		printf("%s: banned %s on %s", ifname, what.text, entry_scope(pattern).text);
 	printf(" for %s\n", add->for_ms ? duration_format(add->for_ms).text : "good");
 }
 
@@ -191,7 +191,7 @@ static int read_terms(const struct args *args, struct addition *add, struct erro
 	return 0;
 }
 
-int marking_add(const struct args *args, const char *ifname, const char *group, int first)
+int entries_add(const struct args *args, const char *ifname, const char *group, int first)
 {
 	struct addition add = {};
 	struct targets targets;
@@ -208,10 +208,10 @@ int marking_add(const struct args *args, const char *ifname, const char *group, 
 		    add_to(&inst, group, &targets, &add, &err))
 			status = fail(&err);
 		else
-			report_addition(args, inst.link.name, &add);
+			report_addition(args, inst.iface.name, &add);
 		instance_close(&inst);
 	}
-	free(add.marks.items);
+	free(add.entries.items);
 	targets_free(&targets);
 	return status;
 }
@@ -221,27 +221,27 @@ struct removal {
 	struct ranges ranges;
 };
 
-static bool lies_inside(const struct mark *mark, const void *context)
+static bool lies_inside(const struct dynset_entry *entry, const void *context)
 {
 	const struct removal *removal = context;
-	struct range range = prefix_range(&mark->prefix);
+	struct range range = prefix_range(&entry->prefix);
 
-	return !strcmp(mark->group, removal->group) && ranges_contain(&removal->ranges, &range);
+	return !strcmp(entry->group, removal->group) && ranges_contain(&removal->ranges, &range);
 }
 
-static bool overlaps(const struct mark *mark, const void *context)
+static bool overlaps(const struct dynset_entry *entry, const void *context)
 {
 	const struct removal *removal = context;
-	struct range range = prefix_range(&mark->prefix);
+	struct range range = prefix_range(&entry->prefix);
 
-	return !strcmp(mark->group, removal->group) && ranges_overlap(&removal->ranges, &range);
+	return !strcmp(entry->group, removal->group) && ranges_overlap(&removal->ranges, &range);
 }
 
 static int report_wider(const struct generation *gen, const struct removal *removal,
 			struct error *err)
 {
-	struct marks wider;
-	int ret = marks_list(gen, overlaps, removal, &wider, err);
+	struct dynset_entries wider;
+	int ret = dynset_list(gen, overlaps, removal, &wider, err);
 	struct sample sample = { .count = wider.count };
 
 	if (wider.count)
@@ -281,9 +281,9 @@ static int report_policy(const struct generation *gen, const struct removal *rem
 static int remove_from(const struct args *args, const struct instance *inst,
 		       const struct removal *removal, struct error *err)
 {
-	const char *ifname = inst->link.name, *group = removal->group;
+	const char *ifname = inst->iface.name, *group = removal->group;
 	int index = *group ? policy_find_group(inst->gen->policy, group, err) : 0;
-	int count = index < 0 ? index : marks_remove(inst->gen, lies_inside, removal, err);
+	int count = index < 0 ? index : dynset_remove(inst->gen, lies_inside, removal, err);
 
 	if (count < 0)
 		return count;
@@ -299,7 +299,7 @@ static int remove_from(const struct args *args, const struct instance *inst,
 		       ?: report_policy(inst->gen, removal, index, err);
 }
 
-int marking_remove(const struct args *args, const char *ifname, const char *group, int first)
+int entries_remove(const struct args *args, const char *ifname, const char *group, int first)
 {
 	struct removal removal = { .group = group ?: "" };
 	struct targets targets;

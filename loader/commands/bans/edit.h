@@ -7,5 +7,5 @@
  * Both take addresses from operand @first on, and return the exit status. @group is NULL for a
  * ban.
  */
-int marking_add(const struct args *args, const char *ifname, const char *group, int first);
-int marking_remove(const struct args *args, const char *ifname, const char *group, int first);
+int entries_add(const struct args *args, const char *ifname, const char *group, int first);
+int entries_remove(const struct args *args, const char *ifname, const char *group, int first);

@@ -13,16 +13,16 @@ static void append(struct scope *scope, const char *before, const char *word)
 	snprintf(scope->text + len, sizeof(scope->text) - len, "%s%s", len ? before : "", word);
 }
 
-struct scope mark_scope(const struct mark *mark)
+struct scope entry_scope(const struct dynset_entry *entry)
 {
-	const struct ports *ports = &mark->ports;
+	const struct ports *ports = &entry->ports;
 	__u64 implied[4];
 	struct scope out = {};
 
 	match_protocols(&(struct match){ .ports = *ports }, implied);
-	if (memcmp(implied, mark->protocols, sizeof(implied)) != 0)
+	if (memcmp(implied, entry->protocols, sizeof(implied)) != 0)
 		for (int i = 0; i < PROTOCOL_COUNT; i++)
-			if (protocols_have(mark->protocols, i))
+			if (protocols_have(entry->protocols, i))
 				append(&out, ",", protocol_format(i).text);
 	if (ports->count)
 		append(&out, " ",
@@ -35,77 +35,77 @@ struct scope mark_scope(const struct mark *mark)
 	return out;
 }
 
-static __u64 seconds_left(const struct mark *mark, __u64 now_ns)
+static __u64 seconds_left(const struct dynset_entry *entry, __u64 now_ns)
 {
-	return howmany(mark->until_ns - MIN(now_ns, mark->until_ns), NS_PER_S);
+	return howmany(entry->until_ns - MIN(now_ns, entry->until_ns), NS_PER_S);
 }
 
-struct quantity mark_time_left(const struct mark *mark, __u64 now_ns)
+struct quantity entry_time_left(const struct dynset_entry *entry, __u64 now_ns)
 {
-	if (mark->until_ns == FOREVER)
+	if (entry->until_ns == FOREVER)
 		return (struct quantity){ "forever" };
-	return duration_format(seconds_left(mark, now_ns) * 1000);
+	return duration_format(seconds_left(entry, now_ns) * 1000);
 }
 
-struct quantity mark_origin(const struct mark *mark)
+struct quantity entry_origin(const struct dynset_entry *entry)
 {
 	struct quantity out = { "manual" };
 
-	if (mark->limit[0])
-		snprintf(out.text, sizeof(out.text), "limit %s", mark->limit);
+	if (entry->limit[0])
+		snprintf(out.text, sizeof(out.text), "limit %s", entry->limit);
 	return out;
 }
 
-json_t *mark_json(const struct mark *mark, __u64 now_ns)
+json_t *listing_json(const struct dynset_entry *entry, __u64 now_ns)
 {
 	json_t *json = json_pack(
-		"{ss so? ss?}", "address", prefix_format(&mark->prefix).text, "seconds_left",
-		mark->until_ns == FOREVER ? NULL : json_integer(seconds_left(mark, now_ns)),
-		"limit", mark->limit[0] ? mark->limit : NULL);
+		"{ss so? ss?}", "address", prefix_format(&entry->prefix).text, "seconds_left",
+		entry->until_ns == FOREVER ? NULL : json_integer(seconds_left(entry, now_ns)),
+		"limit", entry->limit[0] ? entry->limit : NULL);
 	json_t *protocols, *ports;
 
-	if (mark->group[0])
+	if (entry->group[0])
 		return json;
 	json_object_set_new(json, "protocols", protocols = json_array());
 	for (int i = 0; i < PROTOCOL_COUNT; i++)
-		if (protocols_have(mark->protocols, i))
+		if (protocols_have(entry->protocols, i))
 			json_array_append_new(protocols, json_string(protocol_format(i).text));
 	json_object_set_new(json, "ports", ports = json_array());
-	for (int i = 0; i < mark->ports.count; i++)
+	for (int i = 0; i < entry->ports.count; i++)
 		json_array_append_new(ports,
-				      json_string(port_range_format(mark->ports.ranges[i]).text));
+				      json_string(port_range_format(entry->ports.ranges[i]).text));
 	return json;
 }
 
-json_t *marks_json(const struct marks *marks, __u64 now_ns)
+json_t *listings_json(const struct dynset_entries *entries, __u64 now_ns)
 {
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < marks->count; i++)
-		json_array_append_new(list, mark_json(&marks->items[i], now_ns));
+	for (size_t i = 0; i < entries->count; i++)
+		json_array_append_new(list, listing_json(&entries->items[i], now_ns));
 	return list;
 }
 
-void marks_print(const struct marks *marks, __u64 now_ns)
+void entries_print(const struct dynset_entries *entries, __u64 now_ns)
 {
 	int address_width = strlen("ADDRESS"), origin_width = strlen("manual");
 
-	for (size_t i = 0; i < marks->count; i++) {
-		int address = strlen(prefix_format(&marks->items[i].prefix).text);
-		int origin = strlen(mark_origin(&marks->items[i]).text);
+	for (size_t i = 0; i < entries->count; i++) {
+		int address = strlen(prefix_format(&entries->items[i].prefix).text);
+		int origin = strlen(entry_origin(&entries->items[i]).text);
 
 		address_width = MAX(address_width, address);
 		origin_width = MAX(origin_width, origin);
 	}
-	for (size_t i = 0; i < marks->count; i++) {
-		const struct mark *mark = &marks->items[i];
-		bool ban = !mark->group[0];
+	for (size_t i = 0; i < entries->count; i++) {
+		const struct dynset_entry *entry = &entries->items[i];
+		bool ban = !entry->group[0];
 
 		if (!i)
 			printf("%-*s  %-12s  %-*s%s\n", address_width, "ADDRESS", "LEFT",
 			       ban ? origin_width + 2 : 0, "BY", ban ? "COVERS" : "");
-		printf("%-*s  %-12s  %-*s%s\n", address_width, prefix_format(&mark->prefix).text,
-		       mark_time_left(mark, now_ns).text, ban ? origin_width + 2 : 0,
-		       mark_origin(mark).text, ban ? mark_scope(mark).text : "");
+		printf("%-*s  %-12s  %-*s%s\n", address_width, prefix_format(&entry->prefix).text,
+		       entry_time_left(entry, now_ns).text, ban ? origin_width + 2 : 0,
+		       entry_origin(entry).text, ban ? entry_scope(entry).text : "");
 	}
 }

@@ -10,16 +10,16 @@ struct scope {
 };
 
 /* What a ban covers: "all ports", "ports 80,443", "udp port 53", "icmp". */
-struct scope mark_scope(const struct mark *mark);
+struct scope entry_scope(const struct dynset_entry *entry);
 
 /* Rounded up to a second, or "forever". */
-struct quantity mark_time_left(const struct mark *mark, __u64 now_ns);
+struct quantity entry_time_left(const struct dynset_entry *entry, __u64 now_ns);
 
 /* "manual", or "limit NAME". */
-struct quantity mark_origin(const struct mark *mark);
+struct quantity entry_origin(const struct dynset_entry *entry);
 
-json_t *mark_json(const struct mark *mark, __u64 now_ns);
-json_t *marks_json(const struct marks *marks, __u64 now_ns);
+json_t *listing_json(const struct dynset_entry *entry, __u64 now_ns);
+json_t *listings_json(const struct dynset_entries *entries, __u64 now_ns);
 
 /* A table with a heading, of bans or of members. */
-void marks_print(const struct marks *marks, __u64 now_ns);
+void entries_print(const struct dynset_entries *entries, __u64 now_ns);

@@ -3,28 +3,28 @@
 #include "base/util.h"
 #include "kernel/dynset/dynset.h"
 
-static bool is_member(const struct mark *mark, const void *unused)
+static bool is_member(const struct dynset_entry *entry, const void *unused)
 {
-	return mark->group[0];
+	return entry->group[0];
 }
 
 int members_read(const struct generation *gen, __u64 groups, struct members *members,
 		 struct error *err)
 {
-	struct marks marks = {};
-	int ret = groups ? marks_list(gen, is_member, NULL, &marks, err) : 0;
+	struct dynset_entries entries = {};
+	int ret = groups ? dynset_list(gen, is_member, NULL, &entries, err) : 0;
 
 	*members = (struct members){ .gen = gen, .groups = groups };
-	for (size_t i = 0; i < marks.count; i++) {
-		struct range range = prefix_range(&marks.items[i].prefix);
-		int group = policy_find_group(gen->policy, marks.items[i].group, err);
+	for (size_t i = 0; i < entries.count; i++) {
+		struct range range = prefix_range(&entries.items[i].prefix);
+		int group = policy_find_group(gen->policy, entries.items[i].group, err);
 
 		if (group >= 0 && groups >> group & 1)
 			ranges_add(&members->live[group], &range);
 	}
 	for (int i = 0; i < MAX_GROUPS; i++)
 		ranges_merge(&members->live[i]);
-	free(marks.items);
+	free(entries.items);
 	return ret;
 }
 

@@ -68,14 +68,14 @@ static double y_of(const struct panel *panel, double value)
 	return panel->base - value / panel->top * PANEL_HEIGHT;
 }
 
-static void draw_text(struct page *page, double x, double y, const char *anchor, const char *text)
+static void draw_text(struct html *html, double x, double y, const char *anchor, const char *text)
 {
-	fprintf(page->out, "<text x='%.1f' y='%.1f' text-anchor='%s'>", x, y, anchor);
-	page_text(page, text);
-	fputs("</text>\n", page->out);
+	fprintf(html->out, "<text x='%.1f' y='%.1f' text-anchor='%s'>", x, y, anchor);
+	html_text(html, text);
+	fputs("</text>\n", html->out);
 }
 
-static void draw_number(struct page *page, double x, double y, const char *anchor, double value)
+static void draw_number(struct html *html, double x, double y, const char *anchor, double value)
 {
 	char text[32];
 
@@ -83,7 +83,7 @@ static void draw_number(struct page *page, double x, double y, const char *ancho
 		snprintf(text, sizeof(text), "%gM", value / 1e6);
 	else
 		snprintf(text, sizeof(text), "%g", value);
-	draw_text(page, x, y, anchor, text);
+	draw_text(html, x, y, anchor, text);
 }
 
 static const struct unit *unit_of(const struct timeline *timeline)
@@ -96,7 +96,7 @@ static const struct unit *unit_of(const struct timeline *timeline)
 	return unit;
 }
 
-static void draw_axes(struct page *page, const struct panel *panel, const struct timeline *timeline,
+static void draw_axes(struct html *html, const struct panel *panel, const struct timeline *timeline,
 		      double y_step)
 {
 	double span = (double)timeline->count * timeline->bin_ns / unit_of(timeline)->ns;
@@ -105,26 +105,26 @@ static void draw_axes(struct page *page, const struct panel *panel, const struct
 	for (int i = 0; i <= lround(panel->top / y_step); i++) {
 		double y = y_of(panel, i * y_step);
 
-		fprintf(page->out, "<path d='M%d %.1fH%d' stroke='#000' opacity='%s'/>\n", LEFT, y,
+		fprintf(html->out, "<path d='M%d %.1fH%d' stroke='#000' opacity='%s'/>\n", LEFT, y,
 			RIGHT, i ? ".1" : ".7");
-		draw_number(page, LEFT - 8, y + 4, "end", i * y_step);
+		draw_number(html, LEFT - 8, y + 4, "end", i * y_step);
 	}
 	for (int i = 0; i <= (int)(span / x_step + 1e-9); i++) {
 		double x = x_of(i * x_step / span);
 
-		fprintf(page->out, "<path d='M%.1f %dv%d' stroke='#000' opacity='%s'/>\n", x,
+		fprintf(html->out, "<path d='M%.1f %dv%d' stroke='#000' opacity='%s'/>\n", x,
 			panel->base + 4, -PANEL_HEIGHT - 4, i ? ".1" : ".7");
-		draw_number(page, x, panel->base + 18, "middle", i * x_step);
+		draw_number(html, x, panel->base + 18, "middle", i * x_step);
 	}
 }
 
 /* A rate holds for its bin; a total grows through it. */
-static void draw_curve(struct page *page, const struct panel *panel,
+static void draw_curve(struct html *html, const struct panel *panel,
 		       const struct timeline *timeline, const char *pen)
 {
 	double value = 0;
 
-	fprintf(page->out, "<path %s d='M%d %d", pen ?: OFFERED_STYLE, LEFT, panel->base);
+	fprintf(html->out, "<path %s d='M%d %d", pen ?: OFFERED_STYLE, LEFT, panel->base);
 	for (int i = 0; i < timeline->count; i++) {
 		const struct bin *bin = &timeline->bins[i];
 		double x = x_of((i + 1.0) / timeline->count);
@@ -132,16 +132,16 @@ static void draw_curve(struct page *page, const struct panel *panel,
 		value = (panel->cumulative ? value : 0) +
 			(pen ? bin->passed : bin->offered) * scale(panel, timeline);
 		if (panel->cumulative)
-			fprintf(page->out, "L%.1f %.1f", x, y_of(panel, value));
+			fprintf(html->out, "L%.1f %.1f", x, y_of(panel, value));
 		else
-			fprintf(page->out, "V%.1fH%.1f", y_of(panel, value), x);
+			fprintf(html->out, "V%.1fH%.1f", y_of(panel, value), x);
 	}
 	if (!pen)
-		fprintf(page->out, "V%dZ", panel->base);
-	fputs("'/>\n", page->out);
+		fprintf(html->out, "V%dZ", panel->base);
+	fputs("'/>\n", html->out);
 }
 
-static void draw_panel(struct page *page, struct panel panel, const char *title,
+static void draw_panel(struct html *html, struct panel panel, const char *title,
 		       const struct curve *curves, int count)
 {
 	const struct timeline *first = curves[0].timeline;
@@ -157,46 +157,46 @@ static void draw_panel(struct page *page, struct panel panel, const char *title,
 	step = round_step(most, 5);
 	panel.top = ceil(most / step) * step;
 
-	draw_text(page, LEFT, panel.base - PANEL_HEIGHT - 10, "start", title);
-	draw_curve(page, &panel, first, NULL);
-	draw_axes(page, &panel, first, step);
-	fputs("<g fill='none' stroke-linejoin='round'>\n", page->out);
+	draw_text(html, LEFT, panel.base - PANEL_HEIGHT - 10, "start", title);
+	draw_curve(html, &panel, first, NULL);
+	draw_axes(html, &panel, first, step);
+	fputs("<g fill='none' stroke-linejoin='round'>\n", html->out);
 	for (int i = 0; i < count; i++)
-		draw_curve(page, &panel, curves[i].timeline, pen_of(i, count));
-	fputs("</g>\n", page->out);
+		draw_curve(html, &panel, curves[i].timeline, pen_of(i, count));
+	fputs("</g>\n", html->out);
 }
 
-static void draw_legend(struct page *page, const struct curve *curves, int count)
+static void draw_legend(struct html *html, const struct curve *curves, int count)
 {
-	fprintf(page->out, "<path d='M%d 12h28v12h-28z' %s/>\n", LEFT, OFFERED_STYLE);
-	draw_text(page, LEFT + 36, 22, "start", "offered");
+	fprintf(html->out, "<path d='M%d 12h28v12h-28z' %s/>\n", LEFT, OFFERED_STYLE);
+	draw_text(html, LEFT + 36, 22, "start", "offered");
 	for (int i = 0; i < count; i++) {
 		int x = LEFT + (i + 1) * LEGEND_STEP;
 
-		fprintf(page->out, "<path d='M%d 18h28' %s/>\n", x, pen_of(i, count));
-		draw_text(page, x + 36, 22, "start", curves[i].label);
+		fprintf(html->out, "<path d='M%d 18h28' %s/>\n", x, pen_of(i, count));
+		draw_text(html, x + 36, 22, "start", curves[i].label);
 	}
 }
 
-void chart_draw(struct page *page, const struct curve *curves, int count, const char *origin)
+void chart_draw(struct html *html, const struct curve *curves, int count, const char *origin)
 {
 	const struct timeline *timeline = curves[0].timeline;
 	char text[256];
 
 	if (!timeline->count)
 		return;
-	fprintf(page->out,
+	fprintf(html->out,
 		"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' role='img' "
 		"font-family='sans-serif' font-size='13' fill='#222'>\n"
 		"<title>Packets offered and passed over time</title>\n"
 		"<rect width='100%%' height='100%%' fill='#fff'/>\n",
 		WIDTH, HEIGHT);
-	draw_legend(page, curves, count);
+	draw_legend(html, curves, count);
 	snprintf(text, sizeof(text), "Packets a second, averaged over %s",
 		 duration_format(timeline->bin_ns / NS_PER_MS).text);
-	draw_panel(page, (struct panel){ UPPER_BASE, false }, text, curves, count);
-	draw_panel(page, (struct panel){ LOWER_BASE, true }, "Packets so far", curves, count);
+	draw_panel(html, (struct panel){ UPPER_BASE, false }, text, curves, count);
+	draw_panel(html, (struct panel){ LOWER_BASE, true }, "Packets so far", curves, count);
 	snprintf(text, sizeof(text), "%s since %s", unit_of(timeline)->name, origin);
-	draw_text(page, x_of(0.5), HEIGHT - 8, "middle", text);
-	fputs("</svg>\n", page->out);
+	draw_text(html, x_of(0.5), HEIGHT - 8, "middle", text);
+	fputs("</svg>\n", html->out);
 }

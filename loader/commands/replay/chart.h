@@ -12,4 +12,4 @@ struct curve {
 };
 
 /* The timelines have the same bins and the same offers. @origin names their start. */
-void chart_draw(struct page *page, const struct curve *curves, int count, const char *origin);
+void chart_draw(struct html *html, const struct curve *curves, int count, const char *origin);

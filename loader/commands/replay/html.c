@@ -23,58 +23,58 @@ static const char head[] =
 	".number { text-align: right; font-variant-numeric: tabular-nums }\n"
 	"</style>\n";
 
-void page_text(struct page *page, const char *text)
+void html_text(struct html *html, const char *text)
 {
 	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
 		if (strchr("<>&\"'", *c))
-			fprintf(page->out, "&#%d;", *c);
+			fprintf(html->out, "&#%d;", *c);
 		else
-			fputc(*c < ' ' && *c != '\n' ? '?' : *c, page->out);
+			fputc(*c < ' ' && *c != '\n' ? '?' : *c, html->out);
 }
 
-void page_element(struct page *page, const char *tag, const char *text)
+void html_element(struct html *html, const char *tag, const char *text)
 {
-	fprintf(page->out, "<%s>", tag);
-	page_text(page, text);
-	fprintf(page->out, "</%s>\n", tag);
+	fprintf(html->out, "<%s>", tag);
+	html_text(html, text);
+	fprintf(html->out, "</%s>\n", tag);
 }
 
-void page_begin(struct page *page, const char *title)
+void html_begin(struct html *html, const char *title)
 {
-	page->out = must(open_memstream(&page->bytes, &page->length));
-	fputs(head, page->out);
-	page_element(page, "title", title);
-	page_element(page, "h1", title);
+	html->out = must(open_memstream(&html->bytes, &html->length));
+	fputs(head, html->out);
+	html_element(html, "title", title);
+	html_element(html, "h1", title);
 }
 
-static void put_cell(struct page *page, const char *tag, bool numeric, const char *text)
+static void put_cell(struct html *html, const char *tag, bool numeric, const char *text)
 {
-	fprintf(page->out, "<%s%s>", tag, numeric ? " class='number'" : "");
-	page_text(page, text);
+	fprintf(html->out, "<%s%s>", tag, numeric ? " class='number'" : "");
+	html_text(html, text);
 }
 
-void page_grid(struct page *page, const struct grid *grid)
+void html_table(struct html *html, const struct table *table)
 {
-	page_element(page, "h2", grid->title);
-	fputs("<table>\n<tr>", page->out);
-	for (int i = 0; grid->columns[i].key; i++)
-		put_cell(page, "th", grid_is_numeric(grid, i), grid->columns[i].heading.text);
-	for (size_t row = 0; row < grid->row_count; row++) {
-		fputs("\n<tr>", page->out);
-		for (int i = 0; grid->columns[i].key; i++)
-			put_cell(page, "td", grid_is_numeric(grid, i),
-				 grid_cell(grid, row, i).text);
+	html_element(html, "h2", table->title);
+	fputs("<table>\n<tr>", html->out);
+	for (int i = 0; table->columns[i].key; i++)
+		put_cell(html, "th", table_is_numeric(table, i), table->columns[i].heading.text);
+	for (size_t row = 0; row < table->row_count; row++) {
+		fputs("\n<tr>", html->out);
+		for (int i = 0; table->columns[i].key; i++)
+			put_cell(html, "td", table_is_numeric(table, i),
+				 table_cell(table, row, i).text);
 	}
-	fputs("\n</table>\n", page->out);
+	fputs("\n</table>\n", html->out);
 }
 
-int page_check_path(const char *path, struct error *err)
+int html_check_path(const char *path, struct error *err)
 {
 	char *copy = must(strdup(path));
 	struct stat old;
 	int ret = 0;
 
-	/* A rename would replace a device or a link, not write through it. */
+	/* A rename would replace a device or an interface, not write through it. */
 	if (!lstat(path, &old) && !S_ISREG(old.st_mode))
 		ret = error_set(err, -EINVAL, "cannot write %s: it is not a regular file", path);
 	else if (access(*path ? dirname(copy) : path, W_OK))
@@ -84,35 +84,35 @@ int page_check_path(const char *path, struct error *err)
 }
 
 /* Closes @fd. */
-static int fill(int fd, const struct page *page)
+static int fill(int fd, const struct html *html)
 {
 	FILE *file = must(fdopen(fd, "w"));
 	mode_t mask = umask(0);
 	int ret = 0;
 
 	umask(mask);
-	if (fwrite(page->bytes, page->length, 1, file) != 1 || fflush(file) ||
+	if (fwrite(html->bytes, html->length, 1, file) != 1 || fflush(file) ||
 	    fchmod(fd, 0666 & ~mask) || fsync(fd))
 		ret = -errno;
 	fclose(file);
 	return ret;
 }
 
-int page_save(struct page *page, const char *path, struct error *err)
+int html_save(struct html *html, const char *path, struct error *err)
 {
 	char *draft;
 	int fd, ret;
 
-	fputs("</html>\n", page->out);
-	if (fclose(page->out) || asprintf(&draft, "%s.XXXXXX", path) < 0)
+	fputs("</html>\n", html->out);
+	if (fclose(html->out) || asprintf(&draft, "%s.XXXXXX", path) < 0)
 		abort();
 	fd = mkstemp(draft);
-	ret = fd < 0 ? -errno : fill(fd, page);
+	ret = fd < 0 ? -errno : fill(fd, html);
 	if (!ret && rename(draft, path))
 		ret = -errno;
 	if (ret && fd >= 0)
 		unlink(draft);
 	free(draft);
-	free(page->bytes);
+	free(html->bytes);
 	return ret ? error_system(err, ret, "cannot write %s", path) : 0;
 }

@@ -7,12 +7,12 @@
 #include "commands/replay/chart.h"
 #include "commands/replay/traffic_args.h"
 
-#define MAX_GRIDS 5
+#define MAX_TABLES 5
 
 /* The JSON, and the tables that show it. The text has its own form of the first @counters. */
 struct view {
 	json_t *json;
-	struct grid grids[MAX_GRIDS];
+	struct table tables[MAX_TABLES];
 	int count, counters;
 };
 
@@ -84,37 +84,38 @@ static json_t *offenders_json(const struct args *args, const struct report *repo
 }
 
 /* Shows up to @most rows of the array at @key, or the one object there, or with no key the top. */
-static void add_grid(struct view *view, const char *key, size_t most, struct grid grid)
+static void add_table(struct view *view, const char *key, size_t most, struct table table)
 {
 	json_t *value = key ? json_object_get(view->json, key) : view->json;
 
-	grid.rows = json_is_array(value) ? json_incref(value) : json_pack("[O]", value);
-	grid.row_count = MIN(most, json_array_size(grid.rows));
-	view->grids[view->count++] = grid;
+	table.rows = json_is_array(value) ? json_incref(value) : json_pack("[O]", value);
+	table.row_count = MIN(most, json_array_size(table.rows));
+	view->tables[view->count++] = table;
 }
 
 static void add_counters(struct view *view)
 {
-	add_grid(view, NULL, 1,
-		 (struct grid){ "Packets",
-				{ { "packets", { "Offered" } },
-				  { "passed", { "Passed" } },
-				  { "queued", { "Queued" } },
-				  { "refused", { "Refused" } },
-				  { "denied", { "Of which denied" } },
-				  { "banned", { "Of which banned" } } } });
-	add_grid(view, "limits", MAX_LIMITS,
-		 (struct grid){ "Limits",
-				{ { "name", { "Limit" } },
-				  { "passed", { "Passed" } },
-				  { "refused", { "Refused" } },
-				  { "would_refuse", { "Would refuse" } } } });
+	add_table(view, NULL, 1,
+		  (struct table){ "Packets",
+				  { { "packets", { "Offered" } },
+				    { "passed", { "Passed" } },
+				    { "queued", { "Queued" } },
+				    { "refused", { "Refused" } },
+				    { "denied", { "Of which denied" } },
+				    { "banned", { "Of which banned" } } } });
+	add_table(view, "limits", MAX_LIMITS,
+		  (struct table){ "Limits",
+				  { { "name", { "Limit" } },
+				    { "passed", { "Passed" } },
+				    { "refused", { "Refused" } },
+				    { "would_refuse", { "Would refuse" } } } });
 	view->counters = view->count;
 }
 
-static void view_report(const struct args *args, const struct findings *findings, struct view *view)
+static void view_report(const struct args *args, const struct replay_output *replay_output,
+			struct view *view)
 {
-	const struct report *report = findings->reports[0];
+	const struct report *report = replay_output->reports[0];
 	const struct waits *waits = &report->waits;
 
 	view->json = totals_json(report->policy, &report->totals);
@@ -127,26 +128,26 @@ static void view_report(const struct args *args, const struct findings *findings
 					 offenders_json(args, report), "timeline",
 					 timeline_json(&report->timeline)));
 	add_counters(view);
-	add_grid(view, "queue", waits->delivered + waits->overflowed,
-		 (struct grid){ "Queued packets",
-				{ { "delivered", { "Delivered" } },
-				  { "overflowed", { "Overflowed" } },
-				  { "mean_delay_ms", { "Mean delay (ms)" } },
-				  { "max_delay_ms", { "Longest (ms)" } } } });
-	add_grid(view, "sources", findings->top,
-		 (struct grid){ "Most refused",
-				{ { "address", { "Source" } },
-				  { "passed", { "Passed" } },
-				  { "refused", { "Refused" } } } });
-	add_grid(view, "penalised", findings->top,
-		 (struct grid){ "Banned or demoted",
-				{ { "address", { "Penalised" } },
-				  { "limit", { "Limit" } },
-				  { "penalty", { "Penalty" } },
-				  { "group", { "Group" } },
-				  { "for", { "For" } },
-				  { "first", { "First" } },
-				  { "times", { "Times" } } } });
+	add_table(view, "queue", waits->delivered + waits->overflowed,
+		  (struct table){ "Queued packets",
+				  { { "delivered", { "Delivered" } },
+				    { "overflowed", { "Overflowed" } },
+				    { "mean_delay_ms", { "Mean delay (ms)" } },
+				    { "max_delay_ms", { "Longest (ms)" } } } });
+	add_table(view, "sources", replay_output->top,
+		  (struct table){ "Most refused",
+				  { { "address", { "Source" } },
+				    { "passed", { "Passed" } },
+				    { "refused", { "Refused" } } } });
+	add_table(view, "penalised", replay_output->top,
+		  (struct table){ "Banned or demoted",
+				  { { "address", { "Penalised" } },
+				    { "limit", { "Limit" } },
+				    { "penalty", { "Penalty" } },
+				    { "group", { "Group" } },
+				    { "for", { "For" } },
+				    { "first", { "First" } },
+				    { "times", { "Times" } } } });
 }
 
 /* Here a queued packet counts as what became of it, so that the four can be read side by side. */
@@ -173,120 +174,120 @@ static struct quantity peak_heading(__u64 ms)
 	return out;
 }
 
-static void view_comparison(const struct findings *findings, struct view *view)
+static void view_comparison(const struct replay_output *replay_output, struct view *view)
 {
-	const struct timeline *timeline = &findings->reports[0]->timeline;
-	const struct limit *limit = findings->reports[0]->policy->limits;
-	struct rate rate = limit->rows[0].rate;
+	const struct timeline *timeline = &replay_output->reports[0]->timeline;
+	const struct limit *limit = replay_output->reports[0]->policy->limits;
+	struct rate rate = limit->classes[0].rate;
 	__u64 bin_ms = MAX(timeline->bin_ns / NS_PER_MS, 1);
 	__u64 period_bins = howmany(rate.period_ms, bin_ms);
 	json_t *list = json_array();
 
-	for (int i = 0; i < findings->count; i++)
-		json_array_append_new(list, algorithm_json(findings->reports[i], period_bins));
+	for (int i = 0; i < replay_output->count; i++)
+		json_array_append_new(list, algorithm_json(replay_output->reports[i], period_bins));
 	view->json = json_pack("{ss ss sI sI sI so}", "limit", limit->name, "rate",
 			       rate_format(rate, limit->count == COUNT_BYTES).text, "packets",
 			       timeline_peak(timeline, TIMELINE_BINS).offered, "bin_ms", bin_ms,
 			       "period_ms", period_bins * bin_ms, "algorithms", list);
-	add_grid(view, NULL, 1,
-		 (struct grid){ "The limit",
-				{ { "limit", { "Limit" } },
-				  { "rate", { "Rate" } },
-				  { "packets", { "Offered" } } } });
-	add_grid(view, "algorithms", ALGORITHM_COUNT,
-		 (struct grid){ "Algorithms",
-				{ { "algorithm", { "Algorithm" } },
-				  { "setting", { "With" } },
-				  { "passed", { "Passed" } },
-				  { "refused", { "Refused" } },
-				  { "bin_peak", peak_heading(bin_ms) },
-				  { "period_peak", peak_heading(period_bins * bin_ms) },
-				  { "mean_delay_ms", { "Mean delay (ms)" } },
-				  { "max_delay_ms", { "Longest (ms)" } } } });
+	add_table(view, NULL, 1,
+		  (struct table){ "The limit",
+				  { { "limit", { "Limit" } },
+				    { "rate", { "Rate" } },
+				    { "packets", { "Offered" } } } });
+	add_table(view, "algorithms", ALGORITHM_COUNT,
+		  (struct table){ "Algorithms",
+				  { { "algorithm", { "Algorithm" } },
+				    { "setting", { "With" } },
+				    { "passed", { "Passed" } },
+				    { "refused", { "Refused" } },
+				    { "bin_peak", peak_heading(bin_ms) },
+				    { "period_peak", peak_heading(period_bins * bin_ms) },
+				    { "mean_delay_ms", { "Mean delay (ms)" } },
+				    { "max_delay_ms", { "Longest (ms)" } } } });
 	/* A bin as long as the period makes the two peaks one. */
 	if (period_bins == 1)
-		grid_drop_column(&view->grids[view->count - 1], "bin_peak");
+		table_drop_column(&view->tables[view->count - 1], "bin_peak");
 }
 
-static void put_list(struct page *page, const char *label, const char *const *items, int count)
+static void put_list(struct html *html, const char *label, const char *const *items, int count)
 {
 	if (!count)
 		return;
-	fputs("<p>", page->out);
-	page_element(page, "b", label);
+	fputs("<p>", html->out);
+	html_element(html, "b", label);
 	for (int i = 0; i < count; i++) {
-		page_text(page, i ? ", " : "");
-		page_text(page, items[i]);
+		html_text(html, i ? ", " : "");
+		html_text(html, items[i]);
 	}
-	fputs("</p>\n", page->out);
+	fputs("</p>\n", html->out);
 }
 
-static int write_page(const struct args *args, const struct findings *findings,
+static int write_page(const struct args *args, const struct replay_output *replay_output,
 		      const struct view *view, struct error *err)
 {
-	const struct report *first = findings->reports[0];
+	const struct report *first = replay_output->reports[0];
 	struct curve curves[MAX_CURVES];
 	char *policy = policy_format(first->policy);
-	struct page page;
+	struct html html;
 
-	page_begin(&page, "xdplimit replay");
-	put_list(&page, "Traffic:", args->operands, args->operand_count);
-	put_list(&page, "Pattern:", &args->pattern, !!args->pattern);
-	put_list(&page, "Policy:", &args->config, !!args->config);
-	for (size_t i = 0; i < findings->feed->note_count; i++)
-		put_list(&page, "Note:", (const char *const *)&findings->feed->notes[i], 1);
-	for (int i = 0; i < findings->count; i++)
+	html_begin(&html, "xdplimit replay");
+	put_list(&html, "Traffic:", args->operands, args->operand_count);
+	put_list(&html, "Pattern:", &args->pattern, !!args->pattern);
+	put_list(&html, "Policy:", &args->config, !!args->config);
+	for (size_t i = 0; i < replay_output->feed->note_count; i++)
+		put_list(&html, "Note:", (const char *const *)&replay_output->feed->notes[i], 1);
+	for (int i = 0; i < replay_output->count; i++)
 		curves[i] = (struct curve){ args->compare ? algorithm_name(i) : "passed",
-					    &findings->reports[i]->timeline };
-	chart_draw(&page, curves, findings->count,
+					    &replay_output->reports[i]->timeline };
+	chart_draw(&html, curves, replay_output->count,
 		   args->pattern ? "the start"
 				 : moment(args, first, first->timeline.start_ns).text);
 	for (int i = 0; i < view->count; i++)
-		if (view->grids[i].row_count)
-			page_grid(&page, &view->grids[i]);
+		if (view->tables[i].row_count)
+			html_table(&html, &view->tables[i]);
 	if (!args->compare) {
-		page_element(&page, "h2", "Policy");
-		page_element(&page, "pre", policy);
+		html_element(&html, "h2", "Policy");
+		html_element(&html, "pre", policy);
 	}
 	free(policy);
-	return page_save(&page, args->html, err);
+	return html_save(&html, args->html, err);
 }
 
-static void print_text(const struct findings *findings, const struct view *view)
+static void print_text(const struct replay_output *replay_output, const struct view *view)
 {
 	if (view->counters)
-		totals_print(findings->reports[0]->policy, &findings->reports[0]->totals);
+		totals_print(replay_output->reports[0]->policy, &replay_output->reports[0]->totals);
 	for (int i = view->counters; i < view->count; i++) {
-		if (!view->grids[i].row_count)
+		if (!view->tables[i].row_count)
 			continue;
 		if (i)
 			putchar('\n');
-		grid_print(&view->grids[i]);
+		table_print(&view->tables[i]);
 	}
 }
 
-int findings_present(const struct args *args, const struct findings *findings)
+int replay_output_present(const struct args *args, const struct replay_output *replay_output)
 {
 	int status = EXIT_SUCCESS;
 	struct view view = {};
 	struct error err;
 
 	if (args->compare)
-		view_comparison(findings, &view);
+		view_comparison(replay_output, &view);
 	else
-		view_report(args, findings, &view);
-	json_object_set_new(view.json, "notes", input_notes_json(findings->feed));
+		view_report(args, replay_output, &view);
+	json_object_set_new(view.json, "notes", input_notes_json(replay_output->feed));
 
 	if (args->json)
 		print_json(json_incref(view.json));
 	else
-		print_text(findings, &view);
-	input_print_notes(findings->feed);
-	if (args->html && write_page(args, findings, &view, &err))
+		print_text(replay_output, &view);
+	input_print_notes(replay_output->feed);
+	if (args->html && write_page(args, replay_output, &view, &err))
 		status = fail(&err);
 
 	for (int i = 0; i < view.count; i++)
-		json_decref(view.grids[i].rows);
+		json_decref(view.tables[i].rows);
 	json_decref(view.json);
 	return status;
 }

@@ -5,7 +5,7 @@
 #include "replay/compare.h"
 #include "replay/report.h"
 
-struct findings {
+struct replay_output {
 	/* One; or with --compare one for each algorithm, over the same bins. */
 	const struct report *reports[ALGORITHM_COUNT];
 	int count;
@@ -14,4 +14,4 @@ struct findings {
 };
 
 /* Returns the exit status. */
-int findings_present(const struct args *args, const struct findings *findings);
+int replay_output_present(const struct args *args, const struct replay_output *replay_output);

@@ -6,24 +6,24 @@
 
 #include "base/util.h"
 
-void grid_drop_column(struct grid *grid, const char *key)
+void table_drop_column(struct table *table, const char *key)
 {
-	struct column *kept = grid->columns;
+	struct column *kept = table->columns;
 
-	for (const struct column *it = grid->columns; it->key; it++)
+	for (const struct column *it = table->columns; it->key; it++)
 		if (strcmp(it->key, key) != 0)
 			*kept++ = *it;
 	kept->key = NULL;
 }
 
-static json_t *value_at(const struct grid *grid, size_t row, int column)
+static json_t *value_at(const struct table *table, size_t row, int column)
 {
-	return json_object_get(json_array_get(grid->rows, row), grid->columns[column].key);
+	return json_object_get(json_array_get(table->rows, row), table->columns[column].key);
 }
 
-struct quantity grid_cell(const struct grid *grid, size_t row, int column)
+struct quantity table_cell(const struct table *table, size_t row, int column)
 {
-	json_t *value = value_at(grid, row, column);
+	json_t *value = value_at(table, row, column);
 	struct quantity out;
 
 	if (json_is_integer(value))
@@ -35,36 +35,36 @@ struct quantity grid_cell(const struct grid *grid, size_t row, int column)
 	return out;
 }
 
-bool grid_is_numeric(const struct grid *grid, int column)
+bool table_is_numeric(const struct table *table, int column)
 {
-	return json_is_number(value_at(grid, 0, column));
+	return json_is_number(value_at(table, 0, column));
 }
 
-static void print_cell(const struct grid *grid, int column, int width, const char *text)
+static void print_cell(const struct table *table, int column, int width, const char *text)
 {
-	bool last = !grid->columns[column + 1].key;
+	bool last = !table->columns[column + 1].key;
 
-	if (!grid_is_numeric(grid, column))
+	if (!table_is_numeric(table, column))
 		width = last ? 0 : -width;
 	printf("%*s%s", width, text, last ? "\n" : "  ");
 }
 
-void grid_print(const struct grid *grid)
+void table_print(const struct table *table)
 {
-	int widths[GRID_COLUMNS] = {};
+	int widths[TABLE_COLUMNS] = {};
 
-	for (int i = 0; grid->columns[i].key; i++) {
-		struct quantity heading = grid->columns[i].heading;
+	for (int i = 0; table->columns[i].key; i++) {
+		struct quantity heading = table->columns[i].heading;
 
 		/* A unit keeps its case. */
 		for (char *c = heading.text; *c && *c != '(' && *c != '/'; c++)
 			*c = toupper(*c);
 		widths[i] = strlen(heading.text);
-		for (size_t row = 0; row < grid->row_count; row++)
-			widths[i] = MAX(widths[i], (int)strlen(grid_cell(grid, row, i).text));
-		print_cell(grid, i, widths[i], heading.text);
+		for (size_t row = 0; row < table->row_count; row++)
+			widths[i] = MAX(widths[i], (int)strlen(table_cell(table, row, i).text));
+		print_cell(table, i, widths[i], heading.text);
 	}
-	for (size_t row = 0; row < grid->row_count; row++)
-		for (int i = 0; grid->columns[i].key; i++)
-			print_cell(grid, i, widths[i], grid_cell(grid, row, i).text);
+	for (size_t row = 0; row < table->row_count; row++)
+		for (int i = 0; table->columns[i].key; i++)
+			print_cell(table, i, widths[i], table_cell(table, row, i).text);
 }

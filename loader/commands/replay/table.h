@@ -5,21 +5,21 @@
 
 #include "base/units.h"
 
-#define GRID_COLUMNS 8
+#define TABLE_COLUMNS 8
 
-struct grid {
+struct table {
 	const char *title;
 	struct column {
 		const char *key;
 		struct quantity heading;
-	} columns[GRID_COLUMNS + 1]; /* until one with no key */
+	} columns[TABLE_COLUMNS + 1]; /* until one with no key */
 	json_t *rows;
 	size_t row_count; /* to be shown */
 };
 
-void grid_drop_column(struct grid *grid, const char *key);
+void table_drop_column(struct table *table, const char *key);
 
-struct quantity grid_cell(const struct grid *grid, size_t row, int column);
-bool grid_is_numeric(const struct grid *grid, int column);
+struct quantity table_cell(const struct table *table, size_t row, int column);
+bool table_is_numeric(const struct table *table, int column);
 
-void grid_print(const struct grid *grid);
+void table_print(const struct table *table);

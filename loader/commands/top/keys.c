@@ -127,7 +127,7 @@ static const struct top_source *pick(struct top_view *view, const struct top_mod
 	int place = MAX(0, MIN(top_view_cursor(view, model) + step, (int)model->source_count - 1));
 
 	view->picked = true;
-	view->source = model->sources[place].sender.source;
+	view->source = model->sources[place].talker.source;
 	return &model->sources[place];
 }
 

@@ -8,7 +8,7 @@
 #include "kernel/load/plan.h"
 #include "policy/protocol.h"
 
-#define ALL_SENDERS ((size_t)TALKER_SETS * TALKER_WAYS)
+#define ALL_TALKERS ((size_t)TALKER_SETS * TALKER_WAYS)
 /* 256 KiB of each table, which gives its use to within a percent. */
 #define MEASURED_SETS 4096
 /* The program's clock is behind ours by up to a kernel tick. */
@@ -19,9 +19,9 @@ static int compare_sources(const struct prefix *a, const struct prefix *b)
 	return a->ipv6 - b->ipv6 ?: address_compare(a->address, b->address);
 }
 
-static int compare_senders(const void *left, const void *right)
+static int compare_talkers(const void *left, const void *right)
 {
-	const struct heavy_sender *a = left, *b = right;
+	const struct top_talker *a = left, *b = right;
 
 	return compare_sources(&a->source, &b->source);
 }
@@ -29,38 +29,38 @@ static int compare_senders(const void *left, const void *right)
 int top_model_find(const struct top_model *model, const struct prefix *source)
 {
 	for (size_t i = 0; i < model->source_count; i++)
-		if (!compare_sources(&model->sources[i].sender.source, source))
+		if (!compare_sources(&model->sources[i].talker.source, source))
 			return i;
 	return -1;
 }
 
 /* What @now's counts were at the last look, which was at @then_ns. */
-static struct heavy_sender sender_before(const struct top_model *model,
-					 const struct heavy_sender *now, __u64 then_ns)
+static struct top_talker talker_before(const struct top_model *model, const struct top_talker *now,
+				       __u64 then_ns)
 {
-	const struct heavy_sender *known =
-		bsearch(now, model->senders, model->sender_count, sizeof(*now), compare_senders);
+	const struct top_talker *known =
+		bsearch(now, model->talkers, model->talker_count, sizeof(*now), compare_talkers);
 	__u64 packets = now->passed + now->refused;
 	double old;
 
 	if (known && known->since_ns == now->since_ns)
 		return *known;
 	if (now->since_ns + CLOCK_SLACK_NS > then_ns || now->score >= packets)
-		return (struct heavy_sender){};
+		return (struct top_talker){};
 	/* It had faded from the list but kept its counts, of which only its score is new. */
 	old = 1 - (double)now->score / packets;
-	return (struct heavy_sender){ .passed = now->passed * old,
-				      .refused = now->refused * old,
-				      .bytes = now->bytes * old };
+	return (struct top_talker){ .passed = now->passed * old,
+				    .refused = now->refused * old,
+				    .bytes = now->bytes * old };
 }
 
-static void add_source(struct top_model *model, const struct heavy_sender *now, __u64 then_ns)
+static void add_source(struct top_model *model, const struct top_talker *now, __u64 then_ns)
 {
-	struct heavy_sender before = sender_before(model, now, then_ns);
+	struct top_talker before = talker_before(model, now, then_ns);
 	__u64 elapsed_ns = model->sample.at_ns - then_ns;
 
 	model->sources[model->source_count++] = (struct top_source){
-		.sender = *now,
+		.talker = *now,
 		.passed_per_s = growth_per_second(before.passed, now->passed, elapsed_ns),
 		.refused_per_s = growth_per_second(before.refused, now->refused, elapsed_ns),
 		.bytes_per_s = growth_per_second(before.bytes, now->bytes, elapsed_ns),
@@ -69,35 +69,35 @@ static void add_source(struct top_model *model, const struct heavy_sender *now, 
 
 static void read_sources(struct top_model *model, const struct prefix *keep, __u64 then_ns)
 {
-	struct heavy_sender *senders = must(calloc(ALL_SENDERS, sizeof(*senders)));
-	size_t count = senders_read(model->sample.inst.gen, senders, ALL_SENDERS);
+	struct top_talker *talkers = must(calloc(ALL_TALKERS, sizeof(*talkers)));
+	size_t count = top_talkers_read(model->sample.inst.gen, talkers, ALL_TALKERS);
 
 	model->source_count = 0;
 	for (size_t i = 0; i < MIN(count, model->max_sources); i++)
-		add_source(model, &senders[i], then_ns);
-	qsort(senders, count, sizeof(*senders), compare_senders);
+		add_source(model, &talkers[i], then_ns);
+	qsort(talkers, count, sizeof(*talkers), compare_talkers);
 	if (keep && top_model_find(model, keep) < 0) {
-		struct heavy_sender silent = { .source = *keep };
-		const struct heavy_sender *light =
-			bsearch(&silent, senders, count, sizeof(silent), compare_senders);
+		struct top_talker silent = { .source = *keep };
+		const struct top_talker *light =
+			bsearch(&silent, talkers, count, sizeof(silent), compare_talkers);
 
 		add_source(model, light ?: &silent, then_ns);
 	}
-	free(model->senders);
-	model->senders = senders;
-	model->sender_count = count;
+	free(model->talkers);
+	model->talkers = talkers;
+	model->talker_count = count;
 }
 
-static bool is_ban(const struct mark *mark, const void *unused)
+static bool is_ban(const struct dynset_entry *entry, const void *unused)
 {
-	return !mark->group[0];
+	return !entry->group[0];
 }
 
 int top_model_read_bans(struct top_model *model, struct error *err)
 {
 	struct ranges on_any_port = {}, on_all_ports = {};
-	struct marks bans;
-	int ret = marks_list(model->sample.inst.gen, is_ban, NULL, &bans, err);
+	struct dynset_entries bans;
+	int ret = dynset_list(model->sample.inst.gen, is_ban, NULL, &bans, err);
 
 	for (size_t i = 0; i < bans.count; i++) {
 		struct range range = prefix_range(&bans.items[i].prefix);
@@ -110,7 +110,7 @@ int top_model_read_bans(struct top_model *model, struct error *err)
 	ranges_merge(&on_all_ports);
 	for (size_t i = 0; i < model->source_count; i++) {
 		struct top_source *source = &model->sources[i];
-		struct range range = prefix_range(&source->sender.source);
+		struct range range = prefix_range(&source->talker.source);
 
 		if (ranges_contain(&on_all_ports, &range))
 			source->ban = BAN_ALL;
@@ -187,13 +187,13 @@ int top_model_open(const struct args *args, size_t max_sources, struct top_model
 		.args = args,
 		.max_sources = max_sources,
 		.sources = must(calloc(max_sources + 1, sizeof(*model->sources))),
-		.senders = must(calloc(ALL_SENDERS, sizeof(*model->senders))),
+		.talkers = must(calloc(ALL_TALKERS, sizeof(*model->talkers))),
 	};
 	ret = sample_take(args, &model->sample, err);
 	if (ret)
 		return ret;
-	model->sender_count = senders_read(model->sample.inst.gen, model->senders, ALL_SENDERS);
-	qsort(model->senders, model->sender_count, sizeof(*model->senders), compare_senders);
+	model->talker_count = top_talkers_read(model->sample.inst.gen, model->talkers, ALL_TALKERS);
+	qsort(model->talkers, model->talker_count, sizeof(*model->talkers), compare_talkers);
 	return 0;
 }
 
@@ -201,5 +201,5 @@ void top_model_close(struct top_model *model)
 {
 	instance_close(&model->sample.inst);
 	free(model->sources);
-	free(model->senders);
+	free(model->talkers);
 }

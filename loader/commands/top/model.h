@@ -20,7 +20,7 @@ enum ban_cover {
 };
 
 struct top_source {
-	struct heavy_sender sender;
+	struct top_talker talker;
 	__u64 passed_per_s, refused_per_s, bytes_per_s;
 	enum ban_cover ban;
 };
@@ -34,8 +34,8 @@ struct top_model {
 	size_t ban_count;
 	struct top_source *sources; /* the heaviest first */
 	size_t source_count, max_sources;
-	struct heavy_sender *senders; /* all of them, by address, for the next refresh's rates */
-	size_t sender_count;
+	struct top_talker *talkers; /* all of them, by address, for the next refresh's rates */
+	size_t talker_count;
 };
 
 /* Close @model whatever it returns. It has no rates or sources before the first refresh. */

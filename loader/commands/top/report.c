@@ -13,12 +13,12 @@ const char *top_report_ban(enum ban_cover ban)
 	return names[ban];
 }
 
-struct quantity top_report_ports(const struct heavy_sender *sender, int width)
+struct quantity top_report_ports(const struct top_talker *talker, int width)
 {
 	struct quantity out = {};
 
-	for (int i = 0; i < TALKER_PORTS && sender->ports[i].votes; i++) {
-		const struct talker_port *it = &sender->ports[i];
+	for (int i = 0; i < TALKER_PORTS && talker->ports[i].votes; i++) {
+		const struct talker_port *it = &talker->ports[i];
 		size_t end = strlen(out.text);
 		/* A precision of 0 prints nothing for port 0. */
 		int added = snprintf(out.text + end, sizeof(out.text) - end, "%s%.16s%s%.0u",
@@ -35,19 +35,19 @@ struct quantity top_report_ports(const struct heavy_sender *sender, int width)
 
 static json_t *source_json(const struct top_source *source)
 {
-	const struct heavy_sender *sender = &source->sender;
+	const struct top_talker *talker = &source->talker;
 	json_t *ports = json_array();
 
-	for (int i = 0; i < TALKER_PORTS && sender->ports[i].votes; i++) {
-		const struct talker_port *it = &sender->ports[i];
+	for (int i = 0; i < TALKER_PORTS && talker->ports[i].votes; i++) {
+		const struct talker_port *it = &talker->ports[i];
 
 		json_array_append_new(ports, json_pack("{ss so?}", "protocol",
 						       protocol_format(it->protocol).text, "port",
 						       it->port ? json_integer(it->port) : NULL));
 	}
 	return json_pack("{ss sI sI sI sI s{sI sI sI} so sb ss?}", "address",
-			 prefix_format(&sender->source).text, "score", sender->score, "passed",
-			 sender->passed, "refused", sender->refused, "bytes", sender->bytes,
+			 prefix_format(&talker->source).text, "score", talker->score, "passed",
+			 talker->passed, "refused", talker->refused, "bytes", talker->bytes,
 			 "rates", "passed", source->passed_per_s, "refused", source->refused_per_s,
 			 "bytes", source->bytes_per_s, "ports", ports, "banned",
 			 source->ban != BAN_NONE, "ban_covers", top_report_ban(source->ban));
@@ -64,7 +64,7 @@ json_t *top_report_json(const struct top_model *model)
 					  model->tables[i].used, "slots", model->tables[i].slots));
 	for (size_t i = 0; i < model->source_count; i++)
 		json_array_append_new(sources, source_json(&model->sources[i]));
-	return json_pack("{ss so so so sI so}", "interface", model->sample.inst.link.name, "rates",
+	return json_pack("{ss so so so sI so}", "interface", model->sample.inst.iface.name, "rates",
 			 totals_json(policy, &model->rates), "totals",
 			 totals_json(policy, &model->sample.totals), "tables", tables, "bans",
 			 (json_int_t)model->ban_count, "sources", sources);
@@ -72,19 +72,19 @@ json_t *top_report_json(const struct top_model *model)
 
 static void print_source(const struct top_source *source)
 {
-	const struct heavy_sender *sender = &source->sender;
+	const struct top_talker *talker = &source->talker;
 
 	printf("%-24s %9llu %9llu %12llu %11llu %11llu %9llu %-4s %s\n",
-	       prefix_format(&sender->source).text, source->passed_per_s, source->refused_per_s,
-	       8 * source->bytes_per_s, sender->passed, sender->refused, sender->score,
-	       top_report_ban(source->ban) ?: "-", top_report_ports(sender, INT_MAX).text);
+	       prefix_format(&talker->source).text, source->passed_per_s, source->refused_per_s,
+	       8 * source->bytes_per_s, talker->passed, talker->refused, talker->score,
+	       top_report_ban(source->ban) ?: "-", top_report_ports(talker, INT_MAX).text);
 }
 
 void top_report_print(const struct top_model *model)
 {
 	const struct policy *policy = model->sample.inst.gen->policy;
 
-	printf("%s, per second:\n", model->sample.inst.link.name);
+	printf("%s, per second:\n", model->sample.inst.iface.name);
 	totals_print(policy, &model->rates);
 	if (policy->limit_count)
 		printf("\n%-24s %14s %16s\n", "TABLE", "USED", "SLOTS");

@@ -197,7 +197,7 @@ static void draw_sources(struct top_view *view, const struct top_model *model, i
 	view->first_source = MAX(view->first_source, cursor - room + 1);
 	for (int i = 0; i < count; i++)
 		width = MAX(width,
-			    (int)strlen(prefix_format(&model->sources[i].sender.source).text));
+			    (int)strlen(prefix_format(&model->sources[i].talker.source).text));
 	line(y++, A_REVERSE, "  %-*s %8s %9s %6s  %-4s  %s", width, "SOURCE", "PASSED/s",
 	     "REFUSED/s", "BIT/s", "BAN", "PORTS");
 	if (!count)
@@ -207,12 +207,12 @@ static void draw_sources(struct top_view *view, const struct top_model *model, i
 		char cells[160];
 		int used = snprintf(cells, sizeof(cells), "%c %-*s %8s %9s %6s  %-4s  ",
 				    i == cursor ? '>' : ' ', width,
-				    prefix_format(&it->sender.source).text,
+				    prefix_format(&it->talker.source).text,
 				    brief(it->passed_per_s).text, brief(it->refused_per_s).text,
 				    brief(8 * it->bytes_per_s).text, top_report_ban(it->ban) ?: "");
 
 		line(y++, i == cursor ? A_BOLD : A_NORMAL, "%s%s", cells,
-		     top_report_ports(&it->sender, COLS - used).text);
+		     top_report_ports(&it->talker, COLS - used).text);
 	}
 }
 
@@ -264,8 +264,8 @@ static int draw_heading(const struct top_model *model)
 	const struct instance *inst = &model->sample.inst;
 	const struct totals *totals = &model->sample.totals;
 
-	line(0, A_BOLD, "%s (%s)  %zu ban%s  in all: %s passed, %s refused", inst->link.name,
-	     mode_name(inst->link.mode), model->ban_count, model->ban_count == 1 ? "" : "s",
+	line(0, A_BOLD, "%s (%s)  %zu ban%s  in all: %s passed, %s refused", inst->iface.name,
+	     mode_name(inst->iface.mode), model->ban_count, model->ban_count == 1 ? "" : "s",
 	     brief(totals->passed.packets).text, brief(totals->refused.packets).text);
 	line(1, A_NORMAL, "bit/s: %s passed, %s refused  packets/s: %s banned, %s denied",
 	     brief(8 * model->rates.passed.bytes).text, brief(8 * model->rates.refused.bytes).text,

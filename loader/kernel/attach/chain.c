@@ -23,15 +23,15 @@ struct chain {
 	int count;
 };
 
-static int overhear(enum libxdp_print_level level, const char *format, va_list args)
+static int print_cb(enum libxdp_print_level level, const char *format, va_list args)
 {
 	return getenv("XDPLIMIT_DEBUG") ? vfprintf(stderr, format, args) : 0;
 }
 
-static void listen_to_libraries(void)
+static void capture_logs(void)
 {
-	libbpf_listen();
-	libxdp_set_print(overhear);
+	bpf_log_capture();
+	libxdp_set_print(print_cb);
 }
 
 /*
@@ -47,7 +47,7 @@ int chain_load(struct bpf_object *object, struct bpf_program *program)
 	struct bpf_object *host;
 	int ret;
 
-	listen_to_libraries();
+	capture_logs();
 	stand_in = xdp_program__create(&opts);
 	ret = (int)libxdp_get_error(stand_in);
 	if (ret)
@@ -67,13 +67,13 @@ int chain_load(struct bpf_object *object, struct bpf_program *program)
 }
 
 /* A dispatcher that is replaced while it is being read loses its pins, and looks like none. */
-static struct xdp_multiprog *dispatcher_open(const struct link *link)
+static struct xdp_multiprog *dispatcher_open(const struct iface *iface)
 {
 	__u32 id = 0, last_id;
 
-	listen_to_libraries();
+	capture_logs();
 	for (int i = 0; i < READ_ATTEMPTS; i++) {
-		struct xdp_multiprog *found = xdp_multiprog__get_from_ifindex((int)link->ifindex);
+		struct xdp_multiprog *found = xdp_multiprog__get_from_ifindex((int)iface->ifindex);
 
 		if (libxdp_get_error(found))
 			break;
@@ -89,11 +89,11 @@ static struct xdp_multiprog *dispatcher_open(const struct link *link)
 }
 
 /* Lists our programs, but for the one with @except_id. Close chain->dispatcher. */
-static void chain_read(const struct link *link, __u32 except_id, struct chain *chain)
+static void chain_read(const struct iface *iface, __u32 except_id, struct chain *chain)
 {
 	struct xdp_program *program = NULL;
 
-	*chain = (struct chain){ .dispatcher = dispatcher_open(link) };
+	*chain = (struct chain){ .dispatcher = dispatcher_open(iface) };
 	while (chain->dispatcher &&
 	       (program = xdp_multiprog__next_prog(program, chain->dispatcher)))
 		if (!strcmp(xdp_program__name(program), PROGRAM_NAME) &&
@@ -112,12 +112,12 @@ static bool is_active(int program)
 	return active;
 }
 
-bool chain_find(const struct link *link, int *program)
+bool chain_find(const struct iface *iface, int *program)
 {
 	struct chain chain;
 	int last;
 
-	chain_read(link, 0, &chain);
+	chain_read(iface, 0, &chain);
 	last = chain.count - 1;
 	while (last > 0 && !is_active(xdp_program__fd(chain.ours[last])))
 		last--;
@@ -157,59 +157,59 @@ static enum xdp_attach_mode libxdp_mode(enum mode mode)
 	return mode == MODE_NATIVE ? XDP_MODE_NATIVE : XDP_MODE_SKB;
 }
 
-static int remove_others(struct link *link, __u32 except_id, struct error *err)
+static int remove_others(struct iface *iface, __u32 except_id, struct error *err)
 {
 	struct chain chain;
 	int ret = 0;
 
-	chain_read(link, except_id, &chain);
+	chain_read(iface, except_id, &chain);
 	if (chain.count)
-		ret = xdp_program__detach_multi(chain.ours, chain.count, (int)link->ifindex,
+		ret = xdp_program__detach_multi(chain.ours, chain.count, (int)iface->ifindex,
 						xdp_multiprog__attach_mode(chain.dispatcher), 0);
 	xdp_multiprog__close(chain.dispatcher);
 	/* Not -EEXIST, which would say that the hook is someone else's. */
 	if (ret)
 		return error_set(err, -EIO, "%s: cannot take a program out of the dispatcher: %s",
-				 link->name, libbpf_reason(ret));
-	link_query(link);
+				 iface->name, bpf_log_reason(ret));
+	iface_query(iface);
 	return 0;
 }
 
-int chain_settle(struct link *link, const struct generation *gen, struct error *err)
+int chain_settle(struct iface *iface, const struct generation *gen, struct error *err)
 {
 	activate(gen);
-	return remove_others(link, gen->id, err);
+	return remove_others(iface, gen->id, err);
 }
 
-int chain_leave(struct link *link, struct error *err)
+int chain_leave(struct iface *iface, struct error *err)
 {
-	return remove_others(link, 0, err);
+	return remove_others(iface, 0, err);
 }
 
-int chain_put(struct link *link, enum mode mode, const struct generation *gen, struct error *err)
+int chain_put(struct iface *iface, enum mode mode, const struct generation *gen, struct error *err)
 {
 	struct xdp_program *program;
 	struct error ignored;
 	int ret;
 
-	listen_to_libraries();
+	capture_logs();
 	program = xdp_program__from_fd(gen->program);
 	ret = (int)libxdp_get_error(program)
-		      ?: xdp_program__attach(program, (int)link->ifindex, libxdp_mode(mode), 0);
+		      ?: xdp_program__attach(program, (int)iface->ifindex, libxdp_mode(mode), 0);
 	xdp_program__close(program);
 	if (ret == -E2BIG)
 		return error_set(err, ret, "the dispatcher is full: it takes %d programs",
 				 MAX_DISPATCHER_ACTIONS);
 	if (ret)
 		return error_set(err, ret, "libxdp cannot attach in %s mode: %s", mode_name(mode),
-				 libbpf_reason(ret));
+				 bpf_log_reason(ret));
 	/* If the old one cannot be removed it only stands by, and the next command tries again. */
-	chain_settle(link, gen, &ignored);
+	chain_settle(iface, gen, &ignored);
 	return 0;
 }
 
 /* Another namespace may have an interface with this index, and the same bpffs. */
-static bool was_loaded_for(const char *pin, const struct link *link)
+static bool was_loaded_for(const char *pin, const struct iface *iface)
 {
 	char name[BPF_OBJ_NAME_LEN];
 	struct generation *gen = NULL;
@@ -217,7 +217,7 @@ static bool was_loaded_for(const char *pin, const struct link *link)
 	struct error ignored;
 	bool ours = program >= 0 && program_is_ours(program, name) &&
 		    !generation_open(program, &gen, &ignored) &&
-		    gen->manifest->netns_cookie == link->netns_cookie;
+		    gen->manifest->netns_cookie == iface->netns_cookie;
 
 	generation_close(gen);
 	close_fd(&program);
@@ -225,18 +225,18 @@ static bool was_loaded_for(const char *pin, const struct link *link)
 }
 
 /* libxdp_clean_references() knows no namespaces, and would take their live dispatchers apart. */
-void chain_sweep(const struct link *link)
+void chain_sweep(const struct iface *iface)
 {
 	char path[PATH_MAX];
 	glob_t pins = {};
 
 	snprintf(path, sizeof(path), "%s/xdp/dispatch-%u-*/prog?-prog",
-		 getenv(XDP_BPFFS_ENVVAR) ?: DEFAULT_BPFFS, link->ifindex);
+		 getenv(XDP_BPFFS_ENVVAR) ?: DEFAULT_BPFFS, iface->ifindex);
 	glob(path, 0, NULL, &pins);
 	for (size_t i = 0; i < pins.gl_pathc; i++) {
 		const char *pin = pins.gl_pathv[i];
 
-		if (!was_loaded_for(pin, link))
+		if (!was_loaded_for(pin, iface))
 			continue;
 		snprintf(path, sizeof(path), "%.*slink", (int)(strlen(pin) - strlen("prog")), pin);
 		unlink(path);

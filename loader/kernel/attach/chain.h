@@ -14,16 +14,16 @@ struct bpf_program;
 int chain_load(struct bpf_object *object, struct bpf_program *program);
 
 /* Whether the hook holds a dispatcher. Sets *program to our active one in it, or -1. */
-bool chain_find(const struct link *link, int *program);
+bool chain_find(const struct iface *iface, int *program);
 
 /* Adds @gen, with a dispatcher if there is none, in place of any other generation. */
-int chain_put(struct link *link, enum mode mode, const struct generation *gen, struct error *err);
+int chain_put(struct iface *iface, enum mode mode, const struct generation *gen, struct error *err);
 
 /* Leaves @gen active and our only program there, as an interrupted change may not have. */
-int chain_settle(struct link *link, const struct generation *gen, struct error *err);
+int chain_settle(struct iface *iface, const struct generation *gen, struct error *err);
 
 /* Removes all of our programs, of any layout, and no others. */
-int chain_leave(struct link *link, struct error *err);
+int chain_leave(struct iface *iface, struct error *err);
 
 /* Unpins our programs from the interface's former dispatchers, which would keep their tables. */
-void chain_sweep(const struct link *link);
+void chain_sweep(const struct iface *iface);

@@ -36,7 +36,7 @@ static void timer_run(const struct instance *inst, const struct generation *gen)
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		open("/dev/null", O_RDWR);
 	timer_wait(gen->settings, gen->id);
-	while (instance_open(inst->pins.root, inst->link.name, &again, &ignored) == -EBUSY)
+	while (instance_open(inst->pins.root, inst->iface.name, &again, &ignored) == -EBUSY)
 		instance_close(&again);
 }
 
@@ -77,7 +77,7 @@ static void settle(struct instance *inst)
 {
 	struct error ignored;
 
-	marks_tidy(inst->gen, &ignored);
+	dynset_tidy(inst->gen, &ignored);
 	pins_remove(&inst->pins, PIN_PREVIOUS);
 	generation_close(inst->fallback);
 	inst->fallback = NULL;
@@ -90,7 +90,7 @@ static void restore_hooks(const struct instance *inst)
 	if (inst->gen) {
 		instance_publish(inst, &ignored);
 	} else {
-		hooks_prune(&inst->pins, &inst->link, NULL, NULL);
+		hooks_prune(&inst->pins, &inst->iface, NULL, NULL);
 		pins_remove_all(&inst->pins, &ignored);
 	}
 }
@@ -111,7 +111,7 @@ static int load_and_swap(struct instance *inst, const struct load_opts *opts, st
 	}
 	if (!ret && change->before_swap)
 		change->before_swap(gen);
-	ret = ret ?: hooks_add(&inst->pins, &inst->link, gen, err);
+	ret = ret ?: hooks_add(&inst->pins, &inst->iface, gen, err);
 	ret = ret ?: instance_swap(inst, gen, change->mode, &change->fell_back, err);
 	if (ret) {
 		if (gen)
@@ -122,7 +122,7 @@ static int load_and_swap(struct instance *inst, const struct load_opts *opts, st
 	change->changed = true;
 	change->old = old;
 	change->stops_service = old && old->manifest->layout != LAYOUT_VERSION &&
-				pins_have_service(inst->pins.root, inst->link.name);
+				pins_have_service(inst->pins.root, inst->iface.name);
 	if (!opts->deadline_ns)
 		settle(inst);
 	else if (old && was_attached && !old->settings->deadline_ns)
@@ -130,7 +130,7 @@ static int load_and_swap(struct instance *inst, const struct load_opts *opts, st
 	return ret ?: instance_publish(inst, err);
 }
 
-/* Some drivers restart the link for every new program, so new lists alone do not take one. */
+/* Some drivers restart the interface for every new program, so new lists alone do not take one. */
 static int replace_lists(const struct generation *gen, struct change *change, struct error *err)
 {
 	if (!change->lists || static_lists_are(gen, change->lists))
@@ -142,22 +142,22 @@ static int replace_lists(const struct generation *gen, struct change *change, st
 static int check_sharing(const struct instance *inst, bool chained, enum mode mode,
 			 struct error *err)
 {
-	const struct link *link = &inst->link;
+	const struct iface *iface = &inst->iface;
 
 	if (chained && inst->attached && !inst->gen->chained)
 		return error_set(err, -EEXIST,
 				 "%s: xdplimit has the hook to itself; to share it, run "
 				 "'xdplimit detach %s' first",
-				 link->name, link->name);
-	if (!chained && link->program_id && !inst->attached)
+				 iface->name, iface->name);
+	if (!chained && iface->program_id && !inst->attached)
 		return error_set(err, -EEXIST,
 				 "%s: libxdp's dispatcher holds the hook; add --chain to share it",
-				 link->name);
-	if (chained && link->program_id && mode != MODE_AUTO && mode != link->mode)
+				 iface->name);
+	if (chained && iface->program_id && mode != MODE_AUTO && mode != iface->mode)
 		return error_set(err, -EBUSY,
 				 "%s: the dispatcher is in %s mode, and stays so until all its "
 				 "programs are detached",
-				 link->name, mode_name(link->mode));
+				 iface->name, mode_name(iface->mode));
 	return 0;
 }
 
@@ -166,7 +166,7 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	__u64 pending_ns = inst->attached ? inst->gen->settings->deadline_ns : 0;
 	struct load_opts opts = { .policy = change->policy,
 				  .lists = change->lists,
-				  .link = &inst->link,
+				  .iface = &inst->iface,
 				  .chained = change->chain || instance_is_chained(inst),
 				  .running = inst->gen,
 				  .fallback = inst->fallback };
@@ -181,13 +181,13 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	if (change->confirm_ms)
 		opts.deadline_ns = FOREVER;
 	ret = check_sharing(inst, opts.chained, change->mode, err)
-		      ?: policy_check_frame(opts.policy, inst->link.frame_bytes, err);
+		      ?: policy_check_frame(opts.policy, inst->iface.frame_bytes, err);
 	if (ret)
 		return ret;
 	if (inst->attached && (!pending_ns || opts.deadline_ns == pending_ns) &&
-	    (change->mode == MODE_AUTO || change->mode == inst->link.mode) &&
+	    (change->mode == MODE_AUTO || change->mode == inst->iface.mode) &&
 	    generation_is_current(&opts))
-		return replace_lists(inst->gen, change, err) ?: audit_connections(inst->gen, err);
+		return replace_lists(inst->gen, change, err) ?: conn_resync_all(inst->gen, err);
 	return load_and_swap(inst, &opts, change, err);
 }
 
@@ -197,7 +197,7 @@ bool change_confirm(struct instance *inst)
 
 	inst->gen->settings->deadline_ns = 0;
 	settle(inst);
-	hooks_prune(&inst->pins, &inst->link, inst->gen, NULL);
+	hooks_prune(&inst->pins, &inst->iface, inst->gen, NULL);
 	return pending;
 }
 

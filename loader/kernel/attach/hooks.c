@@ -52,14 +52,14 @@ static int sockops_add(const struct pins *pins, const struct generation *gen, st
 	__u32 len = sizeof(info);
 
 	if (hook < 0)
-		return sockops_link(pins, program, err) ?: audit_connections(gen, err);
+		return sockops_link(pins, program, err) ?: conn_resync_all(gen, err);
 	ret = bpf_obj_get_info_by_fd(hook, &info, &len);
 	if (!ret && info.prog_id != object_id(program))
 		ret = bpf_link_update(hook, program, NULL);
 	close(hook);
 	if (ret)
 		return error_system(err, ret, "cannot replace the program on the root cgroup");
-	return info.prog_id == object_id(program) ? 0 : audit_connections(gen, err);
+	return info.prog_id == object_id(program) ? 0 : conn_resync_all(gen, err);
 }
 
 /* The ID of the program in our tc filter, or 0. */
@@ -67,13 +67,13 @@ static __u32 filter_query(const struct bpf_tc_hook *hook)
 {
 	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE, .priority = FILTER_PRIORITY);
 
-	libbpf_listen();
+	bpf_log_capture();
 	return bpf_tc_query(hook, &filter) ? 0 : filter.prog_id;
 }
 
-static int filter_add(const struct link *link, int program, struct error *err)
+static int filter_add(const struct iface *iface, int program, struct error *err)
 {
-	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = link->ifindex, .attach_point = BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = iface->ifindex, .attach_point = BPF_TC_INGRESS);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program, .flags = BPF_TC_F_REPLACE,
 		    .handle = FILTER_HANDLE, .priority = FILTER_PRIORITY);
 	int ret;
@@ -82,24 +82,24 @@ static int filter_add(const struct link *link, int program, struct error *err)
 		return 0;
 	/* If it fails because the qdisc is there, all is well; otherwise the next call says why. */
 	bpf_tc_hook_create(&hook);
-	libbpf_listen();
+	bpf_log_capture();
 	ret = bpf_tc_attach(&hook, &filter);
 	return ret ? error_set(err, ret, "cannot add the tc filter that diverts: %s",
-			       libbpf_reason(ret))
+			       bpf_log_reason(ret))
 		   : 0;
 }
 
 /* The qdisc stays: empty it does nothing, and others may have added filters to it. */
-static void filter_remove(const struct link *link)
+static void filter_remove(const struct iface *iface)
 {
-	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = link->ifindex, .attach_point = BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = iface->ifindex, .attach_point = BPF_TC_INGRESS);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE, .priority = FILTER_PRIORITY);
 
 	if (filter_query(&hook))
 		bpf_tc_detach(&hook, &filter);
 }
 
-int hooks_add(const struct pins *pins, const struct link *link, const struct generation *gen,
+int hooks_add(const struct pins *pins, const struct iface *iface, const struct generation *gen,
 	      struct error *err)
 {
 	int ret = 0;
@@ -110,15 +110,15 @@ int hooks_add(const struct pins *pins, const struct link *link, const struct gen
 	if (!ret && gen->aux_progs[AUX_SOCKOPS] >= 0)
 		ret = sockops_add(pins, gen, err);
 	if (!ret && gen->aux_progs[AUX_DIVERT] >= 0)
-		ret = filter_add(link, gen->aux_progs[AUX_DIVERT], err);
+		ret = filter_add(iface, gen->aux_progs[AUX_DIVERT], err);
 	return ret;
 }
 
-void hooks_prune(const struct pins *pins, const struct link *link, const struct generation *gen,
+void hooks_prune(const struct pins *pins, const struct iface *iface, const struct generation *gen,
 		 const struct generation *fallback)
 {
-	if (link && (!gen || gen->aux_progs[AUX_DIVERT] < 0))
-		filter_remove(link);
+	if (iface && (!gen || gen->aux_progs[AUX_DIVERT] < 0))
+		filter_remove(iface);
 	if (!gen || gen->aux_progs[AUX_SOCKOPS] < 0)
 		pins_remove(pins, PIN_SOCKOPS);
 	pins_prune_aux_progs(pins, gen, fallback);

@@ -18,67 +18,67 @@ const char *mode_name(enum mode mode)
 	return names[mode];
 }
 
-static int describe(int sock, struct link *link)
+static int describe(int sock, struct iface *iface)
 {
-	socklen_t len = sizeof(link->netns_cookie);
+	socklen_t len = sizeof(iface->netns_cookie);
 	struct ifreq request = {};
 
-	memcpy(request.ifr_name, link->name, sizeof(link->name));
+	memcpy(request.ifr_name, iface->name, sizeof(iface->name));
 	if (ioctl(sock, SIOCGIFINDEX, &request))
 		return -errno;
-	link->ifindex = request.ifr_ifindex;
+	iface->ifindex = request.ifr_ifindex;
 	if (ioctl(sock, SIOCGIFMTU, &request))
 		return -errno;
-	link->frame_bytes = request.ifr_mtu + ETH_HLEN;
+	iface->frame_bytes = request.ifr_mtu + ETH_HLEN;
 	if (ioctl(sock, SIOCGIFHWADDR, &request))
 		return -errno;
-	link->ethernet = request.ifr_hwaddr.sa_family == ARPHRD_ETHER ||
-			 request.ifr_hwaddr.sa_family == ARPHRD_LOOPBACK;
-	return getsockopt(sock, SOL_SOCKET, SO_NETNS_COOKIE, &link->netns_cookie, &len) ? -errno
-											: 0;
+	iface->ethernet = request.ifr_hwaddr.sa_family == ARPHRD_ETHER ||
+			  request.ifr_hwaddr.sa_family == ARPHRD_LOOPBACK;
+	return getsockopt(sock, SOL_SOCKET, SO_NETNS_COOKIE, &iface->netns_cookie, &len) ? -errno
+											 : 0;
 }
 
-int link_query(struct link *link)
+int iface_query(struct iface *iface)
 {
 	LIBBPF_OPTS(bpf_xdp_query_opts, hook);
-	int ret = bpf_xdp_query(link->ifindex, 0, &hook);
+	int ret = bpf_xdp_query(iface->ifindex, 0, &hook);
 
-	link->program_id = hook.drv_prog_id ?: hook.skb_prog_id;
-	link->mode = hook.drv_prog_id ? MODE_NATIVE : MODE_GENERIC;
+	iface->program_id = hook.drv_prog_id ?: hook.skb_prog_id;
+	iface->mode = hook.drv_prog_id ? MODE_NATIVE : MODE_GENERIC;
 	return ret;
 }
 
-int link_find(const char *name, struct link *link, struct error *err)
+int iface_find(const char *name, struct iface *iface, struct error *err)
 {
 	int sock, ret;
 
-	*link = (struct link){};
+	*iface = (struct iface){};
 	/* The ioctls would read "eth0:1" as eth0, and the name becomes part of a path. */
-	if (!*name || strlen(name) >= sizeof(link->name) || strpbrk(name, "/: \t\n"))
+	if (!*name || strlen(name) >= sizeof(iface->name) || strpbrk(name, "/: \t\n"))
 		return error_set(err, -EINVAL, "%s: no such interface", name);
-	memcpy(link->name, name, strlen(name));
+	memcpy(iface->name, name, strlen(name));
 
 	sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	ret = sock < 0 ? -errno : describe(sock, link);
+	ret = sock < 0 ? -errno : describe(sock, iface);
 	close_fd(&sock);
 	if (ret == -ENODEV)
 		return error_set(err, ret, "%s: no such interface", name);
-	ret = ret ?: link_query(link);
+	ret = ret ?: iface_query(iface);
 	return ret ? error_system(err, ret, "%s: cannot query the interface", name) : 0;
 }
 
-int link_swap(struct link *link, enum mode mode, int old, int new, struct error *err)
+int iface_swap(struct iface *iface, enum mode mode, int old, int new, struct error *err)
 {
 	LIBBPF_OPTS(bpf_xdp_attach_opts, opts, .old_prog_fd = old);
 	__u32 flags = mode == MODE_NATIVE ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
 	int ret;
 
-	libbpf_listen();
-	ret = bpf_xdp_attach(link->ifindex, new, flags, &opts);
+	bpf_log_capture();
+	ret = bpf_xdp_attach(iface->ifindex, new, flags, &opts);
 	if (ret)
 		return error_set(err, ret, "%s mode refused: %s", mode_name(mode),
-				 libbpf_reason(ret));
-	link->program_id = new < 0 ? 0 : object_id(new);
-	link->mode = mode;
+				 bpf_log_reason(ret));
+	iface->program_id = new < 0 ? 0 : object_id(new);
+	iface->mode = mode;
 	return 0;
 }

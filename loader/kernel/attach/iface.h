@@ -12,7 +12,7 @@ enum mode {
 	MODE_GENERIC,
 };
 
-struct link {
+struct iface {
 	char name[IF_NAMESIZE];
 	__u32 ifindex;
 	__u64 netns_cookie;
@@ -24,11 +24,11 @@ struct link {
 
 const char *mode_name(enum mode mode);
 
-/* Returns -ENODEV, with link->name set, if the name could be an interface's but is not. */
-int link_find(const char *name, struct link *link, struct error *err);
+/* Returns -ENODEV, with interface->name set, if the name could be an interface's but is not. */
+int iface_find(const char *name, struct iface *iface, struct error *err);
 
 /* Reads program_id and mode again. Returns a negative errno on failure. */
-int link_query(struct link *link);
+int iface_query(struct iface *iface);
 
 /* Replaces @old with @new in one step, and fails if the hook holds anything else. -1 is none. */
-int link_swap(struct link *link, enum mode mode, int old, int new, struct error *err);
+int iface_swap(struct iface *iface, enum mode mode, int old, int new, struct error *err);

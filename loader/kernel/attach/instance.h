@@ -8,7 +8,7 @@
 int require_root(struct error *err);
 
 struct instance {
-	struct link link;
+	struct iface iface;
 	struct pins pins;
 	struct generation *gen;	     /* what runs, or what ran until something else took it off */
 	struct generation *fallback; /* what comes back unless @gen is confirmed, or NULL */

@@ -243,7 +243,7 @@ int pins_publish(const struct pins *pins, const struct generation *gen, struct e
 	ret = ret ?: pins_put(pins, PIN_COUNTERS, gen->maps[MAP_COUNTERS]);
 	for (int i = 0; !ret && i < gen->policy->limit_count; i++) {
 		snprintf(name, sizeof(name), PIN_LIMITS "/%s", gen->policy->limits[i].name);
-		ret = pins_put(pins, name, gen->rows[i]);
+		ret = pins_put(pins, name, gen->rates[i]);
 	}
 	ret = ret ?: remove_other_limits(pins, gen->policy);
 	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;

@@ -29,7 +29,8 @@ int pins_lock(const char *root, const char *ifname, bool create, struct pins *pi
 	      struct error *err);
 void pins_unlock(struct pins *pins);
 
-/* Marks the interface as served by `run`, for as long as the descriptor that it returns is open. */
+/* Entries the interface as served by `run`, for as long as the descriptor that it returns is open.
+ */
 int pins_claim_service(const struct pins *pins, struct error *err);
 bool pins_have_service(const char *root, const char *ifname);
 

@@ -21,10 +21,10 @@ void batch_free(struct batch *batch)
 
 int batch_read(const struct generation *gen, struct batch *batch, struct error *err)
 {
-	__u32 cursor, count = MAX_MARKS;
+	__u32 cursor, count = MAX_DYNSET_ENTRIES;
 	int ret;
 
-	*batch = batch_new(MAX_MARKS);
+	*batch = batch_new(MAX_DYNSET_ENTRIES);
 	if (!gen->dynset_index->nr_classes)
 		return 0;
 	ret = bpf_map_lookup_batch(gen->maps[MAP_DYNSET], NULL, &cursor, batch->keys,
@@ -42,32 +42,33 @@ struct patterns *patterns_read(const struct generation *gen)
 	const struct policy *policy = gen->policy;
 
 	for (__u64 i = 0; i < MIN(gen->dynset_index->nr_classes, MAX_DYNSET_CLASSES); i++) {
-		const struct dynset_scope *meaning = &gen->dynset_index->classes[i].meaning;
-		struct mark *mark = &patterns->marks[i];
+		const struct dynset_scope *scope = &gen->dynset_index->classes[i].scope;
+		struct dynset_entry *entry = &patterns->entries[i];
 
-		mark->prefix = (struct prefix){ .length = meaning->length, .ipv6 = meaning->ipv6 };
-		memcpy(mark->limit, meaning->limit, NAME_SIZE - 1);
-		if (!meaning->any_protocol)
-			memcpy(mark->protocols, meaning->protocols, sizeof(mark->protocols));
-		memcpy(mark->ports.ranges, meaning->ports, sizeof(meaning->ports));
-		mark->ports.count = MIN(meaning->port_count, MAX_PORT_RANGES);
-		for (int group = 0; meaning->group_tag && group < policy->group_count; group++)
-			if (group_tag(policy->groups[group].name) == meaning->group_tag)
-				memcpy(mark->group, policy->groups[group].name, NAME_SIZE);
-		patterns->orphaned[i] = meaning->group_tag && !mark->group[0];
+		entry->prefix = (struct prefix){ .length = scope->length, .ipv6 = scope->ipv6 };
+		memcpy(entry->limit, scope->limit, NAME_SIZE - 1);
+		if (!scope->any_protocol)
+			memcpy(entry->protocols, scope->protocols, sizeof(entry->protocols));
+		memcpy(entry->ports.ranges, scope->ports, sizeof(scope->ports));
+		entry->ports.count = MIN(scope->port_count, MAX_PORT_RANGES);
+		for (int group = 0; scope->group_tag && group < policy->group_count; group++)
+			if (group_tag(policy->groups[group].name) == scope->group_tag)
+				memcpy(entry->group, policy->groups[group].name, NAME_SIZE);
+		patterns->orphaned[i] = scope->group_tag && !entry->group[0];
 	}
 	return patterns;
 }
 
-int mark_enrol(const struct generation *gen, const struct mark *mark, struct error *err)
+int dynset_class_for(const struct generation *gen, const struct dynset_entry *entry,
+		     struct error *err)
 {
-	const struct prefix *prefix = &mark->prefix;
-	struct match match = { .ports = mark->ports };
-	struct dynset_scope meaning;
+	const struct prefix *prefix = &entry->prefix;
+	struct match match = { .ports = entry->ports };
+	struct dynset_scope scope;
 
-	memcpy(match.protocols, mark->protocols, sizeof(match.protocols));
-	meaning = mark->group[0] ? roster_of_group(prefix->ipv6, prefix->length, mark->group)
-				 : roster_of_ban(prefix->ipv6, prefix->length, &match);
-	memcpy(meaning.limit, mark->limit, strnlen(mark->limit, NAME_SIZE - 1));
-	return roster_enrol(gen, &meaning, mark->until_ns, err);
+	memcpy(match.protocols, entry->protocols, sizeof(match.protocols));
+	scope = entry->group[0] ? dynset_scope_of_group(prefix->ipv6, prefix->length, entry->group)
+				: dynset_scope_of_ban(prefix->ipv6, prefix->length, &match);
+	memcpy(scope.limit, entry->limit, strnlen(entry->limit, NAME_SIZE - 1));
+	return dynset_class_get(gen, &scope, entry->until_ns, err);
 }

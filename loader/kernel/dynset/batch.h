@@ -1,9 +1,9 @@
-/* Between a struct mark and the kernel's form of it: a key and an expiry, on a class. */
+/* Between a struct dynset_entry and the kernel's form of it: a key and an expiry, on a class. */
 #pragma once
 
 #include "kernel/dynset/dynset.h"
 
-/* Entries of the `marks` map, as its batch calls have them. */
+/* Entries of the `entries` map, as its batch calls have them. */
 struct batch {
 	struct dynset_key *keys;
 	__u64 *until_ns;
@@ -16,14 +16,15 @@ void batch_free(struct batch *batch);
 /* The whole map, expired entries too. Free @batch whatever it returns. */
 int batch_read(const struct generation *gen, struct batch *batch, struct error *err);
 
-/* The mark on each class, but for its address and expiry. */
+/* The entry on each class, but for its address and expiry. */
 struct patterns {
-	struct mark marks[MAX_DYNSET_CLASSES];
+	struct dynset_entry entries[MAX_DYNSET_CLASSES];
 	bool orphaned[MAX_DYNSET_CLASSES]; /* the policy no longer has its group */
 };
 
 /* Free the result. */
 struct patterns *patterns_read(const struct generation *gen);
 
-/* The index of the class for @mark, as roster_enrol() gives it. */
-int mark_enrol(const struct generation *gen, const struct mark *mark, struct error *err);
+/* The index of the class for @entry, as dynset_class_get() gives it. */
+int dynset_class_for(const struct generation *gen, const struct dynset_entry *entry,
+		     struct error *err);

@@ -6,13 +6,13 @@
 /* Time spent resting, for each unit of time spent looking. */
 #define REST_RATIO 9
 
-struct entry {
+struct snapshot_item {
 	struct dynset_key key;
 	__u64 until_ns;
 };
 
 struct snapshot {
-	struct entry *entries; /* the live ones, by class and address */
+	struct snapshot_item *entries; /* the live ones, by class and address */
 	size_t count;
 	struct patterns *patterns;
 	__u64 taken_ns;
@@ -21,7 +21,7 @@ struct snapshot {
 	__u32 program_id;
 };
 
-struct marks_watch {
+struct dynset_changes {
 	struct snapshot last;
 	__u64 rested_ns;
 };
@@ -39,9 +39,9 @@ static int compare_entries(const void *left, const void *right)
 	return (int)a->class_id - (int)b->class_id ?: address_compare(a->address, b->address);
 }
 
-static bool same_meaning(const struct patterns *a, const struct patterns *b, size_t class_id)
+static bool same_scope(const struct patterns *a, const struct patterns *b, size_t class_id)
 {
-	return mark_same_kind(&a->marks[class_id], &b->marks[class_id]);
+	return entry_same_kind(&a->entries[class_id], &b->entries[class_id]);
 }
 
 /* Free @snapshot whatever it returns. */
@@ -53,7 +53,7 @@ static int snapshot_take(const struct generation *gen, struct snapshot *snapshot
 	int ret = batch_read(gen, &all, err);
 
 	*snapshot = (struct snapshot){
-		.entries = must(calloc(all.count + 1, sizeof(struct entry))),
+		.entries = must(calloc(all.count + 1, sizeof(struct snapshot_item))),
 		.patterns = patterns_read(gen),
 		.taken_ns = generation_now_ns(gen),
 		.due_ns = FOREVER,
@@ -66,33 +66,34 @@ static int snapshot_take(const struct generation *gen, struct snapshot *snapshot
 		/* A class that was taken meanwhile waits for the look that its change brings. */
 		if (all.until_ns[i] <= snapshot->taken_ns || class_id >= MAX_DYNSET_CLASSES ||
 		    snapshot->patterns->orphaned[class_id] ||
-		    !same_meaning(before, snapshot->patterns, class_id))
+		    !same_scope(before, snapshot->patterns, class_id))
 			continue;
 		snapshot->entries[snapshot->count++] =
-			(struct entry){ all.keys[i], all.until_ns[i] };
+			(struct snapshot_item){ all.keys[i], all.until_ns[i] };
 		snapshot->due_ns = MIN(snapshot->due_ns, all.until_ns[i]);
 	}
 	batch_free(&all);
 	free(before);
-	qsort(snapshot->entries, snapshot->count, sizeof(struct entry), compare_entries);
+	qsort(snapshot->entries, snapshot->count, sizeof(struct snapshot_item), compare_entries);
 	return ret;
 }
 
-static struct mark mark_of(const struct snapshot *snapshot, const struct entry *entry)
+static struct dynset_entry entry_of(const struct snapshot *snapshot,
+				    const struct snapshot_item *item)
 {
-	struct mark mark = snapshot->patterns->marks[entry->key.class_id];
+	struct dynset_entry entry = snapshot->patterns->entries[item->key.class_id];
 
-	mark.prefix.address = entry->key.address;
-	mark.until_ns = entry->until_ns;
-	return mark;
+	entry.prefix.address = item->key.address;
+	entry.until_ns = item->until_ns;
+	return entry;
 }
 
-/* Finds the key of @entry. Calls that share a @cursor must ask in order. */
-static const struct entry *seek(const struct snapshot *snapshot, const struct entry *entry,
-				size_t *cursor)
+/* Finds the key of @item. Calls that share a @cursor must ask in order. */
+static const struct snapshot_item *seek(const struct snapshot *snapshot,
+					const struct snapshot_item *item, size_t *cursor)
 {
 	for (; *cursor < snapshot->count; ++*cursor) {
-		int order = compare_entries(&snapshot->entries[*cursor], entry);
+		int order = compare_entries(&snapshot->entries[*cursor], item);
 
 		if (order >= 0)
 			return order ? NULL : &snapshot->entries[*cursor];
@@ -101,55 +102,56 @@ static const struct entry *seek(const struct snapshot *snapshot, const struct en
 }
 
 /*
- * Whether two entries with one key are one mark. A penalty prolongs a membership and raises no
+ * Whether two entries with one key are one entry. A penalty prolongs a membership and raises no
  * change, so that shows only once the old expiry is past. A banned source can earn nothing, so a
  * ban that is past its old expiry has ended and been earned again.
  */
-static bool continues(const struct snapshot *old, const struct entry *was,
+static bool continues(const struct snapshot *old, const struct snapshot_item *was,
 		      const struct snapshot *new)
 {
-	return same_meaning(old->patterns, new->patterns, was->key.class_id) &&
-	       (was->until_ns > new->taken_ns || new->patterns->marks[was->key.class_id].group[0]);
+	return same_scope(old->patterns, new->patterns, was->key.class_id) &&
+	       (was->until_ns > new->taken_ns ||
+		new->patterns->entries[was->key.class_id].group[0]);
 }
 
-static void report(const struct snapshot *old, const struct snapshot *new, mark_listener *listener,
-		   void *context)
+static void report(const struct snapshot *old, const struct snapshot *new,
+		   dynset_listener *listener, void *context)
 {
-	struct mark mark;
+	struct dynset_entry entry;
 
 	for (size_t i = 0, cursor = 0; i < old->count; i++) {
-		const struct entry *was = &old->entries[i];
+		const struct snapshot_item *was = &old->entries[i];
 
 		if (seek(new, was, &cursor) && continues(old, was, new))
 			continue;
-		mark = mark_of(old, was);
-		listener(&mark, was->until_ns > new->taken_ns ? MARK_LIFTED : MARK_EXPIRED,
+		entry = entry_of(old, was);
+		listener(&entry, was->until_ns > new->taken_ns ? DYNSET_LIFTED : DYNSET_EXPIRED,
 			 context);
 	}
 	for (size_t i = 0, cursor = 0; i < new->count; i++) {
-		const struct entry *is = &new->entries[i], *was = seek(old, is, &cursor);
+		const struct snapshot_item *is = &new->entries[i], *was = seek(old, is, &cursor);
 		bool known = was && continues(old, was, new);
 
 		if (known && was->until_ns == is->until_ns)
 			continue;
-		mark = mark_of(new, is);
-		listener(&mark, known ? MARK_CHANGED : MARK_BEGAN, context);
+		entry = entry_of(new, is);
+		listener(&entry, known ? DYNSET_CHANGED : DYNSET_BEGAN, context);
 	}
 }
 
-struct marks_watch *marks_watch_new(void)
+struct dynset_changes *dynset_changes_new(void)
 {
-	return must(calloc(1, sizeof(struct marks_watch)));
+	return must(calloc(1, sizeof(struct dynset_changes)));
 }
 
-void marks_watch_free(struct marks_watch *watch)
+void dynset_changes_free(struct dynset_changes *watch)
 {
 	snapshot_free(&watch->last);
 	free(watch);
 }
 
-int marks_watch_look(struct marks_watch *watch, const struct generation *gen,
-		     mark_listener *listener, void *context, struct error *err)
+int dynset_changes_scan(struct dynset_changes *watch, const struct generation *gen,
+			dynset_listener *listener, void *context, struct error *err)
 {
 	struct snapshot old = watch->last, new;
 	int ret = snapshot_take(gen, &new, err);
@@ -165,8 +167,8 @@ int marks_watch_look(struct marks_watch *watch, const struct generation *gen,
 	return 0;
 }
 
-int marks_watch_poll(struct marks_watch *watch, const struct generation *gen,
-		     mark_listener *listener, void *context, struct error *err)
+int dynset_changes_poll(struct dynset_changes *watch, const struct generation *gen,
+			dynset_listener *listener, void *context, struct error *err)
 {
 	const struct snapshot *last = &watch->last;
 	__u64 now_ns = generation_now_ns(gen), cost_ns;
@@ -177,19 +179,19 @@ int marks_watch_poll(struct marks_watch *watch, const struct generation *gen,
 	     __atomic_load_n(&gen->dynset_index->changes, __ATOMIC_SEQ_CST) == last->changes))
 		return 0;
 	cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
-	ret = marks_watch_look(watch, gen, listener, context, err);
+	ret = dynset_changes_scan(watch, gen, listener, context, err);
 	cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
 	/* Where that clock moves by ticks, a look may seem free. */
 	watch->rested_ns = generation_now_ns(gen) + REST_RATIO * MAX(cost_ns, 1);
 	return ret;
 }
 
-size_t marks_watch_count(const struct marks_watch *watch)
+size_t dynset_changes_count(const struct dynset_changes *watch)
 {
 	return watch->last.count;
 }
 
-struct mark marks_watch_at(const struct marks_watch *watch, size_t index)
+struct dynset_entry dynset_changes_at(const struct dynset_changes *watch, size_t index)
 {
-	return mark_of(&watch->last, &watch->last.entries[index]);
+	return entry_of(&watch->last, &watch->last.entries[index]);
 }

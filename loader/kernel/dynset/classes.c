@@ -6,32 +6,31 @@
 
 #include "base/util.h"
 
-/* A mark that would set more of the filter's bits than 2^this turns the filter off instead. */
+/* An entry that would set more of the filter's bits than 2^this turns the filter off instead. */
 #define MAX_FILTER_SPREAD 16
 /* An earned class never becomes the operator's, so userspace may make only so many. */
-#define MAX_UNCLAIMED_ROSTERS (MAX_DYNSET_CLASSES / 4)
+#define MAX_UNCLAIMED_CLASSES (MAX_DYNSET_CLASSES / 4)
 
-struct dynset_scope roster_of_ban(bool ipv6, __u8 length, const struct match *match)
+struct dynset_scope dynset_scope_of_ban(bool ipv6, __u8 length, const struct match *match)
 {
-	struct dynset_scope meaning = {
+	struct dynset_scope scope = {
 		.mask = address_mask(length), .any_protocol = true, .ipv6 = ipv6, .length = length
 	};
 
 	if (match) {
-		meaning.any_protocol = !match_protocols(match, meaning.protocols);
-		meaning.port_count = match->ports.count;
-		memcpy(meaning.ports, match->ports.ranges,
-		       match->ports.count * sizeof(*meaning.ports));
+		scope.any_protocol = !match_protocols(match, scope.protocols);
+		scope.port_count = match->ports.count;
+		memcpy(scope.ports, match->ports.ranges, match->ports.count * sizeof(*scope.ports));
 	}
-	return meaning;
+	return scope;
 }
 
-struct dynset_scope roster_of_group(bool ipv6, __u8 length, const char *group)
+struct dynset_scope dynset_scope_of_group(bool ipv6, __u8 length, const char *group)
 {
-	struct dynset_scope meaning = roster_of_ban(ipv6, length, NULL);
+	struct dynset_scope scope = dynset_scope_of_ban(ipv6, length, NULL);
 
-	meaning.group_tag = group_tag(group);
-	return meaning;
+	scope.group_tag = group_tag(group);
+	return scope;
 }
 
 /* The program raises these too. */
@@ -56,7 +55,7 @@ static bool is_used_by(const struct generation *gen, size_t class_id)
 
 /*
  * Only a new generation, which knows all the programs that may yet run, reuses a penalty's class.
- * What marks a reused class still has are expired, so their new meaning harms nothing.
+ * What entries a reused class still has are expired, so their new meaning harms nothing.
  */
 static bool is_free(const struct generation *gen, const struct load_opts *opts, size_t index)
 {
@@ -64,7 +63,7 @@ static bool is_free(const struct generation *gen, const struct load_opts *opts, 
 
 	if (class_id->until_ns + NS_PER_S > generation_now_ns(gen) || class_id->until_ns == FOREVER)
 		return false;
-	return !roster_is_claimed(class_id) ||
+	return !dynset_class_is_claimed(class_id) ||
 	       (opts && !is_used_by(gen, index) && !is_used_by(opts->running, index) &&
 		!is_used_by(opts->fallback, index));
 }
@@ -75,77 +74,77 @@ static size_t find_room(const struct generation *gen, const struct load_opts *op
 	const struct dynset_class *classes = gen->dynset_index->classes;
 	size_t count = gen->dynset_index->nr_classes, unclaimed = 0, spare = count;
 
-	/* An earned mark has a place in a queue, and a manual one has none: they never mix. */
+	/* An earned entry has a place in a queue, and a manual one has none: they never mix. */
 	for (size_t i = 0; i < count; i++) {
-		if (!!classes[i].meaning.limit[0] == earned && is_free(gen, opts, i))
+		if (!!classes[i].scope.limit[0] == earned && is_free(gen, opts, i))
 			return i;
-		/* The last resort: one of the operator's that a sweep has left with no marks. */
-		if (spare == MAX_DYNSET_CLASSES && !classes[i].meaning.limit[0] &&
+		/* The last resort: one of the operator's that a sweep has left with no entries. */
+		if (spare == MAX_DYNSET_CLASSES && !classes[i].scope.limit[0] &&
 		    !classes[i].until_ns)
 			spare = i;
-		unclaimed += classes[i].meaning.unclaimed;
+		unclaimed += classes[i].scope.unclaimed;
 	}
-	return earned && !opts && unclaimed >= MAX_UNCLAIMED_ROSTERS ? MAX_DYNSET_CLASSES : spare;
+	return earned && !opts && unclaimed >= MAX_UNCLAIMED_CLASSES ? MAX_DYNSET_CLASSES : spare;
 }
 
-static int enrol(const struct generation *gen, const struct load_opts *opts,
-		 const struct dynset_scope *meaning, struct error *err)
+static int class_get(const struct generation *gen, const struct load_opts *opts,
+		     const struct dynset_scope *scope, struct error *err)
 {
 	struct dynset_index *dynset_index = gen->dynset_index;
 	size_t index;
 
 	for (index = 0; index < dynset_index->nr_classes; index++) {
-		struct dynset_scope *known = &dynset_index->classes[index].meaning;
+		struct dynset_scope *known = &dynset_index->classes[index].scope;
 
-		if (!memcmp(known, meaning, offsetof(struct dynset_scope, unclaimed))) {
+		if (!memcmp(known, scope, offsetof(struct dynset_scope, unclaimed))) {
 			known->unclaimed &= !opts;
 			return (int)index;
 		}
 	}
-	index = find_room(gen, opts, meaning->limit[0]);
+	index = find_room(gen, opts, scope->limit[0]);
 	if (index == MAX_DYNSET_CLASSES)
 		return error_set(err, -ENOSPC,
 				 "bans and live members already use %d combinations of prefix "
 				 "length, ports and group; put long lists in a group's files",
 				 MAX_DYNSET_CLASSES);
-	dynset_index->classes[index].meaning = *meaning;
-	dynset_index->classes[index].meaning.unclaimed = meaning->limit[0] && !opts;
+	dynset_index->classes[index].scope = *scope;
+	dynset_index->classes[index].scope.unclaimed = scope->limit[0] && !opts;
 	raise_to(&dynset_index->nr_classes, index + 1);
 	return (int)index;
 }
 
-int roster_enrol(const struct generation *gen, const struct dynset_scope *meaning, __u64 until_ns,
-		 struct error *err)
+int dynset_class_get(const struct generation *gen, const struct dynset_scope *scope, __u64 until_ns,
+		     struct error *err)
 {
-	int index = enrol(gen, NULL, meaning, err);
+	int index = class_get(gen, NULL, scope, err);
 
 	if (index >= 0)
 		raise_to(&gen->dynset_index->classes[index].until_ns, until_ns);
 	return index;
 }
 
-static struct dynset_scope roster_of_penalty(const struct policy *policy, const struct limit *limit,
-					     bool ipv6)
+static struct dynset_scope scope_of_penalty(const struct policy *policy, const struct limit *limit,
+					    bool ipv6)
 {
 	__u8 length = limit->prefix_length[ipv6];
 	int join = limit->penalty.join;
-	struct dynset_scope meaning =
-		join < 0 ? roster_of_ban(ipv6, length, &limit->rows[0].match)
-			 : roster_of_group(ipv6, length, policy->groups[join].name);
+	struct dynset_scope scope =
+		join < 0 ? dynset_scope_of_ban(ipv6, length, &limit->classes[0].match)
+			 : dynset_scope_of_group(ipv6, length, policy->groups[join].name);
 
-	memcpy(meaning.limit, limit->name, sizeof(meaning.limit));
-	return meaning;
+	memcpy(scope.limit, limit->name, sizeof(scope.limit));
+	return scope;
 }
 
-int rosters_enrol_penalties(const struct generation *gen, const struct load_opts *opts,
-			    struct error *err)
+int dynset_classes_for_penalties(const struct generation *gen, const struct load_opts *opts,
+				 struct error *err)
 {
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 
 		for (int ipv6 = 0; limit->penalty.after && ipv6 < 2; ipv6++) {
-			struct dynset_scope meaning = roster_of_penalty(gen->policy, limit, ipv6);
-			int index = enrol(gen, opts, &meaning, err);
+			struct dynset_scope scope = scope_of_penalty(gen->policy, limit, ipv6);
+			int index = class_get(gen, opts, &scope, err);
 
 			if (index < 0)
 				return index;
@@ -155,12 +154,12 @@ int rosters_enrol_penalties(const struct generation *gen, const struct load_opts
 	return 0;
 }
 
-void roster_announce(const struct generation *gen, const struct dynset_key *key, __u64 until_ns)
+void dynset_announce(const struct generation *gen, const struct dynset_key *key, __u64 until_ns)
 {
 	struct dynset_index *dynset_index = gen->dynset_index;
 	struct dynset_class *class_id = &dynset_index->classes[key->class_id];
-	bool ipv6 = class_id->meaning.ipv6;
-	int spread = MAX(0, (int)filter_prefix(ipv6) - class_id->meaning.length);
+	bool ipv6 = class_id->scope.ipv6;
+	int spread = MAX(0, (int)filter_prefix(ipv6) - class_id->scope.length);
 
 	raise_to(&class_id->until_ns, until_ns);
 	raise_to(&dynset_index->until_ns, until_ns);

@@ -5,14 +5,14 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 
-#define BATCH_MARKS 1024
+#define BATCH_ENTRIES 1024
 #define STEP_BATCHES 16
 
-static int count_batch(const struct generation *gen, struct head_walk *walk, struct error *err)
+static int count_batch(const struct generation *gen, struct dynset_walk *walk, struct error *err)
 {
-	__u64 now_ns = generation_now_ns(gen), until_ns[BATCH_MARKS];
-	__u32 count = BATCH_MARKS, *from = walk->under_way ? &walk->cursor : NULL;
-	struct dynset_key keys[BATCH_MARKS];
+	__u64 now_ns = generation_now_ns(gen), until_ns[BATCH_ENTRIES];
+	__u32 count = BATCH_ENTRIES, *from = walk->under_way ? &walk->cursor : NULL;
+	struct dynset_key keys[BATCH_ENTRIES];
 	int ret;
 
 	walk->under_way = false;
@@ -30,7 +30,8 @@ static int count_batch(const struct generation *gen, struct head_walk *walk, str
 }
 
 /* NULL for a group that the policy no longer has. */
-static struct heads *heads_of(const struct policy *policy, __u64 tag, struct headcount *count)
+static struct entry_counts *counts_of(const struct policy *policy, __u64 tag,
+				      struct dynset_count *count)
 {
 	if (!tag)
 		return &count->bans;
@@ -40,26 +41,27 @@ static struct heads *heads_of(const struct policy *policy, __u64 tag, struct hea
 	return NULL;
 }
 
-static void add_up(const struct generation *gen, const __u32 *live, struct headcount *count)
+static void add_up(const struct generation *gen, const __u32 *live, struct dynset_count *count)
 {
-	*count = (struct headcount){};
+	*count = (struct dynset_count){};
 	for (int i = 0; i < MAX_DYNSET_CLASSES; i++) {
-		const struct dynset_scope *meaning = &gen->dynset_index->classes[i].meaning;
-		struct heads *heads =
-			live[i] ? heads_of(gen->policy, meaning->group_tag, count) : NULL;
+		const struct dynset_scope *scope = &gen->dynset_index->classes[i].scope;
+		struct entry_counts *entry_counts =
+			live[i] ? counts_of(gen->policy, scope->group_tag, count) : NULL;
 
-		if (heads)
-			*(meaning->limit[0] ? &heads->earned : &heads->manual) += live[i];
+		if (entry_counts)
+			*(scope->limit[0] ? &entry_counts->earned : &entry_counts->manual) +=
+				live[i];
 	}
 }
 
-int headcount_step(const struct generation *gen, struct head_walk *walk, struct headcount *count,
-		   struct error *err)
+int dynset_count_step(const struct generation *gen, struct dynset_walk *walk,
+		      struct dynset_count *count, struct error *err)
 {
 	int ret, batches = 0;
 
 	if (!walk->under_way)
-		*walk = (struct head_walk){};
+		*walk = (struct dynset_walk){};
 	do
 		ret = count_batch(gen, walk, err);
 	while (walk->under_way && ++batches < STEP_BATCHES);

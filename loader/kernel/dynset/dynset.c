@@ -15,18 +15,18 @@ static void note_change(const struct generation *gen)
 	__atomic_fetch_add(&gen->dynset_index->changes, 1, __ATOMIC_SEQ_CST);
 }
 
-static const struct dynset_scope *meaning_of(const struct generation *gen,
-					     const struct dynset_key *key)
+static const struct dynset_scope *scope_of(const struct generation *gen,
+					   const struct dynset_key *key)
 {
-	return &gen->dynset_index->classes[key->class_id % MAX_DYNSET_CLASSES].meaning;
+	return &gen->dynset_index->classes[key->class_id % MAX_DYNSET_CLASSES].scope;
 }
 
 static bool is_earned(const struct generation *gen, const struct dynset_key *key)
 {
-	return meaning_of(gen, key)->limit[0];
+	return scope_of(gen, key)->limit[0];
 }
 
-/* An earned mark only expires: its place in the queue `earned` is the program's to give up. */
+/* An earned entry only expires: its place in the queue `earned` is the program's to give up. */
 static int lift(const struct generation *gen, const struct dynset_key *key, struct error *err)
 {
 	int map = gen->maps[MAP_DYNSET];
@@ -37,7 +37,7 @@ static int lift(const struct generation *gen, const struct dynset_key *key, stru
 				     : 0;
 }
 
-/* When the last mark ends, of those that the filter may not show, or of all. */
+/* When the last entry ends, of those that the filter may not show, or of all. */
 static __u64 last_expiry_ns(const struct dynset_index *dynset_index, bool unfiltered)
 {
 	__u64 last_ns = 0;
@@ -46,15 +46,15 @@ static __u64 last_expiry_ns(const struct dynset_index *dynset_index, bool unfilt
 		const struct dynset_class *class_id = &dynset_index->classes[i];
 		__u64 until_ns = __atomic_load_n(&class_id->until_ns, __ATOMIC_SEQ_CST);
 
-		if (!unfiltered || class_id->meaning.length < filter_prefix(class_id->meaning.ipv6))
+		if (!unfiltered || class_id->scope.length < filter_prefix(class_id->scope.ipv6))
 			last_ns = MAX(last_ns, until_ns);
 	}
 	return last_ns;
 }
 
 /*
- * Spares packets the search for marks that are gone. The program raises a class's expiry before
- * this bound, so a second look finds any mark that it earned while the bound was still high.
+ * Spares packets the search for entries that are gone. The program raises a class's expiry before
+ * this bound, so a second look finds any entry that it earned while the bound was still high.
  */
 static void lower_bound(struct dynset_index *dynset_index, bool unfiltered)
 {
@@ -67,9 +67,9 @@ static void lower_bound(struct dynset_index *dynset_index, bool unfiltered)
 }
 
 /*
- * Deletes the operator's expired marks, and lets each class that no program writes to end with its
- * last mark, so that an empty one costs no lookup and can be used again. Returns how many of the
- * operator's marks are left.
+ * Deletes the operator's expired entries, and lets each class that no program writes to end with
+ * its last entry, so that an empty one costs no lookup and can be used again. Returns how many of
+ * the operator's entries are left.
  */
 static int sweep(const struct generation *gen, struct error *err)
 {
@@ -78,17 +78,17 @@ static int sweep(const struct generation *gen, struct error *err)
 	int ret = batch_read(gen, &all, err), left = 0;
 
 	for (__u32 i = 0; !ret && i < all.count; i++) {
-		__u64 *roster_ns = &last_ns[all.keys[i].class_id % MAX_DYNSET_CLASSES];
+		__u64 *class_ns = &last_ns[all.keys[i].class_id % MAX_DYNSET_CLASSES];
 
 		if (all.until_ns[i] > now_ns) {
-			*roster_ns = MAX(*roster_ns, all.until_ns[i]);
+			*class_ns = MAX(*class_ns, all.until_ns[i]);
 			left += !is_earned(gen, &all.keys[i]);
 		} else if (!is_earned(gen, &all.keys[i])) {
 			ret = lift(gen, &all.keys[i], err);
 		}
 	}
 	for (__u64 i = 0; !ret && i < MIN(gen->dynset_index->nr_classes, MAX_DYNSET_CLASSES); i++)
-		if (!roster_is_claimed(&gen->dynset_index->classes[i]))
+		if (!dynset_class_is_claimed(&gen->dynset_index->classes[i]))
 			gen->dynset_index->classes[i].until_ns = last_ns[i];
 	lower_bound(gen->dynset_index, false);
 	lower_bound(gen->dynset_index, true);
@@ -139,7 +139,7 @@ static int batch_write(const struct generation *gen, const struct batch *batch, 
 	int ret = batch_read(gen, &before, err);
 
 	for (__u32 i = 0; !ret && i < batch->count; i++)
-		roster_announce(gen, &batch->keys[i], batch->until_ns[i]);
+		dynset_announce(gen, &batch->keys[i], batch->until_ns[i]);
 	if (!ret && (ret = bpf_map_update_batch(map, batch->keys, batch->until_ns, &count, NULL))) {
 		error_system(err, ret, "cannot add bans or group members");
 		for (__u32 i = 0; i < count; i++)
@@ -153,23 +153,24 @@ static int batch_write(const struct generation *gen, const struct batch *batch, 
 	return ret;
 }
 
-static int add_manual(const struct generation *gen, const struct marks *marks, struct error *err)
+static int add_manual(const struct generation *gen, const struct dynset_entries *entries,
+		      struct error *err)
 {
-	struct batch batch = batch_new(marks->count);
+	struct batch batch = batch_new(entries->count);
 	int used = sweep(gen, err), ret = MIN(used, 0);
 	__u64 now_ns = generation_now_ns(gen);
 	struct error ignored;
 
-	for (size_t i = 0; !ret && i < marks->count; i++) {
-		const struct mark *mark = &marks->items[i];
+	for (size_t i = 0; !ret && i < entries->count; i++) {
+		const struct dynset_entry *entry = &entries->items[i];
 		int class_id;
 
-		if (mark->limit[0] || mark->until_ns <= now_ns)
+		if (entry->limit[0] || entry->until_ns <= now_ns)
 			continue;
-		class_id = mark_enrol(gen, mark, err);
+		class_id = dynset_class_for(gen, entry, err);
 		ret = MIN(class_id, 0);
-		batch.keys[batch.count] = (struct dynset_key){ mark->prefix.address, class_id };
-		batch.until_ns[batch.count++] = mark->until_ns;
+		batch.keys[batch.count] = (struct dynset_key){ entry->prefix.address, class_id };
+		batch.until_ns[batch.count++] = entry->until_ns;
 	}
 	ret = ret ?: check_room(gen, &batch, used, err) ?: batch_write(gen, &batch, err);
 	/* For classes that were taken in vain, and those whose last expiry has come forward. */
@@ -178,32 +179,35 @@ static int add_manual(const struct generation *gen, const struct marks *marks, s
 	return ret;
 }
 
-int marks_add(const struct generation *gen, const struct marks *marks, struct error *err)
+int dynset_add(const struct generation *gen, const struct dynset_entries *entries,
+	       struct error *err)
 {
 	size_t earned = 0;
 	int ret;
 
-	for (size_t i = 0; i < marks->count; i++)
-		earned += !!marks->items[i].limit[0];
-	ret = earned < marks->count ? add_manual(gen, marks, err) : 0;
+	for (size_t i = 0; i < entries->count; i++)
+		earned += !!entries->items[i].limit[0];
+	ret = earned < entries->count ? add_manual(gen, entries, err) : 0;
 	if (!ret && earned)
-		ret = marks_add_earned(gen, marks, err);
+		ret = dynset_add_earned(gen, entries, err);
 	note_change(gen);
 	return ret;
 }
 
-static struct mark mark_at(const struct patterns *patterns, const struct batch *batch, __u32 index)
+static struct dynset_entry entry_at(const struct patterns *patterns, const struct batch *batch,
+				    __u32 index)
 {
-	struct mark mark = patterns->marks[batch->keys[index].class_id % MAX_DYNSET_CLASSES];
+	struct dynset_entry entry =
+		patterns->entries[batch->keys[index].class_id % MAX_DYNSET_CLASSES];
 
-	mark.prefix.address = batch->keys[index].address;
-	mark.until_ns = batch->until_ns[index];
-	return mark;
+	entry.prefix.address = batch->keys[index].address;
+	entry.until_ns = batch->until_ns[index];
+	return entry;
 }
 
 /* Reads the live entries that @filter accepts. Free @batch whatever it returns. */
 static int batch_choose(const struct generation *gen, const struct patterns *patterns,
-			mark_filter *filter, const void *context, struct batch *batch,
+			dynset_filter *filter, const void *context, struct batch *batch,
 			struct error *err)
 {
 	int ret = batch_read(gen, batch, err);
@@ -211,20 +215,20 @@ static int batch_choose(const struct generation *gen, const struct patterns *pat
 	__u32 kept = 0;
 
 	for (__u32 i = 0; i < batch->count; i++) {
-		struct mark mark = mark_at(patterns, batch, i);
+		struct dynset_entry entry = entry_at(patterns, batch, i);
 
-		if (mark.until_ns <= now_ns ||
+		if (entry.until_ns <= now_ns ||
 		    patterns->orphaned[batch->keys[i].class_id % MAX_DYNSET_CLASSES] ||
-		    (filter && !filter(&mark, context)))
+		    (filter && !filter(&entry, context)))
 			continue;
 		batch->keys[kept] = batch->keys[i];
-		batch->until_ns[kept++] = mark.until_ns;
+		batch->until_ns[kept++] = entry.until_ns;
 	}
 	batch->count = kept;
 	return ret;
 }
 
-bool mark_same_kind(const struct mark *a, const struct mark *b)
+bool entry_same_kind(const struct dynset_entry *a, const struct dynset_entry *b)
 {
 	return a->prefix.ipv6 == b->prefix.ipv6 && a->prefix.length == b->prefix.length &&
 	       !strcmp(a->group, b->group) && !strcmp(a->limit, b->limit) &&
@@ -232,9 +236,9 @@ bool mark_same_kind(const struct mark *a, const struct mark *b)
 	       !memcmp(&a->ports, &b->ports, sizeof(a->ports));
 }
 
-static int compare_marks(const void *left, const void *right)
+static int compare_entries(const void *left, const void *right)
 {
-	const struct mark *a = left, *b = right;
+	const struct dynset_entry *a = left, *b = right;
 
 	return a->prefix.ipv6 - b->prefix.ipv6
 		       ?: address_compare(a->prefix.address, b->prefix.address)
@@ -244,27 +248,28 @@ static int compare_marks(const void *left, const void *right)
 		       ?: memcmp(&a->ports, &b->ports, sizeof(a->ports));
 }
 
-int marks_list(const struct generation *gen, mark_filter *filter, const void *context,
-	       struct marks *marks, struct error *err)
+int dynset_list(const struct generation *gen, dynset_filter *filter, const void *context,
+		struct dynset_entries *entries, struct error *err)
 {
 	struct patterns *patterns = patterns_read(gen);
 	struct batch chosen;
 	int ret = batch_choose(gen, patterns, filter, context, &chosen, err);
 
-	*marks = (struct marks){};
+	*entries = (struct dynset_entries){};
 	if (chosen.count) {
-		marks->items = must(calloc(chosen.count, sizeof(*marks->items)));
-		for (; marks->count < chosen.count; marks->count++)
-			marks->items[marks->count] = mark_at(patterns, &chosen, marks->count);
-		qsort(marks->items, marks->count, sizeof(*marks->items), compare_marks);
+		entries->items = must(calloc(chosen.count, sizeof(*entries->items)));
+		for (; entries->count < chosen.count; entries->count++)
+			entries->items[entries->count] =
+				entry_at(patterns, &chosen, entries->count);
+		qsort(entries->items, entries->count, sizeof(*entries->items), compare_entries);
 	}
 	batch_free(&chosen);
 	free(patterns);
 	return ret;
 }
 
-int marks_remove(const struct generation *gen, mark_filter *filter, const void *context,
-		 struct error *err)
+int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,
+		  struct error *err)
 {
 	struct patterns *patterns = patterns_read(gen);
 	struct batch chosen;
@@ -280,7 +285,7 @@ int marks_remove(const struct generation *gen, mark_filter *filter, const void *
 	return ret < 0 ? ret : (int)chosen.count;
 }
 
-int marks_tidy(const struct generation *gen, struct error *err)
+int dynset_tidy(const struct generation *gen, struct error *err)
 {
 	struct patterns *patterns;
 	struct batch all;

@@ -83,7 +83,7 @@ static int add(struct adder *adder, const struct dynset_key *key, __u64 until_ns
 {
 	int steps = adder->added++ < EAGER_SWEEPS ? SWEEP_STEPS : 0, ret;
 
-	roster_announce(adder->gen, key, until_ns);
+	dynset_announce(adder->gen, key, until_ns);
 	while (steps-- > 0 && sweep_one(adder, until_ns))
 		continue;
 	while ((ret = put(adder->gen, key, until_ns)) == -E2BIG && adder->search_steps > 0) {
@@ -93,24 +93,25 @@ static int add(struct adder *adder, const struct dynset_key *key, __u64 until_ns
 	return ret;
 }
 
-int marks_add_earned(const struct generation *gen, const struct marks *marks, struct error *err)
+int dynset_add_earned(const struct generation *gen, const struct dynset_entries *entries,
+		      struct error *err)
 {
 	struct adder adder = { gen, generation_now_ns(gen),
 			       .search_steps =
-				       MIN(marks->count * SEARCH_STEPS, MAX_EARNED_ENTRIES) };
+				       MIN(entries->count * SEARCH_STEPS, MAX_EARNED_ENTRIES) };
 	int skipped = 0;
 
-	for (size_t i = 0; i < marks->count; i++) {
-		const struct mark *mark = &marks->items[i];
+	for (size_t i = 0; i < entries->count; i++) {
+		const struct dynset_entry *entry = &entries->items[i];
 		struct error ignored;
 		int ret;
 
-		if (!mark->limit[0] || mark->until_ns <= adder.now_ns)
+		if (!entry->limit[0] || entry->until_ns <= adder.now_ns)
 			continue;
-		ret = mark_enrol(gen, mark, &ignored);
+		ret = dynset_class_for(gen, entry, &ignored);
 		if (ret >= 0)
-			ret = add(&adder, &(struct dynset_key){ mark->prefix.address, ret },
-				  mark->until_ns);
+			ret = add(&adder, &(struct dynset_key){ entry->prefix.address, ret },
+				  entry->until_ns);
 		if (ret == -ENOSPC || ret == -E2BIG)
 			skipped++;
 		else if (ret)

@@ -71,8 +71,8 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 
 static bool asks_for_known(const struct limit *limit)
 {
-	for (int i = 0; i < limit->row_count; i++) {
-		const struct match *match = &limit->rows[i].match;
+	for (int i = 0; i < limit->nr_classes; i++) {
+		const struct match *match = &limit->classes[i].match;
 
 		if ((match_groups(match) | match->except) >> GROUP_KNOWN)
 			return true;
@@ -85,7 +85,7 @@ static bool counts_quic(const struct limit *limit)
 	__u64 protocols[4];
 
 	return limit->count == COUNT_CONNECTIONS &&
-	       (!match_protocols(&limit->rows[0].match, protocols) ||
+	       (!match_protocols(&limit->classes[0].match, protocols) ||
 		protocols[0] >> IPPROTO_UDP & 1);
 }
 
@@ -97,12 +97,12 @@ static __u32 features_of(const struct limit *limit)
 	bool verifies = limit->penalty.after && !limit->penalty.trust_any;
 	__u32 features = of_action[limit->action];
 
-	for (int i = 0; i < limit->row_count; i++)
-		features |= limit->rows[i].match.destination_count ? FEATURE_DESTINATIONS : 0;
+	for (int i = 0; i < limit->nr_classes; i++)
+		features |= limit->classes[i].match.destination_count ? FEATURE_DESTINATIONS : 0;
 	features |= limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0;
 	features |= counts_quic(limit) ? FEATURE_QUIC : 0;
 	features |= limit->count == COUNT_REQUESTS ? FEATURE_REQUESTS : 0;
-	features |= limit->shared ? FEATURE_SHARES : 0;
+	features |= limit->has_shares ? FEATURE_SHARES : 0;
 	features |= limit->slices ? FEATURE_WINDOWS : 0;
 	features |= limit->clustered ? FEATURE_CLUSTER : 0;
 	features |= limit->queue ? FEATURE_QUEUES : 0;
@@ -143,21 +143,21 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.queue = limit->queue,
 		.max_wait_ms = limit->max_wait_ms,
 		.displaces = limit->overflow == OVERFLOW_OLDEST,
-		.nr_classes = limit->row_count,
+		.nr_classes = limit->nr_classes,
 		.count = limit->count,
 		.per = limit->per,
 		.observe = limit->observe || compiler->config->observe,
-		.has_shares = limit->shared,
+		.has_shares = limit->has_shares,
 		.slices = limit->slices,
 		.action = limit->action,
-		.group_count = limit->rows[0].match.group_count,
+		.group_count = limit->classes[0].match.group_count,
 		.penalty = { limit->penalty.within_ms, limit->penalty.for_ms, limit->penalty.after,
 			     limit->penalty.after && !limit->penalty.trust_any },
 	};
-	memcpy(out->groups, limit->rows[0].match.groups, sizeof(out->groups));
-	for (int i = 0; i < limit->row_count; i++) {
-		compile_match(compiler, &limit->rows[i].match, &out->classes[i].match);
-		out->classes[i].period_ms = limit->rows[i].rate.period_ms;
+	memcpy(out->groups, limit->classes[0].match.groups, sizeof(out->groups));
+	for (int i = 0; i < limit->nr_classes; i++) {
+		compile_match(compiler, &limit->classes[i].match, &out->classes[i].match);
+		out->classes[i].period_ms = limit->classes[i].rate.period_ms;
 		out->classes[i].class_id = planned->class_ids[i];
 	}
 	if (limit_counts_handshakes(limit))

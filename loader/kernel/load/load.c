@@ -31,12 +31,12 @@ static int start_limit(const struct load_opts *opts, int ancestor, const struct 
 	    bpf_map_update_elem(gen->maps[MAP_REDIRECTS], &index, &ifindex, BPF_ANY))
 		return error_system(err, -errno, "limit %s: cannot redirect to %s", limit->name,
 				    limit->redirect);
-	for (int i = 0; !ret && i < limit->row_count; i++) {
-		struct rate_class row = row_configured(gen, index, i);
+	for (int i = 0; !ret && i < limit->nr_classes; i++) {
+		struct rate_class cls = rate_class_configured(gen, index, i);
 
 		if (opts->keep_rates && ancestor >= 0)
-			ret = row_read(opts->running, ancestor, i, &row, err);
-		ret = ret ?: row_write(gen, index, i, &row, err);
+			ret = rate_class_read(opts->running, ancestor, i, &cls, err);
+		ret = ret ?: rate_class_write(gen, index, i, &cls, err);
 	}
 	return ret;
 }
@@ -51,7 +51,7 @@ static int link_later_rates(const struct generation *gen, struct error *err)
 		keys[count] = count;
 	if (count)
 		ret = bpf_map_update_batch(gen->maps[MAP_LATER_RATES], keys,
-					   &gen->rows[DIRECT_LIMITS], &count, NULL);
+					   &gen->rates[DIRECT_LIMITS], &count, NULL);
 	return ret ? error_system(err, ret, "cannot hand the program its rates") : 0;
 }
 
@@ -67,7 +67,7 @@ static int start(const struct load_opts *opts, const struct plan *plan,
 		gen->settings->simulation = opts->running->settings->simulation;
 	for (int i = 0; !ret && i < gen->nr_limits; i++)
 		ret = start_limit(opts, plan->limits[i].ancestor, gen, i, err);
-	return ret ?: link_later_rates(gen, err) ?: rosters_enrol_penalties(gen, opts, err);
+	return ret ?: link_later_rates(gen, err) ?: dynset_classes_for_penalties(gen, opts, err);
 }
 
 int generation_load(const struct load_opts *opts, struct generation **result, struct error *err)
@@ -109,6 +109,6 @@ bool generation_is_current(const struct load_opts *opts)
 	free(wanted);
 
 	for (int i = 0; same && !opts->keep_rates && i < opts->running->nr_limits; i++)
-		same = !rows_edited(opts->running, i);
+		same = !rate_classes_edited(opts->running, i);
 	return same;
 }

@@ -154,7 +154,7 @@ static int prepare_maps(const struct object *object)
 		if (object->maps[id] && map_specs[id].lasts)
 			ret = take_over(object->maps[id], running->maps[id]);
 	for (int i = 0; !ret && i < nr_limits(policy); i++) {
-		ret = bpf_map__set_max_entries(object->rates[i], limit_at(policy, i)->row_count)
+		ret = bpf_map__set_max_entries(object->rates[i], limit_at(policy, i)->nr_classes)
 			      ?: bpf_map__set_max_entries(object->tables[i],
 							  object->plan->limits[i].entries);
 		if (!ret && running && object->plan->limits[i].keeps_table)
@@ -180,7 +180,7 @@ static int bind_manifest(const struct object *object, int program)
 	for (int id = 0; !ret && id < MAP_COUNT; id++)
 		ret = bind_map(program, object->maps[id], &manifest->map_ids[id]);
 	for (int i = 0; !ret && i < LIMIT_COUNT; i++)
-		ret = bind_map(program, object->rates[i], &manifest->limits[i].rows_id)
+		ret = bind_map(program, object->rates[i], &manifest->limits[i].rates_id)
 			      ?: bind_map(program, object->tables[i],
 					  &manifest->limits[i].table_id);
 	if (ret)
@@ -218,7 +218,7 @@ static int load(struct object *object, struct generation **gen, struct error *er
 	if (ret)
 		return error_set(
 			err, ret, "cannot load the program%s: %s; %s",
-			chained ? " as an extension, which --chain needs" : "", libbpf_reason(ret),
+			chained ? " as an extension, which --chain needs" : "", bpf_log_reason(ret),
 			ret == -ENOMEM ? "lower max-sources"
 				       : "run again with XDPLIMIT_DEBUG=1 for the kernel's log");
 
@@ -235,7 +235,7 @@ int object_load(const struct load_opts *opts, const struct plan *plan, struct ge
 	struct object object = { opts, plan };
 	int ret;
 
-	libbpf_listen();
+	bpf_log_capture();
 	object.skeleton = specialiser_register() ? NULL : xdplimit_bpf__open();
 	if (!object.skeleton)
 		return error_system(err, -errno, "cannot open the built-in program");

@@ -49,7 +49,7 @@ static bool same_buckets(const struct limit *a, const struct limit *b)
 	       (a->count == COUNT_OPEN_CONNECTIONS) == (b->count == COUNT_OPEN_CONNECTIONS) &&
 	       !memcmp(a->prefix_length, b->prefix_length, sizeof(a->prefix_length)) &&
 	       a->slices == b->slices &&
-	       (!a->slices || a->rows[0].rate.period_ms == b->rows[0].rate.period_ms);
+	       (!a->slices || a->classes[0].rate.period_ms == b->classes[0].rate.period_ms);
 }
 
 /* A tier or a share that keeps its name keeps its lane, and so its buckets. */
@@ -58,22 +58,22 @@ static void plan_class_ids(const struct limit *limit, const struct limit *old, c
 {
 	__u32 kept = 1, former = 1, free;
 
-	for (int was = 1; old && was < old->row_count; was++) {
+	for (int was = 1; old && was < old->nr_classes; was++) {
 		former |= 1 << old_ids[was];
-		for (int row = 1; row < limit->row_count; row++) {
-			if (strcmp(limit->rows[row].name, old->rows[was].name) != 0)
+		for (int cls = 1; cls < limit->nr_classes; cls++) {
+			if (strcmp(limit->classes[cls].name, old->classes[was].name) != 0)
 				continue;
-			class_ids[row] = old_ids[was];
-			kept |= 1 << class_ids[row];
+			class_ids[cls] = old_ids[was];
+			kept |= 1 << class_ids[cls];
 		}
 	}
-	for (int row = 1; row < limit->row_count; row++) {
-		if (class_ids[row])
+	for (int cls = 1; cls < limit->nr_classes; cls++) {
+		if (class_ids[cls])
 			continue;
 		/* If there is a choice, not one that the running program still uses. */
 		free = ~(kept | former) & ((1 << MAX_CLASSES) - 1);
-		class_ids[row] = __builtin_ctz(free ?: ~kept);
-		kept |= 1 << class_ids[row];
+		class_ids[cls] = __builtin_ctz(free ?: ~kept);
+		kept |= 1 << class_ids[cls];
 	}
 }
 
@@ -103,7 +103,7 @@ static void plan_limits(const struct load_opts *opts, struct plan *plan)
 		plan_class_ids(limit, old < 0 ? NULL : limit_at(running->policy, old),
 			       old < 0 ? NULL : running->manifest->limits[old].class_ids,
 			       planned->class_ids);
-		if (opts->link && limit->action == ACTION_REDIRECT)
+		if (opts->iface && limit->action == ACTION_REDIRECT)
 			planned->redirect_ifindex = if_nametoindex(limit->redirect);
 		if (old >= 0) {
 			planned->limit_id = running->manifest->limits[old].limit_id;
@@ -124,7 +124,7 @@ static void plan_limits(const struct load_opts *opts, struct plan *plan)
 
 void plan_make(const struct load_opts *opts, struct plan *plan)
 {
-	const struct link *link = opts->link;
+	const struct iface *iface = opts->iface;
 	char *text = must(policy_format(opts->policy));
 	struct manifest *manifest;
 
@@ -133,9 +133,9 @@ void plan_make(const struct load_opts *opts, struct plan *plan)
 	*manifest = (struct manifest){
 		.layout = LAYOUT_VERSION,
 		.version = VERSION,
-		.netns_cookie = link ? link->netns_cookie : 0,
-		.ifindex = link ? link->ifindex : 0,
-		.frame_bytes = link ? link->frame_bytes : DEFAULT_FRAME_BYTES,
+		.netns_cookie = iface ? iface->netns_cookie : 0,
+		.ifindex = iface ? iface->ifindex : 0,
+		.frame_bytes = iface ? iface->frame_bytes : DEFAULT_FRAME_BYTES,
 	};
 	memcpy(manifest->policy, text, strlen(text) + 1);
 	free(text);
@@ -159,7 +159,7 @@ int plan_check(const struct load_opts *opts, const struct plan *plan, struct err
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit *limit = &policy->limits[i];
 
-		if (opts->link && limit->action == ACTION_REDIRECT &&
+		if (opts->iface && limit->action == ACTION_REDIRECT &&
 		    !plan->manifest->limits[i].redirect_ifindex)
 			return error_set(err, -ENODEV, "limit %s: no interface %s to redirect to",
 					 limit->name, limit->redirect);

@@ -9,8 +9,8 @@ struct simulator {
 };
 
 /*
- * blueprint->simulated_tick_ns must be set. If @sim already runs a policy, the new one takes over
- * its state and its time, as it would on an interface.
+ * load options->simulated_tick_ns must be set. If @sim already runs a policy, the new one takes
+ * over its state and its time, as it would on an interface.
  */
 int simulator_load(struct simulator *sim, struct load_opts opts, struct error *err);
 void simulator_close(struct simulator *sim);

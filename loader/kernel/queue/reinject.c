@@ -28,64 +28,65 @@ static int tap_raise(struct ifreq *request, int *ifindex)
 	return ret;
 }
 
-int inlet_open(const struct generation *gen, const struct link *link, struct inlet *inlet,
-	       struct error *err)
+int reinject_open(const struct generation *gen, const struct iface *iface,
+		  struct reinject *reinject, struct error *err)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .attach_point = BPF_TC_INGRESS);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = gen->aux_progs[AUX_REINJECT]);
 	struct ifreq request = { .ifr_name = "xdplimit%d", .ifr_flags = IFF_TAP | IFF_NO_PI };
 	int ret;
 
-	*inlet = (struct inlet){ .tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC) };
-	libbpf_listen();
-	if (inlet->tap < 0 ||
-	    !(inlet->sync_state =
+	*reinject = (struct reinject){ .tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC) };
+	bpf_log_capture();
+	if (reinject->tap < 0 ||
+	    !(reinject->sync_state =
 		      array_map(gen->maps[MAP_SYNC_STATE], sizeof(struct sync_state))) ||
-	    ioctl(inlet->tap, TUNSETIFF, &request))
+	    ioctl(reinject->tap, TUNSETIFF, &request))
 		ret = -errno;
 	else
 		ret = tap_raise(&request, &hook.ifindex) ?: bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &filter);
 	if (ret) {
-		inlet_close(inlet);
-		return error_set(err, ret, "cannot set up a TAP device: %s", libbpf_reason(ret));
+		reinject_close(reinject);
+		return error_set(err, ret, "cannot set up a TAP device: %s", bpf_log_reason(ret));
 	}
-	inlet_adapt(inlet, gen, link);
+	reinject_adapt(reinject, gen, iface);
 	return 0;
 }
 
-void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct link *link)
+void reinject_adapt(struct reinject *reinject, const struct generation *gen,
+		    const struct iface *iface)
 {
-	gen->shared_state->reinjects_with_cookies = link->mode == MODE_GENERIC;
-	__atomic_store_n(&inlet->appends_cookies, link->mode == MODE_GENERIC, __ATOMIC_RELEASE);
+	gen->shared_state->reinjects_with_cookies = iface->mode == MODE_GENERIC;
+	__atomic_store_n(&reinject->appends_cookies, iface->mode == MODE_GENERIC, __ATOMIC_RELEASE);
 }
 
-void inlet_close(struct inlet *inlet)
+void reinject_close(struct reinject *reinject)
 {
-	close_fd(&inlet->tap);
-	array_unmap(inlet->sync_state, sizeof(*inlet->sync_state));
-	inlet->sync_state = NULL;
+	close_fd(&reinject->tap);
+	array_unmap(reinject->sync_state, sizeof(*reinject->sync_state));
+	reinject->sync_state = NULL;
 }
 
 /* The slots are used in turn, so a cookie lasts while that many frames wait for the stack. */
-static __u64 cookie_issue(struct inlet *inlet)
+static __u64 cookie_issue(struct reinject *reinject)
 {
-	__u32 slot = inlet->next_slot++ % REINJECT_COOKIES;
+	__u32 slot = reinject->next_slot++ % REINJECT_COOKIES;
 	__u64 cookie;
 
-	if (!inlet->nr_cookies) {
-		randombytes_buf(inlet->cookies, sizeof(inlet->cookies));
-		inlet->nr_cookies = ARRAY_SIZE(inlet->cookies);
+	if (!reinject->nr_cookies) {
+		randombytes_buf(reinject->cookies, sizeof(reinject->cookies));
+		reinject->nr_cookies = ARRAY_SIZE(reinject->cookies);
 	}
-	cookie = (inlet->cookies[--inlet->nr_cookies] | 1) * REINJECT_COOKIES + slot;
-	__atomic_store_n(&inlet->sync_state->reinject_cookies[slot], cookie, __ATOMIC_RELEASE);
+	cookie = (reinject->cookies[--reinject->nr_cookies] | 1) * REINJECT_COOKIES + slot;
+	__atomic_store_n(&reinject->sync_state->reinject_cookies[slot], cookie, __ATOMIC_RELEASE);
 	return cookie;
 }
 
-bool inlet_write(struct inlet *inlet, const void *frame, __u32 length)
+bool reinject_write(struct reinject *reinject, const void *frame, __u32 length)
 {
-	bool appends = __atomic_load_n(&inlet->appends_cookies, __ATOMIC_ACQUIRE);
-	__u64 cookie = appends ? cookie_issue(inlet) : 0;
+	bool appends = __atomic_load_n(&reinject->appends_cookies, __ATOMIC_ACQUIRE);
+	__u64 cookie = appends ? cookie_issue(reinject) : 0;
 	struct iovec parts[] = { { (void *)frame, length }, { &cookie, sizeof(cookie) } };
 
-	return writev(inlet->tap, parts, appends ? 2 : 1) > 0;
+	return writev(reinject->tap, parts, appends ? 2 : 1) > 0;
 }

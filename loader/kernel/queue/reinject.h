@@ -7,7 +7,7 @@
 
 #include "kernel/generation.h"
 
-struct inlet {
+struct reinject {
 	int tap;
 	struct sync_state *sync_state;
 	bool appends_cookies; /* XDP will see the frame again */
@@ -16,11 +16,12 @@ struct inlet {
 	__u32 next_slot;
 };
 
-int inlet_open(const struct generation *gen, const struct link *link, struct inlet *inlet,
-	       struct error *err);
-void inlet_close(struct inlet *inlet);
+int reinject_open(const struct generation *gen, const struct iface *iface,
+		  struct reinject *reinject, struct error *err);
+void reinject_close(struct reinject *reinject);
 
-/* For when the link's mode has changed. Another thread may be writing. */
-void inlet_adapt(struct inlet *inlet, const struct generation *gen, const struct link *link);
+/* For when the interface's mode has changed. Another thread may be writing. */
+void reinject_adapt(struct reinject *reinject, const struct generation *gen,
+		    const struct iface *iface);
 
-bool inlet_write(struct inlet *inlet, const void *frame, __u32 length);
+bool reinject_write(struct reinject *reinject, const void *frame, __u32 length);

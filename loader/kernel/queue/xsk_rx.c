@@ -30,7 +30,7 @@ struct receiver {
 	struct xsk_ring_cons completion, rx;
 };
 
-struct intake {
+struct xsk_rx {
 	int sockets; /* the map */
 	struct queue_meta *queue_metas;
 	struct shared_state *shared_state;
@@ -39,13 +39,13 @@ struct intake {
 	struct receiver receivers[MAX_RX_QUEUES];
 };
 
-static __u32 count_rx_queues(const struct link *link)
+static __u32 count_rx_queues(const struct iface *iface)
 {
 	struct ethtool_channels channels = { ETHTOOL_GCHANNELS };
 	struct ifreq request = { .ifr_data = (char *)&channels };
 	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-	memcpy(request.ifr_name, link->name, sizeof(link->name));
+	memcpy(request.ifr_name, iface->name, sizeof(iface->name));
 	ioctl(sock, SIOCETHTOOL, &request);
 	close_fd(&sock);
 	return MIN(MAX(channels.rx_count + channels.combined_count, 1), MAX_RX_QUEUES);
@@ -60,7 +60,7 @@ static void receiver_close(struct receiver *it, __u32 chunks)
 }
 
 /* In copy mode: zero-copy would have the driver restart a queue that carries all other traffic. */
-static int receiver_open(struct receiver *it, const struct link *link, __u32 queue, __u32 chunks)
+static int receiver_open(struct receiver *it, const struct iface *iface, __u32 queue, __u32 chunks)
 {
 	struct xsk_umem_config pool = { chunks, 1, CHUNK_BYTES };
 	struct xsk_socket_config config = { .rx_size = chunks,
@@ -78,8 +78,8 @@ static int receiver_open(struct receiver *it, const struct link *link, __u32 que
 	/* A fork must not make copies of pages that the kernel writes to. */
 	madvise(memory, bytes, MADV_DONTFORK);
 	ret = xsk_umem__create(&it->umem, memory, bytes, &it->fill, &it->completion, &pool)
-		      ?: xsk_socket__create(&it->socket, link->name, queue, it->umem, &it->rx, NULL,
-					    &config);
+		      ?: xsk_socket__create(&it->socket, iface->name, queue, it->umem, &it->rx,
+					    NULL, &config);
 	if (ret) {
 		receiver_close(it, chunks);
 		return ret;
@@ -91,105 +91,105 @@ static int receiver_open(struct receiver *it, const struct link *link, __u32 que
 	return 0;
 }
 
-static int open_receivers(struct intake *intake, const struct link *link, struct error *err)
+static int open_receivers(struct xsk_rx *xsk_rx, const struct iface *iface, struct error *err)
 {
-	__u32 count = count_rx_queues(link);
+	__u32 count = count_rx_queues(iface);
 
-	for (intake->chunks = ALL_CHUNKS; intake->chunks > MAX(MIN_CHUNKS, ALL_CHUNKS / count);)
-		intake->chunks /= 2;
-	for (; intake->count < count; intake->count++) {
-		struct receiver *it = &intake->receivers[intake->count];
+	for (xsk_rx->chunks = ALL_CHUNKS; xsk_rx->chunks > MAX(MIN_CHUNKS, ALL_CHUNKS / count);)
+		xsk_rx->chunks /= 2;
+	for (; xsk_rx->count < count; xsk_rx->count++) {
+		struct receiver *it = &xsk_rx->receivers[xsk_rx->count];
 		int ret, tries = 0;
 
-		while ((ret = receiver_open(it, link, intake->count, intake->chunks)) == -EBUSY &&
+		while ((ret = receiver_open(it, iface, xsk_rx->count, xsk_rx->chunks)) == -EBUSY &&
 		       ++tries < BIND_TRIES)
 			usleep(BIND_PAUSE_US);
 		if (ret)
 			return error_system(err, ret, "cannot open an AF_XDP socket on queue %u",
-					    intake->count);
+					    xsk_rx->count);
 	}
 	return 0;
 }
 
-int intake_open(const struct generation *gen, const struct link *link, struct intake **result,
+int xsk_rx_open(const struct generation *gen, const struct iface *iface, struct xsk_rx **result,
 		struct error *err)
 {
-	struct intake *intake = must(calloc(1, sizeof(*intake)));
+	struct xsk_rx *xsk_rx = must(calloc(1, sizeof(*xsk_rx)));
 	int ret;
 
-	intake->sockets = fcntl(gen->maps[MAP_XSKS], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	intake->queue_metas = array_map(gen->maps[MAP_QUEUE_METAS], QUEUE_METAS_BYTES);
-	intake->shared_state =
-		array_map(gen->maps[MAP_SHARED_STATE], sizeof(*intake->shared_state));
-	if (!intake->queue_metas || !intake->shared_state) {
+	xsk_rx->sockets = fcntl(gen->maps[MAP_XSKS], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	xsk_rx->queue_metas = array_map(gen->maps[MAP_QUEUE_METAS], QUEUE_METAS_BYTES);
+	xsk_rx->shared_state =
+		array_map(gen->maps[MAP_SHARED_STATE], sizeof(*xsk_rx->shared_state));
+	if (!xsk_rx->queue_metas || !xsk_rx->shared_state) {
 		ret = error_system(err, -errno, "cannot map the tickets");
-		intake_close(intake);
+		xsk_rx_close(xsk_rx);
 		return ret;
 	}
-	ret = open_receivers(intake, link, err);
+	ret = open_receivers(xsk_rx, iface, err);
 	if (!ret)
-		queues_write_off(intake->shared_state);
-	for (__u32 queue = 0; !ret && queue < intake->count; queue++) {
-		int fd = xsk_socket__fd(intake->receivers[queue].socket);
+		queues_write_off(xsk_rx->shared_state);
+	for (__u32 queue = 0; !ret && queue < xsk_rx->count; queue++) {
+		int fd = xsk_socket__fd(xsk_rx->receivers[queue].socket);
 
-		if (bpf_map_update_elem(intake->sockets, &queue, &fd, BPF_ANY))
+		if (bpf_map_update_elem(xsk_rx->sockets, &queue, &fd, BPF_ANY))
 			ret = error_system(err, -errno, "cannot hand the program a socket");
 	}
 	if (ret)
-		intake_close(intake);
+		xsk_rx_close(xsk_rx);
 	else
-		*result = intake;
+		*result = xsk_rx;
 	return ret;
 }
 
-void intake_shut(struct intake *intake)
+void xsk_rx_shut(struct xsk_rx *xsk_rx)
 {
-	for (__u32 queue = 0; queue < intake->count; queue++)
-		bpf_map_delete_elem(intake->sockets, &queue);
+	for (__u32 queue = 0; queue < xsk_rx->count; queue++)
+		bpf_map_delete_elem(xsk_rx->sockets, &queue);
 }
 
-void intake_close(struct intake *intake)
+void xsk_rx_close(struct xsk_rx *xsk_rx)
 {
-	for (__u32 queue = 0; queue < intake->count; queue++)
-		receiver_close(&intake->receivers[queue], intake->chunks);
-	array_unmap(intake->queue_metas, QUEUE_METAS_BYTES);
-	array_unmap(intake->shared_state, sizeof(*intake->shared_state));
-	close_fd(&intake->sockets);
-	free(intake);
+	for (__u32 queue = 0; queue < xsk_rx->count; queue++)
+		receiver_close(&xsk_rx->receivers[queue], xsk_rx->chunks);
+	array_unmap(xsk_rx->queue_metas, QUEUE_METAS_BYTES);
+	array_unmap(xsk_rx->shared_state, sizeof(*xsk_rx->shared_state));
+	close_fd(&xsk_rx->sockets);
+	free(xsk_rx);
 }
 
-int intake_poll_set(const struct intake *intake, struct pollfd *fds)
+int xsk_rx_poll_set(const struct xsk_rx *xsk_rx, struct pollfd *fds)
 {
-	for (__u32 i = 0; i < intake->count; i++)
-		fds[i] = (struct pollfd){ xsk_socket__fd(intake->receivers[i].socket), POLLIN };
-	return (int)intake->count;
+	for (__u32 i = 0; i < xsk_rx->count; i++)
+		fds[i] = (struct pollfd){ xsk_socket__fd(xsk_rx->receivers[i].socket), POLLIN };
+	return (int)xsk_rx->count;
 }
 
-struct shared_state *intake_shared_state(const struct intake *intake)
+struct shared_state *xsk_rx_shared_state(const struct xsk_rx *xsk_rx)
 {
-	return intake->shared_state;
+	return xsk_rx->shared_state;
 }
 
 /* Fails if the numbers have come round since, and the ticket is, or is about to be, another's. */
-static bool redeem(const struct intake *intake, __u8 *frame, struct queue_meta *meta)
+static bool redeem(const struct xsk_rx *xsk_rx, __u8 *frame, struct queue_meta *meta)
 {
 	__u32 number;
 
 	memcpy(&number, frame + QUEUE_META_OFFSET, sizeof(number));
-	*meta = intake->queue_metas[number % QUEUE_METAS];
+	*meta = xsk_rx->queue_metas[number % QUEUE_METAS];
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	memcpy(frame + QUEUE_META_OFFSET, &meta->displaced, sizeof(meta->displaced));
 	return meta->number == number && meta->rate_tt &&
-	       __atomic_load_n(&intake->queue_metas[QUEUE_METAS].number, __ATOMIC_RELAXED) -
+	       __atomic_load_n(&xsk_rx->queue_metas[QUEUE_METAS].number, __ATOMIC_RELAXED) -
 			       number <=
 		       QUEUE_METAS;
 }
 
-int intake_drain(struct intake *intake, intake_visitor *visit, void *context)
+int xsk_rx_drain(struct xsk_rx *xsk_rx, xsk_rx_visitor *visit, void *context)
 {
 	int total = 0;
 
-	for (struct receiver *it = intake->receivers; it < intake->receivers + intake->count;
+	for (struct receiver *it = xsk_rx->receivers; it < xsk_rx->receivers + xsk_rx->count;
 	     it++) {
 		__u32 from = 0, to = 0, count = xsk_ring_cons__peek(&it->rx, BATCH, &from);
 
@@ -203,7 +203,7 @@ int intake_drain(struct intake *intake, intake_visitor *visit, void *context)
 			__u8 *frame = xsk_umem__get_data(it->memory, packet->addr);
 			struct queue_meta meta;
 
-			if (redeem(intake, frame, &meta))
+			if (redeem(xsk_rx, frame, &meta))
 				visit(context, &meta, frame, packet->len);
 			*xsk_ring_prod__fill_addr(&it->fill, to + i) = packet->addr;
 		}

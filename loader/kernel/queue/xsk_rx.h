@@ -5,25 +5,25 @@
 
 #include "kernel/generation.h"
 
-struct intake;
+struct xsk_rx;
 
 /* From now on early packets come here. It keeps what it needs of @gen, which may be closed. */
-int intake_open(const struct generation *gen, const struct link *link, struct intake **result,
+int xsk_rx_open(const struct generation *gen, const struct iface *iface, struct xsk_rx **result,
 		struct error *err);
 
 /* Early packets get their limit's action again. Those already received can still be drained. */
-void intake_shut(struct intake *intake);
-void intake_close(struct intake *intake);
+void xsk_rx_shut(struct xsk_rx *xsk_rx);
+void xsk_rx_close(struct xsk_rx *xsk_rx);
 
 /* Fills @fds, which has room for MAX_RX_QUEUES, and returns how many. */
-int intake_poll_set(const struct intake *intake, struct pollfd *fds);
+int xsk_rx_poll_set(const struct xsk_rx *xsk_rx, struct pollfd *fds);
 
 /* The frame is as it arrived, and good until the call returns. */
-typedef void intake_visitor(void *context, const struct queue_meta *meta, const void *frame,
+typedef void xsk_rx_visitor(void *context, const struct queue_meta *meta, const void *frame,
 			    __u32 length);
 
 /* Takes a batch from each socket. Returns how many packets. */
-int intake_drain(struct intake *intake, intake_visitor *visit, void *context);
+int xsk_rx_drain(struct xsk_rx *xsk_rx, xsk_rx_visitor *visit, void *context);
 
-/* The interface's board, mapped for as long as the intake is open. */
-struct shared_state *intake_shared_state(const struct intake *intake);
+/* The interface's board, mapped for as long as the receiver is open. */
+struct shared_state *xsk_rx_shared_state(const struct xsk_rx *xsk_rx);

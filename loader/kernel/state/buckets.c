@@ -18,7 +18,7 @@ static __u64 key_sum(const struct generation *gen, const struct limit *limit,
 	const struct address masks[2] = { address_mask(limit->prefix_length[0]),
 					  address_mask(limit->prefix_length[1]) };
 	const struct secret *secret = &gen->manifest->secret;
-	const struct match *match = &limit->rows[0].match;
+	const struct match *match = &limit->classes[0].match;
 
 	if (limit->per == PER_SOURCE)
 		return hash_address(secret, &source->address, masks, source->ipv6);
@@ -30,17 +30,17 @@ static __u64 key_sum(const struct generation *gen, const struct limit *limit,
 }
 
 /* What has left a sliding window since its word last moved. */
-static __u64 window_shed(const struct gauge *gauge, __u64 word, const __u64 *ring)
+static __u64 window_shed(const struct table_reader *reader, __u64 word, const __u64 *ring)
 {
-	__u64 age = window_age(word, gauge->slice, gauge->skew), shed = 0;
+	__u64 age = window_age(word, reader->slice, reader->skew), shed = 0;
 
 	for (__u64 i = 0; !(word & WINDOW_FRESH) && i < age; i++)
-		shed += ring[(gauge->slice - i) % gauge->slices];
+		shed += ring[(reader->slice - i) % reader->slices];
 	return shed;
 }
 
 /* In the limit's unit, rounded up. */
-static __u64 slot_spent(const struct gauge *gauge, const struct limit *limit,
+static __u64 slot_spent(const struct table_reader *reader, const struct limit *limit,
 			const struct set *table, __u32 sets, struct slot_hash slot_id)
 {
 	for (int slot = 0; slot < SET_SLOTS; slot++) {
@@ -49,41 +49,41 @@ static __u64 slot_spent(const struct gauge *gauge, const struct limit *limit,
 
 		if (table[slot_id.set].tags[slot] != slot_id.tag)
 			continue;
-		weight = gauge_weigh(gauge, slot_id.tag, word);
-		if (gauge->census)
+		weight = table_reader_weigh(reader, slot_id.tag, word);
+		if (reader->counts_open)
 			return weight;
-		if (!gauge->slices)
+		if (!reader->slices)
 			return howmany(weight, 1ULL << clock_shift(limit->count));
-		if (gauge->slices == 1 || !weight)
+		if (reader->slices == 1 || !weight)
 			return weight;
-		cells += window_ring(sets, slot_id.set, slot, gauge->slices);
-		return weight - MIN(weight, window_shed(gauge, word, cells));
+		cells += window_ring(sets, slot_id.set, slot, reader->slices);
+		return weight - MIN(weight, window_shed(reader, word, cells));
 	}
 	return 0;
 }
 
-int bucket_read(const struct generation *gen, int index, int row_index, const struct prefix *source,
-		__u64 groups, struct level *level, struct error *err)
+int bucket_read(const struct generation *gen, int index, int class_index,
+		const struct prefix *source, __u64 groups, struct level *level, struct error *err)
 {
 	const struct manifest_limit *placed = &gen->manifest->limits[index];
 	const struct limit *limit = limit_at(gen->policy, index);
 	size_t bytes = placed->sets * sizeof(struct set);
-	struct gauge gauge;
+	struct table_reader reader;
 	struct set *table;
 	struct slot_hash slot_id;
-	struct rate_class row;
+	struct rate_class cls;
 	__u64 spent;
-	int ret = row_read_effective(gen, index, row_index, &row, err)
-			  ?: gauge_read(gen, index, generation_now_ns(gen), &gauge, err);
+	int ret = rate_class_read_effective(gen, index, class_index, &cls, err)
+			  ?: table_reader_open(gen, index, generation_now_ns(gen), &reader, err);
 
 	if (ret)
 		return ret;
-	if (limit->slices || gauge.census)
-		level->size = throttled(limit->slices ? MIN(row.rate, WINDOW_TOTAL) : row.burst,
+	if (limit->slices || reader.counts_open)
+		level->size = throttled(limit->slices ? MIN(cls.rate, WINDOW_TOTAL) : cls.burst,
 					throttle_in_force(gen, index), 1);
 	else
-		level->size =
-			gauge.burst_tt[placed->class_ids[row_index]] >> clock_shift(limit->count);
+		level->size = reader.burst_tt[placed->class_ids[class_index]] >>
+			      clock_shift(limit->count);
 	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
 		return error_set(err, -ENOENT, "a bucket for each %s", per_name(limit->per));
 
@@ -93,8 +93,8 @@ int bucket_read(const struct generation *gen, int index, int row_index, const st
 	if (!table)
 		return error_system(err, -errno, "cannot read a limit's table");
 	slot_id = slot_hash(&gen->manifest->secret, key_sum(gen, limit, source, groups),
-			    placed->class_ids[row_index], placed->sets);
-	spent = slot_spent(&gauge, limit, table, placed->sets, slot_id);
+			    placed->class_ids[class_index], placed->sets);
+	spent = slot_spent(&reader, limit, table, placed->sets, slot_id);
 	level->left = level->size - MIN(spent, level->size);
 	munmap(table, bytes);
 	return 0;

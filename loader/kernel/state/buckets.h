@@ -10,11 +10,11 @@ struct level {
 };
 
 /*
- * What @source has in a row of a limit. @groups has a bit for each group that holds it. Returns
+ * What @source has in a class of a limit. @groups has a bit for each group that holds it. Returns
  * -ENOENT, with only the size set, if the limit's buckets are named by more than the source.
  */
-int bucket_read(const struct generation *gen, int index, int row_index, const struct prefix *source,
-		__u64 groups, struct level *level, struct error *err);
+int bucket_read(const struct generation *gen, int index, int class_index,
+		const struct prefix *source, __u64 groups, struct level *level, struct error *err);
 
 /* False if the policy makes no use of the group `known`. */
 bool source_is_known(const struct generation *gen, const struct prefix *source);

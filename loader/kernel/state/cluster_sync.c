@@ -8,7 +8,7 @@
 /* A flood can fill the ring as fast as it is read, and the caller has other work. */
 #define MAX_AT_ONCE (USAGE_RING_BYTES / sizeof(struct usage))
 
-struct ledger {
+struct cluster_sync {
 	struct ring_buffer *ring;
 	usage_visitor *visit;
 	void *context;
@@ -17,45 +17,45 @@ struct ledger {
 
 static int on_record(void *context, void *record, size_t size)
 {
-	struct ledger *ledger = context;
+	struct cluster_sync *cluster_sync = context;
 
-	if (ledger->visit)
-		ledger->visit(ledger->context, record);
-	return ++ledger->visited < MAX_AT_ONCE ? 0 : -EAGAIN;
+	if (cluster_sync->visit)
+		cluster_sync->visit(cluster_sync->context, record);
+	return ++cluster_sync->visited < MAX_AT_ONCE ? 0 : -EAGAIN;
 }
 
-int ledger_open(const struct generation *gen, usage_visitor *visit, void *context,
-		struct ledger **result, struct error *err)
+int cluster_sync_open(const struct generation *gen, usage_visitor *visit, void *context,
+		      struct cluster_sync **result, struct error *err)
 {
-	struct ledger *ledger = must(calloc(1, sizeof(*ledger)));
+	struct cluster_sync *cluster_sync = must(calloc(1, sizeof(*cluster_sync)));
 
-	ledger->ring = ring_buffer__new(gen->maps[MAP_USAGES], on_record, ledger, NULL);
-	if (!ledger->ring) {
-		free(ledger);
+	cluster_sync->ring = ring_buffer__new(gen->maps[MAP_USAGES], on_record, cluster_sync, NULL);
+	if (!cluster_sync->ring) {
+		free(cluster_sync);
 		return error_system(err, -errno, "cannot map the program's reports");
 	}
-	ledger_read(ledger);
-	ledger->visit = visit;
-	ledger->context = context;
-	*result = ledger;
+	cluster_sync_read(cluster_sync);
+	cluster_sync->visit = visit;
+	cluster_sync->context = context;
+	*result = cluster_sync;
 	return 0;
 }
 
-void ledger_close(struct ledger *ledger)
+void cluster_sync_close(struct cluster_sync *cluster_sync)
 {
-	if (ledger)
-		ring_buffer__free(ledger->ring);
-	free(ledger);
+	if (cluster_sync)
+		ring_buffer__free(cluster_sync->ring);
+	free(cluster_sync);
 }
 
-void ledger_read(struct ledger *ledger)
+void cluster_sync_read(struct cluster_sync *cluster_sync)
 {
-	ledger->visited = 0;
-	ring_buffer__consume(ledger->ring);
+	cluster_sync->visited = 0;
+	ring_buffer__consume(cluster_sync->ring);
 }
 
-int ledger_debit(const struct generation *gen, const struct remote_debt *debts, size_t count,
-		 struct error *err)
+int cluster_sync_apply(const struct generation *gen, const struct remote_debt *debts, size_t count,
+		       struct error *err)
 {
 	for (size_t done = 0; done < count; done += DEBTS_AT_ONCE) {
 		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = debts + done,

@@ -4,20 +4,20 @@
 #include "kernel/generation.h"
 #include "maps/cluster.h"
 
-struct ledger;
+struct cluster_sync;
 
 typedef void usage_visitor(void *context, const struct usage *usage);
 
 /* What was reported before this is thrown away. */
-int ledger_open(const struct generation *gen, usage_visitor *visit, void *context,
-		struct ledger **result, struct error *err);
-void ledger_close(struct ledger *ledger);
+int cluster_sync_open(const struct generation *gen, usage_visitor *visit, void *context,
+		      struct cluster_sync **result, struct error *err);
+void cluster_sync_close(struct cluster_sync *cluster_sync);
 
 /* Visits the reports that have come since the last call. */
-void ledger_read(struct ledger *ledger);
+void cluster_sync_read(struct cluster_sync *cluster_sync);
 
-int ledger_debit(const struct generation *gen, const struct remote_debt *debts, size_t count,
-		 struct error *err);
+int cluster_sync_apply(const struct generation *gen, const struct remote_debt *debts, size_t count,
+		       struct error *err);
 
 /* Whether a service is exchanging counts with Redis. */
 bool cluster_is_joined(const struct generation *gen);

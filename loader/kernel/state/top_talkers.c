@@ -10,18 +10,18 @@ static int compare_ports(const void *a, const void *b)
 	       (int)((const struct talker_port *)a)->votes;
 }
 
-static int compare_senders(const void *left, const void *right)
+static int compare_talkers(const void *left, const void *right)
 {
-	const struct heavy_sender *a = left, *b = right;
+	const struct top_talker *a = left, *b = right;
 
 	return (a->score < b->score) - (a->score > b->score)
 		       ?: address_compare(a->source.address, b->source.address);
 }
 
-size_t senders_read(const struct generation *gen, struct heavy_sender *talkers, size_t room)
+size_t top_talkers_read(const struct generation *gen, struct top_talker *talkers, size_t room)
 {
 	const size_t slots = (size_t)TALKER_SETS * TALKER_WAYS;
-	struct heavy_sender *all = must(calloc(slots, sizeof(*all))), *next = all;
+	struct top_talker *all = must(calloc(slots, sizeof(*all))), *next = all;
 	__u64 now_ns = generation_now_ns(gen);
 
 	for (size_t i = 0; i < slots; i++) {
@@ -30,7 +30,7 @@ size_t senders_read(const struct generation *gen, struct heavy_sender *talkers, 
 
 		if (slot_id.tag != it.tag || !talker_score(&it, now_ns))
 			continue;
-		*next = (struct heavy_sender){
+		*next = (struct top_talker){
 			.source = prefix_of((struct address){ it.address }, it.ipv6,
 					    it.ipv6 ? DEFAULT_IPV6_PREFIX : DEFAULT_IPV4_PREFIX),
 			.score = talker_score(&it, now_ns),
@@ -42,7 +42,7 @@ size_t senders_read(const struct generation *gen, struct heavy_sender *talkers, 
 		memcpy(next->ports, it.ports, sizeof(it.ports));
 		qsort(next++->ports, TALKER_PORTS, sizeof(*it.ports), compare_ports);
 	}
-	qsort(all, next - all, sizeof(*all), compare_senders);
+	qsort(all, next - all, sizeof(*all), compare_talkers);
 	room = MIN(room, (size_t)(next - all));
 	memcpy(talkers, all, room * sizeof(*all));
 	free(all);

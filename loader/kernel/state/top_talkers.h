@@ -7,7 +7,7 @@
 #include "kernel/generation.h"
 #include "maps/top_talkers.h"
 
-struct heavy_sender {
+struct top_talker {
 	struct prefix source;
 	__u64 score; /* roughly, the packets of the last few seconds */
 	/* The counts start over if it loses its place, and since_ns tells when. */
@@ -16,8 +16,8 @@ struct heavy_sender {
 	struct talker_port ports[TALKER_PORTS]; /* the most hit first; unused ones have no votes */
 };
 
-/* Fills @senders with up to @room, the heaviest first. Returns how many. */
-size_t senders_read(const struct generation *gen, struct heavy_sender *senders, size_t room);
+/* Fills @talkers with up to @room, the heaviest first. Returns how many. */
+size_t top_talkers_read(const struct generation *gen, struct top_talker *talkers, size_t room);
 
 /*
  * Copies out the sampled refusals from number *next on, and moves *next past them. Returns how

@@ -11,14 +11,14 @@
 
 #define KEYS_AT_ONCE 1024
 
-struct auditor {
+struct conn_resync {
 	const struct generation *gen;
 	/* A connection on any other port is one that this host made. */
 	__u64 listening[(UINT16_MAX + 1) / 64];
 };
 
 /* The program looks the socket up again, so what we saw of it may be out of date. */
-static int audit_one(const struct generation *gen, struct conn_key connection)
+static int resync_one(const struct generation *gen, struct conn_key connection)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = &connection,
 		    .data_size_in = sizeof(connection));
@@ -34,8 +34,8 @@ static int on_socket(const struct inet_diag_msg *socket, void *context)
 	struct conn_key connection = { .source_port = ntohs(id->idiag_dport),
 				       .port = ntohs(id->idiag_sport),
 				       .ipv6 = socket->idiag_family == AF_INET6 && !mapped };
-	struct auditor *auditor = context;
-	__u64 *word = &auditor->listening[connection.port / 64], bit = 1ULL << connection.port % 64;
+	struct conn_resync *resync = context;
+	__u64 *word = &resync->listening[connection.port / 64], bit = 1ULL << connection.port % 64;
 
 	if (socket->idiag_state == BPF_TCP_LISTEN)
 		*word |= bit;
@@ -45,15 +45,15 @@ static int on_socket(const struct inet_diag_msg *socket, void *context)
 		prefix_from_bytes(&id->idiag_dst[mapped ? 3 : 0], connection.ipv6).address;
 	connection.destination =
 		prefix_from_bytes(&id->idiag_src[mapped ? 3 : 0], connection.ipv6).address;
-	return audit_one(auditor->gen, connection);
+	return resync_one(resync->gen, connection);
 }
 
-static int audit_sockets(const struct generation *gen)
+static int resync_sockets(const struct generation *gen)
 {
-	struct auditor auditor = { gen };
+	struct conn_resync resync = { gen };
 
-	return sockets_walk(BPF_TCP_LISTEN, on_socket, &auditor)
-		       ?: sockets_walk(BPF_TCP_ESTABLISHED, on_socket, &auditor);
+	return sock_diag_walk(BPF_TCP_LISTEN, on_socket, &resync)
+		       ?: sock_diag_walk(BPF_TCP_ESTABLISHED, on_socket, &resync);
 }
 
 static bool has_table(const struct generation *gen, __u32 serial)
@@ -65,7 +65,7 @@ static bool has_table(const struct generation *gen, __u32 serial)
 }
 
 /* The entries of other tables stay while an unconfirmed change may bring those back. */
-static int audit_entries(const struct generation *gen)
+static int resync_entries(const struct generation *gen)
 {
 	struct conn_key keys[KEYS_AT_ONCE];
 	struct slot_hash slot_ids[KEYS_AT_ONCE];
@@ -79,7 +79,7 @@ static int audit_entries(const struct generation *gen)
 			return more;
 		for (__u32 i = 0; !ret && i < count; i++) {
 			if (has_table(gen, keys[i].table))
-				ret = audit_one(gen, keys[i]);
+				ret = resync_one(gen, keys[i]);
 			else if (!gen->settings->deadline_ns)
 				bpf_map_delete_elem(map, &keys[i]);
 		}
@@ -87,9 +87,9 @@ static int audit_entries(const struct generation *gen)
 	return ret;
 }
 
-int audit_connections(const struct generation *gen, struct error *err)
+int conn_resync_all(const struct generation *gen, struct error *err)
 {
-	int ret = gen->aux_progs[AUX_CONN_RESYNC] < 0 ? 0 : audit_entries(gen) ?: audit_sockets(gen);
+	int ret = gen->aux_progs[AUX_CONN_RESYNC] < 0 ? 0 : resync_entries(gen) ?: resync_sockets(gen);
 
 	return ret ? error_system(err, ret, "cannot count the open connections") : 0;
 }

@@ -5,4 +5,4 @@
 
 /* Counts in those that are older than the program, and out those whose end it missed. Hold the
  * lock. */
-int audit_connections(const struct generation *gen, struct error *err);
+int conn_resync_all(const struct generation *gen, struct error *err);

@@ -40,7 +40,7 @@ static int dump(struct mnl_socket *netlink, struct walk *walk, int family, int s
 	return ret < 0 ? -errno : 0;
 }
 
-int sockets_walk(int state, socket_visitor *visit, void *context)
+int sock_diag_walk(int state, socket_visitor *visit, void *context)
 {
 	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_SOCK_DIAG, SOCK_CLOEXEC);
 	struct walk walk = { visit, context };
@@ -75,6 +75,6 @@ int sockets_accept_queue(const struct ports *ports, struct accept_queue *queue, 
 	int ret;
 
 	*queue = (struct accept_queue){};
-	ret = sockets_walk(BPF_TCP_LISTEN, on_listener, &(struct survey){ ports, queue });
+	ret = sock_diag_walk(BPF_TCP_LISTEN, on_listener, &(struct survey){ ports, queue });
 	return ret ? error_system(err, ret, "cannot read the accept queues") : 0;
 }

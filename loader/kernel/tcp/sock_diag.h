@@ -9,7 +9,7 @@
 typedef int socket_visitor(const struct inet_diag_msg *socket, void *context);
 
 /* Visits those of both families that are in @state, a BPF_TCP_ constant. */
-int sockets_walk(int state, socket_visitor *visit, void *context);
+int sock_diag_walk(int state, socket_visitor *visit, void *context);
 
 struct accept_queue {
 	__u32 length; /* the longest */

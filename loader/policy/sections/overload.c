@@ -10,14 +10,14 @@
 /* The rules that are being read. Each is counted once it is whole. */
 static struct breaker_rule *breaker_of(const struct reader *reader)
 {
-	struct origin_section *origin = &reader->policy->watch.origin;
+	struct overload_section *origin = &reader->policy->watch.origin;
 
 	return &origin->breakers[origin->breaker_count];
 }
 
 static struct backpressure_rule *backpressure_of(const struct reader *reader)
 {
-	struct origin_section *origin = &reader->policy->watch.origin;
+	struct overload_section *origin = &reader->policy->watch.origin;
 
 	return &origin->backpressures[origin->backpressure_count];
 }
@@ -263,9 +263,9 @@ static void write_backpressure(struct writer *writer, const struct limit *limit,
 	write_close(writer, '}');
 }
 
-void origin_write(struct writer *writer, const struct policy *policy)
+void overload_write(struct writer *writer, const struct policy *policy)
 {
-	const struct origin_section *origin = &policy->watch.origin;
+	const struct overload_section *origin = &policy->watch.origin;
 
 	if (origin->breaker_count) {
 		write_block(writer, "breaker");

@@ -28,7 +28,7 @@ struct backpressure_rule {
 };
 
 /* A limit has at most one of each. */
-struct origin_section {
+struct overload_section {
 	struct breaker_rule breakers[MAX_LIMITS];
 	int breaker_count;
 	struct backpressure_rule backpressures[MAX_LIMITS];

@@ -17,4 +17,4 @@ section_writer metrics_write, events_write, responder_write, watch_write, cluste
 
 /* Keys of `watch`, read after `log`. */
 node_reader breakers_read, backpressures_read;
-section_writer origin_write;
+section_writer overload_write;

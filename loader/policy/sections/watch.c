@@ -212,6 +212,6 @@ void watch_write(struct writer *writer, const struct policy *policy)
 			write_rule(writer, &watch->rules[i]);
 		write_block_end(writer);
 	}
-	origin_write(writer, policy);
+	overload_write(writer, policy);
 	write_block_end(writer);
 }

@@ -47,7 +47,7 @@ struct watch_section {
 	char log[PATH_MAX]; /* absolute; empty for none */
 	struct rule rules[MAX_RULES];
 	int rule_count;
-	struct origin_section origin;
+	struct overload_section origin;
 };
 
 /* The time in which a rule earns a source one request, or 0 if it allows none. */

@@ -145,7 +145,7 @@ static int read_text(char *text, struct pattern *pattern, struct error *err)
 
 static void aim(struct pattern *pattern, const struct limit *limit)
 {
-	const struct match *match = &limit->rows[0].match;
+	const struct match *match = &limit->classes[0].match;
 	__u64 protocols[4];
 
 	pattern->udp = match_protocols(match, protocols) && !protocols_have(protocols, IPPROTO_TCP);
@@ -159,7 +159,7 @@ static void aim(struct pattern *pattern, const struct limit *limit)
 int pattern_parse(const char *text, const struct limit *limit, struct pattern *pattern,
 		  struct error *err)
 {
-	struct rate rate = limit->rows[0].rate;
+	struct rate rate = limit->classes[0].rate;
 	char *copy = must(strdup(text));
 	bool rate_given;
 	double packets;

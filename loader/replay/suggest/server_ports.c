@@ -9,7 +9,7 @@
 /* SSH, DHCP and BGP: limiting these can cut a host off, so that takes the operator's word. */
 static const __u16 lifelines[] = { 22, 67, 68, 179, 546, 547 };
 
-bool services_is_asked(const struct pkt_event *seen)
+bool server_ports_is_request(const struct pkt_event *seen)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(lifelines); i++)
 		if (seen->port == lifelines[i])
@@ -20,17 +20,17 @@ bool services_is_asked(const struct pkt_event *seen)
 	return seen->port <= seen->source_port && seen->port < FIRST_EPHEMERAL_PORT;
 }
 
-void services_count(struct services *services, __u16 port)
+void server_ports_count(struct server_ports *servers, __u16 port)
 {
-	services->packets[port]++;
-	services->total++;
+	servers->packets[port]++;
+	servers->total++;
 }
 
-static bool take_ports(const struct services *services, __u64 least, struct ports *ports)
+static bool take_ports(const struct server_ports *servers, __u64 least, struct ports *ports)
 {
 	*ports = (struct ports){};
-	for (__u32 port = 1; port < ARRAY_SIZE(services->packets); port++) {
-		if (services->packets[port] < least)
+	for (__u32 port = 1; port < ARRAY_SIZE(servers->packets); port++) {
+		if (servers->packets[port] < least)
 			continue;
 		if (ports->count && ports->ranges[ports->count - 1].last == port - 1)
 			ports->ranges[ports->count - 1].last = port;
@@ -42,12 +42,12 @@ static bool take_ports(const struct services *services, __u64 least, struct port
 	return true;
 }
 
-struct ports services_choose(const struct services *services)
+struct ports server_ports_choose(const struct server_ports *servers)
 {
-	__u64 least = services->total / LEAST_ONE_IN + 1;
+	__u64 least = servers->total / LEAST_ONE_IN + 1;
 	struct ports ports;
 
-	while (!take_ports(services, least, &ports))
+	while (!take_ports(servers, least, &ports))
 		least *= 2;
 	return ports;
 }

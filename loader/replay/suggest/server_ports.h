@@ -4,15 +4,15 @@
 #include "maps/pkt_event.h"
 #include "policy/policy.h"
 
-struct services {
+struct server_ports {
 	__u32 packets[1 << 16];
 	__u64 total;
 };
 
 /* Whether it seems to go from a client to a service, and is not a reply. */
-bool services_is_asked(const struct pkt_event *seen);
+bool server_ports_is_request(const struct pkt_event *seen);
 
-void services_count(struct services *services, __u16 port);
+void server_ports_count(struct server_ports *servers, __u16 port);
 
 /* The busiest. Finding none gives a count of 0, which a match would take for any port. */
-struct ports services_choose(const struct services *services);
+struct ports server_ports_choose(const struct server_ports *servers);

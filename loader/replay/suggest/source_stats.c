@@ -28,15 +28,16 @@ static int open_engine(struct engine *engine, const char *ports, struct error *e
 	return ret;
 }
 
-int census_open(struct census *census, const char *ports, bool of_requests, struct error *err)
+int source_stats_open(struct source_stats *stats, const char *ports, bool of_requests,
+		      struct error *err)
 {
-	*census = (struct census){ .of_requests = of_requests, .ports_known = ports };
-	census->senders = must(calloc(CENSUS_MAX_SOURCES, sizeof(struct client *)));
+	*stats = (struct source_stats){ .of_requests = of_requests, .ports_known = ports };
+	stats->senders = must(calloc(SOURCE_STATS_MAX_SOURCES, sizeof(struct client *)));
 	if (ports)
-		return ports_parse(ports, &census->ports, err)
-			       ?: open_engine(&census->engine, ports, err);
-	census->waiting = must(calloc(CENSUS_LOOKAHEAD, sizeof(*census->waiting)));
-	return open_engine(&census->engine, "1-65535", err);
+		return ports_parse(ports, &stats->ports, err)
+			       ?: open_engine(&stats->engine, ports, err);
+	stats->waiting = must(calloc(SOURCE_STATS_LOOKAHEAD, sizeof(*stats->waiting)));
+	return open_engine(&stats->engine, "1-65535", err);
 }
 
 static void free_sender(void *node)
@@ -48,12 +49,12 @@ static void free_sender(void *node)
 	free(sender);
 }
 
-void census_close(struct census *census)
+void source_stats_close(struct source_stats *stats)
 {
-	engine_close(&census->engine);
-	tdestroy(census->tree, free_sender);
-	free(census->senders);
-	free(census->waiting);
+	engine_close(&stats->engine);
+	tdestroy(stats->tree, free_sender);
+	free(stats->senders);
+	free(stats->waiting);
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -64,59 +65,59 @@ static int compare_addresses(const void *left, const void *right)
 }
 
 /* NULL if there is no room for another. */
-static struct client *find_sender(struct census *census, const struct prefix *address)
+static struct client *find_sender(struct source_stats *stats, const struct prefix *address)
 {
-	struct client **found = tfind(address, &census->tree, compare_addresses);
+	struct client **found = tfind(address, &stats->tree, compare_addresses);
 	struct client *sender;
 
 	if (found)
 		return *found;
-	if (census->count == CENSUS_MAX_SOURCES)
+	if (stats->count == SOURCE_STATS_MAX_SOURCES)
 		return NULL;
-	sender = census->senders[census->count++] = must(calloc(1, sizeof(*sender)));
+	sender = stats->senders[stats->count++] = must(calloc(1, sizeof(*sender)));
 	sender->address = *address;
-	must(tsearch(sender, &census->tree, compare_addresses));
+	must(tsearch(sender, &stats->tree, compare_addresses));
 	return sender;
 }
 
-static int count_visit(struct census *census, const struct visit *visit, struct error *err)
+static int count_visit(struct source_stats *stats, const struct visit *visit, struct error *err)
 {
 	struct client *sender;
 
-	if (!ports_contain(&census->ports, visit->port))
+	if (!ports_contain(&stats->ports, visit->port))
 		return 0;
-	sender = find_sender(census, &visit->source);
+	sender = find_sender(stats, &visit->source);
 	if (!sender)
 		return error_set(err, -E2BIG,
 				 "more than %d sources: give a shorter stretch of input",
-				 CENSUS_MAX_SOURCES);
-	if (!census->counted++)
-		census->first_ns = visit->at_ns;
-	census->last_ns = visit->at_ns;
+				 SOURCE_STATS_MAX_SOURCES);
+	if (!stats->counted++)
+		stats->first_ns = visit->at_ns;
+	stats->last_ns = visit->at_ns;
 	demand_add(&sender->demands[MEASURE_ARRIVALS], visit->at_ns);
-	if (visit->opens && !census->of_requests)
+	if (visit->opens && !stats->of_requests)
 		demand_add(&sender->demands[MEASURE_CONNECTIONS], visit->at_ns);
 	return 0;
 }
 
-static int choose_ports(struct census *census, struct error *err)
+static int choose_ports(struct source_stats *stats, struct error *err)
 {
-	const struct visit *end = census->waiting + census->waiting_count;
-	struct services *services = must(calloc(1, sizeof(*services)));
+	const struct visit *end = stats->waiting + stats->waiting_count;
+	struct server_ports *servers = must(calloc(1, sizeof(*servers)));
 	int ret = 0;
 
-	for (const struct visit *visit = census->waiting; visit < end; visit++)
+	for (const struct visit *visit = stats->waiting; visit < end; visit++)
 		if (visit->asks)
-			services_count(services, visit->port);
-	census->ports = services_choose(services);
-	free(services);
-	if (!census->ports.count)
+			server_ports_count(servers, visit->port);
+	stats->ports = server_ports_choose(servers);
+	free(servers);
+	if (!stats->ports.count)
 		return error_set(err, -ENOENT,
 				 "the input shows no service port that is safe to limit: name some "
 				 "with --ports");
-	census->ports_known = true;
-	for (const struct visit *visit = census->waiting; !ret && visit < end; visit++)
-		ret = count_visit(census, visit, err);
+	stats->ports_known = true;
+	for (const struct visit *visit = stats->waiting; !ret && visit < end; visit++)
+		ret = count_visit(stats, visit, err);
 	return ret;
 }
 
@@ -130,49 +131,49 @@ static struct visit visit_of(const struct pkt_event *seen, __u64 at_ns)
 		.at_ns = at_ns,
 		.port = seen->port,
 		.opens = seen->flags & PKT_F_OPENS,
-		.asks = services_is_asked(seen),
+		.asks = server_ports_is_request(seen),
 	};
 }
 
-int census_add(struct census *census, const struct arrival *arrival, struct error *err)
+int source_stats_add(struct source_stats *stats, const struct arrival *arrival, struct error *err)
 {
 	struct visit visit;
 	struct fate fate;
-	int ret = engine_run(&census->engine, arrival, &fate, err);
+	int ret = engine_run(&stats->engine, arrival, &fate, err);
 
 	if (ret)
 		return ret;
-	census->packets++;
-	census->unavoidable += reason_refuses(fate.seen.reason);
+	stats->packets++;
+	stats->unavoidable += reason_refuses(fate.seen.reason);
 	if (fate.seen.reason != REASON_admitted)
 		return 0;
-	visit = visit_of(&fate.seen, census->engine.sim.world->now_ns);
-	if (census->ports_known)
-		return count_visit(census, &visit, err);
-	census->waiting[census->waiting_count++] = visit;
-	return census->waiting_count == CENSUS_LOOKAHEAD ? choose_ports(census, err) : 0;
+	visit = visit_of(&fate.seen, stats->engine.sim.world->now_ns);
+	if (stats->ports_known)
+		return count_visit(stats, &visit, err);
+	stats->waiting[stats->waiting_count++] = visit;
+	return stats->waiting_count == SOURCE_STATS_LOOKAHEAD ? choose_ports(stats, err) : 0;
 }
 
-int census_finish(struct census *census, struct error *err)
+int source_stats_finish(struct source_stats *stats, struct error *err)
 {
 	int ret;
 
-	if (!census->packets)
+	if (!stats->packets)
 		return error_set(err, -ENODATA, "the input holds no traffic to suggest rates for");
-	ret = census->ports_known ? 0 : choose_ports(census, err);
-	if (ret || census->count)
+	ret = stats->ports_known ? 0 : choose_ports(stats, err);
+	if (ret || stats->count)
 		return ret;
-	if (census->of_requests)
+	if (stats->of_requests)
 		return error_set(err, -ENODATA,
 				 "--ports leaves out the log's port: say which it is with --port");
 	return error_set(err, -ENODATA,
 			 "none of the %llu packets would meet a limit on those ports",
-			 census->packets);
+			 stats->packets);
 }
 
-enum count census_count(const struct census *census, enum measure measure)
+enum count source_stats_count(const struct source_stats *stats, enum measure measure)
 {
 	if (measure == MEASURE_CONNECTIONS)
 		return COUNT_CONNECTIONS;
-	return census->of_requests ? COUNT_REQUESTS : COUNT_PACKETS;
+	return stats->of_requests ? COUNT_REQUESTS : COUNT_PACKETS;
 }

@@ -4,9 +4,9 @@
 #include "replay/engine.h"
 #include "replay/suggest/demand.h"
 
-#define CENSUS_MAX_SOURCES 1000000
+#define SOURCE_STATS_MAX_SOURCES 1000000
 /* Without given ports, this many packets wait until the service ports have been chosen. */
-#define CENSUS_LOOKAHEAD 1000000
+#define SOURCE_STATS_LOOKAHEAD 1000000
 
 enum measure {
 	MEASURE_ARRIVALS, /* a capture's packets, or a log's requests */
@@ -21,7 +21,7 @@ struct client {
 	bool outlier;
 };
 
-struct census {
+struct source_stats {
 	struct client **senders;
 	size_t count;
 	struct ports ports;
@@ -38,14 +38,15 @@ struct census {
 	size_t waiting_count;
 };
 
-/* @ports is as the flag gives it, or NULL to find them. Close @census whatever it returns. */
-int census_open(struct census *census, const char *ports, bool of_requests, struct error *err);
-void census_close(struct census *census);
+/* @ports is as the flag gives it, or NULL to find them. Close @stats whatever it returns. */
+int source_stats_open(struct source_stats *stats, const char *ports, bool of_requests,
+		      struct error *err);
+void source_stats_close(struct source_stats *stats);
 
-int census_add(struct census *census, const struct arrival *arrival, struct error *err);
+int source_stats_add(struct source_stats *stats, const struct arrival *arrival, struct error *err);
 
 /* Fails unless there was a source to count. */
-int census_finish(struct census *census, struct error *err);
+int source_stats_finish(struct source_stats *stats, struct error *err);
 
 /* What a limit on that measure counts. */
-enum count census_count(const struct census *census, enum measure measure);
+enum count source_stats_count(const struct source_stats *stats, enum measure measure);

@@ -30,25 +30,25 @@ static int compare_senders(const void *left, const void *right)
 		       ?: address_compare(a->address.address, b->address.address);
 }
 
-static void sort_senders(struct census *census)
+static void sort_senders(struct source_stats *stats)
 {
-	qsort(census->senders, census->count, sizeof(struct client *), compare_senders);
+	qsort(stats->senders, stats->count, sizeof(struct client *), compare_senders);
 }
 
 /*
  * Packets and connections do not compare. So a source weighs the most by which, in any measure,
  * it exceeds the last source that a limit on that measure alone would have to spare.
  */
-static void weigh(struct census *census, enum measure measure, size_t promised, double *values)
+static void weigh(struct source_stats *stats, enum measure measure, size_t promised, double *values)
 {
 	double usual;
 
-	for (size_t i = 0; i < census->count; i++)
-		values[i] = demand_per_s(&census->senders[i]->demands[measure]);
-	qsort(values, census->count, sizeof(*values), compare_values);
+	for (size_t i = 0; i < stats->count; i++)
+		values[i] = demand_per_s(&stats->senders[i]->demands[measure]);
+	qsort(values, stats->count, sizeof(*values), compare_values);
 	usual = values[promised - 1];
-	for (size_t i = 0; i < census->count; i++) {
-		struct client *sender = census->senders[i];
+	for (size_t i = 0; i < stats->count; i++) {
+		struct client *sender = stats->senders[i];
 		const struct demand *demand = &sender->demands[measure];
 
 		if (demand->total)
@@ -85,24 +85,25 @@ __u64 suggest_figure(const struct advice *advice, const struct client *sender, e
 	return figure == FIGURE_TOTAL ? demand->total : demand->busiest_second;
 }
 
-static void find_percentiles(const struct census *census, struct advice *advice, double *values)
+static void find_percentiles(const struct source_stats *stats, struct advice *advice,
+			     double *values)
 {
 	for (int figure = 0; figure < FIGURES; figure++) {
-		for (size_t i = 0; i < census->count; i++)
-			values[i] = (double)suggest_figure(advice, census->senders[i], figure);
-		qsort(values, census->count, sizeof(*values), compare_values);
+		for (size_t i = 0; i < stats->count; i++)
+			values[i] = (double)suggest_figure(advice, stats->senders[i], figure);
+		qsort(values, stats->count, sizeof(*values), compare_values);
 		for (int i = 0; i < PERCENTILES; i++)
 			advice->percentiles[figure][i] =
-				(__u64)values[share_of(census->count, percentile_ppm[i]) - 1];
+				(__u64)values[share_of(stats->count, percentile_ppm[i]) - 1];
 	}
 }
 
-static size_t mark_outliers(struct census *census, const struct advice *advice)
+static size_t mark_outliers(struct source_stats *stats, const struct advice *advice)
 {
 	size_t marked = 0;
 
-	for (size_t i = 0; i < census->count; i++) {
-		struct client *sender = census->senders[i];
+	for (size_t i = 0; i < stats->count; i++) {
+		struct client *sender = stats->senders[i];
 
 		if (!sender->outlier &&
 		    suggest_figure(advice, sender, FIGURE_BURST) > advice->burst) {
@@ -114,7 +115,7 @@ static size_t mark_outliers(struct census *census, const struct advice *advice)
 }
 
 /* Each limit starts as the one that flags make, so that it has all the defaults. */
-static int make_policy(const struct census *census, struct suggestion *suggestion,
+static int make_policy(const struct source_stats *stats, struct suggestion *suggestion,
 		       struct error *err)
 {
 	static const struct policy_flags flags = { .rate = "1/s", .burst = "1", .ports = "all" };
@@ -130,35 +131,35 @@ static int make_policy(const struct census *census, struct suggestion *suggestio
 
 		if (i)
 			*limit = policy->limits[0];
-		limit->count = census_count(census, advice->measure);
+		limit->count = source_stats_count(stats, advice->measure);
 		snprintf(limit->name, sizeof(limit->name), "%s", count_name(limit->count));
-		limit->rows->match.ports = census->ports;
-		limit->rows->rate = rung_rate(advice->rung);
-		limit->rows->burst = advice->burst;
+		limit->classes->match.ports = stats->ports;
+		limit->classes->rate = rung_rate(advice->rung);
+		limit->classes->burst = advice->burst;
 	}
 	return 0;
 }
 
-int suggest_policy(struct census *census, __u32 spare_ppm, struct suggestion *suggestion,
+int suggest_policy(struct source_stats *stats, __u32 spare_ppm, struct suggestion *suggestion,
 		   struct error *err)
 {
-	double *values = must(calloc(census->count, sizeof(*values)));
-	size_t promised = share_of(census->count, spare_ppm);
+	double *values = must(calloc(stats->count, sizeof(*values)));
+	size_t promised = share_of(stats->count, spare_ppm);
 
 	*suggestion = (struct suggestion){ .promised = promised };
 	for (int measure = 0; measure < MEASURES; measure++)
-		weigh(census, measure, promised, values);
-	sort_senders(census);
+		weigh(stats, measure, promised, values);
+	sort_senders(stats);
 	for (int measure = 0; measure < MEASURES; measure++) {
 		struct advice advice = { .measure = measure };
 
-		if (!fit(census->senders + census->count - promised, promised, &advice))
+		if (!fit(stats->senders + stats->count - promised, promised, &advice))
 			continue;
-		find_percentiles(census, &advice, values);
-		suggestion->outliers += mark_outliers(census, &advice);
+		find_percentiles(stats, &advice, values);
+		suggestion->outliers += mark_outliers(stats, &advice);
 		suggestion->advice[suggestion->advice_count++] = advice;
 	}
-	sort_senders(census);
+	sort_senders(stats);
 	free(values);
-	return make_policy(census, suggestion, err);
+	return make_policy(stats, suggestion, err);
 }

@@ -33,7 +33,7 @@ struct suggestion {
 };
 
 /* Also puts the census's senders in order: the outliers, then the rest, heaviest first. */
-int suggest_policy(struct census *census, __u32 spare_ppm, struct suggestion *suggestion,
+int suggest_policy(struct source_stats *stats, __u32 spare_ppm, struct suggestion *suggestion,
 		   struct error *err);
 
 __u64 suggest_figure(const struct advice *advice, const struct client *sender, enum figure figure);

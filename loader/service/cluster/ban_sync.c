@@ -11,19 +11,19 @@
 #define ECHOES 65536
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
-struct gossip {
-	struct host *host;
-	struct exchange_mark *untold;
+struct ban_sync {
+	struct daemon *daemon;
+	struct sync_entry *untold;
 	size_t told, count, room;
 	/* Digests of the changes that came from Redis, which the feed reports like any others. */
 	__u64 echoes[ECHOES];
 };
 
-static __u64 digest(const struct mark *mark, __u64 until_ns)
+static __u64 digest(const struct dynset_entry *entry, __u64 until_ns)
 {
-	const struct prefix *it = &mark->prefix;
-	__u64 parts[] = { it->address.high, it->address.low,	    it->length << 1 | it->ipv6,
-			  until_ns,	    group_tag(mark->group), group_tag(mark->limit) },
+	const struct prefix *it = &entry->prefix;
+	__u64 parts[] = { it->address.high, it->address.low,	     it->length << 1 | it->ipv6,
+			  until_ns,	    group_tag(entry->group), group_tag(entry->limit) },
 	      sum;
 
 	crypto_shorthash((__u8 *)&sum, (const __u8 *)parts, sizeof(parts),
@@ -32,99 +32,99 @@ static __u64 digest(const struct mark *mark, __u64 until_ns)
 }
 
 /* What a forged packet could have earned stays on the node that saw the packet. */
-static bool spreads(const struct policy *policy, const struct mark *mark)
+static bool spreads(const struct policy *policy, const struct dynset_entry *entry)
 {
-	if (mark->group[0] && mark->until_ns == FOREVER)
+	if (entry->group[0] && entry->until_ns == FOREVER)
 		return false;
-	return !mark->limit[0] || policy_vouches_for(policy, mark->limit);
+	return !entry->limit[0] || policy_vouches_for(policy, entry->limit);
 }
 
-static void queue(struct gossip *gossip, struct mark mark, bool restated)
+static void queue(struct ban_sync *ban_sync, struct dynset_entry entry, bool restated)
 {
-	if (gossip->count == gossip->room && gossip->told) {
-		gossip->count -= gossip->told;
-		memmove(gossip->untold, gossip->untold + gossip->told,
-			gossip->count * sizeof(*gossip->untold));
-		gossip->told = 0;
+	if (ban_sync->count == ban_sync->room && ban_sync->told) {
+		ban_sync->count -= ban_sync->told;
+		memmove(ban_sync->untold, ban_sync->untold + ban_sync->told,
+			ban_sync->count * sizeof(*ban_sync->untold));
+		ban_sync->told = 0;
 	}
-	if (gossip->count == MAX_MARKS)
+	if (ban_sync->count == MAX_DYNSET_ENTRIES)
 		return;
-	if (gossip->count == gossip->room) {
-		gossip->room = MAX(2 * gossip->room, EXCHANGE_MARKS);
-		gossip->untold =
-			must(reallocarray(gossip->untold, gossip->room, sizeof(*gossip->untold)));
+	if (ban_sync->count == ban_sync->room) {
+		ban_sync->room = MAX(2 * ban_sync->room, SYNC_ENTRIES);
+		ban_sync->untold = must(
+			reallocarray(ban_sync->untold, ban_sync->room, sizeof(*ban_sync->untold)));
 	}
-	gossip->untold[gossip->count++] = (struct exchange_mark){ mark, restated };
+	ban_sync->untold[ban_sync->count++] = (struct sync_entry){ entry, restated };
 }
 
-static void on_change(const struct mark *mark, enum mark_change change, void *context)
+static void on_change(const struct dynset_entry *entry, enum dynset_change change, void *context)
 {
-	struct gossip *gossip = context;
-	const struct policy *policy = gossip->host->inst.gen->policy;
-	struct mark told = *mark;
+	struct ban_sync *ban_sync = context;
+	const struct policy *policy = ban_sync->daemon->inst.gen->policy;
+	struct dynset_entry told = *entry;
 	struct error ignored;
 	__u64 sum;
 
-	if (change == MARK_EXPIRED || !spreads(policy, mark))
+	if (change == DYNSET_EXPIRED || !spreads(policy, entry))
 		return;
 	/* One node's losing a group, as policies roll out, lifts nothing on the others. */
-	if (mark->group[0] && policy_find_group(policy, mark->group, &ignored) < 0)
+	if (entry->group[0] && policy_find_group(policy, entry->group, &ignored) < 0)
 		return;
-	told.until_ns = change == MARK_LIFTED ? 0 : mark->until_ns;
-	sum = digest(mark, told.until_ns);
-	if (gossip->echoes[sum % ECHOES] != sum)
-		queue(gossip, told, false);
+	told.until_ns = change == DYNSET_LIFTED ? 0 : entry->until_ns;
+	sum = digest(entry, told.until_ns);
+	if (ban_sync->echoes[sum % ECHOES] != sum)
+		queue(ban_sync, told, false);
 	/* A later change of the same kind is news. */
-	gossip->echoes[sum % ECHOES] = 0;
-	gossip->echoes[digest(mark, 0) % ECHOES] = 0;
+	ban_sync->echoes[sum % ECHOES] = 0;
+	ban_sync->echoes[digest(entry, 0) % ECHOES] = 0;
 }
 
-int gossip_open(struct host *host, struct gossip **result, struct error *err)
+int ban_sync_open(struct daemon *daemon, struct ban_sync **result, struct error *err)
 {
-	struct gossip *gossip = must(calloc(1, sizeof(*gossip)));
+	struct ban_sync *ban_sync = must(calloc(1, sizeof(*ban_sync)));
 	int ret;
 
-	gossip->host = host;
-	ret = mark_feed_join(host, POLL_MS, on_change, gossip, err);
+	ban_sync->daemon = daemon;
+	ret = dynset_feed_join(daemon, POLL_MS, on_change, ban_sync, err);
 	if (ret)
-		free(gossip);
+		free(ban_sync);
 	else
-		*result = gossip;
+		*result = ban_sync;
 	return ret;
 }
 
-void gossip_close(struct gossip *gossip)
+void ban_sync_close(struct ban_sync *ban_sync)
 {
-	if (!gossip)
+	if (!ban_sync)
 		return;
-	mark_feed_leave(gossip->host, gossip);
-	free(gossip->untold);
-	free(gossip);
+	dynset_feed_leave(ban_sync->daemon, ban_sync);
+	free(ban_sync->untold);
+	free(ban_sync);
 }
 
-void gossip_restate(struct gossip *gossip)
+void ban_sync_restate(struct ban_sync *ban_sync)
 {
-	const struct marks_watch *watch = mark_feed_watch(gossip->host);
+	const struct dynset_changes *watch = dynset_feed_changes(ban_sync->daemon);
 
-	mark_feed_catch_up(gossip->host);
-	for (size_t i = 0; i < marks_watch_count(watch); i++) {
-		struct mark mark = marks_watch_at(watch, i);
+	dynset_feed_catch_up(ban_sync->daemon);
+	for (size_t i = 0; i < dynset_changes_count(watch); i++) {
+		struct dynset_entry entry = dynset_changes_at(watch, i);
 
-		if (spreads(gossip->host->inst.gen->policy, &mark))
-			queue(gossip, mark, true);
+		if (spreads(ban_sync->daemon->inst.gen->policy, &entry))
+			queue(ban_sync, entry, true);
 	}
 }
 
-bool gossip_ask(struct gossip *gossip, struct question *question)
+bool ban_sync_ask(struct ban_sync *ban_sync, struct sync_request *request)
 {
-	question->mark_count = MIN(gossip->count - gossip->told, EXCHANGE_MARKS);
-	for (__u32 i = 0; i < question->mark_count; i++)
-		question->marks[i] = gossip->untold[gossip->told++];
-	if (gossip->told < gossip->count)
+	request->entry_count = MIN(ban_sync->count - ban_sync->told, SYNC_ENTRIES);
+	for (__u32 i = 0; i < request->entry_count; i++)
+		request->entries[i] = ban_sync->untold[ban_sync->told++];
+	if (ban_sync->told < ban_sync->count)
 		return true;
-	free(gossip->untold);
-	gossip->untold = NULL;
-	gossip->told = gossip->count = gossip->room = 0;
+	free(ban_sync->untold);
+	ban_sync->untold = NULL;
+	ban_sync->told = ban_sync->count = ban_sync->room = 0;
 	return false;
 }
 
@@ -133,83 +133,83 @@ static bool is_name(const char name[NAME_SIZE])
 	return !name[NAME_SIZE - 1] && !name[strspn(name, NAME_CHARACTERS)];
 }
 
-static bool is_well_formed(const struct mark *mark)
+static bool is_well_formed(const struct dynset_entry *entry)
 {
-	const struct prefix *prefix = &mark->prefix;
+	const struct prefix *prefix = &entry->prefix;
 
 	return *(const __u8 *)&prefix->ipv6 <= 1 && prefix->length <= (prefix->ipv6 ? 128 : 32) &&
 	       !address_compare(prefix->address,
 				prefix_of(prefix->address, prefix->ipv6, prefix->length).address) &&
-	       is_name(mark->group) && is_name(mark->limit) && mark->ports.count >= 0 &&
-	       mark->ports.count <= MAX_PORT_RANGES;
+	       is_name(entry->group) && is_name(entry->limit) && entry->ports.count >= 0 &&
+	       entry->ports.count <= MAX_PORT_RANGES;
 }
 
-/* An allowed address would pass whatever its marks; this keeps them off the list too. */
-static bool is_acceptable(const struct generation *gen, const struct mark *mark)
+/* An allowed address would pass whatever its entries; this keeps them off the list too. */
+static bool is_acceptable(const struct generation *gen, const struct dynset_entry *entry)
 {
 	struct coverage listed;
 	struct error ignored;
 	struct range range;
 
-	if (!is_well_formed(mark) || !spreads(gen->policy, mark))
+	if (!is_well_formed(entry) || !spreads(gen->policy, entry))
 		return false;
-	if (mark->group[0])
-		return policy_find_group(gen->policy, mark->group, &ignored) >= 0;
-	range = prefix_range(&mark->prefix);
-	return !mark->until_ns || !gen->policy->allow ||
+	if (entry->group[0])
+		return policy_find_group(gen->policy, entry->group, &ignored) >= 0;
+	range = prefix_range(&entry->prefix);
+	return !entry->until_ns || !gen->policy->allow ||
 	       (!static_lists_coverage(gen, &range, &listed, &ignored) &&
 		!(listed.all & gen->policy->allow));
 }
 
-static bool is_among(const struct mark *mark, const void *context)
+static bool is_among(const struct dynset_entry *entry, const void *context)
 {
-	const struct marks *lifted = context;
+	const struct dynset_entries *lifted = context;
 
 	for (size_t i = 0; i < lifted->count; i++)
-		if (!address_compare(mark->prefix.address, lifted->items[i].prefix.address) &&
-		    mark_same_kind(mark, &lifted->items[i]))
+		if (!address_compare(entry->prefix.address, lifted->items[i].prefix.address) &&
+		    entry_same_kind(entry, &lifted->items[i]))
 			return true;
 	return false;
 }
 
 /* Redis would ignore these while it remembers the lifting, but it may restart before it hears. */
-static void withdraw_restated(struct gossip *gossip, const struct marks *lifted)
+static void withdraw_restated(struct ban_sync *ban_sync, const struct dynset_entries *lifted)
 {
-	size_t kept = gossip->told;
+	size_t kept = ban_sync->told;
 
-	for (size_t i = gossip->told; i < gossip->count; i++)
-		if (!gossip->untold[i].restated || !is_among(&gossip->untold[i].mark, lifted))
-			gossip->untold[kept++] = gossip->untold[i];
-	gossip->count = kept;
+	for (size_t i = ban_sync->told; i < ban_sync->count; i++)
+		if (!ban_sync->untold[i].restated || !is_among(&ban_sync->untold[i].entry, lifted))
+			ban_sync->untold[kept++] = ban_sync->untold[i];
+	ban_sync->count = kept;
 }
 
-int gossip_settle(struct gossip *gossip, const struct answer *answer, struct error *err)
+int ban_sync_settle(struct ban_sync *ban_sync, const struct sync_reply *answer, struct error *err)
 {
-	struct mark adding[EXCHANGE_MARKS], lifting[EXCHANGE_MARKS];
-	struct marks added = { adding }, lifted = { lifting };
-	const struct generation *gen = gossip->host->inst.gen;
+	struct dynset_entry adding[SYNC_ENTRIES], lifting[SYNC_ENTRIES];
+	struct dynset_entries added = { adding }, lifted = { lifting };
+	const struct generation *gen = ban_sync->daemon->inst.gen;
 	int ret;
 
-	for (__u32 i = 0; i < MIN(answer->mark_count, EXCHANGE_MARKS); i++) {
-		const struct mark *mark = &answer->marks[i];
-		struct marks *list = mark->until_ns ? &added : &lifted;
+	for (__u32 i = 0; i < MIN(answer->entry_count, SYNC_ENTRIES); i++) {
+		const struct dynset_entry *entry = &answer->entries[i];
+		struct dynset_entries *list = entry->until_ns ? &added : &lifted;
 		__u64 sum;
 
-		if (!is_acceptable(gen, mark))
+		if (!is_acceptable(gen, entry))
 			continue;
-		list->items[list->count++] = *mark;
-		sum = digest(mark, mark->until_ns);
-		gossip->echoes[sum % ECHOES] = sum;
+		list->items[list->count++] = *entry;
+		sum = digest(entry, entry->until_ns);
+		ban_sync->echoes[sum % ECHOES] = sum;
 	}
 	if (!added.count && !lifted.count)
 		return 0;
 	if (lifted.count)
-		withdraw_restated(gossip, &lifted);
-	ret = host_lock(gossip->host, err);
+		withdraw_restated(ban_sync, &lifted);
+	ret = daemon_lock(ban_sync->daemon, err);
 	if (!ret && lifted.count)
-		ret = marks_remove(gen, is_among, &lifted, err);
+		ret = dynset_remove(gen, is_among, &lifted, err);
 	if (ret >= 0 && added.count)
-		ret = marks_add(gen, &added, err);
-	host_unlock(gossip->host);
+		ret = dynset_add(gen, &added, err);
+	daemon_unlock(ban_sync->daemon);
 	return MIN(ret, 0);
 }

@@ -3,16 +3,16 @@
 
 #include "service/cluster/sync.h"
 
-struct gossip;
+struct ban_sync;
 
-int gossip_open(struct host *host, struct gossip **result, struct error *err);
-void gossip_close(struct gossip *gossip);
+int ban_sync_open(struct daemon *daemon, struct ban_sync **result, struct error *err);
+void ban_sync_close(struct ban_sync *ban_sync);
 
-/* Redis has none of this node's marks, or may not have. */
-void gossip_restate(struct gossip *gossip);
+/* Redis has none of this node's entries, or may not have. */
+void ban_sync_restate(struct ban_sync *ban_sync);
 
-/* Moves a batch into @question. Returns whether more are left. */
-bool gossip_ask(struct gossip *gossip, struct question *question);
+/* Moves a batch into @request. Returns whether more are left. */
+bool ban_sync_ask(struct ban_sync *ban_sync, struct sync_request *request);
 
-/* Checks each of the answer's marks, and applies those that may spread. */
-int gossip_settle(struct gossip *gossip, const struct answer *answer, struct error *err);
+/* Checks each of the answer's entries, and applies those that may spread. */
+int ban_sync_settle(struct ban_sync *ban_sync, const struct sync_reply *answer, struct error *err);

@@ -15,11 +15,11 @@
 #include "service/events/events.h"
 #include "service/metrics/exposition.h"
 
-#define EXCHANGE_MS 50
+#define SYNC_MS 50
 #define RECONNECT_NS (250 * NS_PER_MS)
 /* After this long with no answer, the node is on its own. */
 #define SILENCE_NS NS_PER_S
-#define LEASE_MS 2000
+#define THROTTLE_MS 2000
 /* Older amounts are not sent again: Redis may have forgotten that it counted them. */
 #define RETRY_NS (5 * NS_PER_S)
 /* The worker's own timeouts are shorter, but a server that drips bytes never meets them. */
@@ -29,34 +29,34 @@
 #define CLOCK_STEP_NS (5 * NS_PER_MS)
 
 struct cluster {
-	struct host *host;
+	struct daemon *daemon;
 	struct worker *worker;
 	struct event *timer;
 	struct counts *counts;
-	struct gossip *gossip;
+	struct ban_sync *ban_sync;
 
-	struct question question;
+	struct sync_request request;
 	bool unanswered; /* it is to be asked again */
 	bool connected;	 /* as far as the worker knows */
-	bool more;	 /* marks are waiting to be told */
+	bool more;	 /* entries are waiting to be told */
 	__u64 made_ns;	 /* of the question */
 	__u64 sent_ns;	 /* or 0, if the worker is free */
 	__u64 retry_ns, started_ns, nodes_ns;
 
 	bool alone;
 	struct error failure, complaint;
-	__u64 exchanges, failures;
+	__u64 syncs, failures;
 };
 
 static struct cluster_state *state_of(const struct cluster *cluster)
 {
-	return &cluster->host->inst.gen->shared_state->cluster;
+	return &cluster->daemon->inst.gen->shared_state->cluster;
 }
 
 static void complain(struct cluster *cluster, const struct error *err)
 {
 	if (strcmp(err->text, cluster->complaint.text) != 0)
-		cluster->host->say("cluster: %s", err->text);
+		cluster->daemon->say("cluster: %s", err->text);
 	cluster->complaint = *err;
 }
 
@@ -71,14 +71,14 @@ static void fail(struct cluster *cluster, const struct error *why)
 /* Alone, a node keeps to its share of each cap. A source may have all its traffic here. */
 static void hold_shares(struct cluster *cluster, bool alone)
 {
-	const struct generation *gen = cluster->host->inst.gen;
+	const struct generation *gen = cluster->daemon->inst.gen;
 	__u32 nodes = state_of(cluster)->nodes ?: gen->policy->cluster.nodes ?: 1;
 
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 
 		if (alone && limit->clustered && limit->per != PER_SOURCE)
-			throttle_set(gen, i, THROTTLE_CLUSTER, 1.0 / nodes, LEASE_MS);
+			throttle_set(gen, i, THROTTLE_CLUSTER, 1.0 / nodes, THROTTLE_MS);
 		else
 			throttle_clear(gen, i, THROTTLE_CLUSTER);
 	}
@@ -86,22 +86,22 @@ static void hold_shares(struct cluster *cluster, bool alone)
 
 static void take_stock(struct cluster *cluster, __u64 now_ns)
 {
-	const struct generation *gen = cluster->host->inst.gen;
+	const struct generation *gen = cluster->daemon->inst.gen;
 	const char *why = cluster->failure.text[0] ? cluster->failure.text : "it does not answer";
 	bool alone = !cluster_is_joined(gen);
 
-	if (alone && !cluster->exchanges && now_ns < cluster->started_ns + SILENCE_NS)
+	if (alone && !cluster->syncs && now_ns < cluster->started_ns + SILENCE_NS)
 		return;
 	hold_shares(cluster, alone);
 	if (alone == cluster->alone)
 		return;
 	cluster->alone = alone;
 	if (alone)
-		cluster->host->say("cluster: no Redis at %s: %s; limiting alone",
-				   gen->policy->cluster.redis, why);
+		cluster->daemon->say("cluster: no Redis at %s: %s; limiting alone",
+				     gen->policy->cluster.redis, why);
 	else
-		cluster->host->say("cluster: Redis is back");
-	events_emit(cluster->host, json_pack("{ss sb}", "event", "cluster", "joined", !alone));
+		cluster->daemon->say("cluster: Redis is back");
+	events_emit(cluster->daemon, json_pack("{ss sb}", "event", "cluster", "joined", !alone));
 }
 
 static int connect_unix(const char *path, struct error *err)
@@ -120,30 +120,30 @@ static int connect_unix(const char *path, struct error *err)
 
 static void ask(struct cluster *cluster, __u64 now_ns)
 {
-	const struct generation *gen = cluster->host->inst.gen;
-	struct question *question = &cluster->question;
+	const struct generation *gen = cluster->daemon->inst.gen;
+	struct sync_request *request = &cluster->request;
 	const char *redis = gen->policy->cluster.redis;
 	struct error err;
 	int fd = -1;
 
 	if (!cluster->unanswered) {
-		question->sequence++;
+		request->sequence++;
 		cluster->made_ns = now_ns;
 		cluster->unanswered = true;
-		cluster->more = gossip_ask(cluster->gossip, question);
-		if (counts_ask(cluster->counts, gen, question, &err))
+		cluster->more = ban_sync_ask(cluster->ban_sync, request);
+		if (counts_ask(cluster->counts, gen, request, &err))
 			complain(cluster, &err);
 	} else if (now_ns > cluster->made_ns + RETRY_NS) {
-		question->bucket_count = 0;
+		request->bucket_count = 0;
 	}
 	if (*redis == '/' && !cluster->connected && (fd = connect_unix(redis, &err)) < 0)
 		fail(cluster, &err);
-	else if (!worker_send(cluster->worker, question, sizeof(*question), fd))
+	else if (!worker_send(cluster->worker, request, sizeof(*request), fd))
 		cluster->sent_ns = now_ns;
 	close_fd(&fd);
 }
 
-static void note_cluster(struct cluster *cluster, const struct answer *answer, __u64 now_ns)
+static void note_cluster(struct cluster *cluster, const struct sync_reply *answer, __u64 now_ns)
 {
 	struct cluster_state *state = state_of(cluster);
 	__u32 nodes = MAX(1, MIN(answer->nodes, MAX_NODES));
@@ -163,37 +163,37 @@ static void note_cluster(struct cluster *cluster, const struct answer *answer, _
 	state->joined_until_ns = now_ns + SILENCE_NS;
 }
 
-static void settle(struct cluster *cluster, const struct answer *answer, __u64 now_ns)
+static void settle(struct cluster *cluster, const struct sync_reply *answer, __u64 now_ns)
 {
-	struct question *question = &cluster->question;
+	struct sync_request *request = &cluster->request;
 	struct error err;
 	int ret;
 
 	if (!cluster->connected)
 		cluster->nodes_ns = now_ns;
 	note_cluster(cluster, answer, now_ns);
-	cluster->exchanges++;
+	cluster->syncs++;
 	cluster->connected = true;
 	cluster->unanswered = false;
 	cluster->failure = (struct error){};
-	if (strncmp(question->epoch, answer->epoch, EPOCH_SIZE - 1) != 0) {
-		snprintf(question->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, answer->epoch);
-		question->cursor = 0;
-		gossip_restate(cluster->gossip);
+	if (strncmp(request->epoch, answer->epoch, EPOCH_SIZE - 1) != 0) {
+		snprintf(request->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, answer->epoch);
+		request->cursor = 0;
+		ban_sync_restate(cluster->ban_sync);
 	}
-	if (counts_settle(cluster->host->inst.gen, question, answer, &err))
+	if (counts_settle(cluster->daemon->inst.gen, request, answer, &err))
 		complain(cluster, &err);
-	ret = gossip_settle(cluster->gossip, answer, &err);
+	ret = ban_sync_settle(cluster->ban_sync, answer, &err);
 	if (ret < 0)
 		complain(cluster, &err);
 	if (ret != -EBUSY)
-		question->cursor = answer->cursor;
+		request->cursor = answer->cursor;
 }
 
-static void on_answer(void *context, const void *bytes, size_t size)
+static void on_reply(void *context, const void *bytes, size_t size)
 {
 	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
-	const struct answer *answer = bytes;
+	const struct sync_reply *answer = bytes;
 	struct cluster *cluster = context;
 	struct error why;
 
@@ -224,10 +224,10 @@ static void start_worker(struct cluster *cluster)
 	if (cluster->worker)
 		worker_stop(cluster->worker);
 	cluster->worker =
-		worker_start(cluster->host, &(struct worker_plan){ .service = &cluster_service,
-								   .on_message = on_answer,
-								   .on_start = on_worker,
-								   .context = cluster });
+		worker_start(cluster->daemon, &(struct worker_plan){ .service = &cluster_service,
+								     .on_message = on_reply,
+								     .on_start = on_worker,
+								     .context = cluster });
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -275,7 +275,7 @@ static void name_node(const struct generation *gen, char node[NODE_SIZE])
 	sodium_bin2hex(node, NODE_SIZE, digest, NODE_SIZE / 2);
 }
 
-static bool wanted(const struct host *host, const struct policy *policy)
+static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy->cluster.name[0];
 }
@@ -287,26 +287,26 @@ static int check(const struct policy *policy, const struct policy *running, stru
 	return read_password(policy->cluster.password_file, password, err);
 }
 
-static int start(struct host *host, void **state, struct error *err)
+static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	struct cluster *cluster = *state = must(calloc(1, sizeof(*cluster)));
-	const struct generation *gen = host->inst.gen;
-	int ret = read_password(gen->policy->cluster.password_file, cluster->question.password, err)
-			  ?: gossip_open(host, &cluster->gossip, err)
+	const struct generation *gen = daemon->inst.gen;
+	int ret = read_password(gen->policy->cluster.password_file, cluster->request.password, err)
+			  ?: ban_sync_open(daemon, &cluster->ban_sync, err)
 			  ?: counts_open(gen, &cluster->counts, err);
 
 	if (ret) {
-		gossip_close(cluster->gossip);
+		ban_sync_close(cluster->ban_sync);
 		free(cluster);
 		return ret;
 	}
-	cluster->host = host;
+	cluster->daemon = daemon;
 	cluster->started_ns = time_ns(CLOCK_MONOTONIC);
 	/* A service that restarts is the same node, and its numbers go on from the last one's. */
-	name_node(gen, cluster->question.node);
-	cluster->question.sequence = cluster->started_ns / 1000;
+	name_node(gen, cluster->request.node);
+	cluster->request.sequence = cluster->started_ns / 1000;
 	start_worker(cluster);
-	cluster->timer = loop_every(host->loop, EXCHANGE_MS, on_timer, cluster);
+	cluster->timer = loop_every(daemon->loop, SYNC_MS, on_timer, cluster);
 	return 0;
 }
 
@@ -320,7 +320,7 @@ static bool same_cluster(const struct cluster_section *a, const struct cluster_s
 static bool follow(void *state, const struct generation *old)
 {
 	struct cluster *cluster = state;
-	const struct generation *gen = cluster->host->inst.gen;
+	const struct generation *gen = cluster->daemon->inst.gen;
 	struct counts *counts;
 	struct error ignored;
 
@@ -329,7 +329,7 @@ static bool follow(void *state, const struct generation *old)
 		return false;
 	counts_close(cluster->counts);
 	cluster->counts = counts;
-	cluster->question.bucket_count = 0;
+	cluster->request.bucket_count = 0;
 	start_worker(cluster);
 	return true;
 }
@@ -339,8 +339,8 @@ static void hangup(void *state)
 	struct cluster *cluster = state;
 	struct error err;
 
-	if (read_password(cluster->host->inst.gen->policy->cluster.password_file,
-			  cluster->question.password, &err))
+	if (read_password(cluster->daemon->inst.gen->policy->cluster.password_file,
+			  cluster->request.password, &err))
 		complain(cluster, &err);
 }
 
@@ -349,11 +349,11 @@ static void measure(void *state, struct exposition *out)
 	const struct cluster *cluster = state;
 
 	expose_family(out, "cluster_joined", "1 while this node exchanges counts with Redis.");
-	expose_count(out, NULL, cluster_is_joined(cluster->host->inst.gen));
+	expose_count(out, NULL, cluster_is_joined(cluster->daemon->inst.gen));
 	expose_family(out, "cluster_nodes", "The nodes that Redis last told of.");
 	expose_count(out, NULL, state_of(cluster)->nodes);
 	expose_family(out, "cluster_exchanges_total", "Round trips to Redis.");
-	expose_count(out, LABELS("result", "ok"), cluster->exchanges);
+	expose_count(out, LABELS("result", "ok"), cluster->syncs);
 	expose_count(out, LABELS("result", "failed"), cluster->failures);
 }
 
@@ -366,8 +366,8 @@ static void stop(void *state)
 	event_free(cluster->timer);
 	worker_stop(cluster->worker);
 	counts_close(cluster->counts);
-	gossip_close(cluster->gossip);
-	sodium_memzero(cluster->question.password, PASSWORD_SIZE);
+	ban_sync_close(cluster->ban_sync);
+	sodium_memzero(cluster->request.password, PASSWORD_SIZE);
 	free(cluster);
 }
 
@@ -380,5 +380,5 @@ const struct service cluster_service = {
 	.hangup = hangup,
 	.measure = measure,
 	.stop = stop,
-	.work = exchange_work,
+	.work = sync_work,
 };

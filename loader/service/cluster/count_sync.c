@@ -22,7 +22,7 @@ struct pending {
 };
 
 struct counts {
-	struct ledger *ledger;
+	struct cluster_sync *cluster_sync;
 	bool keep;
 	size_t count;
 	__u8 key[crypto_shorthash_KEYBYTES];
@@ -85,7 +85,7 @@ int counts_open(const struct generation *gen, struct counts **result, struct err
 		if (gen->policy->limits[i].per != PER_SOURCE)
 			counts->caps |= 1ULL << gen->manifest->limits[i].limit_id;
 	if (policy_features(gen->policy) & FEATURE_CLUSTER)
-		ret = ledger_open(gen, add, counts, &counts->ledger, err);
+		ret = cluster_sync_open(gen, add, counts, &counts->cluster_sync, err);
 	if (ret)
 		free(counts);
 	else
@@ -96,21 +96,21 @@ int counts_open(const struct generation *gen, struct counts **result, struct err
 void counts_close(struct counts *counts)
 {
 	counts_collect(counts, false);
-	ledger_close(counts->ledger);
+	cluster_sync_close(counts->cluster_sync);
 	free(counts);
 }
 
 void counts_collect(struct counts *counts, bool keep)
 {
 	counts->keep = keep;
-	if (counts->ledger)
-		ledger_read(counts->ledger);
+	if (counts->cluster_sync)
+		cluster_sync_read(counts->cluster_sync);
 	while (!keep && counts->count)
 		take(counts);
 }
 
-/* False for a report of a row that the policy no longer has. */
-static bool locate(const struct generation *gen, struct exchange_bucket *bucket)
+/* False for a report of a class that the policy no longer has. */
+static bool locate(const struct generation *gen, struct sync_bucket *bucket)
 {
 	for (bucket->limit = 0; bucket->limit < gen->policy->limit_count; bucket->limit++) {
 		const struct manifest_limit *placed = &gen->manifest->limits[bucket->limit];
@@ -118,60 +118,60 @@ static bool locate(const struct generation *gen, struct exchange_bucket *bucket)
 
 		if (!limit->clustered || placed->limit_id != bucket->usage.name.limit_id)
 			continue;
-		for (bucket->row = 0; bucket->row < limit->row_count; bucket->row++)
-			if (placed->class_ids[bucket->row] == bucket->usage.name.class_id)
+		for (bucket->cls = 0; bucket->cls < limit->nr_classes; bucket->cls++)
+			if (placed->class_ids[bucket->cls] == bucket->usage.name.class_id)
 				return true;
 	}
 	return false;
 }
 
-static int describe(const struct generation *gen, const struct exchange_bucket *bucket,
-		    struct exchange_row *out, struct error *err)
+static int describe(const struct generation *gen, const struct sync_bucket *bucket,
+		    struct sync_class *out, struct error *err)
 {
 	const struct limit *limit = &gen->policy->limits[bucket->limit];
-	struct rate_class row = {};
-	int ret = row_read_effective(gen, bucket->limit, bucket->row, &row, err);
+	struct rate_class cls = {};
+	int ret = rate_class_read_effective(gen, bucket->limit, bucket->cls, &cls, err);
 
-	out->rate = (double)row.rate;
-	out->period_ms = limit->rows[bucket->row].rate.period_ms;
+	out->rate = (double)cls.rate;
+	out->period_ms = limit->classes[bucket->cls].rate.period_ms;
 	out->most = limit_is_window(limit)
 			    ? MOST_WINDOWS * out->rate
-			    : 2.0 * (double)row.burst +
+			    : 2.0 * (double)cls.burst +
 				      DEBT_SLACK_S * 1000 * out->rate / out->period_ms;
 	return ret;
 }
 
-int counts_ask(struct counts *counts, const struct generation *gen, struct question *question,
+int counts_ask(struct counts *counts, const struct generation *gen, struct sync_request *request,
 	       struct error *err)
 {
 	int ret = 0;
 
-	memset(question->rows, 0, sizeof(question->rows));
-	question->bucket_count = 0;
-	while (!ret && counts->count && question->bucket_count < EXCHANGE_BUCKETS) {
-		struct exchange_bucket *bucket = &question->buckets[question->bucket_count];
+	memset(request->classes, 0, sizeof(request->classes));
+	request->bucket_count = 0;
+	while (!ret && counts->count && request->bucket_count < SYNC_BUCKETS) {
+		struct sync_bucket *bucket = &request->buckets[request->bucket_count];
 
 		bucket->usage = take(counts);
 		if (!locate(gen, bucket))
 			continue;
-		if (!question->rows[bucket->limit][bucket->row].period_ms)
-			ret = describe(gen, bucket, &question->rows[bucket->limit][bucket->row],
+		if (!request->classes[bucket->limit][bucket->cls].period_ms)
+			ret = describe(gen, bucket, &request->classes[bucket->limit][bucket->cls],
 				       err);
-		question->bucket_count += !ret;
+		request->bucket_count += !ret;
 	}
 	return ret;
 }
 
 /* An answer can speak only of the buckets that it was asked about. */
-int counts_settle(const struct generation *gen, const struct question *question,
-		  const struct answer *answer, struct error *err)
+int counts_settle(const struct generation *gen, const struct sync_request *request,
+		  const struct sync_reply *answer, struct error *err)
 {
-	struct remote_debt debts[EXCHANGE_BUCKETS];
+	struct remote_debt debts[SYNC_BUCKETS];
 	size_t count = 0;
 
-	for (__u32 i = 0; i < question->bucket_count; i++)
+	for (__u32 i = 0; i < request->bucket_count; i++)
 		if (answer->debts[i])
-			debts[count++] = (struct remote_debt){ question->buckets[i].usage.name,
+			debts[count++] = (struct remote_debt){ request->buckets[i].usage.name,
 							       answer->debts[i], answer->wall_ns };
-	return ledger_debit(gen, debts, count, err);
+	return cluster_sync_apply(gen, debts, count, err);
 }

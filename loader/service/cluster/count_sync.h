@@ -12,9 +12,9 @@ void counts_close(struct counts *counts);
 /* Takes the program's reports. Unless @keep, it forgets them and all earlier ones. */
 void counts_collect(struct counts *counts, bool keep);
 
-/* Moves a batch into @question: caps first, then sources in the order in which they reported. */
-int counts_ask(struct counts *counts, const struct generation *gen, struct question *question,
+/* Moves a batch into @request: caps first, then sources in the order in which they reported. */
+int counts_ask(struct counts *counts, const struct generation *gen, struct sync_request *request,
 	       struct error *err);
 
-int counts_settle(const struct generation *gen, const struct question *question,
-		  const struct answer *answer, struct error *err);
+int counts_settle(const struct generation *gen, const struct sync_request *request,
+		  const struct sync_reply *answer, struct error *err);

@@ -13,10 +13,10 @@
 #define TIMEOUT ((struct timeval){ .tv_sec = 1 })
 /* hiredis allocates whatever a reply asks it to. */
 #define MAX_MEMORY_BYTES (128 << 20)
-#define MAX_WORDS (16 + EXCHANGE_BUCKETS + 2 * EXCHANGE_MARKS)
+#define MAX_WORDS (16 + SYNC_BUCKETS + 2 * SYNC_ENTRIES)
 #define DIGEST_SIZE 41
 
-extern const char exchange_script[];
+extern const char sync_script[];
 __asm__(".pushsection .rodata\n"
 	"exchange_script: .incbin \"loader/service/cluster/sync.lua\"\n"
 	".byte 0\n"
@@ -49,7 +49,7 @@ __attribute__((format(printf, 2, 3))) static void put(struct words_out *out, con
 }
 
 static void put_key(struct words_out *out, const struct policy *policy,
-		    const struct exchange_bucket *bucket)
+		    const struct sync_bucket *bucket)
 {
 	const struct limit *limit = &policy->limits[bucket->limit];
 	const struct bucket_name *name = &bucket->usage.name;
@@ -61,20 +61,20 @@ static void put_key(struct words_out *out, const struct policy *policy,
 	else if (limit->per == PER_GROUP)
 		snprintf(who.text, sizeof(who.text), "%016llx", name->key.high);
 	put(out, "xdplimit:{%s}:%s/%s:%s", policy->cluster.name, limit->name,
-	    limit->rows[bucket->row].name, who.text);
+	    limit->classes[bucket->cls].name, who.text);
 }
 
 static void put_buckets(struct words_out *out, const struct policy *policy,
-			const struct question *question)
+			const struct sync_request *request)
 {
-	__u64 *packed = must(calloc(question->bucket_count + 1, 5 * sizeof(*packed))),
+	__u64 *packed = must(calloc(request->bucket_count + 1, 5 * sizeof(*packed))),
 	      *next = packed;
 
-	for (__u32 i = 0; i < question->bucket_count; i++) {
-		const struct exchange_bucket *bucket = &question->buckets[i];
-		const struct exchange_row *row = &question->rows[bucket->limit][bucket->row];
-		double numbers[] = { (double)bucket->usage.amount, row->rate, row->period_ms,
-				     row->most, limit_is_window(&policy->limits[bucket->limit]) };
+	for (__u32 i = 0; i < request->bucket_count; i++) {
+		const struct sync_bucket *bucket = &request->buckets[i];
+		const struct sync_class *cls = &request->classes[bucket->limit][bucket->cls];
+		double numbers[] = { (double)bucket->usage.amount, cls->rate, cls->period_ms,
+				     cls->most, limit_is_window(&policy->limits[bucket->limit]) };
 
 		memcpy(next, numbers, sizeof(numbers));
 		for (size_t n = 0; n < ARRAY_SIZE(numbers); n++, next++)
@@ -85,17 +85,17 @@ static void put_buckets(struct words_out *out, const struct policy *policy,
 }
 
 /* Its name in Redis is its record without the expiry. */
-static void put_mark(struct words_out *out, const struct exchange_mark *it, __u64 now_ns)
+static void put_entry(struct words_out *out, const struct sync_entry *it, __u64 now_ns)
 {
-	__u64 until_ns = it->mark.until_ns;
+	__u64 until_ns = it->entry.until_ns;
 	long long left_ms =
 		until_ns > now_ns ? (long long)howmany(until_ns - now_ns, NS_PER_MS) : 0;
-	struct mark timeless = it->mark;
+	struct dynset_entry timeless = it->entry;
 	json_t *record;
 	char *text;
 
 	timeless.until_ns = FOREVER;
-	record = record_of_mark(&timeless, (struct moment){});
+	record = entry_to_json(&timeless, (struct moment){});
 	text = must(json_dumps(record, JSON_COMPACT | JSON_SORT_KEYS));
 	if (until_ns == FOREVER)
 		left_ms = 2 * FOREVER_MS;
@@ -107,7 +107,7 @@ static void put_mark(struct words_out *out, const struct exchange_mark *it, __u6
 	json_decref(record);
 }
 
-static redisReply *call_script(const struct client *client, const struct question *question)
+static redisReply *call_script(const struct client *client, const struct sync_request *request)
 {
 	static const char *const shared[] = { "epoch", "nodes", "log", "marks", "expiries" };
 	const struct policy *policy = client->policy;
@@ -116,20 +116,20 @@ static redisReply *call_script(const struct client *client, const struct questio
 
 	put(&out, "EVALSHA");
 	put(&out, "%s", client->script);
-	put(&out, "%zu", ARRAY_SIZE(shared) + 1 + question->bucket_count);
+	put(&out, "%zu", ARRAY_SIZE(shared) + 1 + request->bucket_count);
 	for (size_t i = 0; i < ARRAY_SIZE(shared); i++)
 		put(&out, "xdplimit:{%s}:%s", policy->cluster.name, shared[i]);
-	put(&out, "xdplimit:{%s}:node:%s", policy->cluster.name, question->node);
-	for (__u32 i = 0; i < question->bucket_count; i++)
-		put_key(&out, policy, &question->buckets[i]);
-	put(&out, "%s", question->node);
-	put(&out, "%llu", question->sequence);
-	put(&out, "%s", question->epoch);
-	put(&out, "%llu", question->cursor);
-	put(&out, "%d", EXCHANGE_MARKS);
-	put_buckets(&out, policy, question);
-	for (__u32 i = 0; i < question->mark_count; i++)
-		put_mark(&out, &question->marks[i], time_ns(CLOCK_MONOTONIC));
+	put(&out, "xdplimit:{%s}:node:%s", policy->cluster.name, request->node);
+	for (__u32 i = 0; i < request->bucket_count; i++)
+		put_key(&out, policy, &request->buckets[i]);
+	put(&out, "%s", request->node);
+	put(&out, "%llu", request->sequence);
+	put(&out, "%s", request->epoch);
+	put(&out, "%llu", request->cursor);
+	put(&out, "%d", SYNC_ENTRIES);
+	put_buckets(&out, policy, request);
+	for (__u32 i = 0; i < request->entry_count; i++)
+		put_entry(&out, &request->entries[i], time_ns(CLOCK_MONOTONIC));
 
 	reply = redisCommandArgv(client->redis, out.count, (const char **)out.words, out.sizes);
 	while (out.count)
@@ -162,7 +162,7 @@ static int log_in(const struct client *client, const char *password, struct erro
 
 static int load_script(struct client *client, struct error *err)
 {
-	redisReply *reply = redisCommand(client->redis, "SCRIPT LOAD %s", exchange_script);
+	redisReply *reply = redisCommand(client->redis, "SCRIPT LOAD %s", sync_script);
 	int ret = 0;
 
 	if (!reply)
@@ -188,8 +188,8 @@ static int join(struct client *client, int fd, const char *password, struct erro
 	return (*password ? log_in(client, password, err) : 0) ?: load_script(client, err);
 }
 
-static int ask(struct client *client, const struct question *question, int fd,
-	       struct answer *answer)
+static int ask(struct client *client, const struct sync_request *request, int fd,
+	       struct sync_reply *answer)
 {
 	struct error *err = &answer->failure;
 	redisReply *reply;
@@ -198,30 +198,30 @@ static int ask(struct client *client, const struct question *question, int fd,
 	if (client->redis)
 		close_fd(&fd);
 	else
-		ret = join(client, fd, question->password, err);
+		ret = join(client, fd, request->password, err);
 	if (ret)
 		return ret;
-	reply = call_script(client, question);
+	reply = call_script(client, request);
 	if (!reply)
 		return lost(client, err);
-	ret = answer_parse(reply, question->bucket_count, time_ns(CLOCK_MONOTONIC), answer, err);
+	ret = sync_reply_parse(reply, request->bucket_count, time_ns(CLOCK_MONOTONIC), answer, err);
 	freeReplyObject(reply);
 	return ret;
 }
 
-int exchange_work(const struct policy *policy, struct event_base *loop, struct error *err)
+int sync_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
-	static struct question question;
-	static struct answer answer;
+	static struct sync_request request;
+	static struct sync_reply answer;
 	struct client client = { policy };
 	int fd;
 
 #ifndef __SANITIZE_ADDRESS__
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_MEMORY_BYTES, MAX_MEMORY_BYTES });
 #endif
-	while (message_receive(WORKER_CHANNEL, &question, sizeof(question), &fd) > 0) {
-		answer = (struct answer){};
-		if (ask(&client, &question, fd, &answer)) {
+	while (message_receive(WORKER_CHANNEL, &request, sizeof(request), &fd) > 0) {
+		answer = (struct sync_reply){};
+		if (ask(&client, &request, fd, &answer)) {
 			redisFree(client.redis);
 			client.redis = NULL;
 		}

@@ -6,22 +6,22 @@
 #include "kernel/state/counters.h"
 #include "service/entry_json.h"
 
-json_t *event_of_mark(const struct generation *gen, const struct mark *mark,
-		      enum mark_change change)
+json_t *event_of_entry(const struct generation *gen, const struct dynset_entry *entry,
+		       enum dynset_change change)
 {
 	static const struct {
 		const char *ban, *member, *cause;
 	} names[] = {
-		[MARK_BEGAN] = { "ban_began", "member_began" },
-		[MARK_CHANGED] = { "ban_changed", "member_changed" },
-		[MARK_EXPIRED] = { "ban_ended", "member_ended", "expired" },
-		[MARK_LIFTED] = { "ban_ended", "member_ended", "lifted" },
+		[DYNSET_BEGAN] = { "ban_began", "member_began" },
+		[DYNSET_CHANGED] = { "ban_changed", "member_changed" },
+		[DYNSET_EXPIRED] = { "ban_ended", "member_ended", "expired" },
+		[DYNSET_LIFTED] = { "ban_ended", "member_ended", "lifted" },
 	};
 	json_t *event = json_pack("{ss ss*}", "event",
-				  mark->group[0] ? names[change].member : names[change].ban,
+				  entry->group[0] ? names[change].member : names[change].ban,
 				  "cause", names[change].cause);
 
-	json_object_update_new(event, record_of_mark(mark, moment_now(gen)));
+	json_object_update_new(event, entry_to_json(entry, moment_now(gen)));
 	return event;
 }
 

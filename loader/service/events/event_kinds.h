@@ -5,8 +5,8 @@
 
 #include "kernel/dynset/changes.h"
 
-json_t *event_of_mark(const struct generation *gen, const struct mark *mark,
-		      enum mark_change change);
+json_t *event_of_entry(const struct generation *gen, const struct dynset_entry *entry,
+		       enum dynset_change change);
 
 json_t *event_of_policy(const struct generation *old, const struct generation *gen,
 			bool lists_changed);

@@ -14,8 +14,8 @@
 #define POLL_MS 200
 
 struct events {
-	struct host *host;
-	struct outlet *outlet;
+	struct daemon *daemon;
+	struct log_writer *log_writer;
 	struct event *timer;
 	__u64 identity;
 	__u64 next_refusal;
@@ -28,7 +28,7 @@ struct events {
 static bool put(struct events *events, json_t *event)
 {
 	json_t *whole = json_pack("{ss ss}", "time", timestamp_format(time_ns(CLOCK_REALTIME)).text,
-				  "interface", events->host->ifname);
+				  "interface", events->daemon->ifname);
 	char line[PIPE_BUF];
 	size_t len = 0;
 
@@ -38,12 +38,12 @@ static bool put(struct events *events, json_t *event)
 	if (!len || len >= sizeof(line))
 		return false;
 	line[len] = '\n';
-	return outlet_put(events->outlet, line, len + 1);
+	return log_writer_put(events->log_writer, line, len + 1);
 }
 
 static void report_drops(struct events *events)
 {
-	if (events->dropped && !outlet_is_full(events->outlet) &&
+	if (events->dropped && !log_writer_is_full(events->log_writer) &&
 	    put(events, json_pack("{ss sI}", "event", "dropped", "count", events->dropped)))
 		events->dropped = 0;
 }
@@ -55,9 +55,9 @@ static void emit(struct events *events, json_t *event)
 		events->dropped++;
 }
 
-void events_emit(struct host *host, json_t *event)
+void events_emit(struct daemon *daemon, json_t *event)
 {
-	struct events *events = host_state(host, &events_service);
+	struct events *events = daemon_state(daemon, &events_service);
 
 	if (events)
 		emit(events, event);
@@ -65,20 +65,20 @@ void events_emit(struct host *host, json_t *event)
 		json_decref(event);
 }
 
-static void on_mark(const struct mark *mark, enum mark_change change, void *context)
+static void on_entry(const struct dynset_entry *entry, enum dynset_change change, void *context)
 {
 	struct events *events = context;
 
 	/* A storm is not worth formatting for a reader that is stuck. */
-	if (outlet_is_full(events->outlet))
+	if (log_writer_is_full(events->log_writer))
 		events->dropped++;
 	else
-		emit(events, event_of_mark(events->host->inst.gen, mark, change));
+		emit(events, event_of_entry(events->daemon->inst.gen, entry, change));
 }
 
 static void emit_refusals(struct events *events, const struct generation *old)
 {
-	const struct generation *gen = events->host->inst.gen;
+	const struct generation *gen = events->daemon->inst.gen;
 	struct pkt_event refusals[REFUSAL_RING];
 	size_t count = refusals_read(gen, &events->next_refusal, refusals, &events->dropped);
 
@@ -90,14 +90,14 @@ static void emit_refusals(struct events *events, const struct generation *old)
 /* A refusal gives its limit by number, so those of a program not yet followed must wait. */
 static bool has_refusals(const struct events *events)
 {
-	const struct instance *inst = &events->host->inst;
+	const struct instance *inst = &events->daemon->inst;
 	struct error ignored;
-	struct link link;
+	struct iface iface;
 
 	return inst->gen->manifest->secret.identity == events->identity &&
 	       refusals_taken(inst->gen) != events->next_refusal &&
-	       !link_find(events->host->ifname, &link, &ignored) &&
-	       link.program_id == inst->link.program_id;
+	       !iface_find(events->daemon->ifname, &iface, &ignored) &&
+	       iface.program_id == inst->iface.program_id;
 }
 
 /* Whether they have since the last call. Lists are replaced with no change of program. */
@@ -106,7 +106,7 @@ static bool lists_changed(struct events *events)
 	struct list_header header;
 	struct error ignored;
 
-	if (static_lists_header(events->host->inst.gen, &header, &ignored) ||
+	if (static_lists_header(events->daemon->inst.gen, &header, &ignored) ||
 	    !memcmp(events->lists_digest, header.digest, DIGEST_BYTES))
 		return false;
 	memcpy(events->lists_digest, header.digest, DIGEST_BYTES);
@@ -116,7 +116,7 @@ static bool lists_changed(struct events *events)
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct events *events = context;
-	const struct generation *gen = events->host->inst.gen;
+	const struct generation *gen = events->daemon->inst.gen;
 	int ret;
 
 	if (has_refusals(events))
@@ -124,13 +124,13 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	if (lists_changed(events))
 		emit(events, event_of_policy(gen, gen, true));
 	report_drops(events);
-	ret = outlet_flush(events->outlet);
+	ret = log_writer_flush(events->log_writer);
 	if (ret && ret != events->failure)
-		events->host->say("events: cannot write: %s; trying again", error_words(ret));
+		events->daemon->say("events: cannot write: %s; trying again", error_words(ret));
 	events->failure = ret;
 }
 
-static bool wanted(const struct host *host, const struct policy *policy)
+static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy->events.file[0];
 }
@@ -139,30 +139,30 @@ static int check(const struct policy *policy, const struct policy *running, stru
 {
 	if (running && !strcmp(policy->events.file, running->events.file))
 		return 0;
-	return outlet_check(policy->events.file, err);
+	return log_writer_check(policy->events.file, err);
 }
 
-static int start(struct host *host, void **state, struct error *err)
+static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	const struct generation *gen = host->inst.gen;
+	const struct generation *gen = daemon->inst.gen;
 	struct events *events = must(malloc(sizeof(*events)));
 	int ret;
 
-	*events = (struct events){ .host = host,
-				   .outlet = outlet_new(host->loop),
+	*events = (struct events){ .daemon = daemon,
+				   .log_writer = log_writer_new(daemon->loop),
 				   .identity = gen->manifest->secret.identity,
 				   .next_refusal = refusals_taken(gen) };
-	ret = outlet_open(events->outlet, gen->policy->events.file, err)
-		      ?: mark_feed_join(host, POLL_MS, on_mark, events, err);
+	ret = log_writer_open(events->log_writer, gen->policy->events.file, err)
+		      ?: dynset_feed_join(daemon, POLL_MS, on_entry, events, err);
 	if (ret) {
-		outlet_free(events->outlet);
+		log_writer_free(events->log_writer);
 		free(events);
 		return ret;
 	}
 	lists_changed(events);
-	events->timer = loop_every(host->loop, POLL_MS, on_timer, events);
+	events->timer = loop_every(daemon->loop, POLL_MS, on_timer, events);
 	emit(events, json_pack("{ss ss}", "event", "started", "version", VERSION));
-	outlet_flush(events->outlet);
+	log_writer_flush(events->log_writer);
 	*state = events;
 	return 0;
 }
@@ -170,7 +170,7 @@ static int start(struct host *host, void **state, struct error *err)
 static bool follow(void *state, const struct generation *old)
 {
 	struct events *events = state;
-	const struct generation *gen = events->host->inst.gen;
+	const struct generation *gen = events->daemon->inst.gen;
 
 	emit_refusals(events, old);
 	emit(events, event_of_policy(old, gen, lists_changed(events)));
@@ -182,20 +182,21 @@ static void hangup(void *state)
 	struct events *events = state;
 	struct error err;
 
-	if (outlet_open(events->outlet, events->host->inst.gen->policy->events.file, &err))
-		events->host->say("events: %s; keeping the file that is open", err.text);
+	if (log_writer_open(events->log_writer, events->daemon->inst.gen->policy->events.file,
+			    &err))
+		events->daemon->say("events: %s; keeping the file that is open", err.text);
 }
 
 static void stop(void *state)
 {
 	struct events *events = state;
 
-	mark_feed_catch_up(events->host);
-	mark_feed_leave(events->host, events);
+	dynset_feed_catch_up(events->daemon);
+	dynset_feed_leave(events->daemon, events);
 	on_timer(-1, 0, events);
 	emit(events, json_pack("{ss}", "event", "stopped"));
 	event_free(events->timer);
-	outlet_free(events->outlet);
+	log_writer_free(events->log_writer);
 	free(events);
 }
 

@@ -11,4 +11,4 @@ extern const struct service events_service;
  * Logs @event, an object whose first key is "event", with the time and the interface put before it.
  * Takes the reference, even when there is no log. A line over PIPE_BUF bytes counts as dropped.
  */
-void events_emit(struct host *host, json_t *event);
+void events_emit(struct daemon *daemon, json_t *event);

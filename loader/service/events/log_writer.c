@@ -14,7 +14,7 @@
 #define FLUSH_BYTES (64 << 10)
 #define OPEN_FLAGS (O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
-struct outlet {
+struct log_writer {
 	struct event_base *loop;
 	struct evbuffer *pending;
 	struct event *writable;
@@ -52,7 +52,7 @@ static int open_path(const char *path, struct error *err)
 	return fd >= 0 ? fd : error_system(err, -errno, "cannot open %s", path);
 }
 
-int outlet_check(const char *path, struct error *err)
+int log_writer_check(const char *path, struct error *err)
 {
 	int fd;
 
@@ -66,44 +66,46 @@ int outlet_check(const char *path, struct error *err)
 	return 0;
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *outlet)
+static void on_writable(evutil_socket_t fd, short what, void *log_writer)
 {
-	outlet_flush(outlet);
+	log_writer_flush(log_writer);
 }
 
-struct outlet *outlet_new(struct event_base *loop)
+struct log_writer *log_writer_new(struct event_base *loop)
 {
-	struct outlet *outlet = must(malloc(sizeof(*outlet)));
+	struct log_writer *log_writer = must(malloc(sizeof(*log_writer)));
 
-	*outlet = (struct outlet){ .loop = loop, .pending = must(evbuffer_new()), .fd = -1 };
-	return outlet;
+	*log_writer =
+		(struct log_writer){ .loop = loop, .pending = must(evbuffer_new()), .fd = -1 };
+	return log_writer;
 }
 
-static void outlet_close(struct outlet *outlet)
+static void log_writer_close(struct log_writer *log_writer)
 {
-	if (outlet->fd < 0)
+	if (log_writer->fd < 0)
 		return;
-	outlet_flush(outlet);
-	event_free(outlet->writable);
-	close_fd(&outlet->fd);
+	log_writer_flush(log_writer);
+	event_free(log_writer->writable);
+	close_fd(&log_writer->fd);
 }
 
-void outlet_free(struct outlet *outlet)
+void log_writer_free(struct log_writer *log_writer)
 {
-	outlet_close(outlet);
-	evbuffer_free(outlet->pending);
-	free(outlet);
+	log_writer_close(log_writer);
+	evbuffer_free(log_writer->pending);
+	free(log_writer);
 }
 
-int outlet_open(struct outlet *outlet, const char *path, struct error *err)
+int log_writer_open(struct log_writer *log_writer, const char *path, struct error *err)
 {
 	int fd = open_path(path, err);
 
 	if (fd < 0)
 		return fd;
-	outlet_close(outlet);
-	outlet->fd = fd;
-	outlet->writable = must(event_new(outlet->loop, fd, EV_WRITE, on_writable, outlet));
+	log_writer_close(log_writer);
+	log_writer->fd = fd;
+	log_writer->writable =
+		must(event_new(log_writer->loop, fd, EV_WRITE, on_writable, log_writer));
 	return 0;
 }
 
@@ -115,49 +117,49 @@ static bool take_back(int fd, off_t len)
 	return start >= 0 && !ftruncate(fd, start) && lseek(fd, start, SEEK_SET) == start;
 }
 
-static int write_some(struct outlet *outlet)
+static int write_some(struct log_writer *log_writer)
 {
 	char chunk[PIPE_BUF];
-	ssize_t len = evbuffer_copyout(outlet->pending, chunk, sizeof(chunk)), written;
+	ssize_t len = evbuffer_copyout(log_writer->pending, chunk, sizeof(chunk)), written;
 
-	if (poll(&(struct pollfd){ outlet->fd, POLLOUT }, 1, 0) <= 0)
+	if (poll(&(struct pollfd){ log_writer->fd, POLLOUT }, 1, 0) <= 0)
 		return -EAGAIN;
 	len = (char *)memrchr(chunk, '\n', len) + 1 - chunk;
-	written = write(outlet->fd, chunk, len);
+	written = write(log_writer->fd, chunk, len);
 	if (written < 0)
 		return -errno;
-	if (written < len && take_back(outlet->fd, written))
+	if (written < len && take_back(log_writer->fd, written))
 		return -ENOSPC;
-	evbuffer_drain(outlet->pending, written);
+	evbuffer_drain(log_writer->pending, written);
 	return 0;
 }
 
-int outlet_flush(struct outlet *outlet)
+int log_writer_flush(struct log_writer *log_writer)
 {
 	int ret = 0;
 
-	outlet->unflushed = 0;
-	while (!ret && evbuffer_get_length(outlet->pending))
-		ret = write_some(outlet);
-	outlet->full &= evbuffer_get_length(outlet->pending) > BUFFER_BYTES / 2;
+	log_writer->unflushed = 0;
+	while (!ret && evbuffer_get_length(log_writer->pending))
+		ret = write_some(log_writer);
+	log_writer->full &= evbuffer_get_length(log_writer->pending) > BUFFER_BYTES / 2;
 	if (ret != -EAGAIN)
 		return ret;
-	event_add(outlet->writable, NULL);
+	event_add(log_writer->writable, NULL);
 	return 0;
 }
 
-bool outlet_is_full(const struct outlet *outlet)
+bool log_writer_is_full(const struct log_writer *log_writer)
 {
-	return outlet->full;
+	return log_writer->full;
 }
 
-bool outlet_put(struct outlet *outlet, const char *line, size_t len)
+bool log_writer_put(struct log_writer *log_writer, const char *line, size_t len)
 {
-	if (outlet->full || evbuffer_add(outlet->pending, line, len))
+	if (log_writer->full || evbuffer_add(log_writer->pending, line, len))
 		return false;
-	outlet->full = evbuffer_get_length(outlet->pending) >= BUFFER_BYTES;
-	outlet->unflushed += len;
-	if (outlet->unflushed >= FLUSH_BYTES)
-		outlet_flush(outlet);
+	log_writer->full = evbuffer_get_length(log_writer->pending) >= BUFFER_BYTES;
+	log_writer->unflushed += len;
+	if (log_writer->unflushed >= FLUSH_BYTES)
+		log_writer_flush(log_writer);
 	return true;
 }

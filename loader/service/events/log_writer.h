@@ -6,24 +6,24 @@
 
 #include "base/error.h"
 
-struct outlet;
+struct log_writer;
 
-/* Whether outlet_open() would succeed. It may create the file. */
-int outlet_check(const char *path, struct error *err);
+/* Whether log_writer_open() would succeed. It may create the file. */
+int log_writer_check(const char *path, struct error *err);
 
-struct outlet *outlet_new(struct event_base *loop);
+struct log_writer *log_writer_new(struct event_base *loop);
 
 /* Drops whatever one last flush cannot write. */
-void outlet_free(struct outlet *outlet);
+void log_writer_free(struct log_writer *log_writer);
 
 /* Appends to @path from now on, or to standard output for "-". On failure nothing changes. */
-int outlet_open(struct outlet *outlet, const char *path, struct error *err);
+int log_writer_open(struct log_writer *log_writer, const char *path, struct error *err);
 
 /* Whether lines are being refused. Once full, it stays so until half of its buffer has drained. */
-bool outlet_is_full(const struct outlet *outlet);
+bool log_writer_is_full(const struct log_writer *log_writer);
 
 /* @line ends in a newline, and is at most PIPE_BUF bytes: the most that a pipe takes whole. */
-bool outlet_put(struct outlet *outlet, const char *line, size_t len);
+bool log_writer_put(struct log_writer *log_writer, const char *line, size_t len);
 
 /* Writes what it can. A slow reader is no error, and no error loses what is buffered. */
-int outlet_flush(struct outlet *outlet);
+int log_writer_flush(struct log_writer *log_writer);

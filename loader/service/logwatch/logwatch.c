@@ -1,4 +1,4 @@
-/* The host's half: it opens the log for the worker, and keeps the totals. */
+/* The daemon's half: it opens the log for the worker, and keeps the totals. */
 #include "service/logwatch/logwatch.h"
 
 #include <errno.h>
@@ -12,7 +12,7 @@
 #define LOOK_MS 100
 
 struct watcher {
-	struct host *host;
+	struct daemon *daemon;
 	struct worker *worker;
 	struct event *looking;
 	struct stat given;    /* the newest file that the worker has */
@@ -24,21 +24,21 @@ struct watcher {
 
 static const struct watch_section *section(const struct watcher *watcher)
 {
-	return &watcher->host->inst.gen->policy->watch;
+	return &watcher->daemon->inst.gen->policy->watch;
 }
 
 /* Merely opening a device or a pipe can act on it, so O_PATH comes first. */
 static int open_log(const char *path, struct stat *status, struct error *err)
 {
 	int fd, place = open(path, O_PATH | O_CLOEXEC);
-	char link[32];
+	char iface[32];
 
 	if (place < 0)
 		return error_system(err, -errno, "%s", path);
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
+	snprintf(iface, sizeof(iface), "/proc/self/fd/%d", place);
 	if (fstat(place, status) || !S_ISREG(status->st_mode))
 		fd = error_set(err, -EINVAL, "%s is not a regular file", path);
-	else if ((fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+	else if ((fd = open(iface, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
 		fd = error_system(err, -errno, "%s", path);
 	close(place);
 	return fd;
@@ -54,7 +54,7 @@ static void give_log(struct watcher *watcher)
 	/* In a rotation, the name is missing for a moment. */
 	if (fd < 0 && (fd != -ENOENT || !watcher->given.st_ino) &&
 	    strcmp(err.text, watcher->failure.text) != 0)
-		watcher->host->say("watch: %s; waiting for it", err.text);
+		watcher->daemon->say("watch: %s; waiting for it", err.text);
 	watcher->failure = err;
 	watcher->from_end &= fd != -ENOENT;
 	if (fd < 0)
@@ -96,7 +96,7 @@ static void warn_of_format(const struct watcher *watcher)
 	for (const struct rule *rule = watch->rules; rule < watch->rules + watch->rule_count;
 	     rule++)
 		if (rule->match.missing_cookie[0])
-			watcher->host->say(
+			watcher->daemon->say(
 				"watch: rule %s skips lines of %s that log no cookies; add "
 				"' $request_time \"$http_cookie\"' to the combined format",
 				rule->name, watch->log);
@@ -107,9 +107,10 @@ static void add_counts(struct watcher *watcher, const struct watch_counts *count
 	struct watch_counts *totals = &watcher->totals;
 
 	if (counts->unreadable && !totals->unreadable)
-		watcher->host->say("watch: %s has lines that are not in the combined format, with "
-				   "the client's address first; skipping those",
-				   section(watcher)->log);
+		watcher->daemon->say(
+			"watch: %s has lines that are not in the combined format, with "
+			"the client's address first; skipping those",
+			section(watcher)->log);
 	if (counts->cookieless && !totals->cookieless)
 		warn_of_format(watcher);
 	totals->lines += counts->lines;
@@ -130,13 +131,13 @@ static void on_message(void *context, const void *bytes, size_t size)
 		return;
 	if (message->kind == WATCH_COUNTS)
 		add_counts(watcher, &message->counts);
-	else if (message->kind == WATCH_CULPRITS)
+	else if (message->kind == WATCH_OFFENDERS)
 		penalties_queue(&watcher->penalties, watcher->worker, message);
 	else if (message->kind == WATCH_PATHS)
 		penalties_report(&watcher->penalties, message);
 }
 
-static bool wanted(const struct host *host, const struct policy *policy)
+static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy->watch.log[0];
 }
@@ -151,16 +152,16 @@ static int check(const struct policy *policy, const struct policy *running, stru
 	return fd == -ENOENT ? 0 : fd;
 }
 
-static int start(struct host *host, void **state, struct error *err)
+static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	struct watcher *watcher = *state = must(calloc(1, sizeof(*watcher)));
 
-	watcher->host = watcher->penalties.host = host;
-	watcher->looking = loop_every(host->loop, LOOK_MS, look, watcher);
-	watcher->worker = worker_start(host, &(struct worker_plan){ .service = &watch_service,
-								    .on_message = on_message,
-								    .on_start = on_start,
-								    .context = watcher });
+	watcher->daemon = watcher->penalties.daemon = daemon;
+	watcher->looking = loop_every(daemon->loop, LOOK_MS, look, watcher);
+	watcher->worker = worker_start(daemon, &(struct worker_plan){ .service = &watch_service,
+								      .on_message = on_message,
+								      .on_start = on_start,
+								      .context = watcher });
 	return 0;
 }
 
@@ -205,9 +206,9 @@ const struct service watch_service = {
 	.work = watch_work,
 };
 
-const struct origin_log *watch_origin(const struct host *host)
+const struct origin_log *watch_origin(const struct daemon *daemon)
 {
-	const struct watcher *watcher = host_state(host, &watch_service);
+	const struct watcher *watcher = daemon_state(daemon, &watch_service);
 
 	return watcher ? &watcher->totals.origin : NULL;
 }

@@ -22,4 +22,4 @@ struct origin_log {
 };
 
 /* NULL if the watcher is not running. */
-const struct origin_log *watch_origin(const struct host *host);
+const struct origin_log *watch_origin(const struct daemon *daemon);

@@ -3,15 +3,15 @@
 
 #include "service/logwatch/logwatch.h"
 
-#define MAX_CULPRITS 1024
+#define MAX_OFFENDERS 1024
 #define REPORTED_PATHS 10
 #define REPORTED_PATH_BYTES 96
 
 enum watch_kind {
-	WATCH_FILE,	/* to the worker, with a descriptor */
-	WATCH_COUNTS,	/* to the host */
-	WATCH_CULPRITS, /* to the host, which sends back those that it did not spare */
-	WATCH_PATHS,	/* to the host */
+	WATCH_FILE,	 /* to the worker, with a descriptor */
+	WATCH_COUNTS,	 /* to the daemon */
+	WATCH_OFFENDERS, /* to the daemon, which sends back those that it did not spare */
+	WATCH_PATHS,	 /* to the daemon */
 };
 
 struct watch_counts {
@@ -22,7 +22,7 @@ struct watch_counts {
 };
 
 /* A source that has overrun a rule. It has no room for a wider prefix, or for a duration. */
-struct culprit {
+struct offender {
 	__u64 source; /* the high half of its address */
 	__u32 ipv6;
 	__u32 rule;
@@ -36,11 +36,11 @@ struct path_hits {
 
 struct watch_message {
 	__u32 kind;
-	__u32 count; /* of culprits or paths */
+	__u32 count; /* of offenders or paths */
 	union {
 		__u64 offset;		    /* at which to start in the file */
 		struct watch_counts counts; /* since the last such message */
-		struct culprit culprits[MAX_CULPRITS];
+		struct offender offenders[MAX_OFFENDERS];
 		struct path_hits paths[REPORTED_PATHS];
 	};
 };

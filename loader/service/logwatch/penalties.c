@@ -11,10 +11,10 @@
 
 #define SUMMARY_PATHS 5
 
-static struct prefix prefix_of_culprit(const struct culprit *culprit)
+static struct prefix prefix_of_offender(const struct offender *offender)
 {
-	return prefix_of((struct address){ culprit->source }, culprit->ipv6,
-			 culprit->ipv6 ? DEFAULT_IPV6_PREFIX : DEFAULT_IPV4_PREFIX);
+	return prefix_of((struct address){ offender->source }, offender->ipv6,
+			 offender->ipv6 ? DEFAULT_IPV6_PREFIX : DEFAULT_IPV4_PREFIX);
 }
 
 /* 127.0.0.0/8, 0.0.0.0/8, and the /64 that holds ::1. */
@@ -25,23 +25,24 @@ static bool is_this_host(const struct prefix *prefix)
 	return prefix->ipv6 ? !prefix->address.high : first_byte == IN_LOOPBACKNET || !first_byte;
 }
 
-static bool is_allowed_member(const struct mark *mark, const void *context)
+static bool is_allowed_member(const struct dynset_entry *entry, const void *context)
 {
 	const struct policy *policy = context;
 
 	for (int i = 0; i < policy->group_count; i++)
-		if (policy->allow >> i & 1 && !strcmp(mark->group, policy->groups[i].name))
+		if (policy->allow >> i & 1 && !strcmp(entry->group, policy->groups[i].name))
 			return true;
 	return false;
 }
 
 /* In order, and with none inside another, for bsearch(). */
-static int list_allowed_members(const struct generation *gen, struct marks *members,
+static int list_allowed_members(const struct generation *gen, struct dynset_entries *members,
 				struct error *err)
 {
-	int ret = gen->policy->allow ? marks_list(gen, is_allowed_member, gen->policy, members, err)
-				     : 0;
-	struct mark *items = members->items;
+	int ret = gen->policy->allow
+			  ? dynset_list(gen, is_allowed_member, gen->policy, members, err)
+			  : 0;
+	struct dynset_entry *items = members->items;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < members->count; i++)
@@ -53,15 +54,15 @@ static int list_allowed_members(const struct generation *gen, struct marks *memb
 
 static int compare_to_member(const void *key, const void *item)
 {
-	const struct prefix *prefix = key, *member = &((const struct mark *)item)->prefix;
+	const struct prefix *prefix = key, *member = &((const struct dynset_entry *)item)->prefix;
 
 	if (prefix_contains(member, prefix) || prefix_contains(prefix, member))
 		return 0;
 	return prefix->ipv6 - member->ipv6 ?: address_compare(prefix->address, member->address);
 }
 
-/* Returns 1 if any of @prefix is allowed or is this host, 0 if none is, or a negative errno. */
-static int is_spared(const struct generation *gen, const struct marks *members,
+/* Returns 1 if any of @prefix is allowed or is this daemon, 0 if none is, or a negative errno. */
+static int is_spared(const struct generation *gen, const struct dynset_entries *members,
 		     const struct prefix *prefix, struct error *err)
 {
 	struct range range = prefix_range(prefix);
@@ -72,71 +73,72 @@ static int is_spared(const struct generation *gen, const struct marks *members,
 		       ?: is_this_host(prefix) || coverage.any & gen->policy->allow ||
 				  (members->count &&
 				   bsearch(prefix, members->items, members->count,
-					   sizeof(struct mark), compare_to_member));
+					   sizeof(struct dynset_entry), compare_to_member));
 }
 
-static struct mark mark_of(const struct generation *gen, const struct rule *rule,
-			   struct prefix prefix)
+static struct dynset_entry entry_of(const struct generation *gen, const struct rule *rule,
+				    struct prefix prefix)
 {
-	struct mark mark = { prefix,
-			     .until_ns = generation_now_ns(gen) + rule->for_ms * NS_PER_MS };
+	struct dynset_entry entry = { prefix, .until_ns = generation_now_ns(gen) +
+							  rule->for_ms * NS_PER_MS };
 
-	memcpy(mark.limit, rule->name, NAME_SIZE);
-	memcpy(mark.group, rule->join, NAME_SIZE);
+	memcpy(entry.limit, rule->name, NAME_SIZE);
+	memcpy(entry.group, rule->join, NAME_SIZE);
 	if (!rule->join[0]) {
-		mark.ports = rule->ports;
-		match_protocols(&(struct match){ .ports = rule->ports }, mark.protocols);
+		entry.ports = rule->ports;
+		match_protocols(&(struct match){ .ports = rule->ports }, entry.protocols);
 	}
-	return mark;
+	return entry;
 }
 
-/* Takes the waiting culprits of one rule, and adds those that it does not spare to @caught. */
-static int impose_rule(struct penalties *penalties, __u32 index, const struct marks *members,
-		       struct watch_message *caught, struct error *err)
+/* Takes the waiting offenders of one rule, and adds those that it does not spare to @caught. */
+static int impose_rule(struct penalties *penalties, __u32 index,
+		       const struct dynset_entries *members, struct watch_message *caught,
+		       struct error *err)
 {
-	const struct generation *gen = penalties->host->inst.gen;
+	const struct generation *gen = penalties->daemon->inst.gen;
 	const struct rule *rule = &gen->policy->watch.rules[index];
 	const struct watch_message *waiting = &penalties->waiting;
-	struct marks marks = { must(calloc(waiting->count, sizeof(*marks.items))) };
+	struct dynset_entries entries = { must(calloc(waiting->count, sizeof(*entries.items))) };
 	int ret = 0;
 
 	for (__u32 i = 0; ret >= 0 && i < waiting->count; i++) {
-		struct prefix prefix = prefix_of_culprit(&waiting->culprits[i]);
+		struct prefix prefix = prefix_of_offender(&waiting->offenders[i]);
 
-		if (waiting->culprits[i].rule != index)
+		if (waiting->offenders[i].rule != index)
 			continue;
 		ret = is_spared(gen, members, &prefix, err);
 		penalties->spared[index] += ret > 0;
 		if (ret)
 			continue;
-		caught->culprits[caught->count++] = waiting->culprits[i];
-		marks.items[marks.count++] = mark_of(gen, rule, prefix);
+		caught->offenders[caught->count++] = waiting->offenders[i];
+		entries.items[entries.count++] = entry_of(gen, rule, prefix);
 		if (rule->observe || gen->policy->observe)
-			events_emit(penalties->host,
+			events_emit(penalties->daemon,
 				    json_pack("{ss ss ss}", "event", "watch_observed", "rule",
 					      rule->name, "address", prefix_format(&prefix).text));
 	}
 	if (rule->observe || gen->policy->observe) {
-		penalties->observed[index] += marks.count;
-	} else if (marks.count) {
+		penalties->observed[index] += entries.count;
+	} else if (entries.count) {
 		size_t lost;
 
-		ret = ret < 0 ? ret : marks_add(gen, &marks, err);
-		lost = ret < 0 ? marks.count : (size_t)ret;
+		ret = ret < 0 ? ret : dynset_add(gen, &entries, err);
+		lost = ret < 0 ? entries.count : (size_t)ret;
 		penalties->lost[index] += lost;
-		penalties->imposed[index] += marks.count - lost;
+		penalties->imposed[index] += entries.count - lost;
 		if (ret > 0)
 			error_set(err, -ENOSPC, "there is no room for more penalties");
 	}
-	free(marks.items);
+	free(entries.items);
 	return MIN(ret, 0);
 }
 
 static void impose_all(struct penalties *penalties, struct worker *worker, struct error *err)
 {
-	const struct generation *gen = penalties->host->inst.gen;
-	struct watch_message caught = { WATCH_CULPRITS };
-	struct marks members = {};
+	const struct generation *gen = penalties->daemon->inst.gen;
+	struct watch_message caught = { WATCH_OFFENDERS };
+	struct dynset_entries members = {};
 	int ret = list_allowed_members(gen, &members, err);
 
 	for (int i = 0; !ret && i < gen->policy->watch.rule_count; i++)
@@ -150,19 +152,19 @@ static void impose_all(struct penalties *penalties, struct worker *worker, struc
 
 void penalties_impose(struct penalties *penalties, struct worker *worker)
 {
-	struct host *host = penalties->host;
+	struct daemon *daemon = penalties->daemon;
 	struct error err = {};
 
 	if (!penalties->waiting.count)
 		return;
-	if (!host_lock(host, &err)) {
+	if (!daemon_lock(daemon, &err)) {
 		/* A newer policy may allow them. */
-		if (host_is_current(host))
+		if (daemon_is_current(daemon))
 			impose_all(penalties, worker, &err);
-		host_unlock(host);
+		daemon_unlock(daemon);
 	}
 	if (err.text[0] && strcmp(err.text, penalties->failure.text) != 0) {
-		host->say("watch: %s", err.text);
+		daemon->say("watch: %s", err.text);
 		penalties->failure = err;
 	}
 }
@@ -170,17 +172,17 @@ void penalties_impose(struct penalties *penalties, struct worker *worker)
 void penalties_queue(struct penalties *penalties, struct worker *worker,
 		     const struct watch_message *message)
 {
-	__u32 rule_count = penalties->host->inst.gen->policy->watch.rule_count;
-	__u32 count = MIN(message->count, MAX_CULPRITS);
+	__u32 rule_count = penalties->daemon->inst.gen->policy->watch.rule_count;
+	__u32 count = MIN(message->count, MAX_OFFENDERS);
 	struct watch_message *waiting = &penalties->waiting;
 
-	if (waiting->count + count > MAX_CULPRITS)
+	if (waiting->count + count > MAX_OFFENDERS)
 		penalties_impose(penalties, worker);
-	for (const struct culprit *each = message->culprits; count--; each++) {
+	for (const struct offender *each = message->offenders; count--; each++) {
 		if (each->rule >= rule_count || each->ipv6 > 1)
 			continue;
-		if (waiting->count < MAX_CULPRITS)
-			waiting->culprits[waiting->count++] = *each;
+		if (waiting->count < MAX_OFFENDERS)
+			waiting->offenders[waiting->count++] = *each;
 		else
 			penalties->lost[each->rule]++;
 	}
@@ -215,8 +217,8 @@ void penalties_report(struct penalties *penalties, const struct watch_message *m
 	}
 	/* Only a catch earns a report, so a worker cannot fill the logs with them. */
 	if (penalties->unreported) {
-		penalties->host->say("watch: caught %llu%s", penalties->unreported, summary);
-		events_emit(penalties->host,
+		penalties->daemon->say("watch: caught %llu%s", penalties->unreported, summary);
+		events_emit(penalties->daemon,
 			    json_pack("{ss sI sO}", "event", "watch_paths", "caught",
 				      (json_int_t)penalties->unreported, "paths", paths));
 	}
@@ -226,7 +228,7 @@ void penalties_report(struct penalties *penalties, const struct watch_message *m
 
 void penalties_measure(const struct penalties *penalties, struct exposition *out)
 {
-	const struct watch_section *watch = &penalties->host->inst.gen->policy->watch;
+	const struct watch_section *watch = &penalties->daemon->inst.gen->policy->watch;
 
 	expose_family(out, "watch_penalties_total",
 		      "Sources that overran a rule, by what became of the penalty.");

@@ -1,4 +1,4 @@
-/* Turns the worker's culprits into bans and memberships, and reports them. */
+/* Turns the worker's offenders into bans and memberships, and reports them. */
 #pragma once
 
 #include "service/logwatch/messages.h"
@@ -6,8 +6,8 @@
 #include "service/worker.h"
 
 struct penalties {
-	struct host *host;
-	struct watch_message waiting; /* culprits that have passed their checks so far */
+	struct daemon *daemon;
+	struct watch_message waiting; /* offenders that have passed their checks so far */
 	__u64 imposed[MAX_RULES], observed[MAX_RULES], spared[MAX_RULES], lost[MAX_RULES];
 	__u64 unreported;
 	struct error failure; /* each is said once */

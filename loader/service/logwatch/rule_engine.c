@@ -18,9 +18,9 @@ struct slot {
 	bool used, ipv6, caught, confirmed;
 };
 
-struct judge {
+struct rule_engine {
 	const struct watch_section *watch;
-	culprit_taker *take;
+	offender_taker *take;
 	void *context;
 	unsigned char key[crypto_shorthash_KEYBYTES];
 	struct slot *tables[MAX_RULES];
@@ -34,39 +34,40 @@ struct line {
 	struct slice path, agent;
 };
 
-struct judge *judge_new(const struct watch_section *watch, culprit_taker *take, void *context)
+struct rule_engine *rule_engine_new(const struct watch_section *watch, offender_taker *take,
+				    void *context)
 {
-	struct judge *judge = must(calloc(1, sizeof(*judge)));
+	struct rule_engine *rule_engine = must(calloc(1, sizeof(*rule_engine)));
 
-	judge->watch = watch;
-	judge->take = take;
-	judge->context = context;
-	judge->paths = paths_new();
-	crypto_shorthash_keygen(judge->key);
+	rule_engine->watch = watch;
+	rule_engine->take = take;
+	rule_engine->context = context;
+	rule_engine->paths = paths_new();
+	crypto_shorthash_keygen(rule_engine->key);
 	for (int i = 0; i < watch->rule_count; i++)
-		judge->tables[i] = must(calloc(RULE_SLOTS, sizeof(struct slot)));
-	return judge;
+		rule_engine->tables[i] = must(calloc(RULE_SLOTS, sizeof(struct slot)));
+	return rule_engine;
 }
 
-void judge_free(struct judge *judge)
+void rule_engine_free(struct rule_engine *rule_engine)
 {
 	for (int i = 0; i < MAX_RULES; i++)
-		free(judge->tables[i]);
-	free(judge->paths);
-	free(judge);
+		free(rule_engine->tables[i]);
+	free(rule_engine->paths);
+	free(rule_engine);
 }
 
-static struct slice path_of(struct judge *judge, struct line *line)
+static struct slice path_of(struct rule_engine *rule_engine, struct line *line)
 {
 	if (!line->path.text)
-		line->path = access_path(line->access, judge->path);
+		line->path = access_path(line->access, rule_engine->path);
 	return line->path;
 }
 
-static struct slice agent_of(struct judge *judge, struct line *line)
+static struct slice agent_of(struct rule_engine *rule_engine, struct line *line)
 {
 	if (!line->agent.text)
-		line->agent = access_agent(line->access, judge->agent);
+		line->agent = access_agent(line->access, rule_engine->agent);
 	return line->agent;
 }
 
@@ -108,7 +109,8 @@ static bool any_fits(const struct pattern_list *list, typeof(path_fits) *fits, s
 	return false;
 }
 
-static bool matches(struct judge *judge, const struct line_match *match, struct line *line)
+static bool matches(struct rule_engine *rule_engine, const struct line_match *match,
+		    struct line *line)
 {
 	const struct access *access = line->access;
 
@@ -117,26 +119,26 @@ static bool matches(struct judge *judge, const struct line_match *match, struct 
 	if (match->missing_cookie[0] &&
 	    (!access->logs_cookies || access_has_cookie(access, match->missing_cookie)))
 		return false;
-	if (match->paths.text[0] && !any_fits(&match->paths, path_fits, path_of(judge, line)))
+	if (match->paths.text[0] && !any_fits(&match->paths, path_fits, path_of(rule_engine, line)))
 		return false;
 	return !match->agents.text[0] ||
-	       any_fits(&match->agents, agent_fits, agent_of(judge, line));
+	       any_fits(&match->agents, agent_fits, agent_of(rule_engine, line));
 }
 
-static bool holds(const struct slot *slot, const struct culprit *source)
+static bool holds(const struct slot *slot, const struct offender *source)
 {
 	return slot->used && slot->source == source->source && slot->ipv6 == source->ipv6;
 }
 
 /* Its own slot, or else the one with the least debt: a crowd only replaces itself. */
-static struct slot *find_slot(const struct judge *judge, const struct culprit *source)
+static struct slot *find_slot(const struct rule_engine *rule_engine, const struct offender *source)
 {
 	struct slot *set, *least;
 	__u64 hash;
 
 	crypto_shorthash((unsigned char *)&hash, (const unsigned char *)source, sizeof(*source),
-			 judge->key);
-	least = set = judge->tables[source->rule] + hash % (RULE_SLOTS / WAYS) * WAYS;
+			 rule_engine->key);
+	least = set = rule_engine->tables[source->rule] + hash % (RULE_SLOTS / WAYS) * WAYS;
 	for (struct slot *slot = set; slot < set + WAYS; slot++) {
 		if (holds(slot, source))
 			return slot;
@@ -168,13 +170,13 @@ static bool admit(const struct rule *rule, struct slot *slot, __u32 time_s, __u6
 	return true;
 }
 
-static void charge(struct judge *judge, int index, struct line *line, __u64 now_ns)
+static void charge(struct rule_engine *rule_engine, int index, struct line *line, __u64 now_ns)
 {
 	const struct prefix *client = &line->access->client;
-	const struct culprit source = { client->address.high, client->ipv6, index };
-	const struct rule *rule = &judge->watch->rules[index];
+	const struct offender source = { client->address.high, client->ipv6, index };
+	const struct rule *rule = &rule_engine->watch->rules[index];
 	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(line->access->time_s, now_s);
-	struct slot *slot = find_slot(judge, &source);
+	struct slot *slot = find_slot(rule_engine, &source);
 	bool clock_went_back = slot->latest_s > now_s;
 
 	if (!holds(slot, &source) || clock_went_back ||
@@ -182,37 +184,37 @@ static void charge(struct judge *judge, int index, struct line *line, __u64 now_
 		*slot = (struct slot){ source.source, .latest_s = time_s, .used = true,
 				       .ipv6 = source.ipv6 };
 	if (slot->confirmed) {
-		paths_count(judge->paths, path_of(judge, line));
+		paths_count(rule_engine->paths, path_of(rule_engine, line));
 		return;
 	}
-	slot->trail = paths_remember(judge->paths, slot->trail, path_of(judge, line));
+	slot->trail = paths_remember(rule_engine->paths, slot->trail, path_of(rule_engine, line));
 	if (slot->caught || admit(rule, slot, time_s, now_ns))
 		return;
 	slot->caught = true;
 	slot->full_ns = now_ns + MIN(rule->for_ms * NS_PER_MS, QUIET_NS);
-	judge->take(judge->context, &source);
+	rule_engine->take(rule_engine->context, &source);
 }
 
-void judge_line(struct judge *judge, const struct access *access, __u64 now_ns)
+void rule_engine_line(struct rule_engine *rule_engine, const struct access *access, __u64 now_ns)
 {
 	struct line line = { access };
 
-	for (int i = 0; access->client.length && i < judge->watch->rule_count; i++)
-		if (matches(judge, &judge->watch->rules[i].match, &line))
-			charge(judge, i, &line, now_ns);
+	for (int i = 0; access->client.length && i < rule_engine->watch->rule_count; i++)
+		if (matches(rule_engine, &rule_engine->watch->rules[i].match, &line))
+			charge(rule_engine, i, &line, now_ns);
 }
 
-void judge_confirm(struct judge *judge, const struct culprit *culprit)
+void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender)
 {
-	struct slot *slot = find_slot(judge, culprit);
+	struct slot *slot = find_slot(rule_engine, offender);
 
-	if (!holds(slot, culprit) || !slot->caught || slot->confirmed)
+	if (!holds(slot, offender) || !slot->caught || slot->confirmed)
 		return;
 	slot->confirmed = true;
-	paths_count_trail(judge->paths, slot->trail);
+	paths_count_trail(rule_engine->paths, slot->trail);
 }
 
-int judge_report(struct judge *judge, struct path_hits paths[REPORTED_PATHS])
+int rule_engine_report(struct rule_engine *rule_engine, struct path_hits paths[REPORTED_PATHS])
 {
-	return paths_take_top(judge->paths, paths);
+	return paths_take_top(rule_engine->paths, paths);
 }

@@ -8,18 +8,19 @@
 /* After overrunning a rule, a source is not judged by it for so long, or until its penalty ends. */
 #define QUIET_NS (10 * NS_PER_S)
 
-struct judge;
+struct rule_engine;
 
-typedef void culprit_taker(void *context, const struct culprit *culprit);
+typedef void offender_taker(void *context, const struct offender *offender);
 
-struct judge *judge_new(const struct watch_section *watch, culprit_taker *take, void *context);
-void judge_free(struct judge *judge);
+struct rule_engine *rule_engine_new(const struct watch_section *watch, offender_taker *take,
+				    void *context);
+void rule_engine_free(struct rule_engine *rule_engine);
 
 /* @now_ns is the wall clock, at some time after the line was written. */
-void judge_line(struct judge *judge, const struct access *access, __u64 now_ns);
+void rule_engine_line(struct rule_engine *rule_engine, const struct access *access, __u64 now_ns);
 
-/* The host has not spared this culprit, so the requests that it was caught for are counted. */
-void judge_confirm(struct judge *judge, const struct culprit *culprit);
+/* The host has not spared this offender, so the requests that it was caught for are counted. */
+void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender);
 
 /* The paths most often counted since the last call, most first. Returns how many. */
-int judge_report(struct judge *judge, struct path_hits paths[REPORTED_PATHS]);
+int rule_engine_report(struct rule_engine *rule_engine, struct path_hits paths[REPORTED_PATHS]);

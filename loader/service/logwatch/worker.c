@@ -1,4 +1,4 @@
-/* The worker's half: it reads the lines, and tells the host what they come to. */
+/* The worker's half: it reads the lines, and tells the daemon what they come to. */
 #include <errno.h>
 
 #include "accesslog/access_log.h"
@@ -8,7 +8,7 @@
 #include "service/worker.h"
 
 #define POLL_US 50000
-/* Buffers read before the host is told, and heard. */
+/* Buffers read before the daemon is told, and heard. */
 #define STEPS 8
 /* A report comes this long after a catch, but no sooner than a pause after the last. */
 #define REPORT_DELAY_S 1
@@ -18,7 +18,7 @@ struct reading {
 	struct event_base *loop;
 	struct event *polling, *reporting;
 	struct tail *tail;
-	struct judge *judge;
+	struct rule_engine *rule_engine;
 	struct watch_counts counts;
 	struct watch_message caught;
 	time_t rested_s; /* when the next report may come */
@@ -34,20 +34,20 @@ static time_t uptime_s(void)
 	return (time_t)(time_ns(CLOCK_MONOTONIC) / NS_PER_S);
 }
 
-static void tell_culprits(struct reading *reading)
+static void tell_offenders(struct reading *reading)
 {
 	if (reading->caught.count)
 		tell(&reading->caught);
 	reading->caught.count = 0;
 }
 
-static void on_culprit(void *context, const struct culprit *culprit)
+static void on_offender(void *context, const struct offender *offender)
 {
 	struct reading *reading = context;
 
-	reading->caught.culprits[reading->caught.count++] = *culprit;
-	if (reading->caught.count == MAX_CULPRITS)
-		tell_culprits(reading);
+	reading->caught.offenders[reading->caught.count++] = *offender;
+	if (reading->caught.count == MAX_OFFENDERS)
+		tell_offenders(reading);
 }
 
 static void on_line(void *context, const char *line, size_t length)
@@ -61,7 +61,7 @@ static void on_line(void *context, const char *line, size_t length)
 		counts->unreadable++;
 		return;
 	}
-	judge_line(reading->judge, &access, time_ns(CLOCK_REALTIME));
+	rule_engine_line(reading->rule_engine, &access, time_ns(CLOCK_REALTIME));
 	counts->cookieless += !access.logs_cookies;
 	counts->origin.requests++;
 	counts->origin.errors += access.status / 100 == 5;
@@ -76,7 +76,7 @@ static void on_poll(evutil_socket_t fd, short what, void *context)
 
 	for (int step = 0; more && step < STEPS; step++)
 		more = tail_step(reading->tail, uptime_s());
-	tell_culprits(reading);
+	tell_offenders(reading);
 	if (reading->counts.lines)
 		tell(&(struct watch_message){ WATCH_COUNTS, .counts = reading->counts });
 	reading->counts = (struct watch_counts){};
@@ -88,7 +88,7 @@ static void report(evutil_socket_t fd, short what, void *context)
 	struct watch_message message = { WATCH_PATHS };
 	struct reading *reading = context;
 
-	message.count = judge_report(reading->judge, message.paths);
+	message.count = rule_engine_report(reading->rule_engine, message.paths);
 	tell(&message);
 	reading->rested_s = uptime_s() + REPORT_PAUSE_S;
 }
@@ -98,7 +98,7 @@ static void confirm(struct reading *reading, const struct watch_message *message
 	time_t wait_s = reading->rested_s - uptime_s();
 
 	for (__u32 i = 0; i < message->count; i++)
-		judge_confirm(reading->judge, &message->culprits[i]);
+		rule_engine_confirm(reading->rule_engine, &message->offenders[i]);
 	if (!evtimer_pending(reading->reporting, NULL))
 		evtimer_add(reading->reporting, &(struct timeval){ MAX(wait_s, REPORT_DELAY_S) });
 }
@@ -114,27 +114,27 @@ static void on_message(evutil_socket_t channel, short what, void *context)
 		event_base_loopbreak(reading->loop);
 	else if (size > 0 && message.kind == WATCH_FILE)
 		tail_add(reading->tail, file, (off_t)message.offset, uptime_s());
-	else if (size > 0 && message.kind == WATCH_CULPRITS)
+	else if (size > 0 && message.kind == WATCH_OFFENDERS)
 		confirm(reading, &message);
 }
 
 int watch_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
-	struct reading reading = { .loop = loop, .caught.kind = WATCH_CULPRITS };
+	struct reading reading = { .loop = loop, .caught.kind = WATCH_OFFENDERS };
 	struct event *messages =
 		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, &reading));
 
 	reading.tail = tail_new(on_line, &reading);
 	reading.polling = must(evtimer_new(loop, on_poll, &reading));
 	reading.reporting = must(evtimer_new(loop, report, &reading));
-	reading.judge = judge_new(&policy->watch, on_culprit, &reading);
+	reading.rule_engine = rule_engine_new(&policy->watch, on_offender, &reading);
 	event_add(messages, NULL);
 	event_active(reading.polling, EV_TIMEOUT, 0);
 	event_base_dispatch(loop);
 	event_free(messages);
 	event_free(reading.polling);
 	event_free(reading.reporting);
-	judge_free(reading.judge);
+	rule_engine_free(reading.rule_engine);
 	tail_free(reading.tail);
 	return 0;
 }

@@ -11,9 +11,9 @@
 struct reading {
 	const struct policy *policy;
 	struct totals totals;
-	const struct headcount *marks;
+	const struct dynset_count *entries;
 	struct table_use tables[MAX_LIMITS];
-	struct rate_class rows[MAX_LIMITS][MAX_CLASSES];
+	struct rate_class classes[MAX_LIMITS][MAX_CLASSES];
 };
 
 static int take_reading(const struct generation *gen, struct reading *reading, struct error *err)
@@ -23,8 +23,9 @@ static int take_reading(const struct generation *gen, struct reading *reading, s
 	for (int i = 0; !ret && i < gen->policy->limit_count; i++) {
 		ret = table_measure(gen, i, generation_now_ns(gen), MEASURED_SETS,
 				    &reading->tables[i], err);
-		for (int row = 0; !ret && row < gen->policy->limits[i].row_count; row++)
-			ret = row_read_effective(gen, i, row, &reading->rows[i][row], err);
+		for (int cls = 0; !ret && cls < gen->policy->limits[i].nr_classes; cls++)
+			ret = rate_class_read_effective(gen, i, cls, &reading->classes[i][cls],
+							err);
 	}
 	return ret;
 }
@@ -73,21 +74,22 @@ static void expose_traffic(struct exposition *out, const struct reading *reading
 	expose_verdicts(out, reading, true);
 }
 
-static void expose_rows(struct exposition *out, const struct reading *reading, bool bursts)
+static void expose_classes(struct exposition *out, const struct reading *reading, bool bursts)
 {
 	for (int i = 0; i < reading->policy->limit_count; i++) {
 		const struct limit *limit = &reading->policy->limits[i];
 
-		for (int row = 0; row < limit->row_count; row++) {
-			const struct rate_class *live = &reading->rows[i][row];
-			const char *const *labels = LABELS(
-				"limit", limit->name, limit->shared ? "share" : "tier",
-				row ? limit->rows[row].name : "", "unit", count_name(limit->count));
+		for (int cls = 0; cls < limit->nr_classes; cls++) {
+			const struct rate_class *live = &reading->classes[i][cls];
+			const char *const *labels =
+				LABELS("limit", limit->name, limit->has_shares ? "share" : "tier",
+				       cls ? limit->classes[cls].name : "", "unit",
+				       count_name(limit->count));
 
 			if (!bursts)
 				expose_real(out, labels,
 					    (double)live->rate * 1000 /
-						    limit->rows[row].rate.period_ms);
+						    limit->classes[cls].rate.period_ms);
 			else if (!limit_is_window(limit))
 				expose_count(out, labels, live->burst);
 		}
@@ -129,9 +131,9 @@ static void expose_limits(struct exposition *out, const struct reading *reading)
 	int count = reading->policy->limit_count;
 
 	expose_family(out, "limit_rate_per_second", "The rate in force, live edits included.");
-	expose_rows(out, reading, false);
+	expose_classes(out, reading, false);
 	expose_family(out, "limit_burst", "The burst in force, live edits included.");
-	expose_rows(out, reading, true);
+	expose_classes(out, reading, true);
 	expose_family(out, "table_slots", "Slots in a limit's table: two for each of max-sources.");
 	for (int i = 0; i < count; i++)
 		expose_count(out, LABELS("limit", limits[i].name), reading->tables[i].slots);
@@ -146,25 +148,27 @@ static void expose_limits(struct exposition *out, const struct reading *reading)
 		expose_count(out, LABELS("limit", limits[i].name), counted[i].penalties);
 }
 
-static void expose_heads(struct exposition *out, const char *group, const struct heads *heads)
+static void expose_entry_counts(struct exposition *out, const char *group,
+				const struct entry_counts *entry_counts)
 {
-	expose_count(out, LABELS("group", group, "origin", "manual"), heads->manual);
-	expose_count(out, LABELS("group", group, "origin", "penalty"), heads->earned);
+	expose_count(out, LABELS("group", group, "origin", "manual"), entry_counts->manual);
+	expose_count(out, LABELS("group", group, "origin", "penalty"), entry_counts->earned);
 }
 
-static void expose_marks(struct exposition *out, const struct reading *reading)
+static void expose_entries(struct exposition *out, const struct reading *reading)
 {
 	expose_family(out, "bans", "Addresses and prefixes that are banned now.");
-	expose_heads(out, "", &reading->marks->bans);
+	expose_entry_counts(out, "", &reading->entries->bans);
 	expose_family(out, "group_live_members", "Members of a group besides the policy's own.");
 	for (int i = 0; i < reading->policy->group_count; i++)
-		expose_heads(out, reading->policy->groups[i].name, &reading->marks->members[i]);
+		expose_entry_counts(out, reading->policy->groups[i].name,
+				    &reading->entries->members[i]);
 }
 
-int metrics_expose(const struct generation *gen, const struct headcount *marks,
+int metrics_expose(const struct generation *gen, const struct dynset_count *entries,
 		   struct exposition *out, struct error *err)
 {
-	struct reading reading = { .policy = gen->policy, .marks = marks };
+	struct reading reading = { .policy = gen->policy, .entries = entries };
 	int ret = take_reading(gen, &reading, err);
 
 	if (ret)
@@ -177,6 +181,6 @@ int metrics_expose(const struct generation *gen, const struct headcount *marks,
 	expose_traffic(out, &reading);
 	expose_limits(out, &reading);
 	expose_queues(out, &reading);
-	expose_marks(out, &reading);
+	expose_entries(out, &reading);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* The host's half: it owns the socket, and makes the text. */
+/* The daemon's half: it owns the socket, and makes the text. */
 #include "service/metrics/metrics.h"
 
 #include <errno.h>
@@ -9,24 +9,25 @@
 #include "base/util.h"
 #include "service/worker.h"
 
-/* After making the text, the host rests this many times as long: a flood gets 2% of a core. */
+/* After making the text, the daemon rests this many times as long: a flood gets 2% of a core. */
 #define REST_FACTOR 50
 #define COUNTING_PAUSE_US 250000
 
 struct metrics {
-	struct host *host;
+	struct daemon *daemon;
 	struct worker *worker;
 	struct event *answering, *counting;
-	struct head_walk walk;
-	struct headcount marks; /* from the last walk that ended */
+	struct dynset_walk walk;
+	struct dynset_count entries; /* from the last walk that ended */
 	__u64 rested_ns;
 	struct error failure; /* each is said once */
 };
 
 /* A walk that one step does not end goes on in the background, for a later scrape. */
-static int count_marks(struct metrics *metrics, struct error *err)
+static int count_entries(struct metrics *metrics, struct error *err)
 {
-	int ret = headcount_step(metrics->host->inst.gen, &metrics->walk, &metrics->marks, err);
+	int ret = dynset_count_step(metrics->daemon->inst.gen, &metrics->walk, &metrics->entries,
+				    err);
 
 	if (metrics->walk.under_way)
 		evtimer_add(metrics->counting, &(struct timeval){ .tv_usec = COUNTING_PAUSE_US });
@@ -36,29 +37,29 @@ static int count_marks(struct metrics *metrics, struct error *err)
 /* These two leave a failure for the next scrape to meet and report. */
 static void count_on(evutil_socket_t fd, short what, void *context)
 {
-	count_marks(context, &(struct error){});
+	count_entries(context, &(struct error){});
 }
 
 static void count_all(struct metrics *metrics)
 {
 	do
-		count_marks(metrics, &(struct error){});
+		count_entries(metrics, &(struct error){});
 	while (metrics->walk.under_way);
 	evtimer_del(metrics->counting);
 }
 
 static int write_text(struct metrics *metrics, FILE *file, struct error *err)
 {
-	const struct host *host = metrics->host;
-	struct exposition out = { .file = file, .interface = host->ifname };
-	int ret = metrics->walk.under_way ? 0 : count_marks(metrics, err);
+	const struct daemon *daemon = metrics->daemon;
+	struct exposition out = { .file = file, .interface = daemon->ifname };
+	int ret = metrics->walk.under_way ? 0 : count_entries(metrics, err);
 
-	ret = ret ?: metrics_expose(host->inst.gen, &metrics->marks, &out, err);
+	ret = ret ?: metrics_expose(daemon->inst.gen, &metrics->entries, &out, err);
 	if (ret)
 		return ret;
 	for (int i = 0; i < service_count; i++)
-		if (host->states[i] && services[i]->measure)
-			services[i]->measure(host->states[i], &out);
+		if (daemon->states[i] && services[i]->measure)
+			services[i]->measure(daemon->states[i], &out);
 	return fflush(file) || ferror(file) ? error_system(err, -errno, "cannot write the text")
 					    : 0;
 }
@@ -87,13 +88,13 @@ static void answer(evutil_socket_t fd, short what, void *context)
 	if (send_text(metrics, &err))
 		worker_send(metrics->worker, "", 1, -1);
 	if (err.text[0] && strcmp(err.text, metrics->failure.text) != 0)
-		metrics->host->say("metrics: %s", err.text);
+		metrics->daemon->say("metrics: %s", err.text);
 	metrics->failure = err;
 	metrics->rested_ns = time_ns(CLOCK_MONOTONIC) +
 			     (time_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_FACTOR;
 }
 
-static void on_question(void *context, const void *bytes, size_t size)
+static void on_request(void *context, const void *bytes, size_t size)
 {
 	struct metrics *metrics = context;
 	__u64 now_ns = time_ns(CLOCK_MONOTONIC), wait_ns = MAX(metrics->rested_ns, now_ns) - now_ns;
@@ -103,7 +104,7 @@ static void on_question(void *context, const void *bytes, size_t size)
 		evtimer_add(metrics->answering, &wait);
 }
 
-static bool wanted(const struct host *host, const struct policy *policy)
+static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy->metrics.listen[0];
 }
@@ -124,23 +125,23 @@ static int check(const struct policy *policy, const struct policy *running, stru
 		       : fd;
 }
 
-static int start(struct host *host, void **state, struct error *err)
+static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	int listener = endpoint_listen(host->inst.gen->policy->metrics.listen, err);
+	int listener = endpoint_listen(daemon->inst.gen->policy->metrics.listen, err);
 	struct metrics *metrics;
 
 	if (listener < 0)
 		return listener;
 	*state = metrics = must(calloc(1, sizeof(*metrics)));
-	metrics->host = host;
-	metrics->answering = must(evtimer_new(host->loop, answer, metrics));
-	metrics->counting = must(evtimer_new(host->loop, count_on, metrics));
+	metrics->daemon = daemon;
+	metrics->answering = must(evtimer_new(daemon->loop, answer, metrics));
+	metrics->counting = must(evtimer_new(daemon->loop, count_on, metrics));
 	count_all(metrics);
-	metrics->worker = worker_start(host, &(struct worker_plan){ .service = &metrics_service,
-								    .fds = { listener },
-								    .fd_count = 1,
-								    .on_message = on_question,
-								    .context = metrics });
+	metrics->worker = worker_start(daemon, &(struct worker_plan){ .service = &metrics_service,
+								      .fds = { listener },
+								      .fd_count = 1,
+								      .on_message = on_request,
+								      .context = metrics });
 	return 0;
 }
 
@@ -151,7 +152,7 @@ static bool follow(void *state, const struct generation *old)
 	/* The new policy may number its groups differently. */
 	count_all(metrics);
 	return !strcmp(old->policy->metrics.listen,
-		       metrics->host->inst.gen->policy->metrics.listen);
+		       metrics->daemon->inst.gen->policy->metrics.listen);
 }
 
 static void stop(void *state)

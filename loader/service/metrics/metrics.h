@@ -1,5 +1,5 @@
 /*
- * /metrics for Prometheus. The worker asks with a message of one byte. The host answers with
+ * /metrics for Prometheus. The worker asks with a message of one byte. The daemon answers with
  * another, on which rides a file of the text, or none if it could not be made.
  */
 #pragma once
@@ -11,7 +11,7 @@
 extern const struct service metrics_service;
 
 /* The limiter's own families. A service adds its own in its measure(). */
-int metrics_expose(const struct generation *gen, const struct headcount *marks,
+int metrics_expose(const struct generation *gen, const struct dynset_count *entries,
 		   struct exposition *out, struct error *err);
 
 int metrics_work(const struct policy *policy, struct event_base *loop, struct error *err);

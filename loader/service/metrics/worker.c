@@ -1,4 +1,4 @@
-/* The worker's half: it takes the scrapes, and asks the host once for all that are waiting. */
+/* The worker's half: it takes the scrapes, and asks the daemon once for all that are waiting. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>

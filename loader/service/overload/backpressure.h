@@ -12,13 +12,13 @@
 /* Starts as zeros. */
 struct backpressure {
 	bool holding;
-	double portion; /* while holding */
-	double onset;	/* the traffic when it began to hold */
+	double scale; /* while holding */
+	double onset; /* the traffic when it began to hold */
 	__u64 cuts;
 	__u64 period_began_ms;
-	struct evidence log; /* of this period */
-	__u32 queue;	     /* at the end of the last period */
-	int rises;	     /* periods in a row in which the queue grew */
+	struct log_stats log; /* of this period */
+	__u32 queue;	      /* at the end of the last period */
+	int rises;	      /* periods in a class in which the queue grew */
 };
 
 /* The state of things at the end of a period. */
@@ -29,13 +29,13 @@ struct load {
 };
 
 /* Takes what was logged since the last call. Returns whether a period has ended. */
-bool backpressure_note(struct backpressure *pressure, struct evidence news, __u64 now_ms);
+bool backpressure_note(struct backpressure *pressure, struct log_stats news, __u64 now_ms);
 
 /* Ends the period. Returns whether it began or ceased to hold. */
 bool backpressure_step(struct backpressure *pressure, const struct backpressure_rule *rule,
 		       struct load load, __u64 now_ms);
 
-static inline double backpressure_portion(const struct backpressure *pressure)
+static inline double backpressure_scale(const struct backpressure *pressure)
 {
-	return pressure->holding ? pressure->portion : 1;
+	return pressure->holding ? pressure->scale : 1;
 }

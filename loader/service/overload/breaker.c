@@ -10,7 +10,7 @@ const char *breaker_state_name(enum breaker_state state)
 }
 
 /* Each state is judged only on what was logged during it. */
-static bool enter(struct breaker *breaker, enum breaker_state state, struct evidence grounds,
+static bool enter(struct breaker *breaker, enum breaker_state state, struct log_stats grounds,
 		  __u64 now_ms)
 {
 	*breaker = (struct breaker){ .state = state,
@@ -28,19 +28,19 @@ static void forget_old(struct breaker *breaker, __u64 slice_ms, __u64 now_ms)
 	breaker->slice_began_ms += passed * slice_ms;
 	for (__u64 i = 0; i < MIN(passed, BREAKER_SLICES); i++) {
 		breaker->slice = (breaker->slice + 1) % BREAKER_SLICES;
-		breaker->slices[breaker->slice] = (struct evidence){};
+		breaker->slices[breaker->slice] = (struct log_stats){};
 	}
 }
 
-static bool is_failing(const struct breaker_rule *rule, struct evidence sum, __u64 out_of)
+static bool is_failing(const struct breaker_rule *rule, struct log_stats sum, __u64 out_of)
 {
 	return 100 * MAX(sum.errors, sum.slow) >= rule->error_percent * out_of;
 }
 
-bool breaker_step(struct breaker *breaker, const struct breaker_rule *rule, struct evidence news,
+bool breaker_step(struct breaker *breaker, const struct breaker_rule *rule, struct log_stats news,
 		  __u64 now_ms)
 {
-	struct evidence sum = {};
+	struct log_stats sum = {};
 	bool enough;
 
 	if (breaker->state == BREAKER_OPEN)
@@ -50,9 +50,9 @@ bool breaker_step(struct breaker *breaker, const struct breaker_rule *rule, stru
 	/* A trial forgets nothing, or a thin trickle would never add up to a verdict. */
 	if (breaker->state == BREAKER_CLOSED)
 		forget_old(breaker, rule->within_ms / BREAKER_SLICES, now_ms);
-	evidence_add(&breaker->slices[breaker->slice], news);
+	log_stats_add(&breaker->slices[breaker->slice], news);
 	for (int i = 0; i < BREAKER_SLICES; i++)
-		evidence_add(&sum, breaker->slices[i]);
+		log_stats_add(&sum, breaker->slices[i]);
 	enough = sum.requests >= rule->min_requests;
 
 	if (breaker->state == BREAKER_CLOSED)

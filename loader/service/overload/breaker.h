@@ -18,14 +18,14 @@ struct breaker {
 	enum breaker_state state;
 	__u64 since_ms;
 	__u64 openings;
-	struct evidence grounds; /* for the last change of state */
-	struct evidence slices[BREAKER_SLICES];
+	struct log_stats grounds; /* for the last change of state */
+	struct log_stats slices[BREAKER_SLICES];
 	int slice;
 	__u64 slice_began_ms;
 };
 
 /* @news is what was logged since the last step. Returns whether the state changed. */
-bool breaker_step(struct breaker *breaker, const struct breaker_rule *rule, struct evidence news,
+bool breaker_step(struct breaker *breaker, const struct breaker_rule *rule, struct log_stats news,
 		  __u64 now_ms);
 
 const char *breaker_state_name(enum breaker_state state);

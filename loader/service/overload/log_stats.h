@@ -3,13 +3,13 @@
 
 #include <linux/types.h>
 
-struct evidence {
+struct log_stats {
 	__u64 requests;
 	__u64 errors; /* 5xx */
 	__u64 slow;
 };
 
-static inline void evidence_add(struct evidence *sum, struct evidence more)
+static inline void log_stats_add(struct log_stats *sum, struct log_stats more)
 {
 	sum->requests += more.requests;
 	sum->errors += more.errors;

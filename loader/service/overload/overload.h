@@ -3,4 +3,4 @@
 
 #include "service/daemon.h"
 
-extern const struct service governor_service;
+extern const struct service overload_service;

@@ -7,7 +7,7 @@
 
 #define FORWARDED "X-Forwarded-For"
 
-struct prefix visitor_source(struct address address, bool ipv6)
+struct prefix client_address_source(struct address address, bool ipv6)
 {
 	return prefix_of(address, ipv6, ipv6 ? 64 : 32);
 }
@@ -21,7 +21,7 @@ bool forwarded_parse(const char *value, struct prefix *source)
 	if (strchr(last, '/') || prefix_parse(last + strspn(last, " \t"), &host, &ignored))
 		return false;
 	host = prefix_as_client(host);
-	*source = visitor_source(host.address, host.ipv6);
+	*source = client_address_source(host.address, host.ipv6);
 	return true;
 }
 
@@ -58,7 +58,7 @@ static bool is_loopback(const struct prefix *host)
 	return host->address.high >> 56 == IN_LOOPBACKNET;
 }
 
-bool visitor_find(const struct http_request *request, bool proxy, struct prefix *source)
+bool client_address_find(const struct http_request *request, bool proxy, struct prefix *source)
 {
 	/*
 	 * Only the peer tells: diverting brings strangers to a listener that is bound to
@@ -70,6 +70,6 @@ bool visitor_find(const struct http_request *request, bool proxy, struct prefix 
 		return forwarded_parse(last_forwarded(request) ?: "", source);
 	/* Not before, or 64:ff9b::127.0.0.1 would be taken for the proxy. */
 	peer = prefix_as_client(peer);
-	*source = visitor_source(peer.address, peer.ipv6);
+	*source = client_address_source(peer.address, peer.ipv6);
 	return true;
 }

@@ -5,10 +5,10 @@
 #include "service/http/http.h"
 
 /* What a pass covers: an IPv4 address, or the /64 of an IPv6 one. */
-struct prefix visitor_source(struct address address, bool ipv6);
+struct prefix client_address_source(struct address address, bool ipv6);
 
 /* The last address of an X-Forwarded-For value. The client may have written all before it. */
 bool forwarded_parse(const char *value, struct prefix *source);
 
 /* With @proxy, a peer on loopback speaks for another: false if it does not say for whom. */
-bool visitor_find(const struct http_request *request, bool proxy, struct prefix *source);
+bool client_address_find(const struct http_request *request, bool proxy, struct prefix *source);

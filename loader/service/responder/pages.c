@@ -77,7 +77,7 @@ static const char script[] =
 	"  return false;\n"
 	"}\n"
 
-	/* Twice in a row at most, or once where nothing can be stored. */
+	/* Twice in a class at most, or once where nothing can be stored. */
 	"function mayReload() {\n"
 	"  try {\n"
 	"    const [then, count] = JSON.parse(sessionStorage.xdplimit || '[0, 0]');\n"

@@ -1,4 +1,5 @@
-/* The host's half: it owns the sockets, reads the pages, and adds those who pass to their group. */
+/* The daemon's half: it owns the sockets, reads the pages, and adds those who pass to their group.
+ */
 #include "service/responder/responder.h"
 
 #include <errno.h>
@@ -14,13 +15,13 @@
 /* Joins wait a moment for each other, so that a crowd cannot keep the lock from commands. */
 #define JOIN_DELAY_US 10000
 #define MAX_WAITING_JOINS 128
-/* Stands where an earned mark names its limit. */
+/* Stands where an earned entry names its limit. */
 #define EARNED_BY "challenge"
 
 _Static_assert(MAX_LISTENERS <= WORKER_MAX_FDS, "the worker takes every listener");
 
 struct responder {
-	struct host *host;
+	struct daemon *daemon;
 	struct worker *worker;
 	int pages[MAX_LISTENERS]; /* copies in memory; -1 for the built-in page */
 	struct join_message joins[MAX_WAITING_JOINS];
@@ -32,7 +33,7 @@ struct responder {
 
 static const struct responder_section *section_of(const struct responder *responder)
 {
-	return &responder->host->inst.gen->policy->responder;
+	return &responder->daemon->inst.gen->policy->responder;
 }
 
 /* On failure, the copy that there was stays. */
@@ -78,13 +79,14 @@ static int add_member(const struct generation *gen, const struct join_message *j
 {
 	const struct challenge *challenge =
 		&gen->policy->responder.listeners[join->listener].challenge;
-	struct mark mark = { .prefix = visitor_source(join->address, join->ipv6),
-			     .limit = EARNED_BY,
-			     .until_ns = generation_now_ns(gen) + challenge->for_ms * NS_PER_MS };
+	struct dynset_entry entry = { .prefix = client_address_source(join->address, join->ipv6),
+				      .limit = EARNED_BY,
+				      .until_ns = generation_now_ns(gen) +
+						  challenge->for_ms * NS_PER_MS };
 	int skipped;
 
-	memcpy(mark.group, challenge->join, sizeof(mark.group));
-	skipped = marks_add(gen, &(struct marks){ &mark, 1 }, err);
+	memcpy(entry.group, challenge->join, sizeof(entry.group));
+	skipped = dynset_add(gen, &(struct dynset_entries){ &entry, 1 }, err);
 	if (skipped > 0)
 		return error_set(err, -ENOSPC, "no room for more earned bans and memberships");
 	return skipped;
@@ -93,19 +95,19 @@ static int add_member(const struct generation *gen, const struct join_message *j
 static void join_all(evutil_socket_t fd, short what, void *context)
 {
 	struct responder *responder = context;
-	struct host *host = responder->host;
+	struct daemon *daemon = responder->daemon;
 	struct error err = {};
-	bool locked = !host_lock(host, &err);
+	bool locked = !daemon_lock(daemon, &err);
 
 	for (int i = 0; locked && i < responder->join_count; i++)
 		responder->joins[i].joined =
-			!add_member(host->inst.gen, &responder->joins[i], &err);
-	host_unlock(host);
+			!add_member(daemon->inst.gen, &responder->joins[i], &err);
+	daemon_unlock(daemon);
 	for (int i = 0; i < responder->join_count; i++)
 		worker_send(responder->worker, &responder->joins[i], sizeof(*responder->joins), -1);
 	responder->join_count = 0;
 	if (err.text[0] && strcmp(err.text, responder->failure.text) != 0)
-		host->say("responder: %s", err.text);
+		daemon->say("responder: %s", err.text);
 	responder->failure = err;
 }
 
@@ -113,7 +115,7 @@ static void on_join(struct responder *responder, struct join_message join)
 {
 	const struct responder_section *section = section_of(responder);
 
-	/* With no group, the mark would be a ban. */
+	/* With no group, the entry would be a ban. */
 	if (join.listener >= (__u32)section->count ||
 	    !section->listeners[join.listener].challenge.join[0])
 		return;
@@ -140,7 +142,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 				responder->totals.counts[i][outcome] += tally->counts[i][outcome];
 }
 
-static bool wanted(const struct host *host, const struct policy *policy)
+static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy->responder.count;
 }
@@ -190,7 +192,7 @@ static int listen_all(const struct responder_section *section, struct worker_pla
 	return 0;
 }
 
-static int start(struct host *host, void **state, struct error *err)
+static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	struct responder *responder = must(calloc(1, sizeof(*responder)));
 	struct worker_plan plan = { .service = &responder_service,
@@ -199,8 +201,8 @@ static int start(struct host *host, void **state, struct error *err)
 				    .context = responder };
 	int ret = 0;
 
-	responder->host = host;
-	responder->joining = must(evtimer_new(host->loop, join_all, responder));
+	responder->daemon = daemon;
+	responder->joining = must(evtimer_new(daemon->loop, join_all, responder));
 	memset(responder->pages, -1, sizeof(responder->pages));
 	for (int i = 0; !ret && i < section_of(responder)->count; i++)
 		ret = copy_page(responder, i, err);
@@ -209,7 +211,7 @@ static int start(struct host *host, void **state, struct error *err)
 		stop(responder);
 		return ret;
 	}
-	responder->worker = worker_start(host, &plan);
+	responder->worker = worker_start(daemon, &plan);
 	*state = responder;
 	return 0;
 }
@@ -227,7 +229,7 @@ static void hangup(void *state)
 
 	for (int i = 0; i < section_of(responder)->count; i++)
 		if (copy_page(responder, i, &err))
-			responder->host->say("responder: %s; keeping the old page", err.text);
+			responder->daemon->say("responder: %s; keeping the old page", err.text);
 	send_pages(responder, responder->worker);
 }
 

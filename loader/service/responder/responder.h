@@ -24,7 +24,7 @@ struct page_message {
 	__u32 listener;
 };
 
-/* To the host, and back with `joined` set. The group and the time are not the worker's to say. */
+/* To the daemon, and back with `joined` set. The group and the time are not the worker's to say. */
 struct join_message {
 	__u64 request;
 	struct address address;
@@ -33,7 +33,7 @@ struct join_message {
 	__u16 joined;
 };
 
-/* To the host: what has happened since the last one. */
+/* To the daemon: what has happened since the last one. */
 struct tally_message {
 	__u64 counts[MAX_LISTENERS][OUTCOME_COUNT];
 };

@@ -6,7 +6,7 @@
 
 #define SUBMISSION_PATH "/.xdplimit/challenge"
 
-/* Only the process that made it reads it, so the numbers are in host order. */
+/* Only the process that made it reads it, so the numbers are in daemon order. */
 struct token {
 	__u64 serial;
 	__u64 until_ns;

@@ -100,9 +100,9 @@ static void conclude(const struct door *door, struct http_request *request, bool
 		respond(door, request, (struct http_response){ .status = joined ? 200 : 503 });
 }
 
-/* A good proof is answered only once the host has added its source to the group. */
-static void judge(const struct door *door, struct http_request *request,
-		  const struct prefix *source)
+/* A good proof is answered only once the daemon has added its source to the group. */
+static void rule_engine(const struct door *door, struct http_request *request,
+			const struct prefix *source)
 {
 	static const enum outcome failures[] = {
 		[PROOF_INVALID] = OUTCOME_INVALID,
@@ -130,13 +130,13 @@ static void on_request(void *context, struct http_request *request)
 	const struct door *door = context;
 	struct prefix source;
 
-	if (!door->challenger || !visitor_find(request, door->listener->proxy, &source)) {
+	if (!door->challenger || !client_address_find(request, door->listener->proxy, &source)) {
 		count(door, OUTCOME_BUSY_PAGE);
 		serve_page(door, request, door->page.bytes, door->page.size);
 	} else if (!http_path_is(request, SUBMISSION_PATH)) {
 		serve_challenge(door, request, &source);
 	} else if (!strcmp(request->method, "POST")) {
-		judge(door, request, &source);
+		rule_engine(door, request, &source);
 	} else {
 		/* The script is asking whether its connections still end here. */
 		serve_page(door, request, door->page.bytes, door->page.size);
@@ -212,7 +212,7 @@ int responder_work(const struct policy *policy, struct event_base *loop, struct 
 		if (door->listener->challenge.join[0])
 			door->challenger = challenger_new(door->listener->challenge.difficulty);
 	}
-	/* Pages go on being served while the host waits for its lock. */
+	/* Pages go on being served while the daemon waits for its lock. */
 	evutil_make_socket_nonblocking(WORKER_CHANNEL);
 	event_add(messages, NULL);
 	event_base_dispatch(loop);

@@ -19,34 +19,34 @@ static struct quantity identity_format(__u64 identity)
 	return out;
 }
 
-/* The lines of record_of_mark(), without building an object for each: the loop waits for this. */
-static void write_marks(FILE *file, const struct marks_watch *watch, struct moment now)
+/* The lines of entry_to_json(), without building an object for each: the loop waits for this. */
+static void write_entries(FILE *file, const struct dynset_changes *watch, struct moment now)
 {
-	struct mark last = {};
+	struct dynset_entry last = {};
 	char *kind = NULL;
 
-	for (size_t i = 0; i < marks_watch_count(watch); i++) {
-		struct mark mark = marks_watch_at(watch, i);
+	for (size_t i = 0; i < dynset_changes_count(watch); i++) {
+		struct dynset_entry entry = dynset_changes_at(watch, i);
 
-		if (!kind || !mark_same_kind(&mark, &last)) {
-			json_t *fields = record_of_kind(&mark);
+		if (!kind || !entry_same_kind(&entry, &last)) {
+			json_t *fields = record_of_kind(&entry);
 
 			free(kind);
 			kind = must(json_dumps(fields, JSON_COMPACT | JSON_EMBED));
 			json_decref(fields);
-			last = mark;
+			last = entry;
 		}
-		fprintf(file, "{\"address\":\"%s\",", prefix_format(&mark.prefix).text);
-		if (mark.until_ns == FOREVER)
+		fprintf(file, "{\"address\":\"%s\",", prefix_format(&entry.prefix).text);
+		if (entry.until_ns == FOREVER)
 			fprintf(file, "\"until\":null,%s}\n", kind);
 		else
-			fprintf(file, "\"until\":\"%s\",%s}\n", record_expiry(&mark, now).text,
+			fprintf(file, "\"until\":\"%s\",%s}\n", record_expiry(&entry, now).text,
 				kind);
 	}
 	free(kind);
 }
 
-static int write_new(const char *path, __u64 identity, const struct marks_watch *watch,
+static int write_new(const char *path, __u64 identity, const struct dynset_changes *watch,
 		     struct moment now)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), ret;
@@ -57,8 +57,8 @@ static int write_new(const char *path, __u64 identity, const struct marks_watch 
 	file = must(fdopen(fd, "w"));
 	fprintf(file, "{\"version\":%d,\"identity\":\"%s\",\"saved\":\"%s\",\"count\":%zu}\n",
 		STATE_VERSION, identity_format(identity).text, timestamp_format(now.wall_ns).text,
-		marks_watch_count(watch));
-	write_marks(file, watch, now);
+		dynset_changes_count(watch));
+	write_entries(file, watch, now);
 	ret = fflush(file) || ferror(file) || fsync(fd) ? -(errno ?: EIO) : 0;
 	return fclose(file) && !ret ? -errno : ret;
 }
@@ -72,7 +72,7 @@ static int sync_directory_of(char *path)
 	return ret;
 }
 
-int state_file_write(const char *path, __u64 identity, const struct marks_watch *watch,
+int state_file_write(const char *path, __u64 identity, const struct dynset_changes *watch,
 		     struct moment now, struct error *err)
 {
 	char draft[PATH_MAX + sizeof(".new")];
@@ -112,7 +112,7 @@ static int next_record(struct reading *reading, struct error *err)
 	return json_is_object(reading->record) ? 0 : error_set(err, -EINVAL, "not a line of JSON");
 }
 
-/* Returns how many marks follow, or -EEXIST if they are those of @identity. */
+/* Returns how many entries follow, or -EEXIST if they are those of @identity. */
 static int read_header(json_t *header, __u64 identity, struct moment *now, struct error *err)
 {
 	json_int_t version = json_integer_value(json_object_get(header, "version")), count;
@@ -124,52 +124,53 @@ static int read_header(json_t *header, __u64 identity, struct moment *now, struc
 	if (version < 1 ||
 	    json_unpack(header, "{ss ss sI}", "identity", &writer, "saved", &saved, "count",
 			&count) ||
-	    !timestamp_parse(saved, &saved_ns) || count < 0 || count > MAX_MARKS)
+	    !timestamp_parse(saved, &saved_ns) || count < 0 || count > MAX_DYNSET_ENTRIES)
 		return error_set(err, -EINVAL, "not the start of a state file");
 	/* A clock that is not yet set, early in a boot, must not make minutes into decades. */
 	now->wall_ns = MAX(now->wall_ns, saved_ns);
 	return strcmp(writer, identity_format(identity).text) ? (int)count : -EEXIST;
 }
 
-static int read_marks(struct reading *reading, __u64 identity, struct moment now,
-		      struct marks *marks, struct error *err)
+static int read_entries(struct reading *reading, __u64 identity, struct moment now,
+			struct dynset_entries *entries, struct error *err)
 {
 	int count = next_record(reading, err) ?: read_header(reading->record, identity, &now, err);
 	int ret;
 
 	if (count < 0)
 		return count == -EEXIST ? 0 : count;
-	marks->items = must(calloc(count + 1, sizeof(*marks->items)));
-	while (!(ret = next_record(reading, err)) && reading->record && (int)marks->count < count) {
-		ret = record_to_mark(reading->record, now, &marks->items[marks->count++], err);
+	entries->items = must(calloc(count + 1, sizeof(*entries->items)));
+	while (!(ret = next_record(reading, err)) && reading->record &&
+	       (int)entries->count < count) {
+		ret = entry_from_json(reading->record, now, &entries->items[entries->count++], err);
 		if (ret)
 			return ret;
 	}
-	if (!ret && (reading->record || (int)marks->count < count))
+	if (!ret && (reading->record || (int)entries->count < count))
 		return error_set(err, -EINVAL,
 				 "the first line promises %d entries, and there are %s", count,
 				 reading->record ? "more" : "fewer");
 	return ret;
 }
 
-int state_file_read(const char *path, __u64 identity, struct moment now, struct marks *marks,
-		    struct error *err)
+int state_file_read(const char *path, __u64 identity, struct moment now,
+		    struct dynset_entries *entries, struct error *err)
 {
 	/* Without O_NONBLOCK, a FIFO in its place would hold the service up for good. */
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), ret;
 	struct reading reading = {};
 
-	*marks = (struct marks){};
+	*entries = (struct dynset_entries){};
 	if (fd < 0)
 		return errno == ENOENT || errno == ENOTDIR
 			       ? 0
 			       : error_system(err, -errno, "cannot open %s", path);
 	reading.file = must(fdopen(fd, "r"));
-	ret = read_marks(&reading, identity, now, marks, err);
+	ret = read_entries(&reading, identity, now, entries, err);
 	json_decref(reading.record);
 	fclose(reading.file);
 	if (!ret)
 		return 0;
-	marks->count = 0;
+	entries->count = 0;
 	return error_wrap(err, ret, "%s:%d", path, reading.line);
 }
