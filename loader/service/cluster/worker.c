@@ -18,7 +18,7 @@
 
 extern const char sync_script[];
 __asm__(".pushsection .rodata\n"
-	"exchange_script: .incbin \"loader/service/cluster/sync.lua\"\n"
+	"sync_script: .incbin \"loader/service/cluster/sync.lua\"\n"
 	".byte 0\n"
 	".popsection");
 
