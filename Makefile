@@ -29,7 +29,7 @@ COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOU
 CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES)))
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 UNIT_TESTS := $(call programs,tests/unit/test_*.c)
-VERDICT_TESTS := $(call programs,tests/verdict/test_*.c)
+VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 BENCHES := $(call programs,tests/bench/bench_*.c)
 BENCH_SUPPORT := $(call objects,$(filter-out tests/bench/bench_%,$(wildcard tests/bench/*.c)))
 BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*.bpf.c))
@@ -139,7 +139,7 @@ EXAMPLES := $(call find,examples,*)
 XDP_OBJECTS := /usr/lib/*/bpf/xdp-dispatcher.o /usr/lib/*/bpf/xdpfilt_alw_udp.o
 VM = BUILD=$(BUILD) VM_FILES="$(EXAMPLES) tests/guest/lab.sh $(wildcard $(XDP_OBJECTS))" scripts/vm
 TOOLED_VM = VM_TOOLS="$(filter %/xdplimit,$^) $(FLOOD) bash ip xdp-filter xdp-loader" $(VM)
-verdict_tests = $(patsubst %,$(BUILD)/tests/verdict/test_%,$(1))
+verdict_tests = $(filter $(addprefix %/test_,$(1)),$(VERDICT_TESTS))
 LOAD_TESTS := $(call verdict_tests,examples largest)
 
 # Emulation is slow, so only the oldest verifier gets every verdict test, in a guest of their own.

@@ -16,7 +16,7 @@ TIMEOUT_S = 600
 
 
 def pytest_collect_file(file_path, parent):
-    if file_path.match("unit/test_*.c") or file_path.match("verdict/test_*.c"):
+    if file_path.match("unit/test_*.c") or file_path.match("verdict/*/test_*.c"):
         return CmockaProgram.from_parent(parent, path=file_path)
     return None
 

@@ -25,19 +25,21 @@ $(FUZZ_NAMES:%=fuzz-%): fuzz-%: fuzzers
 $(FUZZ_NAMES:%=fuzz-quick-%): fuzz-quick-%: fuzzers
 	tests/fuzz/run --fresh $(SANITIZED) $* -seed=1 -runs=20000
 
-SANITIZED_TESTS ?= tests/unit $(addprefix tests/e2e/test_, \
-	bans.py check.py explain.py tuning.py replay.py run.py events.py watch.py \
-	cluster.py::test_bans_and_timed_members_spread_and_are_lifted \
-	cluster.py::test_counts_add_up_and_a_retry_counts_nothing \
-	governor.py::test_a_breaker_stays_open_across_a_reload_until_its_rule_goes \
-	metrics.py::test_a_scrape_reports_traffic_rates_tables_and_bans \
-	metrics.py::test_each_request_gets_its_status \
-	queue.py::test_replay_top_and_the_metrics_tell_the_same_story \
-	responder.py::test_only_a_fresh_proof_from_its_own_address_passes \
-	responder.py::test_a_page_is_reread_on_sighup_and_outlives_its_file_and_worker \
-	state.py::test_a_file_of_version_1_opens \
-	suggest.py::test_service_ports_leave_out_ssh_replies_and_scans \
-	top.py::test_bad_input_is_refused top.py::test_one_top_bans_and_a_second_unbans)
+SANITIZED_TESTS ?= tests/unit \
+	$(addprefix tests/e2e/cli/test_, bans.py check.py explain.py tuning.py \
+		top.py::test_bad_input_is_refused top.py::test_one_top_bans_and_a_second_unbans) \
+	$(addprefix tests/e2e/replay/test_, replay.py \
+		suggest.py::test_service_ports_leave_out_ssh_replies_and_scans) \
+	$(addprefix tests/e2e/service/test_, run.py events.py watch.py \
+		cluster.py::test_bans_and_timed_members_spread_and_are_lifted \
+		cluster.py::test_counts_add_up_and_a_retry_counts_nothing \
+		metrics.py::test_a_scrape_reports_traffic_rates_tables_and_bans \
+		metrics.py::test_each_request_gets_its_status \
+		overload.py::test_a_breaker_stays_open_across_a_reload_until_its_rule_goes \
+		queue.py::test_replay_top_and_the_metrics_tell_the_same_story \
+		responder.py::test_only_a_fresh_proof_from_its_own_address_passes \
+		responder.py::test_a_page_is_reread_on_sighup_and_outlives_its_file_and_worker \
+		state.py::test_a_file_of_version_1_opens)
 
 ifdef SANITIZING
 $(BUILD)/xdplimit $(UNIT_TESTS): $(BUILD)/tests/fuzz/sanitizers.o

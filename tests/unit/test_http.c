@@ -1,4 +1,4 @@
-/* What a handler sees. tests/e2e/test_metrics.py has the clients that misbehave. */
+/* What a handler sees. tests/e2e/service/test_metrics.py has the clients that misbehave. */
 #include <string.h>
 
 #include "base/util.h"
