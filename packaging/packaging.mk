@@ -6,7 +6,7 @@ DOCDIR ?= $(DATADIR)/doc/xdplimit
 DEB_MAINTAINER ?= The xdplimit authors
 
 # These keep their places relative to each other, so that the manual's links hold.
-DOCUMENTS := README.md $(wildcard docs/*) $(shell find examples -type f) \
+DOCUMENTS := README.md $(shell find docs examples -type f) \
 	packaging/grafana-dashboard.json packaging/prometheus-alerts.yml
 
 BINARY := $(DESTDIR)$(SBINDIR)/xdplimit

@@ -1,4 +1,4 @@
-/* What the limiter reports. docs/metrics.md lists the same. */
+/* What the limiter reports. docs/reference/metrics.md lists the same. */
 #include "kernel/attach/change.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/rates.h"

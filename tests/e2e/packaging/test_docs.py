@@ -9,7 +9,7 @@ import pytest
 from harness import BUILD, ROOT
 from harness.lab import run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.M | re.S)
 
 
@@ -84,7 +84,7 @@ def test_the_bpftool_examples_do_what_they_say(xdplimit, udp):
         script.write_text(f'PATH="{BUILD}:$PATH"\n{command}')
         return xdplimit.host.run("sh -e", script, env=xdplimit.env).stdout
 
-    text = "".join(blocks(ROOT / "docs/bpftool.md", "sh")).replace("\\\n", "")
+    text = "".join(blocks(ROOT / "docs/reference/bpftool.md", "sh")).replace("\\\n", "")
     dump, update, counters, printing = text.splitlines()
     xdplimit.run("attach eth0 --ports 9000 --rate 1/hour --burst 10")
     assert json.loads(shell(dump)) == [{"key": 0, "value": {"rate": 1, "burst": 10}}]

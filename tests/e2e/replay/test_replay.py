@@ -164,7 +164,7 @@ def test_the_algorithms_differ_at_an_edge(tmp_path):
              round(it["max_delay_ms"])) for it in result["algorithms"]] == [
         ("token-bucket", 119, 81, 10, 119, 0), ("leaky-bucket", 120, 80, 1, 100, 1000),
         ("fixed-window", 200, 0, 10, 200, 0), ("sliding-window", 100, 100, 10, 100, 0)]
-    assert (ROOT / "docs/algorithms.svg").read_text() in page.read_text()
+    assert (ROOT / "docs/reference/algorithms.svg").read_text() in page.read_text()
 
 
 def test_a_comparison_shares_its_bins_and_says_what_it_left_out(scene):

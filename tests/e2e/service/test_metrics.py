@@ -149,7 +149,7 @@ cluster: {name: alone, redis: '127.0.0.1:1'}
     text = get(server, "/metrics")[1]
     promtool_accepts(text)
     served = set(re.findall(r"^xdplimit_\w+", text, re.MULTILINE))
-    for path in ALERTS, DASHBOARD, ROOT / "docs/metrics.md":
+    for path in ALERTS, DASHBOARD, ROOT / "docs/reference/metrics.md":
         named = set(re.findall(r"xdplimit_\w+", path.read_text()))
         assert named and named <= served, path
     assert named == served, "the manual lists them all"

@@ -1,4 +1,4 @@
-"""The recipes of docs/http-floods.md, from the files and the text that ship."""
+"""The recipes of docs/guides/http-floods.md, from the files and the text that ship."""
 
 import http.client
 import re
@@ -103,7 +103,7 @@ def container(lab, link):
 
 
 def test_behind_dnat_the_manuals_policy_limits_and_bans(link, xdplimit, container):
-    manual = (ROOT / "docs/http-floods.md").read_text()
+    manual = (ROOT / "docs/guides/http-floods.md").read_text()
     xdplimit.attach(re.search(r"behind DNAT.*?```yaml\n(.*?)```", manual, re.S)[1])
     assert status(link, link.a) == 200
     assert 59 <= len(Tcp(link).open(200)) < 100
