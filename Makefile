@@ -36,7 +36,7 @@ BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*
 E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
 SKELETON := $(BUILD)/bpf/xdplimit.skel.h
 
-.PHONY: all test-programs test test-kernels test-compilers soak bench lint format clean FORCE
+.PHONY: all check test-programs test test-kernels test-compilers soak bench lint format clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -130,6 +130,12 @@ $(RELEASED)/$(RELEASED_COMMIT):
 
 test-programs: all released $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
 
+# A target for each program, so that make -j runs them side by side.
+CHECKS := $(UNIT_TESTS:=.check) $(VERDICT_TESTS:=.check)
+check: $(CHECKS)
+$(CHECKS): %.check: % FORCE
+	@if output=$$($< 2>&1); then echo "ok $(<:$(BUILD)/%=%)"; else echo "$$output"; exit 1; fi
+
 test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
 
@@ -176,7 +182,7 @@ bench: all $(BENCHES) $(E2E_TOOLS)
 
 include packaging/packaging.mk tests/fuzz/fuzz.mk
 
-C_FILES := $(shell find bpf maps loader tests -name '*.[ch]')
+C_FILES := $(shell find bpf maps loader packaging tests -name '*.[ch]')
 TIDY := $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
 
 $(BUILD)/%.bpf.tidy: %.bpf.c $(BUILD)/%.bpf.o .clang-tidy

@@ -97,8 +97,7 @@ struct limit_config {
 	__u8 has_shares; /* the other classes are shares, not tiers */
 	__u8 slices;	 /* 0 for a bucket */
 	__u8 action;
-	__u8 same_match; /* the first limit that matches the same packets: itself, or an earlier one
-			  */
+	__u8 same_match; /* the first limit that matches the same packets; maybe itself */
 	__u8 prefetched; /* its set is fetched together with those of other limits */
 	__u8 group_count;
 	__u8 groups[GROUP_COUNT]; /* those of its match, in order */
@@ -151,7 +150,7 @@ struct config {
 	__u8 drop_unparsed; /* there is something that fragments and odd frames could get around */
 	__u8 observe;	    /* refuse nothing */
 	__u8 simulated;	    /* take the time from `simulation` */
-	__u8 has_deadline;  /* it has a deadline */
+	__u8 has_deadline;  /* see settings.deadline_ns */
 	__u8 chained;	    /* it is one of a dispatcher's programs */
 	__u8 weak_memory;   /* the CPU may reorder loads, or stores, among themselves */
 	__u8 group_count;

@@ -11,10 +11,8 @@ union syn_note {
 		__u32 tag;
 		__u16 slice; /* see handshake_slice() */
 		union {
-			__u16 divert_port;   /* TCP: 0 if the SYN went its own way, and is in flight
-					      */
-			__u16 free_initials; /* QUIC: how many more its first Initial has paid for
-					      */
+			__u16 divert_port;   /* TCP: 0 if the SYN was not diverted */
+			__u16 free_initials; /* QUIC: how many more are paid for */
 		};
 	};
 };

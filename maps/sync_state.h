@@ -35,8 +35,7 @@ enum ratelimit {
 #define EARNED_LOCK_NS NS_PER_S
 
 struct sync_state {
-	/* Raised when a rate clock is retuned. Every packet reads it, so it has a line to itself.
-	 */
+	/* Raised when a rate changes. Every packet reads it, so it has a line to itself. */
 	__u64 clock_epoch;
 	__u64 pad[7];
 	__u64 ratelimit_tat_ns[MAX_RATELIMITS];

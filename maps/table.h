@@ -9,7 +9,8 @@
 /* One cache line. */
 struct set {
 	__u64 words[SET_SLOTS];
-	__u32 tags[SET_SLOTS]; /* whose the word is: a fingerprint over a lane, or 0 for nobody's */
+	__u32 tags[SET_SLOTS]; /* whose the word is: a fingerprint over a class ID, or 0 for
+				  nobody's */
 	__u32 lock;	       /* held while a slot changes hands */
 };
 

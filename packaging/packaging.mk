@@ -15,16 +15,25 @@ MAN8 := $(DESTDIR)$(MANDIR)/man8/xdplimit.8
 MAN5 := $(DESTDIR)$(MANDIR)/man5/xdplimit.yaml.5
 COMPLETION := $(DESTDIR)$(DATADIR)/bash-completion/completions/xdplimit
 
-fill_in = install -D -m 644 packaging/$(1).in "$(2)" && sed -i -e 's|@SBINDIR@|$(SBINDIR)|g' \
+# The tables that read a policy also describe it.
+$(BUILD)/packaging/man/print_keys: %: %.o $(BUILD)/libxdplimit.a
+	$(link)
+
+all: $(BUILD)/xdplimit.yaml.5.in
+$(BUILD)/xdplimit.yaml.5.in: packaging/man/xdplimit.yaml.5.in $(BUILD)/packaging/man/print_keys
+	$(word 2,$^) >$@.keys
+	sed -e '/@KEYS@/r $@.keys' -e '/@KEYS@/d' $< >$@
+
+fill_in = install -D -m 644 $(1).in "$(2)" && sed -i -e 's|@SBINDIR@|$(SBINDIR)|g' \
 	-e 's|@DOCDIR@|$(DOCDIR)|g' -e 's|@VERSION@|$(VERSION)|g' "$(2)"
 
 .PHONY: install uninstall deb
 
 install: all
 	install -D $(BUILD)/xdplimit "$(BINARY)"
-	$(call fill_in,xdplimit@.service,$(UNIT))
-	$(call fill_in,xdplimit.8,$(MAN8))
-	$(call fill_in,xdplimit.yaml.5,$(MAN5))
+	$(call fill_in,packaging/xdplimit@.service,$(UNIT))
+	$(call fill_in,packaging/man/xdplimit.8,$(MAN8))
+	$(call fill_in,$(BUILD)/xdplimit.yaml.5,$(MAN5))
 	install -D -m 644 packaging/completion.bash "$(COMPLETION)"
 	@for file in $(DOCUMENTS); do \
 		install -D -m 644 $$file "$(DESTDIR)$(DOCDIR)/$$file" || exit; done

@@ -75,7 +75,7 @@ static __always_inline void set_unlock(struct set *set)
 /* How much it would matter to forget a slot. 0 for one that holds nothing any more. */
 typedef __u64 slot_weigher(const void *context, __u32 tag, __u64 word);
 
-/* The lightest slot goes, so one-packet sources cannot push out a heavy sender. */
+/* The lightest slot goes, so one-packet sources cannot push out a heavy source. */
 static __always_inline enum outcome slot_claim_locked(struct set *set, __u32 tag, __u64 word,
 						      slot_weigher *weigh, const void *context)
 {

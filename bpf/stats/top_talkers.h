@@ -1,4 +1,4 @@
-/* Sampling packets, at a cost that stops growing with the flood, to find the heaviest senders. */
+/* Sampling packets, at a cost that stops growing with the flood, to find the heaviest sources. */
 #pragma once
 
 #include "bpf/lib/global_ratelimit.h"
@@ -18,7 +18,7 @@ static __always_inline void sampler_ease(struct sampler *sampler, __u64 ticks_pa
 	sampler->taken = 0;
 }
 
-/* Returns how many packets the sample stands for. Gaps are random, so no sender can keep step. */
+/* Returns how many packets the sample stands for. Gaps are random, so no source can keep step. */
 static __always_inline __u32 sampler_take(struct sampler *sampler)
 {
 	__u32 weight = sampler->gap ?: 1;

@@ -71,10 +71,10 @@ static const char *nearest(struct words words, const char *word)
 	return best;
 }
 
-struct hint nearest_hint(struct words words, const char *word)
+struct spelling_hint nearest_hint(struct words words, const char *word)
 {
 	const char *best = nearest(words, word);
-	struct hint hint = { "there are none" };
+	struct spelling_hint hint = { "there are none" };
 	size_t len = 0;
 
 	if (best) {

@@ -13,7 +13,7 @@ struct words {
 #define WORDS(array) ((struct words){ (array), sizeof(array) / sizeof(char *), sizeof(char *) })
 #define WORDS_OF(table, count) ((struct words){ &(table)->name, (count), sizeof(*(table)) })
 
-struct hint {
+struct spelling_hint {
 	char text[768];
 };
 
@@ -21,4 +21,4 @@ struct hint {
 int words_find(struct words words, const char *word);
 
 /* 'did you mean "rate"?' if one of the words is near, and otherwise a list of them all. */
-struct hint nearest_hint(struct words words, const char *word);
+struct spelling_hint nearest_hint(struct words words, const char *word);

@@ -1,10 +1,10 @@
-/* Sets of ports. */
+#include "base/ports.h"
+
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/util.h"
-#include "policy/reader.h"
 
 static int insert(struct ports *ports, struct port_range range, struct error *err)
 {

@@ -9,7 +9,6 @@
 #include "commands/bans/members.h"
 #include "commands/common/ssh_session.h"
 #include "kernel/attach/change.h"
-#include "kernel/load/plan.h"
 #include "kernel/state/rates.h"
 
 static int mode_parse(const char *text, enum mode *mode, struct error *err)
@@ -23,11 +22,10 @@ static int mode_parse(const char *text, enum mode *mode, struct error *err)
 static bool covers_session(const struct limit *limit, const struct session *session, __u32 groups)
 {
 	const struct match *match = &limit->classes[0].match;
-	__u64 protocols[4];
 
 	if (limit->observe || (limit->count != COUNT_PACKETS && limit->count != COUNT_BYTES))
 		return false;
-	if (match_protocols(match, protocols) && !(protocols[0] >> IPPROTO_TCP & 1))
+	if (!match_has_protocol(match, IPPROTO_TCP))
 		return false;
 	return match_admits_groups(match, groups) &&
 	       (!match->ports.count || ports_contain(&match->ports, session->port)) &&
@@ -70,7 +68,7 @@ static json_t *report_losses(const struct generation *old, const struct generati
 
 	for (int i = 0; old && i < gen->policy->limit_count; i++) {
 		const char *name = gen->policy->limits[i].name;
-		int ancestor = plan_ancestor(old, gen->policy, i);
+		int ancestor = generation_find_limit(old, gen->policy, i);
 
 		if (ancestor < 0)
 			continue;
@@ -78,7 +76,7 @@ static json_t *report_losses(const struct generation *old, const struct generati
 			notice("limit %s: its live rate and burst return to the policy's", name);
 			json_array_append_new(reset, json_string(name));
 		}
-		if (old->manifest->limits[ancestor].table_id != gen->manifest->limits[i].table_id)
+		if (!generation_keeps_table(old, gen, i))
 			notice("limit %s: its table changed shape, so its buckets start full",
 			       name);
 	}
@@ -122,16 +120,16 @@ static void report(const struct args *args, const struct instance *inst,
 	json_decref(reset);
 }
 
-static int attach(const struct args *args, const struct source *source, struct change *change)
+static int attach(const struct args *args, const struct given_policy *input, struct change *change)
 {
 	struct instance inst;
 	struct error err;
 	int ret = instance_prepare(args->pin_root, args->operands[0], &inst, &err);
 	const char *what = inst.attached ? "updated" : "attached";
 
-	if (source->given || !inst.gen) {
-		change->policy = source->policy;
-		change->lists = &source->lists;
+	if (input->given || !inst.gen) {
+		change->policy = input->policy;
+		change->lists = &input->lists;
 	}
 	ret = ret ?: change_apply(&inst, change, &err);
 	if (!ret)
@@ -143,7 +141,7 @@ static int attach(const struct args *args, const struct source *source, struct c
 	return ret == -ERANGE && !args->config ? misuse(&err) : fail(&err);
 }
 
-int attach_source(const struct args *args, const struct source *source)
+int attach_policy(const struct args *args, const struct given_policy *input)
 {
 	struct change change = { .chain = args->chain,
 				 .observe = args->limit.observe,
@@ -156,14 +154,14 @@ int attach_source(const struct args *args, const struct source *source)
 		error_wrap(&err, -EINVAL, "--confirm");
 		return misuse(&err);
 	}
-	return attach(args, source, &change);
+	return attach(args, input, &change);
 }
 
 int attach_command(const struct args *args)
 {
-	struct source source;
-	int status = source_open(args, &source) ?: attach_source(args, &source);
+	struct given_policy input;
+	int status = given_policy_open(args, &input) ?: attach_policy(args, &input);
 
-	source_close(&source);
+	given_policy_close(&input);
 	return status;
 }

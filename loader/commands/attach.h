@@ -3,7 +3,7 @@
 #include "commands/common/policy_args.h"
 
 /* All of `attach` that follows the reading of its policy. Returns the exit status. */
-int attach_source(const struct args *args, const struct source *source);
+int attach_policy(const struct args *args, const struct given_policy *input);
 
 struct change;
 

@@ -19,14 +19,14 @@ static void print_limit(const struct policy *policy, const struct limit *limit)
 	if (open)
 		printf("limit %s: %llu open connections", limit->name, limit->classes[0].burst);
 	else
-		printf("limit %s: %s at %s", limit->name, count_name(limit->count),
+		printf("limit %s: %s at %s", limit->name, count_names[limit->count],
 		       rate_format(limit->classes[0].rate, bytes).text);
 	if (limit->per == PER_ALL)
 		printf(" in all");
 	else
-		printf(" per %s", per_name(limit->per));
+		printf(" per %s", per_names[limit->per]);
 	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET)
-		printf(", %s", algorithm_name(limit->algorithm));
+		printf(", %s", algorithm_names[limit->algorithm]);
 	if (!limit_is_window(limit) && !open)
 		printf(", burst %s",
 		       amount_format(limit_burst(limit, 0, DEFAULT_FRAME_BYTES), bytes).text);
@@ -53,8 +53,8 @@ static void print_summary(const struct policy *policy, const struct lists *lists
 static json_t *limit_json(const struct policy *policy, const struct limit *limit)
 {
 	return json_pack("{ss ss ss ss sI sI sI sb}", "name", limit->name, "count",
-			 count_name(limit->count), "per", per_name(limit->per), "algorithm",
-			 algorithm_name(limit->algorithm), "rate",
+			 count_names[limit->count], "per", per_names[limit->per], "algorithm",
+			 algorithm_names[limit->algorithm], "rate",
 			 (json_int_t)limit->classes[0].rate.amount, "period_ms",
 			 (json_int_t)limit->classes[0].rate.period_ms, "burst",
 			 (json_int_t)limit_burst(limit, 0, DEFAULT_FRAME_BYTES), "observe",

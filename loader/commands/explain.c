@@ -149,20 +149,20 @@ static int explain_class(struct explanation *ex, int index, int class_index, jso
 		fprintf(ex->text, ", %s %s", kind, configured->name);
 	if (single)
 		fprintf(ex->text, ": %llu of %llu %s left", level.left, level.size,
-			count_name(limit->count));
+			count_names[limit->count]);
 	else
 		fprintf(ex->text, ": no single bucket for an address");
 	if (limit->count == COUNT_OPEN_CONNECTIONS)
-		fprintf(ex->text, " (per %s", per_name(limit->per));
+		fprintf(ex->text, " (per %s", per_names[limit->per]);
 	else
 		fprintf(ex->text, " (%s%s, per %s, %s",
 			class_index && limit->has_shares ? "guarantee " : "", rate.text,
-			per_name(limit->per), algorithm_name(limit->algorithm));
+			per_names[limit->per], algorithm_names[limit->algorithm]);
 	fprintf(ex->text, "%s)\n", limit->observe ? ", observing only" : "");
 
 	json = json_pack("{ss ss ss ss so? sI sI si}", "name", limit->name, "count",
-			 count_name(limit->count), "per", per_name(limit->per), "algorithm",
-			 algorithm_name(limit->algorithm), "left",
+			 count_names[limit->count], "per", per_names[limit->per], "algorithm",
+			 algorithm_names[limit->algorithm], "left",
 			 single ? json_integer(level.left) : NULL, "size", level.size, "rate",
 			 cls.rate, "period_ms", configured->rate.period_ms);
 	if (class_index)

@@ -9,7 +9,7 @@
 #include "replay/input/pattern.h"
 
 struct replay {
-	struct source source;
+	struct given_policy source;
 	struct feed *feed;
 	struct pattern pattern;
 	struct policy *variants; /* for --compare */
@@ -61,7 +61,7 @@ static int open_policy(const struct args *args, struct replay *replay)
 
 	if (!args->config && !args->limit.ports)
 		filled.limit.ports = "all";
-	status = source_open(&filled, &replay->source);
+	status = given_policy_open(&filled, &replay->source);
 	if (status || !args->compare)
 		return status;
 	replay->variants = must(calloc(ALGORITHM_COUNT, sizeof(*replay->variants)));
@@ -205,6 +205,6 @@ int replay_command(const struct args *args)
 		trial_free(replay.trials[i]);
 	free(replay.variants);
 	feed_close(replay.feed);
-	source_close(&replay.source);
+	given_policy_close(&replay.source);
 	return status;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "commands/attach.h"
+#include "service/services.h"
 #include "service/worker.h"
 
 struct runner {
@@ -13,21 +14,22 @@ struct runner {
 static bool attach_file(struct daemon *daemon, void *context)
 {
 	struct runner *runner = context;
-	struct source source;
+	struct given_policy input;
 	struct error err;
 
-	runner->status = source_open(&runner->args, &source);
-	if (!runner->status && daemon_check(daemon, source.policy, &err))
+	runner->status = given_policy_open(&runner->args, &input);
+	if (!runner->status && daemon_check(daemon, input.policy, &err))
 		runner->status = fail(&err);
-	runner->status = runner->status ?: attach_source(&runner->args, &source);
-	source_close(&source);
+	runner->status = runner->status ?: attach_policy(&runner->args, &input);
+	given_policy_close(&input);
 	return !runner->status;
 }
 
 int run_command(const struct args *args)
 {
 	struct runner runner = { *args };
-	struct daemon daemon = { .pin_root = args->pin_root,
+	struct daemon daemon = { .services = services,
+				 .pin_root = args->pin_root,
 				 .ifname = args->operands[0],
 				 .state_directory = args->state_dir ?: getenv("STATE_DIRECTORY"),
 				 .say = notice,
@@ -52,5 +54,5 @@ int worker_command(const struct args *args)
 {
 	struct error err;
 
-	return worker_main(args->operands[0], &err) ? fail(&err) : EXIT_SUCCESS;
+	return worker_main(services, args->operands[0], &err) ? fail(&err) : EXIT_SUCCESS;
 }

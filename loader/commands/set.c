@@ -5,7 +5,6 @@
 
 #include "base/did_you_mean.h"
 #include "base/util.h"
-#include "commands/common/guarantees.h"
 #include "commands/common/with_instance.h"
 #include "kernel/state/rates.h"
 
@@ -53,7 +52,7 @@ static int check_unit(const struct limit *limit, bool is_size, struct error *err
 {
 	if (is_size && limit->count != COUNT_BYTES)
 		return error_set(err, -EINVAL, "that is a size, and limit %s counts %s",
-				 limit->name, count_name(limit->count));
+				 limit->name, count_names[limit->count]);
 	return 0;
 }
 

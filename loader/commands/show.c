@@ -1,7 +1,6 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "commands/common/guarantees.h"
 #include "commands/common/with_instance.h"
 #include "kernel/state/rates.h"
 
@@ -43,11 +42,11 @@ static int take_edits(const struct instance *inst, int index, struct limit *limi
 		if (ret)
 			return ret;
 	}
-	make_legal(limit, classes, gen->manifest->frame_bytes);
+	make_legal(limit, classes, gen->frame_bytes);
 	/* In order: a default burst follows the rate, and a share's follows the cap's too. */
 	for (int i = 0; i < limit->nr_classes; i++) {
 		limit->classes[i].rate.amount = classes[i].rate;
-		if (limit_burst(limit, i, gen->manifest->frame_bytes) != classes[i].burst) {
+		if (limit_burst(limit, i, gen->frame_bytes) != classes[i].burst) {
 			limit->classes[i].burst = classes[i].burst;
 			limit->classes[i].has_burst = true;
 		}

@@ -93,7 +93,7 @@ static json_t *cluster_json(const struct status *status)
 	if (!gen->policy->cluster.name[0])
 		return NULL;
 	return json_pack("{ss sb si}", "name", gen->policy->cluster.name, "joined",
-			 is_joined(status), "nodes", gen->shared_state->cluster.nodes);
+			 is_joined(status), "nodes", cluster_state_read(gen).nodes);
 }
 
 static json_t *status_json(const struct status *status)
@@ -108,7 +108,7 @@ static json_t *status_json(const struct status *status)
 		json_array_append_new(
 			limits,
 			json_pack("{ss ss sI sI sI sI sf sb sb s{sI sI sI}}", "name", limit->name,
-				  "count", count_name(limit->count), "rate", live->cls.rate,
+				  "count", count_names[limit->count], "rate", live->cls.rate,
 				  "period_ms", (json_int_t)limit->classes[0].rate.period_ms,
 				  "burst", live->cls.burst, "open", live->table.open, "portion",
 				  (double)throttle_in_force(gen, i) / SCALE_ONE, "edited",
@@ -118,10 +118,10 @@ static json_t *status_json(const struct status *status)
 	}
 	return json_pack("{ss ss sb ss si ss sb sb sO so* so}", "interface",
 			 status->inst.iface.name, "mode", mode_name(status->inst.iface.mode),
-			 "chained", gen->chained, "version", gen->manifest->version, "program_id",
-			 gen->id, "pins", status->inst.pins.directory, "service", status->served,
-			 "healthy", !json_array_size(status->problems), "problems",
-			 status->problems, "cluster", cluster_json(status), "limits", limits);
+			 "chained", gen->chained, "version", gen->version, "program_id", gen->id,
+			 "pins", status->inst.pins.directory, "service", status->served, "healthy",
+			 !json_array_size(status->problems), "problems", status->problems,
+			 "cluster", cluster_json(status), "limits", limits);
 }
 
 static void status_print(const struct status *status)
@@ -132,20 +132,20 @@ static void status_print(const struct status *status)
 
 	printf("%s: %s, %s mode%s, version %s, program %u%s\n", status->inst.iface.name,
 	       json_array_size(status->problems) ? "needs attention" : "healthy",
-	       mode_name(status->inst.iface.mode), gen->chained ? ", chained" : "",
-	       gen->manifest->version, gen->id, status->served ? ", service running" : "");
+	       mode_name(status->inst.iface.mode), gen->chained ? ", chained" : "", gen->version,
+	       gen->id, status->served ? ", service running" : "");
 	json_array_foreach(status->problems, n, problem)
 		printf("  problem: %s\n", json_string_value(problem));
 	if (is_joined(status))
 		printf("  cluster %s: %u nodes\n", gen->policy->cluster.name,
-		       gen->shared_state->cluster.nodes);
+		       cluster_state_read(gen).nodes);
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		const struct limit_status *live = &status->limits[i];
 		struct rate rate = { live->cls.rate, limit->classes[0].rate.period_ms };
 
-		printf("  %s: %s per %s, ", limit->name, count_name(limit->count),
-		       per_name(limit->per));
+		printf("  %s: %s per %s, ", limit->name, count_names[limit->count],
+		       per_names[limit->per]);
 		if (limit->count == COUNT_OPEN_CONNECTIONS)
 			printf("%llu open, max %llu", live->table.open, live->cls.burst);
 		else

@@ -12,7 +12,7 @@
 #define DEFAULT_TOP 10
 #define PPM_PER_PERCENT 1e4
 
-struct replay_output {
+struct suggestion_output {
 	__u32 spare_ppm;
 	size_t top;
 	struct feed *feed;
@@ -54,9 +54,9 @@ static int check_ports(const char *text)
 	return misuse(&err);
 }
 
-static const char *advice_name(const struct replay_output *found, const struct advice *advice)
+static const char *advice_name(const struct suggestion_output *found, const struct advice *advice)
 {
-	return count_name(source_stats_count(&found->stats, advice->measure));
+	return count_names[source_stats_count(&found->stats, advice->measure)];
 }
 
 static __u64 span_ms(const struct source_stats *stats)
@@ -69,7 +69,7 @@ static const char *plural(__u64 count)
 	return count == 1 ? "" : "s";
 }
 
-static void print_promise(const struct replay_output *found)
+static void print_promise(const struct suggestion_output *found)
 {
 	const struct suggestion *suggestion = &found->suggestion;
 	const struct source_stats *stats = &found->stats;
@@ -88,7 +88,7 @@ static void print_promise(const struct replay_output *found)
 		       floor(1e4 * (double)(count - 1) / (double)count) / 100);
 }
 
-static void print_distribution(const struct replay_output *found, const struct advice *advice)
+static void print_distribution(const struct suggestion_output *found, const struct advice *advice)
 {
 	struct quantity rate = rate_format(rung_rate(advice->rung), false);
 	char labels[FIGURES][128] = { "in all", "in its busiest second" };
@@ -105,7 +105,7 @@ static void print_distribution(const struct replay_output *found, const struct a
 	putchar('\n');
 }
 
-static void print_heaviest(const struct replay_output *found)
+static void print_heaviest(const struct suggestion_output *found)
 {
 	const struct suggestion *suggestion = &found->suggestion;
 	const struct advice *end = suggestion->advice + suggestion->advice_count;
@@ -114,21 +114,21 @@ static void print_heaviest(const struct replay_output *found)
 	for (const struct advice *advice = suggestion->advice; advice < end; advice++)
 		printf(" %11s %7s %7s", advice_name(found, advice), "in 1s", "burst");
 	for (size_t i = 0; i < MIN(found->top, found->stats.count); i++) {
-		const struct client *sender = found->stats.senders[i];
+		const struct client *client = found->stats.clients[i];
 
-		printf("\n#   %-23s %-7s", prefix_format(&sender->address).text,
-		       sender->outlier ? "refused" : "spared");
+		printf("\n#   %-23s %-7s", prefix_format(&client->address).text,
+		       client->outlier ? "refused" : "spared");
 		for (const struct advice *advice = suggestion->advice; advice < end; advice++)
 			for (int figure = 0; figure < FIGURES; figure++)
 				printf(" %*llu", figure == FIGURE_TOTAL ? 11 : 7,
-				       suggest_figure(advice, sender, figure));
+				       suggest_figure(advice, client, figure));
 	}
 	putchar('\n');
 	if (suggestion->outliers > found->top)
 		printf("#   and %zu more refused; see --top\n", suggestion->outliers - found->top);
 }
 
-static void print_caveats(const struct replay_output *found, bool ports_given)
+static void print_caveats(const struct suggestion_output *found, bool ports_given)
 {
 	const struct source_stats *stats = &found->stats;
 
@@ -149,7 +149,7 @@ static void print_caveats(const struct replay_output *found, bool ports_given)
 		puts("# All ports are limited: also SSH, and replies to this host's own requests.");
 }
 
-static void print_text(const struct replay_output *found, bool ports_given, const char *policy)
+static void print_text(const struct suggestion_output *found, bool ports_given, const char *policy)
 {
 	print_promise(found);
 	for (int i = 0; i < found->suggestion.advice_count; i++)
@@ -160,7 +160,7 @@ static void print_text(const struct replay_output *found, bool ports_given, cons
 	fputs(policy, stdout);
 }
 
-static json_t *advice_json(const struct replay_output *found, const struct advice *advice)
+static json_t *advice_json(const struct suggestion_output *found, const struct advice *advice)
 {
 	json_t *json = json_pack("{ss ss sI}", "name", advice_name(found, advice), "rate",
 				 rate_format(rung_rate(advice->rung), false).text, "burst",
@@ -180,10 +180,10 @@ static json_t *advice_json(const struct replay_output *found, const struct advic
 	return json;
 }
 
-static json_t *sender_json(const struct replay_output *found, const struct client *sender)
+static json_t *client_json(const struct suggestion_output *found, const struct client *client)
 {
-	json_t *json = json_pack("{ss sb}", "address", prefix_format(&sender->address).text,
-				 "outlier", sender->outlier);
+	json_t *json = json_pack("{ss sb}", "address", prefix_format(&client->address).text,
+				 "outlier", client->outlier);
 
 	for (int i = 0; i < found->suggestion.advice_count; i++) {
 		const struct advice *advice = &found->suggestion.advice[i];
@@ -192,13 +192,13 @@ static json_t *sender_json(const struct replay_output *found, const struct clien
 		for (int figure = 0; figure < FIGURES; figure++)
 			json_object_set_new(
 				cls, figure_keys[figure],
-				json_integer((json_int_t)suggest_figure(advice, sender, figure)));
+				json_integer((json_int_t)suggest_figure(advice, client, figure)));
 		json_object_set_new(json, advice_name(found, advice), cls);
 	}
 	return json;
 }
 
-static json_t *replay_output_json(const struct replay_output *found, const char *policy)
+static json_t *replay_output_json(const struct suggestion_output *found, const char *policy)
 {
 	json_t *ports = json_array(), *limits = json_array(), *heaviest = json_array();
 	const struct suggestion *suggestion = &found->suggestion;
@@ -210,7 +210,7 @@ static json_t *replay_output_json(const struct replay_output *found, const char 
 	for (int i = 0; i < suggestion->advice_count; i++)
 		json_array_append_new(limits, advice_json(found, &suggestion->advice[i]));
 	for (size_t i = 0; i < MIN(found->top, stats->count); i++)
-		json_array_append_new(heaviest, sender_json(found, stats->senders[i]));
+		json_array_append_new(heaviest, client_json(found, stats->clients[i]));
 	return json_pack(
 		"{sI sI sf sI sf sI sI so so so ss so}", "packets", (json_int_t)stats->packets,
 		"counted", (json_int_t)stats->counted, "seconds", (double)span_ms(stats) / 1000,
@@ -225,7 +225,7 @@ static int count_arrival(void *stats, const struct arrival *arrival, struct erro
 	return source_stats_add(stats, arrival, err);
 }
 
-static int study(struct replay_output *found, const char *ports, struct error *err)
+static int study(struct suggestion_output *found, const char *ports, struct error *err)
 {
 	struct source_stats *stats = &found->stats;
 	int ret = source_stats_open(stats, ports, found->feed->of_requests, err);
@@ -244,7 +244,7 @@ static int study(struct replay_output *found, const char *ports, struct error *e
 		       ?: suggest_policy(stats, found->spare_ppm, &found->suggestion, err);
 }
 
-static void print_replay_output(const struct replay_output *found, const struct args *args)
+static void print_replay_output(const struct suggestion_output *found, const struct args *args)
 {
 	char *policy = policy_format(found->suggestion.policy);
 
@@ -257,7 +257,7 @@ static void print_replay_output(const struct replay_output *found, const struct 
 
 int suggest_command(const struct args *args)
 {
-	struct replay_output found = { .spare_ppm = DEFAULT_SPARE_PPM, .top = DEFAULT_TOP };
+	struct suggestion_output found = { .spare_ppm = DEFAULT_SPARE_PPM, .top = DEFAULT_TOP };
 	int status = read_spare(args->spare, &found.spare_ppm);
 	struct error err;
 

@@ -28,6 +28,27 @@ const struct limit *limit_at(const struct policy *policy, int index)
 	return index < policy->limit_count ? &policy->limits[index] : &policy->fragments;
 }
 
+int generation_find_limit(const struct generation *gen, const struct policy *policy, int index)
+{
+	struct error ignored;
+	int found;
+
+	if (!gen)
+		return -1;
+	if (index == policy->limit_count)
+		return gen->nr_limits > gen->policy->limit_count ? gen->policy->limit_count : -1;
+	found = policy_find_limit(gen->policy, policy->limits[index].name, &ignored);
+	return found < 0 ? -1 : found;
+}
+
+bool generation_keeps_table(const struct generation *old, const struct generation *gen, int index)
+{
+	int was = generation_find_limit(old, gen->policy, index);
+
+	return was >= 0 &&
+	       old->manifest->limits[was].table_id == gen->manifest->limits[index].table_id;
+}
+
 __u64 generation_now_ns(const struct generation *gen)
 {
 	return gen->settings->simulation.now_ns ?: time_ns(CLOCK_MONOTONIC);
@@ -93,6 +114,10 @@ static int read_manifest(struct generation *gen, struct error *err)
 				 "its state has layout %u, and xdplimit " VERSION
 				 " reads up to layout %u",
 				 gen->manifest->layout, LAYOUT_VERSION);
+	gen->policy_text = gen->manifest->policy;
+	gen->version = gen->manifest->version;
+	gen->identity = gen->manifest->secret.identity;
+	gen->frame_bytes = gen->manifest->frame_bytes;
 	return 0;
 }
 

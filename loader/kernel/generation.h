@@ -17,11 +17,17 @@ struct generation {
 	int program;
 	__u32 id;
 	bool chained; /* an extension, which only a dispatcher can run */
-	struct manifest *manifest;
 	struct policy *policy;
+	const char *policy_text;
+	const char *version;
+	__u64 identity;	   /* of the lasting state */
+	__u32 frame_bytes; /* the interface's, when it was loaded */
+	int nr_limits;	   /* with the fragment bucket */
+
+	/* The rest is for kernel/ alone. */
+	struct manifest *manifest;
 	int aux_progs[AUX_PROG_COUNT]; /* negative for those that it does not have */
 	int maps[MAP_COUNT];
-	int nr_limits; /* with the fragment bucket */
 	int rates[LIMIT_COUNT];
 	int tables[LIMIT_COUNT];
 	/* Mapped: the program sees each write. */
@@ -57,6 +63,11 @@ bool generation_is_current(const struct load_opts *opts);
 int generation_open(int program, struct generation **result, struct error *err);
 void generation_close(struct generation *gen);
 
+/* The index in @gen, which may be NULL, of the limit that @policy has at @index; or -1. */
+int generation_find_limit(const struct generation *gen, const struct policy *policy, int index);
+/* Whether a limit of @gen has taken over its buckets from @old. */
+bool generation_keeps_table(const struct generation *old, const struct generation *gen, int index);
+
 /* CLOCK_MONOTONIC, or the simulation's time. */
 __u64 generation_now_ns(const struct generation *gen);
 
@@ -65,6 +76,9 @@ __u64 group_tag(const char *name);
 
 /* Whether @program is one of ours, of any version. @name gets the kernel's name for it. */
 bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN]);
+
+/* A set of enum feature. */
+__u32 policy_features(const struct policy *policy);
 
 /* Whether the policy has anything that fragments or odd frames could get around. */
 bool policy_is_guarded(const struct policy *policy);

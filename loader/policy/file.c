@@ -1,4 +1,4 @@
-/* A policy file, and its top-level keys. */
+/* A policy from a file, or from its text. */
 #include <errno.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -6,82 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "policy/sections/sections.h"
-
-static int read_max_sources(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_number(node, 1, MAX_MAX_SOURCES, &reader->policy->max_sources, err);
-}
-
-static int read_observe(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_bool(node, &reader->policy->observe, err);
-}
-
-static int read_groups(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_named(reader, node, group_read, err);
-}
-
-static int include_own(const struct reader *reader, const struct node *node, __u64 *groups,
-		       struct error *err)
-{
-	return group_lookup_own(reader, node, err) < 0 ? -EINVAL
-						       : group_include(reader, node, groups, err);
-}
-
-static int read_allowed(struct reader *reader, const struct node *node, struct error *err)
-{
-	return include_own(reader, node, &reader->policy->allow, err);
-}
-
-static int read_allow(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_list(reader, node, read_allowed, err);
-}
-
-static int read_denied(struct reader *reader, const struct node *node, struct error *err)
-{
-	return include_own(reader, node, &reader->policy->deny, err);
-}
-
-static int read_deny(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_list(reader, node, read_denied, err);
-}
-
-static int read_limits(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_list(reader, node, limit_read, err);
-}
-
-int policy_from_document(const struct node *root, const char *base, struct policy **policy,
-			 struct error *err)
-{
-	static const struct key keys[] = {
-		{ "max-sources", read_max_sources },
-		{ "observe", read_observe },
-		{ "fragments", fragments_read },
-		{ "groups", read_groups },
-		{ "allow", read_allow },
-		{ "deny", read_deny },
-		{ "cluster", cluster_read },
-		{ "limits", read_limits },
-		{ "metrics", metrics_read },
-		{ "events", events_read },
-		{ "responder", responder_read },
-		{ "watch", watch_read },
-		{},
-	};
-	struct reader reader = { .base = base ?: ".", .policy = policy_new() };
-	int ret = node_read_keys(&reader, root, keys, err);
-
-	if (ret)
-		policy_free(reader.policy);
-	else
-		*policy = reader.policy;
-	return ret;
-}
+#include "policy/keys/keys.h"
 
 int policy_parse(const char *text, size_t len, const char *source, const char *base,
 		 struct policy **policy, struct error *err)

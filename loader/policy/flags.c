@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "policy/reader.h"
+#include "policy/keys/keys.h"
 
 static struct node *add_map(struct node *parent, const char *key)
 {

@@ -2,8 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/did_you_mean.h"
 #include "base/util.h"
-#include "policy/reader.h"
+#include "policy/policy.h"
 
 struct policy *policy_new(void)
 {
@@ -102,4 +103,15 @@ int policy_find_group(const struct policy *policy, const char *name, struct erro
 	for (int i = 0; i < policy->group_count; i++)
 		names[i] = policy->groups[i].name;
 	return find("group", names, policy->group_count, name, err);
+}
+
+bool policy_vouches_for(const struct policy *policy, const char *origin)
+{
+	for (int i = 0; i < policy->limit_count; i++)
+		if (!strcmp(policy->limits[i].name, origin))
+			return !policy->limits[i].penalty.trust_any;
+	for (int i = 0; i < policy->watch.rule_count; i++)
+		if (!strcmp(policy->watch.rules[i].name, origin))
+			return true;
+	return !strcmp(origin, "challenge");
 }

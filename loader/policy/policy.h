@@ -8,7 +8,8 @@
 #include "base/ports.h"
 #include "base/units.h"
 #include "maps/config.h"
-#include "policy/sections/services.h"
+#include "maps/rate_clock.h"
+#include "policy/sections/sections.h"
 
 #define POLICY_MAX_BYTES (1 << 20)
 #define DEFAULT_MAX_SOURCES 1000000
@@ -77,7 +78,7 @@ struct limit {
 	enum algorithm algorithm;
 	__u32 slices; /* 0 for buckets, 1 for a fixed window */
 	__u32 queue;  /* packets that may wait for each leaky bucket */
-	__u32 max_wait_ms;
+	__u64 max_wait_ms;
 	enum overflow overflow;
 	enum action action;
 	char redirect[IF_NAMESIZE];
@@ -139,6 +140,15 @@ int policy_from_flags(const struct policy_flags *flags, struct policy **policy, 
 /* YAML that parses back to an equal policy, and is the same for equal policies. Free it. */
 char *policy_format(const struct policy *policy);
 
+/*
+ * These go by that text, for the key at @path, such as "metrics" or "watch/rules". A key that has
+ * its default gives "". Free the text.
+ */
+char *policy_key_text(const struct policy *policy, const char *path);
+bool policy_has_key(const struct policy *policy, const char *path);
+bool policy_same_key(const struct policy *a, const struct policy *b, const char *path);
+char *policy_limit_text(const struct policy *policy, int index);
+
 /* Whether the bucket for fragments differs from the default. */
 bool policy_sets_fragments(const struct policy *policy);
 
@@ -159,6 +169,8 @@ int policy_find_group(const struct policy *policy, const char *name, struct erro
  */
 __u64 limit_burst(const struct limit *limit, int cls, __u32 frame_bytes);
 
+/* What a limit is before any of its keys is read. */
+void limit_init(struct limit *limit);
 bool limit_is_window(const struct limit *limit);
 
 /* Whether it counts connections, new or open. */
@@ -168,9 +180,17 @@ __u64 limit_max_burst(const struct limit *limit);
 /* Refuses a rate and burst that the class cannot hold. */
 int limit_check_class(const struct limit *limit, struct rate rate, __u64 burst, struct error *err);
 
+/*
+ * Lowers the guarantees among a limit's @classes until they fit its cap, as a policy's must, from
+ * the lowest priority up. Returns whether any had to be lowered.
+ */
+bool guarantees_trim(const struct limit *limit, struct rate_class *classes);
+
 /* The protocols that a match covers, which given ports narrow to TCP and UDP. False for any. */
 bool match_protocols(const struct match *match, __u64 protocols[4]);
 
+bool match_has_protocol(const struct match *match, __u8 protocol);
+bool match_equals(const struct match *a, const struct match *b);
 /* A bit for each of its groups. */
 __u64 match_groups(const struct match *match);
 
@@ -180,13 +200,7 @@ bool match_admits_groups(const struct match *match, __u64 groups);
 /* True if the match sets no condition. */
 bool match_is_empty(const struct match *match);
 
-/* "80,443,8000-8100", as a flag gives them. "all" leaves none. */
-int ports_parse(const char *text, struct ports *ports, struct error *err);
-bool ports_contain(const struct ports *ports, __u16 port);
-
 /* The words of the policy file. */
-const char *count_name(enum count count);
-const char *per_name(enum per per);
-const char *algorithm_name(enum algorithm algorithm);
-const char *overflow_name(enum overflow overflow);
-const char *action_name(enum action action);
+extern const char *const count_names[COUNT_OPEN_CONNECTIONS + 1];
+extern const char *const per_names[PER_ALL + 1];
+extern const char *const algorithm_names[ALGORITHM_SLIDING_WINDOW + 1];

@@ -50,7 +50,7 @@ int compare_variant(const struct policy *policy, enum algorithm algorithm, struc
 	limit->penalty = (struct penalty){ .join = -1 };
 	ret = limit->algorithm == algorithm ? 0 : convert(limit, algorithm, err);
 	return ret ? error_wrap(err, ret, "limit %s as a %s", limit->name,
-				algorithm_name(algorithm))
+				algorithm_names[algorithm])
 		   : 0;
 }
 

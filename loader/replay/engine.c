@@ -19,15 +19,12 @@ void engine_close(struct engine *engine)
 int engine_run(struct engine *engine, const struct arrival *arrival, struct fate *fate,
 	       struct error *err)
 {
-	struct simulation *world = engine->sim.world;
 	int ret;
 
 	/* Time 0 means never, and a capture's clock may start there. */
-	world->genuine = true;
-	world->now_ns = arrival->at_ns ?: 1;
-	ret = simulator_run(&engine->sim, arrival->frame, arrival->length, NULL);
+	ret = simulator_replay(&engine->sim, arrival->at_ns ?: 1, arrival->frame, arrival->length,
+			       &fate->seen, &fate->meta);
 	if (ret < 0)
 		return error_system(err, ret, "cannot run a frame of %u bytes", arrival->length);
-	*fate = (struct fate){ world->seen, &world->meta };
 	return 0;
 }

@@ -3,20 +3,21 @@
 #include <search.h>
 
 #include "base/util.h"
+#include "kernel/dynset/dynset.h"
 #include "kernel/state/counters.h"
 
 static int compare_offenders(const void *left, const void *right)
 {
-	const struct offender *a = left, *b = right;
+	const struct penalised_source *a = left, *b = right;
 
 	return a->limit - b->limit
 		       ?: a->prefix.ipv6 - b->prefix.ipv6
 		       ?: address_compare(a->prefix.address, b->prefix.address);
 }
 
-static void add(struct offenders *offenders, const struct offender *offender)
+static void add(struct offenders *offenders, const struct penalised_source *offender)
 {
-	struct offender **known = tfind(offender, &offenders->tree, compare_offenders);
+	struct penalised_source **known = tfind(offender, &offenders->tree, compare_offenders);
 
 	if (known) {
 		(*known)->times++;
@@ -49,19 +50,18 @@ int offenders_check(struct offenders *offenders, const struct engine *engine,
 	 * The counters cost system calls. A penalty of this instant shows in its class's
 	 * expiry.
 	 */
-	if (!limit->penalty.after ||
-	    gen->dynset_index->classes[gen->settings->classes[seen->limit][ipv6]].until_ns <
-		    now_ns + limit->penalty.for_ms * NS_PER_MS)
+	if (!limit->penalty.after || dynset_penalty_until_ns(gen, seen->limit, ipv6) <
+					     now_ns + limit->penalty.for_ms * NS_PER_MS)
 		return 0;
 	ret = counters_read(gen, &totals, err);
 	if (ret || totals.limits[seen->limit].penalties == offenders->penalties[seen->limit])
 		return ret;
 	offenders->penalties[seen->limit]++;
-	add(offenders,
-	    &(struct offender){ .prefix = prefix_of(seen->source, ipv6, limit->prefix_length[ipv6]),
-				.limit = seen->limit,
-				.first_ns = now_ns,
-				.times = 1 });
+	add(offenders, &(struct penalised_source){
+			       .prefix = prefix_of(seen->source, ipv6, limit->prefix_length[ipv6]),
+			       .limit = seen->limit,
+			       .first_ns = now_ns,
+			       .times = 1 });
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #define MAX_OFFENDERS MAX_EARNED_ENTRIES
 
-struct offender {
+struct penalised_source {
 	struct prefix prefix;
 	int limit;
 	__u64 first_ns;
@@ -14,7 +14,8 @@ struct offender {
 
 /* Starts as zeros. */
 struct offenders {
-	struct offender *items; /* each source once for each limit, in order of first penalty */
+	struct penalised_source
+		*items; /* each source once for each limit, in order of first penalty */
 	size_t count;
 	bool overflowed; /* there were more than MAX_OFFENDERS */
 

@@ -1,16 +1,15 @@
 #include "service/conn_resync.h"
 
-#include "kernel/load/plan.h"
 #include "kernel/tcp/conn_resync.h"
 
-#define AUDIT_MS 60000
+#define RESYNC_MS 60000
 
 static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy_features(policy) & FEATURE_OPEN;
 }
 
-static void audit(evutil_socket_t fd, short what, void *context)
+static void resync(evutil_socket_t fd, short what, void *context)
 {
 	struct daemon *daemon = context;
 	struct error err;
@@ -23,13 +22,8 @@ static void audit(evutil_socket_t fd, short what, void *context)
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	*state = loop_every(daemon->loop, AUDIT_MS, audit, daemon);
+	*state = loop_every(daemon->loop, RESYNC_MS, resync, daemon);
 	return 0;
-}
-
-static bool follow(void *state, const struct generation *old)
-{
-	return true;
 }
 
 static void stop(void *state)
@@ -38,5 +32,5 @@ static void stop(void *state)
 }
 
 const struct service conn_resync_service = {
-	.name = "audit", .wanted = wanted, .start = start, .follow = follow, .stop = stop
+	.name = "open connections", .wanted = wanted, .start = start, .stop = stop
 };

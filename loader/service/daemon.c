@@ -14,7 +14,6 @@ struct supervisor {
 	struct daemon *daemon;
 	int presence;
 	__u64 retry_ns;
-	struct error failures[MAX_SERVICES]; /* each is said once */
 };
 
 struct event *loop_every(struct event_base *loop, unsigned int ms, event_callback_fn callback,
@@ -26,12 +25,34 @@ struct event *loop_every(struct event_base *loop, unsigned int ms, event_callbac
 	return event;
 }
 
+static int index_of(const struct daemon *daemon, const struct service *service)
+{
+	int index = 0;
+
+	while (daemon->services[index] != service)
+		index++;
+	return index;
+}
+
 void *daemon_state(const struct daemon *daemon, const struct service *service)
 {
-	for (int i = 0; i < service_count; i++)
-		if (services[i] == service)
-			return daemon->states[i];
-	return NULL;
+	return daemon->states[index_of(daemon, service)];
+}
+
+void daemon_complain(struct daemon *daemon, const struct service *service, const struct error *err)
+{
+	struct error *last = &daemon->complaints[index_of(daemon, service)];
+
+	if (err->text[0] && strcmp(err->text, last->text) != 0)
+		daemon->say("%s: %s", service->name, err->text);
+	*last = *err;
+}
+
+static bool is_wanted(const struct daemon *daemon, const struct service *service,
+		      const struct policy *policy)
+{
+	return service->section ? policy_has_key(policy, service->section)
+				: service->wanted(daemon, policy);
 }
 
 int daemon_lock(struct daemon *daemon, struct error *err)
@@ -55,11 +76,11 @@ bool daemon_is_current(const struct daemon *daemon)
 
 int daemon_check(const struct daemon *daemon, const struct policy *policy, struct error *err)
 {
-	for (int i = 0; i < service_count; i++) {
-		const struct service *service = services[i];
+	for (int i = 0; daemon->services[i]; i++) {
+		const struct service *service = daemon->services[i];
 		const struct policy *running = daemon->states[i] ? daemon->inst.gen->policy : NULL;
 
-		if (service->check && service->wanted(daemon, policy) &&
+		if (service->check && is_wanted(daemon, service, policy) &&
 		    service->check(policy, running, err))
 			return error_wrap(err, -EINVAL, "%s", service->name);
 	}
@@ -69,7 +90,7 @@ int daemon_check(const struct daemon *daemon, const struct policy *policy, struc
 static void stop(struct daemon *daemon, int index)
 {
 	if (daemon->states[index])
-		services[index]->stop(daemon->states[index]);
+		daemon->services[index]->stop(daemon->states[index]);
 	daemon->states[index] = NULL;
 }
 
@@ -80,22 +101,34 @@ static int start_missing(struct supervisor *supervisor, struct error *err)
 	int first = 0;
 
 	supervisor->retry_ns = time_ns(CLOCK_MONOTONIC) + RETRY_NS;
-	for (int i = 0; i < service_count; i++) {
-		const struct service *service = services[i];
+	for (int i = 0; daemon->services[i]; i++) {
+		const struct service *service = daemon->services[i];
 		struct error cause = {};
-		int ret = 0;
+		int ret;
 
-		if (!daemon->states[i] && service->wanted(daemon, daemon->inst.gen->policy))
-			ret = service->start(daemon, &daemon->states[i], &cause);
-		if (ret)
-			daemon->states[i] = NULL;
-		if (ret && err && !first)
+		if (daemon->states[i] || !is_wanted(daemon, service, daemon->inst.gen->policy))
+			continue;
+		ret = service->start(daemon, &daemon->states[i], &cause);
+		if (!ret)
+			continue;
+		daemon->states[i] = NULL;
+		if (err && !first)
 			first = error_set(err, ret, "%s: %s", service->name, cause.text);
-		else if (ret && strcmp(cause.text, supervisor->failures[i].text) != 0)
-			daemon->say("%s: %s; trying again", service->name, cause.text);
-		supervisor->failures[i] = ret ? cause : (struct error){};
+		error_set(&cause, ret, "%s; trying again", cause.text);
+		if (!err)
+			daemon_complain(daemon, service, &cause);
 	}
 	return first;
+}
+
+static bool carries_on(const struct daemon *daemon, int index, const struct generation *old)
+{
+	const struct service *service = daemon->services[index];
+	const struct generation *gen = daemon->inst.gen;
+
+	return is_wanted(daemon, service, gen->policy) && gen->identity == old->identity &&
+	       (!service->follow || service->follow(daemon->states[index], old)) &&
+	       (!service->section || policy_same_key(gen->policy, old->policy, service->section));
 }
 
 /* Takes up the program that is on the hook, if that has changed. */
@@ -120,11 +153,8 @@ static void follow(struct supervisor *supervisor)
 		return;
 	}
 	daemon->inst = now;
-	for (int i = 0; i < service_count; i++)
-		if (daemon->states[i] &&
-		    (!services[i]->wanted(daemon, now.gen->policy) ||
-		     now.gen->manifest->secret.identity != old.gen->manifest->secret.identity ||
-		     !services[i]->follow(daemon->states[i], old.gen)))
+	for (int i = 0; daemon->services[i]; i++)
+		if (daemon->states[i] && !carries_on(daemon, i, old.gen))
 			stop(daemon, i);
 	instance_close(&old);
 	start_missing(supervisor, NULL);
@@ -153,9 +183,9 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 	if (!daemon->attach(daemon, daemon->context))
 		daemon->say("%s: keeping the running policy", daemon->ifname);
 	follow(supervisor);
-	for (int i = 0; i < service_count; i++)
-		if (daemon->states[i] && services[i]->hangup)
-			services[i]->hangup(daemon->states[i]);
+	for (int i = 0; daemon->services[i]; i++)
+		if (daemon->states[i] && daemon->services[i]->hangup)
+			daemon->services[i]->hangup(daemon->states[i]);
 	notify_systemd("READY=1");
 }
 
@@ -199,7 +229,7 @@ int daemon_run(struct daemon *daemon, struct error *err)
 	}
 	ret = daemon->attach(daemon, daemon->context) ? serve(&supervisor, err) : -ECANCELED;
 
-	for (int i = service_count - 1; i >= 0; i--)
+	for (int i = MAX_SERVICES - 1; i >= 0; i--)
 		stop(daemon, i);
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		event_free(signals[i]);

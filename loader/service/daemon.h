@@ -13,7 +13,9 @@ struct daemon;
 
 struct service {
 	const char *name;
-	/* Whether the policy names it. */
+	/* It runs if the policy has this key, and starts afresh if its value changes. */
+	const char *section;
+	/* In place of that: whether it should run. */
 	bool (*wanted)(const struct daemon *daemon, const struct policy *policy);
 	/*
 	 * Optional: refuses a file before it is attached. @running is NULL unless the service
@@ -22,7 +24,7 @@ struct service {
 	int (*check)(const struct policy *policy, const struct policy *running, struct error *err);
 	/* On failure it leaves nothing to stop, and is tried again later. */
 	int (*start)(struct daemon *daemon, void **state, struct error *err);
-	/* daemon->inst.gen has replaced @old. Returns false to be stopped and started again. */
+	/* Optional: daemon->inst.gen has replaced @old. Returns false to be started afresh. */
 	bool (*follow)(void *state, const struct generation *old);
 	/* Optional: SIGHUP, whether or not the policy changed. */
 	void (*hangup)(void *state);
@@ -33,14 +35,12 @@ struct service {
 	int (*work)(const struct policy *policy, struct event_base *loop, struct error *err);
 };
 
-/* In the order in which they start. */
-extern const struct service *const services[];
-extern const int service_count;
-
 #define MAX_SERVICES 16
 
 struct daemon {
 	/* The caller sets these. */
+	const struct service *const
+		*services; /* in the order in which they start; ends with NULL */
 	const char *pin_root, *ifname;
 	const char *state_directory; /* or NULL */
 	void (*say)(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -52,15 +52,19 @@ struct daemon {
 	void *context;
 
 	struct event_base *loop;
-	struct instance inst;		 /* attached, and unlocked */
-	struct dynset_feed *dynset_feed; /* while a service listens to it */
-	void *states[MAX_SERVICES];	 /* of the services that run */
+	struct instance inst;		       /* attached, and unlocked */
+	struct dynset_feed *dynset_feed;       /* while a service listens to it */
+	void *states[MAX_SERVICES];	       /* of the services that run */
+	struct error complaints[MAX_SERVICES]; /* the last of each */
 };
 
 /* Attaches, then runs until SIGTERM, SIGINT or a detach. Returns -ECANCELED if attach() failed. */
 int daemon_run(struct daemon *daemon, struct error *err);
 
 int daemon_check(const struct daemon *daemon, const struct policy *policy, struct error *err);
+
+/* Says @err, unless it is what the service said last. One with no text only ends that. */
+void daemon_complain(struct daemon *daemon, const struct service *service, const struct error *err);
 
 /* A service's state, or NULL if it is not running. */
 void *daemon_state(const struct daemon *daemon, const struct service *service);

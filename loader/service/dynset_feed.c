@@ -32,7 +32,7 @@ static void update(struct daemon *daemon, typeof(dynset_changes_poll) *how)
 
 	/* Services are being stopped because the state was replaced: its entries were not lifted.
 	 */
-	if (daemon->inst.gen->manifest->secret.identity != feed->identity)
+	if (daemon->inst.gen->identity != feed->identity)
 		return;
 	ret = how(feed->watch, daemon->inst.gen, tell_all, feed, &err);
 	if (ret && !feed->failing)
@@ -68,7 +68,7 @@ int dynset_feed_join(struct daemon *daemon, unsigned int poll_ms, dynset_listene
 	if (!feed) {
 		feed = daemon->dynset_feed = must(calloc(1, sizeof(*feed)));
 		feed->watch = dynset_changes_new();
-		feed->identity = daemon->inst.gen->manifest->secret.identity;
+		feed->identity = daemon->inst.gen->identity;
 	}
 	ret = dynset_changes_scan(feed->watch, daemon->inst.gen, feed->count ? tell_all : NULL,
 				  feed, err);

@@ -1,7 +1,7 @@
 /* One watch on the bans and group members, shared by the services that want to hear of changes. */
 #pragma once
 
-#include "kernel/dynset/changes.h"
+#include "kernel/dynset/dynset.h"
 #include "service/daemon.h"
 
 /*

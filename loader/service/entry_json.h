@@ -1,4 +1,4 @@
-/* Times and entries as the event log and the state file write them. */
+/* Bans and members as JSON, wherever they are written, and the timestamps in them. */
 #pragma once
 
 #include <jansson.h>

@@ -8,13 +8,13 @@
 
 #include "base/pacer.h"
 #include "base/util.h"
-#include "kernel/load/plan.h"
 #include "kernel/queue/reinject.h"
 #include "kernel/queue/xsk_rx.h"
 
 #define RELEASE_BATCH 64
 /* Long enough for a packet that the program has counted to have reached its socket. */
 #define TRANSIT_NS (250 * NS_PER_MS)
+#define ALIVE_NS (8 * TRANSIT_NS)
 #define SHUT_US 10000
 
 struct held {
@@ -34,24 +34,16 @@ struct queue {
 	/* The thread's own. */
 	struct xsk_rx *xsk_rx;
 	struct reinject reinject;
-	struct pacer *waiting;
-	struct shared_state *shared_state;
-	__u64 held[MAX_LIMIT_IDS];
-	__u64 sent[MAX_LIMIT_IDS]; /* what the program had queued at the last audit */
+	struct pacer *pacer;
 };
 
 static void let_go(struct queue *queue, struct waiter *waiter, bool deliver, __u64 now_ns)
 {
 	struct held *held = (struct held *)waiter;
-	struct queue_counters *counted = &queue->shared_state->queues[held->limit_id];
 
-	if (deliver && reinject_write(&queue->reinject, held->frame, held->length)) {
-		counted->waited_us += (now_ns - MIN(now_ns, waiter->arrived_ns)) / 1000;
-		counted->delivered++;
-	} else {
-		counted->overflowed++;
-	}
-	queue->held[held->limit_id]--;
+	deliver = deliver && reinject_write(&queue->reinject, held->frame, held->length);
+	xsk_rx_count_out(queue->xsk_rx, held->limit_id, deliver,
+			 now_ns - MIN(now_ns, waiter->arrived_ns));
 	free(held);
 }
 
@@ -61,35 +53,18 @@ static void hold(void *context, const struct queue_meta *meta, const void *frame
 	struct queue *queue = context;
 	struct waiter *lost;
 
-	*held = (struct held){ { .bytes = sizeof(*held) + length },
-			       length,
-			       meta->limit_id % MAX_LIMIT_IDS };
+	*held = (struct held){ { .bytes = sizeof(*held) + length }, length, meta->limit_id };
 	memcpy(held->frame, frame, length);
-	queue->held[held->limit_id]++;
-	lost = pacer_add(queue->waiting, meta, &held->waiter);
+	lost = pacer_add(queue->pacer, meta, &held->waiter);
 	if (lost)
 		let_go(queue, lost, false, 0);
-}
-
-/* Packets that found no room in a socket's ring leave no trace but in the program's count. */
-static void audit(struct queue *queue, __u64 now_ns)
-{
-	for (int i = 0; i < MAX_LIMIT_IDS; i++) {
-		struct queue_counters *counted = &queue->shared_state->queues[i];
-		__u64 seen = counted->delivered + counted->overflowed + queue->held[i];
-		__u64 due = MIN(queue->sent[i], counted->queued);
-
-		counted->overflowed += due - MIN(due, seen);
-		queue->sent[i] = counted->queued;
-	}
-	queue->shared_state->queues_until_ns = now_ns + 8 * TRANSIT_NS;
 }
 
 /* Returns whether more may be due. */
 static bool release(struct queue *queue, __u64 now_ns, __u64 due_ns)
 {
 	for (int i = 0; i < RELEASE_BATCH; i++) {
-		struct waiter *waiter = pacer_take(queue->waiting, due_ns);
+		struct waiter *waiter = pacer_take(queue->pacer, due_ns);
 
 		if (!waiter)
 			return false;
@@ -103,7 +78,7 @@ static void *pace(void *context)
 	struct queue *queue = context;
 	struct pollfd fds[1 + MAX_RX_QUEUES] = { { queue->wake, POLLIN } };
 	int count = 1 + xsk_rx_poll_set(queue->xsk_rx, fds + 1);
-	__u64 audit_ns = 0;
+	__u64 count_ns = 0;
 
 	prctl(PR_SET_TIMERSLACK, 1000);
 	while (!__atomic_load_n(&queue->stopping, __ATOMIC_ACQUIRE)) {
@@ -111,16 +86,15 @@ static void *pace(void *context)
 		bool busy = release(queue, now_ns, now_ns);
 		bool receiving = xsk_rx_drain(queue->xsk_rx, hold, queue);
 
-		/* A flood may never leave the rings empty, and the service must still show that it
-		 * lives. */
-		if (now_ns >= audit_ns && (!receiving || now_ns >= audit_ns + TRANSIT_NS)) {
-			audit(queue, now_ns);
-			audit_ns = now_ns + TRANSIT_NS;
+		/* A flood may never leave the rings empty, so this cannot wait for that. */
+		if (now_ns >= count_ns && (!receiving || now_ns >= count_ns + TRANSIT_NS)) {
+			xsk_rx_count_losses(queue->xsk_rx, now_ns + ALIVE_NS);
+			count_ns = now_ns + TRANSIT_NS;
 		}
 		if (busy || receiving)
 			continue;
 		now_ns = time_ns(CLOCK_MONOTONIC);
-		wait_ns = MAX(now_ns, MIN(audit_ns, pacer_next_ns(queue->waiting))) - now_ns;
+		wait_ns = MAX(now_ns, MIN(count_ns, pacer_next_ns(queue->pacer))) - now_ns;
 		if (wait_ns)
 			ppoll(fds, count, &(struct timespec){ .tv_nsec = (long)wait_ns }, NULL);
 	}
@@ -148,9 +122,8 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	queue->daemon = daemon;
 	queue->mode = inst->iface.mode;
 	queue->wake = eventfd(0, EFD_CLOEXEC);
-	queue->waiting = pacer_new(PACER_ROOM_BYTES);
-	queue->shared_state = xsk_rx_shared_state(queue->xsk_rx);
-	audit(queue, time_ns(CLOCK_MONOTONIC));
+	queue->pacer = pacer_new(PACER_ROOM_BYTES);
+	xsk_rx_count_losses(queue->xsk_rx, time_ns(CLOCK_MONOTONIC) + ALIVE_NS);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	if (pthread_create(&queue->thread, NULL, pace, queue))
@@ -167,8 +140,7 @@ static bool follow(void *state, const struct generation *old)
 	/* What stop() delivers meets the program in its new mode. */
 	if (inst->iface.mode != queue->mode)
 		reinject_adapt(&queue->reinject, inst->gen, &inst->iface);
-	return inst->iface.mode == queue->mode && inst->gen->manifest->map_ids[MAP_QUEUE_METAS] ==
-							  old->manifest->map_ids[MAP_QUEUE_METAS];
+	return inst->iface.mode == queue->mode && xsk_rx_serves(queue->xsk_rx, inst->gen);
 }
 
 /* What it holds is delivered at once: those packets have been admitted. */
@@ -186,8 +158,7 @@ static void stop(void *state)
 		continue;
 	while (release(queue, time_ns(CLOCK_MONOTONIC), ~0ULL))
 		continue;
-	queues_write_off(queue->shared_state);
-	pacer_free(queue->waiting);
+	pacer_free(queue->pacer);
 	xsk_rx_close(queue->xsk_rx);
 	reinject_close(&queue->reinject);
 	close_fd(&queue->wake);

@@ -1,3 +1,5 @@
+#include "service/services.h"
+
 #include "service/cluster/cluster.h"
 #include "service/conn_resync.h"
 #include "service/events/events.h"
@@ -9,11 +11,11 @@
 #include "service/state/state.h"
 
 const struct service *const services[] = {
-	&state_service,	  &queue_service,	&events_service,
-	&metrics_service, &conn_resync_service, &responder_service,
-	&watch_service,	  &overload_service,	&cluster_service,
+	&state_service,	      &queue_service,
+	&events_service,      &metrics_service,
+	&conn_resync_service, &responder_service,
+	&watch_service,	      &overload_service,
+	&cluster_service,     NULL,
 };
-
-const int service_count = ARRAY_SIZE(services);
 
 _Static_assert(ARRAY_SIZE(services) <= MAX_SERVICES, "too many services");

@@ -80,7 +80,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 static void spawn(evutil_socket_t fd, short what, void *context)
 {
 	struct worker *worker = context;
-	const char *text = worker->daemon->inst.gen->manifest->policy;
+	const char *text = worker->daemon->inst.gen->policy_text;
 	int policy = memfd_create("policy", MFD_CLOEXEC), ends[2] = { -1, -1 };
 
 	if (write(policy, text, strlen(text)) == (ssize_t)strlen(text) &&
@@ -140,7 +140,7 @@ static int drop_privilege(struct error *err)
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0) ||
 	    prctl(PR_SET_PDEATHSIG, SIGKILL) || prctl(PR_SET_NAME, "xdplimit"))
 		return error_system(err, -errno, "cannot give up privilege");
-	return getppid() == daemon ? 0 : error_set(err, -ESRCH, "its host has gone");
+	return getppid() == daemon ? 0 : error_set(err, -ESRCH, "its daemon has gone");
 }
 
 static int read_policy(struct policy **policy, struct error *err)
@@ -157,12 +157,12 @@ static int read_policy(struct policy **policy, struct error *err)
 	return ret;
 }
 
-int worker_main(const char *name, struct error *err)
+int worker_main(const struct service *const *services, const char *name, struct error *err)
 {
 	struct policy *policy = NULL;
 	int ret = drop_privilege(err) ?: read_policy(&policy, err);
 
-	for (int i = 0; !ret && i < service_count; i++) {
+	for (int i = 0; !ret && services[i]; i++) {
 		if (services[i]->work && !strcmp(services[i]->name, name)) {
 			struct event_base *loop = must(event_base_new());
 

@@ -48,4 +48,4 @@ int worker_send(struct worker *worker, const void *bytes, size_t size, int fd);
  * when message_receive(WORKER_CHANNEL), which blocks, returns 0; the daemon's death kills it
  * anyway.
  */
-int worker_main(const char *name, struct error *err);
+int worker_main(const struct service *const *services, const char *name, struct error *err);

@@ -24,11 +24,8 @@ static void check_same_policy(const struct policy *a, const struct policy *b)
 		check_same_group(&a->groups[i], &b->groups[i]);
 	for (int i = 0; i < a->limit_count; i++)
 		assert_same(a, b, limits[i]);
-	assert_same(a, b, metrics);
-	assert_same(a, b, events);
-	assert_same(a, b, responder);
-	assert_same(a, b, watch);
-	assert_same(a, b, cluster);
+	assert(!memcmp((const char *)&a->fragments, (const char *)&b->fragments,
+		       sizeof(*a) - offsetof(struct policy, fragments)));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

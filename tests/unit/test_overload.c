@@ -147,15 +147,16 @@ static void the_rules_are_written_as_they_were_read(void **state)
 	char *text = policy_format(policy);
 	struct policy *again = parsed(text);
 
-	assert_int_equal(policy->watch.origin.breakers[0].error_percent, 30);
-	assert_int_equal(policy->watch.origin.breakers[1].trickle.rate.amount, 5);
-	assert_int_equal(policy->watch.origin.breakers[2].trickle.percent, 5);
-	assert_int_equal(policy->watch.origin.backpressures[1].limit, 2);
+	assert_int_equal(policy->watch.overload.breakers[0].error_percent, 30);
+	assert_int_equal(policy->watch.overload.breakers[1].trickle.rate.amount, 5);
+	assert_int_equal(policy->watch.overload.breakers[2].trickle.percent, 5);
+	assert_int_equal(policy->watch.overload.backpressures[1].limit, 2);
 	assert_non_null(strstr(text, "- { limit: a, latency: 500ms, floor: 3/min }\n"));
 	assert_non_null(strstr(text, "accept-queue: 100, floor: 10% }\n"));
 	for (int i = 0; i < 3; i++)
-		assert_memory_equal(&policy->watch.origin.breakers[i],
-				    &again->watch.origin.breakers[i], sizeof(struct breaker_rule));
+		assert_memory_equal(&policy->watch.overload.breakers[i],
+				    &again->watch.overload.breakers[i],
+				    sizeof(struct breaker_rule));
 	assert_formats_as(again, text);
 	policy_free(policy);
 	free(text);

@@ -1,10 +1,12 @@
 /* The text of a policy. */
+#include "policy/keys/keys.h"
+#include "service/services.h"
 #include "tests/unit/unit.h"
 
 static const char everything[] =
 	"max-sources: 5000\n"
 	"observe: true\n"
-	"fragments: { rate: 100/s }\n"
+	"fragments: { rate: 100/s, burst: 7 }\n"
 	"groups:\n"
 	"  office: { addresses: [198.51.100.0/24, \"2001:db8:1::/48\"] }\n"
 	"  \"null\": {}\n"
@@ -49,11 +51,111 @@ static const char everything[] =
 	"    shares:\n"
 	"      - { name: dns, match: { source-ports: [53] }, guarantee: 9Mbit/s, burst: 9kB }\n"
 	"      - { name: ping, match: { protocol: [icmp] }, guarantee: 1Mbit/s }\n"
-	"      - { name: rest }\n";
+	"      - { name: rest }\n"
+	"  - name: paced\n"
+	"    count: connections\n"
+	"    algorithm: leaky-bucket\n"
+	"    rate: 5/s\n"
+	"    queue: 7\n"
+	"    overflow: oldest\n"
+	"    max-wait: 2s\n"
+	"    action: { divert: 8429 }\n"
+	"  - name: open\n"
+	"    count: open-connections\n"
+	"    max: 0\n"
+	"    tiers:\n"
+	"      known: { max: 9 }\n"
+	"  - name: shared\n"
+	"    rate: 1/s\n"
+	"    scope: cluster\n"
+	"metrics: { listen: \"127.0.0.1:9464\" }\n"
+	"events: { file: /var/log/e }\n"
+	"responder:\n"
+	"  - listen: \"127.0.0.1:8429\"\n"
+	"    status: 503\n"
+	"    page: /srv/busy.html\n"
+	"    retry-after: 9s\n"
+	"    proxy: true\n"
+	"  - listen: \"127.0.0.1:8430\"\n"
+	"    challenge: { join: office, for: 1h, difficulty: 3 }\n"
+	"watch:\n"
+	"  log: /var/log/a\n"
+	"  rules:\n"
+	"    - name: login\n"
+	"      match: { path: [/a], status: [4xx], user-agent: [bot], missing-cookie: sid }\n"
+	"      rate: 5/min\n"
+	"      burst: 7\n"
+	"      penalty: { ban: 1h }\n"
+	"      ports: [8080]\n"
+	"      observe: true\n"
+	"    - name: slow\n"
+	"      rate: 1/s\n"
+	"      penalty: { join: bad, for: 1m }\n"
+	"  breaker:\n"
+	"    - limit: paced\n"
+	"      errors: 40%\n"
+	"      slow: 2s\n"
+	"      within: 10s\n"
+	"      min-requests: 20\n"
+	"      cooldown: 5s\n"
+	"      trickle: 5/s\n"
+	"  backpressure:\n"
+	"    - { limit: paced, latency: 1s, accept-queue: 5, floor: 10% }\n"
+	"cluster: { redis: /run/r, name: edge, password-file: /p, user: u, nodes: 3 }\n";
+
+/* Whether @key is used somewhere under @node, which @outer describes. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool is_used(const struct key *key, const struct key *outer, const struct node *node)
+{
+	bool holds_items = node->kind == NODE_LIST || (outer->items == ITEMS_NAMED && node->key &&
+						       !strcmp(node->key->text, outer->name));
+
+	for (const struct node *item = node->first; holds_items && item; item = item->next)
+		if (is_used(key, outer, item))
+			return true;
+	for (const struct key *row = outer->keys; !holds_items && row && row->name; row++)
+		if (node_get(node, row->name) &&
+		    (row == key || is_used(key, row, node_get(node, row->name))))
+			return true;
+	return false;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void assert_all_used(const struct key *keys, const struct node *root)
+{
+	for (const struct key *key = keys; key && key->name; key++) {
+		if (key->read && !is_used(key, &policy_root, root))
+			fail_msg("add the key \"%s\" to this file's policy", key->name);
+		assert_all_used(key->keys, root);
+	}
+}
 
 static void every_key_is_written_as_it_was_read(void **state)
 {
+	struct node *root;
+	struct error err;
+
+	assert_accepted(document_parse(everything, strlen(everything), "p", &root, &err), &err);
+	assert_all_used(policy_root.keys, root);
+	document_free(root);
 	assert_formats_as(parsed(everything), everything);
+}
+
+static void every_section_has_a_service(void **state)
+{
+	const struct key *key = policy_root.keys;
+
+	while (strcmp(key++->name, "limits") != 0)
+		continue;
+	for (; key->name; key++) {
+		const struct service *const *service = services;
+
+		while (*service &&
+		       strncmp((*service)->section ?: "", key->name, strlen(key->name)) != 0)
+			service++;
+		if (!*service)
+			fail_msg("no service acts on \"%s\"", key->name);
+	}
 }
 
 static void defaults_are_left_out(void **state)
@@ -153,6 +255,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_key_is_written_as_it_was_read),
+		cmocka_unit_test(every_section_has_a_service),
 		cmocka_unit_test(defaults_are_left_out),
 		cmocka_unit_test(any_path_reads_back),
 		cmocka_unit_test(a_directory_that_could_not_be_written_is_refused),

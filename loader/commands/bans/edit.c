@@ -10,13 +10,13 @@
 #include "commands/common/ssh_session.h"
 
 /* Things of one kind, for a notice that names the first and counts the rest. */
-struct sample {
+struct first_of_many {
 	size_t count;
 	struct quantity first;
 	const char *group;
 };
 
-static void sample_add(struct sample *sample, const struct range *range, const char *group)
+static void sample_add(struct first_of_many *sample, const struct range *range, const char *group)
 {
 	if (!sample->count++) {
 		sample->first = range_format(range);
@@ -24,7 +24,7 @@ static void sample_add(struct sample *sample, const struct range *range, const c
 	}
 }
 
-static struct quantity sample_rest(const struct sample *sample)
+static struct quantity sample_rest(const struct first_of_many *sample)
 {
 	struct quantity out = {};
 
@@ -40,7 +40,7 @@ struct addition {
 	bool drops; /* it is a ban, or its group is denied */
 	struct members allowed;
 	struct dynset_entries entries;
-	struct sample passing, skipped;
+	struct first_of_many passing, skipped;
 };
 
 static int too_many(struct error *err)
@@ -242,7 +242,7 @@ static int report_wider(const struct generation *gen, const struct removal *remo
 {
 	struct dynset_entries wider;
 	int ret = dynset_list(gen, overlaps, removal, &wider, err);
-	struct sample sample = { .count = wider.count };
+	struct first_of_many sample = { .count = wider.count };
 
 	if (wider.count)
 		notice("the wider %s %s%s still covers it", *removal->group ? "member" : "ban on",
@@ -258,7 +258,7 @@ static int report_policy(const struct generation *gen, const struct removal *rem
 	__u64 groups = *removal->group ? 1ULL << index : gen->policy->deny;
 	struct members members = { .gen = gen, .groups = groups };
 	int ret = *removal->group ? 0 : members_read(gen, groups, &members, err);
-	struct sample held = {};
+	struct first_of_many held = {};
 	struct coverage coverage;
 
 	for (size_t i = 0; !ret && i < removal->ranges.count; i++) {

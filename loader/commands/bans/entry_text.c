@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "policy/protocol.h"
+#include "service/entry_json.h"
 
 static void append(struct scope *scope, const char *before, const char *word)
 {
@@ -59,21 +60,11 @@ struct quantity entry_origin(const struct dynset_entry *entry)
 json_t *listing_json(const struct dynset_entry *entry, __u64 now_ns)
 {
 	json_t *json = json_pack(
-		"{ss so? ss?}", "address", prefix_format(&entry->prefix).text, "seconds_left",
-		entry->until_ns == FOREVER ? NULL : json_integer(seconds_left(entry, now_ns)),
-		"limit", entry->limit[0] ? entry->limit : NULL);
-	json_t *protocols, *ports;
+		"{ss so?}", "address", prefix_format(&entry->prefix).text, "seconds_left",
+		entry->until_ns == FOREVER ? NULL : json_integer(seconds_left(entry, now_ns)));
 
-	if (entry->group[0])
-		return json;
-	json_object_set_new(json, "protocols", protocols = json_array());
-	for (int i = 0; i < PROTOCOL_COUNT; i++)
-		if (protocols_have(entry->protocols, i))
-			json_array_append_new(protocols, json_string(protocol_format(i).text));
-	json_object_set_new(json, "ports", ports = json_array());
-	for (int i = 0; i < entry->ports.count; i++)
-		json_array_append_new(ports,
-				      json_string(port_range_format(entry->ports.ranges[i]).text));
+	json_object_update_new(json, record_of_kind(entry));
+	json_object_del(json, "group");
 	return json;
 }
 

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/util.h"
-#include "kernel/load/plan.h"
 
 int sample_take(const struct args *args, struct sample *sample, struct error *err)
 {
@@ -36,7 +35,7 @@ struct totals sample_rates(const struct sample *before, const struct sample *now
 
 	/* The policy may have changed in between. */
 	for (int i = 0; i < policy->limit_count; i++) {
-		int ancestor = plan_ancestor(before->inst.gen, policy, i);
+		int ancestor = generation_find_limit(before->inst.gen, policy, i);
 
 		old.limits[i] =
 			ancestor < 0 ? (struct limit_counters){} : before->totals.limits[ancestor];

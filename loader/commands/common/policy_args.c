@@ -3,30 +3,30 @@
 #include <errno.h>
 #include <stdlib.h>
 
-int source_open(const struct args *args, struct source *source)
+int given_policy_open(const struct args *args, struct given_policy *input)
 {
 	struct error err;
 
-	*source = (struct source){};
+	*input = (struct given_policy){};
 	if (args->config && policy_flags_given(&args->limit)) {
 		error_set(&err, -EINVAL, "give -c or limit flags, not both");
 		return misuse(&err);
 	}
-	if (!args->config && policy_from_flags(&args->limit, &source->policy, &err))
+	if (!args->config && policy_from_flags(&args->limit, &input->policy, &err))
 		return misuse(&err);
-	if (args->config && policy_read_file(args->config, NULL, &source->policy, &err))
+	if (args->config && policy_read_file(args->config, NULL, &input->policy, &err))
 		return fail(&err);
-	source->given = args->config || policy_flags_given(&args->limit);
-	source->policy->observe |= args->limit.observe;
-	if (lists_load(source->policy, &source->lists, &err))
+	input->given = args->config || policy_flags_given(&args->limit);
+	input->policy->observe |= args->limit.observe;
+	if (lists_load(input->policy, &input->lists, &err))
 		return fail(&err);
-	for (size_t i = 0; i < source->lists.note_count; i++)
-		notice("%s", source->lists.notes[i]);
+	for (size_t i = 0; i < input->lists.note_count; i++)
+		notice("%s", input->lists.notes[i]);
 	return EXIT_SUCCESS;
 }
 
-void source_close(struct source *source)
+void given_policy_close(struct given_policy *input)
 {
-	lists_free(&source->lists);
-	policy_free(source->policy);
+	lists_free(&input->lists);
+	policy_free(input->policy);
 }

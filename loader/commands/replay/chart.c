@@ -31,7 +31,7 @@ static const char *pen_of(int curve, int count)
 	return count > 1 ? pens[curve] : "stroke='#0072b2' stroke-width='1.5'";
 }
 
-static const struct unit {
+static const struct axis_unit {
 	const char *name;
 	double ns;
 } units[] = {
@@ -86,9 +86,9 @@ static void draw_number(struct html *html, double x, double y, const char *ancho
 	draw_text(html, x, y, anchor, text);
 }
 
-static const struct unit *unit_of(const struct timeline *timeline)
+static const struct axis_unit *unit_of(const struct timeline *timeline)
 {
-	const struct unit *unit = units;
+	const struct axis_unit *unit = units;
 
 	while (unit + 1 < units + ARRAY_SIZE(units) &&
 	       (double)timeline->count * timeline->bin_ns < 2 * unit->ns)

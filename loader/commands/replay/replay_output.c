@@ -67,7 +67,7 @@ static json_t *offenders_json(const struct args *args, const struct report *repo
 	json_t *list = json_array();
 
 	for (size_t i = 0; i < report->offenders.count; i++) {
-		const struct offender *it = &report->offenders.items[i];
+		const struct penalised_source *it = &report->offenders.items[i];
 		const struct limit *limit = &report->policy->limits[it->limit];
 		int join = limit->penalty.join;
 
@@ -157,7 +157,7 @@ static json_t *algorithm_json(const struct report *report, __u64 period_bins)
 	const struct waits *waits = &report->waits;
 
 	return json_pack("{ss ss sI sI sI sI sI sf sf so}", "algorithm",
-			 algorithm_name(limit->algorithm), "setting", compare_setting(limit).text,
+			 algorithm_names[limit->algorithm], "setting", compare_setting(limit).text,
 			 "passed", report->totals.passed.packets + waits->delivered, "refused",
 			 report->totals.refused.packets + waits->overflowed, "delayed",
 			 waits->delivered, "bin_peak", timeline_peak(&report->timeline, 1).passed,
@@ -237,7 +237,7 @@ static int write_page(const struct args *args, const struct replay_output *repla
 	for (size_t i = 0; i < replay_output->feed->note_count; i++)
 		put_list(&html, "Note:", (const char *const *)&replay_output->feed->notes[i], 1);
 	for (int i = 0; i < replay_output->count; i++)
-		curves[i] = (struct curve){ args->compare ? algorithm_name(i) : "passed",
+		curves[i] = (struct curve){ args->compare ? algorithm_names[i] : "passed",
 					    &replay_output->reports[i]->timeline };
 	chart_draw(&html, curves, replay_output->count,
 		   args->pattern ? "the start"

@@ -5,7 +5,6 @@
 #include "base/util.h"
 #include "commands/bans/ranges.h"
 #include "kernel/dynset/dynset.h"
-#include "kernel/load/plan.h"
 #include "policy/protocol.h"
 
 #define ALL_TALKERS ((size_t)TALKER_SETS * TALKER_WAYS)
@@ -146,7 +145,7 @@ static void record_rates(struct top_model *model, const struct sample *before)
 	memcpy(past, model->limit_histories, sizeof(past));
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit_counters *rates = &model->rates.limits[i];
-		int ancestor = plan_ancestor(before->inst.gen, policy, i);
+		int ancestor = generation_find_limit(before->inst.gen, policy, i);
 
 		model->limit_histories[i] =
 			history_after(ancestor < 0 ? NULL : &past[ancestor], rates->passed.packets,

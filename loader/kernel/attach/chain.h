@@ -1,7 +1,7 @@
 /*
  * Sharing the hook through libxdp's dispatcher. libxdp can add a program or remove one, but not
- * both in one step. So for a moment the dispatcher calls two generations, and the board says which
- * of them acts: writing that is the commit point.
+ * both in one step. So for a moment the dispatcher calls two generations, and shared_state.active
+ * says which of them acts: writing that is the commit point.
  */
 #pragma once
 

@@ -24,7 +24,7 @@ struct iface {
 
 const char *mode_name(enum mode mode);
 
-/* Returns -ENODEV, with interface->name set, if the name could be an interface's but is not. */
+/* Returns -ENODEV, with iface->name set, if the name could be an interface's but is not. */
 int iface_find(const char *name, struct iface *iface, struct error *err);
 
 /* Reads program_id and mode again. Returns a negative errno on failure. */

@@ -1,4 +1,4 @@
-/* xdplimit on one interface. Swapping the program on the hook is the only commit point. */
+/* xdplimit on one interface. The program on the hook leads to all of its state. */
 #pragma once
 
 #include "kernel/attach/iface.h"

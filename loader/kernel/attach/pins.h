@@ -29,8 +29,7 @@ int pins_lock(const char *root, const char *ifname, bool create, struct pins *pi
 	      struct error *err);
 void pins_unlock(struct pins *pins);
 
-/* Entries the interface as served by `run`, for as long as the descriptor that it returns is open.
- */
+/* Marks the interface as served by `run`, until the descriptor that it returns is closed. */
 int pins_claim_service(const struct pins *pins, struct error *err);
 bool pins_have_service(const char *root, const char *ifname);
 
@@ -42,7 +41,7 @@ int pins_put(const struct pins *pins, const char *name, int fd);
 void pins_remove(const struct pins *pins, const char *name);
 
 /*
- * Nothing else keeps a helper program alive while it is on no hook. Either generation may be
+ * Nothing else keeps an auxiliary program alive while it is on no hook. Either generation may be
  * NULL.
  */
 int pins_keep_aux_prog(const struct pins *pins, int program, struct error *err);

@@ -1,9 +1,8 @@
-#include "kernel/dynset/changes.h"
-
+/* What became of the entries between two scans. */
 #include "base/util.h"
-#include "kernel/dynset/batch.h"
+#include "kernel/dynset/internal.h"
 
-/* Time spent resting, for each unit of time spent looking. */
+/* Time spent resting, for each unit of time spent scanning. */
 #define REST_RATIO 9
 
 struct snapshot_item {
@@ -14,7 +13,7 @@ struct snapshot_item {
 struct snapshot {
 	struct snapshot_item *entries; /* the live ones, by class and address */
 	size_t count;
-	struct patterns *patterns;
+	struct class_entries *classes;
 	__u64 taken_ns;
 	__u64 due_ns; /* the first expiry */
 	__u64 changes;
@@ -29,7 +28,7 @@ struct dynset_changes {
 static void snapshot_free(struct snapshot *snapshot)
 {
 	free(snapshot->entries);
-	free(snapshot->patterns);
+	free(snapshot->classes);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -39,7 +38,8 @@ static int compare_entries(const void *left, const void *right)
 	return (int)a->class_id - (int)b->class_id ?: address_compare(a->address, b->address);
 }
 
-static bool same_scope(const struct patterns *a, const struct patterns *b, size_t class_id)
+static bool same_scope(const struct class_entries *a, const struct class_entries *b,
+		       size_t class_id)
 {
 	return entry_same_kind(&a->entries[class_id], &b->entries[class_id]);
 }
@@ -48,13 +48,13 @@ static bool same_scope(const struct patterns *a, const struct patterns *b, size_
 static int snapshot_take(const struct generation *gen, struct snapshot *snapshot, struct error *err)
 {
 	__u64 changes = __atomic_load_n(&gen->dynset_index->changes, __ATOMIC_SEQ_CST);
-	struct patterns *before = patterns_read(gen);
+	struct class_entries *before = class_entries_read(gen);
 	struct batch all;
 	int ret = batch_read(gen, &all, err);
 
 	*snapshot = (struct snapshot){
 		.entries = must(calloc(all.count + 1, sizeof(struct snapshot_item))),
-		.patterns = patterns_read(gen),
+		.classes = class_entries_read(gen),
 		.taken_ns = generation_now_ns(gen),
 		.due_ns = FOREVER,
 		.changes = changes,
@@ -63,10 +63,10 @@ static int snapshot_take(const struct generation *gen, struct snapshot *snapshot
 	for (__u32 i = 0; i < all.count; i++) {
 		size_t class_id = all.keys[i].class_id;
 
-		/* A class that was taken meanwhile waits for the look that its change brings. */
+		/* A class that was taken meanwhile waits for the scan that its change brings. */
 		if (all.until_ns[i] <= snapshot->taken_ns || class_id >= MAX_DYNSET_CLASSES ||
-		    snapshot->patterns->orphaned[class_id] ||
-		    !same_scope(before, snapshot->patterns, class_id))
+		    snapshot->classes->orphaned[class_id] ||
+		    !same_scope(before, snapshot->classes, class_id))
 			continue;
 		snapshot->entries[snapshot->count++] =
 			(struct snapshot_item){ all.keys[i], all.until_ns[i] };
@@ -81,7 +81,7 @@ static int snapshot_take(const struct generation *gen, struct snapshot *snapshot
 static struct dynset_entry entry_of(const struct snapshot *snapshot,
 				    const struct snapshot_item *item)
 {
-	struct dynset_entry entry = snapshot->patterns->entries[item->key.class_id];
+	struct dynset_entry entry = snapshot->classes->entries[item->key.class_id];
 
 	entry.prefix.address = item->key.address;
 	entry.until_ns = item->until_ns;
@@ -109,9 +109,8 @@ static const struct snapshot_item *seek(const struct snapshot *snapshot,
 static bool continues(const struct snapshot *old, const struct snapshot_item *was,
 		      const struct snapshot *new)
 {
-	return same_scope(old->patterns, new->patterns, was->key.class_id) &&
-	       (was->until_ns > new->taken_ns ||
-		new->patterns->entries[was->key.class_id].group[0]);
+	return same_scope(old->classes, new->classes, was->key.class_id) &&
+	       (was->until_ns > new->taken_ns || new->classes->entries[was->key.class_id].group[0]);
 }
 
 static void report(const struct snapshot *old, const struct snapshot *new,
@@ -144,54 +143,54 @@ struct dynset_changes *dynset_changes_new(void)
 	return must(calloc(1, sizeof(struct dynset_changes)));
 }
 
-void dynset_changes_free(struct dynset_changes *watch)
+void dynset_changes_free(struct dynset_changes *tracker)
 {
-	snapshot_free(&watch->last);
-	free(watch);
+	snapshot_free(&tracker->last);
+	free(tracker);
 }
 
-int dynset_changes_scan(struct dynset_changes *watch, const struct generation *gen,
+int dynset_changes_scan(struct dynset_changes *tracker, const struct generation *gen,
 			dynset_listener *listener, void *context, struct error *err)
 {
-	struct snapshot old = watch->last, new;
+	struct snapshot old = tracker->last, new;
 	int ret = snapshot_take(gen, &new, err);
 
 	if (ret) {
 		snapshot_free(&new);
 		return ret;
 	}
-	watch->last = new;
+	tracker->last = new;
 	if (listener)
 		report(&old, &new, listener, context);
 	snapshot_free(&old);
 	return 0;
 }
 
-int dynset_changes_poll(struct dynset_changes *watch, const struct generation *gen,
+int dynset_changes_poll(struct dynset_changes *tracker, const struct generation *gen,
 			dynset_listener *listener, void *context, struct error *err)
 {
-	const struct snapshot *last = &watch->last;
+	const struct snapshot *last = &tracker->last;
 	__u64 now_ns = generation_now_ns(gen), cost_ns;
 	int ret;
 
-	if (now_ns < watch->rested_ns ||
+	if (now_ns < tracker->rested_ns ||
 	    (now_ns < last->due_ns && gen->id == last->program_id &&
 	     __atomic_load_n(&gen->dynset_index->changes, __ATOMIC_SEQ_CST) == last->changes))
 		return 0;
 	cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
-	ret = dynset_changes_scan(watch, gen, listener, context, err);
+	ret = dynset_changes_scan(tracker, gen, listener, context, err);
 	cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
-	/* Where that clock moves by ticks, a look may seem free. */
-	watch->rested_ns = generation_now_ns(gen) + REST_RATIO * MAX(cost_ns, 1);
+	/* Where that clock moves by ticks, a scan may seem free. */
+	tracker->rested_ns = generation_now_ns(gen) + REST_RATIO * MAX(cost_ns, 1);
 	return ret;
 }
 
-size_t dynset_changes_count(const struct dynset_changes *watch)
+size_t dynset_changes_count(const struct dynset_changes *tracker)
 {
-	return watch->last.count;
+	return tracker->last.count;
 }
 
-struct dynset_entry dynset_changes_at(const struct dynset_changes *watch, size_t index)
+struct dynset_entry dynset_changes_at(const struct dynset_changes *tracker, size_t index)
 {
-	return entry_of(&watch->last, &watch->last.entries[index]);
+	return entry_of(&tracker->last, &tracker->last.entries[index]);
 }

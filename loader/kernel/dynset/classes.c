@@ -1,17 +1,17 @@
-#include "kernel/dynset/classes.h"
-
+/* The index's classes and filter: what must be in place before an entry can be found. */
 #include <errno.h>
 #include <stddef.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/dynset/internal.h"
 
 /* An entry that would set more of the filter's bits than 2^this turns the filter off instead. */
 #define MAX_FILTER_SPREAD 16
 /* An earned class never becomes the operator's, so userspace may make only so many. */
 #define MAX_UNCLAIMED_CLASSES (MAX_DYNSET_CLASSES / 4)
 
-struct dynset_scope dynset_scope_of_ban(bool ipv6, __u8 length, const struct match *match)
+static struct dynset_scope scope_of_ban(bool ipv6, __u8 length, const struct match *match)
 {
 	struct dynset_scope scope = {
 		.mask = address_mask(length), .any_protocol = true, .ipv6 = ipv6, .length = length
@@ -25,9 +25,9 @@ struct dynset_scope dynset_scope_of_ban(bool ipv6, __u8 length, const struct mat
 	return scope;
 }
 
-struct dynset_scope dynset_scope_of_group(bool ipv6, __u8 length, const char *group)
+static struct dynset_scope scope_of_group(bool ipv6, __u8 length, const char *group)
 {
-	struct dynset_scope scope = dynset_scope_of_ban(ipv6, length, NULL);
+	struct dynset_scope scope = scope_of_ban(ipv6, length, NULL);
 
 	scope.group_tag = group_tag(group);
 	return scope;
@@ -59,11 +59,11 @@ static bool is_used_by(const struct generation *gen, size_t class_id)
  */
 static bool is_free(const struct generation *gen, const struct load_opts *opts, size_t index)
 {
-	const struct dynset_class *class_id = &gen->dynset_index->classes[index];
+	const struct dynset_class *cls = &gen->dynset_index->classes[index];
 
-	if (class_id->until_ns + NS_PER_S > generation_now_ns(gen) || class_id->until_ns == FOREVER)
+	if (cls->until_ns + NS_PER_S > generation_now_ns(gen) || cls->until_ns == FOREVER)
 		return false;
-	return !dynset_class_is_claimed(class_id) ||
+	return !dynset_class_is_claimed(cls) ||
 	       (opts && !is_used_by(gen, index) && !is_used_by(opts->running, index) &&
 		!is_used_by(opts->fallback, index));
 }
@@ -113,24 +113,14 @@ static int class_get(const struct generation *gen, const struct load_opts *opts,
 	return (int)index;
 }
 
-int dynset_class_get(const struct generation *gen, const struct dynset_scope *scope, __u64 until_ns,
-		     struct error *err)
-{
-	int index = class_get(gen, NULL, scope, err);
-
-	if (index >= 0)
-		raise_to(&gen->dynset_index->classes[index].until_ns, until_ns);
-	return index;
-}
-
 static struct dynset_scope scope_of_penalty(const struct policy *policy, const struct limit *limit,
 					    bool ipv6)
 {
 	__u8 length = limit->prefix_length[ipv6];
 	int join = limit->penalty.join;
 	struct dynset_scope scope =
-		join < 0 ? dynset_scope_of_ban(ipv6, length, &limit->classes[0].match)
-			 : dynset_scope_of_group(ipv6, length, policy->groups[join].name);
+		join < 0 ? scope_of_ban(ipv6, length, &limit->classes[0].match)
+			 : scope_of_group(ipv6, length, policy->groups[join].name);
 
 	memcpy(scope.limit, limit->name, sizeof(scope.limit));
 	return scope;
@@ -157,11 +147,11 @@ int dynset_classes_for_penalties(const struct generation *gen, const struct load
 void dynset_announce(const struct generation *gen, const struct dynset_key *key, __u64 until_ns)
 {
 	struct dynset_index *dynset_index = gen->dynset_index;
-	struct dynset_class *class_id = &dynset_index->classes[key->class_id];
-	bool ipv6 = class_id->scope.ipv6;
-	int spread = MAX(0, (int)filter_prefix(ipv6) - class_id->scope.length);
+	struct dynset_class *cls = &dynset_index->classes[key->class_id];
+	bool ipv6 = cls->scope.ipv6;
+	int spread = MAX(0, (int)filter_prefix(ipv6) - cls->scope.length);
 
-	raise_to(&class_id->until_ns, until_ns);
+	raise_to(&cls->until_ns, until_ns);
 	raise_to(&dynset_index->until_ns, until_ns);
 	if (spread > MAX_FILTER_SPREAD) {
 		raise_to(&dynset_index->unfiltered_until_ns, until_ns);
@@ -173,4 +163,50 @@ void dynset_announce(const struct generation *gen, const struct dynset_key *key,
 		__atomic_fetch_or(&dynset_index->filter[bit / 64], 1ULL << bit % 64,
 				  __ATOMIC_SEQ_CST);
 	}
+}
+
+struct class_entries *class_entries_read(const struct generation *gen)
+{
+	struct class_entries *classes = must(calloc(1, sizeof(*classes)));
+	const struct policy *policy = gen->policy;
+
+	for (__u64 i = 0; i < MIN(gen->dynset_index->nr_classes, MAX_DYNSET_CLASSES); i++) {
+		const struct dynset_scope *scope = &gen->dynset_index->classes[i].scope;
+		struct dynset_entry *entry = &classes->entries[i];
+
+		entry->prefix = (struct prefix){ .length = scope->length, .ipv6 = scope->ipv6 };
+		memcpy(entry->limit, scope->limit, NAME_SIZE - 1);
+		if (!scope->any_protocol)
+			memcpy(entry->protocols, scope->protocols, sizeof(entry->protocols));
+		memcpy(entry->ports.ranges, scope->ports, sizeof(scope->ports));
+		entry->ports.count = MIN(scope->port_count, MAX_PORT_RANGES);
+		for (int group = 0; scope->group_tag && group < policy->group_count; group++)
+			if (group_tag(policy->groups[group].name) == scope->group_tag)
+				memcpy(entry->group, policy->groups[group].name, NAME_SIZE);
+		classes->orphaned[i] = scope->group_tag && !entry->group[0];
+	}
+	return classes;
+}
+
+int dynset_class_for(const struct generation *gen, const struct dynset_entry *entry,
+		     struct error *err)
+{
+	const struct prefix *prefix = &entry->prefix;
+	struct match match = { .ports = entry->ports };
+	struct dynset_scope scope;
+	int index;
+
+	memcpy(match.protocols, entry->protocols, sizeof(match.protocols));
+	scope = entry->group[0] ? scope_of_group(prefix->ipv6, prefix->length, entry->group)
+				: scope_of_ban(prefix->ipv6, prefix->length, &match);
+	memcpy(scope.limit, entry->limit, strnlen(entry->limit, NAME_SIZE - 1));
+	index = class_get(gen, NULL, &scope, err);
+	if (index >= 0)
+		raise_to(&gen->dynset_index->classes[index].until_ns, entry->until_ns);
+	return index;
+}
+
+__u64 dynset_penalty_until_ns(const struct generation *gen, int limit, bool ipv6)
+{
+	return gen->dynset_index->classes[gen->settings->classes[limit][ipv6]].until_ns;
 }

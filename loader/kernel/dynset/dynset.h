@@ -1,4 +1,7 @@
-/* Bans and live group members. Whoever changes them holds the instance's lock. */
+/*
+ * The dynamic set: bans and live group members. Whoever changes them holds the instance's lock.
+ * Reading takes none.
+ */
 #pragma once
 
 #include "kernel/generation.h"
@@ -43,6 +46,65 @@ int dynset_list(const struct generation *gen, dynset_filter *filter, const void 
 int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,
 		  struct error *err);
 
-/* Deletes the operator's expired entries, and lifts those of groups that the policy does not have.
- */
+/* Deletes the operator's expired entries, and those of groups that the policy does not have. */
 int dynset_tidy(const struct generation *gen, struct error *err);
+
+/* Gives each of a new generation's penalties its classes. */
+int dynset_classes_for_penalties(const struct generation *gen, const struct load_opts *opts,
+				 struct error *err);
+/* When the last entry ends that a limit's penalty has added. It makes no system call. */
+__u64 dynset_penalty_until_ns(const struct generation *gen, int limit, bool ipv6);
+
+struct entry_counts {
+	__u32 manual;
+	__u32 earned;
+};
+
+struct dynset_count {
+	struct entry_counts bans;
+	struct entry_counts members[MAX_GROUPS]; /* as the policy numbers its groups */
+};
+
+/* A full map takes the kernel tens of milliseconds to read, so it is counted in steps. */
+struct dynset_walk {
+	bool under_way;
+	__u32 cursor;
+	__u32 live[MAX_DYNSET_CLASSES];
+};
+
+/* Begins or continues @walk, which starts as zeros. Sets @count only if that ends it. */
+int dynset_count_step(const struct generation *gen, struct dynset_walk *walk,
+		      struct dynset_count *count, struct error *err);
+
+enum dynset_change {
+	DYNSET_BEGAN,
+	DYNSET_CHANGED, /* its expiry */
+	DYNSET_EXPIRED,
+	DYNSET_LIFTED,
+};
+
+/* An entry that has ended comes with the expiry that it last had. */
+typedef void dynset_listener(const struct dynset_entry *entry, enum dynset_change change,
+			     void *context);
+
+/* Compares scans of the map. An entry that begins and ends between two scans is not seen. */
+struct dynset_changes;
+
+/* It knows of no entry, so the first scan reports them all as begun. */
+struct dynset_changes *dynset_changes_new(void);
+void dynset_changes_free(struct dynset_changes *tracker);
+
+/* Reads the map, and tells @listener, which may be NULL, of every end and then of the rest. */
+int dynset_changes_scan(struct dynset_changes *tracker, const struct generation *gen,
+			dynset_listener *listener, void *context, struct error *err);
+
+/*
+ * Scans only if something may have changed, and rests after each scan for long enough that scans,
+ * with their listener, take at most a tenth of a CPU. Otherwise it makes no system call.
+ */
+int dynset_changes_poll(struct dynset_changes *tracker, const struct generation *gen,
+			dynset_listener *listener, void *context, struct error *err);
+
+/* The entries that were live at the last scan. Those that differ only in address are adjacent. */
+size_t dynset_changes_count(const struct dynset_changes *tracker);
+struct dynset_entry dynset_changes_at(const struct dynset_changes *tracker, size_t index);

@@ -1,13 +1,10 @@
 /* Does for userspace what bpf/action/earned.h does for the program, under the same lock. */
-#include "kernel/dynset/earned.h"
-
 #include <errno.h>
 #include <sched.h>
 
 #include "base/util.h"
 #include "kernel/bpf_util.h"
-#include "kernel/dynset/batch.h"
-#include "kernel/dynset/classes.h"
+#include "kernel/dynset/internal.h"
 
 /* For each new entry. More than one, so that expired ones are caught up with. */
 #define SWEEP_STEPS 4

@@ -80,27 +80,32 @@ static bool asks_for_known(const struct limit *limit)
 	return false;
 }
 
-static bool counts_quic(const struct limit *limit)
+/* With no default, so that a new action fails to build until it is here. */
+static __u32 feature_of_action(enum action action)
 {
-	__u64 protocols[4];
-
-	return limit->count == COUNT_CONNECTIONS &&
-	       (!match_protocols(&limit->classes[0].match, protocols) ||
-		protocols[0] >> IPPROTO_UDP & 1);
+	switch (action) {
+	case ACTION_DROP:
+		break;
+	case ACTION_RESET:
+		return FEATURE_RESET;
+	case ACTION_REDIRECT:
+		return FEATURE_REDIRECT;
+	case ACTION_DIVERT:
+		return FEATURE_DIVERT;
+	}
+	return 0;
 }
 
 static __u32 features_of(const struct limit *limit)
 {
-	static const __u32 of_action[] = { [ACTION_RESET] = FEATURE_RESET,
-					   [ACTION_REDIRECT] = FEATURE_REDIRECT,
-					   [ACTION_DIVERT] = FEATURE_DIVERT };
+	bool has_udp = match_has_protocol(&limit->classes[0].match, IPPROTO_UDP);
 	bool verifies = limit->penalty.after && !limit->penalty.trust_any;
-	__u32 features = of_action[limit->action];
+	__u32 features = feature_of_action(limit->action);
 
 	for (int i = 0; i < limit->nr_classes; i++)
 		features |= limit->classes[i].match.destination_count ? FEATURE_DESTINATIONS : 0;
 	features |= limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0;
-	features |= counts_quic(limit) ? FEATURE_QUIC : 0;
+	features |= limit->count == COUNT_CONNECTIONS && has_udp ? FEATURE_QUIC : 0;
 	features |= limit->count == COUNT_REQUESTS ? FEATURE_REQUESTS : 0;
 	features |= limit->has_shares ? FEATURE_SHARES : 0;
 	features |= limit->slices ? FEATURE_WINDOWS : 0;
@@ -187,32 +192,18 @@ static bool only_observes(const struct policy *policy)
 	return policy->observe || !enforces;
 }
 
-static bool same_ranges(const void *pool, size_t size, struct run a, struct run b)
-{
-	return a.count == b.count && !memcmp((const char *)pool + a.first * size,
-					     (const char *)pool + b.first * size, a.count * size);
-}
-
-static bool same_match(const struct config *config, const struct match_config *a,
-		       const struct match_config *b)
-{
-	return a->flags == b->flags && a->any_protocol == b->any_protocol &&
-	       !memcmp(a->protocols, b->protocols, sizeof(a->protocols)) &&
-	       a->groups == b->groups && a->except == b->except &&
-	       same_ranges(config->ports, sizeof(*config->ports), a->ports, b->ports) &&
-	       same_ranges(config->ports, sizeof(*config->ports), a->source_ports,
-			   b->source_ports) &&
-	       same_ranges(config->destinations, sizeof(*config->destinations), a->destinations,
-			   b->destinations);
-}
-
-static void share_matches(struct config *config)
+/* Limits with the same match and count match the same packets. */
+static void share_matches(const struct policy *policy, struct config *config)
 {
 	for (int i = 0; i < config->nr_limits; i++) {
+		const struct match_config *match = &config->limits[i].classes[0].match;
 		int first = i < config->limit_count ? 0 : i;
 
-		while (!same_match(config, &config->limits[first].classes[0].match,
-				   &config->limits[i].classes[0].match))
+		while (!match_equals(&limit_at(policy, first)->classes[0].match,
+				     &limit_at(policy, i)->classes[0].match) ||
+		       config->limits[first].classes[0].match.flags != match->flags ||
+		       memcmp(config->limits[first].classes[0].match.protocols, match->protocols,
+			      sizeof(match->protocols)) != 0)
 			first++;
 		config->limits[i].same_match = first;
 	}
@@ -300,6 +291,6 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->guards_observe = only_observes(policy);
 	for (int i = 0; i < nr_limits(policy); i++)
 		compile_limit(&compiler, limit_at(policy, i), manifest, i);
-	share_matches(config);
+	share_matches(policy, config);
 	plan_prefetch(config);
 }

@@ -12,19 +12,6 @@
 /* For a bucket per group, or one for all: so roomy that no set is ever full. */
 #define FEW_SOURCES 8192
 
-int plan_ancestor(const struct generation *gen, const struct policy *policy, int index)
-{
-	struct error ignored;
-	int found;
-
-	if (!gen)
-		return -1;
-	if (index == policy->limit_count)
-		return gen->nr_limits > gen->policy->limit_count ? gen->policy->limit_count : -1;
-	found = policy_find_limit(gen->policy, policy->limits[index].name, &ignored);
-	return found < 0 ? -1 : found;
-}
-
 static __u32 table_sets(const struct policy *policy, int index)
 {
 	enum per per = limit_at(policy, index)->per;
@@ -52,7 +39,7 @@ static bool same_buckets(const struct limit *a, const struct limit *b)
 	       (!a->slices || a->classes[0].rate.period_ms == b->classes[0].rate.period_ms);
 }
 
-/* A tier or a share that keeps its name keeps its lane, and so its buckets. */
+/* A tier or a share that keeps its name keeps its class ID, and so its buckets. */
 static void plan_class_ids(const struct limit *limit, const struct limit *old, const __u8 *old_ids,
 			   __u8 *class_ids)
 {
@@ -95,7 +82,7 @@ static void plan_limits(const struct load_opts *opts, struct plan *plan)
 	for (int i = 0; i < nr_limits(policy); i++) {
 		struct manifest_limit *planned = &plan->manifest->limits[i];
 		const struct limit *limit = limit_at(policy, i);
-		int old = plan_ancestor(running, policy, i);
+		int old = generation_find_limit(running, policy, i);
 
 		planned->sets = table_sets(policy, i);
 		plan->limits[i].ancestor = old;

@@ -19,12 +19,6 @@ void plan_make(const struct load_opts *opts, struct plan *plan);
 /* Refuses a plan that this machine cannot carry out. */
 int plan_check(const struct load_opts *opts, const struct plan *plan, struct error *err);
 
-/* The index in @gen's stack of the limit that @policy has at @index, or -1. */
-int plan_ancestor(const struct generation *gen, const struct policy *policy, int index);
-
-/* A set of enum feature. */
-__u32 policy_features(const struct policy *policy);
-
 /* The constants for the program. */
 void config_compile(const struct load_opts *opts, const struct manifest *manifest,
 		    struct config *config);

@@ -30,3 +30,16 @@ int simulator_run(const struct simulator *sim, const void *frame, __u32 len, voi
 
 	return bpf_prog_test_run_opts(sim->gen->program, &run) ?: (int)run.retval;
 }
+
+int simulator_replay(const struct simulator *sim, __u64 now_ns, const void *frame, __u32 len,
+		     struct pkt_event *seen, const struct queue_meta **meta)
+{
+	int ret;
+
+	sim->world->genuine = true;
+	sim->world->now_ns = now_ns;
+	ret = simulator_run(sim, frame, len, NULL);
+	*seen = sim->world->seen;
+	*meta = &sim->world->meta;
+	return ret;
+}

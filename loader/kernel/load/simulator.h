@@ -9,7 +9,7 @@ struct simulator {
 };
 
 /*
- * load options->simulated_tick_ns must be set. If @sim already runs a policy, the new one takes
+ * opts.simulated_tick_ns must be set. If @sim already runs a policy, the new one takes
  * over its state and its time, as it would on an interface.
  */
 int simulator_load(struct simulator *sim, struct load_opts opts, struct error *err);
@@ -17,3 +17,6 @@ void simulator_close(struct simulator *sim);
 
 /* Returns the XDP verdict, or a negative errno. @out, if given, gets the frame as it left. */
 int simulator_run(const struct simulator *sim, const void *frame, __u32 len, void *out);
+/* The same, for a frame of recorded traffic, which is believed to come from its source. */
+int simulator_replay(const struct simulator *sim, __u64 now_ns, const void *frame, __u32 len,
+		     struct pkt_event *seen, const struct queue_meta **meta);

@@ -34,6 +34,10 @@ struct xsk_rx {
 	int sockets; /* the map */
 	struct queue_meta *queue_metas;
 	struct shared_state *shared_state;
+	__u64 held[MAX_LIMIT_IDS]; /* visited, and not yet counted out */
+	__u64 sent[MAX_LIMIT_IDS]; /* what the program had queued at the last count of losses */
+	bool alive;
+	__u32 queue_metas_id;
 	__u32 chunks; /* of each receiver */
 	__u32 count;
 	struct receiver receivers[MAX_RX_QUEUES];
@@ -118,11 +122,12 @@ int xsk_rx_open(const struct generation *gen, const struct iface *iface, struct 
 	int ret;
 
 	xsk_rx->sockets = fcntl(gen->maps[MAP_XSKS], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	xsk_rx->queue_metas_id = gen->manifest->map_ids[MAP_QUEUE_METAS];
 	xsk_rx->queue_metas = array_map(gen->maps[MAP_QUEUE_METAS], QUEUE_METAS_BYTES);
 	xsk_rx->shared_state =
 		array_map(gen->maps[MAP_SHARED_STATE], sizeof(*xsk_rx->shared_state));
 	if (!xsk_rx->queue_metas || !xsk_rx->shared_state) {
-		ret = error_system(err, -errno, "cannot map the tickets");
+		ret = error_system(err, -errno, "cannot map the queues' state");
 		xsk_rx_close(xsk_rx);
 		return ret;
 	}
@@ -152,6 +157,8 @@ void xsk_rx_close(struct xsk_rx *xsk_rx)
 {
 	for (__u32 queue = 0; queue < xsk_rx->count; queue++)
 		receiver_close(&xsk_rx->receivers[queue], xsk_rx->chunks);
+	if (xsk_rx->alive)
+		queues_write_off(xsk_rx->shared_state);
 	array_unmap(xsk_rx->queue_metas, QUEUE_METAS_BYTES);
 	array_unmap(xsk_rx->shared_state, sizeof(*xsk_rx->shared_state));
 	close_fd(&xsk_rx->sockets);
@@ -165,13 +172,36 @@ int xsk_rx_poll_set(const struct xsk_rx *xsk_rx, struct pollfd *fds)
 	return (int)xsk_rx->count;
 }
 
-struct shared_state *xsk_rx_shared_state(const struct xsk_rx *xsk_rx)
+bool xsk_rx_serves(const struct xsk_rx *xsk_rx, const struct generation *gen)
 {
-	return xsk_rx->shared_state;
+	return xsk_rx->queue_metas_id == gen->manifest->map_ids[MAP_QUEUE_METAS];
 }
 
-/* Fails if the numbers have come round since, and the ticket is, or is about to be, another's. */
-static bool redeem(const struct xsk_rx *xsk_rx, __u8 *frame, struct queue_meta *meta)
+void xsk_rx_count_out(struct xsk_rx *xsk_rx, __u8 limit_id, bool delivered, __u64 waited_ns)
+{
+	struct queue_counters *counted = &xsk_rx->shared_state->queues[limit_id];
+
+	counted->waited_us += delivered ? waited_ns / 1000 : 0;
+	++*(delivered ? &counted->delivered : &counted->overflowed);
+	xsk_rx->held[limit_id]--;
+}
+
+void xsk_rx_count_losses(struct xsk_rx *xsk_rx, __u64 alive_until_ns)
+{
+	for (int i = 0; i < MAX_LIMIT_IDS; i++) {
+		struct queue_counters *counted = &xsk_rx->shared_state->queues[i];
+		__u64 seen = counted->delivered + counted->overflowed + xsk_rx->held[i];
+		__u64 due = MIN(xsk_rx->sent[i], counted->queued);
+
+		counted->overflowed += due - MIN(due, seen);
+		xsk_rx->sent[i] = counted->queued;
+	}
+	xsk_rx->shared_state->queues_until_ns = alive_until_ns;
+	xsk_rx->alive = true;
+}
+
+/* Fails if the numbers have come round since, and the metadata is, or is about to be, another's. */
+static bool take_meta(const struct xsk_rx *xsk_rx, __u8 *frame, struct queue_meta *meta)
 {
 	__u32 number;
 
@@ -203,8 +233,11 @@ int xsk_rx_drain(struct xsk_rx *xsk_rx, xsk_rx_visitor *visit, void *context)
 			__u8 *frame = xsk_umem__get_data(it->memory, packet->addr);
 			struct queue_meta meta;
 
-			if (redeem(xsk_rx, frame, &meta))
+			if (take_meta(xsk_rx, frame, &meta)) {
+				meta.limit_id %= MAX_LIMIT_IDS;
+				xsk_rx->held[meta.limit_id]++;
 				visit(context, &meta, frame, packet->len);
+			}
 			*xsk_ring_prod__fill_addr(&it->fill, to + i) = packet->addr;
 		}
 		xsk_ring_cons__release(&it->rx, count);

@@ -25,5 +25,13 @@ typedef void xsk_rx_visitor(void *context, const struct queue_meta *meta, const 
 /* Takes a batch from each socket. Returns how many packets. */
 int xsk_rx_drain(struct xsk_rx *xsk_rx, xsk_rx_visitor *visit, void *context);
 
-/* The interface's board, mapped for as long as the receiver is open. */
-struct shared_state *xsk_rx_shared_state(const struct xsk_rx *xsk_rx);
+/* Whether the packets that @gen queues come here too. */
+bool xsk_rx_serves(const struct xsk_rx *xsk_rx, const struct generation *gen);
+
+/* Call this once for each packet that was visited, when it leaves. */
+void xsk_rx_count_out(struct xsk_rx *xsk_rx, __u8 limit_id, bool delivered, __u64 waited_ns);
+/*
+ * Counts as overflowed the packets that were queued before the last call and never arrived, since a
+ * full ring leaves no other trace. It also tells the program that the queues are being served.
+ */
+void xsk_rx_count_losses(struct xsk_rx *xsk_rx, __u64 alive_until_ns);

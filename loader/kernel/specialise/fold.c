@@ -138,7 +138,7 @@ static struct value wide_result(const struct op *op)
 	}
 }
 
-static struct value read_constant(const struct source *source, __u64 offset, int bytes)
+static struct value read_constant(const struct input_function *source, __u64 offset, int bytes)
 {
 	union {
 		__u8 u8;
@@ -156,8 +156,8 @@ static struct value read_constant(const struct source *source, __u64 offset, int
 				   : read.u64);
 }
 
-static struct value load_result(const struct source *source, int slot, const struct facts *facts,
-				struct bpf_insn insn)
+static struct value load_result(const struct input_function *source, int slot,
+				const struct facts *facts, struct bpf_insn insn)
 {
 	struct value base = facts->regs[insn.src_reg], spilled;
 
@@ -217,7 +217,8 @@ static void forget_results(struct facts *facts, struct bpf_insn insn)
 		facts->regs[insn.imm == BPF_CMPXCHG ? BPF_REG_0 : insn.src_reg] = (struct value){};
 }
 
-bool fold_op(const struct source *source, int private_below, struct facts *facts, struct op *op)
+bool fold_op(const struct input_function *source, int private_below, struct facts *facts,
+	     struct op *op)
 {
 	struct bpf_insn *insn = &op->insn;
 	struct value *dst = &facts->regs[insn->dst_reg];

@@ -25,7 +25,8 @@ struct facts {
 bool facts_meet(struct facts *facts, const struct facts *other);
 
 /* For any op but a jump. Returns false if the op does nothing, and can go. */
-bool fold_op(const struct source *source, int private_below, struct facts *facts, struct op *op);
+bool fold_op(const struct input_function *source, int private_below, struct facts *facts,
+	     struct op *op);
 
 enum branch {
 	BRANCH_NEVER,

@@ -13,7 +13,7 @@
 #define SLOT_BYTES 4
 #define FRAME_SLOTS (FRAME_BYTES / SLOT_BYTES)
 
-struct source {
+struct input_function {
 	const struct bpf_insn *insns; /* of the whole program, relocated */
 	__u32 first, end;	      /* of the function */
 	const __u8 *nr_args;	      /* of the function that starts at each pc */
@@ -71,7 +71,7 @@ static inline void block_append(struct block *block, struct op op)
 }
 
 /* Constant propagation and unrolling. Returns a negative errno if a hint cannot be followed. */
-int graph_build(const struct source *source, struct graph *graph);
+int graph_build(const struct input_function *source, struct graph *graph);
 void graph_free(struct graph *graph);
 
 /* Deletes the ops whose results nobody uses, and the jumps that choose nothing. */

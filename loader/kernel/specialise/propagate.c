@@ -13,40 +13,41 @@
 #define MAX_LOOP_DEPTH 4
 #define ROLLED 0xff
 
-struct place {
+struct program_point {
 	__u32 pc;
 	__u32 depth;
 	__u8 turns[MAX_LOOP_DEPTH]; /* of each enclosing loop, or ROLLED */
 };
 
-struct node {
+struct graph_node {
 	struct block block; /* first: the graph owns the node through it */
-	struct place place;
+	struct program_point place;
 	struct facts *facts; /* that hold on every way in */
-	struct node *next_due;
+	struct graph_node *next_due;
 	bool due;
 };
 
-struct builder {
-	const struct source *source;
+struct graph_builder {
+	const struct input_function *source;
 	struct graph *graph;
 	bool *is_target; /* by pc */
 	void *nodes;	 /* a search tree */
-	struct node *first_due, *last_due;
+	struct graph_node *first_due, *last_due;
 };
 
 static int compare_nodes(const void *a, const void *b)
 {
-	return memcmp(&((const struct node *)a)->place, &((const struct node *)b)->place,
-		      sizeof(struct place));
+	return memcmp(&((const struct graph_node *)a)->place,
+		      &((const struct graph_node *)b)->place, sizeof(struct program_point));
 }
 
 /* Control can come to @place with @facts. */
-static struct block *reach(struct builder *builder, struct place place, const struct facts *facts)
+static struct block *reach(struct graph_builder *builder, struct program_point place,
+			   const struct facts *facts)
 {
-	struct node **known =
-		tfind(&(struct node){ .place = place }, &builder->nodes, compare_nodes);
-	struct node *node = known ? *known : must(calloc(1, sizeof(*node)));
+	struct graph_node **known =
+		tfind(&(struct graph_node){ .place = place }, &builder->nodes, compare_nodes);
+	struct graph_node *node = known ? *known : must(calloc(1, sizeof(*node)));
 	struct graph *graph = builder->graph;
 
 	if (!known) {
@@ -65,7 +66,7 @@ static struct block *reach(struct builder *builder, struct place place, const st
 	return &node->block;
 }
 
-static int follow_loop(struct place *place, enum hint hint, struct value bound)
+static int follow_loop(struct program_point *place, enum hint hint, struct value bound)
 {
 	__u8 *turn;
 
@@ -85,7 +86,7 @@ static int follow_loop(struct place *place, enum hint hint, struct value bound)
 	return 0;
 }
 
-static __u32 nr_args_of(const struct source *source, const struct op *call)
+static __u32 nr_args_of(const struct input_function *source, const struct op *call)
 {
 	if (call->insn.src_reg == BPF_PSEUDO_CALL)
 		return source->nr_args[call->pc + 1 + call->insn.imm];
@@ -112,7 +113,7 @@ static bool is_clamp(const struct bpf_insn *insn)
 }
 
 /* Reads the op at *pc, and moves that on. */
-static struct op fetch(const struct source *source, __u32 *pc)
+static struct op fetch(const struct input_function *source, __u32 *pc)
 {
 	const struct bpf_insn *insn = &source->insns[*pc];
 	struct op op = { *insn, .pc = *pc };
@@ -129,12 +130,12 @@ static struct op fetch(const struct source *source, __u32 *pc)
 }
 
 /* Writes the node's block anew. Its last visit is the one with the final facts. */
-static int visit(struct builder *builder, struct node *node)
+static int visit(struct graph_builder *builder, struct graph_node *node)
 {
-	const struct source *source = builder->source;
+	const struct input_function *source = builder->source;
 	struct block *block = &node->block;
 	struct facts facts = *node->facts;
-	struct place place = node->place;
+	struct program_point place = node->place;
 	int ret = 0;
 
 	*block = (struct block){ .ops = block->ops };
@@ -148,7 +149,7 @@ static int visit(struct builder *builder, struct node *node)
 		} else if (hint == HINT_COLD) {
 			block->is_cold = true;
 		} else if (!hint && insn_is_jump(op.insn)) {
-			struct place target = place;
+			struct program_point target = place;
 			enum branch branch;
 
 			target.pc += op.insn.off;
@@ -174,9 +175,9 @@ static int visit(struct builder *builder, struct node *node)
  * The compiler takes a local's address as `rN = r10; rN += offset`, and puts its spills beyond
  * all of the locals.
  */
-static void survey(struct builder *builder)
+static void survey(struct graph_builder *builder)
 {
-	const struct source *source = builder->source;
+	const struct input_function *source = builder->source;
 	int *private_below = &builder->graph->private_below;
 
 	for (__u32 pc = source->first; pc < source->end; pc++) {
@@ -195,19 +196,20 @@ static void survey(struct builder *builder)
 
 static void free_facts(void *node)
 {
-	free(((struct node *)node)->facts);
+	free(((struct graph_node *)node)->facts);
 }
 
-int graph_build(const struct source *source, struct graph *graph)
+int graph_build(const struct input_function *source, struct graph *graph)
 {
-	struct builder builder = { source, graph, must(calloc(source->end + 1, sizeof(bool))) };
+	struct graph_builder builder = { source, graph,
+					 must(calloc(source->end + 1, sizeof(bool))) };
 	int ret = 0;
 
 	*graph = (struct graph){};
 	survey(&builder);
-	reach(&builder, (struct place){ source->first }, &(struct facts){});
+	reach(&builder, (struct program_point){ source->first }, &(struct facts){});
 	while (!ret && builder.first_due) {
-		struct node *node = builder.first_due;
+		struct graph_node *node = builder.first_due;
 
 		builder.first_due = node->next_due;
 		node->due = false;

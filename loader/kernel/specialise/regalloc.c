@@ -11,6 +11,7 @@
 #define FIRST_SLOT_PLACE 16
 #define HOT_WEIGHT 16
 
+/* NOLINTNEXTLINE(misc-no-recursion): at most once for each block. */
 static void mark_hot(struct block *block)
 {
 	for (; block && !block->is_hot; block = block->next_is_cold ? NULL : block->next) {
@@ -34,8 +35,7 @@ static void set_add(struct web_list *set, __u32 web)
 		web_list_add(set, web);
 }
 
-/* @web is written while the others of @live hold their values. It may share with a copy's source.
- */
+/* @web is written while the others of @live hold their values. A copy may share a register. */
 static void interfere(const struct webs *webs, const struct web_list *live, __u32 web, __u32 source)
 {
 	for (__u32 i = 0; i < live->count; i++) {

@@ -46,7 +46,7 @@ static __u32 callee_of(struct output *out, const struct bpf_func_info *func, con
 	return index;
 }
 
-static int specialise_functions(struct source source, const struct bpf_prog_load_opts *opts,
+static int specialise_functions(struct input_function source, const struct bpf_prog_load_opts *opts,
 				struct output *out)
 {
 	const struct bpf_func_info *funcs = opts->func_info, *end = funcs + opts->func_info_cnt;
@@ -150,8 +150,9 @@ static __u8 *count_args(const struct bpf_prog_load_opts *opts, size_t nr_insns)
 /* libbpf has by now created the maps, and linked the functions that the program might call. */
 static int specialise(struct bpf_program *program, struct bpf_prog_load_opts *opts, long cookie)
 {
-	struct source source = { bpf_program__insns(program), .end = bpf_program__insn_cnt(program),
-				 .constants_fd = bpf_map__fd(current.constants) };
+	struct input_function source = { bpf_program__insns(program),
+					 .end = bpf_program__insn_cnt(program),
+					 .constants_fd = bpf_map__fd(current.constants) };
 	struct output out = {};
 	__u8 *nr_args;
 	int ret;

@@ -85,7 +85,7 @@ int bucket_read(const struct generation *gen, int index, int class_index,
 		level->size = reader.burst_tt[placed->class_ids[class_index]] >>
 			      clock_shift(limit->count);
 	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
-		return error_set(err, -ENOENT, "a bucket for each %s", per_name(limit->per));
+		return error_set(err, -ENOENT, "a bucket for each %s", per_names[limit->per]);
 
 	if (limit->slices > 1)
 		bytes = window_ring(placed->sets, placed->sets, 0, limit->slices) * sizeof(__u64);

@@ -1,6 +1,7 @@
 #include "kernel/state/cluster_sync.h"
 
 #include <errno.h>
+#include <sodium.h>
 
 #include "base/util.h"
 #include "kernel/bpf_util.h"
@@ -71,4 +72,48 @@ int cluster_sync_apply(const struct generation *gen, const struct remote_debt *d
 bool cluster_is_joined(const struct generation *gen)
 {
 	return gen->shared_state->cluster.joined_until_ns > generation_now_ns(gen);
+}
+
+struct cluster_state cluster_state_read(const struct generation *gen)
+{
+	return gen->shared_state->cluster;
+}
+
+void cluster_state_write(const struct generation *gen, struct cluster_state state)
+{
+	gen->shared_state->cluster = state;
+}
+
+bool cluster_locate(const struct generation *gen, const struct bucket_name *name, __u8 *limit,
+		    __u8 *cls)
+{
+	for (*limit = 0; *limit < gen->policy->limit_count; ++*limit) {
+		const struct manifest_limit *placed = &gen->manifest->limits[*limit];
+
+		if (!gen->policy->limits[*limit].clustered || placed->limit_id != name->limit_id)
+			continue;
+		for (*cls = 0; *cls < gen->policy->limits[*limit].nr_classes; ++*cls)
+			if (placed->class_ids[*cls] == name->class_id)
+				return true;
+	}
+	return false;
+}
+
+__u64 cluster_cap_ids(const struct generation *gen)
+{
+	__u64 ids = 0;
+
+	for (int i = 0; i < gen->policy->limit_count; i++)
+		if (gen->policy->limits[i].per != PER_SOURCE)
+			ids |= 1ULL << gen->manifest->limits[i].limit_id;
+	return ids;
+}
+
+void cluster_node_name(const struct generation *gen, char *hex, size_t size)
+{
+	const struct secret *secret = &gen->manifest->secret;
+	__u8 digest[crypto_generichash_BYTES];
+
+	crypto_generichash(digest, sizeof(digest), (const __u8 *)secret, sizeof(*secret), NULL, 0);
+	sodium_bin2hex(hex, size, digest, size / 2);
 }

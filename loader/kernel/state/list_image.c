@@ -13,13 +13,13 @@
 #define PREFILTER_MAX_SHIFT 17
 
 /* The sorted ranges of one family. */
-struct ranges {
+struct range_array {
 	const void *items;
 	__u32 count;
 	bool ipv6;
 };
 
-static struct range6 range_at(const struct ranges *ranges, __u32 index)
+static struct range6 range_at(const struct range_array *ranges, __u32 index)
 {
 	const struct range4 *ipv4 = ranges->items;
 
@@ -28,19 +28,19 @@ static struct range6 range_at(const struct ranges *ranges, __u32 index)
 	return (struct range6){ { (__u64)ipv4[index].first << 32 }, ipv4[index].groups };
 }
 
-static size_t ranges_bytes(const struct ranges *ranges)
+static size_t ranges_bytes(const struct range_array *ranges)
 {
 	return ranges->count * (ranges->ipv6 ? sizeof(struct range6) : sizeof(struct range4));
 }
 
-static struct ranges ranges_of(const struct lists *lists, bool ipv6)
+static struct range_array ranges_of(const struct lists *lists, bool ipv6)
 {
-	return ipv6 ? (struct ranges){ lists->ipv6, lists->ipv6_count, true }
-		    : (struct ranges){ lists->ipv4, lists->ipv4_count, false };
+	return ipv6 ? (struct range_array){ lists->ipv6, lists->ipv6_count, true }
+		    : (struct range_array){ lists->ipv4, lists->ipv4_count, false };
 }
 
 /* The blocks cover where nearly all ranges are: a few strays must not spread them thin. */
-static struct list_family plan_family(const struct ranges *ranges)
+static struct list_family plan_family(const struct range_array *ranges)
 {
 	struct list_family family = { .shift = ranges->ipv6 ? 0 : 32, .nr_ranges = ranges->count };
 	__u32 most = MIN(ranges->count * BLOCKS_PER_RANGE, MAX_BLOCKS);
@@ -65,7 +65,7 @@ size_t list_image_plan(const struct lists *lists, struct list_header *header)
 	crypto_generichash_init(&digest, NULL, 0, sizeof(header->digest));
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		struct list_family *family = &header->families[ipv6];
-		struct ranges ranges = ranges_of(lists, ipv6);
+		struct range_array ranges = ranges_of(lists, ipv6);
 
 		*family = plan_family(&ranges);
 		family->index_offset = bytes;
@@ -80,7 +80,7 @@ size_t list_image_plan(const struct lists *lists, struct list_header *header)
 	return roundup(bytes, LIST_PAGE_BYTES);
 }
 
-static void write_index(const struct ranges *ranges, const struct list_family *family,
+static void write_index(const struct range_array *ranges, const struct list_family *family,
 			struct range_index *blocks)
 {
 	__u32 first = 0, next = 1;
@@ -105,7 +105,7 @@ void list_image_write(const struct lists *lists, const struct list_header *heade
 	memcpy(image, header, sizeof(*header));
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		const struct list_family *family = &header->families[ipv6];
-		struct ranges ranges = ranges_of(lists, ipv6);
+		struct range_array ranges = ranges_of(lists, ipv6);
 
 		memcpy((char *)image + family->ranges_offset, ranges.items, ranges_bytes(&ranges));
 		write_index(&ranges, family, (void *)((char *)image + family->index_offset));
@@ -116,7 +116,7 @@ struct range6 list_image_range(const struct list_header *image, bool ipv6, __u32
 {
 	const char *items = (const char *)image + image->families[ipv6].ranges_offset;
 
-	return range_at(&(struct ranges){ items, .ipv6 = ipv6 }, index);
+	return range_at(&(struct range_array){ items, .ipv6 = ipv6 }, index);
 }
 
 void list_prefilter_write(const struct list_header *image, struct list_prefilter *prefilter)

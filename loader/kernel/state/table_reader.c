@@ -28,7 +28,7 @@ static int read_class_clock(const struct generation *gen, int index, int class_i
 	ret = rate_class_read_effective(gen, index, class_index, &cls, err);
 	if (ret)
 		return ret;
-	/* Only a packet retunes a lane. This is the clock that the next one will find. */
+	/* Only a packet retunes a clock. This is the clock that the next one will find. */
 	clock_design(&clock, &cls, limit->count,
 		     clock_overdraft(limit->count, limit->queue, largest_cost),
 		     limit->classes[class_index].rate.period_ms);

@@ -5,7 +5,7 @@
 
 /* What gives the words of a limit's table their meaning at one moment. */
 struct table_reader {
-	/* Buckets, by lane: token time now, and how far ahead of it a word is still in debt. */
+	/* Buckets, by class ID: token time now, and how far ahead of it a word is still in debt. */
 	__u64 now[MAX_CLASSES];
 	__u64 max_debt[MAX_CLASSES];
 	__u64 burst_tt[MAX_CLASSES];

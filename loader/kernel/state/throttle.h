@@ -8,7 +8,7 @@ void throttle_set(const struct generation *gen, int limit, enum throttle_owner o
 		  __u64 for_ms);
 void throttle_clear(const struct generation *gen, int limit, enum throttle_owner owner);
 
-/* The holder's scale, or 1 if it holds nothing. */
+/* The owner's scale, or 1 if it holds nothing. */
 double throttle_read(const struct generation *gen, int limit, enum throttle_owner owner);
 
 /* The lowest of them, as the program has it. */

@@ -10,21 +10,21 @@
 
 #define DUMP_BYTES 32768
 
-struct walk {
+struct socket_walk {
 	socket_visitor *visit;
 	void *context;
 };
 
 static int on_message(const struct nlmsghdr *message, void *context)
 {
-	const struct walk *walk = context;
+	const struct socket_walk *walk = context;
 	int ret = walk->visit(mnl_nlmsg_get_payload(message), walk->context);
 
 	errno = -ret;
 	return ret ? MNL_CB_ERROR : MNL_CB_OK;
 }
 
-static int dump(struct mnl_socket *netlink, struct walk *walk, int family, int state)
+static int dump(struct mnl_socket *netlink, struct socket_walk *walk, int family, int state)
 {
 	__u32 buffer[DUMP_BYTES / sizeof(__u32)];
 	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
@@ -43,7 +43,7 @@ static int dump(struct mnl_socket *netlink, struct walk *walk, int family, int s
 int sock_diag_walk(int state, socket_visitor *visit, void *context)
 {
 	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_SOCK_DIAG, SOCK_CLOEXEC);
-	struct walk walk = { visit, context };
+	struct socket_walk walk = { visit, context };
 	int ret;
 
 	if (!netlink)
@@ -53,7 +53,7 @@ int sock_diag_walk(int state, socket_visitor *visit, void *context)
 	return ret;
 }
 
-struct survey {
+struct queue_survey {
 	const struct ports *ports;
 	struct accept_queue *queue;
 };
@@ -61,7 +61,7 @@ struct survey {
 /* For a listener, the two queue fields hold the connections that wait, and the backlog. */
 static int on_listener(const struct inet_diag_msg *socket, void *context)
 {
-	const struct survey *survey = context;
+	const struct queue_survey *survey = context;
 
 	if (!survey->ports->count || ports_contain(survey->ports, ntohs(socket->id.idiag_sport))) {
 		survey->queue->length = MAX(survey->queue->length, socket->idiag_rqueue);
@@ -75,6 +75,6 @@ int sockets_accept_queue(const struct ports *ports, struct accept_queue *queue, 
 	int ret;
 
 	*queue = (struct accept_queue){};
-	ret = sock_diag_walk(BPF_TCP_LISTEN, on_listener, &(struct survey){ ports, queue });
+	ret = sock_diag_walk(BPF_TCP_LISTEN, on_listener, &(struct queue_survey){ ports, queue });
 	return ret ? error_system(err, ret, "cannot read the accept queues") : 0;
 }

@@ -1,22 +1,13 @@
-/* What follows a refusal: an action on the packet, and a penalty for its source. */
+/* The keys that say what follows a refusal: an action on the packet, and a penalty for its source.
+ */
 #include <ctype.h>
 #include <stdint.h>
 #include <string.h>
 
+#include "policy/keys/keys.h"
 #include "policy/protocol.h"
-#include "policy/reader.h"
 
-static const char *const actions[] = {
-	[ACTION_DROP] = "drop",
-	[ACTION_RESET] = "reset",
-	[ACTION_REDIRECT] = "redirect",
-	[ACTION_DIVERT] = "divert",
-};
-
-const char *action_name(enum action action)
-{
-	return actions[action];
-}
+#define IN_PENALTY(member) MEMBER(struct penalty, member)
 
 static bool is_interface_name(const char *name)
 {
@@ -26,7 +17,7 @@ static bool is_interface_name(const char *name)
 	return *name && strlen(name) < IF_NAMESIZE;
 }
 
-static int read_redirect(struct reader *reader, const struct node *node, struct error *err)
+static int read_redirect(const struct field *field, const struct node *node, struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 
@@ -35,77 +26,69 @@ static int read_redirect(struct reader *reader, const struct node *node, struct 
 	if (!is_interface_name(node->text))
 		return node_error(node, err, "\"%.64s\" cannot be the name of an interface",
 				  node->text);
-	reader->limit->action = ACTION_REDIRECT;
-	memcpy(reader->limit->redirect, node->text, strlen(node->text) + 1);
+	memcpy(field->value, node->text, strlen(node->text) + 1);
 	return 0;
 }
 
-static bool matches_tcp(const struct limit *limit)
+static int check_divert(const struct field *field, const struct node *node, struct error *err)
 {
-	__u64 protocols[4];
-
-	return !match_protocols(&limit->classes[0].match, protocols) ||
-	       protocols_have(protocols, IPPROTO_TCP);
-}
-
-static int read_divert(struct reader *reader, const struct node *node, struct error *err)
-{
-	struct limit *limit = reader->limit;
-	__u32 port = 0;
-	int ret = node_number(node, 1, UINT16_MAX, &port, err);
-
-	if (ret)
-		return ret;
-	if (!limit_counts_handshakes(limit) || !matches_tcp(limit))
+	if (!limit_counts_handshakes(field->limit) ||
+	    !match_has_protocol(&field->limit->classes[0].match, IPPROTO_TCP))
 		return node_error(
 			node->key, err,
 			"only new TCP connections can be diverted: use \"count: connections\"");
-	limit->action = ACTION_DIVERT;
-	limit->divert_port = port;
 	return 0;
 }
 
-int action_read(struct reader *reader, const struct node *node, struct error *err)
+/* An action with no reader is a bare word. The noun of any other says what it takes. */
+const struct key action_keys[] = {
+	[ACTION_DROP] = { "drop", "The default." },
+	[ACTION_RESET] = { "reset", "Answer a SYN, or end a connection, with an RST." },
+	[ACTION_REDIRECT] = { "redirect", "Send it out of this interface.",
+			      MEMBER(struct limit, redirect), read_redirect, key_write_text,
+			      .noun = "an interface: { redirect: eth1 }" },
+	[ACTION_DIVERT] = { "divert", "Hand the connection to the listener on this port.",
+			    MEMBER(struct limit, divert_port), NUMBER(1, UINT16_MAX),
+			    .check = check_divert, .noun = "a port: { divert: 8429 }" },
+	{},
+};
+
+int action_read(const struct field *field, const struct node *node, struct error *err)
 {
-	static const struct key keys[] = {
-		{ "redirect", read_redirect },
-		{ "divert", read_divert },
-		{},
-	};
+	struct words words = WORDS_OF(action_keys, ARRAY_SIZE(action_keys) - 1);
+	bool is_map = node->kind == NODE_MAP;
 	int action;
 
-	if (node->kind == NODE_MAP && (!node->first || node->first != node->last))
+	if (is_map && (!node->first || node->first != node->last))
 		return node_error(node, err,
 				  "an action has \"redirect\" or \"divert\", and only one");
-	if (node->kind == NODE_MAP)
-		return node_read_keys(reader, node, keys, err);
-	action = node_word(node, "action", WORDS(actions), err);
+	action = node_word(is_map ? node->first->key : node, is_map ? "key" : "action", words, err);
 	if (action < 0)
 		return action;
-	if (action == ACTION_REDIRECT)
-		return node_error(node, err, "redirect needs an interface: { redirect: eth1 }");
-	if (action == ACTION_DIVERT)
-		return node_error(node, err, "divert needs a port: { divert: 8429 }");
-	reader->limit->action = action;
-	return 0;
+	field->limit->action = action;
+	if (is_map && !action_keys[action].read)
+		return node_error(node, err, "write \"action: %s\"", action_keys[action].name);
+	if (!is_map && action_keys[action].read)
+		return node_error(node, err, "%s needs %s", action_keys[action].name,
+				  action_keys[action].noun);
+	return is_map ? key_read_map(field, node, err) : 0;
 }
 
-static int read_after(struct reader *reader, const struct node *node, struct error *err)
+void action_write(const struct field *field, struct writer *out)
 {
-	return node_number(node, 1, MAX_PENALTY_AFTER, &reader->limit->penalty.after, err);
+	const struct key *key = &action_keys[field->limit->action];
+	struct field argument = field_of(field, key, field->limit);
+
+	if (key->write) {
+		write_open(out, field->key->name, '{');
+		key->write(&argument, out);
+		write_close(out, '}');
+	} else if (field->limit->action != ACTION_DROP) {
+		write_plain(out, field->key->name, key->name);
+	}
 }
 
-static int read_within(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_duration(node, &reader->limit->penalty.within_ms, err);
-}
-
-static int read_ban(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_duration(node, &reader->limit->penalty.for_ms, err);
-}
-
-int penalty_read_group(const struct reader *reader, const struct node *node, struct error *err)
+int penalty_read_group(const struct policy *policy, const struct node *node, struct error *err)
 {
 	int group;
 
@@ -113,66 +96,71 @@ int penalty_read_group(const struct reader *reader, const struct node *node, str
 		return node_error(node->key, err, "a penalty has \"ban\" or \"join\", not both");
 	if (!node_get(node->parent, "for"))
 		return node_error(node->key, err, "\"join\" needs \"for\", such as \"for: 10m\"");
-	group = group_lookup_own(reader, node, err);
-	if (group >= 0 && reader->policy->allow >> group & 1)
+	group = group_lookup_own(policy, node, err);
+	if (group >= 0 && policy->allow >> group & 1)
 		return node_error(node, err, "\"%s\" is allowed, so joining it is no penalty",
-				  reader->policy->groups[group].name);
+				  policy->groups[group].name);
 	return group;
 }
 
-int penalty_read_term(const struct node *node, __u64 *ms, struct error *err)
+int penalty_check_for(const struct field *field, const struct node *node, struct error *err)
 {
 	if (!node_get(node->parent, "join"))
 		return node_error(node->key, err,
 				  "\"for\" goes with \"join\"; a ban is written \"ban: 10m\"");
-	return node_duration(node, ms, err);
+	return 0;
 }
 
-static int read_join(struct reader *reader, const struct node *node, struct error *err)
+static int read_join(const struct field *field, const struct node *node, struct error *err)
 {
-	int group = reader->limit->penalty.join = penalty_read_group(reader, node, err);
+	int group = field->limit->penalty.join = penalty_read_group(field->policy, node, err);
 
 	return group < 0 ? group : 0;
 }
 
-static int read_for(struct reader *reader, const struct node *node, struct error *err)
+static void write_join(const struct field *field, struct writer *out)
 {
-	return penalty_read_term(node, &reader->limit->penalty.for_ms, err);
+	if (field->limit->penalty.join >= 0)
+		write_string(out, field->key->name,
+			     field->policy->groups[field->limit->penalty.join].name);
 }
 
-static int read_trust(struct reader *reader, const struct node *node, struct error *err)
+/* "ban" and "for" fill the same member. */
+static void write_term(const struct field *field, struct writer *out)
 {
-	static const char *const trusts[] = { [false] = "handshake", [true] = "any" };
-	int trust = node_word(node, "value", WORDS(trusts), err);
-
-	if (trust < 0)
-		return trust;
-	reader->limit->penalty.trust_any = trust;
-	return 0;
+	if ((field->limit->penalty.join < 0) == !strcmp(field->key->name, "ban"))
+		key_write_duration(field, out);
 }
 
-int penalty_read(struct reader *reader, const struct node *node, struct error *err)
+static const char *const trusts[] = { [false] = "handshake", [true] = "any" };
+
+const struct key penalty_keys[] = {
+	{ "after", "So many refusals earn it,", IN_PENALTY(after), NUMBER(1, MAX_PENALTY_AFTER),
+	  .required = true },
+	{ "within", "in this time.", IN_PENALTY(within_ms), DURATION, .required = true },
+	{ "ban", "Ban the source for this long.", IN_PENALTY(for_ms), key_read_duration,
+	  write_term },
+	{ "join", "Or put it in this group,", WHOLE_OBJECT, read_join, write_join },
+	{ "for", "for this long.", IN_PENALTY(for_ms), key_read_duration, write_term,
+	  .check = penalty_check_for },
+	{ "trust", "With any, which UDP and forwarded traffic need, forged packets can earn it.",
+	  IN_PENALTY(trust_any), ONE_OF(trusts) },
+	{},
+};
+
+int penalty_read(const struct field *field, const struct node *node, struct error *err)
 {
-	static const struct key keys[] = {
-		{ "after", read_after, .required = true },
-		{ "within", read_within, .required = true },
-		{ "ban", read_ban },
-		{ "join", read_join },
-		{ "for", read_for },
-		{ "trust", read_trust },
-		{},
-	};
-	const struct penalty *penalty = &reader->limit->penalty;
+	const struct limit *limit = field->limit;
 	int ret;
 
-	if (reader->limit->per != PER_SOURCE)
+	if (limit->per != PER_SOURCE)
 		return node_error(node->key, err, "a penalty needs \"per: source\"");
-	ret = node_read_keys(reader, node, keys, err);
+	ret = key_read_map(field, node, err);
 	if (ret)
 		return ret;
-	if (!penalty->for_ms)
+	if (!limit->penalty.for_ms)
 		return node_error(node, err, "a penalty needs \"ban\", or \"join\" with \"for\"");
-	if (!penalty->trust_any && !matches_tcp(reader->limit))
+	if (!limit->penalty.trust_any && !match_has_protocol(&limit->classes[0].match, IPPROTO_TCP))
 		return node_error(
 			node_get(node, "trust") ?: node, err,
 			"only TCP has handshakes: this penalty needs \"trust: any\", with "

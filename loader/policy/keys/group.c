@@ -1,26 +1,29 @@
-/* Named sets of addresses. */
+/* The keys of a group, and the values that name one. */
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/util.h"
-#include "policy/reader.h"
+#include "policy/keys/keys.h"
 
-int group_lookup(const struct reader *reader, const struct node *node, struct error *err)
+/* A group with more entries than this gets a line for each. */
+#define INLINE_ENTRIES 3
+
+int group_lookup(const struct policy *policy, const struct node *node, struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 
 	if (ret)
 		return ret;
-	if (!strcasecmp(node->text, reader->policy->groups[GROUP_KNOWN].name))
+	if (!strcasecmp(node->text, policy->groups[GROUP_KNOWN].name))
 		return GROUP_KNOWN;
-	ret = policy_find_group(reader->policy, node->text, err);
+	ret = policy_find_group(policy, node->text, err);
 	return ret < 0 ? node_blame(node, -EINVAL, err) : ret;
 }
 
-int group_lookup_own(const struct reader *reader, const struct node *node, struct error *err)
+int group_lookup_own(const struct policy *policy, const struct node *node, struct error *err)
 {
-	int group = group_lookup(reader, node, err);
+	int group = group_lookup(policy, node, err);
 
 	if (group == GROUP_KNOWN)
 		return node_error(node, err,
@@ -28,15 +31,30 @@ int group_lookup_own(const struct reader *reader, const struct node *node, struc
 	return group;
 }
 
-int group_include(const struct reader *reader, const struct node *node, __u64 *groups,
-		  struct error *err)
+int group_set_read(const struct field *field, const struct node *node, struct error *err)
 {
-	int group = group_lookup(reader, node, err);
+	int group = group_lookup(field->policy, node, err);
 
-	if (group < 0)
-		return group;
-	*groups |= 1ULL << group;
-	return 0;
+	if (group >= 0)
+		*(__u64 *)field->value |= 1ULL << group;
+	return MIN(group, 0);
+}
+
+int own_group_set_read(const struct field *field, const struct node *node, struct error *err)
+{
+	return group_lookup_own(field->policy, node, err) < 0 ? -EINVAL
+							      : group_set_read(field, node, err);
+}
+
+void group_set_write(const struct field *field, struct writer *out)
+{
+	if (!field_get(field))
+		return;
+	write_open(out, field->key->name, '[');
+	for (int i = 0; i < GROUP_COUNT; i++)
+		if (field_get(field) >> i & 1)
+			write_string(out, NULL, field->policy->groups[i].name);
+	write_close(out, ']');
 }
 
 /* Makes room for one more of @count items, by doubling whenever that is a power of two. */
@@ -45,9 +63,26 @@ static void *grow(void *items, size_t count, size_t size)
 	return count & (count - 1) ? items : must(reallocarray(items, count ? 2 * count : 1, size));
 }
 
-static int read_address(struct reader *reader, const struct node *node, struct error *err)
+static void open_entries(const struct group *group, const char *key, char bracket,
+			 struct writer *out)
 {
-	struct group *group = reader->group;
+	if (group->address_count + group->file_count <= INLINE_ENTRIES)
+		write_open(out, key, bracket);
+	else
+		write_block(out, key);
+}
+
+static void close_entries(char bracket, struct writer *out)
+{
+	if (out->flow)
+		write_close(out, bracket);
+	else
+		write_block_end(out);
+}
+
+static int read_address(const struct field *field, const struct node *node, struct error *err)
+{
+	struct group *group = field->object;
 	int ret = node_expect(node, NODE_SCALAR, err);
 
 	if (ret)
@@ -57,16 +92,23 @@ static int read_address(struct reader *reader, const struct node *node, struct e
 	return node_blame(node, ret, err);
 }
 
-static int read_addresses(struct reader *reader, const struct node *node, struct error *err)
+static void write_addresses(const struct field *field, struct writer *out)
 {
-	return node_read_list(reader, node, read_address, err);
+	const struct group *group = field->object;
+
+	if (!group->address_count)
+		return;
+	open_entries(group, field->key->name, '[', out);
+	for (size_t i = 0; i < group->address_count; i++)
+		write_string(out, NULL, range_format(&group->addresses[i]).text);
+	close_entries(']', out);
 }
 
-static int read_file(struct reader *reader, const struct node *node, struct error *err)
+static int read_file(const struct field *field, const struct node *node, struct error *err)
 {
-	struct group *group = reader->group;
+	struct group *group = field->object;
 	char path[PATH_MAX] = "";
-	int ret = node_path(reader, node, path, err);
+	int ret = key_read_path(&(struct field){ .value = path, .base = field->base }, node, err);
 
 	if (ret)
 		return ret;
@@ -75,29 +117,53 @@ static int read_file(struct reader *reader, const struct node *node, struct erro
 	return 0;
 }
 
-static int read_files(struct reader *reader, const struct node *node, struct error *err)
+static void write_files(const struct field *field, struct writer *out)
 {
-	return node_read_list(reader, node, read_file, err);
+	const struct group *group = field->object;
+
+	if (!group->file_count)
+		return;
+	open_entries(group, field->key->name, '[', out);
+	for (size_t i = 0; i < group->file_count; i++)
+		write_string(out, NULL, group->files[i]);
+	close_entries(']', out);
 }
 
-int group_read(struct reader *reader, const struct node *node, struct error *err)
+const struct key group_keys[] = {
+	{ "addresses", "Addresses, prefixes and ranges.", WHOLE_OBJECT, read_address,
+	  write_addresses, .items = ITEMS_ANY },
+	{ "files", "Lists of those, relative to the policy.", WHOLE_OBJECT, read_file, write_files,
+	  .items = ITEMS_ANY },
+	{},
+};
+
+int group_read(const struct field *field, const struct node *node, struct error *err)
 {
-	static const struct key keys[] = {
-		{ "addresses", read_addresses },
-		{ "files", read_files },
-		{},
-	};
-	struct policy *policy = reader->policy;
+	struct policy *policy = field->policy;
+	struct group *group = &policy->groups[policy->group_count];
 	int ret;
 
 	if (policy->group_count == MAX_GROUPS)
 		return node_error(node->key, err, "more than %d groups", MAX_GROUPS);
 	if (!strcasecmp(node->key->text, "known"))
 		return node_error(node->key, err, "the group name \"known\" is reserved");
-	reader->group = &policy->groups[policy->group_count++];
-	ret = node_name(node->key, reader->group->name, err);
+	policy->group_count++;
+	ret = node_name(node->key, group->name, err);
 	/* A group may have live members only. */
-	if (ret || node->kind == NODE_EMPTY)
-		return ret;
-	return node_read_keys(reader, node, keys, err);
+	return ret || node->kind == NODE_EMPTY ? ret : keys_read(field, group, node, err);
+}
+
+void groups_write(const struct field *field, struct writer *out)
+{
+	const struct policy *policy = field->policy;
+
+	if (!policy->group_count)
+		return;
+	write_block(out, field->key->name);
+	for (int i = 0; i < policy->group_count; i++) {
+		open_entries(&policy->groups[i], policy->groups[i].name, '{', out);
+		keys_write(field, &policy->groups[i], out);
+		close_entries('}', out);
+	}
+	write_block_end(out);
 }

@@ -1,217 +1,240 @@
 /* The keys of a limit. */
 #include <string.h>
 
+#include "policy/keys/keys.h"
 #include "policy/protocol.h"
-#include "policy/reader.h"
 
-static const char *const counts[] = {
-	[COUNT_PACKETS] = "packets",
-	[COUNT_BYTES] = "bytes",
-	[COUNT_CONNECTIONS] = "connections",
-	[COUNT_REQUESTS] = "requests",
-	[COUNT_OPEN_CONNECTIONS] = "open-connections",
-};
+#define IN_LIMIT(member) MEMBER(struct limit, member)
 
-static const char *const pers[] = {
-	[PER_SOURCE] = "source", [PER_FLOW] = "flow", [PER_DESTINATION] = "destination",
-	[PER_GROUP] = "group",	 [PER_ALL] = "all",
-};
-
-static const char *const algorithms[] = {
-	[ALGORITHM_TOKEN_BUCKET] = "token-bucket",
-	[ALGORITHM_LEAKY_BUCKET] = "leaky-bucket",
-	[ALGORITHM_FIXED_WINDOW] = "fixed-window",
-	[ALGORITHM_SLIDING_WINDOW] = "sliding-window",
-};
-
-const char *count_name(enum count count)
+static int check_name(const struct field *field, const struct node *node, struct error *err)
 {
-	return counts[count];
-}
+	const struct limit *limit = field->limit;
 
-const char *per_name(enum per per)
-{
-	return pers[per];
-}
-
-const char *algorithm_name(enum algorithm algorithm)
-{
-	return algorithms[algorithm];
-}
-
-bool limit_is_window(const struct limit *limit)
-{
-	return limit->algorithm == ALGORITHM_FIXED_WINDOW ||
-	       limit->algorithm == ALGORITHM_SLIDING_WINDOW;
-}
-
-bool limit_counts_handshakes(const struct limit *limit)
-{
-	return limit->count == COUNT_CONNECTIONS || limit->count == COUNT_OPEN_CONNECTIONS;
-}
-
-void limit_init(struct limit *limit)
-{
-	memset(limit, 0, sizeof(*limit));
-	limit->nr_classes = 1;
-	limit->prefix_length[0] = DEFAULT_IPV4_PREFIX;
-	limit->prefix_length[1] = DEFAULT_IPV6_PREFIX;
-	limit->max_wait_ms = DEFAULT_MAX_WAIT_MS;
-	limit->penalty.join = -1;
-}
-
-static int read_name(struct reader *reader, const struct node *node, struct error *err)
-{
-	struct limit *limit = reader->limit;
-	int ret = node_name(node, limit->name, err);
-
-	if (ret)
-		return ret;
-	if (!strcmp(limit->name, reader->policy->fragments.name))
+	if (!strcmp(limit->name, field->policy->fragments.name))
 		return node_error(node, err, "the limit name \"%s\" is reserved", limit->name);
-	for (const struct limit *other = reader->policy->limits; other < limit; other++)
+	for (const struct limit *other = field->policy->limits; other < limit; other++)
 		if (!strcmp(other->name, limit->name))
 			return node_error(node, err, "there is already a limit named \"%s\"",
 					  limit->name);
 	return 0;
 }
 
-static int read_count(struct reader *reader, const struct node *node, struct error *err)
+static int check_count(const struct field *field, const struct node *node, struct error *err)
 {
-	int count = node_word(node, "count", WORDS(counts), err);
-	__u64 protocols[4];
+	const struct match *match = &field->limit->classes[0].match;
+	enum count count = field->limit->count;
 
-	if (count < 0)
-		return count;
-	reader->limit->count = count;
-	reader->count_open = false;
-	if (!match_protocols(&reader->cls->match, protocols) ||
-	    protocols_have(protocols, IPPROTO_TCP))
+	if (match_has_protocol(match, IPPROTO_TCP))
 		return 0;
 	if (count == COUNT_REQUESTS || count == COUNT_OPEN_CONNECTIONS)
 		return node_error(node, err, "%s are counted on tcp, which is not matched",
-				  counts[count]);
-	if (count == COUNT_CONNECTIONS && !protocols_have(protocols, IPPROTO_UDP))
+				  count_names[count]);
+	if (count == COUNT_CONNECTIONS && !match_has_protocol(match, IPPROTO_UDP))
 		return node_error(node, err,
 				  "connections are counted on tcp and udp, and neither is matched");
 	return 0;
 }
 
-static int read_per(struct reader *reader, const struct node *node, struct error *err)
+static int check_per(const struct field *field, const struct node *node, struct error *err)
 {
-	int per = node_word(node, "value", WORDS(pers), err);
+	const struct limit *limit = field->limit;
 
-	if (per < 0)
-		return per;
-	if (per == PER_GROUP && !reader->cls->match.group_count)
+	if (limit->per == PER_GROUP && !limit->classes[0].match.group_count)
 		return node_error(node, err,
 				  "a bucket per group needs \"group\" in the limit's match");
-	if (per == PER_FLOW && reader->limit->count == COUNT_OPEN_CONNECTIONS)
+	if (limit->per == PER_FLOW && limit->count == COUNT_OPEN_CONNECTIONS)
 		return node_error(node, err, "a flow is one connection already");
-	reader->limit->per = per;
 	return 0;
 }
 
-static int read_length(struct reader *reader, const struct node *node, bool ipv6, struct error *err)
+static int check_prefix(const struct field *field, const struct node *node, struct error *err)
 {
-	__u32 length = 0;
-	int ret = node_number(node, 0, ipv6 ? 128 : 32, &length, err);
-
-	reader->limit->prefix_length[ipv6] = length;
-	return ret;
-}
-
-static int read_ipv4(struct reader *reader, const struct node *node, struct error *err)
-{
-	return read_length(reader, node, false, err);
-}
-
-static int read_ipv6(struct reader *reader, const struct node *node, struct error *err)
-{
-	return read_length(reader, node, true, err);
-}
-
-static int read_prefix(struct reader *reader, const struct node *node, struct error *err)
-{
-	static const struct key keys[] = {
-		{ "ipv4", read_ipv4 },
-		{ "ipv6", read_ipv6 },
-		{},
-	};
-
-	if (reader->limit->per == PER_GROUP || reader->limit->per == PER_ALL)
+	if (field->limit->per == PER_GROUP || field->limit->per == PER_ALL)
 		return node_error(node->key, err, "a prefix means nothing with \"per: %s\"",
-				  per_name(reader->limit->per));
-	return node_read_keys(reader, node, keys, err);
-}
-
-static int read_algorithm(struct reader *reader, const struct node *node, struct error *err)
-{
-	int algorithm = node_word(node, "algorithm", WORDS(algorithms), err);
-
-	if (algorithm < 0)
-		return algorithm;
-	reader->limit->algorithm = algorithm;
-	if (limit_is_window(reader->limit))
-		reader->limit->slices = algorithm == ALGORITHM_FIXED_WINDOW ? 1 : DEFAULT_SLICES;
+				  per_names[field->limit->per]);
 	return 0;
 }
 
-static int read_slices(struct reader *reader, const struct node *node, struct error *err)
+/* Both lengths, or neither. */
+static void write_length(const struct field *field, struct writer *out)
 {
-	if (reader->limit->algorithm != ALGORITHM_SLIDING_WINDOW)
-		return node_error(node->key, err, "slices need \"algorithm: sliding-window\"");
-	return node_number(node, 2, MAX_SLICES, &reader->limit->slices, err);
+	const __u8 *length = field->limit->prefix_length;
+
+	if (length[0] != DEFAULT_IPV4_PREFIX || length[1] != DEFAULT_IPV6_PREFIX)
+		write_number(out, field->key->name, field_get(field));
 }
 
-static int read_rate(struct reader *reader, const struct node *node, struct error *err)
-{
-	const struct limit *limit = reader->limit;
-	int ret = rate_read(reader, node, err);
+static const struct key prefix_keys[] = {
+	{ "ipv4", "Bits.", IN_LIMIT(prefix_length[0]), key_read_number, write_length, .max = 32,
+	  .preset = DEFAULT_IPV4_PREFIX },
+	{ "ipv6", "Bits.", IN_LIMIT(prefix_length[1]), key_read_number, write_length, .max = 128,
+	  .preset = DEFAULT_IPV6_PREFIX },
+	{},
+};
 
-	if (!ret && limit->classes[0].rate.period_ms < limit->slices)
+static int preset_slices(const struct field *field, const struct node *node, struct error *err)
+{
+	struct limit *limit = field->limit;
+
+	if (limit_is_window(limit))
+		limit->slices = limit->algorithm == ALGORITHM_FIXED_WINDOW ? 1 : DEFAULT_SLICES;
+	return 0;
+}
+
+static int check_slices(const struct field *field, const struct node *node, struct error *err)
+{
+	if (field->limit->algorithm != ALGORITHM_SLIDING_WINDOW)
+		return node_error(node->key, err, "slices need \"algorithm: sliding-window\"");
+	return 0;
+}
+
+static void write_slices(const struct field *field, struct writer *out)
+{
+	if (field->limit->slices > 1 && field->limit->slices != DEFAULT_SLICES)
+		key_write_number(field, out);
+}
+
+static int check_period(const struct field *field, const struct node *node, struct error *err)
+{
+	__u32 period_ms = field->limit->classes[0].rate.period_ms, slices = field->limit->slices;
+
+	if (period_ms < slices)
 		return node_error(node, err, "%u slices of %s would each be shorter than 1ms",
-				  limit->slices,
-				  duration_format(limit->classes[0].rate.period_ms).text);
+				  slices, duration_format(period_ms).text);
+	return 0;
+}
+
+static int check_leaky(const struct field *field, const struct node *node, struct error *err)
+{
+	if (field->limit->algorithm != ALGORITHM_LEAKY_BUCKET)
+		return node_error(node->key, err, "a queue needs \"algorithm: leaky-bucket\"");
+	return 0;
+}
+
+static int check_queued(const struct field *field, const struct node *node, struct error *err)
+{
+	return field->limit->queue
+		       ? 0
+		       : node_error(node->key, err, "\"%s\" needs a queue", node->key->text);
+}
+
+static int read_max_wait(const struct field *field, const struct node *node, struct error *err)
+{
+	int ret = key_read_duration(field, node, err);
+
+	if (!ret && field_get(field) > MAX_MAX_WAIT_MS)
+		return node_error(node, err, "a packet may wait at most %s",
+				  duration_format(MAX_MAX_WAIT_MS).text);
 	return ret;
 }
 
-static int read_observe(struct reader *reader, const struct node *node, struct error *err)
+static int check_scope(const struct field *field, const struct node *node, struct error *err)
 {
-	return node_bool(node, &reader->limit->observe, err);
+	const struct limit *limit = field->limit;
+	const struct node *root = node;
+
+	if (!limit->clustered)
+		return 0;
+	while (root->parent)
+		root = root->parent;
+	if (!node_get(root, "cluster"))
+		return node_error(node, err, "this needs a \"cluster\" section");
+	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
+		return node_error(node, err, "a cluster counts per source, per group or for all");
+	if (limit->algorithm == ALGORITHM_SLIDING_WINDOW || limit->queue ||
+	    limit->count == COUNT_OPEN_CONNECTIONS)
+		return node_error(
+			node, err,
+			"a cluster cannot share a sliding window, a queue or open connections");
+	return 0;
 }
 
-int limit_read(struct reader *reader, const struct node *node, struct error *err)
+static const char *const overflows[] = {
+	[OVERFLOW_NEWEST] = "newest", [OVERFLOW_OLDEST] = "oldest"
+};
+static const char *const scopes[] = { [false] = "node", [true] = "cluster" };
+
+const struct key limit_keys[] = {
+	{ "name", "A limit that keeps its name keeps its state.", IN_LIMIT(name), NAME,
+	  .check = check_name, .required = true },
+	{ "match", "A packet must fit every key given, by any one of its values.",
+	  IN_LIMIT(classes[0].match), MAP_OF(match_keys), .check = match_check_pools },
+	{ "count", "Connections are TCP SYNs and QUIC Initials. Requests are plaintext HTTP/1.",
+	  IN_LIMIT(count), ONE_OF(count_names), .noun = "count", .check = check_count },
+	{ "per", "What has a bucket.", IN_LIMIT(per), ONE_OF(per_names), .check = check_per },
+	{ "prefix", "How much of the address names a bucket.", WHOLE_OBJECT, MAP_OF(prefix_keys),
+	  .check = check_prefix },
+	{ "algorithm", "A window's length is the rate's period.", IN_LIMIT(algorithm),
+	  ONE_OF(algorithm_names), .noun = "algorithm", .check = preset_slices },
+	{ "slices", "The parts of a sliding window; 10 by default.", IN_LIMIT(slices),
+	  key_read_number, write_slices, .min = 2, .max = MAX_SLICES, .check = check_slices },
+	{ "rate", "Required, except for open connections.", IN_LIMIT(classes[0]), rate_read,
+	  rate_write, .check = check_period },
+	{ "burst", "By default a second's worth, or one packet for a leaky bucket.",
+	  IN_LIMIT(classes[0]), burst_read, burst_write },
+	{ "max", "For open connections, in place of a rate.", IN_LIMIT(classes[0]), max_read,
+	  max_write },
+	{ "queue", "How many packets may wait for a leaky bucket, under xdplimit run.",
+	  IN_LIMIT(queue), NUMBER(0, MAX_QUEUE), .check = check_leaky },
+	{ "overflow", "Which packet gives way at a full queue.", IN_LIMIT(overflow),
+	  ONE_OF(overflows), .check = check_queued },
+	{ "max-wait", "The longest that a packet may wait.", IN_LIMIT(max_wait_ms), read_max_wait,
+	  key_write_duration, .preset = DEFAULT_MAX_WAIT_MS, .check = check_queued },
+	{ "tiers", "Maps groups to other rates. The first that holds the source wins.",
+	  WHOLE_OBJECT, tier_read, tiers_write, .items = ITEMS_NAMED, .keys = tier_keys },
+	{ "shares", "Classes under one cap, highest priority first.", WHOLE_OBJECT, share_read,
+	  shares_write, .items = ITEMS_SOME, .keys = share_keys },
+	{ "action", "What becomes of a refused packet: one of these.", WHOLE_OBJECT, action_read,
+	  action_write, .keys = action_keys },
+	{ "penalty", "What becomes of a source that keeps being refused.", IN_LIMIT(penalty),
+	  penalty_read, key_write_map, .keys = penalty_keys },
+	{ "scope", "Who shares the buckets.", IN_LIMIT(clustered), ONE_OF(scopes), .noun = "scope",
+	  .check = check_scope },
+	{ "observe", "Count what this limit would refuse, and let it go on.", IN_LIMIT(observe),
+	  BOOLEAN },
+	{},
+};
+
+int limit_read(const struct field *field, const struct node *node, struct error *err)
 {
-	static const struct key keys[] = {
-		{ "name", read_name, .required = true },
-		{ "match", match_read },
-		{ "count", read_count },
-		{ "per", read_per },
-		{ "prefix", read_prefix },
-		{ "algorithm", read_algorithm },
-		{ "slices", read_slices },
-		{ "rate", read_rate },
-		{ "burst", burst_read },
-		{ "max", max_read },
-		{ "queue", queue_read },
-		{ "overflow", overflow_read },
-		{ "max-wait", max_wait_read },
-		{ "tiers", tiers_read }, /* from here on, reader->class is no longer the limit's */
-		{ "shares", shares_read },
-		{ "action", action_read },
-		{ "penalty", penalty_read },
-		{ "scope", scope_read },
-		{ "observe", read_observe },
-		{},
-	};
-	struct policy *policy = reader->policy;
+	struct policy *policy = field->policy;
+	struct field inside = *field;
 
 	if (policy->limit_count == MAX_LIMITS)
 		return node_error(node, err, "more than %d limits", MAX_LIMITS);
-	reader->limit = &policy->limits[policy->limit_count++];
-	reader->cls = reader->limit->classes;
-	reader->count_open = true;
-	limit_init(reader->limit);
-	return node_read_keys(reader, node, keys, err) ?: class_check_keys(reader, node, err);
+	inside.limit = &policy->limits[policy->limit_count++];
+	limit_init(inside.limit);
+	return keys_read(&inside, inside.limit, node, err)
+		       ?: class_check_keys(inside.limit, node, err);
+}
+
+static void limit_write(struct field field, int index, struct writer *out)
+{
+	field.limit = &field.policy->limits[index];
+	write_block_item(out);
+	keys_write(&field, field.limit, out);
+	write_block_end(out);
+}
+
+void limits_write(const struct field *field, struct writer *out)
+{
+	if (!field->policy->limit_count) {
+		write_plain(out, field->key->name, "[]");
+		return;
+	}
+	write_block(out, field->key->name);
+	for (int i = 0; i < field->policy->limit_count; i++)
+		limit_write(*field, i, out);
+	write_block_end(out);
+}
+
+char *policy_limit_text(const struct policy *policy, int index)
+{
+	struct writer out;
+
+	writer_start(&out);
+	limit_write((struct field){ &(struct key){ .keys = limit_keys },
+				    .policy = (struct policy *)policy },
+		    index, &out);
+	return writer_finish(&out);
 }

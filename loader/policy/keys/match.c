@@ -1,103 +1,55 @@
-/* Which packets a limit or a share applies to. */
+/* The keys that say which packets a limit or a share applies to. */
 #include <string.h>
 
+#include "policy/keys/keys.h"
 #include "policy/protocol.h"
-#include "policy/reader.h"
 
-bool match_protocols(const struct match *match, __u64 protocols[4])
+#define IN_MATCH(member) MEMBER(struct match, member)
+
+static int read_protocol(const struct field *field, const struct node *node, struct error *err)
 {
-	memcpy(protocols, match->protocols, sizeof(match->protocols));
-	if (protocols_empty(protocols) && (match->ports.count || match->source_ports.count)) {
-		protocols_add(protocols, IPPROTO_TCP);
-		protocols_add(protocols, IPPROTO_UDP);
+	return node_expect(node, NODE_SCALAR, err)
+		       ?: node_blame(node, protocols_parse(node->text, field->value, err), err);
+}
+
+static void write_protocols(const struct field *field, struct writer *out)
+{
+	const __u64 *protocols = field->value;
+	/* The word "icmp" covers both families, so ICMP for IPv4 alone goes by its number. */
+	bool both = protocols_have(protocols, IPPROTO_ICMP) &&
+		    protocols_have(protocols, IPPROTO_ICMPV6);
+
+	if (protocols_empty(protocols))
+		return;
+	write_open(out, field->key->name, '[');
+	for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+		if (!protocols_have(protocols, protocol) || (protocol == IPPROTO_ICMPV6 && both))
+			continue;
+		if (protocol_name(protocol) && (protocol != IPPROTO_ICMP || both))
+			write_plain(out, NULL, protocol_name(protocol));
+		else
+			write_number(out, NULL, protocol);
 	}
-	return !protocols_empty(protocols);
+	write_close(out, ']');
 }
 
-__u64 match_groups(const struct match *match)
+static int check_has_ports(const struct field *field, const struct node *node, struct error *err)
 {
-	__u64 groups = 0;
+	const struct match *match = field->object;
+	const struct ports *ports = field->value;
 
-	for (int i = 0; i < match->group_count; i++)
-		groups |= 1ULL << match->groups[i];
-	return groups;
-}
-
-bool match_admits_groups(const struct match *match, __u64 groups)
-{
-	return (!match->group_count || groups & match_groups(match)) && !(groups & match->except);
-}
-
-bool match_is_empty(const struct match *match)
-{
-	__u64 protocols[4];
-
-	return !match_protocols(match, protocols) && !match->destination_count &&
-	       !match->group_count && !match->except;
-}
-
-static int read_protocol(struct reader *reader, const struct node *node, struct error *err)
-{
-	__u64 *protocols = reader->cls->match.protocols;
-	int ret = node_expect(node, NODE_SCALAR, err);
-
-	return ret ?: node_blame(node, protocols_parse(node->text, protocols, err), err);
-}
-
-static int read_protocols(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_some(reader, node, read_protocol, err);
-}
-
-static int check_has_ports(const struct match *match, const struct node *node, struct error *err)
-{
-	for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+	for (int protocol = 0; ports->count && protocol < PROTOCOL_COUNT; protocol++)
 		if (protocols_have(match->protocols, protocol) && !protocol_has_ports(protocol))
-			return node_error(node, err,
+			return node_error(node->first ?: node, err,
 					  "only tcp, udp, sctp, dccp and udplite have ports, and "
 					  "protocol %d (%s) is given",
 					  protocol, protocol_name(protocol) ?: "unnamed");
 	return 0;
 }
 
-static int add_ports(const struct match *match, struct ports *ports, const struct node *node,
-		     struct error *err)
+static int read_destination(const struct field *field, const struct node *node, struct error *err)
 {
-	/* "all" makes sense only by itself. */
-	bool alone = node->key || node->parent->first == node->parent->last;
-	int ret = node_expect(node, NODE_SCALAR, err);
-
-	if (ret)
-		return ret;
-	ret = alone ? ports_parse(node->text, ports, err) : ports_add(ports, node->text, err);
-	if (ret)
-		return node_blame(node, ret, err);
-	return ports->count ? check_has_ports(match, node, err) : 0;
-}
-
-static int read_port(struct reader *reader, const struct node *node, struct error *err)
-{
-	return add_ports(&reader->cls->match, &reader->cls->match.ports, node, err);
-}
-
-static int read_ports(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_some(reader, node, read_port, err);
-}
-
-static int read_source_port(struct reader *reader, const struct node *node, struct error *err)
-{
-	return add_ports(&reader->cls->match, &reader->cls->match.source_ports, node, err);
-}
-
-static int read_source_ports(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_some(reader, node, read_source_port, err);
-}
-
-static int read_destination(struct reader *reader, const struct node *node, struct error *err)
-{
-	struct match *match = &reader->cls->match;
+	struct match *match = field->object;
 	int ret = node_expect(node, NODE_SCALAR, err);
 
 	if (ret)
@@ -108,41 +60,59 @@ static int read_destination(struct reader *reader, const struct node *node, stru
 	return node_blame(node, ret, err);
 }
 
-static int read_destinations(struct reader *reader, const struct node *node, struct error *err)
+static void write_destinations(const struct field *field, struct writer *out)
 {
-	return node_read_some(reader, node, read_destination, err);
+	const struct match *match = field->object;
+
+	if (!match->destination_count)
+		return;
+	write_open(out, field->key->name, '[');
+	for (int i = 0; i < match->destination_count; i++)
+		write_string(out, NULL, prefix_format(&match->destinations[i]).text);
+	write_close(out, ']');
 }
 
-static int read_group(struct reader *reader, const struct node *node, struct error *err)
+static int read_group(const struct field *field, const struct node *node, struct error *err)
 {
-	struct match *match = &reader->cls->match;
-	int group = group_lookup(reader, node, err);
+	int group = group_lookup(field->policy, node, err);
+	struct match *match = field->object;
 
-	if (group < 0)
-		return group;
-	if (!memchr(match->groups, group, match->group_count))
+	if (group >= 0 && !memchr(match->groups, group, match->group_count))
 		match->groups[match->group_count++] = group;
-	return 0;
+	return group < 0 ? group : 0;
 }
 
-static int read_groups(struct reader *reader, const struct node *node, struct error *err)
+static void write_groups(const struct field *field, struct writer *out)
 {
-	return node_read_some(reader, node, read_group, err);
+	const struct match *match = field->object;
+
+	if (!match->group_count)
+		return;
+	write_open(out, field->key->name, '[');
+	for (int i = 0; i < match->group_count; i++)
+		write_string(out, NULL, field->policy->groups[match->groups[i]].name);
+	write_close(out, ']');
 }
 
-static int read_exception(struct reader *reader, const struct node *node, struct error *err)
-{
-	return group_include(reader, node, &reader->cls->match.except, err);
-}
-
-static int read_exceptions(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_list(reader, node, read_exception, err);
-}
+const struct key match_keys[] = {
+	{ "protocol", "Names such as tcp, udp and icmp, or numbers.", IN_MATCH(protocols),
+	  read_protocol, write_protocols, .items = ITEMS_SOME },
+	{ "ports", "Destination ports or ranges. They imply TCP and UDP.", IN_MATCH(ports), PORTS,
+	  .check = check_has_ports },
+	{ "source-ports", "Likewise.", IN_MATCH(source_ports), PORTS, .check = check_has_ports },
+	{ "destination", "Addresses or prefixes.", WHOLE_OBJECT, read_destination,
+	  write_destinations, .items = ITEMS_SOME },
+	{ "group", "Groups, one of which must hold the source.", WHOLE_OBJECT, read_group,
+	  write_groups, .items = ITEMS_SOME },
+	{ "except", "Groups, none of which may hold it.", IN_MATCH(except), group_set_read,
+	  group_set_write, .items = ITEMS_ANY },
+	{},
+};
 
 /* The matches of a policy share two arrays in the program's constants. */
-static int check_pools(const struct policy *policy, const struct node *node, struct error *err)
+int match_check_pools(const struct field *field, const struct node *node, struct error *err)
 {
+	const struct policy *policy = field->policy;
 	int ranges = 0, destinations = 0;
 
 	for (int i = 0; i < policy->limit_count; i++) {
@@ -160,19 +130,4 @@ static int check_pools(const struct policy *policy, const struct node *node, str
 		return node_error(node, err, "more than %d destinations in the whole policy",
 				  DESTINATION_POOL);
 	return 0;
-}
-
-int match_read(struct reader *reader, const struct node *node, struct error *err)
-{
-	static const struct key keys[] = {
-		{ "protocol", read_protocols },
-		{ "ports", read_ports },
-		{ "source-ports", read_source_ports },
-		{ "destination", read_destinations },
-		{ "group", read_groups },
-		{ "except", read_exceptions },
-		{},
-	};
-
-	return node_read_keys(reader, node, keys, err) ?: check_pools(reader->policy, node, err);
 }

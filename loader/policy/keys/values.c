@@ -1,11 +1,119 @@
-/* Values that name a place: a file, or an address and port. */
+/* The kinds of value that several keys take. */
 #include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "policy/reader.h"
+#include "policy/keys/key.h"
+
+static bool is_worth_writing(const struct field *field)
+{
+	return field_get(field) &&
+	       (field_get(field) != field->key->preset || field->key->writes_preset);
+}
+
+int key_read_number(const struct field *field, const struct node *node, struct error *err)
+{
+	__u32 number = 0;
+	int ret = node_number(node, field->key->min, field->key->max, &number, err);
+
+	field_set(field, number);
+	return ret;
+}
+
+void key_write_number(const struct field *field, struct writer *out)
+{
+	if (is_worth_writing(field))
+		write_number(out, field->key->name, field_get(field));
+}
+
+int key_read_duration(const struct field *field, const struct node *node, struct error *err)
+{
+	const struct key *key = field->key;
+	__u64 ms = 0;
+	int ret = node_expect(node, NODE_SCALAR, err)
+			  ?: node_blame(node, duration_parse(node->text, &ms, err), err);
+
+	if (!ret && key->max && (ms < key->min || ms > key->max))
+		return node_error(node, err, "\"%s\" must be from %s to %s", node->key->text,
+				  duration_format(key->min).text, duration_format(key->max).text);
+	field_set(field, ms);
+	return ret;
+}
+
+void key_write_duration(const struct field *field, struct writer *out)
+{
+	if (is_worth_writing(field))
+		write_plain(out, field->key->name, duration_format(field_get(field)).text);
+}
+
+int key_read_boolean(const struct field *field, const struct node *node, struct error *err)
+{
+	static const char *const words[] = { "true", "false", "yes", "no", "on", "off" };
+	int index = node_word(node, "value", WORDS(words), err);
+
+	field_set(field, index % 2 == 0);
+	return MIN(index, 0);
+}
+
+void key_write_boolean(const struct field *field, struct writer *out)
+{
+	if (field_get(field))
+		write_plain(out, field->key->name, "true");
+}
+
+int key_read_word(const struct field *field, const struct node *node, struct error *err)
+{
+	int index = node_word(node, field->key->noun ?: "value", field->key->words, err);
+
+	field_set(field, MAX(index, 0));
+	return MIN(index, 0);
+}
+
+void key_write_word(const struct field *field, struct writer *out)
+{
+	if (field_get(field))
+		write_plain(out, field->key->name, field->key->words.first[field_get(field)]);
+}
+
+int key_read_name(const struct field *field, const struct node *node, struct error *err)
+{
+	return node_name(node, field->value, err);
+}
+
+void key_write_text(const struct field *field, struct writer *out)
+{
+	if (*(const char *)field->value)
+		write_string(out, field->key->name, field->value);
+}
+
+int key_read_ports(const struct field *field, const struct node *node, struct error *err)
+{
+	/* "all" makes sense only by itself. */
+	bool alone = node->key || node->parent->first == node->parent->last;
+	struct ports *ports = field->value;
+
+	if (node == node->parent->first)
+		*ports = (struct ports){};
+	return node_expect(node, NODE_SCALAR, err)
+		       ?: node_blame(node,
+				     alone ? ports_parse(node->text, ports, err)
+					   : ports_add(ports, node->text, err),
+				     err);
+}
+
+void key_write_ports(const struct field *field, struct writer *out)
+{
+	const struct ports *ports = field->value;
+
+	if (!ports->count)
+		return;
+	write_open(out, field->key->name, '[');
+	for (int i = 0; i < ports->count; i++)
+		write_plain(out, NULL, port_range_format(ports->ranges[i]).text);
+	write_close(out, ']');
+}
 
 static bool is_utf8(const char *text)
 {
@@ -39,8 +147,7 @@ static int absolute_path(const char *base, const char *file, char path[PATH_MAX]
 	return 0;
 }
 
-int node_path(const struct reader *reader, const struct node *node, char path[PATH_MAX],
-	      struct error *err)
+int key_read_path(const struct field *field, const struct node *node, struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 
@@ -48,16 +155,16 @@ int node_path(const struct reader *reader, const struct node *node, char path[PA
 		return ret;
 	if (!*node->text)
 		return node_error(node, err, "a file needs a name");
-	return node_blame(node, absolute_path(reader->base, node->text, path, err), err);
+	return node_blame(node, absolute_path(field->base, node->text, field->value, err), err);
 }
 
-int node_endpoint(const struct node *node, char text[ENDPOINT_SIZE], struct error *err)
+int key_read_endpoint(const struct field *field, const struct node *node, struct error *err)
 {
 	struct endpoint endpoint;
 	int ret = node_expect(node, NODE_SCALAR, err)
 			  ?: node_blame(node, endpoint_parse(node->text, &endpoint, err), err);
 
 	if (!ret)
-		snprintf(text, ENDPOINT_SIZE, "%s", node->text);
+		snprintf(field->value, ENDPOINT_SIZE, "%s", node->text);
 	return ret;
 }

@@ -1,10 +1,10 @@
-/* The section `cluster`, and a limit's `scope`. */
-#include <errno.h>
+/* The section `cluster`. */
 #include <stdio.h>
 #include <string.h>
 
-#include "policy/sections/sections.h"
+#include "policy/keys/keys.h"
 
+#define IN_CLUSTER(member) MEMBER(struct cluster_section, member)
 #define DEFAULT_REDIS_PORT 6379
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
@@ -24,9 +24,9 @@ int cluster_host(const struct cluster_section *cluster, char host[REDIS_SIZE])
 }
 
 /* The text is not repeated in the error: a URL may hold a password. */
-static int read_redis(struct reader *reader, const struct node *node, struct error *err)
+static int read_redis(const struct field *field, const struct node *node, struct error *err)
 {
-	struct cluster_section *cluster = &reader->policy->cluster;
+	struct cluster_section *cluster = field->object;
 	int ret = node_expect(node, NODE_SCALAR, err);
 	char host[REDIS_SIZE];
 
@@ -41,88 +41,20 @@ static int read_redis(struct reader *reader, const struct node *node, struct err
 	return 0;
 }
 
-static int read_name(struct reader *reader, const struct node *node, struct error *err)
+static int check_user(const struct field *field, const struct node *node, struct error *err)
 {
-	return node_name(node, reader->policy->cluster.name, err);
-}
-
-static int read_password_file(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_path(reader, node, reader->policy->cluster.password_file, err);
-}
-
-static int read_user(struct reader *reader, const struct node *node, struct error *err)
-{
-	if (!reader->policy->cluster.password_file[0])
+	if (!field->policy->cluster.password_file[0])
 		return node_error(node->key, err, "a user needs a \"password-file\"");
-	return node_name(node, reader->policy->cluster.user, err);
-}
-
-static int read_nodes(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_number(node, 1, MAX_NODES, &reader->policy->cluster.nodes, err);
-}
-
-int cluster_read(struct reader *reader, const struct node *node, struct error *err)
-{
-	static const struct key keys[] = {
-		{ "redis", read_redis, .required = true },
-		{ "name", read_name, .required = true },
-		{ "password-file", read_password_file },
-		{ "user", read_user },
-		{ "nodes", read_nodes },
-		{},
-	};
-
-	return node_read_keys(reader, node, keys, err);
-}
-
-void cluster_write(struct writer *writer, const struct policy *policy)
-{
-	const struct cluster_section *cluster = &policy->cluster;
-
-	if (!cluster->name[0])
-		return;
-	write_open(writer, "cluster", '{');
-	write_string(writer, "redis", cluster->redis);
-	write_string(writer, "name", cluster->name);
-	if (cluster->password_file[0])
-		write_string(writer, "password-file", cluster->password_file);
-	if (cluster->user[0])
-		write_string(writer, "user", cluster->user);
-	if (cluster->nodes)
-		write_number(writer, "nodes", cluster->nodes);
-	write_close(writer, '}');
-}
-
-int scope_read(struct reader *reader, const struct node *node, struct error *err)
-{
-	static const char *const scopes[] = { [false] = "node", [true] = "cluster" };
-	int scope = node_word(node, "scope", WORDS(scopes), err);
-	struct limit *limit = reader->limit;
-
-	if (scope <= 0)
-		return scope;
-	limit->clustered = true;
-	if (!reader->policy->cluster.name[0])
-		return node_error(node, err, "this needs a \"cluster\" section");
-	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
-		return node_error(node, err, "a cluster counts per source, per group or for all");
-	if (limit->algorithm == ALGORITHM_SLIDING_WINDOW || limit->queue ||
-	    limit->count == COUNT_OPEN_CONNECTIONS)
-		return node_error(
-			node, err,
-			"a cluster cannot share a sliding window, a queue or open connections");
 	return 0;
 }
 
-bool policy_vouches_for(const struct policy *policy, const char *origin)
-{
-	for (int i = 0; i < policy->limit_count; i++)
-		if (!strcmp(policy->limits[i].name, origin))
-			return !policy->limits[i].penalty.trust_any;
-	for (int i = 0; i < policy->watch.rule_count; i++)
-		if (!strcmp(policy->watch.rules[i].name, origin))
-			return true;
-	return !strcmp(origin, "challenge");
-}
+const struct key cluster_keys[] = {
+	{ "redis", "HOST:PORT, or the path of a socket.", IN_CLUSTER(redis), read_redis,
+	  key_write_text, .required = true },
+	{ "name", "Nodes of one name are one cluster.", IN_CLUSTER(name), NAME, .required = true },
+	{ "password-file", "Its first line is the password.", IN_CLUSTER(password_file), PATH },
+	{ "user", "An ACL user.", IN_CLUSTER(user), NAME, .check = check_user },
+	{ "nodes", "How many to assume until Redis has answered.", IN_CLUSTER(nodes),
+	  NUMBER(1, MAX_NODES) },
+	{},
+};

@@ -12,8 +12,6 @@
 #define MAX_DIFFICULTY 24
 #define MAX_PAGE_BYTES 65536
 
-struct policy;
-
 struct challenge {
 	char join[NAME_SIZE]; /* empty for no challenge */
 	__u64 for_ms;
@@ -29,7 +27,6 @@ struct listener {
 	struct challenge challenge;
 };
 
-/* Holds no pointer and no index, so equal sections are equal bytes. */
 struct responder_section {
 	struct listener listeners[MAX_LISTENERS];
 	int count;

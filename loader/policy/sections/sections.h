@@ -1,20 +1,33 @@
-/*
- * Reading and writing the sections of policy/services.h. A writer skips a section that is
- * absent.
- */
+/* The sections of a policy that only `run` acts on. */
 #pragma once
 
-#include "policy/reader.h"
-#include "policy/yaml/writer.h"
+#include <limits.h>
+#include <stdbool.h>
 
-typedef void section_writer(struct writer *writer, const struct policy *policy);
+#include "base/endpoint.h"
+#include "maps/layout.h"
+#include "policy/sections/responder.h"
+#include "policy/sections/watch.h"
 
-/* Nothing if there are none. */
-void write_ports(struct writer *writer, const char *key, const struct ports *ports);
+struct metrics_section {
+	char listen[ENDPOINT_SIZE]; /* empty for none */
+};
 
-node_reader metrics_read, events_read, responder_read, watch_read, cluster_read;
-section_writer metrics_write, events_write, responder_write, watch_write, cluster_write;
+struct events_section {
+	char file[PATH_MAX]; /* absolute; "-" for standard output; empty for none */
+};
 
-/* Keys of `watch`, read after `log`. */
-node_reader breakers_read, backpressures_read;
-section_writer overload_write;
+/* What fits the path of a Unix socket. */
+#define REDIS_SIZE 108
+#define MAX_NODES 10000
+
+struct cluster_section {
+	char name[NAME_SIZE]; /* empty for none */
+	char redis[REDIS_SIZE];
+	char user[NAME_SIZE];
+	char password_file[PATH_MAX];
+	__u32 nodes; /* to assume until Redis has answered, or 0 */
+};
+
+/* Returns the TCP port, or 0 if the address is not a host's. */
+int cluster_host(const struct cluster_section *cluster, char host[REDIS_SIZE]);

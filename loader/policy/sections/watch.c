@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "policy/sections/watch_match.h"
+#include "policy/keys/keys.h"
 
+#define IN_RULE(member) MEMBER(struct rule, member)
 /* Keeps a bucket's arithmetic within 64 bits. */
 #define MAX_REFILL_NS (3650ULL * 86400 * NS_PER_S)
 
@@ -20,25 +21,22 @@ static __u32 default_burst(struct rate rate)
 }
 
 /* A ban names what earned it, so rules and limits draw on the same names. */
-static int read_name(struct reader *reader, const struct node *node, struct error *err)
+static int check_name(const struct field *field, const struct node *node, struct error *err)
 {
-	struct rule *rule = reader_rule(reader);
-	int ret = node_name(node, rule->name, err);
+	struct rule *rule = field->object;
 
-	if (ret)
-		return ret;
-	if (policy_find_limit(reader->policy, rule->name, &(struct error){}) >= 0)
+	if (policy_find_limit(field->policy, rule->name, &(struct error){}) >= 0)
 		return node_error(node, err, "there is already a limit named \"%s\"", rule->name);
-	for (const struct rule *other = reader->policy->watch.rules; other < rule; other++)
+	for (const struct rule *other = field->policy->watch.rules; other < rule; other++)
 		if (!strcmp(other->name, rule->name))
 			return node_error(node, err, "there is already a rule named \"%s\"",
 					  rule->name);
 	return 0;
 }
 
-static int read_rate(struct reader *reader, const struct node *node, struct error *err)
+static int read_rate(const struct field *field, const struct node *node, struct error *err)
 {
-	struct rule *rule = reader_rule(reader);
+	struct rule *rule = field->object;
 	bool is_size = false;
 	int ret = node_expect(node, NODE_SCALAR, err)
 			  ?: node_blame(node, rate_parse(node->text, &rule->rate, &is_size, err),
@@ -54,13 +52,15 @@ static int read_rate(struct reader *reader, const struct node *node, struct erro
 	return 0;
 }
 
-static int read_burst(struct reader *reader, const struct node *node, struct error *err)
+static void write_rate(const struct field *field, struct writer *out)
 {
-	struct rule *rule = reader_rule(reader);
-	int ret = node_number(node, 0, MAX_RULE_BURST, &rule->burst, err);
+	write_plain(out, field->key->name, rate_format(*(struct rate *)field->value, false).text);
+}
 
-	if (ret)
-		return ret;
+static int check_burst(const struct field *field, const struct node *node, struct error *err)
+{
+	struct rule *rule = field->object;
+
 	if (!rule->burst != !rule->rate.amount)
 		return node_error(node, err,
 				  "a rate and a burst of 0 go together, and penalise the first "
@@ -70,148 +70,103 @@ static int read_burst(struct reader *reader, const struct node *node, struct err
 	return 0;
 }
 
-static int read_ban(struct reader *reader, const struct node *node, struct error *err)
+static void write_burst(const struct field *field, struct writer *out)
 {
-	return node_duration(node, &reader_rule(reader)->for_ms, err);
+	const struct rule *rule = field->object;
+
+	if (rule->burst != default_burst(rule->rate))
+		key_write_number(field, out);
 }
 
-static int read_join(struct reader *reader, const struct node *node, struct error *err)
+static int read_join(const struct field *field, const struct node *node, struct error *err)
 {
-	int group = penalty_read_group(reader, node, err);
+	int group = penalty_read_group(field->policy, node, err);
 
-	if (group < 0)
-		return group;
-	snprintf(reader_rule(reader)->join, NAME_SIZE, "%s", reader->policy->groups[group].name);
+	return group < 0 ? group : key_read_name(field, node, err);
+}
+
+/* "ban" and "for" fill the same member. */
+static void write_term(const struct field *field, struct writer *out)
+{
+	if (!((const struct rule *)field->object)->join[0] == !strcmp(field->key->name, "ban"))
+		key_write_duration(field, out);
+}
+
+static const struct key rule_penalty_keys[] = {
+	{ "ban", "Ban the client for this long.", IN_RULE(for_ms), key_read_duration, write_term },
+	{ "join", "Or put it in this group,", IN_RULE(join), read_join, key_write_text },
+	{ "for", "for this long.", IN_RULE(for_ms), key_read_duration, write_term,
+	  .check = penalty_check_for },
+	{},
+};
+
+static int check_penalty(const struct field *field, const struct node *node, struct error *err)
+{
+	if (!((const struct rule *)field->object)->for_ms)
+		return node_error(node, err, "a penalty needs \"ban\", or \"join\" with \"for\"");
 	return 0;
 }
 
-static int read_for(struct reader *reader, const struct node *node, struct error *err)
+static int check_bans(const struct field *field, const struct node *node, struct error *err)
 {
-	return penalty_read_term(node, &reader_rule(reader)->for_ms, err);
-}
-
-static int read_penalty(struct reader *reader, const struct node *node, struct error *err)
-{
-	static const struct key keys[] = {
-		{ "ban", read_ban },
-		{ "join", read_join },
-		{ "for", read_for },
-		{},
-	};
-	int ret = node_read_keys(reader, node, keys, err);
-
-	if (!ret && !reader_rule(reader)->for_ms)
-		return node_error(node, err, "a penalty needs \"ban\", or \"join\" with \"for\"");
-	return ret;
-}
-
-static int read_port(struct reader *reader, const struct node *node, struct error *err)
-{
-	/* "all" makes sense only by itself. */
-	bool alone = node->key || node->parent->first == node->parent->last;
-	struct ports *ports = &reader_rule(reader)->ports;
-	int ret = node_expect(node, NODE_SCALAR, err);
-
-	return ret
-		       ?: node_blame(node,
-				     (alone ? ports_parse(node->text, ports, err)
-					    : ports_add(ports, node->text, err)),
-				     err);
-}
-
-static int read_ports(struct reader *reader, const struct node *node, struct error *err)
-{
-	if (reader_rule(reader)->join[0])
+	if (((const struct rule *)field->object)->join[0])
 		return node_error(node->key, err,
 				  "\"ports\" is what a ban covers, and this rule does not ban");
-	reader_rule(reader)->ports = (struct ports){};
-	return node_read_some(reader, node, read_port, err);
+	return 0;
 }
 
-static int read_observe(struct reader *reader, const struct node *node, struct error *err)
+static void write_ports(const struct field *field, struct writer *out)
 {
-	return node_bool(node, &reader_rule(reader)->observe, err);
+	const struct ports *ports = field->value;
+
+	if (!ports->count)
+		write_plain(out, field->key->name, "all");
+	else if (memcmp(ports, &web_ports, sizeof(web_ports)) != 0)
+		key_write_ports(field, out);
 }
 
-static int read_rule(struct reader *reader, const struct node *node, struct error *err)
+static const struct key rule_keys[] = {
+	{ "name", "Not that of a limit.", IN_RULE(name), NAME, .check = check_name,
+	  .required = true },
+	{ "match", "A line must fit every key given.", IN_RULE(match), MAP_OF(line_match_keys) },
+	{ "rate", "Of one client's requests.", IN_RULE(rate), read_rate, write_rate,
+	  .required = true },
+	{ "burst", "By default, a second's worth.", IN_RULE(burst), key_read_number, write_burst,
+	  .max = MAX_RULE_BURST, .check = check_burst },
+	{ "penalty", "For a client that overruns it.", WHOLE_OBJECT, MAP_OF(rule_penalty_keys),
+	  .check = check_penalty, .required = true },
+	{ "ports", "What a ban covers; by default, 80 and 443.", IN_RULE(ports), key_read_ports,
+	  write_ports, .items = ITEMS_SOME, .check = check_bans },
+	{ "observe", "Report, and penalise nobody.", IN_RULE(observe), BOOLEAN },
+	{},
+};
+
+static int read_rule(const struct field *field, const struct node *node, struct error *err)
 {
-	static const struct key keys[] = {
-		{ "name", read_name, .required = true },
-		{ "match", line_match_read },
-		{ "rate", read_rate, .required = true },
-		{ "burst", read_burst },
-		{ "penalty", read_penalty, .required = true },
-		{ "ports", read_ports },
-		{ "observe", read_observe },
-		{},
-	};
-	struct watch_section *watch = &reader->policy->watch;
+	struct watch_section *watch = field->object;
 
 	if (watch->rule_count == MAX_RULES)
 		return node_error(node, err, "more than %d rules", MAX_RULES);
-	watch->rules[watch->rule_count++].ports = web_ports;
-	return node_read_keys(reader, node, keys, err);
+	watch->rules[watch->rule_count].ports = web_ports;
+	return keys_read(field, &watch->rules[watch->rule_count++], node, err);
 }
 
-static int read_rules(struct reader *reader, const struct node *node, struct error *err)
+static void write_rules(const struct field *field, struct writer *out)
 {
-	return node_read_list(reader, node, read_rule, err);
+	const struct watch_section *watch = field->object;
+
+	keys_write_list(field, watch->rules, sizeof(struct rule), watch->rule_count, out);
 }
 
-static int read_log(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_path(reader, node, reader->policy->watch.log, err);
-}
-
-int watch_read(struct reader *reader, const struct node *node, struct error *err)
-{
-	static const struct key keys[] = {
-		{ "log", read_log, .required = true },
-		{ "rules", read_rules },
-		{ "breaker", breakers_read },
-		{ "backpressure", backpressures_read },
-		{},
-	};
-
-	return node_read_keys(reader, node, keys, err);
-}
-
-static void write_rule(struct writer *writer, const struct rule *rule)
-{
-	write_block_item(writer);
-	write_string(writer, "name", rule->name);
-	line_match_write(writer, &rule->match);
-	write_plain(writer, "rate", rate_format(rule->rate, false).text);
-	if (rule->burst != default_burst(rule->rate))
-		write_number(writer, "burst", rule->burst);
-	write_open(writer, "penalty", '{');
-	if (rule->join[0])
-		write_string(writer, "join", rule->join);
-	write_plain(writer, rule->join[0] ? "for" : "ban", duration_format(rule->for_ms).text);
-	write_close(writer, '}');
-	if (!rule->ports.count)
-		write_plain(writer, "ports", "all");
-	else if (memcmp(&rule->ports, &web_ports, sizeof(web_ports)) != 0)
-		write_ports(writer, "ports", &rule->ports);
-	if (rule->observe)
-		write_plain(writer, "observe", "true");
-	write_block_end(writer);
-}
-
-void watch_write(struct writer *writer, const struct policy *policy)
-{
-	const struct watch_section *watch = &policy->watch;
-
-	if (!watch->log[0])
-		return;
-	write_block(writer, "watch");
-	write_string(writer, "log", watch->log);
-	if (watch->rule_count) {
-		write_block(writer, "rules");
-		for (int i = 0; i < watch->rule_count; i++)
-			write_rule(writer, &watch->rules[i]);
-		write_block_end(writer);
-	}
-	overload_write(writer, policy);
-	write_block_end(writer);
-}
+const struct key watch_keys[] = {
+	{ "log", "Its path.", MEMBER(struct watch_section, log), PATH, .required = true },
+	{ "rules", "A list of rates that no client may overrun.", WHOLE_OBJECT, read_rule,
+	  write_rules, .items = ITEMS_ANY, .keys = rule_keys },
+	{ "breaker", "A list of limits to shut while the origin is failing.",
+	  MEMBER(struct watch_section, overload), breaker_read, breakers_write, .items = ITEMS_ANY,
+	  .keys = breaker_keys },
+	{ "backpressure", "A list of limits to lower while the origin is slow.",
+	  MEMBER(struct watch_section, overload), backpressure_read, backpressures_write,
+	  .items = ITEMS_ANY, .keys = backpressure_keys },
+	{},
+};

@@ -31,7 +31,6 @@ struct line_match {
 	bool statuses[MAX_STATUS + 1];
 };
 
-/* Plain data, zeroed before it is filled, so that equal rules have equal bytes. */
 struct rule {
 	char name[NAME_SIZE];
 	struct line_match match;
@@ -47,7 +46,7 @@ struct watch_section {
 	char log[PATH_MAX]; /* absolute; empty for none */
 	struct rule rules[MAX_RULES];
 	int rule_count;
-	struct overload_section origin;
+	struct overload_section overload;
 };
 
 /* The time in which a rule earns a source one request, or 0 if it allows none. */

@@ -1,8 +1,10 @@
-#include "policy/sections/watch_match.h"
-
+/* The keys that say which lines of a log a rule applies to. */
 #include <ctype.h>
 #include <string.h>
 
+#include "policy/keys/keys.h"
+
+#define IN_MATCH(member) MEMBER(struct line_match, member)
 #define TOKEN_PUNCTUATION "!#$%&'*+-.^_`|~"
 
 static int add_pattern(struct pattern_list *list, const struct node *node, bool fold,
@@ -31,7 +33,7 @@ static bool has_percent_escape(const char *path)
 }
 
 /* A pattern that could never match would leave its page unguarded in silence. */
-static int read_path(struct reader *reader, const struct node *node, struct error *err)
+static int read_path(const struct field *field, const struct node *node, struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 	const char *path = node->text;
@@ -51,23 +53,12 @@ static int read_path(struct reader *reader, const struct node *node, struct erro
 				  "paths are matched once decoded: write \"%.64s\" with no %%XX, "
 				  "double slash or dot segment",
 				  path);
-	return add_pattern(&reader_rule(reader)->match.paths, node, false, err);
+	return add_pattern(field->value, node, false, err);
 }
 
-static int read_paths(struct reader *reader, const struct node *node, struct error *err)
+static int read_agent(const struct field *field, const struct node *node, struct error *err)
 {
-	return node_read_some(reader, node, read_path, err);
-}
-
-static int read_agent(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_expect(node, NODE_SCALAR, err)
-		       ?: add_pattern(&reader_rule(reader)->match.agents, node, true, err);
-}
-
-static int read_agents(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_some(reader, node, read_agent, err);
+	return node_expect(node, NODE_SCALAR, err) ?: add_pattern(field->value, node, true, err);
 }
 
 /* Apart from a class such as 4xx, they are written as ports are. */
@@ -84,9 +75,9 @@ static bool parse_statuses(const char *text, struct port_range *range)
 	return range->first >= MIN_STATUS && range->last <= MAX_STATUS;
 }
 
-static int read_status(struct reader *reader, const struct node *node, struct error *err)
+static int read_status(const struct field *field, const struct node *node, struct error *err)
 {
-	struct line_match *match = &reader_rule(reader)->match;
+	struct line_match *match = field->object;
 	int ret = node_expect(node, NODE_SCALAR, err);
 	struct port_range range;
 
@@ -103,12 +94,8 @@ static int read_status(struct reader *reader, const struct node *node, struct er
 	return 0;
 }
 
-static int read_statuses(struct reader *reader, const struct node *node, struct error *err)
-{
-	return node_read_some(reader, node, read_status, err);
-}
-
-static int read_missing_cookie(struct reader *reader, const struct node *node, struct error *err)
+static int read_missing_cookie(const struct field *field, const struct node *node,
+			       struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 	const char *name = node->text;
@@ -121,36 +108,29 @@ static int read_missing_cookie(struct reader *reader, const struct node *node, s
 		length++;
 	if (!length || name[length] || length >= COOKIE_NAME_SIZE)
 		return node_error(node, err, "\"%.64s\" cannot be the name of a cookie", name);
-	memcpy(reader_rule(reader)->match.missing_cookie, name, length);
+	memcpy(field->value, name, length);
 	return 0;
 }
 
-int line_match_read(struct reader *reader, const struct node *node, struct error *err)
+static void write_patterns(const struct field *field, struct writer *out)
 {
-	static const struct key keys[] = {
-		{ "path", read_paths },
-		{ "status", read_statuses },
-		{ "user-agent", read_agents },
-		{ "missing-cookie", read_missing_cookie },
-		{},
-	};
+	const struct pattern_list *list = field->value;
 
-	return node_read_keys(reader, node, keys, err);
-}
-
-static void write_patterns(struct writer *writer, const char *key, const struct pattern_list *list)
-{
 	if (!list->text[0])
 		return;
-	write_open(writer, key, '[');
+	write_open(out, field->key->name, '[');
 	for_each_pattern(pattern, list)
-		write_string(writer, NULL, pattern);
-	write_close(writer, ']');
+		write_string(out, NULL, pattern);
+	write_close(out, ']');
 }
 
-static void write_statuses(struct writer *writer, const bool statuses[MAX_STATUS + 1])
+static void write_statuses(const struct field *field, struct writer *out)
 {
-	write_open(writer, "status", '[');
+	const bool *statuses = field->value;
+
+	if (!((const struct line_match *)field->object)->by_status)
+		return;
+	write_open(out, field->key->name, '[');
 	for (int status = MIN_STATUS; status <= MAX_STATUS; status++) {
 		struct port_range range = { status, status };
 		struct quantity text;
@@ -162,22 +142,19 @@ static void write_statuses(struct writer *writer, const bool statuses[MAX_STATUS
 		text = port_range_format(range);
 		if (range.first % 100 == 0 && range.last == range.first + 99)
 			snprintf(text.text, sizeof(text.text), "%dxx", range.first / 100);
-		write_plain(writer, NULL, text.text);
+		write_plain(out, NULL, text.text);
 	}
-	write_close(writer, ']');
+	write_close(out, ']');
 }
 
-void line_match_write(struct writer *writer, const struct line_match *match)
-{
-	if (!match->paths.text[0] && !match->by_status && !match->agents.text[0] &&
-	    !match->missing_cookie[0])
-		return;
-	write_open(writer, "match", '{');
-	write_patterns(writer, "path", &match->paths);
-	if (match->by_status)
-		write_statuses(writer, match->statuses);
-	write_patterns(writer, "user-agent", &match->agents);
-	if (match->missing_cookie[0])
-		write_string(writer, "missing-cookie", match->missing_cookie);
-	write_close(writer, '}');
-}
+const struct key line_match_keys[] = {
+	{ "path", "Prefixes, or patterns in which * is any text.", IN_MATCH(paths), read_path,
+	  write_patterns, .items = ITEMS_SOME },
+	{ "status", "Such as 404, 400-403 or 4xx.", IN_MATCH(statuses), read_status, write_statuses,
+	  .items = ITEMS_SOME },
+	{ "user-agent", "Text that it contains, in any case.", IN_MATCH(agents), read_agent,
+	  write_patterns, .items = ITEMS_SOME },
+	{ "missing-cookie", "The name of a cookie that the request lacks.",
+	  IN_MATCH(missing_cookie), read_missing_cookie, key_write_text },
+	{},
+};

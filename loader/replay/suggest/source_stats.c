@@ -32,7 +32,7 @@ int source_stats_open(struct source_stats *stats, const char *ports, bool of_req
 		      struct error *err)
 {
 	*stats = (struct source_stats){ .of_requests = of_requests, .ports_known = ports };
-	stats->senders = must(calloc(SOURCE_STATS_MAX_SOURCES, sizeof(struct client *)));
+	stats->clients = must(calloc(SOURCE_STATS_MAX_SOURCES, sizeof(struct client *)));
 	if (ports)
 		return ports_parse(ports, &stats->ports, err)
 			       ?: open_engine(&stats->engine, ports, err);
@@ -40,20 +40,20 @@ int source_stats_open(struct source_stats *stats, const char *ports, bool of_req
 	return open_engine(&stats->engine, "1-65535", err);
 }
 
-static void free_sender(void *node)
+static void free_client(void *node)
 {
-	struct client *sender = node;
+	struct client *client = node;
 
 	for (int measure = 0; measure < MEASURES; measure++)
-		demand_free(&sender->demands[measure]);
-	free(sender);
+		demand_free(&client->demands[measure]);
+	free(client);
 }
 
 void source_stats_close(struct source_stats *stats)
 {
 	engine_close(&stats->engine);
-	tdestroy(stats->tree, free_sender);
-	free(stats->senders);
+	tdestroy(stats->tree, free_client);
+	free(stats->clients);
 	free(stats->waiting);
 }
 
@@ -65,38 +65,38 @@ static int compare_addresses(const void *left, const void *right)
 }
 
 /* NULL if there is no room for another. */
-static struct client *find_sender(struct source_stats *stats, const struct prefix *address)
+static struct client *find_client(struct source_stats *stats, const struct prefix *address)
 {
 	struct client **found = tfind(address, &stats->tree, compare_addresses);
-	struct client *sender;
+	struct client *client;
 
 	if (found)
 		return *found;
 	if (stats->count == SOURCE_STATS_MAX_SOURCES)
 		return NULL;
-	sender = stats->senders[stats->count++] = must(calloc(1, sizeof(*sender)));
-	sender->address = *address;
-	must(tsearch(sender, &stats->tree, compare_addresses));
-	return sender;
+	client = stats->clients[stats->count++] = must(calloc(1, sizeof(*client)));
+	client->address = *address;
+	must(tsearch(client, &stats->tree, compare_addresses));
+	return client;
 }
 
 static int count_visit(struct source_stats *stats, const struct visit *visit, struct error *err)
 {
-	struct client *sender;
+	struct client *client;
 
 	if (!ports_contain(&stats->ports, visit->port))
 		return 0;
-	sender = find_sender(stats, &visit->source);
-	if (!sender)
+	client = find_client(stats, &visit->source);
+	if (!client)
 		return error_set(err, -E2BIG,
 				 "more than %d sources: give a shorter stretch of input",
 				 SOURCE_STATS_MAX_SOURCES);
 	if (!stats->counted++)
 		stats->first_ns = visit->at_ns;
 	stats->last_ns = visit->at_ns;
-	demand_add(&sender->demands[MEASURE_ARRIVALS], visit->at_ns);
+	demand_add(&client->demands[MEASURE_ARRIVALS], visit->at_ns);
 	if (visit->opens && !stats->of_requests)
-		demand_add(&sender->demands[MEASURE_CONNECTIONS], visit->at_ns);
+		demand_add(&client->demands[MEASURE_CONNECTIONS], visit->at_ns);
 	return 0;
 }
 
@@ -147,7 +147,7 @@ int source_stats_add(struct source_stats *stats, const struct arrival *arrival, 
 	stats->unavoidable += reason_refuses(fate.seen.reason);
 	if (fate.seen.reason != REASON_admitted)
 		return 0;
-	visit = visit_of(&fate.seen, stats->engine.sim.world->now_ns);
+	visit = visit_of(&fate.seen, generation_now_ns(stats->engine.sim.gen));
 	if (stats->ports_known)
 		return count_visit(stats, &visit, err);
 	stats->waiting[stats->waiting_count++] = visit;

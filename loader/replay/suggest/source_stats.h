@@ -22,7 +22,7 @@ struct client {
 };
 
 struct source_stats {
-	struct client **senders;
+	struct client **clients;
 	size_t count;
 	struct ports ports;
 	bool ports_known;

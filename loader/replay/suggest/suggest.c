@@ -20,7 +20,7 @@ static int compare_values(const void *left, const void *right)
 	return (*a > *b) - (*a < *b);
 }
 
-static int compare_senders(const void *left, const void *right)
+static int compare_clients(const void *left, const void *right)
 {
 	const struct client *a = *(struct client *const *)left, *b = *(struct client *const *)right;
 
@@ -30,9 +30,9 @@ static int compare_senders(const void *left, const void *right)
 		       ?: address_compare(a->address.address, b->address.address);
 }
 
-static void sort_senders(struct source_stats *stats)
+static void sort_clients(struct source_stats *stats)
 {
-	qsort(stats->senders, stats->count, sizeof(struct client *), compare_senders);
+	qsort(stats->clients, stats->count, sizeof(struct client *), compare_clients);
 }
 
 /*
@@ -44,15 +44,15 @@ static void weigh(struct source_stats *stats, enum measure measure, size_t promi
 	double usual;
 
 	for (size_t i = 0; i < stats->count; i++)
-		values[i] = demand_per_s(&stats->senders[i]->demands[measure]);
+		values[i] = demand_per_s(&stats->clients[i]->demands[measure]);
 	qsort(values, stats->count, sizeof(*values), compare_values);
 	usual = values[promised - 1];
 	for (size_t i = 0; i < stats->count; i++) {
-		struct client *sender = stats->senders[i];
-		const struct demand *demand = &sender->demands[measure];
+		struct client *client = stats->clients[i];
+		const struct demand *demand = &client->demands[measure];
 
 		if (demand->total)
-			sender->weight = fmax(sender->weight, demand_per_s(demand) / usual);
+			client->weight = fmax(client->weight, demand_per_s(demand) / usual);
 	}
 }
 
@@ -68,7 +68,7 @@ static bool fit(struct client *const *spared, size_t count, struct advice *advic
 		if (!burst)
 			return false;
 		advice->rung = rung;
-		/* An even sender needs a burst of 1, which the slightest jitter would exceed. */
+		/* An even client needs a burst of 1, which the slightest jitter would exceed. */
 		advice->burst = MAX(burst, (__u64)rung_per_s(rung));
 		if ((double)burst <= BURST_SECONDS * rung_per_s(rung))
 			break;
@@ -76,9 +76,9 @@ static bool fit(struct client *const *spared, size_t count, struct advice *advic
 	return true;
 }
 
-__u64 suggest_figure(const struct advice *advice, const struct client *sender, enum figure figure)
+__u64 suggest_figure(const struct advice *advice, const struct client *client, enum figure figure)
 {
-	const struct demand *demand = &sender->demands[advice->measure];
+	const struct demand *demand = &client->demands[advice->measure];
 
 	if (figure == FIGURE_BURST)
 		return demand_burst(demand, advice->rung);
@@ -90,7 +90,7 @@ static void find_percentiles(const struct source_stats *stats, struct advice *ad
 {
 	for (int figure = 0; figure < FIGURES; figure++) {
 		for (size_t i = 0; i < stats->count; i++)
-			values[i] = (double)suggest_figure(advice, stats->senders[i], figure);
+			values[i] = (double)suggest_figure(advice, stats->clients[i], figure);
 		qsort(values, stats->count, sizeof(*values), compare_values);
 		for (int i = 0; i < PERCENTILES; i++)
 			advice->percentiles[figure][i] =
@@ -103,11 +103,11 @@ static size_t mark_outliers(struct source_stats *stats, const struct advice *adv
 	size_t marked = 0;
 
 	for (size_t i = 0; i < stats->count; i++) {
-		struct client *sender = stats->senders[i];
+		struct client *client = stats->clients[i];
 
-		if (!sender->outlier &&
-		    suggest_figure(advice, sender, FIGURE_BURST) > advice->burst) {
-			sender->outlier = true;
+		if (!client->outlier &&
+		    suggest_figure(advice, client, FIGURE_BURST) > advice->burst) {
+			client->outlier = true;
 			marked++;
 		}
 	}
@@ -132,7 +132,7 @@ static int make_policy(const struct source_stats *stats, struct suggestion *sugg
 		if (i)
 			*limit = policy->limits[0];
 		limit->count = source_stats_count(stats, advice->measure);
-		snprintf(limit->name, sizeof(limit->name), "%s", count_name(limit->count));
+		snprintf(limit->name, sizeof(limit->name), "%s", count_names[limit->count]);
 		limit->classes->match.ports = stats->ports;
 		limit->classes->rate = rung_rate(advice->rung);
 		limit->classes->burst = advice->burst;
@@ -149,17 +149,17 @@ int suggest_policy(struct source_stats *stats, __u32 spare_ppm, struct suggestio
 	*suggestion = (struct suggestion){ .promised = promised };
 	for (int measure = 0; measure < MEASURES; measure++)
 		weigh(stats, measure, promised, values);
-	sort_senders(stats);
+	sort_clients(stats);
 	for (int measure = 0; measure < MEASURES; measure++) {
 		struct advice advice = { .measure = measure };
 
-		if (!fit(stats->senders + stats->count - promised, promised, &advice))
+		if (!fit(stats->clients + stats->count - promised, promised, &advice))
 			continue;
 		find_percentiles(stats, &advice, values);
 		suggestion->outliers += mark_outliers(stats, &advice);
 		suggestion->advice[suggestion->advice_count++] = advice;
 	}
-	sort_senders(stats);
+	sort_clients(stats);
 	free(values);
 	return make_policy(stats, suggestion, err);
 }

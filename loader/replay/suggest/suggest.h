@@ -1,4 +1,4 @@
-/* From a census to a policy that refuses none of a chosen share of its sources. */
+/* From each source's figures to a policy that refuses none of a chosen share of its sources. */
 #pragma once
 
 #include "replay/suggest/source_stats.h"
@@ -32,8 +32,8 @@ struct suggestion {
 	struct policy *policy; /* free it */
 };
 
-/* Also puts the census's senders in order: the outliers, then the rest, heaviest first. */
+/* Also puts the clients in order: the outliers, then the rest, heaviest first. */
 int suggest_policy(struct source_stats *stats, __u32 spare_ppm, struct suggestion *suggestion,
 		   struct error *err);
 
-__u64 suggest_figure(const struct advice *advice, const struct client *sender, enum figure figure);
+__u64 suggest_figure(const struct advice *advice, const struct client *client, enum figure figure);

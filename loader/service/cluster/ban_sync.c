@@ -183,15 +183,15 @@ static void withdraw_restated(struct ban_sync *ban_sync, const struct dynset_ent
 	ban_sync->count = kept;
 }
 
-int ban_sync_settle(struct ban_sync *ban_sync, const struct sync_reply *answer, struct error *err)
+int ban_sync_settle(struct ban_sync *ban_sync, const struct sync_reply *reply, struct error *err)
 {
 	struct dynset_entry adding[SYNC_ENTRIES], lifting[SYNC_ENTRIES];
 	struct dynset_entries added = { adding }, lifted = { lifting };
 	const struct generation *gen = ban_sync->daemon->inst.gen;
 	int ret;
 
-	for (__u32 i = 0; i < MIN(answer->entry_count, SYNC_ENTRIES); i++) {
-		const struct dynset_entry *entry = &answer->entries[i];
+	for (__u32 i = 0; i < MIN(reply->entry_count, SYNC_ENTRIES); i++) {
+		const struct dynset_entry *entry = &reply->entries[i];
 		struct dynset_entries *list = entry->until_ns ? &added : &lifted;
 		__u64 sum;
 

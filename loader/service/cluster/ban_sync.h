@@ -15,4 +15,4 @@ void ban_sync_restate(struct ban_sync *ban_sync);
 bool ban_sync_ask(struct ban_sync *ban_sync, struct sync_request *request);
 
 /* Checks each of the answer's entries, and applies those that may spread. */
-int ban_sync_settle(struct ban_sync *ban_sync, const struct sync_reply *answer, struct error *err);
+int ban_sync_settle(struct ban_sync *ban_sync, const struct sync_reply *reply, struct error *err);

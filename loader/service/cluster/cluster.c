@@ -39,26 +39,14 @@ struct cluster {
 	bool unanswered; /* it is to be asked again */
 	bool connected;	 /* as far as the worker knows */
 	bool more;	 /* entries are waiting to be told */
-	__u64 made_ns;	 /* of the question */
+	__u64 made_ns;	 /* of the request */
 	__u64 sent_ns;	 /* or 0, if the worker is free */
 	__u64 retry_ns, started_ns, nodes_ns;
 
 	bool alone;
-	struct error failure, complaint;
+	struct error failure;
 	__u64 syncs, failures;
 };
-
-static struct cluster_state *state_of(const struct cluster *cluster)
-{
-	return &cluster->daemon->inst.gen->shared_state->cluster;
-}
-
-static void complain(struct cluster *cluster, const struct error *err)
-{
-	if (strcmp(err->text, cluster->complaint.text) != 0)
-		cluster->daemon->say("cluster: %s", err->text);
-	cluster->complaint = *err;
-}
 
 static void fail(struct cluster *cluster, const struct error *why)
 {
@@ -72,7 +60,7 @@ static void fail(struct cluster *cluster, const struct error *why)
 static void hold_shares(struct cluster *cluster, bool alone)
 {
 	const struct generation *gen = cluster->daemon->inst.gen;
-	__u32 nodes = state_of(cluster)->nodes ?: gen->policy->cluster.nodes ?: 1;
+	__u32 nodes = cluster_state_read(cluster->daemon->inst.gen).nodes ?: gen->policy->cluster.nodes ?: 1;
 
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
@@ -132,7 +120,7 @@ static void ask(struct cluster *cluster, __u64 now_ns)
 		cluster->unanswered = true;
 		cluster->more = ban_sync_ask(cluster->ban_sync, request);
 		if (counts_ask(cluster->counts, gen, request, &err))
-			complain(cluster, &err);
+			daemon_complain(cluster->daemon, &cluster_service, &err);
 	} else if (now_ns > cluster->made_ns + RETRY_NS) {
 		request->bucket_count = 0;
 	}
@@ -143,27 +131,28 @@ static void ask(struct cluster *cluster, __u64 now_ns)
 	close_fd(&fd);
 }
 
-static void note_cluster(struct cluster *cluster, const struct sync_reply *answer, __u64 now_ns)
+static void note_cluster(struct cluster *cluster, const struct sync_reply *reply, __u64 now_ns)
 {
-	struct cluster_state *state = state_of(cluster);
-	__u32 nodes = MAX(1, MIN(answer->nodes, MAX_NODES));
-	__u64 step_ns = answer->wall_offset_ns - state->wall_offset_ns;
+	struct cluster_state state = cluster_state_read(cluster->daemon->inst.gen);
+	__u32 nodes = MAX(1, MIN(reply->nodes, MAX_NODES));
+	__u64 step_ns = reply->wall_offset_ns - state.wall_offset_ns;
 
-	if (nodes >= state->nodes || now_ns > cluster->nodes_ns + FEWER_NODES_NS) {
-		state->nodes = nodes;
+	if (nodes >= state.nodes || now_ns > cluster->nodes_ns + FEWER_NODES_NS) {
+		state.nodes = nodes;
 		cluster->nodes_ns = now_ns;
 	}
 	/*
 	 * The time on the way back is the error in the offset, so only a quick answer may set
 	 * it.
 	 */
-	if (!state->wall_offset_ns ||
+	if (!state.wall_offset_ns ||
 	    MIN(step_ns, -step_ns) > CLOCK_STEP_NS + (now_ns - cluster->sent_ns))
-		state->wall_offset_ns = answer->wall_offset_ns;
-	state->joined_until_ns = now_ns + SILENCE_NS;
+		state.wall_offset_ns = reply->wall_offset_ns;
+	state.joined_until_ns = now_ns + SILENCE_NS;
+	cluster_state_write(cluster->daemon->inst.gen, state);
 }
 
-static void settle(struct cluster *cluster, const struct sync_reply *answer, __u64 now_ns)
+static void settle(struct cluster *cluster, const struct sync_reply *reply, __u64 now_ns)
 {
 	struct sync_request *request = &cluster->request;
 	struct error err;
@@ -171,43 +160,43 @@ static void settle(struct cluster *cluster, const struct sync_reply *answer, __u
 
 	if (!cluster->connected)
 		cluster->nodes_ns = now_ns;
-	note_cluster(cluster, answer, now_ns);
+	note_cluster(cluster, reply, now_ns);
 	cluster->syncs++;
 	cluster->connected = true;
 	cluster->unanswered = false;
 	cluster->failure = (struct error){};
-	if (strncmp(request->epoch, answer->epoch, EPOCH_SIZE - 1) != 0) {
-		snprintf(request->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, answer->epoch);
+	if (strncmp(request->epoch, reply->epoch, EPOCH_SIZE - 1) != 0) {
+		snprintf(request->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, reply->epoch);
 		request->cursor = 0;
 		ban_sync_restate(cluster->ban_sync);
 	}
-	if (counts_settle(cluster->daemon->inst.gen, request, answer, &err))
-		complain(cluster, &err);
-	ret = ban_sync_settle(cluster->ban_sync, answer, &err);
+	if (counts_settle(cluster->daemon->inst.gen, request, reply, &err))
+		daemon_complain(cluster->daemon, &cluster_service, &err);
+	ret = ban_sync_settle(cluster->ban_sync, reply, &err);
 	if (ret < 0)
-		complain(cluster, &err);
+		daemon_complain(cluster->daemon, &cluster_service, &err);
 	if (ret != -EBUSY)
-		request->cursor = answer->cursor;
+		request->cursor = reply->cursor;
 }
 
 static void on_reply(void *context, const void *bytes, size_t size)
 {
 	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
-	const struct sync_reply *answer = bytes;
+	const struct sync_reply *reply = bytes;
 	struct cluster *cluster = context;
 	struct error why;
 
-	if (size != sizeof(*answer) || !cluster->sent_ns)
+	if (size != sizeof(*reply) || !cluster->sent_ns)
 		return;
-	if (answer->failure.text[0]) {
-		error_set(&why, -EIO, "%.*s", 300, answer->failure.text);
+	if (reply->failure.text[0]) {
+		error_set(&why, -EIO, "%.*s", 300, reply->failure.text);
 		fail(cluster, &why);
 	} else {
-		settle(cluster, answer, now_ns);
+		settle(cluster, reply, now_ns);
 	}
 	cluster->sent_ns = 0;
 	take_stock(cluster, now_ns);
-	if (cluster->connected && (cluster->more || answer->behind))
+	if (cluster->connected && (cluster->more || reply->behind))
 		ask(cluster, now_ns);
 }
 
@@ -265,21 +254,6 @@ static int read_password(const char *path, char password[PASSWORD_SIZE], struct 
 	return 0;
 }
 
-/* It lasts as long as the interface's state, and gives none of that state's secret away. */
-static void name_node(const struct generation *gen, char node[NODE_SIZE])
-{
-	const struct secret *secret = &gen->manifest->secret;
-	__u8 digest[crypto_generichash_BYTES];
-
-	crypto_generichash(digest, sizeof(digest), (const __u8 *)secret, sizeof(*secret), NULL, 0);
-	sodium_bin2hex(node, NODE_SIZE, digest, NODE_SIZE / 2);
-}
-
-static bool wanted(const struct daemon *daemon, const struct policy *policy)
-{
-	return policy->cluster.name[0];
-}
-
 static int check(const struct policy *policy, const struct policy *running, struct error *err)
 {
 	char password[PASSWORD_SIZE];
@@ -303,17 +277,11 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	cluster->daemon = daemon;
 	cluster->started_ns = time_ns(CLOCK_MONOTONIC);
 	/* A service that restarts is the same node, and its numbers go on from the last one's. */
-	name_node(gen, cluster->request.node);
+	cluster_node_name(gen, cluster->request.node, NODE_SIZE);
 	cluster->request.sequence = cluster->started_ns / 1000;
 	start_worker(cluster);
 	cluster->timer = loop_every(daemon->loop, SYNC_MS, on_timer, cluster);
 	return 0;
-}
-
-static bool same_cluster(const struct cluster_section *a, const struct cluster_section *b)
-{
-	return !strcmp(a->name, b->name) && !strcmp(a->password_file, b->password_file) &&
-	       !strcmp(a->redis, b->redis);
 }
 
 /* The worker numbers limits as its own policy does. */
@@ -324,8 +292,7 @@ static bool follow(void *state, const struct generation *old)
 	struct counts *counts;
 	struct error ignored;
 
-	if (!same_cluster(&gen->policy->cluster, &old->policy->cluster) ||
-	    counts_open(gen, &counts, &ignored))
+	if (counts_open(gen, &counts, &ignored))
 		return false;
 	counts_close(cluster->counts);
 	cluster->counts = counts;
@@ -341,7 +308,7 @@ static void hangup(void *state)
 
 	if (read_password(cluster->daemon->inst.gen->policy->cluster.password_file,
 			  cluster->request.password, &err))
-		complain(cluster, &err);
+		daemon_complain(cluster->daemon, &cluster_service, &err);
 }
 
 static void measure(void *state, struct exposition *out)
@@ -351,7 +318,7 @@ static void measure(void *state, struct exposition *out)
 	expose_family(out, "cluster_joined", "1 while this node exchanges counts with Redis.");
 	expose_count(out, NULL, cluster_is_joined(cluster->daemon->inst.gen));
 	expose_family(out, "cluster_nodes", "The nodes that Redis last told of.");
-	expose_count(out, NULL, state_of(cluster)->nodes);
+	expose_count(out, NULL, cluster_state_read(cluster->daemon->inst.gen).nodes);
 	expose_family(out, "cluster_exchanges_total", "Round trips to Redis.");
 	expose_count(out, LABELS("result", "ok"), cluster->syncs);
 	expose_count(out, LABELS("result", "failed"), cluster->failures);
@@ -360,8 +327,10 @@ static void measure(void *state, struct exposition *out)
 static void stop(void *state)
 {
 	struct cluster *cluster = state;
+	struct cluster_state last = cluster_state_read(cluster->daemon->inst.gen);
 
-	state_of(cluster)->joined_until_ns = 0;
+	last.joined_until_ns = 0;
+	cluster_state_write(cluster->daemon->inst.gen, last);
 	hold_shares(cluster, false);
 	event_free(cluster->timer);
 	worker_stop(cluster->worker);
@@ -373,7 +342,7 @@ static void stop(void *state)
 
 const struct service cluster_service = {
 	.name = "cluster",
-	.wanted = wanted,
+	.section = "cluster",
 	.check = check,
 	.start = start,
 	.follow = follow,

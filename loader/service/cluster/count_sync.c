@@ -5,7 +5,6 @@
 #include <sys/queue.h>
 
 #include "base/util.h"
-#include "kernel/load/plan.h"
 #include "kernel/state/cluster_sync.h"
 #include "kernel/state/rates.h"
 
@@ -81,9 +80,7 @@ int counts_open(const struct generation *gen, struct counts **result, struct err
 
 	STAILQ_INIT(&counts->order);
 	crypto_shorthash_keygen(counts->key);
-	for (int i = 0; i < gen->policy->limit_count; i++)
-		if (gen->policy->limits[i].per != PER_SOURCE)
-			counts->caps |= 1ULL << gen->manifest->limits[i].limit_id;
+	counts->caps = cluster_cap_ids(gen);
 	if (policy_features(gen->policy) & FEATURE_CLUSTER)
 		ret = cluster_sync_open(gen, add, counts, &counts->cluster_sync, err);
 	if (ret)
@@ -107,22 +104,6 @@ void counts_collect(struct counts *counts, bool keep)
 		cluster_sync_read(counts->cluster_sync);
 	while (!keep && counts->count)
 		take(counts);
-}
-
-/* False for a report of a class that the policy no longer has. */
-static bool locate(const struct generation *gen, struct sync_bucket *bucket)
-{
-	for (bucket->limit = 0; bucket->limit < gen->policy->limit_count; bucket->limit++) {
-		const struct manifest_limit *placed = &gen->manifest->limits[bucket->limit];
-		const struct limit *limit = &gen->policy->limits[bucket->limit];
-
-		if (!limit->clustered || placed->limit_id != bucket->usage.name.limit_id)
-			continue;
-		for (bucket->cls = 0; bucket->cls < limit->nr_classes; bucket->cls++)
-			if (placed->class_ids[bucket->cls] == bucket->usage.name.class_id)
-				return true;
-	}
-	return false;
 }
 
 static int describe(const struct generation *gen, const struct sync_bucket *bucket,
@@ -152,7 +133,7 @@ int counts_ask(struct counts *counts, const struct generation *gen, struct sync_
 		struct sync_bucket *bucket = &request->buckets[request->bucket_count];
 
 		bucket->usage = take(counts);
-		if (!locate(gen, bucket))
+		if (!cluster_locate(gen, &bucket->usage.name, &bucket->limit, &bucket->cls))
 			continue;
 		if (!request->classes[bucket->limit][bucket->cls].period_ms)
 			ret = describe(gen, bucket, &request->classes[bucket->limit][bucket->cls],
@@ -164,14 +145,14 @@ int counts_ask(struct counts *counts, const struct generation *gen, struct sync_
 
 /* An answer can speak only of the buckets that it was asked about. */
 int counts_settle(const struct generation *gen, const struct sync_request *request,
-		  const struct sync_reply *answer, struct error *err)
+		  const struct sync_reply *reply, struct error *err)
 {
 	struct remote_debt debts[SYNC_BUCKETS];
 	size_t count = 0;
 
 	for (__u32 i = 0; i < request->bucket_count; i++)
-		if (answer->debts[i])
+		if (reply->debts[i])
 			debts[count++] = (struct remote_debt){ request->buckets[i].usage.name,
-							       answer->debts[i], answer->wall_ns };
+							       reply->debts[i], reply->wall_ns };
 	return cluster_sync_apply(gen, debts, count, err);
 }

@@ -17,4 +17,4 @@ int counts_ask(struct counts *counts, const struct generation *gen, struct sync_
 	       struct error *err);
 
 int counts_settle(const struct generation *gen, const struct sync_request *request,
-		  const struct sync_reply *answer, struct error *err);
+		  const struct sync_reply *reply, struct error *err);

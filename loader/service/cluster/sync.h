@@ -49,13 +49,13 @@ struct sync_reply {
 	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC to that clock */
 	__u32 nodes;
 	__u32 behind;		   /* there are more changes to hear of */
-	__u64 debts[SYNC_BUCKETS]; /* of the question's buckets, with DEBT_FRACTION_BITS */
+	__u64 debts[SYNC_BUCKETS]; /* of the request's buckets, with DEBT_FRACTION_BITS */
 	__u32 entry_count;
 	struct dynset_entry entries[SYNC_ENTRIES];
 };
 
-_Static_assert(sizeof(struct sync_request) <= MESSAGE_MAX_BYTES, "a question is one message");
-_Static_assert(sizeof(struct sync_reply) <= MESSAGE_MAX_BYTES, "an answer is one message");
+_Static_assert(sizeof(struct sync_request) <= MESSAGE_MAX_BYTES, "a request is one message");
+_Static_assert(sizeof(struct sync_reply) <= MESSAGE_MAX_BYTES, "a reply is one message");
 
 struct redisReply;
 

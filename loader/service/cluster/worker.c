@@ -22,7 +22,7 @@ __asm__(".pushsection .rodata\n"
 	".byte 0\n"
 	".popsection");
 
-struct client {
+struct redis_client {
 	const struct policy *policy;
 	redisContext *redis;
 	char script[DIGEST_SIZE];
@@ -107,7 +107,8 @@ static void put_entry(struct words_out *out, const struct sync_entry *it, __u64 
 	json_decref(record);
 }
 
-static redisReply *call_script(const struct client *client, const struct sync_request *request)
+static redisReply *call_script(const struct redis_client *client,
+			       const struct sync_request *request)
 {
 	static const char *const shared[] = { "epoch", "nodes", "log", "marks", "expiries" };
 	const struct policy *policy = client->policy;
@@ -137,7 +138,7 @@ static redisReply *call_script(const struct client *client, const struct sync_re
 	return reply;
 }
 
-static int lost(const struct client *client, struct error *err)
+static int lost(const struct redis_client *client, struct error *err)
 {
 	bool slow = client->redis->err == REDIS_ERR_IO && errno == EAGAIN;
 
@@ -145,7 +146,7 @@ static int lost(const struct client *client, struct error *err)
 }
 
 /* The server's words are not passed on: some repeat the command, password and all. */
-static int log_in(const struct client *client, const char *password, struct error *err)
+static int log_in(const struct redis_client *client, const char *password, struct error *err)
 {
 	const char *user = client->policy->cluster.user;
 	redisReply *reply = *user ? redisCommand(client->redis, "AUTH %s %s", user, password)
@@ -160,7 +161,7 @@ static int log_in(const struct client *client, const char *password, struct erro
 	return ret;
 }
 
-static int load_script(struct client *client, struct error *err)
+static int load_script(struct redis_client *client, struct error *err)
 {
 	redisReply *reply = redisCommand(client->redis, "SCRIPT LOAD %s", sync_script);
 	int ret = 0;
@@ -176,7 +177,7 @@ static int load_script(struct client *client, struct error *err)
 	return ret;
 }
 
-static int join(struct client *client, int fd, const char *password, struct error *err)
+static int join(struct redis_client *client, int fd, const char *password, struct error *err)
 {
 	char host[REDIS_SIZE];
 	int port = cluster_host(&client->policy->cluster, host);
@@ -188,7 +189,7 @@ static int join(struct client *client, int fd, const char *password, struct erro
 	return (*password ? log_in(client, password, err) : 0) ?: load_script(client, err);
 }
 
-static int ask(struct client *client, const struct sync_request *request, int fd,
+static int ask(struct redis_client *client, const struct sync_request *request, int fd,
 	       struct sync_reply *answer)
 {
 	struct error *err = &answer->failure;
@@ -213,7 +214,7 @@ int sync_work(const struct policy *policy, struct event_base *loop, struct error
 {
 	static struct sync_request request;
 	static struct sync_reply answer;
-	struct client client = { policy };
+	struct redis_client client = { policy };
 	int fd;
 
 #ifndef __SANITIZE_ADDRESS__

@@ -28,23 +28,14 @@ json_t *event_of_entry(const struct generation *gen, const struct dynset_entry *
 /* Each limit's text, by name. A struct limit would also differ when groups are only renumbered. */
 static json_t *describe_limits(const struct policy *policy)
 {
-	struct policy *alone = must(calloc(1, sizeof(*alone)));
 	json_t *texts = json_object();
 
-	memcpy(alone->groups, policy->groups, sizeof(alone->groups));
-	alone->group_count = policy->group_count;
-	alone->fragments = policy->fragments;
-	alone->limit_count = 1;
 	for (int i = 0; i < policy->limit_count; i++) {
-		char *text;
+		char *text = policy_limit_text(policy, i);
 
-		alone->limits[0] = policy->limits[i];
-		text = policy_format(alone);
-		json_object_set_new(texts, policy->limits[i].name,
-				    json_string(strstr(text, "\nlimits:") ?: text));
+		json_object_set_new(texts, policy->limits[i].name, json_string(text));
 		free(text);
 	}
-	free(alone);
 	return texts;
 }
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "kernel/dynset/changes.h"
+#include "kernel/dynset/dynset.h"
 
 json_t *event_of_entry(const struct generation *gen, const struct dynset_entry *entry,
 		       enum dynset_change change);

@@ -21,7 +21,6 @@ struct events {
 	__u64 next_refusal;
 	__u8 lists_digest[DIGEST_BYTES];
 	__u64 dropped; /* and not yet reported */
-	int failure;   /* of the last flush */
 };
 
 /* Takes the reference. */
@@ -90,14 +89,10 @@ static void emit_refusals(struct events *events, const struct generation *old)
 /* A refusal gives its limit by number, so those of a program not yet followed must wait. */
 static bool has_refusals(const struct events *events)
 {
-	const struct instance *inst = &events->daemon->inst;
-	struct error ignored;
-	struct iface iface;
+	const struct generation *gen = events->daemon->inst.gen;
 
-	return inst->gen->manifest->secret.identity == events->identity &&
-	       refusals_taken(inst->gen) != events->next_refusal &&
-	       !iface_find(events->daemon->ifname, &iface, &ignored) &&
-	       iface.program_id == inst->iface.program_id;
+	return gen->identity == events->identity && refusals_taken(gen) != events->next_refusal &&
+	       daemon_is_current(events->daemon);
 }
 
 /* Whether they have since the last call. Lists are replaced with no change of program. */
@@ -117,6 +112,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct events *events = context;
 	const struct generation *gen = events->daemon->inst.gen;
+	struct error err = {};
 	int ret;
 
 	if (has_refusals(events))
@@ -125,14 +121,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 		emit(events, event_of_policy(gen, gen, true));
 	report_drops(events);
 	ret = log_writer_flush(events->log_writer);
-	if (ret && ret != events->failure)
-		events->daemon->say("events: cannot write: %s; trying again", error_words(ret));
-	events->failure = ret;
-}
-
-static bool wanted(const struct daemon *daemon, const struct policy *policy)
-{
-	return policy->events.file[0];
+	if (ret)
+		error_set(&err, ret, "cannot write: %s; trying again", error_words(ret));
+	daemon_complain(events->daemon, &events_service, &err);
 }
 
 static int check(const struct policy *policy, const struct policy *running, struct error *err)
@@ -150,7 +141,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 
 	*events = (struct events){ .daemon = daemon,
 				   .log_writer = log_writer_new(daemon->loop),
-				   .identity = gen->manifest->secret.identity,
+				   .identity = gen->identity,
 				   .next_refusal = refusals_taken(gen) };
 	ret = log_writer_open(events->log_writer, gen->policy->events.file, err)
 		      ?: dynset_feed_join(daemon, POLL_MS, on_entry, events, err);
@@ -174,7 +165,7 @@ static bool follow(void *state, const struct generation *old)
 
 	emit_refusals(events, old);
 	emit(events, event_of_policy(old, gen, lists_changed(events)));
-	return !strcmp(gen->policy->events.file, old->policy->events.file);
+	return true;
 }
 
 static void hangup(void *state)
@@ -202,7 +193,7 @@ static void stop(void *state)
 
 const struct service events_service = {
 	.name = "events",
-	.wanted = wanted,
+	.section = "events",
 	.check = check,
 	.start = start,
 	.follow = follow,

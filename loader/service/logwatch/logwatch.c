@@ -15,9 +15,8 @@ struct watcher {
 	struct daemon *daemon;
 	struct worker *worker;
 	struct event *looking;
-	struct stat given;    /* the newest file that the worker has */
-	bool from_end;	      /* what the log holds now is older than the worker */
-	struct error failure; /* each is said once */
+	struct stat given; /* the newest file that the worker has */
+	bool from_end;	   /* what the log holds now is older than the worker */
 	struct watch_counts totals;
 	struct penalties penalties;
 };
@@ -31,14 +30,14 @@ static const struct watch_section *section(const struct watcher *watcher)
 static int open_log(const char *path, struct stat *status, struct error *err)
 {
 	int fd, place = open(path, O_PATH | O_CLOEXEC);
-	char iface[32];
+	char link[32];
 
 	if (place < 0)
 		return error_system(err, -errno, "%s", path);
-	snprintf(iface, sizeof(iface), "/proc/self/fd/%d", place);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
 	if (fstat(place, status) || !S_ISREG(status->st_mode))
 		fd = error_set(err, -EINVAL, "%s is not a regular file", path);
-	else if ((fd = open(iface, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+	else if ((fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
 		fd = error_system(err, -errno, "%s", path);
 	close(place);
 	return fd;
@@ -52,10 +51,10 @@ static void give_log(struct watcher *watcher)
 	int fd = open_log(section(watcher)->log, &status, &err);
 
 	/* In a rotation, the name is missing for a moment. */
-	if (fd < 0 && (fd != -ENOENT || !watcher->given.st_ino) &&
-	    strcmp(err.text, watcher->failure.text) != 0)
-		watcher->daemon->say("watch: %s; waiting for it", err.text);
-	watcher->failure = err;
+	if (fd < 0)
+		error_set(&err, fd, "%s; waiting for it", err.text);
+	if (fd != -ENOENT || !watcher->given.st_ino)
+		daemon_complain(watcher->daemon, &watch_service, &err);
 	watcher->from_end &= fd != -ENOENT;
 	if (fd < 0)
 		return;
@@ -137,11 +136,6 @@ static void on_message(void *context, const void *bytes, size_t size)
 		penalties_report(&watcher->penalties, message);
 }
 
-static bool wanted(const struct daemon *daemon, const struct policy *policy)
-{
-	return policy->watch.log[0];
-}
-
 static int check(const struct policy *policy, const struct policy *running, struct error *err)
 {
 	struct stat status;
@@ -157,6 +151,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	struct watcher *watcher = *state = must(calloc(1, sizeof(*watcher)));
 
 	watcher->daemon = watcher->penalties.daemon = daemon;
+	watcher->penalties.service = &watch_service;
 	watcher->looking = loop_every(daemon->loop, LOOK_MS, look, watcher);
 	watcher->worker = worker_start(daemon, &(struct worker_plan){ .service = &watch_service,
 								      .on_message = on_message,
@@ -167,11 +162,9 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 
 static bool follow(void *state, const struct generation *old)
 {
-	const struct watch_section *before = &old->policy->watch, *now = section(state);
+	const struct watcher *watcher = state;
 
-	/* Equal rules have equal bytes. */
-	return !strcmp(before->log, now->log) &&
-	       !memcmp((const char *)before->rules, (const char *)now->rules, sizeof(now->rules));
+	return policy_same_key(old->policy, watcher->daemon->inst.gen->policy, "watch/rules");
 }
 
 static void measure(void *state, struct exposition *out)
@@ -197,7 +190,7 @@ static void stop(void *state)
 
 const struct service watch_service = {
 	.name = "watch",
-	.wanted = wanted,
+	.section = "watch/log",
 	.check = check,
 	.start = start,
 	.follow = follow,

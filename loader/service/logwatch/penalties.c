@@ -61,7 +61,7 @@ static int compare_to_member(const void *key, const void *item)
 	return prefix->ipv6 - member->ipv6 ?: address_compare(prefix->address, member->address);
 }
 
-/* Returns 1 if any of @prefix is allowed or is this daemon, 0 if none is, or a negative errno. */
+/* Returns 1 if any of @prefix is allowed or is this host, 0 if none is, or a negative errno. */
 static int is_spared(const struct generation *gen, const struct dynset_entries *members,
 		     const struct prefix *prefix, struct error *err)
 {
@@ -163,10 +163,7 @@ void penalties_impose(struct penalties *penalties, struct worker *worker)
 			impose_all(penalties, worker, &err);
 		daemon_unlock(daemon);
 	}
-	if (err.text[0] && strcmp(err.text, penalties->failure.text) != 0) {
-		daemon->say("watch: %s", err.text);
-		penalties->failure = err;
-	}
+	daemon_complain(daemon, penalties->service, &err);
 }
 
 void penalties_queue(struct penalties *penalties, struct worker *worker,

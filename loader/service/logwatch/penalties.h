@@ -7,10 +7,10 @@
 
 struct penalties {
 	struct daemon *daemon;
-	struct watch_message waiting; /* offenders that have passed their checks so far */
+	const struct service *service; /* in whose name it complains */
+	struct watch_message waiting;  /* offenders that have passed their checks so far */
 	__u64 imposed[MAX_RULES], observed[MAX_RULES], spared[MAX_RULES], lost[MAX_RULES];
 	__u64 unreported;
-	struct error failure; /* each is said once */
 };
 
 /* Both take a message as it came from the worker. */

@@ -10,7 +10,7 @@
 
 #define WAYS 8
 
-struct slot {
+struct rule_slot {
 	__u64 source;
 	__u64 full_ns; /* when its bucket is full again; if caught, when its quiet ends */
 	__u64 trail;   /* of its requests since the bucket was last full */
@@ -23,7 +23,7 @@ struct rule_engine {
 	offender_taker *take;
 	void *context;
 	unsigned char key[crypto_shorthash_KEYBYTES];
-	struct slot *tables[MAX_RULES];
+	struct rule_slot *tables[MAX_RULES];
 	struct paths *paths;
 	char path[TAIL_MAX_LINE], agent[TAIL_MAX_LINE];
 };
@@ -45,7 +45,7 @@ struct rule_engine *rule_engine_new(const struct watch_section *watch, offender_
 	rule_engine->paths = paths_new();
 	crypto_shorthash_keygen(rule_engine->key);
 	for (int i = 0; i < watch->rule_count; i++)
-		rule_engine->tables[i] = must(calloc(RULE_SLOTS, sizeof(struct slot)));
+		rule_engine->tables[i] = must(calloc(RULE_SLOTS, sizeof(struct rule_slot)));
 	return rule_engine;
 }
 
@@ -125,21 +125,22 @@ static bool matches(struct rule_engine *rule_engine, const struct line_match *ma
 	       any_fits(&match->agents, agent_fits, agent_of(rule_engine, line));
 }
 
-static bool holds(const struct slot *slot, const struct offender *source)
+static bool holds(const struct rule_slot *slot, const struct offender *source)
 {
 	return slot->used && slot->source == source->source && slot->ipv6 == source->ipv6;
 }
 
 /* Its own slot, or else the one with the least debt: a crowd only replaces itself. */
-static struct slot *find_slot(const struct rule_engine *rule_engine, const struct offender *source)
+static struct rule_slot *find_slot(const struct rule_engine *rule_engine,
+				   const struct offender *source)
 {
-	struct slot *set, *least;
+	struct rule_slot *set, *least;
 	__u64 hash;
 
 	crypto_shorthash((unsigned char *)&hash, (const unsigned char *)source, sizeof(*source),
 			 rule_engine->key);
 	least = set = rule_engine->tables[source->rule] + hash % (RULE_SLOTS / WAYS) * WAYS;
-	for (struct slot *slot = set; slot < set + WAYS; slot++) {
+	for (struct rule_slot *slot = set; slot < set + WAYS; slot++) {
 		if (holds(slot, source))
 			return slot;
 		if (slot->full_ns < least->full_ns)
@@ -153,7 +154,7 @@ static struct slot *find_slot(const struct rule_engine *rule_engine, const struc
  * token at any moment of that second that has come, and charged at the first such moment. So no
  * client that kept to the rule is caught, however late or bunched its lines are read.
  */
-static bool admit(const struct rule *rule, struct slot *slot, __u32 time_s, __u64 now_ns)
+static bool admit(const struct rule *rule, struct rule_slot *slot, __u32 time_s, __u64 now_ns)
 {
 	__u64 interval_ns = rule_interval_ns(rule), from_ns = time_s * NS_PER_S, until_ns;
 
@@ -176,13 +177,13 @@ static void charge(struct rule_engine *rule_engine, int index, struct line *line
 	const struct offender source = { client->address.high, client->ipv6, index };
 	const struct rule *rule = &rule_engine->watch->rules[index];
 	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(line->access->time_s, now_s);
-	struct slot *slot = find_slot(rule_engine, &source);
+	struct rule_slot *slot = find_slot(rule_engine, &source);
 	bool clock_went_back = slot->latest_s > now_s;
 
 	if (!holds(slot, &source) || clock_went_back ||
 	    slot->full_ns <= (slot->caught ? now_ns : time_s * NS_PER_S))
-		*slot = (struct slot){ source.source, .latest_s = time_s, .used = true,
-				       .ipv6 = source.ipv6 };
+		*slot = (struct rule_slot){ source.source, .latest_s = time_s, .used = true,
+					    .ipv6 = source.ipv6 };
 	if (slot->confirmed) {
 		paths_count(rule_engine->paths, path_of(rule_engine, line));
 		return;
@@ -206,7 +207,7 @@ void rule_engine_line(struct rule_engine *rule_engine, const struct access *acce
 
 void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender)
 {
-	struct slot *slot = find_slot(rule_engine, offender);
+	struct rule_slot *slot = find_slot(rule_engine, offender);
 
 	if (!holds(slot, offender) || !slot->caught || slot->confirmed)
 		return;

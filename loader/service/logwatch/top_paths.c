@@ -8,22 +8,22 @@
 /* Any path with more than one in this many of the hits has a counter. */
 #define COUNTERS 64
 
-struct request {
+struct past_request {
 	__u64 previous;
 	__u32 length;
 	char text[REPORTED_PATH_BYTES];
 };
 
 /* Space-Saving: a new path takes over the lightest counter, with its weight but not its hits. */
-struct counter {
+struct path_counter {
 	__u64 weight;
 	struct path_hits path;
 };
 
 struct paths {
 	__u64 latest;
-	struct request ring[REMEMBERED];
-	struct counter counters[COUNTERS];
+	struct past_request ring[REMEMBERED];
+	struct path_counter counters[COUNTERS];
 };
 
 struct paths *paths_new(void)
@@ -33,12 +33,12 @@ struct paths *paths_new(void)
 
 void paths_count(struct paths *paths, struct slice path)
 {
-	struct counter *chosen = paths->counters;
+	struct path_counter *chosen = paths->counters;
 	size_t length = MIN(path.length, REPORTED_PATH_BYTES);
 
 	if (!length)
 		return;
-	for (struct counter *each = chosen; each < paths->counters + COUNTERS; each++) {
+	for (struct path_counter *each = chosen; each < paths->counters + COUNTERS; each++) {
 		if (each->path.length == length && !memcmp(each->path.text, path.text, length)) {
 			each->weight++;
 			each->path.hits++;
@@ -47,13 +47,13 @@ void paths_count(struct paths *paths, struct slice path)
 		if (each->weight < chosen->weight)
 			chosen = each;
 	}
-	*chosen = (struct counter){ chosen->weight + 1, { 1, length } };
+	*chosen = (struct path_counter){ chosen->weight + 1, { 1, length } };
 	memcpy(chosen->path.text, path.text, length);
 }
 
 __u64 paths_remember(struct paths *paths, __u64 trail, struct slice path)
 {
-	struct request *request = &paths->ring[++paths->latest % REMEMBERED];
+	struct past_request *request = &paths->ring[++paths->latest % REMEMBERED];
 
 	request->previous = trail;
 	request->length = MIN(path.length, REPORTED_PATH_BYTES);
@@ -64,7 +64,7 @@ __u64 paths_remember(struct paths *paths, __u64 trail, struct slice path)
 void paths_count_trail(struct paths *paths, __u64 trail)
 {
 	while (trail && paths->latest - trail < REMEMBERED) {
-		const struct request *request = &paths->ring[trail % REMEMBERED];
+		const struct past_request *request = &paths->ring[trail % REMEMBERED];
 
 		paths_count(paths, (struct slice){ request->text, request->length });
 		trail = request->previous;
@@ -73,7 +73,7 @@ void paths_count_trail(struct paths *paths, __u64 trail)
 
 static int compare_counters(const void *left, const void *right)
 {
-	const struct counter *a = left, *b = right;
+	const struct path_counter *a = left, *b = right;
 
 	return (a->path.hits < b->path.hits) - (a->path.hits > b->path.hits)
 		       ?: memcmp(a->path.text, b->path.text, sizeof(a->path.text));

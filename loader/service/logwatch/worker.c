@@ -14,7 +14,7 @@
 #define REPORT_DELAY_S 1
 #define REPORT_PAUSE_S 60
 
-struct reading {
+struct log_reader {
 	struct event_base *loop;
 	struct event *polling, *reporting;
 	struct tail *tail;
@@ -34,7 +34,7 @@ static time_t uptime_s(void)
 	return (time_t)(time_ns(CLOCK_MONOTONIC) / NS_PER_S);
 }
 
-static void tell_offenders(struct reading *reading)
+static void tell_offenders(struct log_reader *reading)
 {
 	if (reading->caught.count)
 		tell(&reading->caught);
@@ -43,7 +43,7 @@ static void tell_offenders(struct reading *reading)
 
 static void on_offender(void *context, const struct offender *offender)
 {
-	struct reading *reading = context;
+	struct log_reader *reading = context;
 
 	reading->caught.offenders[reading->caught.count++] = *offender;
 	if (reading->caught.count == MAX_OFFENDERS)
@@ -52,7 +52,7 @@ static void on_offender(void *context, const struct offender *offender)
 
 static void on_line(void *context, const char *line, size_t length)
 {
-	struct reading *reading = context;
+	struct log_reader *reading = context;
 	struct watch_counts *counts = &reading->counts;
 	struct access access;
 
@@ -71,7 +71,7 @@ static void on_line(void *context, const char *line, size_t length)
 
 static void on_poll(evutil_socket_t fd, short what, void *context)
 {
-	struct reading *reading = context;
+	struct log_reader *reading = context;
 	bool more = true;
 
 	for (int step = 0; more && step < STEPS; step++)
@@ -86,14 +86,14 @@ static void on_poll(evutil_socket_t fd, short what, void *context)
 static void report(evutil_socket_t fd, short what, void *context)
 {
 	struct watch_message message = { WATCH_PATHS };
-	struct reading *reading = context;
+	struct log_reader *reading = context;
 
 	message.count = rule_engine_report(reading->rule_engine, message.paths);
 	tell(&message);
 	reading->rested_s = uptime_s() + REPORT_PAUSE_S;
 }
 
-static void confirm(struct reading *reading, const struct watch_message *message)
+static void confirm(struct log_reader *reading, const struct watch_message *message)
 {
 	time_t wait_s = reading->rested_s - uptime_s();
 
@@ -105,7 +105,7 @@ static void confirm(struct reading *reading, const struct watch_message *message
 
 static void on_message(evutil_socket_t channel, short what, void *context)
 {
-	struct reading *reading = context;
+	struct log_reader *reading = context;
 	struct watch_message message;
 	int file;
 	ssize_t size = message_receive(channel, &message, sizeof(message), &file);
@@ -120,7 +120,7 @@ static void on_message(evutil_socket_t channel, short what, void *context)
 
 int watch_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
-	struct reading reading = { .loop = loop, .caught.kind = WATCH_OFFENDERS };
+	struct log_reader reading = { .loop = loop, .caught.kind = WATCH_OFFENDERS };
 	struct event *messages =
 		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, &reading));
 

@@ -8,7 +8,7 @@
 /* Enough to know a table's use to within half a percent of its slots. */
 #define MEASURED_SETS 8192
 
-struct reading {
+struct scrape {
 	const struct policy *policy;
 	struct totals totals;
 	const struct dynset_count *entries;
@@ -16,7 +16,7 @@ struct reading {
 	struct rate_class classes[MAX_LIMITS][MAX_CLASSES];
 };
 
-static int take_reading(const struct generation *gen, struct reading *reading, struct error *err)
+static int take_reading(const struct generation *gen, struct scrape *reading, struct error *err)
 {
 	int ret = counters_read(gen, &reading->totals, err);
 
@@ -47,7 +47,7 @@ static void expose_reasons(struct exposition *out, const struct totals *totals, 
 	}
 }
 
-static void expose_verdicts(struct exposition *out, const struct reading *reading, bool bytes)
+static void expose_verdicts(struct exposition *out, const struct scrape *reading, bool bytes)
 {
 	for (int i = 0; i < reading->policy->limit_count; i++) {
 		const struct limit_counters *counted = &reading->totals.limits[i];
@@ -62,7 +62,7 @@ static void expose_verdicts(struct exposition *out, const struct reading *readin
 	}
 }
 
-static void expose_traffic(struct exposition *out, const struct reading *reading)
+static void expose_traffic(struct exposition *out, const struct scrape *reading)
 {
 	expose_family(out, "packets_total", "Packets, by verdict and the reason for it.");
 	expose_reasons(out, &reading->totals, false);
@@ -74,7 +74,7 @@ static void expose_traffic(struct exposition *out, const struct reading *reading
 	expose_verdicts(out, reading, true);
 }
 
-static void expose_classes(struct exposition *out, const struct reading *reading, bool bursts)
+static void expose_classes(struct exposition *out, const struct scrape *reading, bool bursts)
 {
 	for (int i = 0; i < reading->policy->limit_count; i++) {
 		const struct limit *limit = &reading->policy->limits[i];
@@ -84,7 +84,7 @@ static void expose_classes(struct exposition *out, const struct reading *reading
 			const char *const *labels =
 				LABELS("limit", limit->name, limit->has_shares ? "share" : "tier",
 				       cls ? limit->classes[cls].name : "", "unit",
-				       count_name(limit->count));
+				       count_names[limit->count]);
 
 			if (!bursts)
 				expose_real(out, labels,
@@ -96,7 +96,7 @@ static void expose_classes(struct exposition *out, const struct reading *reading
 	}
 }
 
-static void expose_queues(struct exposition *out, const struct reading *reading)
+static void expose_queues(struct exposition *out, const struct scrape *reading)
 {
 	const struct queue_counters *queues = reading->totals.queues;
 	const struct limit *limits = reading->policy->limits;
@@ -124,7 +124,7 @@ static void expose_queues(struct exposition *out, const struct reading *reading)
 				    (double)queues[i].waited_us / 1e6);
 }
 
-static void expose_limits(struct exposition *out, const struct reading *reading)
+static void expose_limits(struct exposition *out, const struct scrape *reading)
 {
 	const struct limit_counters *counted = reading->totals.limits;
 	const struct limit *limits = reading->policy->limits;
@@ -155,7 +155,7 @@ static void expose_entry_counts(struct exposition *out, const char *group,
 	expose_count(out, LABELS("group", group, "origin", "penalty"), entry_counts->earned);
 }
 
-static void expose_entries(struct exposition *out, const struct reading *reading)
+static void expose_entries(struct exposition *out, const struct scrape *reading)
 {
 	expose_family(out, "bans", "Addresses and prefixes that are banned now.");
 	expose_entry_counts(out, "", &reading->entries->bans);
@@ -168,13 +168,13 @@ static void expose_entries(struct exposition *out, const struct reading *reading
 int metrics_expose(const struct generation *gen, const struct dynset_count *entries,
 		   struct exposition *out, struct error *err)
 {
-	struct reading reading = { .policy = gen->policy, .entries = entries };
+	struct scrape reading = { .policy = gen->policy, .entries = entries };
 	int ret = take_reading(gen, &reading, err);
 
 	if (ret)
 		return ret;
 	expose_family(out, "build_info", "The version of the attached program.");
-	expose_count(out, LABELS("version", gen->manifest->version), 1);
+	expose_count(out, LABELS("version", gen->version), 1);
 	expose_family(out, "change_unconfirmed",
 		      "1 while a change will undo itself unless confirmed.");
 	expose_count(out, NULL, change_time_left_ms(gen) > 0);

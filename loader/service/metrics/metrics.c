@@ -20,7 +20,6 @@ struct metrics {
 	struct dynset_walk walk;
 	struct dynset_count entries; /* from the last walk that ended */
 	__u64 rested_ns;
-	struct error failure; /* each is said once */
 };
 
 /* A walk that one step does not end goes on in the background, for a later scrape. */
@@ -57,9 +56,9 @@ static int write_text(struct metrics *metrics, FILE *file, struct error *err)
 	ret = ret ?: metrics_expose(daemon->inst.gen, &metrics->entries, &out, err);
 	if (ret)
 		return ret;
-	for (int i = 0; i < service_count; i++)
-		if (daemon->states[i] && services[i]->measure)
-			services[i]->measure(daemon->states[i], &out);
+	for (int i = 0; daemon->services[i]; i++)
+		if (daemon->states[i] && daemon->services[i]->measure)
+			daemon->services[i]->measure(daemon->states[i], &out);
 	return fflush(file) || ferror(file) ? error_system(err, -errno, "cannot write the text")
 					    : 0;
 }
@@ -87,9 +86,7 @@ static void answer(evutil_socket_t fd, short what, void *context)
 
 	if (send_text(metrics, &err))
 		worker_send(metrics->worker, "", 1, -1);
-	if (err.text[0] && strcmp(err.text, metrics->failure.text) != 0)
-		metrics->daemon->say("metrics: %s", err.text);
-	metrics->failure = err;
+	daemon_complain(metrics->daemon, &metrics_service, &err);
 	metrics->rested_ns = time_ns(CLOCK_MONOTONIC) +
 			     (time_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_FACTOR;
 }
@@ -102,11 +99,6 @@ static void on_request(void *context, const void *bytes, size_t size)
 
 	if (!evtimer_pending(metrics->answering, NULL))
 		evtimer_add(metrics->answering, &wait);
-}
-
-static bool wanted(const struct daemon *daemon, const struct policy *policy)
-{
-	return policy->metrics.listen[0];
 }
 
 static int check(const struct policy *policy, const struct policy *running, struct error *err)
@@ -145,14 +137,11 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	return 0;
 }
 
+/* The new policy may number its groups differently. */
 static bool follow(void *state, const struct generation *old)
 {
-	struct metrics *metrics = state;
-
-	/* The new policy may number its groups differently. */
-	count_all(metrics);
-	return !strcmp(old->policy->metrics.listen,
-		       metrics->daemon->inst.gen->policy->metrics.listen);
+	count_all(state);
+	return true;
 }
 
 static void stop(void *state)
@@ -167,7 +156,7 @@ static void stop(void *state)
 
 const struct service metrics_service = {
 	.name = "metrics",
-	.wanted = wanted,
+	.section = "metrics",
 	.check = check,
 	.start = start,
 	.follow = follow,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kernel/dynset/count.h"
+#include "kernel/dynset/dynset.h"
 #include "service/daemon.h"
 #include "service/metrics/exposition.h"
 

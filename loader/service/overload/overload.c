@@ -19,7 +19,7 @@
 /* Less traffic counts as this much, so that a lull cannot lead to a cap of next to nothing. */
 #define LEAST_PACKETS_PER_S 10
 
-/* A limit, and what governs it. Either rule may be NULL. */
+/* A limit, and the rules that control it. Either rule may be NULL. */
 struct controlled_limit {
 	const struct limit *limit;
 	int index;
@@ -33,22 +33,13 @@ struct controlled_limit {
 struct overload {
 	struct daemon *daemon;
 	struct event *timer;
-	struct controlled_limit
-		controlled_limits[MAX_LIMITS]; /* as the policy numbers its limits */
+	struct controlled_limit limits[MAX_LIMITS]; /* as the policy numbers its limits */
 	struct origin_log seen;
-	struct error complaint; /* said once */
 };
 
 static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
-	return policy->watch.origin.breaker_count || policy->watch.origin.backpressure_count;
-}
-
-static void complain(struct overload *overload, const struct error *err)
-{
-	if (strcmp(err->text, overload->complaint.text) != 0)
-		overload->daemon->say("%s", err->text);
-	overload->complaint = *err;
+	return policy->watch.overload.breaker_count || policy->watch.overload.backpressure_count;
 }
 
 /* What was logged since the last call. A watcher that starts again counts from zero. */
@@ -90,7 +81,7 @@ static struct log_stats weigh(struct overload *overload, const struct origin_log
 	if (!slow_ms)
 		return log_stats;
 	if (news->requests && !requests_from_bin(&overload->seen, 0))
-		complain(overload, &untimed);
+		daemon_complain(overload->daemon, &overload_service, &untimed);
 	log_stats.slow = requests_from_bin(news, latency_bin(slow_ms) + 1);
 	return log_stats;
 }
@@ -163,7 +154,7 @@ static struct load measure_load(struct overload *overload, struct controlled_lim
 	const struct backpressure_rule *rule = controlled->pressure_rule;
 	struct load load = { .traffic = 1, .floor = allowance_scale(gen, controlled, rule->floor) };
 	bool bytes = controlled->limit->count == COUNT_BYTES;
-	double least = LEAST_PACKETS_PER_S / 1000.0 * (bytes ? gen->manifest->frame_bytes : 1);
+	double least = LEAST_PACKETS_PER_S / 1000.0 * (bytes ? gen->frame_bytes : 1);
 	double period_ms = (double)(now_ms - controlled->pressure.period_began_ms);
 	const struct counter *passed;
 	struct accept_queue queue;
@@ -172,7 +163,7 @@ static struct load measure_load(struct overload *overload, struct controlled_lim
 	__u64 admitted;
 
 	if (counters_read(gen, &totals, &err)) {
-		complain(overload, &err);
+		daemon_complain(overload->daemon, &overload_service, &err);
 		return load;
 	}
 	passed = &totals.limits[controlled->index].passed;
@@ -185,7 +176,7 @@ static struct load measure_load(struct overload *overload, struct controlled_lim
 	if (!rule->accept_queue)
 		return load;
 	if (sockets_accept_queue(&controlled->limit->classes[0].match.ports, &queue, &err))
-		complain(overload, &err);
+		daemon_complain(overload->daemon, &overload_service, &err);
 	else
 		load.queue = queue.full ? MAX(queue.length, rule->accept_queue) : queue.length;
 	return load;
@@ -242,8 +233,8 @@ static void tick(evutil_socket_t fd, short what, void *context)
 	struct origin_log news = read_news(overload);
 	__u64 now_ms = time_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 
-	for (struct controlled_limit *controlled = overload->controlled_limits;
-	     controlled < overload->controlled_limits + MAX_LIMITS; controlled++) {
+	for (struct controlled_limit *controlled = overload->limits;
+	     controlled < overload->limits + MAX_LIMITS; controlled++) {
 		const struct breaker_rule *rule = controlled->breaker_rule;
 
 		if (rule && breaker_step(&controlled->breaker, rule,
@@ -261,17 +252,16 @@ static void tick(evutil_socket_t fd, short what, void *context)
 static void assign_limits(struct overload *overload)
 {
 	const struct policy *policy = overload->daemon->inst.gen->policy;
-	const struct overload_section *origin = &policy->watch.origin;
+	const struct overload_section *section = &policy->watch.overload;
 
-	memset(overload->controlled_limits, 0, sizeof(overload->controlled_limits));
+	memset(overload->limits, 0, sizeof(overload->limits));
 	for (int i = 0; i < policy->limit_count; i++)
-		overload->controlled_limits[i] = (struct controlled_limit){ &policy->limits[i], i };
-	for (int i = 0; i < origin->breaker_count; i++)
-		overload->controlled_limits[origin->breakers[i].limit].breaker_rule =
-			&origin->breakers[i];
-	for (int i = 0; i < origin->backpressure_count; i++)
-		overload->controlled_limits[origin->backpressures[i].limit].pressure_rule =
-			&origin->backpressures[i];
+		overload->limits[i] = (struct controlled_limit){ &policy->limits[i], i };
+	for (int i = 0; i < section->breaker_count; i++)
+		overload->limits[section->breakers[i].limit].breaker_rule = &section->breakers[i];
+	for (int i = 0; i < section->backpressure_count; i++)
+		overload->limits[section->backpressures[i].limit].pressure_rule =
+			&section->backpressures[i];
 }
 
 static int start(struct daemon *daemon, void **state, struct error *err)
@@ -294,11 +284,11 @@ static bool follow(void *state, const struct generation *old)
 	struct controlled_limit before[MAX_LIMITS];
 	struct error ignored;
 
-	memcpy(before, overload->controlled_limits, sizeof(before));
+	memcpy(before, overload->limits, sizeof(before));
 	assign_limits(overload);
 	for (int i = 0; i < old->policy->limit_count; i++) {
 		int index = policy_find_limit(gen->policy, before[i].limit->name, &ignored);
-		struct controlled_limit *controlled = &overload->controlled_limits[MAX(index, 0)];
+		struct controlled_limit *controlled = &overload->limits[MAX(index, 0)];
 
 		if (index < 0) {
 			clear_throttles(old, i);
@@ -318,8 +308,7 @@ static bool follow(void *state, const struct generation *old)
 static void measure(void *state, struct exposition *out)
 {
 	const struct overload *overload = state;
-	const struct controlled_limit *first = overload->controlled_limits,
-				      *end = first + MAX_LIMITS;
+	const struct controlled_limit *first = overload->limits, *end = first + MAX_LIMITS;
 
 	expose_family(out, "breaker_state", "1 for the state that a limit's breaker is in.");
 	for (const struct controlled_limit *controlled = first; controlled < end; controlled++)
@@ -348,7 +337,8 @@ static void measure(void *state, struct exposition *out)
 				     controlled->pressure.cuts);
 }
 
-/* The wards may be those of a policy that has been replaced, so this goes by the running one. */
+/* The controlled limits may be those of a policy that has been replaced, so this goes by the
+ * running one. */
 static void stop(void *state)
 {
 	struct overload *overload = state;
@@ -360,7 +350,7 @@ static void stop(void *state)
 	free(overload);
 }
 
-const struct service overload_service = { .name = "governor",
+const struct service overload_service = { .name = "overload",
 					  .wanted = wanted,
 					  .start = start,
 					  .follow = follow,

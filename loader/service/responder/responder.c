@@ -1,5 +1,4 @@
-/* The daemon's half: it owns the sockets, reads the pages, and adds those who pass to their group.
- */
+/* The daemon's half: it owns the sockets, reads the pages, and adds members to groups. */
 #include "service/responder/responder.h"
 
 #include <errno.h>
@@ -28,7 +27,6 @@ struct responder {
 	int join_count;
 	struct event *joining;
 	struct tally_message totals;
-	struct error failure; /* each is said once */
 };
 
 static const struct responder_section *section_of(const struct responder *responder)
@@ -106,9 +104,7 @@ static void join_all(evutil_socket_t fd, short what, void *context)
 	for (int i = 0; i < responder->join_count; i++)
 		worker_send(responder->worker, &responder->joins[i], sizeof(*responder->joins), -1);
 	responder->join_count = 0;
-	if (err.text[0] && strcmp(err.text, responder->failure.text) != 0)
-		daemon->say("responder: %s", err.text);
-	responder->failure = err;
+	daemon_complain(daemon, &responder_service, &err);
 }
 
 static void on_join(struct responder *responder, struct join_message join)
@@ -140,11 +136,6 @@ static void on_message(void *context, const void *bytes, size_t size)
 		for (int i = 0; i < MAX_LISTENERS; i++)
 			for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
 				responder->totals.counts[i][outcome] += tally->counts[i][outcome];
-}
-
-static bool wanted(const struct daemon *daemon, const struct policy *policy)
-{
-	return policy->responder.count;
 }
 
 static int check(const struct policy *policy, const struct policy *running, struct error *err)
@@ -216,12 +207,6 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	return 0;
 }
 
-static bool follow(void *state, const struct generation *old)
-{
-	/* NOLINTNEXTLINE(*-memory-comparison,cert-exp42-c,cert-flp37-c): zeroed padding. */
-	return !memcmp(&old->policy->responder, section_of(state), sizeof(old->policy->responder));
-}
-
 static void hangup(void *state)
 {
 	struct responder *responder = state;
@@ -259,10 +244,9 @@ static void measure(void *state, struct exposition *out)
 
 const struct service responder_service = {
 	.name = "responder",
-	.wanted = wanted,
+	.section = "responder",
 	.check = check,
 	.start = start,
-	.follow = follow,
 	.hangup = hangup,
 	.measure = measure,
 	.stop = stop,

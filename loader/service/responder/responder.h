@@ -5,7 +5,7 @@
 
 extern const struct service responder_service;
 
-enum outcome {
+enum answer_kind {
 	OUTCOME_BUSY_PAGE,
 	OUTCOME_CHALLENGE_PAGE,
 	OUTCOME_PASSED,

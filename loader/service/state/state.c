@@ -52,7 +52,7 @@ static void on_entry(const struct dynset_entry *entry, enum dynset_change change
 {
 	struct state *state = context;
 
-	/* Expiries too: a daemon that boots with its clock behind would bring those back. */
+	/* Expiries too: a host that boots with its clock behind would bring those back. */
 	state->stale = true;
 }
 
@@ -145,7 +145,7 @@ static int start(struct daemon *daemon, void **result, struct error *err)
 	int ret = 0;
 
 	state->daemon = daemon;
-	state->identity = daemon->inst.gen->manifest->secret.identity;
+	state->identity = daemon->inst.gen->identity;
 	if (snprintf(state->path, PATH_MAX, "%s/%s.jsonl", daemon->state_directory,
 		     daemon->inst.iface.name) >= PATH_MAX)
 		ret = error_set(err, -ENAMETOOLONG, "the directory's path is too long");
@@ -159,11 +159,6 @@ static int start(struct daemon *daemon, void **result, struct error *err)
 	state->timer = loop_every(daemon->loop, POLL_MS, on_timer, state);
 	*result = state;
 	return 0;
-}
-
-static bool follow(void *state, const struct generation *old)
-{
-	return true;
 }
 
 static void stop(void *context)
@@ -181,6 +176,5 @@ const struct service state_service = {
 	.name = "state",
 	.wanted = wanted,
 	.start = start,
-	.follow = follow,
 	.stop = stop,
 };

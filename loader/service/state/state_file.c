@@ -89,13 +89,13 @@ int state_file_write(const char *path, __u64 identity, const struct dynset_chang
 	return ret ? error_system(err, ret, "cannot write %s", path) : 0;
 }
 
-struct reading {
+struct state_reader {
 	FILE *file;
 	int line;
 	json_t *record; /* the last line; NULL at the end of the file */
 };
 
-static int next_record(struct reading *reading, struct error *err)
+static int next_record(struct state_reader *reading, struct error *err)
 {
 	char line[MAX_LINE_BYTES];
 	const char *text;
@@ -131,7 +131,7 @@ static int read_header(json_t *header, __u64 identity, struct moment *now, struc
 	return strcmp(writer, identity_format(identity).text) ? (int)count : -EEXIST;
 }
 
-static int read_entries(struct reading *reading, __u64 identity, struct moment now,
+static int read_entries(struct state_reader *reading, __u64 identity, struct moment now,
 			struct dynset_entries *entries, struct error *err)
 {
 	int count = next_record(reading, err) ?: read_header(reading->record, identity, &now, err);
@@ -158,7 +158,7 @@ int state_file_read(const char *path, __u64 identity, struct moment now,
 {
 	/* Without O_NONBLOCK, a FIFO in its place would hold the service up for good. */
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), ret;
-	struct reading reading = {};
+	struct state_reader reading = {};
 
 	*entries = (struct dynset_entries){};
 	if (fd < 0)

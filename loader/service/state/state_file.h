@@ -1,7 +1,7 @@
 /* The state file: a line of JSON that describes it, and one for each entry. */
 #pragma once
 
-#include "kernel/dynset/changes.h"
+#include "kernel/dynset/dynset.h"
 #include "service/entry_json.h"
 
 /* Replaces the file in one step, and durably. @identity is that of the state that @watch saw. */

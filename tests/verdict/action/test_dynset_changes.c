@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernel/dynset/changes.h"
+#include "kernel/dynset/dynset.h"
 #include "tests/support/rig.h"
 
 #define OPEN "groups: {vip: {}}"

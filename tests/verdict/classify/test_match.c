@@ -1,10 +1,37 @@
 /* Which packets a limit counts. */
+#include <string.h>
+
+#include "policy/keys/keys.h"
 #include "tests/support/rig.h"
 
 #define V4 .source = SOURCE_A
 #define V6 .source = SOURCE_V6
 #define QUIC_V1 "\0\0\0\1"
 #define QUIC_V2 "\x6b\x33\x43\xcf"
+
+/* A key that is read, but never reaches the program, would match everything. */
+static void every_match_key_can_spare_a_packet(void **state)
+{
+	static const char *const sparing[][2] = {
+		{ "protocol", "tcp" },	  { "ports", "81" },
+		{ "source-ports", "81" }, { "destination", "203.0.113.99" },
+		{ "group", "others" },	  { "except", "own" },
+	};
+	struct frame udp = frame_udp(SOURCE_A, 80);
+
+	for (const struct key *key = match_keys; key->name; key++) {
+		size_t i = key - match_keys;
+
+		if (i == ARRAY_SIZE(sparing) || strcmp(sparing[i][0], key->name) != 0)
+			fail_msg("add the key \"%s\" to this test", key->name);
+		rig_load(*state,
+			 "groups: {own: {addresses: " SOURCE_A "}, others: {}}\n"
+			 "limits: [{name: a, match: {%s: %s}, rate: 0/s}, {name: b, rate: 1/s}]",
+			 key->name, sparing[i][1]);
+		assert_int_equal(rig_reason(*state, &udp), REASON_admitted);
+		assert_int_equal(rig_passed(*state, "b"), 1);
+	}
+}
 
 static void ports_match_at_both_ends_of_a_range(void **state)
 {
@@ -225,6 +252,7 @@ static void a_method_and_a_space_start_a_request(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RIG_TEST(every_match_key_can_spare_a_packet),
 		RIG_TEST_BOTH_PATHS(ports_match_at_both_ends_of_a_range),
 		RIG_TEST(protocols_match_with_and_without_ports),
 		RIG_TEST_BOTH_PATHS(source_ports_narrow_a_match),

@@ -79,7 +79,7 @@ static struct model load_random(struct rig *rig, enum algorithm algorithm, bool 
 	}
 	rig->tick_ns = 1;
 	rig_load(rig, "limits: [{name: a, algorithm: %s, count: %s, rate: %llu/%llums, %s}]",
-		 algorithm_name(algorithm), bytes ? "bytes" : "packets", model.rate,
+		 algorithm_names[algorithm], bytes ? "bytes" : "packets", model.rate,
 		 model.period_ms, extra);
 	return model;
 }

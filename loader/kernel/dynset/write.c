@@ -1,15 +1,12 @@
-#include "kernel/dynset/dynset.h"
-
+/* Adding and lifting entries. */
 #include <errno.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "kernel/bpf_util.h"
-#include "kernel/dynset/batch.h"
-#include "kernel/dynset/classes.h"
-#include "kernel/dynset/earned.h"
+#include "kernel/dynset/internal.h"
 
-/* After the change, so that a watcher that has seen this number has seen the change. */
+/* After the change, so that whoever has seen this number has seen the change. */
 static void note_change(const struct generation *gen)
 {
 	__atomic_fetch_add(&gen->dynset_index->changes, 1, __ATOMIC_SEQ_CST);
@@ -43,10 +40,10 @@ static __u64 last_expiry_ns(const struct dynset_index *dynset_index, bool unfilt
 	__u64 last_ns = 0;
 
 	for (__u64 i = 0; i < MIN(dynset_index->nr_classes, MAX_DYNSET_CLASSES); i++) {
-		const struct dynset_class *class_id = &dynset_index->classes[i];
-		__u64 until_ns = __atomic_load_n(&class_id->until_ns, __ATOMIC_SEQ_CST);
+		const struct dynset_class *cls = &dynset_index->classes[i];
+		__u64 until_ns = __atomic_load_n(&cls->until_ns, __ATOMIC_SEQ_CST);
 
-		if (!unfiltered || class_id->scope.length < filter_prefix(class_id->scope.ipv6))
+		if (!unfiltered || cls->scope.length < filter_prefix(cls->scope.ipv6))
 			last_ns = MAX(last_ns, until_ns);
 	}
 	return last_ns;
@@ -173,7 +170,7 @@ static int add_manual(const struct generation *gen, const struct dynset_entries 
 		batch.until_ns[batch.count++] = entry->until_ns;
 	}
 	ret = ret ?: check_room(gen, &batch, used, err) ?: batch_write(gen, &batch, err);
-	/* For classes that were taken in vain, and those whose last expiry has come forward. */
+	/* Frees the classes that a failure left empty, and lowers the expiries of the others. */
 	sweep(gen, &ignored);
 	batch_free(&batch);
 	return ret;
@@ -194,86 +191,12 @@ int dynset_add(const struct generation *gen, const struct dynset_entries *entrie
 	return ret;
 }
 
-static struct dynset_entry entry_at(const struct patterns *patterns, const struct batch *batch,
-				    __u32 index)
-{
-	struct dynset_entry entry =
-		patterns->entries[batch->keys[index].class_id % MAX_DYNSET_CLASSES];
-
-	entry.prefix.address = batch->keys[index].address;
-	entry.until_ns = batch->until_ns[index];
-	return entry;
-}
-
-/* Reads the live entries that @filter accepts. Free @batch whatever it returns. */
-static int batch_choose(const struct generation *gen, const struct patterns *patterns,
-			dynset_filter *filter, const void *context, struct batch *batch,
-			struct error *err)
-{
-	int ret = batch_read(gen, batch, err);
-	__u64 now_ns = generation_now_ns(gen);
-	__u32 kept = 0;
-
-	for (__u32 i = 0; i < batch->count; i++) {
-		struct dynset_entry entry = entry_at(patterns, batch, i);
-
-		if (entry.until_ns <= now_ns ||
-		    patterns->orphaned[batch->keys[i].class_id % MAX_DYNSET_CLASSES] ||
-		    (filter && !filter(&entry, context)))
-			continue;
-		batch->keys[kept] = batch->keys[i];
-		batch->until_ns[kept++] = entry.until_ns;
-	}
-	batch->count = kept;
-	return ret;
-}
-
-bool entry_same_kind(const struct dynset_entry *a, const struct dynset_entry *b)
-{
-	return a->prefix.ipv6 == b->prefix.ipv6 && a->prefix.length == b->prefix.length &&
-	       !strcmp(a->group, b->group) && !strcmp(a->limit, b->limit) &&
-	       !memcmp(a->protocols, b->protocols, sizeof(a->protocols)) &&
-	       !memcmp(&a->ports, &b->ports, sizeof(a->ports));
-}
-
-static int compare_entries(const void *left, const void *right)
-{
-	const struct dynset_entry *a = left, *b = right;
-
-	return a->prefix.ipv6 - b->prefix.ipv6
-		       ?: address_compare(a->prefix.address, b->prefix.address)
-		       ?: a->prefix.length - b->prefix.length
-		       ?: strcmp(a->group, b->group)
-		       ?: strcmp(a->limit, b->limit)
-		       ?: memcmp(&a->ports, &b->ports, sizeof(a->ports));
-}
-
-int dynset_list(const struct generation *gen, dynset_filter *filter, const void *context,
-		struct dynset_entries *entries, struct error *err)
-{
-	struct patterns *patterns = patterns_read(gen);
-	struct batch chosen;
-	int ret = batch_choose(gen, patterns, filter, context, &chosen, err);
-
-	*entries = (struct dynset_entries){};
-	if (chosen.count) {
-		entries->items = must(calloc(chosen.count, sizeof(*entries->items)));
-		for (; entries->count < chosen.count; entries->count++)
-			entries->items[entries->count] =
-				entry_at(patterns, &chosen, entries->count);
-		qsort(entries->items, entries->count, sizeof(*entries->items), compare_entries);
-	}
-	batch_free(&chosen);
-	free(patterns);
-	return ret;
-}
-
 int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,
 		  struct error *err)
 {
-	struct patterns *patterns = patterns_read(gen);
+	struct class_entries *classes = class_entries_read(gen);
 	struct batch chosen;
-	int ret = batch_choose(gen, patterns, filter, context, &chosen, err);
+	int ret = batch_choose(gen, classes, filter, context, &chosen, err);
 
 	for (__u32 i = 0; !ret && i < chosen.count; i++)
 		ret = lift(gen, &chosen.keys[i], err);
@@ -281,27 +204,26 @@ int dynset_remove(const struct generation *gen, dynset_filter *filter, const voi
 		note_change(gen);
 	ret = ret ?: sweep(gen, err);
 	batch_free(&chosen);
-	free(patterns);
+	free(classes);
 	return ret < 0 ? ret : (int)chosen.count;
 }
 
 int dynset_tidy(const struct generation *gen, struct error *err)
 {
-	struct patterns *patterns;
+	struct class_entries *classes;
 	struct batch all;
 	int ret;
 
 	if (!gen->dynset_index->nr_classes)
 		return 0;
-	patterns = patterns_read(gen);
+	classes = class_entries_read(gen);
 	ret = batch_read(gen, &all, err);
 	for (__u32 i = 0; !ret && i < all.count; i++)
-		if (all.until_ns[i] &&
-		    patterns->orphaned[all.keys[i].class_id % MAX_DYNSET_CLASSES])
+		if (all.until_ns[i] && classes->orphaned[all.keys[i].class_id % MAX_DYNSET_CLASSES])
 			ret = lift(gen, &all.keys[i], err);
 	note_change(gen);
 	ret = ret ?: sweep(gen, err);
 	batch_free(&all);
-	free(patterns);
+	free(classes);
 	return MIN(ret, 0);
 }

@@ -1,0 +1,46 @@
+/* The kernel's form of an entry: a key and an expiry, in a class. Only this folder needs it. */
+#pragma once
+
+#include "kernel/dynset/dynset.h"
+
+/* Entries of the map, as its batch calls have them. */
+struct batch {
+	struct dynset_key *keys;
+	__u64 *until_ns;
+	__u32 count;
+};
+
+struct batch batch_new(size_t room);
+void batch_free(struct batch *batch);
+
+/* The whole map, expired entries too. Free @batch whatever it returns. */
+int batch_read(const struct generation *gen, struct batch *batch, struct error *err);
+
+/* The entry on each class, but for its address and expiry. */
+struct class_entries {
+	struct dynset_entry entries[MAX_DYNSET_CLASSES];
+	bool orphaned[MAX_DYNSET_CLASSES]; /* the policy no longer has its group */
+};
+
+/* Free the result. */
+struct class_entries *class_entries_read(const struct generation *gen);
+/* Reads the live entries that @filter accepts. Free @batch whatever it returns. */
+int batch_choose(const struct generation *gen, const struct class_entries *classes,
+		 dynset_filter *filter, const void *context, struct batch *batch,
+		 struct error *err);
+
+/* Whether some program's penalty may add to it, at any moment and with no lock. */
+static inline bool dynset_class_is_claimed(const struct dynset_class *cls)
+{
+	return cls->scope.limit[0] && !cls->scope.unclaimed;
+}
+
+/* The index of the class for @entry, which is made if there is none and lasts as long as it. */
+int dynset_class_for(const struct generation *gen, const struct dynset_entry *entry,
+		     struct error *err);
+/* Makes the program look for the entry until @until_ns. Call it before adding the entry. */
+void dynset_announce(const struct generation *gen, const struct dynset_key *key, __u64 until_ns);
+
+/* The part of dynset_add() for entries that have a limit. Returns how many found no room. */
+int dynset_add_earned(const struct generation *gen, const struct dynset_entries *entries,
+		      struct error *err);

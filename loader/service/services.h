@@ -1,0 +1,7 @@
+/* Every service that `run` can host. */
+#pragma once
+
+#include "service/daemon.h"
+
+/* In the order in which they start. It ends with NULL. */
+extern const struct service *const services[];
