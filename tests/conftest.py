@@ -15,8 +15,15 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 TIMEOUT_S = 600
 
 
+def is_asked_for(path, config):
+    """pytest also collects the neighbours of the folders that it is given."""
+    given = [(config.invocation_params.dir / arg.split("::")[0]).resolve() for arg in config.args]
+    return any(path.is_relative_to(each) for each in given)
+
+
 def pytest_collect_file(file_path, parent):
-    if file_path.match("unit/test_*.c") or file_path.match("verdict/*/test_*.c"):
+    is_test = file_path.match("unit/test_*.c") or file_path.match("verdict/*/test_*.c")
+    if is_test and is_asked_for(file_path, parent.config):
         return CmockaProgram.from_parent(parent, path=file_path)
     return None
 

@@ -44,7 +44,7 @@ def three_nodes(lab):
     offer(dict.fromkeys(nodes, 1000), 2)
     for rates in [1000, 1000, 1000], [2700, 150, 150], [0, 0, 3000]:
         passed = offer({node: rate for node, rate in zip(nodes, rates) if rate}, 10).total()
-        print(f"300/s offered {rates}: {passed / 10:.0f}/s")
+        print(f"300/s offered {rates}: {passed:.0f}/s")
 
     delays = []
     for n in range(20):

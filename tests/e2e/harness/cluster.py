@@ -1,6 +1,7 @@
 """Nodes, each with a client of its own, and a real Redis that they reach over other links."""
 
 import collections
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from .lab import wait_until
@@ -60,9 +61,14 @@ class Node:
 
 
 def offer(rates, seconds):
-    """One source sends to each node at {node: rate}. Returns what arrived at each."""
+    """One source sends to each node at {node: rate}. Returns what arrived a second at each.
+
+    A busy machine may stretch the seconds, so it goes by how long they really took.
+    """
     for node in rates:
         node.udp.received()
+    start = time.monotonic()
     with ThreadPoolExecutor(len(rates)) as pool:
         list(pool.map(lambda node: node.udp.offer({node.link.a: rates[node]}, seconds), rates))
-    return collections.Counter({node: node.udp.received().total() for node in rates})
+    elapsed = time.monotonic() - start
+    return collections.Counter({node: node.udp.received().total() / elapsed for node in rates})

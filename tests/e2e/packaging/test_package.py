@@ -57,7 +57,7 @@ def test_the_installed_binary_works_and_uninstall_leaves_no_file(lab, xdplimit, 
     assert [path for path in stage.rglob("*") if path.is_file()] == []
 
 
-def overlaid(folder):
+def overlaid(folder, hidden=("/run", ROOT)):
     """A command that runs others on a copy of this system, with no checkout and no systemd."""
     steps = ["set -e", "cd /"]
     for name in "etc", "var", "usr":
@@ -65,7 +65,7 @@ def overlaid(folder):
         upper.mkdir(parents=True), work.mkdir()
         steps.append(f"mount -t overlay -o lowerdir=/{name},upperdir={upper},workdir={work} "
                      f"overlay /{name}")
-    steps += [f"mount -t tmpfs tmpfs {shlex.quote(str(path))}" for path in ("/run", ROOT)]
+    steps += [f"mount -t tmpfs tmpfs {shlex.quote(str(path))}" for path in hidden]
     return shlex.join(["unshare", "--mount", "sh", "-c", "; ".join([*steps, 'exec "$@"']), "sh"])
 
 
@@ -200,8 +200,8 @@ def test_the_man_page_has_every_command_and_flag(prefix):
 
 
 def test_the_policys_man_page_has_every_key(prefix):
-    tables = [table for path in (ROOT / "loader/policy").glob("*.c")
-              for table in re.findall(r"struct key \w+\[\] = (.*?);", path.read_text(), re.S)]
+    tables = [table for path in (ROOT / "loader/policy").rglob("*.c")
+              for table in re.findall(r"struct key \w+\[\] = (.*?)\n\};", path.read_text(), re.S)]
     keys = set(re.findall(r'\{ "([\w-]+)"', "".join(tables)))
     assert "max-wait" in keys
     assert keys - set(re.findall(r"[\w-]+", manual(prefix, "xdplimit.yaml"))) == set()

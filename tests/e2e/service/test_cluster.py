@@ -34,7 +34,7 @@ def start(redis, policy, count=3):
 
 def rate_of(nodes, rates, seconds):
     passed = offer({node: rate for node, rate in zip(nodes, rates) if rate}, seconds)
-    return passed.total() / seconds
+    return passed.total()
 
 
 def test_a_source_gets_one_rate_however_it_is_spread(redis):
@@ -74,8 +74,8 @@ def test_without_redis_each_node_keeps_to_its_share_and_then_rejoins(redis):
         "curl --silent http://127.0.0.1:9464/metrics").stdout
     nodes[0].xdplimit.run("ban eth0 203.0.113.1")
     nodes[0].xdplimit.attach(nodes[0].xdplimit.run("show eth0").stdout.replace("9001", "9002"))
-    for passed in offer(dict.fromkeys(nodes, 1000), 4).values():
-        assert passed == pytest.approx(400 + 33, rel=0.05)
+    for rate in offer(dict.fromkeys(nodes, 1000), 4).values():
+        assert rate == pytest.approx(100 + 33 / 4, rel=0.05)
 
     redis.process.send_signal(signal.SIGCONT)
     wait_until(lambda: all(node.xdplimit.json("status eth0")["healthy"] for node in nodes),

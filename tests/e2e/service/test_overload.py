@@ -101,7 +101,7 @@ def tripped(link, xdplimit):
 
 def test_the_rate_returns_when_the_service_is_killed(tripped):
     tripped.service.stop(signal.SIGKILL)
-    wait_until(lambda: tripped.get("/", 1), "the lease has lapsed")
+    wait_until(lambda: tripped.get("/", 1), "the throttle has lapsed")
     assert tripped.get("/", 100) == [200] * 100
 
 

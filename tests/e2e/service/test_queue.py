@@ -55,7 +55,8 @@ def test_a_second_and_a_half_of_packets_takes_that_long(xdplimit, udp):
     Service(xdplimit, LIMIT % "rate: 100/s, queue: 200")
     udp.send_numbered(150)
     arrivals = udp.arrivals(150)
-    assert 95 <= sum(at - arrivals[0][1] < 0.995 for _, at in arrivals) <= 100
+    late = [at - arrivals[0][1] - (n - 1) / 100 for n, at in arrivals]
+    assert statistics.median(map(abs, late)) < 0.01
     assert numbers(arrivals) == list(range(1, 151))
 
 
@@ -67,7 +68,8 @@ def test_a_second_and_a_half_of_packets_takes_that_long(xdplimit, udp):
 ])
 def test_what_does_not_fit_is_accounted_for(xdplimit, udp, keys, survivors):
     Service(xdplimit, LIMIT % f"rate: 10/s, {keys}")
-    udp.send_numbered(50)
+    # By one receive queue: the service reads several in turn, and may be late for them.
+    udp.send_numbered(50, spread=False)
     assert numbers(udp.arrivals(len(survivors))) == survivors
     stats, queue = xdplimit.json("stats eth0"), queue_of(xdplimit)
     assert stats["passed"] + queue["delivered"] == len(survivors)
@@ -223,8 +225,10 @@ def test_replay_top_and_the_metrics_tell_the_same_story(link, xdplimit, udp):
     policy = LIMIT % "rate: 50/s, queue: 20, overflow: oldest"
     Service(xdplimit, policy + "\nmetrics: {listen: '127.0.0.1:9464'}")
     tap = link.client.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL))
-    udp.send_numbered(30)
-    assert len(udp.arrivals(21)) == 21
+    started = time.time()
+    udp.send_numbered(30, spread=False)
+    sending = time.time() - started
+    arrivals = udp.arrivals(21)
     capture = link.client.dir / "burst.pcap"
     frames = [Ether(tap.recv(100)) for _ in range(30)]
     for frame in frames:
@@ -234,7 +238,9 @@ def test_replay_top_and_the_metrics_tell_the_same_story(link, xdplimit, udp):
     live = queue_of(xdplimit)
     replayed = xdplimit.json("replay -c", xdplimit.policy_file(policy), capture)["queue"]
     assert (live["delivered"], live["overflowed"]) == (replayed["delivered"], 9) == (20, 9)
-    assert live["mean_delay_ms"] == pytest.approx(replayed["mean_delay_ms"], rel=0.2)
+    # Replay takes them as sent in one instant, and as released on time.
+    assert abs(live["mean_delay_ms"] - replayed["mean_delay_ms"]) < (
+        20 + 1000 * (arrivals[-1][1] - started - 0.4 + sending))
     assert xdplimit.json("top eth0")["totals"]["limits"][0]["queue"] == live
     metrics = link.server.run("curl --silent http://127.0.0.1:9464/metrics").stdout
     assert 'limit="a",fate="overflowed"} 9\n' in metrics

@@ -4,6 +4,7 @@ import http.client
 import re
 import shutil
 import ssl
+import time
 from pathlib import Path
 
 import pytest
@@ -106,7 +107,8 @@ def test_behind_dnat_the_manuals_policy_limits_and_bans(link, xdplimit, containe
     manual = (ROOT / "docs/guides/http-floods.md").read_text()
     xdplimit.attach(re.search(r"behind DNAT.*?```yaml\n(.*?)```", manual, re.S)[1])
     assert status(link, link.a) == 200
-    assert 59 <= len(Tcp(link).open(200)) < 100
+    start = time.monotonic()
+    assert 59 <= len(Tcp(link).open(200)) <= 61 + 10 * (time.monotonic() - start)
     assert [ban["address"] for ban in bans(xdplimit)] == [link.a]
     assert status(link, link.b) == 200
 
@@ -166,7 +168,8 @@ def shop(lab, link, xdplimit):
 
 
 def test_sale_day_the_first_gate_refuses_before_nginx(link, xdplimit, shop):
-    assert 60 <= len(Tcp(link, 443).open(150)) < 100
+    start = time.monotonic()
+    assert 60 <= len(Tcp(link, 443).open(150)) <= 61 + 10 * (time.monotonic() - start)
     assert refused(xdplimit)["client"] > 50
     assert shop.get("/checkout", link.b).status == 200
     assert shop.log("shop-refused.log") == ""

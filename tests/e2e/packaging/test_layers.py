@@ -1,0 +1,65 @@
+"""The shape of the source tree, as docs/dev/architecture.md describes it."""
+
+import collections
+import graphlib
+import re
+
+from harness import BUILD, ROOT
+from harness.lab import run
+
+LAYERS = ["base", "accesslog", "policy", "kernel", "replay", "service", "commands", "main.c"]
+SOURCES = [path.relative_to(ROOT) for folder in ("bpf", "maps", "loader")
+           for path in (ROOT / folder).rglob("*.[ch]")]
+
+
+def includes():
+    return {path: {found for name in re.findall(r'#include "(.*)"', (ROOT / path).read_text())
+                   for found in SOURCES if str(found) in (name, f"loader/{name}")}
+            for path in SOURCES}
+
+
+def calls():
+    defined, used = {}, collections.defaultdict(set)
+    for path in SOURCES:
+        if path.parts[0] == "loader" and path.suffix == ".c":
+            for line in run("nm -gP", BUILD / path.with_suffix(".o")).stdout.splitlines():
+                name, kind = line.split()[:2]
+                used[path].add(name) if kind == "U" else defined.setdefault(name, path)
+    return {path: {defined[name] for name in names if name in defined}
+            for path, names in used.items()}
+
+
+def test_no_files_form_a_circle():
+    for graph in includes(), calls():
+        assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 100
+
+
+def test_a_layer_uses_only_those_below_it():
+    def layer(path):
+        return LAYERS.index(path.parts[1]) if path.parts[0] == "loader" else -1
+
+    assert [(path, other) for graph in (includes(), calls()) for path in graph
+            for other in graph[path] if layer(other) > layer(path)] == []
+
+
+def test_only_the_kernel_layer_touches_maps_and_mapped_state():
+    text = (ROOT / "loader/kernel/generation.h").read_text()
+    private = re.findall(r"(\w+)(?:\[\w+\])?;", text.split("for kernel/ alone")[1].split("};")[0])
+    assert "shared_state" in private
+    uses = re.compile(rf"(gen|old|fallback)->({'|'.join(private)})\b|<bpf/|bpf_util.h|plan.h|world")
+    assert [path for path in SOURCES if path.parts[0] == "loader" and path.parts[1] != "kernel"
+            and uses.search((ROOT / path).read_text())] == []
+
+
+def test_no_two_types_share_a_name():
+    tags = collections.Counter(
+        tag for path in SOURCES for tag in re.findall(
+            r"^(?:static const )?(?:struct|union|enum) (\w+) \{", (ROOT / path).read_text(), re.M))
+    assert tags and [tag for tag, count in tags.items() if count > 1] == []
+
+
+def test_no_folder_is_crowded():
+    folders = collections.Counter(
+        path.parent for top in ("bpf", "maps", "loader", "tests", "docs")
+        for path in (ROOT / top).rglob("*") if path.is_file() and path.suffix != ".pyc")
+    assert [folder for folder, count in folders.items() if count > 25] == []
