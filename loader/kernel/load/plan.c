@@ -82,7 +82,7 @@ static void plan_limits(const struct load_opts *opts, struct plan *plan)
 	for (int i = 0; i < nr_limits(policy); i++) {
 		struct manifest_limit *planned = &plan->manifest->limits[i];
 		const struct limit *limit = limit_at(policy, i);
-		int old = generation_find_limit(running, policy, i);
+		int old = running ? generation_find_limit(running, policy, i) : -1;
 
 		planned->sets = table_sets(policy, i);
 		plan->limits[i].ancestor = old;

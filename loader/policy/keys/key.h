@@ -39,12 +39,12 @@ struct key {
 	key_writer *write;
 	/* The rest are optional. */
 	key_reader *check; /* called once the value has been read */
-	enum items items;
 	const struct key *keys; /* of the map or maps inside */
 	struct words words;
 	const char *noun; /* what errors call one of the words */
 	__u64 min, max;
 	__u64 preset; /* the number that stands in for an absent key */
+	enum items items;
 	bool writes_preset;
 	bool required;
 };

@@ -89,13 +89,15 @@ char *policy_key_text(const struct policy *policy, const char *path)
 	struct field field = root_of(policy, NULL);
 	struct writer out;
 
-	for (size_t length; (length = strcspn(path, "/")); path += length + !!path[length]) {
+	do {
 		const struct key *key = field.key->keys;
+		size_t length = strcspn(path, "/");
 
 		while (strlen(key->name) != length || strncmp(key->name, path, length) != 0)
 			key++;
 		field = field_of(&field, key, field.value);
-	}
+		path += length + !!path[length];
+	} while (*path);
 	writer_start(&out);
 	field.key->write(&field, &out);
 	return writer_finish(&out);
