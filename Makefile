@@ -7,7 +7,8 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 # Debian's pytest and scapy are installed for this interpreter.
 PYTHON ?= /usr/bin/python3
 
-LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp hiredis
+LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp hiredis \
+	libseccomp
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
 
@@ -36,7 +37,7 @@ BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*
 E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
 SKELETON := $(BUILD)/bpf/xdplimit.skel.h
 
-.PHONY: all check test-programs test test-kernels test-compilers soak bench lint format clean FORCE
+.PHONY: all check test-programs test test-kernels test-compilers test-systemd soak bench lint format clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -172,8 +173,12 @@ test-$(1)-on-host: $(call built_with,$(1),$(LOAD_TESTS))
 endef
 $(foreach compiler,$(COMPILERS),$(eval $(call compiler_tests,$(compiler))))
 
+test-systemd: deb
+	BUILD=$(BUILD) tests/systemd/run $(DEB_DIR)/xdplimit_$(VERSION)_*.deb
+
 soak: all $(E2E_TOOLS)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
+	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
 
 bench: all $(BENCHES) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
@@ -195,7 +200,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 
 lint: $(TIDY)
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts tests/guest) packaging/completion.bash packaging/debian/*
+	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts tests/guest tests/systemd) packaging/completion.bash packaging/debian/*
 	$(PYTHON) -m flake8 --max-line-length 100 tests
 
 format:

@@ -131,6 +131,12 @@ int xdplimit_divert(struct __sk_buff *skb)
 	return divert_steer(skb);
 }
 
+SEC("xdplimit/sk_lookup")
+int xdplimit_lookup(struct bpf_sk_lookup *lookup)
+{
+	return divert_lookup(lookup);
+}
+
 /* On the TAP device that the service writes released packets to. */
 SEC("xdplimit/tc")
 int xdplimit_reinject(struct __sk_buff *skb)

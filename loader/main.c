@@ -9,12 +9,13 @@
 #define POLICY_FLAGS " config ports rate burst max count per protocol allow max-sources observe "
 
 static const struct command commands[] = {
-	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode chain confirm ",
+	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode chain confirm dry-run ",
 	  "Make an interface run a policy; with none, keep the running one", attach_command },
 	{ "confirm", "IF", 1, 1, "", "Keep a change made with --confirm", confirm_command },
 	{ "detach", "IF", 1, 1, "", "Remove everything that attach made", detach_command },
 	{ "check", "FILE", 1, 1, " base ", "Validate a policy and its lists", check_command },
-	{ "status", "[IF]", 0, 1, "", "Show mode, version, rates and table use", status_command },
+	{ "status", "[IF]", 0, 1, " check ", "Show health, mode, rates and table use",
+	  status_command },
 	{ "show", "IF", 1, 1, "", "Print the running policy, live edits included", show_command },
 	{ "set", "IF LIMIT", 2, 2, " rate burst max tier print-bpftool ",
 	  "Change a running limit; --rate +5% or -5% scales it", set_command },
@@ -24,7 +25,8 @@ static const struct command commands[] = {
 	  explain_command },
 	{ "ban", "IF [ADDRESS]...", 1, MAX_OPERANDS, " for from ports ",
 	  "Drop packets from addresses or prefixes", ban_command },
-	{ "unban", "IF [ADDRESS]...", 1, MAX_OPERANDS, " from ", "Lift bans", unban_command },
+	{ "unban", "IF [ADDRESS]...", 1, MAX_OPERANDS, " from ports manual ", "Lift bans",
+	  unban_command },
 	{ "bans", "IF", 1, 1, "", "List the bans", bans_command },
 	{ "group", "add|remove|list|reload IF [GROUP [ADDRESS]...]", 2, MAX_OPERANDS, " for from ",
 	  "Change or list a group's live members, or reread the list files", group_command },
@@ -34,6 +36,10 @@ static const struct command commands[] = {
 	  "Find rates and bursts that this traffic would have fitted", suggest_command },
 	{ "run", "IF", 1, 1, " config mode chain state-dir ",
 	  "Attach, then stay and host the services that the policy names", run_command },
+	{ "reload", "IF", 1, 1, "",
+	  "Have the service reread its policy file, and wait for the result", reload_command },
+	{ "reopen", "[IF]", 0, 1, "", "Have the service reopen its event log, and nothing else",
+	  reopen_command },
 	{ "worker", "SERVICE", 1, 1, "", NULL, worker_command },
 };
 
@@ -78,6 +84,11 @@ static int dispatch(int argc, char **argv)
 	return misuse(&err);
 }
 
+static void *json_allocate(size_t size)
+{
+	return must(malloc(size));
+}
+
 int main(int argc, char **argv)
 {
 	int status;
@@ -88,6 +99,7 @@ int main(int argc, char **argv)
 	}
 	if (sodium_init() < 0)
 		return EXIT_FAILURE;
+	json_set_alloc_funcs(json_allocate, free);
 	status = dispatch(argc - 1, argv + 1);
 	if (fflush(stdout) || ferror(stdout)) {
 		notice("cannot write the output: %s", strerror(errno));

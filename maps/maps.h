@@ -10,7 +10,9 @@
 
 #include "maps/config.h"
 #include "maps/conn_count.h"
+#include "maps/control.h"
 #include "maps/counters.h"
+#include "maps/divert.h"
 #include "maps/dynset.h"
 #include "maps/known.h"
 #include "maps/shared_state.h"
@@ -68,6 +70,7 @@ ARRAY(limit_counters, PERCPU_ARRAY, struct limit_counters, MAX_LIMIT_IDS, 0);
 ARRAY(rate_clocks, ARRAY, struct rate_clock, (MAX_LIMIT_IDS * MAX_CLASSES), 0);
 ARRAY(sync_state, ARRAY, struct sync_state, 1, BPF_F_MMAPABLE);
 ARRAY(shared_state, ARRAY, struct shared_state, 1, BPF_F_MMAPABLE);
+ARRAY(control, ARRAY, struct control, 1, BPF_F_MMAPABLE);
 ARRAY(top_talkers, ARRAY, struct top_talkers, 1, BPF_F_MMAPABLE);
 ARRAY(dynset_index, ARRAY, struct dynset_index, 1, BPF_F_MMAPABLE);
 MAP(dynset, HASH, struct dynset_key, __u64, MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES,
@@ -84,6 +87,8 @@ ARRAY(syn_cache, ARRAY, union syn_note, SYN_NOTES, 0);
 ARRAY(unreported, ARRAY, struct set, USAGE_SETS, BPF_F_MMAPABLE);
 ARRAY(known, ARRAY, struct set, KNOWN_SETS, BPF_F_MMAPABLE);
 MAP(connections, HASH, struct conn_key, struct slot_hash, MAX_CONNECTIONS, BPF_F_NO_PREALLOC);
+MAP(diversions, LRU_HASH, struct diversion_key, struct diversion, MAX_DIVERSIONS, 0);
+MAP(divert_listeners, SOCKMAP, __u32, __u64, MAX_DIVERT_LISTENERS, 0);
 QUEUE(preexisting, struct conn_key, MAX_PREEXISTING);
 
 struct {

@@ -40,7 +40,10 @@ struct sync_state {
 	__u64 pad[7];
 	__u64 ratelimit_tat_ns[MAX_RATELIMITS];
 	__u64 earned_locked_until_ns; /* guards the queue `earned`, and its entries in the dynset */
-	__u64 spare[31];
+	__u64 diverted_ns;	      /* when XDP last diverted a SYN */
+	__u64 unsteered;	      /* how many it has diverted since tc last saw one */
+	__u64 stolen_ns;	      /* when NAT last took one from its listener */
+	__u64 spare[28];
 	/*
 	 * Generic XDP sees a frame again when the service releases it from a queue. So the service
 	 * appends a random cookie, which it also puts here at cookie % REINJECT_COOKIES. The

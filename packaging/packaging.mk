@@ -1,5 +1,6 @@
 SBINDIR ?= $(PREFIX)/sbin
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSCONFDIR ?= /etc
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/xdplimit
@@ -11,6 +12,7 @@ DOCUMENTS := README.md $(shell find docs examples -type f) \
 
 BINARY := $(DESTDIR)$(SBINDIR)/xdplimit
 UNIT := $(DESTDIR)$(UNITDIR)/xdplimit@.service
+LOGROTATE := $(DESTDIR)$(SYSCONFDIR)/logrotate.d/xdplimit
 MAN8 := $(DESTDIR)$(MANDIR)/man8/xdplimit.8
 MAN5 := $(DESTDIR)$(MANDIR)/man5/xdplimit.yaml.5
 COMPLETION := $(DESTDIR)$(DATADIR)/bash-completion/completions/xdplimit
@@ -32,6 +34,7 @@ fill_in = install -D -m 644 $(1).in "$(2)" && sed -i -e 's|@SBINDIR@|$(SBINDIR)|
 install: all
 	install -D $(BUILD)/xdplimit "$(BINARY)"
 	$(call fill_in,packaging/xdplimit@.service,$(UNIT))
+	$(call fill_in,packaging/logrotate,$(LOGROTATE))
 	$(call fill_in,packaging/man/xdplimit.8,$(MAN8))
 	$(call fill_in,$(BUILD)/xdplimit.yaml.5,$(MAN5))
 	install -D -m 644 packaging/completion.bash "$(COMPLETION)"
@@ -40,7 +43,7 @@ install: all
 	install -m 644 LICENSE "$(DESTDIR)$(DOCDIR)/copyright"
 
 uninstall:
-	$(RM) "$(BINARY)" "$(UNIT)" "$(MAN8)" "$(MAN5)" "$(COMPLETION)"
+	$(RM) "$(BINARY)" "$(UNIT)" "$(LOGROTATE)" "$(MAN8)" "$(MAN5)" "$(COMPLETION)"
 	@for file in $(DOCUMENTS) copyright; do $(RM) "$(DESTDIR)$(DOCDIR)/$$file" || exit; done
 	[ ! -d "$(DESTDIR)$(DOCDIR)" ] || find "$(DESTDIR)$(DOCDIR)" -type d -empty -delete
 

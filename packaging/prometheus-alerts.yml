@@ -10,6 +10,13 @@ groups:
           summary: "{{ $labels.instance }} does not answer scrapes"
           description: The limiter may still be enforcing. See `xdplimit status`.
 
+      - alert: XdplimitNotProtecting
+        expr: xdplimit_faults > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.interface }} fails its {{ $labels.check }} check"
+          description: Part of the policy is not happening. `xdplimit status` names the remedy.
       - alert: XdplimitRefusingMostTraffic
         expr: >
           sum without (verdict, reason) (rate(xdplimit_packets_total{verdict="refused"}[2m])) > 100

@@ -4,6 +4,7 @@
 #include "bpf/parse/frame.h"
 #include "bpf/parse/nat64.h"
 
+#define AF_INET 2
 #define LOOPBACK_IPV4 0x7f00000100000000ULL
 
 static __always_inline void conn_key_of(struct conn_key *connection, const struct packet *packet)
@@ -23,23 +24,37 @@ static __always_inline void address_to_ipv6(__be32 *words, const struct address 
 	words[3] = bpf_htonl(address->low);
 }
 
+/* Returns its size. */
+static __always_inline __u32 tuple_of(struct bpf_sock_tuple *tuple, const struct conn_key *it)
+{
+	if (it->ipv6) {
+		address_to_ipv6(tuple->ipv6.saddr, &it->source);
+		address_to_ipv6(tuple->ipv6.daddr, &it->destination);
+		tuple->ipv6.sport = bpf_htons(it->source_port);
+		tuple->ipv6.dport = bpf_htons(it->port);
+		return sizeof(tuple->ipv6);
+	}
+	tuple->ipv4.saddr = bpf_htonl(it->source.high >> 32);
+	tuple->ipv4.daddr = bpf_htonl(it->destination.high >> 32);
+	tuple->ipv4.sport = bpf_htons(it->source_port);
+	tuple->ipv4.dport = bpf_htons(it->port);
+	return sizeof(tuple->ipv4);
+}
+
 /* The connection's own socket, or else a listener for it. Release it. */
 static __always_inline struct bpf_sock *socket_find(void *ctx, const struct conn_key *it)
 {
 	struct bpf_sock_tuple tuple = {};
 
-	if (it->ipv6) {
-		address_to_ipv6(tuple.ipv6.saddr, &it->source);
-		address_to_ipv6(tuple.ipv6.daddr, &it->destination);
-		tuple.ipv6.sport = bpf_htons(it->source_port);
-		tuple.ipv6.dport = bpf_htons(it->port);
-		return bpf_sk_lookup_tcp(ctx, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
-	}
-	tuple.ipv4.saddr = bpf_htonl(it->source.high >> 32);
-	tuple.ipv4.daddr = bpf_htonl(it->destination.high >> 32);
-	tuple.ipv4.sport = bpf_htons(it->source_port);
-	tuple.ipv4.dport = bpf_htons(it->port);
-	return bpf_sk_lookup_tcp(ctx, &tuple, sizeof(tuple.ipv4), BPF_F_CURRENT_NETNS, 0);
+	return bpf_sk_lookup_tcp(ctx, &tuple, tuple_of(&tuple, it), BPF_F_CURRENT_NETNS, 0);
+}
+
+/* The same, but also one that is half open, or in TIME-WAIT. */
+static __always_inline struct bpf_sock *socket_find_any(void *ctx, const struct conn_key *it)
+{
+	struct bpf_sock_tuple tuple = {};
+
+	return bpf_skc_lookup_tcp(ctx, &tuple, tuple_of(&tuple, it), BPF_F_CURRENT_NETNS, 0);
 }
 
 /* Its TCP state, or 0 if there is none. */

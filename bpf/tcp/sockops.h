@@ -5,7 +5,6 @@
 #include "bpf/tcp/connections.h"
 #include "bpf/tcp/verified.h"
 
-#define AF_INET 2
 #define SOL_SOCKET 1
 #define SO_KEEPALIVE 9
 

@@ -1,6 +1,7 @@
 /* Small things that every layer uses. */
 #pragma once
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <time.h>
@@ -23,10 +24,17 @@ static inline void close_fd(int *fd)
 	*fd = -1;
 }
 
-/* Passes on what an allocator returned. No command can do anything useful without memory. */
+/* No command can do anything useful without memory. */
+static inline __attribute__((noreturn)) void out_of_memory(void)
+{
+	fputs("xdplimit: out of memory\n", stderr);
+	_exit(EXIT_FAILURE);
+}
+
+/* Passes on what an allocator returned. */
 static inline void *must(void *memory)
 {
 	if (!memory)
-		abort();
+		out_of_memory();
 	return memory;
 }

@@ -1,15 +1,14 @@
 #include "commands/attach.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/util.h"
-#include "commands/bans/members.h"
-#include "commands/common/ssh_session.h"
-#include "kernel/attach/change.h"
+#include "commands/common/attach_warnings.h"
+#include "commands/common/policy_diff.h"
 #include "kernel/state/rates.h"
+#include "service/supervisor/supervisor.h"
 
 static int mode_parse(const char *text, enum mode *mode, struct error *err)
 {
@@ -17,44 +16,6 @@ static int mode_parse(const char *text, enum mode *mode, struct error *err)
 		if (!text || !strcasecmp(text, mode_name(*mode)))
 			return 0;
 	return error_set(err, -EINVAL, "--mode: '%s' is not auto, native or generic", text);
-}
-
-static bool covers_session(const struct limit *limit, const struct session *session, __u32 groups)
-{
-	const struct match *match = &limit->classes[0].match;
-
-	if (limit->observe || (limit->count != COUNT_PACKETS && limit->count != COUNT_BYTES))
-		return false;
-	if (!match_has_protocol(match, IPPROTO_TCP))
-		return false;
-	return match_admits_groups(match, groups) &&
-	       (!match->ports.count || ports_contain(&match->ports, session->port)) &&
-	       (!match->source_ports.count ||
-		ports_contain(&match->source_ports, session->client_port));
-}
-
-/* Before the swap, while a warning can still reach the terminal. */
-static void warn_about_session(const struct generation *gen)
-{
-	const struct members lists = { .gen = gen, .groups = ~0ULL };
-	const struct policy *policy = gen->policy;
-	struct session session;
-	struct error ignored;
-	__u64 listed;
-
-	if (policy->observe || !session_find(&session))
-		return;
-	if (members_groups_of(&lists, &session.wire, &listed, &ignored) || listed & policy->allow)
-		return;
-	if (listed & policy->deny)
-		notice("warning: group %s is denied, and holds your SSH session (%s)",
-		       policy->groups[__builtin_ctzll(listed & policy->deny)].name,
-		       prefix_format(&session.client).text);
-	for (int i = 0; i < policy->limit_count; i++)
-		if (covers_session(&policy->limits[i], &session, listed))
-			notice("warning: limit %s also covers your SSH session (%s to port %u)",
-			       policy->limits[i].name, prefix_format(&session.client).text,
-			       session.port);
 }
 
 /*
@@ -83,15 +44,41 @@ static json_t *report_losses(const struct generation *old, const struct generati
 	return reset;
 }
 
-void warn_about_service(const struct change *change, const char *ifname)
+static void report_dry_run(const struct args *args, const struct instance *inst,
+			   const struct change *change)
 {
-	if (change->stops_service)
-		notice("warning: the running service is of an older version, and now stops; "
-		       "restart it, "
-		       "as with 'systemctl restart xdplimit@%s'",
-		       ifname);
+	const struct generation *gen = change->tried ?: inst->gen;
+	char *diff = policy_diff(inst->attached ? inst->gen->policy_text : "", gen->policy_text);
+	json_t *reset = report_losses(change->tried ? inst->gen : NULL, gen, !change->policy);
+	enum mode was = inst->iface.program_id ? inst->iface.mode : MODE_AUTO;
+	enum mode mode = change->mode == MODE_AUTO ? was : change->mode;
+	const char *name = inst->iface.name;
+
+	warn_after_swap(inst, change, gen->policy);
+	if (args->json) {
+		print_json(json_pack("{ss sb sb ss sb sO sb ss}", "interface", name, "dry_run",
+				     true, "changed", change->changed, "mode", mode_name(mode),
+				     "chained", gen->chained, "rates_reset", reset, "lists_changed",
+				     change->new_lists, "diff", diff));
+	} else {
+		printf("%s: %s\n%s", name,
+		       !change->changed ? "unchanged"
+		       : inst->attached ? "would be updated"
+					: "would be attached",
+		       diff);
+		if (inst->attached && mode != was)
+			printf("The mode would change from %s to %s.\n", mode_name(was),
+			       mode_name(mode));
+		if (inst->attached && change->new_lists)
+			puts("The lists would change.");
+		if (inst->attached && change->new_program)
+			puts("The program would be replaced.");
+	}
+	json_decref(reset);
+	free(diff);
 }
 
+/* The service's standard output is for events. */
 static void report(const struct args *args, const struct instance *inst,
 		   const struct change *change, const char *what)
 {
@@ -100,17 +87,17 @@ static void report(const struct args *args, const struct instance *inst,
 	__u64 left_ms = change_time_left_ms(inst->gen);
 	json_t *reset = report_losses(change->old, inst->gen, !change->policy);
 
-	warn_about_service(change, name);
 	if (change->fell_back.text[0])
-		notice("%s: %s; using generic mode, which is slower", name, change->fell_back.text);
+		notice("%s: %s; using generic mode, which is slower and turns off GRO and LRO",
+		       name, change->fell_back.text);
+	warn_after_swap(inst, change, policy);
 	if (args->json)
 		print_json(json_pack("{ss sb ss sb sO sI}", "interface", name, "changed",
 				     change->changed, "mode", mode, "chained", inst->gen->chained,
 				     "rates_reset", reset, "confirm_within_ms", left_ms));
 	else
-		fprintf(args->report_to_stderr ? stderr : stdout,
-			"%s: %s (%s mode%s, %d limit%s%s)\n", name,
-			change->changed ? what : "unchanged", mode,
+		fprintf(change->unattended ? stderr : stdout, "%s: %s (%s mode%s, %d limit%s%s)\n",
+			name, change->changed ? what : "unchanged", mode,
 			inst->gen->chained ? ", chained" : "", policy->limit_count,
 			policy->limit_count == 1 ? "" : "s",
 			policy->observe ? ", observing only" : "");
@@ -120,33 +107,39 @@ static void report(const struct args *args, const struct instance *inst,
 	json_decref(reset);
 }
 
-static int attach(const struct args *args, const struct given_policy *input, struct change *change)
+/* A reload must not put back what has been taken off meanwhile. */
+static int attach_once(const struct args *args, const struct given_policy *input, enum attacher by,
+		       struct change change, struct error *err)
 {
+	unsigned int flags = (by == BY_RELOAD ? 0 : INSTANCE_OPTIONAL) |
+			     (change.dry_run ? INSTANCE_UNTOUCHED : 0);
 	struct instance inst;
-	struct error err;
-	int ret = instance_prepare(args->pin_root, args->operands[0], &inst, &err);
+	int ret = instance_open_as(args->pin_root, args->operands[0], flags, &inst, err);
 	const char *what = inst.attached ? "updated" : "attached";
 
 	if (input->given || !inst.gen) {
-		change->policy = input->policy;
-		change->lists = &input->lists;
+		change.policy = input->policy;
+		change.lists = &input->lists;
 	}
-	ret = ret ?: change_apply(&inst, change, &err);
-	if (!ret)
-		report(args, &inst, change, what);
-	generation_close(change->old);
+	ret = ret ?: change_apply(&inst, &change, err);
+	if (!ret && change.dry_run)
+		report_dry_run(args, &inst, &change);
+	else if (!ret)
+		report(args, &inst, &change, what);
+	change_close(&change);
 	instance_close(&inst);
-	if (!ret)
-		return EXIT_SUCCESS;
-	return ret == -ERANGE && !args->config ? misuse(&err) : fail(&err);
+	return ret;
 }
 
-int attach_policy(const struct args *args, const struct given_policy *input)
+int attach_policy(const struct args *args, const struct given_policy *input, enum attacher by)
 {
 	struct change change = { .chain = args->chain,
 				 .observe = args->limit.observe,
-				 .before_swap = warn_about_session };
+				 .dry_run = args->dry_run,
+				 .unattended = by != BY_OPERATOR,
+				 .preview = warn_before_swap };
 	struct error err;
+	int ret;
 
 	if (mode_parse(args->mode, &change.mode, &err))
 		return misuse(&err);
@@ -154,13 +147,21 @@ int attach_policy(const struct args *args, const struct given_policy *input)
 		error_wrap(&err, -EINVAL, "--confirm");
 		return misuse(&err);
 	}
-	return attach(args, input, &change);
+	do
+		ret = attach_once(args, input, by, change, &err);
+	while (ret == -ERESTART);
+	if (!ret)
+		return EXIT_SUCCESS;
+	if (ret == -ERANGE && !args->config)
+		return misuse(&err);
+	fail(&err);
+	return ret == -EALREADY && by == BY_START ? EXIT_STAND_IN : EXIT_FAILURE;
 }
 
 int attach_command(const struct args *args)
 {
 	struct given_policy input;
-	int status = given_policy_open(args, &input) ?: attach_policy(args, &input);
+	int status = given_policy_open(args, &input) ?: attach_policy(args, &input, BY_OPERATOR);
 
 	given_policy_close(&input);
 	return status;

@@ -2,10 +2,14 @@
 
 #include "commands/common/policy_args.h"
 
-/* All of `attach` that follows the reading of its policy. Returns the exit status. */
-int attach_policy(const struct args *args, const struct given_policy *input);
+enum attacher {
+	BY_OPERATOR,
+	BY_START, /* of the service */
+	BY_RELOAD,
+};
 
-struct change;
-
-/* Warns if the change has left a service behind. */
-void warn_about_service(const struct change *change, const char *ifname);
+/*
+ * All of `attach` that follows the reading of its policy. Returns the exit status. At the start
+ * that is EXIT_STAND_IN if attaching would confirm a change.
+ */
+int attach_policy(const struct args *args, const struct given_policy *input, enum attacher by);

@@ -75,7 +75,15 @@ static json_t *summary_json(const struct policy *policy, const struct lists *lis
 						(int)(policy->deny >> i & 1)));
 	for (size_t i = 0; i < lists->note_count; i++)
 		json_array_append_new(notes, json_string(lists->notes[i]));
-	return json_pack("{so so so}", "limits", limits, "groups", groups, "notes", notes);
+	return json_pack("{sb so so so}", "valid", true, "limits", limits, "groups", groups,
+			 "notes", notes);
+}
+
+static int refuse(const struct args *args, const struct error *err)
+{
+	if (args->json)
+		print_json(json_pack("{sb so}", "valid", false, "error", json_of_text(err->text)));
+	return fail(err);
 }
 
 int check_command(const struct args *args)
@@ -87,7 +95,7 @@ int check_command(const struct args *args)
 	int ret = policy_read_file(path, args->base, &policy, &err);
 
 	if (ret)
-		return fail(&err);
+		return refuse(args, &err);
 	ret = policy_check_frame(policy, DEFAULT_FRAME_BYTES, &err);
 	if (ret)
 		error_wrap(&err, ret, "%s", path);
@@ -104,5 +112,5 @@ int check_command(const struct args *args)
 	}
 	lists_free(&lists);
 	policy_free(policy);
-	return ret ? fail(&err) : EXIT_SUCCESS;
+	return ret ? refuse(args, &err) : EXIT_SUCCESS;
 }

@@ -120,6 +120,7 @@ static void explain_groups(struct explanation *ex)
 
 static bool asks_only_groups(struct match match)
 {
+	memset(match.groups, 0, sizeof(match.groups));
 	match.group_count = 0;
 	match.except = 0;
 	return match_is_empty(&match);

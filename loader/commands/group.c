@@ -4,13 +4,12 @@
 
 #include "base/did_you_mean.h"
 #include "base/util.h"
-#include "commands/attach.h"
 #include "commands/bans/edit.h"
 #include "commands/bans/entry_text.h"
 #include "commands/bans/members.h"
+#include "commands/common/attach_warnings.h"
 #include "commands/common/ssh_session.h"
 #include "commands/common/with_instance.h"
-#include "kernel/attach/change.h"
 
 enum operand {
 	VERB,
@@ -91,7 +90,8 @@ static int list_members(const struct args *args, const struct instance *inst)
 	return EXIT_SUCCESS;
 }
 
-static void warn_if_session_is_denied(const struct generation *gen)
+static void warn(const struct instance *inst, const struct change *change,
+		 const struct generation *gen)
 {
 	const struct policy *policy = gen->policy;
 	struct session session;
@@ -99,6 +99,7 @@ static void warn_if_session_is_denied(const struct generation *gen)
 	struct error ignored;
 	__u64 groups;
 
+	warn_about_driver(inst, change);
 	if (policy->observe || !session_find(&session))
 		return;
 	if (!members_read(gen, policy->allow | policy->deny, &members, &ignored) &&
@@ -112,20 +113,21 @@ static void warn_if_session_is_denied(const struct generation *gen)
 static int reload(const struct args *args, struct instance *inst, struct error *err)
 {
 	struct lists lists;
-	struct change change = { .lists = &lists, .before_swap = warn_if_session_is_denied };
+	struct change change = { .lists = &lists, .preview = warn };
 	int ret = lists_load(inst->gen->policy, &lists, err);
 
 	for (size_t i = 0; !ret && i < lists.note_count; i++)
 		notice("%s", lists.notes[i]);
 	ret = ret ?: change_apply(inst, &change, err);
-	warn_about_service(&change, inst->iface.name);
+	if (change.stops_service)
+		warn_after_swap(inst, &change, inst->gen->policy);
 	if (!ret && args->json)
 		print_json(json_pack("{ss sb}", "interface", inst->iface.name, "changed",
 				     change.changed));
 	else if (!ret)
 		printf("%s: lists %s\n", inst->iface.name,
 		       change.changed ? "updated" : "unchanged");
-	generation_close(change.old);
+	change_close(&change);
 	lists_free(&lists);
 	return ret;
 }
@@ -134,10 +136,13 @@ static int reload_verb(const struct args *args)
 {
 	struct instance inst;
 	struct error err;
-	int ret = instance_open(args->pin_root, args->operands[INTERFACE], &inst, &err)
-			  ?: reload(args, &inst, &err);
+	int ret;
 
-	instance_close(&inst);
+	do {
+		ret = instance_open(args->pin_root, args->operands[INTERFACE], &inst, &err)
+			      ?: reload(args, &inst, &err);
+		instance_close(&inst);
+	} while (ret == -ERESTART);
 	return ret ? fail(&err) : EXIT_SUCCESS;
 }
 

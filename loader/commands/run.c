@@ -3,51 +3,107 @@
 #include <stdlib.h>
 
 #include "commands/attach.h"
+#include "kernel/attach/undo.h"
+#include "kernel/state/control.h"
 #include "service/services.h"
+#include "service/state/last_good.h"
+#include "service/supervisor/supervisor.h"
 #include "service/worker.h"
 
-struct runner {
-	struct args args;
-	int status; /* of the last attach */
-};
-
-static bool attach_file(struct daemon *daemon, void *context)
+static int check_and_attach(const struct daemon *daemon, const struct args *args,
+			    const struct given_policy *input, enum attacher by)
 {
-	struct runner *runner = context;
-	struct given_policy input;
 	struct error err;
 
-	runner->status = given_policy_open(&runner->args, &input);
-	if (!runner->status && daemon_check(daemon, input.policy, &err))
-		runner->status = fail(&err);
-	runner->status = runner->status ?: attach_policy(&runner->args, &input);
+	return daemon_check(daemon, input->policy, &err) ? fail(&err)
+							 : attach_policy(args, input, by);
+}
+
+/* The file will not do, and has been said not to. Whatever runs stays; or else @saved starts. */
+static int stand_in(const struct daemon *daemon, const struct args *args,
+		    const struct last_good *saved)
+{
+	struct instance inst;
+	struct error err;
+	bool attached = !instance_open(args->pin_root, daemon->ifname, &inst, &err);
+
+	instance_close(&inst);
+	if (attached)
+		return EXIT_STAND_IN;
+	if (!saved->policy)
+		return EXIT_FAILURE;
+	notice("%s: starting with the last good policy", daemon->ifname);
+	if (check_and_attach(daemon, args,
+			     &(struct given_policy){ saved->policy, saved->lists, true }, BY_START))
+		return EXIT_FAILURE;
+	if (!instance_open(args->pin_root, daemon->ifname, &inst, &err))
+		control_write_unconfirmed(inst.gen, saved->unconfirmed);
+	instance_close(&inst);
+	return EXIT_STAND_IN;
+}
+
+/* After a reboot, only the saved policy remembers a trial that was never confirmed. */
+static int check_saved_trial(const struct args *args, const struct given_policy *input,
+			     const struct last_good *saved)
+{
+	const char *name = args->operands[0];
+	struct error ignored;
+	struct iface iface;
+
+	if (iface_find(name, &iface, &ignored) || iface.program_id ||
+	    !undo_names(saved->unconfirmed, input->policy, &input->lists))
+		return EXIT_SUCCESS;
+	notice("%s: this policy was tried with --confirm, and never confirmed; edit it, or attach "
+	       "it with 'xdplimit attach %s -c FILE'",
+	       name, name);
+	return EXIT_STAND_IN;
+}
+
+static int attach_file(const struct daemon *daemon, bool starting, const void *context)
+{
+	const struct args *args = context;
+	struct last_good saved = {};
+	struct given_policy input;
+	struct error err;
+	int status = given_policy_open(args, &input), ret = -ENOENT;
+
+	if (starting && daemon->state_directory)
+		ret = last_good_read(daemon->state_directory, daemon->ifname, &saved, &err);
+	if (status)
+		status = ret ? status : EXIT_STAND_IN;
+	else
+		status = check_saved_trial(args, &input, &saved)
+				 ?: check_and_attach(daemon, args, &input,
+						     starting ? BY_START : BY_RELOAD);
+	if (status && ret == -EINVAL)
+		fail(&err);
+	if (status == EXIT_STAND_IN)
+		status = stand_in(daemon, args, &saved);
 	given_policy_close(&input);
-	return !runner->status;
+	last_good_free(&saved);
+	return status;
 }
 
 int run_command(const struct args *args)
 {
-	struct runner runner = { *args };
+	const char *directory = args->state_dir ?: getenv("STATE_DIRECTORY");
 	struct daemon daemon = { .services = services,
 				 .pin_root = args->pin_root,
 				 .ifname = args->operands[0],
-				 .state_directory = args->state_dir ?: getenv("STATE_DIRECTORY"),
-				 .say = notice,
-				 .attach = attach_file,
-				 .context = &runner };
+				 .state_directory = directory && *directory ? directory : NULL };
 	struct error err;
-	int ret;
 
 	if (!args->config) {
 		error_set(&err, -EINVAL, "run needs a policy file: -c FILE");
 		return misuse(&err);
 	}
-	/* Its standard output is for events. */
-	runner.args.report_to_stderr = true;
-	ret = require_root(&err) ?: daemon_run(&daemon, &err);
-	if (ret == -ECANCELED)
-		return runner.status;
-	return ret ? fail(&err) : EXIT_SUCCESS;
+	if (require_root(&err))
+		return fail(&err);
+	if (pins_have_service(daemon.pin_root, daemon.ifname)) {
+		error_set(&err, -EBUSY, "%s: another 'xdplimit run' serves it", daemon.ifname);
+		return fail(&err);
+	}
+	return supervise(&daemon, attach_file, args);
 }
 
 int worker_command(const struct args *args)

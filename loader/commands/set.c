@@ -1,11 +1,12 @@
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/did_you_mean.h"
 #include "base/util.h"
-#include "commands/common/with_instance.h"
+#include "commands/common/command.h"
 #include "kernel/state/rates.h"
 
 /* New values for classes first to first + count - 1 of one limit. */
@@ -14,6 +15,8 @@ struct edit {
 	int index;
 	int first, count;
 	struct rate_class classes[MAX_CLASSES];
+	__u64 former_rate; /* of the first */
+	bool changed, misused;
 };
 
 static __u64 scaled(__u64 value, double factor, __u64 least)
@@ -113,6 +116,22 @@ static struct rate rate_of(const struct edit *edit, int cls)
 	return (struct rate){ edit->classes[cls].rate, edit->limit->classes[cls].rate.period_ms };
 }
 
+/* The shortest that takes @from to just @to. */
+static struct quantity percentage_for(__u64 from, __u64 to)
+{
+	struct quantity out;
+
+	for (int digits = 0; digits < DBL_DIG; digits++) {
+		double factor;
+
+		snprintf(out.text, sizeof(out.text), "%+.*f%%", digits, 100.0 * to / from - 100);
+		factor = 1 + strtod(out.text, NULL) / 100;
+		if (factor > 0 && scaled(from, factor, 1) == to)
+			break;
+	}
+	return out;
+}
+
 /* What a policy could not say either. */
 static int check_rate(const struct edit *edit, __u32 frame_bytes, struct error *err)
 {
@@ -124,12 +143,16 @@ static int check_rate(const struct edit *edit, __u32 frame_bytes, struct error *
 	if (limit_is_window(limit) && bytes && rate && rate < frame_bytes)
 		return error_set(err, -ERANGE, "%llu bytes is smaller than a frame of %u", rate,
 				 frame_bytes);
-	if (guarantees_trim(limit, copy.classes))
-		return error_set(err, -ERANGE,
-				 "the guarantees would add up to more than the cap of %s; lower "
-				 "them first with --tier, or scale all with a change like -20%%",
-				 rate_format(rate_of(edit, 0), bytes).text);
-	return 0;
+	if (!guarantees_trim(limit, copy.classes))
+		return 0;
+	error_set(err, -ERANGE,
+		  "the guarantees would add up to more than the cap of %s; lower them first with "
+		  "--tier",
+		  rate_format(rate_of(edit, 0), bytes).text);
+	if (edit->first || !rate || rate >= edit->former_rate)
+		return -ERANGE;
+	return error_set(err, -ERANGE, "%s, or scale them along with it: --rate %s", err->text,
+			 percentage_for(edit->former_rate, rate).text);
 }
 
 static int edit_classes(const struct args *args, __u32 frame_bytes, struct edit *edit,
@@ -218,7 +241,7 @@ static void report(const struct args *args, const struct instance *inst, const s
 		print_json(json_pack("{ss ss ss* sI sI sb sO}", "interface", inst->iface.name,
 				     "name", edit->limit->name, "tier", args->tier, "rate",
 				     main_class->rate, "burst", main_class->burst, "changed",
-				     !args->print_bpftool, "bpftool", commands));
+				     edit->changed, "bpftool", commands));
 	json_decref(commands);
 }
 
@@ -240,41 +263,59 @@ static int find_class(const struct limit *limit, const char *name, struct error 
 			.text);
 }
 
-static int set(const struct args *args, const struct instance *inst)
+static int make_edit(const struct args *args, const struct instance *inst, struct edit *edit,
+		     struct error *err)
 {
 	const struct generation *gen = inst->gen;
-	struct edit edit = { .count = 1 };
-	struct error err;
+	struct rate_class former[MAX_CLASSES];
+	int ret = 0;
 
-	edit.index = policy_find_limit(gen->policy, args->operands[1], &err);
-	if (edit.index < 0)
-		return fail(&err);
-	edit.limit = &gen->policy->limits[edit.index];
-	edit.first = args->tier ? find_class(edit.limit, args->tier, &err) : 0;
-	if (edit.first < 0)
-		return fail(&err);
-	for (int i = 0; i < edit.limit->nr_classes; i++) {
-		if (rate_class_read_effective(gen, edit.index, i, &edit.classes[i], &err))
-			return fail(&err);
-		if (limit_is_window(edit.limit))
-			edit.classes[i].burst = 0;
+	*edit = (struct edit){ .count = 1,
+			       .index = policy_find_limit(gen->policy, args->operands[1], err) };
+	if (edit->index < 0)
+		return edit->index;
+	edit->limit = &gen->policy->limits[edit->index];
+	edit->first = args->tier ? find_class(edit->limit, args->tier, err) : 0;
+	if (edit->first < 0)
+		return edit->first;
+	for (int i = 0; !ret && i < edit->limit->nr_classes; i++) {
+		ret = rate_class_read_effective(gen, edit->index, i, &edit->classes[i], err);
+		if (limit_is_window(edit->limit))
+			edit->classes[i].burst = 0;
 	}
-	if (edit_classes(args, inst->iface.frame_bytes, &edit, &err))
-		return misuse(&err);
-	for (int i = edit.first; !args->print_bpftool && i < edit.first + edit.count; i++)
-		if (rate_class_write(gen, edit.index, i, &edit.classes[i], &err))
-			return fail(&err);
-	report(args, inst, &edit);
-	return EXIT_SUCCESS;
+	if (ret)
+		return ret;
+	memcpy(former, edit->classes, sizeof(former));
+	edit->former_rate = former[edit->first].rate;
+	ret = edit_classes(args, inst->iface.frame_bytes, edit, err);
+	edit->misused = ret;
+	edit->changed = !args->print_bpftool && memcmp(former, edit->classes, sizeof(former)) != 0;
+	for (int i = edit->first; !ret && !args->print_bpftool && i < edit->first + edit->count;
+	     i++)
+		ret = rate_class_write(gen, edit->index, i, &edit->classes[i], err);
+	return ret;
 }
 
 int set_command(const struct args *args)
 {
+	struct edit edit = {};
+	struct instance inst;
 	struct error err;
+	int ret;
 
 	if (!args->limit.rate && !args->limit.burst && !args->limit.max) {
 		error_set(&err, -EINVAL, "set needs --rate or --burst, or --max");
 		return misuse(&err);
 	}
-	return with_instance(args, args->operands[0], set);
+	do {
+		ret = instance_open(args->pin_root, args->operands[0], &inst, &err);
+		if (!ret && !args->print_bpftool)
+			ret = instance_lock_current(&inst, LOCK_WAIT_MS, &err);
+		ret = ret ?: make_edit(args, &inst, &edit, &err);
+		instance_unlock(&inst);
+		if (!ret)
+			report(args, &inst, &edit);
+		instance_close(&inst);
+	} while (ret == -ERESTART);
+	return !ret ? EXIT_SUCCESS : edit.misused ? misuse(&err) : fail(&err);
 }

@@ -10,6 +10,8 @@
 #include "kernel/state/rates.h"
 #include "kernel/state/table_reader.h"
 #include "kernel/state/throttle.h"
+#include "service/health.h"
+#include "service/services.h"
 
 struct limit_status {
 	struct rate_class cls;
@@ -22,7 +24,8 @@ struct status {
 	struct totals totals;
 	struct limit_status limits[MAX_LIMITS];
 	bool served; /* by `run` */
-	json_t *problems;
+	struct faults faults;
+	json_t *problems; /* those, and what is on purpose but should not last */
 };
 
 static int read_limit(struct status *status, int index, struct error *err)
@@ -35,11 +38,6 @@ static int read_limit(struct status *status, int index, struct error *err)
 					   &out->table, err);
 
 	out->edited = rate_classes_edited(gen, index);
-	if (limit->queue && !(status->served && queues_are_served(gen)))
-		json_array_append_new(status->problems,
-				      json_sprintf("limit %s: no 'xdplimit run' holds its queue, "
-						   "so early packets are refused",
-						   limit->name));
 	for (int owner = 0; owner < THROTTLE_OWNERS; owner++)
 		if (throttle_read(gen, index, owner) < 1)
 			json_array_append_new(
@@ -47,11 +45,6 @@ static int read_limit(struct status *status, int index, struct error *err)
 				json_sprintf("limit %s: held to %.3g%% of its rate (%s)",
 					     limit->name, 100 * throttle_read(gen, index, owner),
 					     throttle_owner_name(owner)));
-	if (!ret && limit->count == COUNT_BYTES && out->cls.burst &&
-	    out->cls.burst < status->inst.iface.frame_bytes)
-		json_array_append_new(
-			status->problems,
-			json_sprintf("limit %s: its burst is smaller than a frame", limit->name));
 	return ret;
 }
 
@@ -65,21 +58,17 @@ static int read_status(const char *root, const char *ifname, struct status *stat
 {
 	int ret = instance_open(root, ifname, &status->inst, err);
 
-	pins_unlock(&status->inst.pins);
 	status->served = pins_have_service(root, ifname);
+	if (!ret)
+		health_check(&status->inst, services, status->served, &status->faults);
+	for (__u64 i = 0; i < status->faults.count; i++)
+		json_array_append_new(status->problems, json_of_text(status->faults.items[i].text));
 	if (!ret && change_time_left_ms(status->inst.gen))
 		json_array_append_new(
 			status->problems,
 			json_sprintf("the last change undoes itself in %llu s unless "
 				     "it is confirmed",
 				     howmany(change_time_left_ms(status->inst.gen), 1000)));
-	if (!ret && status->inst.gen->policy->cluster.name[0] && !is_joined(status))
-		json_array_append_new(
-			status->problems,
-			json_string(status->served
-					    ? "Redis does not answer, so this node limits alone"
-					    : "no 'xdplimit run' talks to Redis, so this node "
-					      "limits alone"));
 	ret = ret ?: counters_read(status->inst.gen, &status->totals, err);
 	for (int i = 0; !ret && i < status->inst.gen->policy->limit_count; i++)
 		ret = read_limit(status, i, err);
@@ -96,11 +85,19 @@ static json_t *cluster_json(const struct status *status)
 			 is_joined(status), "nodes", cluster_state_read(gen).nodes);
 }
 
+static json_t *fault_json(const char *check, const char *text)
+{
+	return json_pack("{ss so}", "check", check, "message", json_of_text(text));
+}
+
 static json_t *status_json(const struct status *status)
 {
 	const struct generation *gen = status->inst.gen;
-	json_t *limits = json_array();
+	json_t *limits = json_array(), *faults = json_array();
 
+	for (__u64 i = 0; i < status->faults.count; i++)
+		json_array_append_new(faults, fault_json(status->faults.items[i].check,
+							 status->faults.items[i].text));
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		const struct limit_status *live = &status->limits[i];
@@ -116,12 +113,12 @@ static json_t *status_json(const struct status *status)
 				  "table", "slots", live->table.slots, "used", live->table.used,
 				  "lost", status->totals.limits[i].lost));
 	}
-	return json_pack("{ss ss sb ss si ss sb sb sO so* so}", "interface",
+	return json_pack("{ss ss sb ss si ss sb sb sO so so* so}", "interface",
 			 status->inst.iface.name, "mode", mode_name(status->inst.iface.mode),
 			 "chained", gen->chained, "version", gen->version, "program_id", gen->id,
 			 "pins", status->inst.pins.directory, "service", status->served, "healthy",
-			 !json_array_size(status->problems), "problems", status->problems,
-			 "cluster", cluster_json(status), "limits", limits);
+			 !json_array_size(status->problems), "problems", status->problems, "faults",
+			 faults, "cluster", cluster_json(status), "limits", limits);
 }
 
 static void status_print(const struct status *status)
@@ -159,7 +156,7 @@ static void status_print(const struct status *status)
 	}
 }
 
-/* Prints the status, or sets *json. */
+/* Prints the status, or sets *json. Returns how many faults there are, or a negative errno. */
 static int report(const struct args *args, const char *ifname, json_t **json, struct error *err)
 {
 	struct status status = { .problems = json_array() };
@@ -171,14 +168,23 @@ static int report(const struct args *args, const char *ifname, json_t **json, st
 		status_print(&status);
 	json_decref(status.problems);
 	instance_close(&status.inst);
-	return ret;
+	return ret ?: (int)status.faults.count;
 }
 
-static void report_all(const struct args *args)
+static json_t *failure_json(const char *ifname, const struct error *err)
+{
+	return json_pack("{so sb s[o] s[o]}", "interface", json_of_text(ifname), "healthy", false,
+			 "problems", json_of_text(err->text), "faults",
+			 fault_json("attached", err->text));
+}
+
+/* Returns whether there are any, and none has a fault. */
+static bool report_all(const struct args *args)
 {
 	json_t *all = json_array(), *json = NULL;
 	char(*names)[IF_NAMESIZE];
 	int count = pins_list(args->pin_root, &names);
+	bool sound = count;
 	struct error err;
 
 	for (int i = 0; i < count; i++) {
@@ -188,12 +194,12 @@ static void report_all(const struct args *args)
 			error_set(&err, ret,
 				  "%s: no such interface; 'xdplimit detach %s' removes its pins",
 				  names[i], names[i]);
-		if (ret && args->json)
-			json = json_pack("{ss sb s[s]}", "interface", names[i], "healthy", false,
-					 "problems", err.text);
-		else if (ret)
+		if (ret < 0 && args->json)
+			json = failure_json(names[i], &err);
+		else if (ret < 0)
 			puts(err.text);
 		json_array_append_new(all, json);
+		sound &= !ret;
 	}
 	free(names);
 	if (args->json)
@@ -201,20 +207,24 @@ static void report_all(const struct args *args)
 	else if (!count)
 		puts("xdplimit is attached to no interface");
 	json_decref(all);
+	return sound;
 }
 
 int status_command(const struct args *args)
 {
 	json_t *json = NULL;
 	struct error err;
+	int ret;
 
 	if (require_root(&err))
 		return fail(&err);
-	if (!args->operand_count)
-		report_all(args);
-	else if (report(args, args->operands[0], &json, &err))
-		return fail(&err);
+	ret = args->operand_count ? report(args, args->operands[0], &json, &err)
+				  : !report_all(args);
+	if (ret < 0 && args->check && args->json)
+		json = failure_json(args->operands[0], &err);
 	if (json)
 		print_json(json);
-	return EXIT_SUCCESS;
+	if (ret < 0)
+		return fail(&err);
+	return ret && args->check ? EXIT_FAILURE : EXIT_SUCCESS;
 }

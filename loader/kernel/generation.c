@@ -10,9 +10,6 @@
 #include "kernel/load/layout1.h"
 #include "kernel/state/static_lists.h"
 
-/* The kernel lets no program use more. */
-#define MAX_PROGRAM_MAPS 128
-
 bool policy_is_guarded(const struct policy *policy)
 {
 	return policy->limit_count || policy->deny || policy_sets_fragments(policy);
@@ -49,6 +46,27 @@ bool generation_keeps_table(const struct generation *old, const struct generatio
 	       old->manifest->limits[was].table_id == gen->manifest->limits[index].table_id;
 }
 
+int generation_check_whole(const struct generation *gen, struct error *err)
+{
+	static const enum aux_prog hooked[] = { AUX_SOCKOPS, AUX_DIVERT, AUX_SK_LOOKUP };
+
+	for (size_t i = 0; i < ARRAY_SIZE(hooked); i++)
+		if (gen->manifest->aux_prog_ids[hooked[i]] && gen->aux_progs[hooked[i]] < 0)
+			return error_set(err, -ENOENT, "its %s program has been removed",
+					 hooked[i] == AUX_SOCKOPS ? "sockops" : "diverting");
+	for (int i = 0; i < gen->policy->limit_count; i++) {
+		const struct limit *limit = &gen->policy->limits[i];
+		__u32 ifindex;
+
+		if (limit->action == ACTION_REDIRECT && if_nametoindex(limit->redirect) &&
+		    (bpf_map_lookup_elem(gen->maps[MAP_REDIRECTS], &i, &ifindex) ||
+		     ifindex != if_nametoindex(limit->redirect)))
+			return error_set(err, -ESTALE, "limit %s: %s has been recreated",
+					 limit->name, limit->redirect);
+	}
+	return 0;
+}
+
 __u64 generation_now_ns(const struct generation *gen)
 {
 	return gen->settings->simulation.now_ns ?: time_ns(CLOCK_MONOTONIC);
@@ -74,39 +92,18 @@ bool program_is_ours(int program, char name[BPF_OBJ_NAME_LEN])
 	return !strcmp(name, PROGRAM_NAME);
 }
 
-/* Leaves *manifest alone if the map is something else. */
-static int read_if_manifest(__u32 id, struct manifest **manifest)
-{
-	struct bpf_map_info info = {};
-	__u32 len = sizeof(info), key = 0;
-	int fd = bpf_map_get_fd_by_id(id);
-	int ret = fd < 0 ? fd : bpf_obj_get_info_by_fd(fd, &info, &len);
-
-	if (!ret && !strcmp(info.name, MANIFEST_NAME)) {
-		*manifest = must(calloc(1, MAX(info.value_size, sizeof(**manifest)) + 1));
-		ret = bpf_map_lookup_elem(fd, &key, *manifest);
-	}
-	close_fd(&fd);
-	return ret;
-}
-
 static int read_manifest(struct generation *gen, struct error *err)
 {
-	__u32 ids[MAX_PROGRAM_MAPS];
-	struct bpf_prog_info info = { .nr_map_ids = ARRAY_SIZE(ids), .map_ids = (uintptr_t)ids };
+	struct bpf_prog_info info = {};
 	__u32 len = sizeof(info);
-	int ret = bpf_obj_get_info_by_fd(gen->program, &info, &len);
+	int ret = bpf_obj_get_info_by_fd(gen->program, &info, &len)
+			  ?: bound_value_read(gen->program, MANIFEST_NAME, sizeof(*gen->manifest),
+					      (void **)&gen->manifest);
 
 	if (ret)
 		return error_system(err, ret, "cannot read the program");
 	gen->id = info.id;
 	gen->chained = info.type == BPF_PROG_TYPE_EXT;
-	/* It was bound last. */
-	for (int i = MIN(info.nr_map_ids, ARRAY_SIZE(ids)) - 1; i >= 0 && !ret && !gen->manifest;
-	     i--)
-		ret = read_if_manifest(ids[i], &gen->manifest);
-	if (ret)
-		return error_system(err, ret, "cannot read the program's maps");
 	if (!gen->manifest)
 		return error_set(err, -EPROTO, "program %u has no manifest", gen->id);
 	if (!gen->manifest->layout || gen->manifest->layout > LAYOUT_VERSION)
@@ -117,6 +114,7 @@ static int read_manifest(struct generation *gen, struct error *err)
 	gen->policy_text = gen->manifest->policy;
 	gen->version = gen->manifest->version;
 	gen->identity = gen->manifest->secret.identity;
+	gen->ifindex = gen->manifest->ifindex;
 	gen->frame_bytes = gen->manifest->frame_bytes;
 	return 0;
 }
@@ -149,8 +147,9 @@ static int open_maps(struct generation *gen, struct error *err)
 	gen->dynset_index = array_map(gen->maps[MAP_DYNSET_INDEX], sizeof(*gen->dynset_index));
 	gen->top_talkers = array_map(gen->maps[MAP_TOP_TALKERS], sizeof(*gen->top_talkers));
 	gen->shared_state = array_map(gen->maps[MAP_SHARED_STATE], sizeof(*gen->shared_state));
-	if (!gen->settings || !gen->dynset_index || !gen->top_talkers || !gen->shared_state ||
-	    !gen->sync_state)
+	gen->control = array_map(gen->maps[MAP_CONTROL], sizeof(*gen->control));
+	if (!gen->control || !gen->settings || !gen->dynset_index || !gen->top_talkers ||
+	    !gen->shared_state || !gen->sync_state)
 		return error_system(err, -errno, "cannot map the program's state");
 	return 0;
 }
@@ -183,12 +182,23 @@ int generation_open(int program, struct generation **result, struct error *err)
 	return ret;
 }
 
+int generation_open_id(__u32 id, struct generation **result, struct error *err)
+{
+	int program = bpf_prog_get_fd_by_id(id);
+	int ret = program < 0 ? error_system(err, program, "cannot open program %u", id)
+			      : generation_open(program, result, err);
+
+	close_fd(&program);
+	return ret;
+}
+
 void generation_close(struct generation *gen)
 {
 	if (!gen)
 		return;
 	list_view_free(gen->lists);
 	array_unmap(gen->sync_state, sizeof(*gen->sync_state));
+	array_unmap(gen->control, sizeof(*gen->control));
 	array_unmap(gen->settings, sizeof(*gen->settings));
 	array_unmap(gen->top_talkers, sizeof(*gen->top_talkers));
 	array_unmap(gen->shared_state, sizeof(*gen->shared_state));

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "kernel/attach/iface.h"
+#include "maps/control.h"
 #include "maps/dynset.h"
 #include "maps/manifest.h"
 #include "maps/shared_state.h"
@@ -20,7 +21,8 @@ struct generation {
 	struct policy *policy;
 	const char *policy_text;
 	const char *version;
-	__u64 identity;	   /* of the lasting state */
+	__u64 identity; /* of the lasting state */
+	__u32 ifindex;
 	__u32 frame_bytes; /* the interface's, when it was loaded */
 	int nr_limits;	   /* with the fragment bucket */
 
@@ -36,6 +38,7 @@ struct generation {
 	struct top_talkers *top_talkers;
 	struct shared_state *shared_state;
 	struct sync_state *sync_state;
+	struct control *control;
 	struct list_view *lists; /* see static_lists.h */
 };
 
@@ -54,6 +57,12 @@ struct load_opts {
 	__u64 simulated_tick_ns; /* if not 0, run on the clock of `simulation` */
 };
 
+/*
+ * Staging is the slow part. It touches nothing of the running generation's, and needs no lock.
+ * Starting does, and makes the result fit to attach. Loading is both.
+ */
+int generation_stage(const struct load_opts *opts, struct generation **result, struct error *err);
+int generation_start(const struct load_opts *opts, const struct generation *gen, struct error *err);
 int generation_load(const struct load_opts *opts, struct generation **result, struct error *err);
 
 /* Whether loading @opts would only make another opts->running, but for its lists. */
@@ -61,12 +70,16 @@ bool generation_is_current(const struct load_opts *opts);
 
 /* Takes its own reference to @program. -EPROTO if this binary cannot read its layout. */
 int generation_open(int program, struct generation **result, struct error *err);
+int generation_open_id(__u32 id, struct generation **result, struct error *err);
 void generation_close(struct generation *gen);
 
 /* The index in @gen, which may be NULL, of the limit that @policy has at @index; or -1. */
 int generation_find_limit(const struct generation *gen, const struct policy *policy, int index);
 /* Whether a limit of @gen has taken over its buckets from @old. */
 bool generation_keeps_table(const struct generation *old, const struct generation *gen, int index);
+
+/* Fails if something that it refers to has gone or been replaced, which loading it again mends. */
+int generation_check_whole(const struct generation *gen, struct error *err);
 
 /* CLOCK_MONOTONIC, or the simulation's time. */
 __u64 generation_now_ns(const struct generation *gen);

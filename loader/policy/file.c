@@ -8,6 +8,8 @@
 #include "base/util.h"
 #include "policy/keys/keys.h"
 
+#define EDITS_BYTES 32768
+
 int policy_parse(const char *text, size_t len, const char *source, const char *base,
 		 struct policy **policy, struct error *err)
 {
@@ -29,6 +31,23 @@ static bool has_directory(const char *path)
 	if (!strcmp(path, "/dev/stdin") || !strncmp(path, "/dev/fd/", strlen("/dev/fd/")))
 		return false;
 	return !stat(path, &status) && S_ISREG(status.st_mode);
+}
+
+/* What `show` prints must be accepted in turn, with room for live edits. */
+static int check_shown_size(const char *path, struct policy **policy, struct error *err)
+{
+	char *text = must(policy_format(*policy));
+	size_t len = strlen(text);
+
+	free(text);
+	if (len + EDITS_BYTES <= POLICY_MAX_BYTES)
+		return 0;
+	policy_free(*policy);
+	*policy = NULL;
+	return error_set(err, -EFBIG,
+			 "%s: written out in full, the policy would be over %s; keep long lists in "
+			 "a group's files",
+			 path, amount_format(POLICY_MAX_BYTES, true).text);
 }
 
 int policy_read_file(const char *path, const char *base, struct policy **policy, struct error *err)
@@ -54,7 +73,8 @@ int policy_read_file(const char *path, const char *base, struct policy **policy,
 			"%s: a policy may be at most %s; keep long lists in a group's files", path,
 			amount_format(POLICY_MAX_BYTES, true).text);
 	else
-		ret = policy_parse(text, len, path, base, policy, err);
+		ret = policy_parse(text, len, path, base, policy, err)
+			      ?: check_shown_size(path, policy, err);
 	free(copy);
 	free(text);
 	fclose(file);

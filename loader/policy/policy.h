@@ -11,7 +11,8 @@
 #include "maps/rate_clock.h"
 #include "policy/sections/sections.h"
 
-#define POLICY_MAX_BYTES (1 << 20)
+/* Of a file, and of the text that `show` would print for it. */
+#define POLICY_MAX_BYTES (8 << 20)
 #define DEFAULT_MAX_SOURCES 1000000
 #define MAX_MAX_SOURCES 64000000
 /* An Ethernet frame at the usual MTU: the largest packet, where no interface says otherwise. */

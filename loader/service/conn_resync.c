@@ -1,34 +1,76 @@
 #include "service/conn_resync.h"
 
-#include "kernel/tcp/conn_resync.h"
+#include <stdio.h>
 
-#define RESYNC_MS 60000
+#include "base/util.h"
+#include "kernel/tcp/conn_resync.h"
+#include "service/job.h"
+
+#define POLL_MS 500
+#define RESYNC_NS (60 * NS_PER_S)
+
+struct resync {
+	struct daemon *daemon;
+	struct event *timer;
+	struct job *job;
+	__u64 due_ns;
+};
 
 static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
 	return policy_features(policy) & FEATURE_OPEN;
 }
 
-static void resync(evutil_socket_t fd, short what, void *context)
+static int work(void *context)
 {
-	struct daemon *daemon = context;
+	const struct resync *resync = context;
+	struct generation *gen = NULL;
 	struct error err;
+	int ret = generation_open_id(resync->daemon->inst.gen->id, &gen, &err)
+			  ?: conn_resync_all(gen, &err);
 
-	if (daemon_lock(daemon, &err) ||
-	    (daemon_is_current(daemon) && conn_resync_all(daemon->inst.gen, &err)))
-		daemon->say("%s", err.text);
-	daemon_unlock(daemon);
+	if (ret)
+		fprintf(stderr, "xdplimit: %s\n", err.text);
+	generation_close(gen);
+	return !!ret;
+}
+
+static void on_done(void *context, int status, const char *output)
+{
+	struct resync *resync = context;
+
+	resync->due_ns = time_ns(CLOCK_MONOTONIC) + RESYNC_NS;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+	struct resync *resync = context;
+	struct daemon *daemon = resync->daemon;
+
+	if (resync->job || (!daemon->inst.recount && time_ns(CLOCK_MONOTONIC) < resync->due_ns) ||
+	    !daemon_is_current(daemon))
+		return;
+	daemon->inst.recount = false;
+	job_start(&resync->job, daemon->loop, work, on_done, resync);
 }
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	*state = loop_every(daemon->loop, RESYNC_MS, resync, daemon);
+	struct resync *resync = *state = must(calloc(1, sizeof(*resync)));
+
+	resync->daemon = daemon;
+	resync->due_ns = time_ns(CLOCK_MONOTONIC) + RESYNC_NS;
+	resync->timer = loop_every(daemon->loop, POLL_MS, on_timer, resync);
 	return 0;
 }
 
 static void stop(void *state)
 {
-	event_free(state);
+	struct resync *resync = state;
+
+	job_cancel(&resync->job);
+	event_free(resync->timer);
+	free(resync);
 }
 
 const struct service conn_resync_service = {

@@ -1,20 +1,13 @@
 #include "service/daemon.h"
 
 #include <errno.h>
-#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "service/notify.h"
 
-#define FOLLOW_MS 200
-#define RETRY_NS (2 * NS_PER_S)
-
-struct supervisor {
-	struct daemon *daemon;
-	int presence;
-	__u64 retry_ns;
-};
+#define COMPLAINT_NS (60 * NS_PER_S)
 
 struct event *loop_every(struct event_base *loop, unsigned int ms, event_callback_fn callback,
 			 void *context)
@@ -41,15 +34,47 @@ void *daemon_state(const struct daemon *daemon, const struct service *service)
 
 void daemon_complain(struct daemon *daemon, const struct service *service, const struct error *err)
 {
-	struct error *last = &daemon->complaints[index_of(daemon, service)];
+	struct complaint *last = &daemon->complaints[index_of(daemon, service)];
 
-	if (err->text[0] && strcmp(err->text, last->text) != 0)
-		daemon->say("%s: %s", service->name, err->text);
-	*last = *err;
+	if (err->text[0] && strcmp(err->text, last->cause.text) != 0)
+		say("%s: %s", service->name, err->text);
+	*last = (struct complaint){ *err, time_ns(CLOCK_MONOTONIC) };
 }
 
-static bool is_wanted(const struct daemon *daemon, const struct service *service,
-		      const struct policy *policy)
+void faults_add(struct faults *faults, const char *check, const char *format, ...)
+{
+	struct fault *fault = &faults->items[faults->count];
+	struct error text;
+	va_list args;
+
+	if (faults->count == MAX_FAULTS)
+		return;
+	va_start(args, format);
+	vsnprintf(text.text, sizeof(text.text), format, args);
+	va_end(args);
+	error_write(&text, NULL, "%s", text.text);
+	snprintf(fault->check, sizeof(fault->check), "%s", check);
+	snprintf(fault->text, sizeof(fault->text), "%.*s", (int)sizeof(fault->text) - 1, text.text);
+	faults->count++;
+}
+
+void daemon_diagnose(const struct daemon *daemon, struct faults *faults)
+{
+	for (int i = 0; daemon->services[i]; i++) {
+		const struct complaint *complaint = &daemon->complaints[i];
+		const struct service *service = daemon->services[i];
+
+		if (complaint->cause.text[0] &&
+		    complaint->at_ns + COMPLAINT_NS > time_ns(CLOCK_MONOTONIC))
+			faults_add(faults, service->name, "%s: %s", service->name,
+				   complaint->cause.text);
+		if (daemon->states[i] && service->diagnose)
+			service->diagnose(daemon->states[i], faults);
+	}
+}
+
+bool service_is_wanted(const struct service *service, const struct daemon *daemon,
+		       const struct policy *policy)
 {
 	return service->section ? policy_has_key(policy, service->section)
 				: service->wanted(daemon, policy);
@@ -57,21 +82,22 @@ static bool is_wanted(const struct daemon *daemon, const struct service *service
 
 int daemon_lock(struct daemon *daemon, struct error *err)
 {
-	return pins_lock(daemon->pin_root, daemon->ifname, false, &daemon->inst.pins, err);
+	struct error cause;
+	int ret = instance_lock(&daemon->inst, 0, &cause);
+
+	if (ret == -EBUSY)
+		return -EAGAIN;
+	return ret ? error_set(err, ret, "%s", cause.text) : 0;
 }
 
 void daemon_unlock(struct daemon *daemon)
 {
-	pins_unlock(&daemon->inst.pins);
+	instance_unlock(&daemon->inst);
 }
 
 bool daemon_is_current(const struct daemon *daemon)
 {
-	struct error ignored;
-	struct iface iface;
-
-	return !iface_find(daemon->ifname, &iface, &ignored) &&
-	       iface.program_id == daemon->inst.iface.program_id;
+	return instance_is_current(&daemon->inst);
 }
 
 int daemon_check(const struct daemon *daemon, const struct policy *policy, struct error *err)
@@ -80,7 +106,7 @@ int daemon_check(const struct daemon *daemon, const struct policy *policy, struc
 		const struct service *service = daemon->services[i];
 		const struct policy *running = daemon->states[i] ? daemon->inst.gen->policy : NULL;
 
-		if (service->check && is_wanted(daemon, service, policy) &&
+		if (service->check && service_is_wanted(service, daemon, policy) &&
 		    service->check(policy, running, err))
 			return error_wrap(err, -EINVAL, "%s", service->name);
 	}
@@ -94,29 +120,40 @@ static void stop(struct daemon *daemon, int index)
 	daemon->states[index] = NULL;
 }
 
-/* Returns the first failure. */
-static int start_missing(struct supervisor *supervisor, struct error *err)
+void daemon_stop(struct daemon *daemon)
 {
-	struct daemon *daemon = supervisor->daemon;
+	for (int i = MAX_SERVICES - 1; i >= 0; i--)
+		stop(daemon, i);
+}
+
+int daemon_start(struct daemon *daemon, struct error *err)
+{
 	int first = 0;
 
-	supervisor->retry_ns = time_ns(CLOCK_MONOTONIC) + RETRY_NS;
 	for (int i = 0; daemon->services[i]; i++) {
 		const struct service *service = daemon->services[i];
 		struct error cause = {};
 		int ret;
 
-		if (daemon->states[i] || !is_wanted(daemon, service, daemon->inst.gen->policy))
+		if (daemon->states[i])
 			continue;
-		ret = service->start(daemon, &daemon->states[i], &cause);
-		if (!ret)
-			continue;
-		daemon->states[i] = NULL;
-		if (err && !first)
-			first = error_set(err, ret, "%s: %s", service->name, cause.text);
-		error_set(&cause, ret, "%s; trying again", cause.text);
-		if (!err)
+		if (!service_is_wanted(service, daemon, daemon->inst.gen->policy)) {
 			daemon_complain(daemon, service, &cause);
+			continue;
+		}
+		ret = service->start(daemon, &daemon->states[i], &cause);
+		if (ret)
+			daemon->states[i] = NULL;
+		/* The later ones may rely on this one. */
+		if (ret == -EAGAIN)
+			return first ?: ret;
+		if (ret && err) {
+			first = first ?: error_set(err, ret, "%s: %s", service->name, cause.text);
+			continue;
+		}
+		if (ret)
+			first = error_set(&cause, ret, "%s; trying again", cause.text);
+		daemon_complain(daemon, service, ret ? &cause : &(struct error){});
 	}
 	return first;
 }
@@ -126,115 +163,41 @@ static bool carries_on(const struct daemon *daemon, int index, const struct gene
 	const struct service *service = daemon->services[index];
 	const struct generation *gen = daemon->inst.gen;
 
-	return is_wanted(daemon, service, gen->policy) && gen->identity == old->identity &&
+	return service_is_wanted(service, daemon, gen->policy) && gen->identity == old->identity &&
 	       (!service->follow || service->follow(daemon->states[index], old)) &&
 	       (!service->section || policy_same_key(gen->policy, old->policy, service->section));
 }
 
-/* Takes up the program that is on the hook, if that has changed. */
-static void follow(struct supervisor *supervisor)
+void daemon_follow(struct daemon *daemon, struct instance *inst)
 {
-	struct daemon *daemon = supervisor->daemon;
-	struct instance old = daemon->inst, now;
-	struct error err;
-	int ret;
+	struct instance old = daemon->inst;
 
-	if (daemon_is_current(daemon))
-		return;
-	ret = instance_open(daemon->pin_root, daemon->ifname, &now, &err);
-	pins_unlock(&now.pins);
-	if (ret) {
-		instance_close(&now);
-		if (ret == -EBUSY)
-			return;
-		/* Not a failure, or a supervisor would put back what the operator took off. */
-		daemon->say("%s; stopping", err.text);
-		event_base_loopbreak(daemon->loop);
-		return;
+	daemon->inst = *inst;
+	/* It was only confirmed. The services point into the copy that they have. */
+	if (old.gen && old.gen->id == inst->gen->id) {
+		daemon->inst.gen = old.gen;
+		old.gen = inst->gen;
+	} else {
+		for (int i = 0; old.gen && daemon->services[i]; i++)
+			if (daemon->states[i] && !carries_on(daemon, i, old.gen))
+				stop(daemon, i);
 	}
-	daemon->inst = now;
-	for (int i = 0; daemon->services[i]; i++)
-		if (daemon->states[i] && !carries_on(daemon, i, old.gen))
-			stop(daemon, i);
 	instance_close(&old);
-	start_missing(supervisor, NULL);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+void daemon_reread(struct daemon *daemon)
 {
-	struct supervisor *supervisor = context;
-
-	follow(supervisor);
-	if (time_ns(CLOCK_MONOTONIC) > supervisor->retry_ns &&
-	    !event_base_got_break(supervisor->daemon->loop))
-		start_missing(supervisor, NULL);
-}
-
-static void on_signal(evutil_socket_t number, short what, void *context)
-{
-	struct supervisor *supervisor = context;
-	struct daemon *daemon = supervisor->daemon;
-
-	if (number != SIGHUP) {
-		event_base_loopbreak(daemon->loop);
-		return;
-	}
-	notify_systemd("RELOADING=1\nMONOTONIC_USEC=%llu", time_ns(CLOCK_MONOTONIC) / 1000);
-	if (!daemon->attach(daemon, daemon->context))
-		daemon->say("%s: keeping the running policy", daemon->ifname);
-	follow(supervisor);
 	for (int i = 0; daemon->services[i]; i++)
-		if (daemon->states[i] && daemon->services[i]->hangup)
-			daemon->services[i]->hangup(daemon->states[i]);
-	notify_systemd("READY=1");
+		if (daemon->states[i] && daemon->services[i]->reread)
+			daemon->services[i]->reread(daemon->states[i]);
 }
 
-/* The limiter goes on enforcing whatever this returns. */
-static int serve(struct supervisor *supervisor, struct error *err)
+int daemon_reopen(struct daemon *daemon, struct error *err)
 {
-	struct daemon *daemon = supervisor->daemon;
-	struct event *timer;
-	int ret = instance_open(daemon->pin_root, daemon->ifname, &daemon->inst, err);
+	int ret = 0;
 
-	if (!ret)
-		ret = supervisor->presence = pins_claim_service(&daemon->inst.pins, err);
-	pins_unlock(&daemon->inst.pins);
-	ret = ret < 0 ? ret : start_missing(supervisor, err);
-	if (ret)
-		return ret;
-	notify_systemd("READY=1");
-	timer = loop_every(daemon->loop, FOLLOW_MS, on_timer, supervisor);
-	event_base_dispatch(daemon->loop);
-	event_free(timer);
-	notify_systemd("STOPPING=1");
-	return 0;
-}
-
-int daemon_run(struct daemon *daemon, struct error *err)
-{
-	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM };
-	struct supervisor supervisor = { .daemon = daemon, .presence = -1 };
-	struct event *signals[ARRAY_SIZE(numbers)];
-	int ret;
-
-	if (pins_have_service(daemon->pin_root, daemon->ifname))
-		return error_set(err, -EBUSY, "%s: another 'xdplimit run' serves it",
-				 daemon->ifname);
-	signal(SIGPIPE, SIG_IGN);
-	daemon->inst = (struct instance){ .pins.lock = -1 };
-	daemon->loop = must(event_base_new());
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		signals[i] = must(evsignal_new(daemon->loop, numbers[i], on_signal, &supervisor));
-		event_add(signals[i], NULL);
-	}
-	ret = daemon->attach(daemon, daemon->context) ? serve(&supervisor, err) : -ECANCELED;
-
-	for (int i = MAX_SERVICES - 1; i >= 0; i--)
-		stop(daemon, i);
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		event_free(signals[i]);
-	event_base_free(daemon->loop);
-	instance_close(&daemon->inst);
-	close_fd(&supervisor.presence);
+	for (int i = 0; !ret && daemon->services[i]; i++)
+		if (daemon->states[i] && daemon->services[i]->reopen)
+			ret = daemon->services[i]->reopen(daemon->states[i], err);
 	return ret;
 }

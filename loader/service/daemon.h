@@ -1,12 +1,13 @@
 /*
- * The loop of `run`. It hosts whichever services the running policy names, and follows that policy
- * whoever changes it. Nothing here parses text from the network: see worker.h.
+ * The host of `run`'s services: it runs those that the running policy names. Nothing in its loop
+ * waits (see job.h), or parses text from the network (see worker.h).
  */
 #pragma once
 
 #include <event2/event.h>
 
 #include "kernel/attach/instance.h"
+#include "service/say.h"
 
 struct exposition;
 struct daemon;
@@ -17,60 +18,80 @@ struct service {
 	const char *section;
 	/* In place of that: whether it should run. */
 	bool (*wanted)(const struct daemon *daemon, const struct policy *policy);
+	/* Completes "no 'xdplimit run' ..." with what is lost, if the policy asks for it. */
+	const char *without;
 	/*
 	 * Optional: refuses a file before it is attached. @running is NULL unless the service
 	 * runs.
 	 */
 	int (*check)(const struct policy *policy, const struct policy *running, struct error *err);
-	/* On failure it leaves nothing to stop, and is tried again later. */
+	/* On failure it leaves nothing to stop, and is tried again later: soon, for -EAGAIN. */
 	int (*start)(struct daemon *daemon, void **state, struct error *err);
 	/* Optional: daemon->inst.gen has replaced @old. Returns false to be started afresh. */
 	bool (*follow)(void *state, const struct generation *old);
-	/* Optional: SIGHUP, whether or not the policy changed. */
-	void (*hangup)(void *state);
+	/* Optional: a reload, whether or not the policy changed. */
+	void (*reread)(void *state);
+	/* Optional: its log may have been rotated. That is so at a reload too. */
+	int (*reopen)(void *state, struct error *err);
+	/* Optional: adds what it is failing to do now. It is called often. */
+	void (*diagnose)(void *state, struct faults *faults);
 	/* Optional: adds its families to a scrape. See exposition.h. */
 	void (*measure)(void *state, struct exposition *out);
 	void (*stop)(void *state);
 	/* Optional: the main function of its worker. */
 	int (*work)(const struct policy *policy, struct event_base *loop, struct error *err);
+	bool dials; /* its worker may look names up, and connect */
 };
 
 #define MAX_SERVICES 16
 
-struct daemon {
-	/* The caller sets these. */
-	const struct service *const
-		*services; /* in the order in which they start; ends with NULL */
-	const char *pin_root, *ifname;
-	const char *state_directory; /* or NULL */
-	void (*say)(const char *format, ...) __attribute__((format(printf, 1, 2)));
-	/*
-	 * Reads the policy file, passes it to daemon_check(), and attaches it. Says why if it
-	 * fails.
-	 */
-	bool (*attach)(struct daemon *daemon, void *context);
-	void *context;
-
-	struct event_base *loop;
-	struct instance inst;		       /* attached, and unlocked */
-	struct dynset_feed *dynset_feed;       /* while a service listens to it */
-	void *states[MAX_SERVICES];	       /* of the services that run */
-	struct error complaints[MAX_SERVICES]; /* the last of each */
+struct complaint {
+	struct error cause; /* no text if there is none */
+	__u64 at_ns;
 };
 
-/* Attaches, then runs until SIGTERM, SIGINT or a detach. Returns -ECANCELED if attach() failed. */
-int daemon_run(struct daemon *daemon, struct error *err);
+struct daemon {
+	/* The caller sets these. */
+	const struct service *const *services; /* in the order of starting; ends with NULL */
+	const char *pin_root, *ifname;
+	const char *state_directory; /* or NULL */
 
+	struct event_base *loop;
+	struct instance inst;			   /* unlocked; it may have lost its interface */
+	struct dynset_feed *dynset_feed;	   /* while a service listens to it */
+	void *states[MAX_SERVICES];		   /* of the services that run */
+	struct complaint complaints[MAX_SERVICES]; /* the last of each */
+};
+
+/* Refuses a policy whose services could not start. */
 int daemon_check(const struct daemon *daemon, const struct policy *policy, struct error *err);
 
-/* Says @err, unless it is what the service said last. One with no text only ends that. */
+/* Takes over @inst, and stops the services that cannot carry on under its policy. */
+void daemon_follow(struct daemon *daemon, struct instance *inst);
+/* Starts those that should run and do not. Returns the first failure; with no @err, says each. */
+int daemon_start(struct daemon *daemon, struct error *err);
+void daemon_stop(struct daemon *daemon);
+void daemon_reread(struct daemon *daemon);
+int daemon_reopen(struct daemon *daemon, struct error *err);
+void daemon_diagnose(const struct daemon *daemon, struct faults *faults);
+
+/* @daemon may be NULL, for a service that has `without`. */
+bool service_is_wanted(const struct service *service, const struct daemon *daemon,
+		       const struct policy *policy);
+
+/*
+ * Says @err, unless it is what the service said last. It is a fault for a minute, or until one
+ * with no text ends it.
+ */
 void daemon_complain(struct daemon *daemon, const struct service *service, const struct error *err);
+
+void faults_add(struct faults *faults, const char *check, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
 
 /* A service's state, or NULL if it is not running. */
 void *daemon_state(const struct daemon *daemon, const struct service *service);
 
-/* Around every change to bans and group members. It waits for other commands, a few seconds at
- * most. */
+/* Around every change to bans and group members. It never waits: try again after -EAGAIN. */
 int daemon_lock(struct daemon *daemon, struct error *err);
 void daemon_unlock(struct daemon *daemon);
 

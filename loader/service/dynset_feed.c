@@ -36,7 +36,7 @@ static void update(struct daemon *daemon, typeof(dynset_changes_poll) *how)
 		return;
 	ret = how(feed->watch, daemon->inst.gen, tell_all, feed, &err);
 	if (ret && !feed->failing)
-		daemon->say("%s: %s", daemon->ifname, err.text);
+		say("%s: %s", daemon->ifname, err.text);
 	feed->failing |= !!ret;
 }
 

@@ -5,14 +5,14 @@
 #include "base/util.h"
 #include "service/worker.h"
 
-union control {
+union ancillary {
 	struct cmsghdr header;
 	char room[CMSG_SPACE(sizeof(int))];
 };
 
 int message_send(int channel, const void *bytes, size_t size, int fd)
 {
-	union control control = { { CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS } };
+	union ancillary control = { { CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS } };
 	struct iovec body = { (void *)bytes, size };
 	struct msghdr message = { .msg_iov = &body, .msg_iovlen = 1 };
 
@@ -26,7 +26,7 @@ int message_send(int channel, const void *bytes, size_t size, int fd)
 
 ssize_t message_receive(int channel, void *bytes, size_t room, int *fd)
 {
-	union control control = {};
+	union ancillary control = {};
 	struct iovec body = { bytes, room };
 	struct msghdr message = { .msg_iov = &body, .msg_iovlen = 1 };
 	ssize_t size;

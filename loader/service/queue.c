@@ -27,6 +27,7 @@ struct held {
 struct queue {
 	struct daemon *daemon;
 	enum mode mode;
+	__u32 ifindex;
 	pthread_t thread;
 	int wake;
 	bool stopping;
@@ -106,6 +107,11 @@ static bool wanted(const struct daemon *daemon, const struct policy *policy)
 	return policy_features(policy) & FEATURE_QUEUES;
 }
 
+static int check(const struct policy *policy, const struct policy *running, struct error *err)
+{
+	return running ? 0 : reinject_check(err);
+}
+
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	struct queue *queue = *state = must(calloc(1, sizeof(*queue)));
@@ -121,13 +127,14 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	}
 	queue->daemon = daemon;
 	queue->mode = inst->iface.mode;
+	queue->ifindex = inst->iface.ifindex;
 	queue->wake = eventfd(0, EFD_CLOEXEC);
 	queue->pacer = pacer_new(PACER_ROOM_BYTES);
 	xsk_rx_count_losses(queue->xsk_rx, time_ns(CLOCK_MONOTONIC) + ALIVE_NS);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	if (pthread_create(&queue->thread, NULL, pace, queue))
-		abort();
+		out_of_memory();
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	return 0;
 }
@@ -140,7 +147,8 @@ static bool follow(void *state, const struct generation *old)
 	/* What stop() delivers meets the program in its new mode. */
 	if (inst->iface.mode != queue->mode)
 		reinject_adapt(&queue->reinject, inst->gen, &inst->iface);
-	return inst->iface.mode == queue->mode && xsk_rx_serves(queue->xsk_rx, inst->gen);
+	return inst->iface.mode == queue->mode && inst->iface.ifindex == queue->ifindex &&
+	       xsk_rx_serves(queue->xsk_rx, inst->gen);
 }
 
 /* What it holds is delivered at once: those packets have been admitted. */
@@ -166,5 +174,11 @@ static void stop(void *state)
 }
 
 const struct service queue_service = {
-	.name = "queue", .wanted = wanted, .start = start, .follow = follow, .stop = stop
+	.name = "queue",
+	.wanted = wanted,
+	.without = "holds its queue, so early packets are refused",
+	.check = check,
+	.start = start,
+	.follow = follow,
+	.stop = stop,
 };

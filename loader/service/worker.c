@@ -2,19 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/util.h"
+#include "service/sandbox.h"
 
 #define WORKER_POLICY 4
-#define NOBODY 65534
+#define CHECK_MS 500
 #define RESPAWN_S 1
 
 struct worker {
@@ -22,7 +20,8 @@ struct worker {
 	struct worker_plan plan;
 	pid_t pid;
 	int channel;
-	struct event *reading, *respawn;
+	bool respawned;
+	struct event *reading, *respawn, *checking;
 };
 
 /* In the child. Executing afresh is what sheds the daemon's memory and mappings. */
@@ -59,10 +58,27 @@ static void reap(struct worker *worker)
 
 static void respawn_later(struct worker *worker)
 {
-	worker->daemon->say("%s: its worker has ended; starting another",
-			    worker->plan.service->name);
+	daemon_complain(worker->daemon, worker->plan.service,
+			&(struct error){ "its worker has ended; starting another" });
+	worker->respawned = true;
 	reap(worker);
 	evtimer_add(worker->respawn, &(struct timeval){ RESPAWN_S });
+}
+
+/* One that is stopped would hold its clients for ever. */
+static void check(evutil_socket_t fd, short what, void *context)
+{
+	struct worker *worker = context;
+	siginfo_t info = {};
+
+	if (worker->pid <= 0)
+		return;
+	if (!waitid(P_PID, worker->pid, &info, WSTOPPED | WNOHANG) && info.si_pid) {
+		respawn_later(worker);
+	} else if (worker->respawned) {
+		worker->respawned = false;
+		daemon_complain(worker->daemon, worker->plan.service, &(struct error){});
+	}
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -110,6 +126,7 @@ struct worker *worker_start(struct daemon *daemon, const struct worker_plan *pla
 
 	*worker = (struct worker){ .daemon = daemon, .plan = *plan, .channel = -1 };
 	worker->respawn = must(evtimer_new(daemon->loop, spawn, worker));
+	worker->checking = loop_every(daemon->loop, CHECK_MS, check, worker);
 	spawn(-1, 0, worker);
 	return worker;
 }
@@ -118,6 +135,7 @@ void worker_stop(struct worker *worker)
 {
 	reap(worker);
 	event_free(worker->respawn);
+	event_free(worker->checking);
 	for (int i = 0; i < worker->plan.fd_count; i++)
 		close_fd(&worker->plan.fds[i]);
 	free(worker);
@@ -126,21 +144,6 @@ void worker_stop(struct worker *worker)
 int worker_send(struct worker *worker, const void *bytes, size_t size, int fd)
 {
 	return worker->channel < 0 ? -ENOTCONN : message_send(worker->channel, bytes, size, fd);
-}
-
-static int drop_privilege(struct error *err)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
-	pid_t daemon = getppid();
-
-	/* Changing user cancels the signal at the parent's death, so that comes after. */
-	if (chdir("/") || syscall(SYS_setgroups, 0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
-	    setresuid(NOBODY, NOBODY, NOBODY) || syscall(SYS_capset, &header, none) ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0) ||
-	    prctl(PR_SET_PDEATHSIG, SIGKILL) || prctl(PR_SET_NAME, "xdplimit"))
-		return error_system(err, -errno, "cannot give up privilege");
-	return getppid() == daemon ? 0 : error_set(err, -ESRCH, "its daemon has gone");
 }
 
 static int read_policy(struct policy **policy, struct error *err)
@@ -160,15 +163,18 @@ static int read_policy(struct policy **policy, struct error *err)
 int worker_main(const struct service *const *services, const char *name, struct error *err)
 {
 	struct policy *policy = NULL;
-	int ret = drop_privilege(err) ?: read_policy(&policy, err);
+	int ret;
 
-	for (int i = 0; !ret && services[i]; i++) {
-		if (services[i]->work && !strcmp(services[i]->name, name)) {
-			struct event_base *loop = must(event_base_new());
+	while (*services && !((*services)->work && !strcmp((*services)->name, name)))
+		services++;
+	if (!*services)
+		return error_set(err, -EINVAL, "only 'xdplimit run' starts workers");
+	ret = read_policy(&policy, err) ?: sandbox_enter((*services)->dials, err);
+	if (!ret) {
+		struct event_base *loop = must(event_base_new());
 
-			ret = services[i]->work(policy, loop, err);
-			event_base_free(loop);
-		}
+		ret = (*services)->work(policy, loop, err);
+		event_base_free(loop);
 	}
 	policy_free(policy);
 	return ret ? error_wrap(err, ret, "%s", name) : 0;

@@ -1,8 +1,8 @@
 /*
  * A service's unprivileged half. Whatever parses text from the network runs in a worker: a fresh
- * process of the user "nobody", with no capability and no BPF descriptor or mapping. It has the
- * policy, the descriptors that it was given, and a channel to the daemon, which trusts nothing on
- * it.
+ * process of the user "nobody", with no capability, few system calls, and no BPF descriptor or
+ * mapping. It has the policy, the descriptors that it was given, and a channel to the daemon, which
+ * trusts nothing on it.
  */
 #pragma once
 

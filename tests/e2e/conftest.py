@@ -1,8 +1,19 @@
 """The usual scene: a client joined to a server's eth0, and xdplimit on the server."""
 
+import time
+
 import pytest
 
 from harness import Lab, Link, Udp, Xdplimit
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sweep_sockops():
+    """A sockops program outlives its lab, until any detach finds that its owner is gone."""
+    yield
+    time.sleep(1)
+    with Lab() as lab:
+        Xdplimit(lab.host()).run("detach lo")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 /* Linked into the sanitized programs that tests run. */
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
+#include <seccomp.h>
 #include <sys/resource.h>
 
 /*
@@ -23,4 +24,10 @@ const char *__lsan_default_suppressions(void) // NOLINT
 int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit) // NOLINT
 {
 	return resource == RLIMIT_DATA ? 0 : prlimit(0, resource, limit, NULL);
+}
+
+/* A worker behind its filter could not open its report. */
+int seccomp_load(const scmp_filter_ctx filter) // NOLINT
+{
+	return 0;
 }

@@ -209,13 +209,13 @@ static void a_directory_that_could_not_be_written_is_refused(void **state)
 		       &err, &latin1);
 }
 
-static void the_text_may_outgrow_the_largest_file(void **state)
+static void the_text_of_a_large_policy_reads_back(void **state)
 {
 	char *input = repeated("groups: {g: {files: [", "#,", 50000, "]}}");
 	struct policy *policy = parsed(input);
 	char *text = policy_format(policy);
 
-	assert_true(strlen(input) < POLICY_MAX_BYTES && strlen(text) > POLICY_MAX_BYTES);
+	assert_true(strlen(input) < 1 << 20 && strlen(text) > 1 << 20);
 	assert_formats_as(parsed(text), text);
 	policy_free(policy);
 	free(text);
@@ -259,7 +259,7 @@ int main(void)
 		cmocka_unit_test(defaults_are_left_out),
 		cmocka_unit_test(any_path_reads_back),
 		cmocka_unit_test(a_directory_that_could_not_be_written_is_refused),
-		cmocka_unit_test(the_text_may_outgrow_the_largest_file),
+		cmocka_unit_test(the_text_of_a_large_policy_reads_back),
 		cmocka_unit_test(every_accepted_variation_reads_back),
 	};
 

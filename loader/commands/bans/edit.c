@@ -34,13 +34,16 @@ static struct quantity sample_rest(const struct first_of_many *sample)
 }
 
 struct addition {
+	struct instance *inst;
 	const struct generation *gen;
 	struct dynset_entry pattern; /* all but the prefix */
 	__u64 for_ms;
 	bool drops; /* it is a ban, or its group is denied */
 	struct members allowed;
 	struct dynset_entries entries;
-	struct first_of_many passing, skipped;
+	struct first_of_many passing, skipped, shortened;
+	struct quantity had_left; /* the first that was shortened */
+	size_t changes;
 };
 
 static int too_many(struct error *err)
@@ -116,6 +119,36 @@ static void skip_locals(struct addition *add, struct ranges *ranges)
 	free(locals.items);
 }
 
+static bool is_like(const struct dynset_entry *entry, const void *context)
+{
+	const struct dynset_entry *pattern = context;
+
+	return !entry->limit[0] && !strcmp(entry->group, pattern->group);
+}
+
+static int compare_with_present(struct addition *add, struct error *err)
+{
+	struct dynset_entries present;
+	int ret = dynset_list(add->gen, is_like, &add->pattern, &present, err);
+
+	for (size_t i = 0; !ret && i < add->entries.count; i++) {
+		const struct dynset_entry *entry = &add->entries.items[i], *old = NULL;
+		struct range range = prefix_range(&entry->prefix);
+
+		if (present.count)
+			old = bsearch(entry, present.items, present.count, sizeof(*entry),
+				      entry_compare);
+		add->changes += !old || old->until_ns != entry->until_ns;
+		if (!old || old->until_ns <= entry->until_ns)
+			continue;
+		if (!add->shortened.count)
+			add->had_left = entry_time_left(old, generation_now_ns(add->gen));
+		sample_add(&add->shortened, &range, NULL);
+	}
+	free(present.items);
+	return ret;
+}
+
 static int add_targets(struct addition *add, struct targets *targets, struct error *err)
 {
 	const struct generation *gen = add->gen;
@@ -132,7 +165,8 @@ static int add_targets(struct addition *add, struct targets *targets, struct err
 		ret = add_target(add, &targets->typed.items[i], true, err);
 	for (size_t i = 0; !ret && i < targets->read.count; i++)
 		ret = add_target(add, &targets->read.items[i], false, err);
-	ret = ret ?: guard_session(add, err) ?: dynset_add(gen, &add->entries, err);
+	ret = ret ?: guard_session(add, err) ?: compare_with_present(add, err) ?: instance_lock(add->inst, LOCK_WAIT_MS, err) ?: dynset_add(gen, &add->entries, err);
+	instance_unlock(add->inst);
 	members_free(&add->allowed);
 	return ret;
 }
@@ -151,11 +185,17 @@ static void report_addition(const struct args *args, const char *ifname, const s
 		notice("%s%s overlaps the allowed group %s, whose addresses still pass",
 		       add->passing.first.text, sample_rest(&add->passing).text,
 		       add->passing.group);
+	if (add->shortened.count)
+		notice("warning: this shortens the %s %s%s from %s to %s",
+		       pattern->group[0] ? "membership of" : "ban on", add->shortened.first.text,
+		       sample_rest(&add->shortened).text, add->had_left.text,
+		       duration_format(add->for_ms).text);
 	if (add->drops && add->gen->policy->observe)
 		notice("warning: the policy only observes, so nothing is dropped");
 	if (args->json) {
-		print_json(json_pack("{ss sb sI sI}", "interface", ifname, "changed", count > 0,
-				     "added", count, "skipped", add->skipped.count));
+		print_json(json_pack("{ss sb sI sI sI}", "interface", ifname, "changed",
+				     add->changes > 0, "added", count, "skipped",
+				     add->skipped.count, "shortened", add->shortened.count));
 		return;
 	}
 	if (count != 1)
@@ -167,7 +207,7 @@ static void report_addition(const struct args *args, const char *ifname, const s
 	printf(" for %s\n", add->for_ms ? duration_format(add->for_ms).text : "good");
 }
 
-static int add_to(const struct instance *inst, const char *group, struct targets *targets,
+static int add_to(struct instance *inst, const char *group, struct targets *targets,
 		  struct addition *add, struct error *err)
 {
 	const struct policy *policy = inst->gen->policy;
@@ -175,6 +215,7 @@ static int add_to(const struct instance *inst, const char *group, struct targets
 
 	if (index < 0)
 		return index;
+	add->inst = inst;
 	add->gen = inst->gen;
 	add->drops = !group || (policy->deny & ~policy->allow) >> index & 1;
 	if (group)
@@ -188,6 +229,7 @@ static int read_terms(const struct args *args, struct addition *add, struct erro
 		return error_wrap(err, -EINVAL, "--for");
 	if (args->limit.ports && ports_parse(args->limit.ports, &add->pattern.ports, err))
 		return error_wrap(err, -EINVAL, "--ports");
+	match_protocols(&(struct match){ .ports = add->pattern.ports }, add->pattern.protocols);
 	return 0;
 }
 
@@ -201,7 +243,6 @@ int entries_add(const struct args *args, const char *ifname, const char *group, 
 
 	if (read_terms(args, &add, &err))
 		return misuse(&err);
-	/* Before the lock is taken: a pipe may be slow. */
 	status = targets_read(args, first, &targets);
 	if (!status) {
 		if (instance_open(args->pin_root, ifname, &inst, &err) ||
@@ -219,6 +260,8 @@ int entries_add(const struct args *args, const char *ifname, const char *group, 
 struct removal {
 	const char *group; /* empty for bans */
 	struct ranges ranges;
+	const struct ports *ports; /* only the bans on just these, or NULL */
+	bool manual;
 };
 
 static bool lies_inside(const struct dynset_entry *entry, const void *context)
@@ -226,6 +269,9 @@ static bool lies_inside(const struct dynset_entry *entry, const void *context)
 	const struct removal *removal = context;
 	struct range range = prefix_range(&entry->prefix);
 
+	if ((removal->manual && entry->limit[0]) ||
+	    (removal->ports && memcmp(removal->ports, &entry->ports, sizeof(entry->ports)) != 0))
+		return false;
 	return !strcmp(entry->group, removal->group) && ranges_contain(&removal->ranges, &range);
 }
 
@@ -244,7 +290,11 @@ static int report_wider(const struct generation *gen, const struct removal *remo
 	int ret = dynset_list(gen, overlaps, removal, &wider, err);
 	struct first_of_many sample = { .count = wider.count };
 
-	if (wider.count)
+	if (wider.count && ranges_contain(&removal->ranges,
+					  (struct range[]){ prefix_range(&wider.items->prefix) }))
+		notice("%s%s is still banned on %s", prefix_format(&wider.items->prefix).text,
+		       sample_rest(&sample).text, entry_scope(wider.items).text);
+	else if (wider.count)
 		notice("the wider %s %s%s still covers it", *removal->group ? "member" : "ban on",
 		       prefix_format(&wider.items->prefix).text, sample_rest(&sample).text);
 	free(wider.items);
@@ -278,12 +328,23 @@ static int report_policy(const struct generation *gen, const struct removal *rem
 	return ret;
 }
 
-static int remove_from(const struct args *args, const struct instance *inst,
+/* This is a way out of a lockout, so it goes ahead with the lock or without. */
+static int lift(struct instance *inst, const struct removal *removal, struct error *err)
+{
+	int count = instance_lock(inst, LOCK_BRIEF_MS, err)
+			    ? dynset_lift(inst->gen, lies_inside, removal, err)
+			    : dynset_remove(inst->gen, lies_inside, removal, err);
+
+	instance_unlock(inst);
+	return count;
+}
+
+static int remove_from(const struct args *args, struct instance *inst,
 		       const struct removal *removal, struct error *err)
 {
 	const char *ifname = inst->iface.name, *group = removal->group;
 	int index = *group ? policy_find_group(inst->gen->policy, group, err) : 0;
-	int count = index < 0 ? index : dynset_remove(inst->gen, lies_inside, removal, err);
+	int count = index < 0 ? index : lift(inst, removal, err);
 
 	if (count < 0)
 		return count;
@@ -301,12 +362,17 @@ static int remove_from(const struct args *args, const struct instance *inst,
 
 int entries_remove(const struct args *args, const char *ifname, const char *group, int first)
 {
-	struct removal removal = { .group = group ?: "" };
+	struct removal removal = { .group = group ?: "", .manual = args->manual };
+	struct addition terms = {};
 	struct targets targets;
 	struct instance inst;
 	struct error err;
-	int status = targets_read(args, first, &targets);
+	int status;
 
+	if (read_terms(args, &terms, &err))
+		return misuse(&err);
+	removal.ports = args->limit.ports ? &terms.pattern.ports : NULL;
+	status = targets_read(args, first, &targets);
 	if (!status) {
 		for (size_t i = 0; i < targets.typed.count; i++)
 			ranges_add(&targets.read, &targets.typed.items[i]);

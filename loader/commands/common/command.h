@@ -17,8 +17,7 @@ struct args {
 	struct policy_flags limit;
 	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
 	const char *port, *to, *top, *html, *pattern, *spare, *state_dir;
-	bool json, chain, compare, watch, print_bpftool, help;
-	bool report_to_stderr; /* no flag sets this */
+	bool json, chain, compare, watch, print_bpftool, dry_run, check, manual, help;
 };
 
 struct command {
@@ -40,6 +39,8 @@ int misuse(const struct error *err);
 
 void notice(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* A string of a message, which may quote any bytes or be cut within a character. */
+json_t *json_of_text(const char *text);
 /* Prints one line and releases @json. */
 void print_json(json_t *json);
 
@@ -51,6 +52,8 @@ int confirm_command(const struct args *args);
 int detach_command(const struct args *args);
 int explain_command(const struct args *args);
 int group_command(const struct args *args);
+int reload_command(const struct args *args);
+int reopen_command(const struct args *args);
 int replay_command(const struct args *args);
 int run_command(const struct args *args);
 int set_command(const struct args *args);

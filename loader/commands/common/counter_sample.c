@@ -8,8 +8,6 @@ int sample_take(const struct args *args, struct sample *sample, struct error *er
 {
 	int ret = instance_open(args->pin_root, args->operands[0], &sample->inst, err);
 
-	/* A terminal that is not reading must not hold up other commands. */
-	pins_unlock(&sample->inst.pins);
 	sample->at_ns = time_ns(CLOCK_MONOTONIC);
 	return ret ?: counters_read(sample->inst.gen, &sample->totals, err);
 }

@@ -5,7 +5,7 @@
 #include "kernel/state/counters.h"
 
 struct sample {
-	struct instance inst; /* open, but not locked */
+	struct instance inst;
 	struct totals totals;
 	__u64 at_ns;
 };

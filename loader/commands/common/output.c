@@ -1,6 +1,8 @@
 /* Results go to stdout, and diagnostics to stderr. */
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "commands/common/command.h"
@@ -27,6 +29,21 @@ int misuse(const struct error *err)
 {
 	notice("%s", err->text);
 	return EXIT_MISUSE;
+}
+
+json_t *json_of_text(const char *text)
+{
+	json_t *json = json_string(text);
+	char *ascii;
+
+	if (json)
+		return json;
+	ascii = must(strdup(text));
+	for (char *c = ascii; *c; c++)
+		*c = isascii(*c) ? *c : '?';
+	json = json_string(ascii);
+	free(ascii);
+	return json;
 }
 
 void print_json(json_t *json)

@@ -2,7 +2,7 @@
 
 #include "commands/common/command.h"
 
-/* Runs @run on an attached interface, under its lock, and returns the exit status. */
+/* Runs @run on an attached interface, without its lock, and returns the exit status. */
 static inline int with_instance(const struct args *args, const char *ifname,
 				int (*run)(const struct args *args, const struct instance *inst))
 {

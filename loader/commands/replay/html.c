@@ -105,7 +105,7 @@ int html_save(struct html *html, const char *path, struct error *err)
 
 	fputs("</html>\n", html->out);
 	if (fclose(html->out) || asprintf(&draft, "%s.XXXXXX", path) < 0)
-		abort();
+		out_of_memory();
 	fd = mkstemp(draft);
 	ret = fd < 0 ? -errno : fill(fd, html);
 	if (!ret && rename(draft, path))

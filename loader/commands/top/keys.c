@@ -25,7 +25,7 @@ static __attribute__((format(printf, 2, 3))) void panel_show(struct top_view *vi
 	panel_close(view);
 	va_start(args, format);
 	if (vasprintf(&view->panel, format, args) < 0)
-		abort();
+		out_of_memory();
 	va_end(args);
 }
 

@@ -1,75 +1,22 @@
 #include "kernel/attach/change.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/wait.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "kernel/attach/hooks.h"
-#include "kernel/bpf_util.h"
+#include "kernel/attach/sockops.h"
+#include "kernel/attach/undo.h"
+#include "kernel/attach/xdp_hook.h"
 #include "kernel/dynset/dynset.h"
 #include "kernel/state/static_lists.h"
 #include "kernel/tcp/conn_resync.h"
 
-#define TIMER_POLL_US 50000
-
-/* Ends early once the program is confirmed, or replaced and gone. */
-static void timer_wait(const volatile struct settings *settings, __u32 program_id)
+/* The operator has chosen what runs, so no earlier trial matters any more. */
+static void note_attended(const struct generation *gen)
 {
-	int program = 0;
-
-	while (program >= 0 && settings->deadline_ns > time_ns(CLOCK_MONOTONIC)) {
-		usleep(TIMER_POLL_US);
-		program = bpf_prog_get_fd_by_id(program_id);
-		close(program);
-	}
-}
-
-/* Opening the instance is what undoes an overdue change. */
-static void timer_run(const struct instance *inst, const struct generation *gen)
-{
-	struct instance again;
-	struct error ignored;
-
-	/* It must not hold the terminal, a caller's pipe, the lock or a program. */
-	close_range(0, ~0U, 0);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		open("/dev/null", O_RDWR);
-	timer_wait(gen->settings, gen->id);
-	while (instance_open(inst->pins.root, inst->iface.name, &again, &ignored) == -EBUSY)
-		instance_close(&again);
-}
-
-/* In a session of its own, so that it outlives the terminal. */
-static int timer_start(const struct instance *inst, const struct generation *gen, struct error *err)
-{
-	pid_t child = fork();
-	int status;
-
-	if (!child) {
-		child = setsid() < 0 ? -1 : fork();
-		if (!child)
-			timer_run(inst, gen);
-		_exit(child < 0);
-	}
-	if (child < 0 || waitpid(child, &status, 0) < 0 || status)
-		return error_set(err, -EAGAIN, "cannot start the timer that would undo the change");
-	return 0;
-}
-
-/* Whatever may be needed to undo the change is in place before it is made. */
-static int prepare_undo(const struct instance *inst, const struct generation *gen,
-			struct error *err)
-{
-	int ret = 0;
-
-	if (inst->attached && !inst->gen->settings->deadline_ns)
-		ret = pins_put(&inst->pins, PIN_PREVIOUS, inst->gen->program);
-	else if (!inst->fallback)
-		pins_remove(&inst->pins, PIN_PREVIOUS);
-	if (ret)
-		return error_system(err, ret, "cannot pin in %s", inst->pins.directory);
-	return timer_start(inst, gen, err);
+	memset(gen->control->unconfirmed, 0, DIGEST_BYTES);
+	gen->control->attended++;
 }
 
 /* Lets go of what only an undo would have needed. */
@@ -78,65 +25,95 @@ static void settle(struct instance *inst)
 	struct error ignored;
 
 	dynset_tidy(inst->gen, &ignored);
-	pins_remove(&inst->pins, PIN_PREVIOUS);
 	generation_close(inst->fallback);
 	inst->fallback = NULL;
+	inst->pending = false;
 }
 
-static void restore_hooks(const struct instance *inst)
+static void restore_hooks(struct instance *inst, const struct generation *failed)
 {
 	struct error ignored;
 
 	if (inst->gen) {
-		instance_publish(inst, &ignored);
+		instance_repair(inst);
 	} else {
-		hooks_prune(&inst->pins, &inst->iface, NULL, NULL);
+		hooks_remove(&inst->iface, failed->identity);
 		pins_remove_all(&inst->pins, &ignored);
 	}
 }
 
-static int load_and_swap(struct instance *inst, const struct load_opts *opts, struct change *change,
-			 struct error *err)
+/* Whatever may be needed to undo the change is in place before it is made. */
+static int swap_in(struct instance *inst, const struct load_opts *opts, struct change *change,
+		   const struct generation *gen, struct error *err)
 {
-	struct generation *old = inst->gen, *gen = NULL;
-	bool was_attached = inst->attached;
-	int ret = generation_load(opts, &gen, err);
+	int ret = generation_start(opts, gen, err);
 
-	if (!ret && opts->deadline_ns) {
-		/* Loading may have taken much of the time. */
-		if (change->confirm_ms)
-			gen->settings->deadline_ns =
-				time_ns(CLOCK_MONOTONIC) + change->confirm_ms * NS_PER_MS;
-		ret = prepare_undo(inst, gen, err);
+	if (!ret && change->confirm_ms)
+		gen->settings->deadline_ns =
+			time_ns(CLOCK_MONOTONIC) + change->confirm_ms * NS_PER_MS;
+	if (!ret && opts->deadline_ns)
+		ret = undo_prepare(inst, gen, err);
+	ret = ret ?: hooks_add(&inst->pins, &inst->iface, gen, &inst->recount, err);
+	if (!ret) {
+		ret = xdp_hook_swap(&inst->iface, change->mode, inst->attached ? inst->gen : NULL,
+				    gen, &change->fell_back, err);
+		if (ret)
+			error_wrap(err, ret, "%s", inst->iface.name);
 	}
-	if (!ret && change->before_swap)
-		change->before_swap(gen);
-	ret = ret ?: hooks_add(&inst->pins, &inst->iface, gen, err);
-	ret = ret ?: instance_swap(inst, gen, change->mode, &change->fell_back, err);
-	if (ret) {
-		if (gen)
-			restore_hooks(inst);
-		generation_close(gen);
+	if (ret)
+		restore_hooks(inst, gen);
+	return ret;
+}
+
+/* On success it takes *gen, and *spare if that is to be the fallback. */
+static int commit_program(struct instance *inst, const struct load_opts *opts,
+			  struct change *change, struct generation **gen, struct generation **spare,
+			  struct error *err)
+{
+	int ret = swap_in(inst, opts, change, *gen, err);
+
+	if (ret)
 		return ret;
-	}
-	change->changed = true;
-	change->old = old;
-	change->stops_service = old && old->manifest->layout != LAYOUT_VERSION &&
+	change->old = inst->gen;
+	change->stops_service = inst->gen && inst->gen->manifest->layout != LAYOUT_VERSION &&
 				pins_have_service(inst->pins.root, inst->iface.name);
-	if (!opts->deadline_ns)
+	inst->gen = *gen;
+	*gen = NULL;
+	inst->gen->control->detached = false;
+	inst->attached = true;
+	inst->pending = opts->deadline_ns;
+	if (!inst->pending) {
 		settle(inst);
-	else if (old && was_attached && !old->settings->deadline_ns)
-		ret = generation_open(old->program, &inst->fallback, err);
-	return ret ?: instance_publish(inst, err);
+	} else if (*spare) {
+		inst->fallback = *spare;
+		*spare = NULL;
+	}
+	return 0;
 }
 
 /* Some drivers restart the interface for every new program, so new lists alone do not take one. */
-static int replace_lists(const struct generation *gen, struct change *change, struct error *err)
+static int commit(struct instance *inst, const struct load_opts *opts, struct change *change,
+		  struct generation **gen, struct error *err)
 {
-	if (!change->lists || static_lists_are(gen, change->lists))
-		return 0;
-	change->changed = true;
-	return static_lists_put(gen, change->lists, change->before_swap, err);
+	struct generation *spare = NULL;
+	int ret = *gen && opts->deadline_ns ? undo_start_timer(inst, *gen, err) : 0;
+
+	if (!ret && *gen && opts->deadline_ns && inst->attached && !inst->pending)
+		ret = generation_open(inst->gen->program, &spare, err);
+	ret = ret ?: instance_lock_current(inst, LOCK_WAIT_MS, err);
+	if (!ret)
+		ret = *gen ? commit_program(inst, opts, change, gen, &spare, err)
+			   : static_lists_install(inst->gen, err);
+	if (!ret && change->policy && !change->unattended && !inst->pending)
+		note_attended(inst->gen);
+	if (!ret)
+		instance_repair(inst);
+	instance_unlock(inst);
+	generation_close(spare);
+	/* The change is made, so what fails from here on is a fault to report, and no more. */
+	if (!ret)
+		conn_resync_all(inst->gen, &inst->unrepaired);
+	return ret;
 }
 
 static int check_sharing(const struct instance *inst, bool chained, enum mode mode,
@@ -161,44 +138,156 @@ static int check_sharing(const struct instance *inst, bool chained, enum mode mo
 	return 0;
 }
 
+static int check_unattended(const struct instance *inst, const struct change *change,
+			    struct error *err)
+{
+	const char *name = inst->iface.name;
+
+	if (inst->pending)
+		return error_set(err, -EALREADY,
+				 "%s: a change waits to be confirmed; run 'xdplimit confirm %s' "
+				 "first, or let it undo itself",
+				 name, name);
+	if (inst->gen && undo_names(inst->gen->control->unconfirmed, change->policy, change->lists))
+		return error_set(err, -EALREADY,
+				 "%s: this policy was tried with --confirm, and never confirmed; "
+				 "edit it, or attach it with 'xdplimit attach %s -c FILE'",
+				 name, name);
+	return 0;
+}
+
+static int check(const struct instance *inst, const struct change *change,
+		 const struct load_opts *opts, struct error *err)
+{
+	if (!inst->iface.ethernet)
+		return error_set(
+			err, -EINVAL,
+			"%s: its packets have no Ethernet header; attach to the device underneath",
+			inst->iface.name);
+	return (change->unattended ? check_unattended(inst, change, err) : 0)
+		       ?: check_sharing(inst, opts->chained, change->mode, err)
+		       ?: policy_check_frame(opts->policy, inst->iface.frame_bytes, err);
+}
+
+static bool keeps_program(const struct instance *inst, const struct change *change,
+			  const struct load_opts *opts)
+{
+	if (!inst->attached || (change->mode != MODE_AUTO && change->mode != inst->iface.mode))
+		return false;
+	/* A wait ends or starts afresh with a program, and only a program can be undone. */
+	if (inst->pending ? change->policy || change->confirm_ms
+			  : change->confirm_ms && change->new_lists)
+		return false;
+	return generation_is_current(opts);
+}
+
 int change_apply(struct instance *inst, struct change *change, struct error *err)
 {
-	__u64 pending_ns = inst->attached ? inst->gen->settings->deadline_ns : 0;
 	struct load_opts opts = { .policy = change->policy,
 				  .lists = change->lists,
 				  .iface = &inst->iface,
 				  .chained = change->chain || instance_is_chained(inst),
 				  .running = inst->gen,
 				  .fallback = inst->fallback };
+	struct generation *gen = NULL;
 	int ret;
 
 	if (!change->policy) {
 		inst->gen->policy->observe |= change->observe;
 		opts.policy = inst->gen->policy;
 		opts.keep_rates = true;
-		opts.deadline_ns = pending_ns;
+		opts.deadline_ns = inst->pending ? inst->gen->settings->deadline_ns : 0;
 	}
 	if (change->confirm_ms)
 		opts.deadline_ns = FOREVER;
-	ret = check_sharing(inst, opts.chained, change->mode, err)
-		      ?: policy_check_frame(opts.policy, inst->iface.frame_bytes, err);
+	ret = check(inst, change, &opts, err);
 	if (ret)
 		return ret;
-	if (inst->attached && (!pending_ns || opts.deadline_ns == pending_ns) &&
-	    (change->mode == MODE_AUTO || change->mode == inst->iface.mode) &&
-	    generation_is_current(&opts))
-		return replace_lists(inst->gen, change, err) ?: conn_resync_all(inst->gen, err);
-	return load_and_swap(inst, &opts, change, err);
+
+	change->new_lists =
+		change->lists && inst->gen && !static_lists_are(inst->gen, change->lists);
+	change->new_program = !keeps_program(inst, change, &opts);
+	change->changed = change->new_program || change->new_lists;
+	if (change->new_program)
+		ret = generation_stage(&opts, &gen, err);
+	else if (change->new_lists)
+		ret = static_lists_stage(inst->gen, change->lists, err);
+	if (!ret && gen && gen->aux_progs[AUX_SOCKOPS] >= 0 && change->dry_run)
+		ret = sockops_check(err);
+	if (!ret && change->changed && change->preview)
+		change->preview(inst, change, gen && change->lists ? gen : inst->gen);
+	if (!ret && !change->dry_run)
+		ret = commit(inst, &opts, change, &gen, err);
+	if (ret)
+		generation_close(gen);
+	else
+		change->tried = gen;
+	return ret;
 }
 
-bool change_confirm(struct instance *inst)
+void change_close(struct change *change)
 {
-	bool pending = inst->gen->settings->deadline_ns;
+	generation_close(change->old);
+	generation_close(change->tried);
+	change->old = change->tried = NULL;
+}
 
+int change_confirm(struct instance *inst, struct error *err)
+{
+	const char *name = inst->iface.name;
+	int ret;
+
+	/* Whoever confirms believes that their change is running, and it may have been undone. */
+	if (!inst->pending)
+		return error_set(err, -ENOENT,
+				 "%s: no change is waiting: it was undone when its time ran out, "
+				 "or is already confirmed; see 'xdplimit show %s'",
+				 name, name);
+	ret = instance_lock_current(inst, LOCK_WAIT_MS, err);
+	if (ret)
+		return ret;
 	inst->gen->settings->deadline_ns = 0;
+	note_attended(inst->gen);
 	settle(inst);
-	hooks_prune(&inst->pins, &inst->iface, inst->gen, NULL);
-	return pending;
+	instance_repair(inst);
+	instance_unlock(inst);
+	return 0;
+}
+
+int change_restore(const char *root, const char *ifname, __u32 known_id, enum mode mode,
+		   struct error *err)
+{
+	struct change change = {};
+	struct instance inst;
+	int ret = instance_open_as(root, ifname, INSTANCE_OPTIONAL, &inst, err);
+
+	if (!ret && !inst.gen)
+		ret = generation_open_id(known_id, &inst.gen, err);
+	if (!ret && inst.gen->control->detached)
+		ret = error_set(err, -ECANCELED, "%s: it was detached", ifname);
+	if (!ret && (inst.attached || mode != MODE_AUTO)) {
+		change.mode = !inst.attached && mode == MODE_GENERIC ? mode : MODE_AUTO;
+		ret = change_apply(&inst, &change, err);
+	}
+	change_close(&change);
+	instance_close(&inst);
+	return ret;
+}
+
+int change_roll_back(const char *root, const char *ifname, __u32 failed_id, __u32 old_id,
+		     enum mode mode, struct error *err)
+{
+	struct instance inst;
+	int ret = instance_open(root, ifname, &inst, err);
+
+	if (!ret && inst.gen->id == failed_id && !inst.pending)
+		ret = (old_id ? generation_open_id(old_id, &inst.fallback, err) : 0)
+			      ?: instance_lock_current(&inst, LOCK_WAIT_MS, err) ?: instance_revert(&inst, mode, err);
+	instance_unlock(&inst);
+	if (!ret && inst.attached)
+		ret = conn_resync_all(inst.gen, err);
+	instance_close(&inst);
+	return ret;
 }
 
 __u64 change_time_left_ms(const struct generation *gen)

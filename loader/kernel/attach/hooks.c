@@ -2,64 +2,55 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/attach/sockops.h"
 #include "kernel/bpf_util.h"
-#include "kernel/tcp/conn_resync.h"
 
 /* Early, and still leaving room for filters that must come first. */
 #define FILTER_PRIORITY 10
 #define FILTER_HANDLE 0x78646c
 
-static int open_root_cgroup(struct error *err)
+/* Takes over @target. Returns whether the program was not on it yet, or a negative errno. */
+static int link_add(const struct pins *pins, const char *pin, int program, int target,
+		    enum bpf_attach_type type)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	const struct mntent *mount;
-	int fd = -1;
-
-	while (mounts && fd < 0 && (mount = getmntent(mounts)))
-		if (!strcmp(mount->mnt_type, "cgroup2"))
-			fd = open(mount->mnt_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (mounts)
-		endmntent(mounts);
-	return fd >= 0 ? fd
-		       : error_set(
-				 err, -ENOENT,
-				 "the policy needs to see TCP handshakes, and so a mounted cgroup2 "
-				 "filesystem");
-}
-
-static int sockops_link(const struct pins *pins, int program, struct error *err)
-{
-	int cgroup = open_root_cgroup(err), hook, ret;
-
-	if (cgroup < 0)
-		return cgroup;
-	hook = bpf_link_create(program, cgroup, BPF_CGROUP_SOCK_OPS, NULL);
-	ret = hook < 0 ? hook : pins_put(pins, PIN_SOCKOPS, hook);
-	close_fd(&hook);
-	close_fd(&cgroup);
-	return ret ? error_system(err, ret, "cannot attach to the root cgroup") : 0;
-}
-
-static int sockops_add(const struct pins *pins, const struct generation *gen, struct error *err)
-{
-	int hook = pins_get(pins, PIN_SOCKOPS), program = gen->aux_progs[AUX_SOCKOPS], ret;
+	int link = pins_get(pins, pin), ret = 0;
 	struct bpf_link_info info = {};
 	__u32 len = sizeof(info);
 
-	if (hook < 0)
-		return sockops_link(pins, program, err) ?: conn_resync_all(gen, err);
-	ret = bpf_obj_get_info_by_fd(hook, &info, &len);
-	if (!ret && info.prog_id != object_id(program))
-		ret = bpf_link_update(hook, program, NULL);
-	close(hook);
-	if (ret)
-		return error_system(err, ret, "cannot replace the program on the root cgroup");
-	return info.prog_id == object_id(program) ? 0 : conn_resync_all(gen, err);
+	if (link < 0) {
+		link = bpf_link_create(program, target, type, NULL);
+		ret = link < 0 ? link : pins_put(pins, pin, link) ?: true;
+	} else if (bpf_obj_get_info_by_fd(link, &info, &len) ||
+		   info.prog_id != object_id(program)) {
+		ret = bpf_link_update(link, program, NULL) ?: true;
+	}
+	close_fd(&link);
+	close_fd(&target);
+	return ret;
+}
+
+static int lookup_add(const struct pins *pins, int program, struct error *err)
+{
+	int ret = link_add(pins, PIN_SK_LOOKUP, program,
+			   open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), BPF_SK_LOOKUP);
+
+	return ret < 0 ? error_system(err, ret, "cannot attach the sk_lookup program that diverts")
+		       : 0;
+}
+
+/* Version 0.1.0 must find its own program as it left it: behind a pinned link. */
+static int layout1_sockops_add(const struct pins *pins, int program, struct error *err)
+{
+	int ret = sockops_open_cgroup(err);
+
+	if (ret < 0)
+		return ret;
+	ret = link_add(pins, PIN_SOCKOPS, program, ret, BPF_CGROUP_SOCK_OPS);
+	return ret < 0 ? error_system(err, ret, "cannot attach to the root cgroup") : ret;
 }
 
 /* The ID of the program in our tc filter, or 0. */
@@ -71,8 +62,9 @@ static __u32 filter_query(const struct bpf_tc_hook *hook)
 	return bpf_tc_query(hook, &filter) ? 0 : filter.prog_id;
 }
 
-static int filter_add(const struct iface *iface, int program, struct error *err)
+static int filter_add(const struct iface *iface, const struct generation *gen, struct error *err)
 {
+	int program = gen->aux_progs[AUX_DIVERT];
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = iface->ifindex, .attach_point = BPF_TC_INGRESS);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program, .flags = BPF_TC_F_REPLACE,
 		    .handle = FILTER_HANDLE, .priority = FILTER_PRIORITY);
@@ -84,6 +76,8 @@ static int filter_add(const struct iface *iface, int program, struct error *err)
 	bpf_tc_hook_create(&hook);
 	bpf_log_capture();
 	ret = bpf_tc_attach(&hook, &filter);
+	if (!ret)
+		gen->sync_state->unsteered = 0;
 	return ret ? error_set(err, ret, "cannot add the tc filter that diverts: %s",
 			       bpf_log_reason(ret))
 		   : 0;
@@ -100,26 +94,46 @@ static void filter_remove(const struct iface *iface)
 }
 
 int hooks_add(const struct pins *pins, const struct iface *iface, const struct generation *gen,
-	      struct error *err)
+	      bool *recount, struct error *err)
 {
 	int ret = 0;
 
+	gen->control->newest = gen->manifest->generation;
+	/* These two need no pin, and so are put right even where there can be none. */
+	if (gen->aux_progs[AUX_SOCKOPS] >= 0) {
+		ret = gen->manifest->layout == 1
+			      ? layout1_sockops_add(pins, gen->aux_progs[AUX_SOCKOPS], err)
+			      : sockops_add(gen, err);
+		*recount |= ret > 0;
+	}
+	ret = MIN(ret, 0);
+	if (!ret && gen->aux_progs[AUX_DIVERT] >= 0)
+		ret = filter_add(iface, gen, err);
 	for (int i = 0; !ret && i < AUX_PROG_COUNT; i++)
 		if (gen->aux_progs[i] >= 0)
 			ret = pins_keep_aux_prog(pins, gen->aux_progs[i], err);
-	if (!ret && gen->aux_progs[AUX_SOCKOPS] >= 0)
-		ret = sockops_add(pins, gen, err);
-	if (!ret && gen->aux_progs[AUX_DIVERT] >= 0)
-		ret = filter_add(iface, gen->aux_progs[AUX_DIVERT], err);
+	if (!ret && gen->aux_progs[AUX_SK_LOOKUP] >= 0)
+		ret = lookup_add(pins, gen->aux_progs[AUX_SK_LOOKUP], err);
 	return ret;
 }
 
 void hooks_prune(const struct pins *pins, const struct iface *iface, const struct generation *gen,
 		 const struct generation *fallback)
 {
-	if (iface && (!gen || gen->aux_progs[AUX_DIVERT] < 0))
+	if (gen->aux_progs[AUX_DIVERT] < 0)
 		filter_remove(iface);
-	if (!gen || gen->aux_progs[AUX_SOCKOPS] < 0)
+	if (gen->aux_progs[AUX_SK_LOOKUP] < 0)
+		pins_remove(pins, PIN_SK_LOOKUP);
+	if (gen->aux_progs[AUX_SOCKOPS] < 0 || gen->manifest->layout == 1)
+		sockops_remove(gen->identity);
+	if (gen->aux_progs[AUX_SOCKOPS] < 0 || gen->manifest->layout > 1)
 		pins_remove(pins, PIN_SOCKOPS);
 	pins_prune_aux_progs(pins, gen, fallback);
+}
+
+void hooks_remove(const struct iface *iface, __u64 identity)
+{
+	if (iface)
+		filter_remove(iface);
+	sockops_remove(identity);
 }

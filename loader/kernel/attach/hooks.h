@@ -1,15 +1,21 @@
 /*
- * The hooks beside XDP: sockops, on the root cgroup, for what TCP knows; and tc, to divert. Like
- * the pins, they follow the attached program, and any command puts them right.
+ * The hooks beside XDP: sockops, for what TCP knows; and tc and sk_lookup, to divert. Like the
+ * pins, they follow the attached program, and any command puts them right.
  */
 #pragma once
 
 #include "kernel/attach/pins.h"
 
-/* Pins the generation's other programs, and puts them on their hooks. Do this before a swap. */
+/*
+ * Pins the generation's other programs, and puts them on their hooks. Do this before a swap. Sets
+ * *recount if connections may have opened or closed unseen.
+ */
 int hooks_add(const struct pins *pins, const struct iface *iface, const struct generation *gen,
-	      struct error *err);
+	      bool *recount, struct error *err);
 
-/* Removes what @gen does not use, and the programs of all but it and @fallback. Any may be NULL. */
+/* Removes what @gen does not use, and the programs of all but it and @fallback, which may be NULL.
+ */
 void hooks_prune(const struct pins *pins, const struct iface *iface, const struct generation *gen,
 		 const struct generation *fallback);
+/* Those that do not go with the pins. @iface is NULL if it is gone, and @identity 0 if unknown. */
+void hooks_remove(const struct iface *iface, __u64 identity);

@@ -6,34 +6,15 @@
 #include "base/util.h"
 #include "kernel/attach/chain.h"
 #include "kernel/attach/hooks.h"
+#include "kernel/attach/xdp_hook.h"
 #include "kernel/bpf_util.h"
+#include "kernel/tcp/conn_resync.h"
+
+#define OPEN_TRIES 8
 
 int require_root(struct error *err)
 {
 	return geteuid() ? error_set(err, -EPERM, "this needs root; run it with sudo") : 0;
-}
-
-/* Sets *program to ours, on the hook or in its dispatcher, or -1. Any other holder is -EEXIST. */
-static int hook_open(const struct iface *iface, int *program, struct error *err)
-{
-	char name[BPF_OBJ_NAME_LEN];
-
-	*program = iface->program_id ? bpf_prog_get_fd_by_id(iface->program_id) : -1;
-	if (!iface->program_id)
-		return 0;
-	if (*program < 0)
-		return error_system(err, *program, "%s: cannot open its XDP program", iface->name);
-	if (program_is_ours(*program, name))
-		return 0;
-	close_fd(program);
-	if (chain_find(iface, program))
-		return 0;
-	return error_set(
-		err, -EEXIST,
-		"%s: another XDP program is attached (%s, id %u); stop what owns it, or run "
-		"'ip link set %s xdp%s off'",
-		iface->name, name, iface->program_id, iface->name,
-		iface->mode == MODE_GENERIC ? "generic" : "");
 }
 
 static int open_generation(const struct instance *inst, int program, struct generation **gen,
@@ -50,243 +31,255 @@ static int open_generation(const struct instance *inst, int program, struct gene
 	return ret ? error_set(err, ret, "%s: %s", name, cause.text) : 0;
 }
 
-/* Sets *gen to the pinned generation, if there is one and it is not the attached one. */
-static int open_pinned(const struct instance *inst, __u32 attached_id, struct generation **gen,
-		       struct error *err)
+static __u32 pinned_id(const struct pins *pins)
 {
-	const struct iface *iface = &inst->iface;
-	int program = pins_get(&inst->pins, PIN_PROGRAM);
-	int ret = 0;
+	int program = pins_get(pins, PIN_PROGRAM);
+	__u32 id = object_id(program);
 
-	if (program >= 0 && object_id(program) != attached_id)
-		ret = open_generation(inst, program, gen, err);
 	close_fd(&program);
-	if (ret || !*gen)
-		return ret;
-	if ((*gen)->manifest->ifindex == iface->ifindex &&
-	    (*gen)->manifest->netns_cookie == iface->netns_cookie)
-		return 0;
-	return error_set(err, -ESTALE,
-			 "%s: the pins in %s are stale: they belong to an earlier %s, or to one in "
-			 "another namespace; 'xdplimit detach %s' removes them",
-			 iface->name, inst->pins.directory, iface->name, iface->name);
+	return id;
 }
 
+/* If the pin is lost, the undo's timer still keeps the program alive. */
 static int open_fallback(struct instance *inst, struct error *err)
 {
-	int ret = 0, program = pins_get(&inst->pins, PIN_PREVIOUS);
+	int ret = 0, program;
 
-	if (program >= 0 && inst->gen->settings->deadline_ns && object_id(program) != inst->gen->id)
+	inst->pending = inst->gen->settings->deadline_ns;
+	if (!inst->pending)
+		return 0;
+	program = pins_get(&inst->pins, PIN_PREVIOUS);
+	if (program < 0)
+		program = bpf_prog_get_fd_by_id(inst->gen->control->undo_id);
+	if (program >= 0 && object_id(program) != inst->gen->id)
 		ret = open_generation(inst, program, &inst->fallback, err);
 	close_fd(&program);
 	return ret;
 }
 
-/* Either may be NULL. */
-static int swap(struct iface *iface, enum mode mode, const struct generation *old,
-		const struct generation *new, struct error *err)
+/* What was taken off the hook, or lost its interface. What it had not confirmed does not return. */
+static int open_pinned(struct instance *inst, struct error *err)
 {
-	if ((old && old->chained) || (new &&new->chained))
-		return new ? chain_put(iface, mode, new, err) : chain_leave(iface, err);
-	return iface_swap(iface, mode, old ? old->program : -1, new ? new->program : -1, err);
-}
+	const struct iface *iface = &inst->iface;
+	int ret, program = pins_get(&inst->pins, PIN_PROGRAM);
 
-/* Undoes a change that was not confirmed in time. With nothing before it, that is a detach. */
-static int revert(struct instance *inst, struct error *err)
-{
-	struct generation *fallback = inst->fallback;
-	int ret = swap(&inst->iface, inst->iface.mode, inst->gen, fallback, err);
-
-	if (ret)
-		return error_wrap(err, ret, "%s: cannot undo an unconfirmed change",
-				  inst->iface.name);
-	generation_close(inst->gen);
-	inst->gen = fallback;
-	inst->fallback = NULL;
-	inst->attached = fallback;
-	if (fallback)
+	if (program < 0)
 		return 0;
-	hooks_prune(&inst->pins, &inst->iface, NULL, NULL);
-	return MIN(0, pins_remove_all(&inst->pins, err));
-}
-
-int instance_publish(const struct instance *inst, struct error *err)
-{
-	int ret = pins_publish(&inst->pins, inst->gen, err)
-			  ?: hooks_add(&inst->pins, &inst->iface, inst->gen, err);
-
-	hooks_prune(&inst->pins, &inst->iface, inst->gen, inst->fallback);
-	return ret;
-}
-
-static int open_attached(struct instance *inst, int program, struct error *err)
-{
-	int ret = open_generation(inst, program, &inst->gen, err) ?: open_fallback(inst, err);
-
-	inst->attached = !ret;
-	if (!ret && inst->gen->chained)
-		ret = chain_settle(&inst->iface, inst->gen, err);
-	if (!ret && inst->gen->settings->deadline_ns &&
-	    inst->gen->settings->deadline_ns <= time_ns(CLOCK_MONOTONIC))
-		ret = revert(inst, err);
-	if (ret || !inst->attached)
+	inst->pinned_id = object_id(program);
+	ret = open_generation(inst, program, &inst->gen, err) ?: open_fallback(inst, err);
+	close(program);
+	if (ret)
 		return ret;
-	if (!inst->fallback)
-		pins_remove(&inst->pins, PIN_PREVIOUS);
-	pins_remove_former(&inst->pins, inst->gen->id);
-	return instance_publish(inst, err);
+	if (inst->gen->manifest->netns_cookie != iface->netns_cookie)
+		return error_set(err, -ESTALE,
+				 "%s: the pins in %s are stale: they belong to an interface in "
+				 "another namespace; 'xdplimit detach %s' removes them",
+				 iface->name, inst->pins.directory, iface->name);
+	if (inst->pending) {
+		generation_close(inst->gen);
+		inst->gen = inst->fallback;
+		inst->fallback = NULL;
+		inst->pending = false;
+	}
+	return 0;
 }
 
-static int open_state(struct instance *inst, struct error *err)
+static int read_state(struct instance *inst, struct error *err)
 {
-	int program;
-	int ret = hook_open(&inst->iface, &program, err)
-			  ?: open_pinned(inst, object_id(program), &inst->gen, err);
+	int program, ret = xdp_hook_open(&inst->iface, &program, err);
 
+	if (!ret && (program < 0 || pinned_id(&inst->pins) != object_id(program)))
+		ret = open_pinned(inst, err);
 	if (!ret && program >= 0) {
 		generation_close(inst->gen);
 		inst->gen = NULL;
-		ret = open_attached(inst, program, err);
+		ret = open_generation(inst, program, &inst->gen, err) ?: open_fallback(inst, err);
+		inst->attached = !ret;
 	}
 	close_fd(&program);
 	return ret;
 }
 
-static int open_any(const char *root, const char *ifname, bool attaching, struct instance *inst,
-		    struct error *err)
+bool instance_is_current(const struct instance *inst)
 {
-	int ret, program = -1;
+	struct error ignored;
+	struct iface now;
 
-	*inst = (struct instance){ .pins.lock = -1 };
-	ret = require_root(err) ?: iface_find(ifname, &inst->iface, err);
-	if (ret)
-		return ret;
-	if (attaching && !inst->iface.ethernet)
-		return error_set(err, -EINVAL,
-				 "%s: its packets have no Ethernet header; attach to "
-				 "the device underneath",
-				 ifname);
-	/* Make nothing on account of an interface that is not, and will not be, ours. */
-	if (hook_open(&inst->iface, &program, err) == -EEXIST)
-		return -EEXIST;
-	attaching |= program >= 0;
-	close_fd(&program);
-
-	ret = pins_lock(root, ifname, attaching, &inst->pins, err);
-	if (ret)
-		return ret == -ENOENT && !attaching ? 0 : ret;
-	/* The hook may have changed while we waited. */
-	return iface_find(ifname, &inst->iface, err) ?: open_state(inst, err);
+	if (iface_find(inst->iface.name, &now, &ignored) || now.ifindex != inst->iface.ifindex ||
+	    now.program_id != inst->iface.program_id)
+		return false;
+	return inst->attached ? inst->pending == !!inst->gen->settings->deadline_ns
+			      : inst->pinned_id == pinned_id(&inst->pins);
 }
 
-int instance_prepare(const char *root, const char *ifname, struct instance *inst, struct error *err)
+int instance_lock(struct instance *inst, unsigned int wait_ms, struct error *err)
 {
-	return open_any(root, ifname, true, inst, err);
+	int ret = pins_make_root(&inst->pins, err);
+
+	if (ret)
+		return ret;
+	ret = lock_take(&inst->lock, inst->pins.root, inst->iface.name, wait_ms);
+	if (ret == -EBUSY)
+		return error_set(err, ret,
+				 "%s: another xdplimit command holds its lock; try again, or end "
+				 "that command if it is stopped",
+				 inst->iface.name);
+	return ret ? error_system(err, ret, "cannot lock %s", inst->pins.root) : 0;
+}
+
+int instance_lock_current(struct instance *inst, unsigned int wait_ms, struct error *err)
+{
+	int ret = instance_lock(inst, wait_ms, err);
+
+	if (ret || instance_is_current(inst))
+		return ret;
+	instance_unlock(inst);
+	return error_set(err, -ERESTART, "%s: it keeps changing; try again", inst->iface.name);
+}
+
+void instance_unlock(struct instance *inst)
+{
+	lock_release(&inst->lock);
+}
+
+void instance_repair(struct instance *inst)
+{
+	struct error unpinned = {};
+
+	inst->unrepaired = unpinned;
+	if (!pins_publish(&inst->pins, inst->gen, &unpinned)) {
+		if (inst->fallback)
+			pins_put(&inst->pins, PIN_PREVIOUS, inst->fallback->program);
+		else
+			pins_remove(&inst->pins, PIN_PREVIOUS);
+	}
+	if (!hooks_add(&inst->pins, &inst->iface, inst->gen, &inst->recount, &inst->unrepaired))
+		inst->unrepaired = unpinned;
+	if (pins_have_root(&inst->pins))
+		hooks_prune(&inst->pins, &inst->iface, inst->gen, inst->fallback);
+}
+
+int instance_revert(struct instance *inst, enum mode mode, struct error *err)
+{
+	struct generation *gen = inst->gen, *fallback = inst->fallback;
+	struct error ignored;
+	int ret;
+
+	gen->control->detached = !fallback;
+	/* The policy matters more than its mode. */
+	ret = xdp_hook_swap(&inst->iface, mode, gen, fallback, &ignored, err)
+		      ? xdp_hook_swap(&inst->iface, MODE_AUTO, gen, fallback, &ignored, err)
+		      : 0;
+	if (ret) {
+		gen->control->detached = false;
+		return error_wrap(err, ret, "%s: cannot undo a change", inst->iface.name);
+	}
+	inst->gen = fallback;
+	inst->fallback = NULL;
+	inst->attached = fallback;
+	inst->pending = false;
+	if (fallback) {
+		instance_repair(inst);
+	} else {
+		hooks_remove(&inst->iface, gen->identity);
+		ret = MIN(0, pins_remove_all(&inst->pins, err));
+	}
+	generation_close(gen);
+	return ret;
+}
+
+static bool is_overdue(const struct instance *inst)
+{
+	return inst->pending && inst->gen->settings->deadline_ns - 1 < time_ns(CLOCK_MONOTONIC);
+}
+
+/* With no root there is no lock, and no pin; but the other hooks may still be put right. */
+static bool may_repair(const struct instance *inst, int lock_result)
+{
+	return !lock_result || (!pins_have_root(&inst->pins) && instance_is_current(inst));
+}
+
+void instance_try_repair(struct instance *inst)
+{
+	struct error ignored;
+
+	if (may_repair(inst, instance_lock_current(inst, 0, &ignored)))
+		instance_repair(inst);
+	instance_unlock(inst);
+}
+
+/* A hook that looks empty may be between two modes, so that and an undo are worth a short wait. */
+static int put_right(struct instance *inst, struct error *err)
+{
+	bool overdue = is_overdue(inst), repairs;
+	int ret = instance_lock_current(inst, overdue || !inst->attached ? LOCK_BRIEF_MS : 0, err);
+
+	if (ret == -ERESTART)
+		return ret;
+	repairs = inst->attached && may_repair(inst, ret);
+	ret = repairs && inst->gen->chained ? chain_settle(&inst->iface, inst->gen, err) : 0;
+	if (!ret && overdue) {
+		ret = instance_revert(inst, inst->gen->control->undo_mode, err);
+	} else if (!ret && repairs) {
+		pins_remove_former(&inst->pins, inst->gen->id);
+		instance_repair(inst);
+	}
+	instance_unlock(inst);
+	if (!ret && inst->attached && inst->recount)
+		inst->recount = conn_resync_all(inst->gen, &inst->unrepaired);
+	return ret;
+}
+
+static int open_once(const char *root, const char *ifname, unsigned int flags,
+		     struct instance *inst, struct error *err)
+{
+	int ret = require_root(err) ?: iface_find(ifname, &inst->iface, err) ?: pins_locate(root, ifname, &inst->pins, err) ?: read_state(inst, err);
+
+	/* A program or a map went away as it was read. */
+	if (ret == -ENOENT)
+		return -ERESTART;
+	return ret || flags & INSTANCE_UNTOUCHED || !(inst->attached || inst->pinned_id)
+		       ? ret
+		       : put_right(inst, err);
+}
+
+int instance_open_as(const char *root, const char *ifname, unsigned int flags,
+		     struct instance *inst, struct error *err)
+{
+	int ret, tries = 0;
+
+	*inst = (struct instance){ .lock.fd = -1 };
+	while ((ret = open_once(root, ifname, flags, inst, err)) == -ERESTART &&
+	       ++tries < OPEN_TRIES)
+		instance_close(inst);
+	if (ret == -ERESTART)
+		return -EBUSY;
+	if (ret || inst->attached || flags & INSTANCE_OPTIONAL)
+		return ret;
+	if (!inst->gen)
+		return error_set(err, -ENOENT, "%s: xdplimit is not attached", ifname);
+	return error_set(
+		err, -ENOENT, "%s: xdplimit is not attached: %s; 'xdplimit attach %s' puts it back",
+		ifname,
+		inst->gen->manifest->ifindex == inst->iface.ifindex ? "it was taken off the hook"
+								    : "the interface was recreated",
+		ifname);
 }
 
 int instance_open(const char *root, const char *ifname, struct instance *inst, struct error *err)
 {
-	int ret = open_any(root, ifname, false, inst, err);
-
-	if (ret || inst->attached)
-		return ret;
-	if (inst->gen)
-		return error_set(err, -ENOENT,
-				 "%s: xdplimit is not attached: it was taken off the hook; "
-				 "'xdplimit attach %s' puts it back",
-				 ifname, ifname);
-	return error_set(err, -ENOENT, "%s: xdplimit is not attached", ifname);
+	return instance_open_as(root, ifname, 0, inst, err);
 }
 
 void instance_close(struct instance *inst)
 {
-	pins_unlock(&inst->pins);
+	instance_unlock(inst);
 	generation_close(inst->gen);
 	generation_close(inst->fallback);
-	inst->gen = inst->fallback = NULL;
+	*inst = (struct instance){ .iface = inst->iface, .pins = inst->pins, .lock.fd = -1 };
 }
 
 bool instance_is_chained(const struct instance *inst)
 {
 	return inst->gen && inst->gen->chained;
-}
-
-/* The kernel holds no program in both modes at once, so this swap alone has a gap. */
-static int change_mode(struct instance *inst, enum mode mode, int program, struct error *err)
-{
-	enum mode old_mode = inst->iface.mode;
-	struct error ignored;
-	int ret = iface_swap(&inst->iface, old_mode, inst->gen->program, -1, err);
-
-	if (ret)
-		return ret;
-	ret = iface_swap(&inst->iface, mode, -1, program, err);
-	if (ret)
-		iface_swap(&inst->iface, old_mode, -1, inst->gen->program, &ignored);
-	return ret;
-}
-
-static int hook(struct instance *inst, const struct generation *gen, enum mode mode,
-		struct error *fell_back, struct error *err)
-{
-	struct iface *iface = &inst->iface;
-
-	if (iface->program_id && (mode == MODE_AUTO || mode == iface->mode))
-		return swap(iface, iface->mode, inst->attached ? inst->gen : NULL, gen, err);
-	if (inst->attached)
-		return change_mode(inst, mode, gen->program, err);
-	if (mode != MODE_AUTO)
-		return swap(iface, mode, NULL, gen, err);
-	if (!swap(iface, MODE_NATIVE, NULL, gen, fell_back))
-		return 0;
-	return swap(iface, MODE_GENERIC, NULL, gen, err);
-}
-
-int instance_swap(struct instance *inst, struct generation *gen, enum mode mode,
-		  struct error *fell_back, struct error *err)
-{
-	int ret = hook(inst, gen, mode, fell_back, err);
-
-	if (ret)
-		return error_wrap(err, ret, "%s", inst->iface.name);
-	inst->gen = gen;
-	inst->attached = true;
-	return 0;
-}
-
-int instance_remove(const char *root, const char *ifname, struct error *err)
-{
-	struct pins pins = { .lock = -1 };
-	int ret, found, removed = false, program = -1;
-	struct iface iface;
-
-	ret = require_root(err) ?: iface_find(ifname, &iface, err);
-	if (ret && ret != -ENODEV)
-		return ret;
-	ret = pins_lock(root, ifname, false, &pins, err);
-	if (ret && ret != -ENOENT)
-		goto out;
-
-	found = iface_find(ifname, &iface, err);
-	ret = found ? 0 : hook_open(&iface, &program, err);
-	if (program >= 0)
-		ret = object_id(program) == iface.program_id
-			      ? iface_swap(&iface, iface.mode, program, -1, err)
-			      : chain_leave(&iface, err);
-	if (ret && ret != -EEXIST)
-		goto out;
-	if (!found)
-		chain_sweep(&iface);
-
-	if (pins.lock >= 0)
-		hooks_prune(&pins, found ? NULL : &iface, NULL, NULL);
-	if (pins.lock >= 0 && program >= 0)
-		pins_remove_former(&pins, object_id(program));
-	if (pins.lock >= 0)
-		removed = pins_remove_all(&pins, err);
-	ret = removed ?: (program >= 0 ? true : found);
-out:
-	close_fd(&program);
-	pins_unlock(&pins);
-	return ret;
 }

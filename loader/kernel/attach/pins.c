@@ -15,8 +15,8 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 
-#define LOCK_WAIT_S 5
-#define LOCK_POLL_US 5000
+/* For a flock() that others hold for a system call or two. */
+#define FLOCK_WAIT_MS 100
 /* Where a pin waits to be renamed into place. */
 #define PIN_NEXT "next"
 
@@ -46,23 +46,11 @@ static bool on_bpffs(const char *path)
 	return !statfs(path, &fs) && (__u32)fs.f_type == BPF_FS_MAGIC;
 }
 
-static int wait_for_lock(int fd)
-{
-	__u64 deadline_ns = time_ns(CLOCK_MONOTONIC) + LOCK_WAIT_S * NS_PER_S;
-
-	while (flock(fd, LOCK_EX | LOCK_NB)) {
-		if (errno != EWOULDBLOCK || time_ns(CLOCK_MONOTONIC) > deadline_ns)
-			return -errno;
-		usleep(LOCK_POLL_US);
-	}
-	return 0;
-}
-
 static int mount_bpffs(struct error *err)
 {
 	/* Under a lock, or a second command could hide the first one's mount with its own. */
 	int fd = open(DEFAULT_BPFFS "/..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int ret = fd < 0 ? -errno : wait_for_lock(fd);
+	int ret = fd < 0 ? -errno : flock_within(fd, FLOCK_WAIT_MS);
 
 	if (!ret && !on_bpffs(DEFAULT_BPFFS) &&
 	    mount("bpf", DEFAULT_BPFFS, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700"))
@@ -71,81 +59,74 @@ static int mount_bpffs(struct error *err)
 	return ret ? error_system(err, ret, "cannot mount bpffs on " DEFAULT_BPFFS) : 0;
 }
 
-static int make_root(const char *root, struct error *err)
+bool pins_have_root(const struct pins *pins)
 {
-	struct path parent;
-	int ret;
+	return on_bpffs(pins->root);
+}
 
-	if (!strcmp(root, DEFAULT_PIN_ROOT) && !on_bpffs(DEFAULT_BPFFS)) {
-		ret = mount_bpffs(err);
-		if (ret)
-			return ret;
-	}
+static int require_bpffs(const struct pins *pins, struct error *err)
+{
+	if (pins_have_root(pins))
+		return 0;
+	return error_set(err, -EINVAL, "the pin root %s is not a directory in a bpf filesystem",
+			 pins->root);
+}
+
+int pins_make_root(const struct pins *pins, struct error *err)
+{
+	const char *root = pins->root;
+	struct path parent;
+	int ret =
+		!strcmp(root, DEFAULT_PIN_ROOT) && !on_bpffs(DEFAULT_BPFFS) ? mount_bpffs(err) : 0;
+
+	if (ret || on_bpffs(root))
+		return ret;
 	snprintf(parent.text, sizeof(parent.text), "%s", root);
 	if (on_bpffs(dirname(parent.text)) && mkdir(root, 0700) && errno != EEXIST)
 		return error_system(err, -errno, "cannot make the pin root %s", root);
-	return 0;
+	return require_bpffs(pins, err);
 }
 
-static bool pins_locate(const char *root, const char *ifname, struct pins *pins)
+int pins_locate(const char *root, const char *ifname, struct pins *pins, struct error *err)
 {
 	size_t len = snprintf(pins->directory, sizeof(pins->directory), "%s/%s", root, ifname);
 
 	pins->root = root;
-	pins->lock = -1;
 	if (len >= sizeof(pins->directory))
-		return false;
-	translate(pins->directory + strlen(root), '.', ':');
-	return true;
-}
-
-int pins_lock(const char *root, const char *ifname, bool create, struct pins *pins,
-	      struct error *err)
-{
-	int ret;
-
-	if (!pins_locate(root, ifname, pins))
 		return error_set(err, -ENAMETOOLONG, "the pin root's path is too long");
-	ret = create ? make_root(root, err) : 0;
-	if (ret)
-		return ret;
-	if (!on_bpffs(root))
-		return error_set(err, create ? -EINVAL : -ENOENT,
-				 "the pin root %s is not a directory in a bpf filesystem", root);
-
-	pins->lock = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	ret = pins->lock < 0 ? -errno : wait_for_lock(pins->lock);
-	if (ret == -EWOULDBLOCK)
-		return error_set(
-			err, -EBUSY,
-			"another xdplimit command has held the lock on %s for %d s; try again",
-			root, LOCK_WAIT_S);
-	return ret ? error_system(err, ret, "cannot lock %s", root) : 0;
-}
-
-void pins_unlock(struct pins *pins)
-{
-	close_fd(&pins->lock);
+	translate(pins->directory + strlen(root), '.', ':');
+	return 0;
 }
 
 /* Whoever only asks holds the lock for a moment, and shared. */
 int pins_claim_service(const struct pins *pins, struct error *err)
 {
 	int fd = open(pins->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int ret = fd < 0 ? -errno : wait_for_lock(fd);
+	int ret = fd < 0 ? -errno : flock_within(fd, FLOCK_WAIT_MS);
 
 	if (!ret)
 		return fd;
 	close_fd(&fd);
-	if (ret == -EWOULDBLOCK)
+	if (ret == -EBUSY)
 		return error_set(err, -EBUSY, "another 'xdplimit run' holds %s", pins->directory);
 	return error_system(err, ret, "cannot lock %s", pins->directory);
 }
 
+bool pins_are_claimed(const struct pins *pins, int claim)
+{
+	struct stat held, named;
+
+	return !fstat(claim, &held) && !stat(pins->directory, &named) &&
+	       held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
 bool pins_have_service(const char *root, const char *ifname)
 {
+	struct error ignored;
 	struct pins pins;
-	int fd = pins_locate(root, ifname, &pins) ? open(pins.directory, O_RDONLY | O_CLOEXEC) : -1;
+	int fd = pins_locate(root, ifname, &pins, &ignored)
+			 ? -1
+			 : open(pins.directory, O_RDONLY | O_CLOEXEC);
 	bool held = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB);
 
 	close_fd(&fd);
@@ -199,9 +180,11 @@ static int make_directory(const char *path)
 int pins_keep_aux_prog(const struct pins *pins, int program, struct error *err)
 {
 	char name[sizeof(PIN_AUX_PROGS "/4294967295")];
-	int ret = make_directory(pins->directory)
-			  ?: make_directory(path_of(pins, PIN_AUX_PROGS).text);
+	int ret = require_bpffs(pins, err);
 
+	if (ret)
+		return ret;
+	ret = make_directory(pins->directory) ?: make_directory(path_of(pins, PIN_AUX_PROGS).text);
 	snprintf(name, sizeof(name), PIN_AUX_PROGS "/%u", object_id(program));
 	ret = ret ?: pins_put(pins, name, program);
 	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
@@ -226,7 +209,7 @@ void pins_prune_aux_progs(const struct pins *pins, const struct generation *gen,
 	while ((entry = readdir(directory))) {
 		__u32 id = strtoul(entry->d_name, NULL, 10);
 
-		if (!has_aux_prog(gen, id) && !has_aux_prog(fallback, id))
+		if (id ? !has_aux_prog(gen, id) && !has_aux_prog(fallback, id) : !gen)
 			unlinkat(dirfd(directory), entry->d_name, 0);
 	}
 	closedir(directory);
@@ -236,9 +219,11 @@ void pins_prune_aux_progs(const struct pins *pins, const struct generation *gen,
 int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err)
 {
 	char name[sizeof(PIN_LIMITS) + NAME_SIZE];
-	int ret = make_directory(pins->directory);
+	int ret = require_bpffs(pins, err);
 
-	ret = ret ?: make_directory(path_of(pins, PIN_LIMITS).text);
+	if (ret)
+		return ret;
+	ret = make_directory(pins->directory) ?: make_directory(path_of(pins, PIN_LIMITS).text);
 	ret = ret ?: pins_put(pins, PIN_PROGRAM, gen->program);
 	ret = ret ?: pins_put(pins, PIN_COUNTERS, gen->maps[MAP_COUNTERS]);
 	for (int i = 0; !ret && i < gen->policy->limit_count; i++) {
@@ -296,9 +281,9 @@ void pins_remove_former(const struct pins *pins, __u32 program_id)
 	struct pins other;
 
 	for (int i = 0; i < count; i++) {
-		int program = pins_locate(pins->root, names[i], &other)
-				      ? pins_get(&other, PIN_PROGRAM)
-				      : -1;
+		int program = pins_locate(pins->root, names[i], &other, &ignored)
+				      ? -1
+				      : pins_get(&other, PIN_PROGRAM);
 
 		if (program >= 0 && object_id(program) == program_id &&
 		    strcmp(other.directory, pins->directory) != 0)

@@ -6,6 +6,7 @@
 
 #include <limits.h>
 
+#include "kernel/attach/lock.h"
 #include "kernel/generation.h"
 
 #define DEFAULT_BPFFS "/sys/fs/bpf"
@@ -15,22 +16,25 @@
 #define PIN_PREVIOUS "previous"
 #define PIN_COUNTERS "counters"
 #define PIN_LIMITS "limits"
-#define PIN_SOCKOPS "sockops"
+#define PIN_SOCKOPS "sockops" /* only of layout 1 */
 #define PIN_AUX_PROGS "helpers"
+#define PIN_SK_LOOKUP PIN_AUX_PROGS "/sk_lookup" /* where 0.1.0's detach removes it too */
 
 struct pins {
 	const char *root;
 	char directory[PATH_MAX / 2];
-	int lock; /* on the root, or -1 */
 };
 
-/* Takes the root's lock. Unless @create, a root that does not exist is -ENOENT. */
-int pins_lock(const char *root, const char *ifname, bool create, struct pins *pins,
-	      struct error *err);
-void pins_unlock(struct pins *pins);
+/* Touches nothing. */
+int pins_locate(const char *root, const char *ifname, struct pins *pins, struct error *err);
+/* Makes the root if there is none, and mounts bpffs for the default one. */
+int pins_make_root(const struct pins *pins, struct error *err);
+bool pins_have_root(const struct pins *pins);
 
 /* Marks the interface as served by `run`, until the descriptor that it returns is closed. */
 int pins_claim_service(const struct pins *pins, struct error *err);
+/* Whether that mark still shows: the directory may have been removed or unmounted. */
+bool pins_are_claimed(const struct pins *pins, int claim);
 bool pins_have_service(const char *root, const char *ifname);
 
 /* A descriptor for the pin @name, or a negative errno. */

@@ -20,6 +20,9 @@ struct dynset_entry {
 /* Whether they differ at most in address and expiry. */
 bool entry_same_kind(const struct dynset_entry *a, const struct dynset_entry *b);
 
+/* For qsort(): by address, then by kind. It is 0 for the same entry, whatever the expiries. */
+int entry_compare(const void *left, const void *right);
+
 struct dynset_entries {
 	struct dynset_entry *items; /* free it */
 	size_t count;
@@ -46,6 +49,9 @@ int dynset_list(const struct generation *gen, dynset_filter *filter, const void 
 int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,
 		  struct error *err);
 
+/* The same, leaving the tidying to others. This alone is safe without the lock. */
+int dynset_lift(const struct generation *gen, dynset_filter *filter, const void *context,
+		struct error *err);
 /* Deletes the operator's expired entries, and those of groups that the policy does not have. */
 int dynset_tidy(const struct generation *gen, struct error *err);
 

@@ -78,7 +78,7 @@ bool entry_same_kind(const struct dynset_entry *a, const struct dynset_entry *b)
 	       !memcmp(&a->ports, &b->ports, sizeof(a->ports));
 }
 
-static int compare_entries(const void *left, const void *right)
+int entry_compare(const void *left, const void *right)
 {
 	const struct dynset_entry *a = left, *b = right;
 
@@ -87,7 +87,7 @@ static int compare_entries(const void *left, const void *right)
 		       ?: a->prefix.length - b->prefix.length
 		       ?: strcmp(a->group, b->group)
 		       ?: strcmp(a->limit, b->limit)
-		       ?: memcmp(&a->ports, &b->ports, sizeof(a->ports));
+		       ?: memcmp(&a->ports, &b->ports, sizeof(a->ports)) ?: memcmp(a->protocols, b->protocols, sizeof(a->protocols));
 }
 
 int dynset_list(const struct generation *gen, dynset_filter *filter, const void *context,
@@ -102,7 +102,7 @@ int dynset_list(const struct generation *gen, dynset_filter *filter, const void 
 		entries->items = must(calloc(chosen.count, sizeof(*entries->items)));
 		for (; entries->count < chosen.count; entries->count++)
 			entries->items[entries->count] = entry_at(classes, &chosen, entries->count);
-		qsort(entries->items, entries->count, sizeof(*entries->items), compare_entries);
+		qsort(entries->items, entries->count, sizeof(*entries->items), entry_compare);
 	}
 	batch_free(&chosen);
 	free(classes);

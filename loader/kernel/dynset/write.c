@@ -191,8 +191,8 @@ int dynset_add(const struct generation *gen, const struct dynset_entries *entrie
 	return ret;
 }
 
-int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,
-		  struct error *err)
+int dynset_lift(const struct generation *gen, dynset_filter *filter, const void *context,
+		struct error *err)
 {
 	struct class_entries *classes = class_entries_read(gen);
 	struct batch chosen;
@@ -202,10 +202,18 @@ int dynset_remove(const struct generation *gen, dynset_filter *filter, const voi
 		ret = lift(gen, &chosen.keys[i], err);
 	if (chosen.count)
 		note_change(gen);
-	ret = ret ?: sweep(gen, err);
 	batch_free(&chosen);
 	free(classes);
 	return ret < 0 ? ret : (int)chosen.count;
+}
+
+int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,
+		  struct error *err)
+{
+	int count = dynset_lift(gen, filter, context, err),
+	    ret = count < 0 ? count : sweep(gen, err);
+
+	return ret < 0 ? ret : count;
 }
 
 int dynset_tidy(const struct generation *gen, struct error *err)

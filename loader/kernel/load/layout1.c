@@ -20,7 +20,9 @@ int layout1_complete(struct generation *gen)
 
 	gen->maps[MAP_SYNC_STATE] = bpf_map_create(BPF_MAP_TYPE_ARRAY, "sync_state", sizeof(__u32),
 						   sizeof(struct sync_state), 1, &mappable);
-	return MIN(gen->maps[MAP_SYNC_STATE], 0);
+	gen->maps[MAP_CONTROL] = bpf_map_create(BPF_MAP_TYPE_ARRAY, "control", sizeof(__u32),
+						sizeof(struct control), 1, &mappable);
+	return MIN(MIN(gen->maps[MAP_SYNC_STATE], gen->maps[MAP_CONTROL]), 0);
 }
 
 int layout1_read_lists(const struct generation *gen, struct lists *lists)

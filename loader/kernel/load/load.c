@@ -1,5 +1,4 @@
-/* A policy to a generation that is ready to attach. Nothing here changes what the running one does.
- */
+/* A policy to a generation that is ready to attach, without changing what the running one does. */
 #include <errno.h>
 #include <string.h>
 
@@ -20,18 +19,13 @@ static int clear_limit(const struct generation *gen, int index, struct error *er
 	return counters_clear_limit(gen, index, err);
 }
 
-static int start_limit(const struct load_opts *opts, int ancestor, const struct generation *gen,
-		       int index, struct error *err)
+static int start_limit(const struct load_opts *opts, const struct generation *gen, int index,
+		       struct error *err)
 {
-	const struct limit *limit = limit_at(gen->policy, index);
-	__u32 ifindex = gen->manifest->limits[index].redirect_ifindex;
+	int ancestor = generation_find_limit(opts->running, gen->policy, index);
 	int ret = ancestor < 0 ? clear_limit(gen, index, err) : 0;
 
-	if (!ret && ifindex &&
-	    bpf_map_update_elem(gen->maps[MAP_REDIRECTS], &index, &ifindex, BPF_ANY))
-		return error_system(err, -errno, "limit %s: cannot redirect to %s", limit->name,
-				    limit->redirect);
-	for (int i = 0; !ret && i < limit->nr_classes; i++) {
+	for (int i = 0; !ret && i < limit_at(gen->policy, index)->nr_classes; i++) {
 		struct rate_class cls = rate_class_configured(gen, index, i);
 
 		if (opts->keep_rates && ancestor >= 0)
@@ -39,6 +33,19 @@ static int start_limit(const struct load_opts *opts, int ancestor, const struct 
 		ret = ret ?: rate_class_write(gen, index, i, &cls, err);
 	}
 	return ret;
+}
+
+static int link_redirects(const struct generation *gen, struct error *err)
+{
+	for (int i = 0; i < gen->policy->limit_count; i++) {
+		const struct limit *limit = &gen->policy->limits[i];
+		__u32 ifindex = gen->manifest->limits[i].redirect_ifindex;
+
+		if (ifindex && bpf_map_update_elem(gen->maps[MAP_REDIRECTS], &i, &ifindex, BPF_ANY))
+			return error_system(err, -errno, "limit %s: cannot redirect to %s",
+					    limit->name, limit->redirect);
+	}
+	return 0;
 }
 
 /* In one batch: an update of a map of maps waits for an RCU grace period. */
@@ -55,22 +62,12 @@ static int link_later_rates(const struct generation *gen, struct error *err)
 	return ret ? error_system(err, ret, "cannot hand the program its rates") : 0;
 }
 
-/* Fills the maps that are the new generation's own. */
-static int start(const struct load_opts *opts, const struct plan *plan,
-		 const struct generation *gen, struct error *err)
+static bool inherits_lists(const struct load_opts *opts)
 {
-	int ret = opts->running && !opts->lists ? static_lists_inherit(gen, opts->running, err)
-						: static_lists_put(gen, opts->lists, NULL, err);
-
-	gen->settings->deadline_ns = opts->deadline_ns;
-	if (opts->running)
-		gen->settings->simulation = opts->running->settings->simulation;
-	for (int i = 0; !ret && i < gen->nr_limits; i++)
-		ret = start_limit(opts, plan->limits[i].ancestor, gen, i, err);
-	return ret ?: link_later_rates(gen, err) ?: dynset_classes_for_penalties(gen, opts, err);
+	return opts->running && !opts->lists;
 }
 
-int generation_load(const struct load_opts *opts, struct generation **result, struct error *err)
+int generation_stage(const struct load_opts *opts, struct generation **result, struct error *err)
 {
 	struct generation *gen = NULL;
 	struct plan plan;
@@ -79,12 +76,40 @@ int generation_load(const struct load_opts *opts, struct generation **result, st
 	plan_make(opts, &plan);
 	ret = plan_check(opts, &plan, err) ?: object_load(opts, &plan, &gen, err);
 	if (gen)
-		ret = start(opts, &plan, gen, err);
+		ret = link_redirects(gen, err) ?: link_later_rates(gen, err);
+	if (gen && !ret && !inherits_lists(opts))
+		ret = static_lists_stage(gen, opts->lists, err) ?: static_lists_install(gen, err);
 	if (ret)
 		generation_close(gen);
 	else
 		*result = gen;
 	free(plan.manifest);
+	return ret;
+}
+
+int generation_start(const struct load_opts *opts, const struct generation *gen, struct error *err)
+{
+	int ret = inherits_lists(opts) ? static_lists_inherit(gen, opts->running, err) : 0;
+
+	gen->settings->deadline_ns = opts->deadline_ns;
+	if (opts->running)
+		gen->settings->simulation = opts->running->settings->simulation;
+	for (int i = 0; !ret && i < gen->nr_limits; i++)
+		ret = start_limit(opts, gen, i, err);
+	return ret ?: dynset_classes_for_penalties(gen, opts, err);
+}
+
+int generation_load(const struct load_opts *opts, struct generation **result, struct error *err)
+{
+	struct generation *gen = NULL;
+	int ret = generation_stage(opts, &gen, err);
+
+	if (gen)
+		ret = generation_start(opts, gen, err);
+	if (ret)
+		generation_close(gen);
+	else
+		*result = gen;
 	return ret;
 }
 
@@ -101,7 +126,7 @@ bool generation_is_current(const struct load_opts *opts)
 	same = !strcmp(wanted->policy, running->policy) &&
 	       !strcmp(wanted->version, running->version) &&
 	       !memcmp(wanted->object_digest, running->object_digest, DIGEST_BYTES) &&
-	       wanted->frame_bytes == running->frame_bytes;
+	       wanted->frame_bytes == running->frame_bytes && wanted->ifindex == running->ifindex;
 	for (int i = 0; i < AUX_PROG_COUNT; i++)
 		same &= !running->aux_prog_ids[i] || opts->running->aux_progs[i] >= 0;
 	for (int i = 0; i < LIMIT_COUNT; i++)

@@ -24,6 +24,7 @@ static const struct map_spec {
 	[MAP_RATE_CLOCKS] = { "rate_clocks", ALWAYS, true },
 	[MAP_SYNC_STATE] = { "sync_state", ALWAYS, true },
 	[MAP_SHARED_STATE] = { "shared_state", ALWAYS, true },
+	[MAP_CONTROL] = { "control", ALWAYS, true },
 	[MAP_TOP_TALKERS] = { "top_talkers", ALWAYS, true },
 	[MAP_DYNSET_INDEX] = { "dynset_index", ALWAYS, true },
 	[MAP_DYNSET] = { "dynset", ALWAYS, true },
@@ -36,6 +37,8 @@ static const struct map_spec {
 	[MAP_KNOWN] = { "known", FEATURE_KNOWN, true },
 	[MAP_CONNECTIONS] = { "connections", FEATURE_OPEN, true },
 	[MAP_PREEXISTING] = { "preexisting", FEATURE_OPEN, true },
+	[MAP_DIVERSIONS] = { "diversions", FEATURE_DIVERT, true },
+	[MAP_DIVERT_LISTENERS] = { "divert_listeners", FEATURE_DIVERT, true },
 	[MAP_UNREPORTED] = { "unreported", FEATURE_CLUSTER, true },
 	[MAP_USAGES] = { "usages", FEATURE_CLUSTER, true },
 	[MAP_SETTINGS] = { ".bss", ALWAYS },
@@ -56,6 +59,7 @@ static const struct aux_prog_spec {
 	[AUX_CONN_RESYNC] = { "xdplimit_resync", BPF_PROG_TYPE_XDP, FEATURE_OPEN },
 	[AUX_REINJECT] = { "xdplimit_reinject", BPF_PROG_TYPE_SCHED_CLS, FEATURE_QUEUES },
 	[AUX_REMOTE_DEBT] = { "xdplimit_debts", BPF_PROG_TYPE_XDP, FEATURE_CLUSTER },
+	[AUX_SK_LOOKUP] = { "xdplimit_lookup", BPF_PROG_TYPE_SK_LOOKUP, FEATURE_DIVERT },
 };
 
 struct object {
@@ -121,6 +125,8 @@ static int choose_programs(struct object *object)
 			bpf_object__find_program_by_name(object->skeleton->obj, spec->name);
 
 		bpf_program__set_type(program, spec->type);
+		if (spec->type == BPF_PROG_TYPE_SK_LOOKUP)
+			bpf_program__set_expected_attach_type(program, BPF_SK_LOOKUP);
 		bpf_program__set_autoload(program, object->features & spec->features);
 		if (object->features & spec->features) {
 			object->aux_progs[i] = program;
@@ -174,8 +180,7 @@ static int bind_map(int program, const struct bpf_map *map, __u32 *id)
 static int bind_manifest(const struct object *object, int program)
 {
 	struct manifest *manifest = object->plan->manifest;
-	__u32 key = 0;
-	int ret = 0, fd;
+	int ret = 0;
 
 	for (int id = 0; !ret && id < MAP_COUNT; id++)
 		ret = bind_map(program, object->maps[id], &manifest->map_ids[id]);
@@ -191,14 +196,7 @@ static int bind_manifest(const struct object *object, int program)
 			manifest->aux_prog_ids[i] =
 				object_id(bpf_program__fd(object->aux_progs[i]));
 
-	fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, MANIFEST_NAME, sizeof(key),
-			    object->plan->manifest_bytes, 1, NULL);
-	if (fd < 0)
-		return fd;
-	ret = bpf_map_update_elem(fd, &key, manifest, BPF_ANY)
-		      ?: bpf_prog_bind_map(program, fd, NULL);
-	close(fd);
-	return ret;
+	return bound_value_write(program, MANIFEST_NAME, manifest, object->plan->manifest_bytes);
 }
 
 static int load(struct object *object, struct generation **gen, struct error *err)

@@ -12,6 +12,18 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 
+#define TUN_PATH "/dev/net/tun"
+
+int reinject_check(struct error *err)
+{
+	int fd = open(TUN_PATH, O_RDWR | O_CLOEXEC);
+	unsigned int features;
+	int ret = fd < 0 || ioctl(fd, TUNGETFEATURES, &features) ? -errno : 0;
+
+	close_fd(&fd);
+	return ret ? error_system(err, ret, "cannot make a TAP device with " TUN_PATH) : 0;
+}
+
 /* An MTU too small for IPv6 keeps the host silent on it, and does not bound what is written. */
 static int tap_raise(struct ifreq *request, int *ifindex)
 {
@@ -36,7 +48,7 @@ int reinject_open(const struct generation *gen, const struct iface *iface,
 	struct ifreq request = { .ifr_name = "xdplimit%d", .ifr_flags = IFF_TAP | IFF_NO_PI };
 	int ret;
 
-	*reinject = (struct reinject){ .tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC) };
+	*reinject = (struct reinject){ .tap = open(TUN_PATH, O_RDWR | O_CLOEXEC) };
 	bpf_log_capture();
 	if (reinject->tap < 0 ||
 	    !(reinject->sync_state =

@@ -16,6 +16,8 @@ struct reinject {
 	__u32 next_slot;
 };
 
+/* Whether this host can make TAP devices at all. */
+int reinject_check(struct error *err);
 int reinject_open(const struct generation *gen, const struct iface *iface,
 		  struct reinject *reinject, struct error *err);
 void reinject_close(struct reinject *reinject);

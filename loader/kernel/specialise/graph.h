@@ -53,10 +53,11 @@ struct graph {
 	bool has_base;
 };
 
-#define for_each_op(graph, op)                                                                 \
-	for (struct block **at_ = (graph)->blocks; at_ < (graph)->blocks + (graph)->nr_blocks; \
-	     at_++)                                                                            \
-		for (struct op * (op) = (*at_)->ops; (op) < (*at_)->ops + (*at_)->nr_ops; (op)++)
+#define for_each_op(graph, op)                                                                    \
+	for (struct block **at_ = (graph)->blocks; at_ < (graph)->blocks + (graph)->nr_blocks;    \
+	     at_++)                                                                               \
+		for (struct op * (op) = (*at_)->ops; (op) && (op) < (*at_)->ops + (*at_)->nr_ops; \
+		     (op)++)
 
 /* Makes room in an array of @count for one more. It doubles at each power of two. */
 static inline void *grow(void *items, size_t count, size_t size)

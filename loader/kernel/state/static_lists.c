@@ -116,20 +116,20 @@ static int install(const struct generation *gen, const struct list_view *view)
 	return ret;
 }
 
-int static_lists_put(const struct generation *gen, const struct lists *lists,
-		     void (*preview)(const struct generation *gen), struct error *err)
+int static_lists_stage(const struct generation *gen, const struct lists *lists, struct error *err)
 {
 	const struct lists none = { &(struct range4){}, &(struct range6){}, 1, 1 };
-	int ret;
+	int ret = gen->policy->group_count ? view_create(gen->lists, lists ?: &none) : 0;
 
-	if (!gen->policy->group_count)
-		return 0;
-	ret = view_create(gen->lists, lists ?: &none);
-	gen->lists->staged = true;
-	if (!ret && preview)
-		preview(gen);
+	gen->lists->staged = gen->policy->group_count && !ret;
+	return ret ? error_system(err, ret, "cannot write the lists") : 0;
+}
+
+int static_lists_install(const struct generation *gen, struct error *err)
+{
+	int ret = gen->lists->staged ? install(gen, gen->lists) : 0;
+
 	gen->lists->staged = false;
-	ret = ret ?: install(gen, gen->lists);
 	return ret ? error_system(err, ret, "cannot write the lists") : 0;
 }
 
@@ -139,7 +139,7 @@ int static_lists_inherit(const struct generation *gen, const struct generation *
 	int ret;
 
 	if (!gen->policy->group_count || !from->policy->group_count)
-		return static_lists_put(gen, NULL, NULL, err);
+		return static_lists_stage(gen, NULL, err) ?: static_lists_install(gen, err);
 	ret = view_refresh(from, err);
 	if (ret)
 		return ret;
@@ -152,6 +152,27 @@ int static_lists_header(const struct generation *gen, struct list_header *header
 	int ret = gen->policy->group_count ? view_refresh(gen, err) : 0;
 
 	*header = !ret && gen->lists->image ? *gen->lists->image : (struct list_header){};
+	return ret;
+}
+
+int static_lists_read(const struct generation *gen, struct lists *lists, struct error *err)
+{
+	struct list_header header;
+	int ret = static_lists_header(gen, &header, err);
+	__u32 count4 = header.families[0].nr_ranges, count6 = header.families[1].nr_ranges;
+	const char *image = (const char *)gen->lists->image;
+
+	*lists = (struct lists){ must(calloc(count4 + 1, sizeof(*lists->ipv4))),
+				 must(calloc(count6 + 1, sizeof(*lists->ipv6))), MAX(count4, 1),
+				 MAX(count6, 1) };
+	if (count4) {
+		memcpy(lists->ipv4, image + header.families[0].ranges_offset,
+		       count4 * sizeof(*lists->ipv4));
+		memcpy(lists->ipv6, image + header.families[1].ranges_offset,
+		       count6 * sizeof(*lists->ipv6));
+	}
+	for (int i = 0; i < MAX_GROUPS; i++)
+		lists->entries[i] = header.entries[i];
 	return ret;
 }
 

@@ -4,14 +4,16 @@
 #include "kernel/generation.h"
 
 /*
- * Each acts in one step, and does nothing for a policy without groups. @lists may be NULL. If
- * given,
- * @preview is called just before, while the functions below already answer for the new lists.
+ * These do nothing for a policy without groups. Staging needs no lock, and from then on the
+ * functions below answer for @lists, which may be NULL. Installing hands them to the program.
  */
-int static_lists_put(const struct generation *gen, const struct lists *lists,
-		     void (*preview)(const struct generation *gen), struct error *err);
+int static_lists_stage(const struct generation *gen, const struct lists *lists, struct error *err);
+int static_lists_install(const struct generation *gen, struct error *err);
 int static_lists_inherit(const struct generation *gen, const struct generation *from,
 			 struct error *err);
+
+/* The reverse of staging. Free @lists whatever it returns. */
+int static_lists_read(const struct generation *gen, struct lists *lists, struct error *err);
 
 /* Whether the program searches just these ranges, at its full speed. */
 bool static_lists_are(const struct generation *gen, const struct lists *lists);

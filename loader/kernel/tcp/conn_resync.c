@@ -64,7 +64,8 @@ static bool has_table(const struct generation *gen, __u32 serial)
 	return !serial;
 }
 
-/* The entries of other tables stay while an unconfirmed change may bring those back. */
+/* The entries of other tables stay if those are a newer program's, or an undo may bring them back.
+ */
 static int resync_entries(const struct generation *gen)
 {
 	struct conn_key keys[KEYS_AT_ONCE];
@@ -80,7 +81,8 @@ static int resync_entries(const struct generation *gen)
 		for (__u32 i = 0; !ret && i < count; i++) {
 			if (has_table(gen, keys[i].table))
 				ret = resync_one(gen, keys[i]);
-			else if (!gen->settings->deadline_ns)
+			else if (!gen->settings->deadline_ns &&
+				 gen->control->newest == gen->manifest->generation)
 				bpf_map_delete_elem(map, &keys[i]);
 		}
 	}

@@ -3,6 +3,6 @@
 
 #include "kernel/generation.h"
 
-/* Counts in those that are older than the program, and out those whose end it missed. Hold the
- * lock. */
+/* Counts in those that are older than the program, and out those whose end it missed. It is slow.
+ */
 int conn_resync_all(const struct generation *gen, struct error *err);

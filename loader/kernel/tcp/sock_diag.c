@@ -1,14 +1,12 @@
 #include "kernel/tcp/sock_diag.h"
 
 #include <errno.h>
-#include <libmnl/libmnl.h>
 #include <linux/bpf.h>
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 
 #include "base/util.h"
-
-#define DUMP_BYTES 32768
+#include "kernel/netlink.h"
 
 struct socket_walk {
 	socket_visitor *visit;
@@ -24,33 +22,50 @@ static int on_message(const struct nlmsghdr *message, void *context)
 	return ret ? MNL_CB_ERROR : MNL_CB_OK;
 }
 
-static int dump(struct mnl_socket *netlink, struct socket_walk *walk, int family, int state)
+static int dump(struct socket_walk *walk, int family, int protocol, int state)
 {
-	__u32 buffer[DUMP_BYTES / sizeof(__u32)];
+	__u32 buffer[NETLINK_REQUEST_WORDS];
 	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
 	struct inet_diag_req_v2 *request = mnl_nlmsg_put_extra_header(message, sizeof(*request));
-	ssize_t ret;
 
 	message->nlmsg_type = SOCK_DIAG_BY_FAMILY;
-	message->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-	*request = (struct inet_diag_req_v2){ family, IPPROTO_TCP, .idiag_states = 1 << state };
-	ret = mnl_socket_sendto(netlink, message, message->nlmsg_len);
-	while (ret > 0 && (ret = mnl_socket_recvfrom(netlink, buffer, sizeof(buffer))) > 0)
-		ret = mnl_cb_run(buffer, ret, 0, 0, on_message, walk);
-	return ret < 0 ? -errno : 0;
+	*request = (struct inet_diag_req_v2){ family, protocol, .idiag_states = 1 << state };
+	return netlink_dump(NETLINK_SOCK_DIAG, message, on_message, walk);
+}
+
+static int walk_protocol(int protocol, int state, socket_visitor *visit, void *context)
+{
+	struct socket_walk walk = { visit, context };
+
+	return dump(&walk, AF_INET, protocol, state) ?: dump(&walk, AF_INET6, protocol, state);
 }
 
 int sock_diag_walk(int state, socket_visitor *visit, void *context)
 {
-	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_SOCK_DIAG, SOCK_CLOEXEC);
-	struct socket_walk walk = { visit, context };
-	int ret;
+	return walk_protocol(IPPROTO_TCP, state, visit, context);
+}
 
-	if (!netlink)
-		return -errno;
-	ret = dump(netlink, &walk, AF_INET, state) ?: dump(netlink, &walk, AF_INET6, state);
-	mnl_socket_close(netlink);
-	return ret;
+__u64 socket_cgroup_id(const struct inet_diag_msg *socket)
+{
+	const struct nlmsghdr *message = (const void *)((const char *)socket - MNL_NLMSG_HDRLEN);
+	const struct nlattr *attribute;
+
+	mnl_attr_for_each(attribute, message, sizeof(*socket))
+		if (mnl_attr_get_type(attribute) == INET_DIAG_CGROUP_ID)
+			return mnl_attr_get_u64(attribute);
+	return 0;
+}
+
+static int stop_if_on_port(const struct inet_diag_msg *socket, void *ports)
+{
+	return ports_contain(ports, ntohs(socket->id.idiag_sport)) ? -EALREADY : 0;
+}
+
+/* A UDP socket that is bound and not connected is in the state "close". */
+bool sockets_serve(int protocol, const struct ports *ports)
+{
+	return walk_protocol(protocol, protocol == IPPROTO_TCP ? BPF_TCP_LISTEN : BPF_TCP_CLOSE,
+			     stop_if_on_port, (void *)ports) == -EALREADY;
 }
 
 struct queue_survey {

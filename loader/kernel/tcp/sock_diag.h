@@ -11,6 +11,12 @@ typedef int socket_visitor(const struct inet_diag_msg *socket, void *context);
 /* Visits those of both families that are in @state, a BPF_TCP_ constant. */
 int sock_diag_walk(int state, socket_visitor *visit, void *context);
 
+/* The ID of the cgroup in which a visited socket was made, or 0. */
+__u64 socket_cgroup_id(const struct inet_diag_msg *socket);
+
+/* Whether a TCP or UDP socket takes traffic on any of @ports, or on any port if none is given. */
+bool sockets_serve(int protocol, const struct ports *ports);
+
 struct accept_queue {
 	__u32 length; /* the longest */
 	bool full;    /* whether any has reached its backlog */

@@ -85,10 +85,9 @@ static void take_stock(struct cluster *cluster, __u64 now_ns)
 		return;
 	cluster->alone = alone;
 	if (alone)
-		cluster->daemon->say("cluster: no Redis at %s: %s; limiting alone",
-				     gen->policy->cluster.redis, why);
+		say("cluster: no Redis at %s: %s; limiting alone", gen->policy->cluster.redis, why);
 	else
-		cluster->daemon->say("cluster: Redis is back");
+		say("cluster: Redis is back");
 	events_emit(cluster->daemon, json_pack("{ss sb}", "event", "cluster", "joined", !alone));
 }
 
@@ -173,9 +172,9 @@ static void settle(struct cluster *cluster, const struct sync_reply *reply, __u6
 	if (counts_settle(cluster->daemon->inst.gen, request, reply, &err))
 		daemon_complain(cluster->daemon, &cluster_service, &err);
 	ret = ban_sync_settle(cluster->ban_sync, reply, &err);
-	if (ret < 0)
+	if (ret < 0 && ret != -EAGAIN)
 		daemon_complain(cluster->daemon, &cluster_service, &err);
-	if (ret != -EBUSY)
+	if (ret != -EAGAIN)
 		request->cursor = reply->cursor;
 }
 
@@ -301,7 +300,7 @@ static bool follow(void *state, const struct generation *old)
 	return true;
 }
 
-static void hangup(void *state)
+static void reread(void *state)
 {
 	struct cluster *cluster = state;
 	struct error err;
@@ -309,6 +308,18 @@ static void hangup(void *state)
 	if (read_password(cluster->daemon->inst.gen->policy->cluster.password_file,
 			  cluster->request.password, &err))
 		daemon_complain(cluster->daemon, &cluster_service, &err);
+}
+
+static void diagnose(void *state, struct faults *faults)
+{
+	const struct cluster *cluster = state;
+	const struct generation *gen = cluster->daemon->inst.gen;
+
+	if (!cluster_is_joined(gen))
+		faults_add(faults, "cluster",
+			   "no Redis at %s: %s; this node limits alone until that is mended",
+			   gen->policy->cluster.redis,
+			   cluster->failure.text[0] ? cluster->failure.text : "it does not answer");
 }
 
 static void measure(void *state, struct exposition *out)
@@ -343,11 +354,14 @@ static void stop(void *state)
 const struct service cluster_service = {
 	.name = "cluster",
 	.section = "cluster",
+	.without = "talks to Redis, so this node limits alone",
 	.check = check,
 	.start = start,
 	.follow = follow,
-	.hangup = hangup,
+	.reread = reread,
+	.diagnose = diagnose,
 	.measure = measure,
 	.stop = stop,
 	.work = sync_work,
+	.dials = true,
 };

@@ -44,7 +44,7 @@ __attribute__((format(printf, 2, 3))) static void put(struct words_out *out, con
 	size = vasprintf(&out->words[out->count], format, args);
 	va_end(args);
 	if (size < 0)
-		abort();
+		out_of_memory();
 	out->sizes[out->count++] = size;
 }
 

@@ -9,7 +9,7 @@
 #include "service/dynset_feed.h"
 #include "service/entry_json.h"
 #include "service/events/event_kinds.h"
-#include "service/events/log_writer.h"
+#include "service/log_writer.h"
 
 #define POLL_MS 200
 
@@ -168,14 +168,24 @@ static bool follow(void *state, const struct generation *old)
 	return true;
 }
 
-static void hangup(void *state)
+static int reopen(void *state, struct error *err)
 {
 	struct events *events = state;
-	struct error err;
+	int ret = log_writer_open(events->log_writer, events->daemon->inst.gen->policy->events.file,
+				  err);
 
-	if (log_writer_open(events->log_writer, events->daemon->inst.gen->policy->events.file,
-			    &err))
-		events->daemon->say("events: %s; keeping the file that is open", err.text);
+	return ret ? error_set(err, ret, "events: %s; keeping the file that is open", err->text)
+		   : 0;
+}
+
+static void diagnose(void *state, struct faults *faults)
+{
+	const struct events *events = state;
+
+	if (log_writer_is_full(events->log_writer))
+		faults_add(faults, "events",
+			   "events are being dropped, because the log takes none; see to its "
+			   "reader or its disk");
 }
 
 static void stop(void *state)
@@ -194,9 +204,11 @@ static void stop(void *state)
 const struct service events_service = {
 	.name = "events",
 	.section = "events",
+	.without = "writes the event log",
 	.check = check,
 	.start = start,
 	.follow = follow,
-	.hangup = hangup,
+	.reopen = reopen,
+	.diagnose = diagnose,
 	.stop = stop,
 };

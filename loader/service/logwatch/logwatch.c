@@ -10,13 +10,20 @@
 #include "service/logwatch/penalties.h"
 
 #define LOOK_MS 100
+/* How long a rotation may leave the log's name without a file. */
+#define ROTATION_NS (5 * NS_PER_S)
+/* So many lines in a row, or the first ones, are more than a stray. */
+#define RUN_OF_LINES 10
 
 struct watcher {
 	struct daemon *daemon;
 	struct worker *worker;
 	struct event *looking;
-	struct stat given; /* the newest file that the worker has */
-	bool from_end;	   /* what the log holds now is older than the worker */
+	struct stat given;		      /* the newest file that the worker has */
+	bool from_end;			      /* what the log holds now is older than the worker */
+	struct error unopened;		      /* why the log cannot be read, or no text */
+	__u64 present_ns;		      /* when its name last had a file */
+	__u64 unreadable_run, cookieless_run; /* of the latest lines */
 	struct watch_counts totals;
 	struct penalties penalties;
 };
@@ -50,11 +57,19 @@ static void give_log(struct watcher *watcher)
 	struct stat status = {};
 	int fd = open_log(section(watcher)->log, &status, &err);
 
-	/* In a rotation, the name is missing for a moment. */
-	if (fd < 0)
-		error_set(&err, fd, "%s; waiting for it", err.text);
-	if (fd != -ENOENT || !watcher->given.st_ino)
-		daemon_complain(watcher->daemon, &watch_service, &err);
+	if (fd == -ENOENT && strpbrk(section(watcher)->log, "*?["))
+		error_set(&err, fd,
+			  "%s; it is taken as one file's name, not as a pattern, so name the file "
+			  "itself",
+			  err.text);
+	else if (fd < 0)
+		error_set(&err, fd, "%s; waiting for it, so make it or correct its name", err.text);
+	if (fd != -ENOENT || !watcher->given.st_ino ||
+	    time_ns(CLOCK_MONOTONIC) > watcher->present_ns + ROTATION_NS) {
+		if (fd < 0 && strcmp(err.text, watcher->unopened.text) != 0)
+			say("watch: %s", err.text);
+		watcher->unopened = err;
+	}
 	watcher->from_end &= fd != -ENOENT;
 	if (fd < 0)
 		return;
@@ -74,8 +89,12 @@ static void look(evutil_socket_t fd, short what, void *context)
 	penalties_impose(&watcher->penalties, watcher->worker);
 	/* The worker holds its file open, so no other can take that inode number. */
 	if (stat(section(watcher)->log, &status) || status.st_ino != watcher->given.st_ino ||
-	    status.st_dev != watcher->given.st_dev)
+	    status.st_dev != watcher->given.st_dev) {
 		give_log(watcher);
+	} else {
+		watcher->present_ns = time_ns(CLOCK_MONOTONIC);
+		watcher->unopened.text[0] = '\0';
+	}
 }
 
 static void on_start(void *context, struct worker *worker)
@@ -95,10 +114,9 @@ static void warn_of_format(const struct watcher *watcher)
 	for (const struct rule *rule = watch->rules; rule < watch->rules + watch->rule_count;
 	     rule++)
 		if (rule->match.missing_cookie[0])
-			watcher->daemon->say(
-				"watch: rule %s skips lines of %s that log no cookies; add "
-				"' $request_time \"$http_cookie\"' to the combined format",
-				rule->name, watch->log);
+			say("watch: rule %s skips lines of %s that log no cookies; add "
+			    "' $request_time \"$http_cookie\"' to the combined format",
+			    rule->name, watch->log);
 }
 
 static void add_counts(struct watcher *watcher, const struct watch_counts *counts)
@@ -106,12 +124,15 @@ static void add_counts(struct watcher *watcher, const struct watch_counts *count
 	struct watch_counts *totals = &watcher->totals;
 
 	if (counts->unreadable && !totals->unreadable)
-		watcher->daemon->say(
-			"watch: %s has lines that are not in the combined format, with "
-			"the client's address first; skipping those",
-			section(watcher)->log);
+		say("watch: %s has lines that are not in the combined format, with "
+		    "the client's address first; skipping those",
+		    section(watcher)->log);
 	if (counts->cookieless && !totals->cookieless)
 		warn_of_format(watcher);
+	watcher->unreadable_run =
+		counts->unreadable < counts->lines ? 0 : watcher->unreadable_run + counts->lines;
+	watcher->cookieless_run =
+		counts->cookieless < counts->lines ? 0 : watcher->cookieless_run + counts->lines;
 	totals->lines += counts->lines;
 	totals->unreadable += counts->unreadable;
 	totals->cookieless += counts->cookieless;
@@ -167,6 +188,33 @@ static bool follow(void *state, const struct generation *old)
 	return policy_same_key(old->policy, watcher->daemon->inst.gen->policy, "watch/rules");
 }
 
+static bool is_run(const struct watcher *watcher, __u64 lines)
+{
+	return lines && lines >= MIN(watcher->totals.lines, RUN_OF_LINES);
+}
+
+static void diagnose(void *state, struct faults *faults)
+{
+	const struct watcher *watcher = state;
+	const struct watch_section *watch = section(watcher);
+
+	if (watcher->unopened.text[0])
+		faults_add(faults, "watch", "watch: %s", watcher->unopened.text);
+	if (is_run(watcher, watcher->unreadable_run))
+		faults_add(faults, "watch",
+			   "watch: it can read none of the latest lines of %s; log in the combined "
+			   "format, with the client's address first",
+			   watch->log);
+	for (int i = 0; is_run(watcher, watcher->cookieless_run) && i < watch->rule_count; i++)
+		if (watch->rules[i].match.missing_cookie[0])
+			faults_add(faults, "watch",
+				   "watch: rule %s needs cookies, and %s has none; add ' "
+				   "$request_time \"$http_cookie\"' to its format",
+				   watch->rules[i].name, watch->log);
+	if (watcher->penalties.proxy_until_ns > time_ns(CLOCK_MONOTONIC))
+		faults_add(faults, "watch", "%s", watcher->penalties.proxy.text);
+}
+
 static void measure(void *state, struct exposition *out)
 {
 	const struct watcher *watcher = state;
@@ -191,9 +239,11 @@ static void stop(void *state)
 const struct service watch_service = {
 	.name = "watch",
 	.section = "watch/log",
+	.without = "watches the access log",
 	.check = check,
 	.start = start,
 	.follow = follow,
+	.diagnose = diagnose,
 	.measure = measure,
 	.stop = stop,
 	.work = watch_work,

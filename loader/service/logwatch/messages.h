@@ -14,18 +14,19 @@ enum watch_kind {
 	WATCH_PATHS,	 /* to the daemon */
 };
 
+/* A source that has overrun a rule. It has no room for a wider prefix, or for a duration. */
+struct offender {
+	__u64 source; /* the high half of its address */
+	__u16 ipv6;
+	__u16 is_crowd; /* most of the log is its, from many user agents */
+	__u32 rule;
+};
+
 struct watch_counts {
 	__u64 lines;
 	__u64 unreadable;
 	__u64 cookieless; /* lines with no field for cookies */
 	struct origin_log origin;
-};
-
-/* A source that has overrun a rule. It has no room for a wider prefix, or for a duration. */
-struct offender {
-	__u64 source; /* the high half of its address */
-	__u32 ipv6;
-	__u32 rule;
 };
 
 struct path_hits {

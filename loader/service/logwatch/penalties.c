@@ -1,6 +1,7 @@
 #include "service/logwatch/penalties.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #include "service/events/events.h"
 
 #define SUMMARY_PATHS 5
+#define PROXY_FAULT_MS (10 * 60000ULL)
 
 static struct prefix prefix_of_offender(const struct offender *offender)
 {
@@ -23,6 +25,52 @@ static bool is_this_host(const struct prefix *prefix)
 	__u64 first_byte = prefix->address.high >> 56;
 
 	return prefix->ipv6 ? !prefix->address.high : first_byte == IN_LOOPBACKNET || !first_byte;
+}
+
+static bool is_own_address(const struct ifaddrs *own, const struct prefix *prefix)
+{
+	for (; own; own = own->ifa_next) {
+		int family = own->ifa_addr ? own->ifa_addr->sa_family : AF_UNSPEC;
+		struct prefix address;
+
+		if (family != (prefix->ipv6 ? AF_INET6 : AF_INET))
+			continue;
+		address =
+			prefix->ipv6
+				? prefix_from_bytes(
+					  &((struct sockaddr_in6 *)own->ifa_addr)->sin6_addr, true)
+				: prefix_from_bytes(
+					  &((struct sockaddr_in *)own->ifa_addr)->sin_addr, false);
+		if (prefix_contains(prefix, &address))
+			return true;
+	}
+	return false;
+}
+
+static bool is_private(const struct prefix *prefix)
+{
+	struct range range = prefix_range(prefix), local;
+
+	for (size_t i = 0; list_local_range(i, &local); i++)
+		if (range_overlaps(&range, &local))
+			return true;
+	return false;
+}
+
+static void suspect_proxy(struct penalties *penalties, const struct rule *rule,
+			  const struct prefix *prefix, const char *what)
+{
+	struct error sign;
+
+	error_write(&sign, NULL,
+		    "watch: rule %s caught %s, %s; have the server log its clients' own addresses, "
+		    "as nginx's realip does, and put the proxy in an allowed group",
+		    rule->name, prefix_format(prefix).text, what);
+	if (penalties->proxy_until_ns < time_ns(CLOCK_MONOTONIC))
+		say("%s", sign.text);
+	penalties->proxy = sign;
+	penalties->proxy_until_ns =
+		time_ns(CLOCK_MONOTONIC) + MIN(rule->for_ms, PROXY_FAULT_MS) * NS_PER_MS;
 }
 
 static bool is_allowed_member(const struct dynset_entry *entry, const void *context)
@@ -93,8 +141,8 @@ static struct dynset_entry entry_of(const struct generation *gen, const struct r
 
 /* Takes the waiting offenders of one rule, and adds those that it does not spare to @caught. */
 static int impose_rule(struct penalties *penalties, __u32 index,
-		       const struct dynset_entries *members, struct watch_message *caught,
-		       struct error *err)
+		       const struct dynset_entries *members, const struct ifaddrs *own,
+		       struct watch_message *caught, struct error *err)
 {
 	const struct generation *gen = penalties->daemon->inst.gen;
 	const struct rule *rule = &gen->policy->watch.rules[index];
@@ -108,6 +156,18 @@ static int impose_rule(struct penalties *penalties, __u32 index,
 		if (waiting->offenders[i].rule != index)
 			continue;
 		ret = is_spared(gen, members, &prefix, err);
+		if (!ret && is_own_address(own, &prefix)) {
+			suspect_proxy(penalties, rule, &prefix,
+				      "which is this host's own address, and so is spared");
+			ret = 1;
+		} else if (!ret && waiting->offenders[i].is_crowd) {
+			suspect_proxy(
+				penalties, rule, &prefix,
+				"which has most of the log and many user agents, like a proxy");
+		} else if (!ret && is_private(&prefix)) {
+			suspect_proxy(penalties, rule, &prefix,
+				      "a private address, which may be a proxy's");
+		}
 		penalties->spared[index] += ret > 0;
 		if (ret)
 			continue;
@@ -140,9 +200,12 @@ static void impose_all(struct penalties *penalties, struct worker *worker, struc
 	struct watch_message caught = { WATCH_OFFENDERS };
 	struct dynset_entries members = {};
 	int ret = list_allowed_members(gen, &members, err);
+	struct ifaddrs *own = NULL;
 
+	getifaddrs(&own);
 	for (int i = 0; !ret && i < gen->policy->watch.rule_count; i++)
-		ret = impose_rule(penalties, i, &members, &caught, err);
+		ret = impose_rule(penalties, i, &members, own, &caught, err);
+	freeifaddrs(own);
 	free(members.items);
 	penalties->waiting.count = 0;
 	penalties->unreported += caught.count;
@@ -214,7 +277,7 @@ void penalties_report(struct penalties *penalties, const struct watch_message *m
 	}
 	/* Only a catch earns a report, so a worker cannot fill the logs with them. */
 	if (penalties->unreported) {
-		penalties->daemon->say("watch: caught %llu%s", penalties->unreported, summary);
+		say("watch: caught %llu%s", penalties->unreported, summary);
 		events_emit(penalties->daemon,
 			    json_pack("{ss sI sO}", "event", "watch_paths", "caught",
 				      (json_int_t)penalties->unreported, "paths", paths));

@@ -11,6 +11,8 @@ struct penalties {
 	struct watch_message waiting;  /* offenders that have passed their checks so far */
 	__u64 imposed[MAX_RULES], observed[MAX_RULES], spared[MAX_RULES], lost[MAX_RULES];
 	__u64 unreported;
+	struct error proxy; /* the last sign that the log names a proxy, and not its clients */
+	__u64 proxy_until_ns;
 };
 
 /* Both take a message as it came from the worker. */

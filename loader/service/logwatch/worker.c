@@ -1,6 +1,8 @@
 /* The worker's half: it reads the lines, and tells the daemon what they come to. */
 #include <errno.h>
 
+#include <sodium.h>
+
 #include "accesslog/access_log.h"
 #include "base/util.h"
 #include "service/logwatch/rule_engine.h"
@@ -14,12 +16,25 @@
 #define REPORT_DELAY_S 1
 #define REPORT_PAUSE_S 60
 
+#define CROWD_LEAD 10
+#define CROWD_AGENTS 5
+/* A source that has stopped loses its lead within this many lines. */
+#define MAX_LEAD 1000
+
+/* The source that has most of the lines, if one has: Boyer and Moore's vote. */
+struct majority {
+	__u64 source;
+	int lead;
+	__u64 agents; /* a bit for each one's hash */
+};
+
 struct log_reader {
 	struct event_base *loop;
 	struct event *polling, *reporting;
 	struct tail *tail;
 	struct rule_engine *rule_engine;
 	struct watch_counts counts;
+	struct majority majority;
 	struct watch_message caught;
 	time_t rested_s; /* when the next report may come */
 };
@@ -41,11 +56,33 @@ static void tell_offenders(struct log_reader *reading)
 	reading->caught.count = 0;
 }
 
+static void vote(struct majority *majority, const struct access *access)
+{
+	__u64 hash = 0;
+
+	if (!majority->lead)
+		*majority = (struct majority){ access->client.address.high };
+	if (majority->source != access->client.address.high) {
+		majority->lead--;
+		return;
+	}
+	majority->lead = MIN(majority->lead + 1, MAX_LEAD);
+	if (__builtin_popcountll(majority->agents) < CROWD_AGENTS) {
+		crypto_shorthash((__u8 *)&hash, (const __u8 *)access->agent.text,
+				 access->agent.length, (__u8[crypto_shorthash_KEYBYTES]){});
+		majority->agents |= 1ULL << hash % 64;
+	}
+}
+
 static void on_offender(void *context, const struct offender *offender)
 {
 	struct log_reader *reading = context;
+	const struct majority *majority = &reading->majority;
+	struct offender *caught = &reading->caught.offenders[reading->caught.count++];
 
-	reading->caught.offenders[reading->caught.count++] = *offender;
+	*caught = *offender;
+	caught->is_crowd = majority->source == offender->source && majority->lead >= CROWD_LEAD &&
+			   __builtin_popcountll(majority->agents) >= CROWD_AGENTS;
 	if (reading->caught.count == MAX_OFFENDERS)
 		tell_offenders(reading);
 }
@@ -61,6 +98,7 @@ static void on_line(void *context, const char *line, size_t length)
 		counts->unreadable++;
 		return;
 	}
+	vote(&reading->majority, &access);
 	rule_engine_line(reading->rule_engine, &access, time_ns(CLOCK_REALTIME));
 	counts->cookieless += !access.logs_cookies;
 	counts->origin.requests++;

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "service/health.h"
 #include "service/worker.h"
 
 /* After making the text, the daemon rests this many times as long: a flood gets 2% of a core. */
@@ -47,6 +48,28 @@ static void count_all(struct metrics *metrics)
 	evtimer_del(metrics->counting);
 }
 
+static void expose_health(const struct daemon *daemon, struct exposition *out)
+{
+	struct faults faults;
+
+	health_check(&daemon->inst, daemon->services, true, &faults);
+	expose_family(out, "healthy", "1 while all that the policy asks for is happening.");
+	expose_count(out, NULL, !faults.count);
+	expose_family(out, "faults", "What is not happening, by the check that found it.");
+	for (__u64 i = 0; i < faults.count; i++) {
+		__u64 earlier = 0, all = 0;
+
+		for (__u64 other = 0; other < faults.count; other++) {
+			bool same = !strcmp(faults.items[other].check, faults.items[i].check);
+
+			earlier += same && other < i;
+			all += same;
+		}
+		if (!earlier)
+			expose_count(out, LABELS("check", faults.items[i].check), all);
+	}
+}
+
 static int write_text(struct metrics *metrics, FILE *file, struct error *err)
 {
 	const struct daemon *daemon = metrics->daemon;
@@ -56,6 +79,7 @@ static int write_text(struct metrics *metrics, FILE *file, struct error *err)
 	ret = ret ?: metrics_expose(daemon->inst.gen, &metrics->entries, &out, err);
 	if (ret)
 		return ret;
+	expose_health(daemon, &out);
 	for (int i = 0; daemon->services[i]; i++)
 		if (daemon->states[i] && daemon->services[i]->measure)
 			daemon->services[i]->measure(daemon->states[i], &out);
@@ -157,6 +181,7 @@ static void stop(void *state)
 const struct service metrics_service = {
 	.name = "metrics",
 	.section = "metrics",
+	.without = "serves the metrics",
 	.check = check,
 	.start = start,
 	.follow = follow,

@@ -114,11 +114,10 @@ static void announce_breaker(struct daemon *daemon, const struct controlled_limi
 	struct log_stats grounds = controlled->breaker.grounds;
 
 	if (grounds.requests)
-		daemon->say(
-			"limit %s: breaker %s: of %llu requests, %llu failed and %llu were slow",
-			name, state, grounds.requests, grounds.errors, grounds.slow);
+		say("limit %s: breaker %s: of %llu requests, %llu failed and %llu were slow", name,
+		    state, grounds.requests, grounds.errors, grounds.slow);
 	else
-		daemon->say("limit %s: breaker %s", name, state);
+		say("limit %s: breaker %s", name, state);
 	events_emit(daemon,
 		    json_pack("{ss ss ss sI sI sI}", "event", "breaker", "limit", name, "state",
 			      state, "requests", (json_int_t)grounds.requests, "errors",
@@ -133,12 +132,11 @@ static void announce_pressure(struct daemon *daemon, const struct controlled_lim
 		   *state = pressure->holding ? "holding" : "released";
 
 	if (pressure->holding)
-		daemon->say(
-			"limit %s: backpressure holds it to %.3g%%: of %llu requests, %llu were "
-			"slow; %u connections wait",
-			name, 100 * pressure->scale, log.requests, log.slow, pressure->queue);
+		say("limit %s: backpressure holds it to %.3g%%: of %llu requests, %llu were "
+		    "slow; %u connections wait",
+		    name, 100 * pressure->scale, log.requests, log.slow, pressure->queue);
 	else
-		daemon->say("limit %s: backpressure released", name);
+		say("limit %s: backpressure released", name);
 	events_emit(daemon,
 		    json_pack("{ss ss ss sf sI sI sI}", "event", "backpressure", "limit", name,
 			      "state", state, "portion", backpressure_scale(pressure), "requests",
@@ -350,9 +348,12 @@ static void stop(void *state)
 	free(overload);
 }
 
-const struct service overload_service = { .name = "overload",
-					  .wanted = wanted,
-					  .start = start,
-					  .follow = follow,
-					  .measure = measure,
-					  .stop = stop };
+const struct service overload_service = {
+	.name = "overload",
+	.wanted = wanted,
+	.without = "runs the breaker or backpressure",
+	.start = start,
+	.follow = follow,
+	.measure = measure,
+	.stop = stop,
+};

@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "kernel/dynset/dynset.h"
+#include "kernel/tcp/divert.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/client_address.h"
 #include "service/worker.h"
@@ -22,7 +23,8 @@ _Static_assert(MAX_LISTENERS <= WORKER_MAX_FDS, "the worker takes every listener
 struct responder {
 	struct daemon *daemon;
 	struct worker *worker;
-	int pages[MAX_LISTENERS]; /* copies in memory; -1 for the built-in page */
+	int listeners[MAX_LISTENERS]; /* the worker's to close */
+	int pages[MAX_LISTENERS];     /* copies in memory; -1 for the built-in page */
 	struct join_message joins[MAX_WAITING_JOINS];
 	int join_count;
 	struct event *joining;
@@ -95,9 +97,13 @@ static void join_all(evutil_socket_t fd, short what, void *context)
 	struct responder *responder = context;
 	struct daemon *daemon = responder->daemon;
 	struct error err = {};
-	bool locked = !daemon_lock(daemon, &err);
+	int ret = daemon_lock(daemon, &err);
 
-	for (int i = 0; locked && i < responder->join_count; i++)
+	if (ret == -EAGAIN) {
+		evtimer_add(responder->joining, &(struct timeval){ .tv_usec = JOIN_DELAY_US });
+		return;
+	}
+	for (int i = 0; !ret && i < responder->join_count; i++)
 		responder->joins[i].joined =
 			!add_member(daemon->inst.gen, &responder->joins[i], &err);
 	daemon_unlock(daemon);
@@ -167,20 +173,35 @@ static void stop(void *state)
 	free(responder);
 }
 
-static int listen_all(const struct responder_section *section, struct worker_plan *plan,
-		      struct error *err)
+static int listen_all(const struct generation *gen, struct worker_plan *plan, struct error *err)
 {
-	for (int i = 0; i < section->count; i++) {
+	const struct responder_section *section = &gen->policy->responder;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < section->count; i++) {
 		int fd = endpoint_listen(section->listeners[i].listen, err);
 
-		if (fd < 0) {
-			while (plan->fd_count)
-				close(plan->fds[--plan->fd_count]);
-			return fd;
-		}
-		plan->fds[plan->fd_count++] = fd;
+		if (fd >= 0)
+			plan->fds[plan->fd_count++] = fd;
+		ret = fd < 0 ? fd : divert_enrol(gen, i, fd, err);
 	}
-	return 0;
+	while (ret && plan->fd_count)
+		close(plan->fds[--plan->fd_count]);
+	return ret;
+}
+
+static bool follow(void *state, const struct generation *old)
+{
+	const struct responder *responder = state;
+	const struct generation *gen = responder->daemon->inst.gen;
+	struct error err;
+
+	for (int i = 0; policy_same_key(gen->policy, old->policy, "responder") &&
+			i < section_of(responder)->count;
+	     i++)
+		if (divert_enrol(gen, i, responder->listeners[i], &err))
+			daemon_complain(responder->daemon, &responder_service, &err);
+	return true;
 }
 
 static int start(struct daemon *daemon, void **state, struct error *err)
@@ -197,24 +218,25 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	memset(responder->pages, -1, sizeof(responder->pages));
 	for (int i = 0; !ret && i < section_of(responder)->count; i++)
 		ret = copy_page(responder, i, err);
-	ret = ret ?: listen_all(section_of(responder), &plan, err);
+	ret = ret ?: listen_all(daemon->inst.gen, &plan, err);
 	if (ret) {
 		stop(responder);
 		return ret;
 	}
+	memcpy(responder->listeners, plan.fds, sizeof(responder->listeners));
 	responder->worker = worker_start(daemon, &plan);
 	*state = responder;
 	return 0;
 }
 
-static void hangup(void *state)
+static void reread(void *state)
 {
 	struct responder *responder = state;
 	struct error err;
 
 	for (int i = 0; i < section_of(responder)->count; i++)
 		if (copy_page(responder, i, &err))
-			responder->daemon->say("responder: %s; keeping the old page", err.text);
+			say("responder: %s; keeping the old page", err.text);
 	send_pages(responder, responder->worker);
 }
 
@@ -245,9 +267,11 @@ static void measure(void *state, struct exposition *out)
 const struct service responder_service = {
 	.name = "responder",
 	.section = "responder",
+	.without = "hosts the responder, so diverted clients time out",
 	.check = check,
 	.start = start,
-	.hangup = hangup,
+	.follow = follow,
+	.reread = reread,
 	.measure = measure,
 	.stop = stop,
 	.work = responder_work,

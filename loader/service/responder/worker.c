@@ -212,7 +212,7 @@ int responder_work(const struct policy *policy, struct event_base *loop, struct 
 		if (port->listener->challenge.join[0])
 			port->challenger = challenger_new(port->listener->challenge.difficulty);
 	}
-	/* Pages go on being served while the daemon waits for its lock. */
+	/* Pages go on being served while the daemon is behind. */
 	evutil_make_socket_nonblocking(WORKER_CHANNEL);
 	event_add(messages, NULL);
 	event_base_dispatch(loop);

@@ -13,23 +13,41 @@
 /* Between saves: a second at least, and enough that they take a twentieth of the loop's time. */
 #define MIN_REST_NS NS_PER_S
 #define REST_RATIO 19
+#define CLOCK_STEP_NS NS_PER_S
 
 struct state {
 	struct daemon *daemon;
 	char path[PATH_MAX];
 	__u64 identity;
 	struct event *timer;
-	bool stale;	/* the file lacks a change */
-	bool untouched; /* it could be neither used nor moved, so it must not be replaced */
-	int failure;	/* of the last save */
+	bool stale;	      /* the file lacks a change */
+	bool untouched;	      /* it could be neither used nor moved, so it must not be replaced */
+	struct error failure; /* of the last save, or no text */
+	__u64 offset_ns;      /* from the kernel's clock to the wall clock, as last seen */
+	__u64 behind_ns; /* how far the wall clock was behind the file, until somebody sets it */
 	__u64 rested_ns;
 };
+
+/* The file's times follow the wall clock, so a step of that clock outdates them all. */
+static struct moment read_clocks(struct state *state)
+{
+	struct moment now = moment_now(state->daemon->inst.gen);
+	__u64 step_ns = now.wall_ns - now.kernel_ns - state->offset_ns;
+
+	if (MIN(step_ns, -step_ns) > CLOCK_STEP_NS) {
+		state->offset_ns += step_ns;
+		state->behind_ns = 0;
+		state->stale = true;
+	}
+	now.wall_ns += state->behind_ns;
+	return now;
+}
 
 static void save(struct state *state)
 {
 	struct daemon *daemon = state->daemon;
 	__u64 start_ns = time_ns(CLOCK_MONOTONIC), end_ns;
-	struct error err;
+	struct error err = {};
 	int ret;
 
 	if (state->untouched)
@@ -37,12 +55,12 @@ static void save(struct state *state)
 	/* If this fails, so does the write, and that says why. */
 	mkdir(daemon->state_directory, 0700);
 	ret = state_file_write(state->path, state->identity, dynset_feed_changes(daemon),
-			       moment_now(daemon->inst.gen), &err);
-	if (ret && ret != state->failure)
-		daemon->say("state: %s; bans may not survive a reboot", err.text);
-	else if (!ret && state->failure)
-		daemon->say("state: %s is up to date again", state->path);
-	state->failure = ret;
+			       read_clocks(state), &err);
+	if (ret && strcmp(err.text, state->failure.text) != 0)
+		say("state: %s; bans may not survive a reboot", err.text);
+	else if (!ret && state->failure.text[0])
+		say("state: %s is up to date again", state->path);
+	state->failure = err;
 	state->stale = ret;
 	end_ns = time_ns(CLOCK_MONOTONIC);
 	state->rested_ns = end_ns + MAX(MIN_REST_NS, REST_RATIO * (end_ns - start_ns));
@@ -60,6 +78,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct state *state = context;
 
+	read_clocks(state);
 	if (state->stale && time_ns(CLOCK_MONOTONIC) >= state->rested_ns)
 		save(state);
 }
@@ -72,9 +91,11 @@ static void set_aside(struct state *state, const char *why)
 		 timestamp_format(time_ns(CLOCK_REALTIME)).text);
 	state->untouched = rename(state->path, aside);
 	if (state->untouched)
-		state->daemon->say("state: %s; it is left alone, and nothing will be saved", why);
+		error_write(&state->failure, NULL, "%s", why);
+	if (state->untouched)
+		say("state: %s; it is left alone, and nothing will be saved", why);
 	else
-		state->daemon->say("state: %s; it is kept as %s", why, aside);
+		say("state: %s; it is kept as %s", why, aside);
 }
 
 static void keep_usable(const struct generation *gen, struct dynset_entries *entries)
@@ -111,9 +132,11 @@ static int restore(struct state *state, struct error *err)
 	struct daemon *daemon = state->daemon;
 	const struct generation *gen = daemon->inst.gen;
 	struct dynset_entries entries;
-	int ret = state_file_read(state->path, state->identity, moment_now(gen), &entries, err);
+	struct moment now = read_clocks(state), floor = now;
+	int ret = state_file_read(state->path, state->identity, &floor, &entries, err);
 	size_t read = entries.count;
 
+	state->behind_ns = ret ? 0 : floor.wall_ns - now.wall_ns;
 	if (ret)
 		set_aside(state, err->text);
 	keep_usable(gen, &entries);
@@ -125,8 +148,8 @@ static int restore(struct state *state, struct error *err)
 			error_wrap(err, skipped, "cannot restore %s", state->path);
 			set_aside(state, err->text);
 		} else {
-			daemon->say("state: restored %zu of %zu bans and group members from %s",
-				    entries.count - skipped, read, state->path);
+			say("state: restored %zu of %zu bans and group members from %s",
+			    entries.count - skipped, read, state->path);
 		}
 	}
 	daemon_unlock(daemon);
@@ -136,7 +159,7 @@ static int restore(struct state *state, struct error *err)
 
 static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
-	return daemon->state_directory && *daemon->state_directory;
+	return daemon->state_directory;
 }
 
 static int start(struct daemon *daemon, void **result, struct error *err)
@@ -161,6 +184,16 @@ static int start(struct daemon *daemon, void **result, struct error *err)
 	return 0;
 }
 
+static void diagnose(void *context, struct faults *faults)
+{
+	const struct state *state = context;
+
+	if (state->failure.text[0])
+		faults_add(faults, "state",
+			   "%s; bans will not survive a reboot until that is mended",
+			   state->failure.text);
+}
+
 static void stop(void *context)
 {
 	struct state *state = context;
@@ -176,5 +209,6 @@ const struct service state_service = {
 	.name = "state",
 	.wanted = wanted,
 	.start = start,
+	.diagnose = diagnose,
 	.stop = stop,
 };

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "service/state/durable_file.h"
 
 #define STATE_VERSION 1
 #define MAX_LINE_BYTES 4096
@@ -46,47 +46,27 @@ static void write_entries(FILE *file, const struct dynset_changes *watch, struct
 	free(kind);
 }
 
-static int write_new(const char *path, __u64 identity, const struct dynset_changes *watch,
-		     struct moment now)
-{
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), ret;
-	FILE *file;
+struct state_contents {
+	__u64 identity;
+	const struct dynset_changes *watch;
+	struct moment now;
+};
 
-	if (fd < 0)
-		return -errno;
-	file = must(fdopen(fd, "w"));
+static void write_contents(FILE *file, const void *context)
+{
+	const struct state_contents *it = context;
+
 	fprintf(file, "{\"version\":%d,\"identity\":\"%s\",\"saved\":\"%s\",\"count\":%zu}\n",
-		STATE_VERSION, identity_format(identity).text, timestamp_format(now.wall_ns).text,
-		dynset_changes_count(watch));
-	write_entries(file, watch, now);
-	ret = fflush(file) || ferror(file) || fsync(fd) ? -(errno ?: EIO) : 0;
-	return fclose(file) && !ret ? -errno : ret;
-}
-
-static int sync_directory_of(char *path)
-{
-	int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int ret = fd < 0 || fsync(fd) ? -errno : 0;
-
-	close_fd(&fd);
-	return ret;
+		STATE_VERSION, identity_format(it->identity).text,
+		timestamp_format(it->now.wall_ns).text, dynset_changes_count(it->watch));
+	write_entries(file, it->watch, it->now);
 }
 
 int state_file_write(const char *path, __u64 identity, const struct dynset_changes *watch,
 		     struct moment now, struct error *err)
 {
-	char draft[PATH_MAX + sizeof(".new")];
-	int ret;
-
-	snprintf(draft, sizeof(draft), "%s.new", path);
-	unlink(draft);
-	ret = write_new(draft, identity, watch, now);
-	if (!ret && rename(draft, path))
-		ret = -errno;
-	if (ret)
-		unlink(draft);
-	ret = ret ?: sync_directory_of(draft);
-	return ret ? error_system(err, ret, "cannot write %s", path) : 0;
+	return durable_file_write(path, write_contents,
+				  &(struct state_contents){ identity, watch, now }, err);
 }
 
 struct state_reader {
@@ -131,10 +111,10 @@ static int read_header(json_t *header, __u64 identity, struct moment *now, struc
 	return strcmp(writer, identity_format(identity).text) ? (int)count : -EEXIST;
 }
 
-static int read_entries(struct state_reader *reading, __u64 identity, struct moment now,
+static int read_entries(struct state_reader *reading, __u64 identity, struct moment *now,
 			struct dynset_entries *entries, struct error *err)
 {
-	int count = next_record(reading, err) ?: read_header(reading->record, identity, &now, err);
+	int count = next_record(reading, err) ?: read_header(reading->record, identity, now, err);
 	int ret;
 
 	if (count < 0)
@@ -142,7 +122,8 @@ static int read_entries(struct state_reader *reading, __u64 identity, struct mom
 	entries->items = must(calloc(count + 1, sizeof(*entries->items)));
 	while (!(ret = next_record(reading, err)) && reading->record &&
 	       (int)entries->count < count) {
-		ret = entry_from_json(reading->record, now, &entries->items[entries->count++], err);
+		ret = entry_from_json(reading->record, *now, &entries->items[entries->count++],
+				      err);
 		if (ret)
 			return ret;
 	}
@@ -153,7 +134,7 @@ static int read_entries(struct state_reader *reading, __u64 identity, struct mom
 	return ret;
 }
 
-int state_file_read(const char *path, __u64 identity, struct moment now,
+int state_file_read(const char *path, __u64 identity, struct moment *now,
 		    struct dynset_entries *entries, struct error *err)
 {
 	/* Without O_NONBLOCK, a FIFO in its place would hold the service up for good. */

@@ -10,7 +10,8 @@ int state_file_write(const char *path, __u64 identity, const struct dynset_chang
 
 /*
  * Reads all of it or nothing. A file that is missing, or was written from the state @identity,
- * gives no entries. Free entries->items whatever it returns.
+ * gives no entries. @now is moved up to when it was saved, if it is earlier. Free entries->items
+ * whatever it returns.
  */
-int state_file_read(const char *path, __u64 identity, struct moment now,
+int state_file_read(const char *path, __u64 identity, struct moment *now,
 		    struct dynset_entries *entries, struct error *err);

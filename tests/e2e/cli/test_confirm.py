@@ -1,6 +1,7 @@
 """Changes that undo themselves."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -87,3 +88,40 @@ def test_a_plain_attach_or_a_detach_ends_the_wait(xdplimit):
     xdplimit.run("detach eth0")
     wait_until(lambda: not timers(xdplimit), "the timer has gone")
     assert xdplimit.state() == (None, set(), {})
+
+
+def test_a_change_of_mode_is_undone(xdplimit):
+    xdplimit.attach(OLD, "--mode generic")
+    before = xdplimit.state()
+    xdplimit.run("attach eth0 --mode native --confirm 2s")
+    assert xdplimit.hook()[0] == "native"
+    wait_until(lambda: not timers(xdplimit), "the timer has run")
+    assert xdplimit.state() == before
+
+
+def test_a_change_of_lists_alone_is_undone(link, xdplimit, udp):
+    (bad := link.server.dir / "bad.txt").write_text(link.b)
+    xdplimit.attach(policy := "groups: {bad: {files: bad.txt}}\ndeny: bad")
+    bad.write_text(link.a)
+    xdplimit.attach(policy, "--confirm 2s")
+    assert udp.passes(5) == 0
+    wait_until(lambda: not timers(xdplimit), "the timer has run")
+    assert udp.passes(5) == 5
+
+
+def test_an_undo_needs_no_pins(xdplimit):
+    xdplimit.attach(OLD)
+    before = xdplimit.state()
+    xdplimit.attach(LOCKOUT, "--confirm 2s")
+    shutil.rmtree(xdplimit.pin_root)
+    wait_until(lambda: not timers(xdplimit), "the timer has run")
+    assert xdplimit.state() == before
+
+
+def test_what_was_taken_off_unconfirmed_does_not_come_back(link, xdplimit, udp):
+    xdplimit.attach(OLD)
+    xdplimit.attach(LOCKOUT, "--confirm 1h")
+    link.server.run("ip link set eth0 xdp off")
+    xdplimit.run("attach eth0")
+    assert udp.passes(20) == 10
+    wait_until(lambda: not timers(xdplimit), "the timer has gone")

@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from harness import Link, Udp
+from harness import Link, Xdplimit
 
 OLD = "attach eth0 --max-sources 1000 --ports 9000 --rate 1/hour --burst 10"
 NEW = "attach eth0 --max-sources 1000 --ports 9000,9001 --rate 1/hour --burst 20"
@@ -43,6 +43,7 @@ def test_a_command_killed_at_any_point_can_be_repaired(xdplimit, udp, setup, vic
         xdplimit.run("detach eth0")
         xdplimit.run(setup)
 
+    xdplimit.pin_root.mkdir()
     xdplimit.run(repair)
     repaired = xdplimit.state()[1:]
     start_over()
@@ -94,15 +95,23 @@ def test_ip_link_is_an_emergency_exit_that_attach_undoes(link, xdplimit, udp):
     assert udp.passes(50) == 10
 
 
-def test_pins_of_an_earlier_interface_are_refused_until_detach(link, xdplimit):
+def test_attach_takes_over_the_state_of_a_recreated_interface(link, xdplimit, udp):
     xdplimit.run(OLD)
-    link.server.run("ip link delete eth0")
-    link = Link(link.server, link.client)
-    for command in OLD, "status eth0", "stats eth0", "set eth0 default --burst 5":
-        assert "xdplimit detach eth0" in xdplimit.refuses(command)
-    xdplimit.run("detach eth0")
-    xdplimit.run(NEW)
-    assert Udp(link).passes(50) == 20
+    xdplimit.run("ban eth0", link.b)
+    assert udp.passes(6) == 6
+    link.recreate()
+    for command in "status eth0", "stats eth0", "set eth0 default --burst 5":
+        assert "recreated; 'xdplimit attach eth0'" in xdplimit.refuses(command)
+
+    xdplimit.run("attach eth0")
+    assert (udp.passes(50), udp.passes(5, link.b)) == (4, 0)
+
+
+def test_pins_of_another_namespace_are_refused_until_detach(lab, xdplimit):
+    xdplimit.run(OLD)
+    other = Xdplimit(Link(lab.host(), lab.host()).server)
+    other.env = xdplimit.env
+    assert "xdplimit detach eth0" in other.refuses(OLD)
 
 
 def test_detach_clears_the_pins_of_an_interface_that_is_gone(link, xdplimit):

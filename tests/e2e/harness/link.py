@@ -33,6 +33,11 @@ class Link:
         self.add_client_address(f"{self.b}/24")
         wait_until(lambda: self._is_up(server) and self._is_up(client), f"{name} is up")
 
+    def recreate(self):
+        """With the same name and addresses. It may have been deleted already."""
+        self.server.run("ip link delete", self.name, check=False)
+        self.__init__(self.server, self.client, self.name, self.address.rsplit(".", 1)[0])
+
     def _is_up(self, host):
         return json.loads(host.run("ip -json link show", self.name).stdout)[0]["operstate"] == "UP"
 

@@ -1,5 +1,6 @@
 """Real and forged TCP over a link."""
 
+import contextlib
 import select
 import socket
 import struct
@@ -55,6 +56,15 @@ class Tcp:
         for client in waiting.values():
             client.close()
         return answered
+
+    def answer(self, source=None):
+        """The status with which a request on a new connection is answered, or None."""
+        for client in self.open(1, source):
+            with client, contextlib.suppress(OSError, IndexError):
+                client.settimeout(2)
+                client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                return int(client.recv(100).split()[1])
+        return None
 
     def forge(self, source, port, flags=SYN, seq=1, ack=0, payload=b""):
         """Send an IPv4 segment that no socket stands behind."""

@@ -1,12 +1,26 @@
 """The built xdplimit on a host, and independent views of what it left in the kernel."""
 
+import contextlib
 import json
+import os
 import struct
 import subprocess
 
 from .lab import BUILD
 
 XDP_MODES = {1: "native", 2: "generic"}
+
+
+def full_pipe(lab):
+    ends = os.pipe()
+    for fd in ends:
+        lab.callback(os.close, fd)
+    os.set_blocking(ends[1], False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(ends[1], bytes(4096))
+    os.set_blocking(ends[1], True)
+    return ends[1]
 
 
 class Xdplimit:
@@ -44,6 +58,18 @@ class Xdplimit:
 
     def json(self, *args):
         return json.loads(self.run(*args, "--json").stdout)
+
+    def faults(self, interface="eth0"):
+        """What `status --check` fails for, as "check: message" lines; empty if it passes."""
+        done = self.run("status --check --json", interface, check=False)
+        faults = json.loads(done.stdout)["faults"]
+        assert done.returncode == bool(faults), done
+        return "\n".join(f"{fault['check']}: {fault['message']}" for fault in faults)
+
+    def stuck(self, *args):
+        """Start a command whose output goes to a full pipe that nobody reads."""
+        return self.host.start(self.binary, *args, env=self.env,
+                               stdout=(pipe := full_pipe(self.host.lab)), stderr=pipe)
 
     def refuses(self, *args, status=1, interface="eth0", **options):
         """Check that a command fails with one line and changes nothing, and return the line."""

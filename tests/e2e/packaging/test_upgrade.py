@@ -212,6 +212,7 @@ def test_an_upgrade_under_traffic_loses_nothing(xdplimit, released, scene, mode,
     assert "restart" not in done.stderr and "start full" not in done.stderr
     assert json.loads(done.stdout)["changed"]
     assert xdplimit.hook()[0] == mode and xdplimit.hook() != hook
+    Tcp(scene.link, 8429).listen()
     assert xdplimit.json("status eth0")["healthy"]
     assert not xdplimit.json("attach eth0", *file_option(xdplimit, with_file))["changed"]
 
@@ -228,10 +229,11 @@ def test_bans_and_members_of_the_release_can_be_lifted_after_an_upgrade(xdplimit
 
 def test_reports_read_the_released_program(xdplimit, released, scene):
     before = released.state()
+    Tcp(scene.link, 8429).listen()
     for report in ("status eth0", "group list eth0", f"explain eth0 {PLAIN}",
                    *(f"explain eth0 {source}" for source in (ALLOWED, LISTED, LISTED6, VIP))):
         new, old = xdplimit.json(report), released.json(report)
-        assert includes(new, old), (report, new, old)
+        assert includes(new, old), f"{report}\n{new}\n{old}"
     assert xdplimit.run("show eth0").stdout == released.run("show eth0").stdout
     assert counters(xdplimit) == counters(released)
     entries = bans_and_members(released)

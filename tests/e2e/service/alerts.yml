@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert has a host that should raise it, and a near miss.
-rule_files: [../../packaging/prometheus-alerts.yml]
+rule_files: [../../../packaging/prometheus-alerts.yml]
 tests:
   - interval: 1m
     input_series:
@@ -23,6 +23,8 @@ tests:
       - {series: 'xdplimit_bans{instance="fine",origin="manual"}', values: 60000x20}
       - {series: 'xdplimit_change_unconfirmed{instance="waiting"}', values: 1x20}
       - {series: 'xdplimit_change_unconfirmed{instance="fine"}', values: 1 1 0x18}
+      - {series: 'xdplimit_faults{instance="faulty",check="divert"}', values: 0 1x19}
+      - {series: 'xdplimit_faults{instance="fine",check="watch"}', values: 0 1 0x18}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 1m
@@ -35,3 +37,4 @@ tests:
           - {labels: '{alertname="XdplimitForgettingSources",instance="full"}', value: 1}
           - {labels: '{alertname="XdplimitPenaltiesNearlyFull",instance="full"}', value: 1}
           - {labels: '{alertname="XdplimitChangeUnconfirmed",instance="waiting"}', value: 1}
+          - {labels: '{alertname="XdplimitNotProtecting",instance="faulty"}', value: 1}

@@ -82,6 +82,24 @@ def test_fail2ban_bans_and_unbans(link, xdplimit, limited_nginx):
     assert len(Tcp(link).open(1, link.a)) == 1
 
 
+def test_a_jail_lifts_only_its_own_ban(link, xdplimit, limited_nginx):
+    client = start_fail2ban(link, xdplimit, f"""
+[other]
+enabled = true
+filter = nginx-limit-req
+logpath = {NGINX_LOGS}/error.log
+port = ssh
+banaction = xdplimit
+""")
+    wait_until(lambda: "xdplimit" in client("get other actions", check=False).stdout, "it starts")
+    for jail in "nginx-limit-req", "other":
+        client("set", jail, "banip", link.a)
+    wait_until(lambda: len(bans(xdplimit)) == 2, "both ban")
+    client("set other unbanip", link.a)
+    wait_until(lambda: len(bans(xdplimit)) < 2, "one unbans")
+    assert [ban["ports"] for ban in bans(xdplimit)] == [["80", "443"]]
+
+
 @pytest.mark.parametrize("port, ports",
                          [("ssh,8000:8100", ["22", "8000-8100"]), ("0:65535", ["0-65535"])])
 def test_fail2ban_bans_for_good_on_a_jails_ports(link, xdplimit, limited_nginx, port, ports):

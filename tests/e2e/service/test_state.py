@@ -2,6 +2,7 @@
 
 import json
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -57,7 +58,7 @@ def test_marks_of_every_kind_survive_a_reboot(xdplimit, link, udp, file, serve, 
         assert after[address] == mark | {"seconds_left": left and pytest.approx(left - 30, abs=30)}
     assert after[link.a]["limit"] == "a"
     assert (udp.passes(2), udp.passes(2, link.b)) == (0, 2)
-    assert list(file.parent.iterdir()) == [file]
+    assert set(file.parent.iterdir()) == {file, file.with_suffix(".policy")}
 
 
 def test_an_unban_while_the_service_is_down_stands(xdplimit, file, serve):
@@ -110,7 +111,7 @@ def test_a_clock_that_is_behind_does_not_lengthen_a_ban(xdplimit, file, serve):
 def test_a_file_that_cannot_be_used_is_kept_aside(xdplimit, udp, file, serve, text, complaint):
     file.write_text(text)
     log = serve().log.read_text()
-    [aside] = set(file.parent.iterdir()) - {file}
+    [aside] = file.parent.glob("eth0.jsonl.*")
     assert complaint in log and str(aside) in log
     assert aside.read_text() == text
     assert bans(xdplimit) == {}
@@ -127,3 +128,28 @@ def test_a_failed_save_keeps_the_old_file_and_is_tried_again(xdplimit, file, ser
     assert file.read_text() == before
     obstacle.rmdir()
     wait_until(lambda: "203.0.113.1" in file.read_text(), "the ban is saved")
+
+
+def test_a_ban_outlives_a_boot_with_the_clock_years_behind(link, xdplimit, file, serve):
+    service = serve()
+    xdplimit.run("ban eth0 203.0.113.1 --for 30d")
+    service.stop()
+    clock, env = link.server.dir / "clock", xdplimit.env
+    [library] = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
+
+    for corrected in False, True:
+        xdplimit.run("detach eth0")
+        clock.write_text("-3650d")
+        xdplimit.env = {**env, "LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(clock),
+                        "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+        service = serve()
+        xdplimit.env = env
+        if corrected:
+            before = file.read_text()
+            clock.write_text("+0d")
+            wait_until(lambda: file.read_text() != before, "the step is saved")
+        service.stop(signal.SIGKILL)
+        xdplimit.run("detach eth0")
+        service = serve()
+        assert bans(xdplimit)["203.0.113.1"]["seconds_left"] > 29 * 86400
+        service.stop()

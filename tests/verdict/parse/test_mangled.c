@@ -168,6 +168,15 @@ static bool verdict_fits(enum xdp_action verdict, enum reason reason)
 	return verdict == (reason_refuses(reason) ? XDP_DROP : XDP_PASS);
 }
 
+/* A diverted SYN leaves with RST set too, which tc clears. */
+static bool take_back_rst(struct frame *out, const struct frame *frame)
+{
+	for (__u32 i = 0; i < frame->length; i++)
+		if (out->bytes[i] != frame->bytes[i])
+			return (out->bytes[i] ^= 0x04) & 0x02;
+	return false;
+}
+
 /* Checks what holds under any policy. @totals are the counters, before and after. */
 static enum reason send_checked(struct rig *rig, const struct frame *frame, struct totals *totals)
 {
@@ -183,6 +192,8 @@ static enum reason send_checked(struct rig *rig, const struct frame *frame, stru
 	totals->reasons[reason].bytes += frame->length;
 	REQUIRE(!memcmp(totals->reasons, after.reasons, sizeof(after.reasons)), frame, reason);
 	REQUIRE(verdict_fits(verdict, reason), frame, reason);
+	if (reason == REASON_diverted)
+		REQUIRE(take_back_rst(&out, frame), frame, reason);
 	if (reason != REASON_reset)
 		REQUIRE(!memcmp(out.bytes, frame->bytes, frame->length), frame, reason);
 	return reason;

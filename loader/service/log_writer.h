@@ -19,6 +19,8 @@ void log_writer_free(struct log_writer *log_writer);
 /* Appends to @path from now on, or to standard output for "-". On failure nothing changes. */
 int log_writer_open(struct log_writer *log_writer, const char *path, struct error *err);
 
+void log_writer_open_stderr(struct log_writer *log_writer);
+
 /* Whether lines are being refused. Once full, it stays so until half of its buffer has drained. */
 bool log_writer_is_full(const struct log_writer *log_writer);
 

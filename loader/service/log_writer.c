@@ -1,4 +1,4 @@
-#include "service/events/log_writer.h"
+#include "service/log_writer.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -31,23 +31,24 @@ static mode_t type_of(const char *path)
 }
 
 /*
- * O_NONBLOCK on a shared descriptor would also reach standard error and the shell, so a pipe or a
+ * O_NONBLOCK on a shared descriptor would also reach other processes and the shell, so a pipe or a
  * terminal is opened afresh. A socket cannot be, and relies on the poll before each write.
  */
-static int open_stdout(void)
+static int open_stream(int stream)
 {
-	static const char path[] = "/proc/self/fd/1";
+	const char *path = stream == STDOUT_FILENO ? "/proc/self/fd/1" : "/proc/self/fd/2";
 	mode_t type = type_of(path);
 	int fd = type == S_IFIFO || type == S_IFCHR ? open(path, O_WRONLY | OPEN_FLAGS) : -1;
 
-	return fd >= 0 ? fd : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	return fd >= 0 ? fd : fcntl(stream, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
 static int open_path(const char *path, struct error *err)
 {
 	/* With both ends of a FIFO held here, its readers may come and go. */
 	int mode = type_of(path) == S_IFIFO ? O_RDWR : O_WRONLY | O_CREAT;
-	int fd = strcmp(path, "-") ? open(path, mode | OPEN_FLAGS, 0640) : open_stdout();
+	int fd = strcmp(path, "-") ? open(path, mode | OPEN_FLAGS, 0640)
+				   : open_stream(STDOUT_FILENO);
 
 	return fd >= 0 ? fd : error_system(err, -errno, "cannot open %s", path);
 }
@@ -96,17 +97,26 @@ void log_writer_free(struct log_writer *log_writer)
 	free(log_writer);
 }
 
-int log_writer_open(struct log_writer *log_writer, const char *path, struct error *err)
+static void log_writer_take(struct log_writer *log_writer, int fd)
 {
-	int fd = open_path(path, err);
-
-	if (fd < 0)
-		return fd;
 	log_writer_close(log_writer);
 	log_writer->fd = fd;
 	log_writer->writable =
 		must(event_new(log_writer->loop, fd, EV_WRITE, on_writable, log_writer));
-	return 0;
+}
+
+int log_writer_open(struct log_writer *log_writer, const char *path, struct error *err)
+{
+	int fd = open_path(path, err);
+
+	if (fd >= 0)
+		log_writer_take(log_writer, fd);
+	return MIN(fd, 0);
+}
+
+void log_writer_open_stderr(struct log_writer *log_writer)
+{
+	log_writer_take(log_writer, open_stream(STDERR_FILENO));
 }
 
 /* A full disk cuts a write short. Returns false for a stream, which takes the rest later. */

@@ -1,4 +1,4 @@
-#include "service/notify.h"
+#include "service/supervisor/notify.h"
 
 #include <stdarg.h>
 #include <stdio.h>

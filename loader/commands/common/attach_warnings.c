@@ -1,0 +1,102 @@
+#include "commands/common/attach_warnings.h"
+
+#include <netinet/in.h>
+
+#include "commands/bans/members.h"
+#include "commands/common/ssh_session.h"
+#include "kernel/attach/driver.h"
+#include "service/health.h"
+#include "service/services.h"
+
+static bool covers_session(const struct limit *limit, const struct session *session, __u32 groups)
+{
+	const struct match *match = &limit->classes[0].match;
+
+	if (limit->observe || (limit->count != COUNT_PACKETS && limit->count != COUNT_BYTES))
+		return false;
+	if (!match_has_protocol(match, IPPROTO_TCP))
+		return false;
+	return match_admits_groups(match, groups) &&
+	       (!match->ports.count || ports_contain(&match->ports, session->port)) &&
+	       (!match->source_ports.count ||
+		ports_contain(&match->source_ports, session->client_port));
+}
+
+static void warn_about_session(const struct generation *gen)
+{
+	const struct members lists = { .gen = gen, .groups = ~0ULL };
+	const struct policy *policy = gen->policy;
+	struct session session;
+	struct error ignored;
+	__u64 listed;
+
+	if (policy->observe || !session_find(&session))
+		return;
+	if (members_groups_of(&lists, &session.wire, &listed, &ignored) || listed & policy->allow)
+		return;
+	if (listed & policy->deny)
+		notice("warning: group %s is denied, and holds your SSH session (%s)",
+		       policy->groups[__builtin_ctzll(listed & policy->deny)].name,
+		       prefix_format(&session.client).text);
+	for (int i = 0; i < policy->limit_count; i++)
+		if (covers_session(&policy->limits[i], &session, listed))
+			notice("warning: limit %s also covers your SSH session (%s to port %u)",
+			       policy->limits[i].name, prefix_format(&session.client).text,
+			       session.port);
+}
+
+/* MODE_AUTO if that is for the driver to say. */
+static enum mode coming_mode(const struct instance *inst, const struct change *change)
+{
+	return change->mode == MODE_AUTO && inst->iface.program_id ? inst->iface.mode
+								   : change->mode;
+}
+
+void warn_about_driver(const struct instance *inst, const struct change *change)
+{
+	const struct iface *iface = &inst->iface;
+	bool was_native = iface->program_id && iface->mode == MODE_NATIVE;
+	bool native = coming_mode(inst, change) != MODE_GENERIC;
+	struct driver driver = driver_of(iface->name);
+
+	if (!change->new_program)
+		return;
+	if (driver_restarts(driver.name, was_native, native))
+		notice("warning: %s: its driver, %s, restarts the link for this, and loses every "
+		       "packet for up to a few seconds",
+		       iface->name, driver.name);
+	if (!native && (was_native || !iface->program_id) && (driver.gro || driver.lro))
+		notice("warning: %s: generic mode turns off its %s, which slows receiving%s",
+		       iface->name,
+		       !driver.lro  ? "GRO"
+		       : driver.gro ? "GRO and LRO"
+				    : "LRO",
+		       driver.lro ? "; after a detach, 'ethtool -K' turns LRO on again" : "");
+}
+
+void warn_before_swap(const struct instance *inst, const struct change *change,
+		      const struct generation *gen)
+{
+	warn_about_session(gen);
+	warn_about_driver(inst, change);
+}
+
+void warn_after_swap(const struct instance *inst, const struct change *change,
+		     const struct policy *policy)
+{
+	bool served = change->unattended || pins_have_service(inst->pins.root, inst->iface.name);
+	struct iface iface = inst->iface;
+	struct faults faults;
+
+	if (change->dry_run)
+		iface.mode = coming_mode(inst, change);
+	health_foresee(policy, &iface, services, served, &faults);
+	for (__u64 i = 0; i < faults.count; i++)
+		notice("warning: %s", faults.items[i].text);
+	if (inst->unrepaired.text[0])
+		notice("warning: %s", inst->unrepaired.text);
+	if (change->stops_service)
+		notice("warning: the running service is of an older version, and now stops; "
+		       "restart it, as with 'systemctl restart xdplimit@%s'",
+		       iface.name);
+}

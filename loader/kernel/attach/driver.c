@@ -1,0 +1,214 @@
+#include "kernel/attach/driver.h"
+
+#include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/genetlink.h>
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/util.h"
+#include "kernel/netlink.h"
+
+/* From <linux/netdev.h>, which Linux 6.3 added. */
+#define NETDEV_CMD_DEV_GET 1
+#define NETDEV_A_DEV_IFINDEX 1
+#define NETDEV_A_DEV_XDP_FEATURES 3
+#define NETDEV_XDP_ACT_NDO_XMIT 4
+
+enum restarts {
+	RESTARTS_NEVER,
+	RESTARTS_FIRST, /* as the first native program comes, and as the last goes */
+	RESTARTS_ALWAYS,
+};
+
+enum transmits {
+	TRANSMITS,
+	TRANSMITS_WITH_PROGRAM, /* it has ndo_xdp_xmit's queues only while it runs a program */
+	TRANSMITS_NEVER,
+};
+
+static const struct quirks {
+	const char *name;
+	enum restarts restarts;
+	enum transmits transmits;
+} known_drivers[] = {
+	{ "ixgbe", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
+	{ "i40e", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
+	{ "ice", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
+	{ "igb", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
+	{ "ena", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
+	{ "igc", RESTARTS_ALWAYS, TRANSMITS_WITH_PROGRAM },
+	{ "bnxt_en", RESTARTS_ALWAYS },
+	{ "qede", RESTARTS_ALWAYS },
+	{ "gve", RESTARTS_ALWAYS },
+	{ "bridge", RESTARTS_NEVER, TRANSMITS_NEVER },
+	{ "dummy", RESTARTS_NEVER, TRANSMITS_NEVER },
+	{ "macvlan", RESTARTS_NEVER, TRANSMITS_NEVER },
+	{ "ipvlan", RESTARTS_NEVER, TRANSMITS_NEVER },
+	{ "vxlan", RESTARTS_NEVER, TRANSMITS_NEVER },
+	{ "802.1Q VLAN Support", RESTARTS_NEVER, TRANSMITS_NEVER },
+};
+
+static struct quirks quirks_of(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(known_drivers); i++)
+		if (!strcmp(name, known_drivers[i].name))
+			return known_drivers[i];
+	return (struct quirks){};
+}
+
+bool driver_restarts(const char *driver, bool was_native, bool native)
+{
+	enum restarts restarts = quirks_of(driver).restarts;
+
+	return restarts == RESTARTS_ALWAYS ? native || was_native
+					   : restarts == RESTARTS_FIRST && native != was_native;
+}
+
+struct driver driver_of(const char *ifname)
+{
+	struct ethtool_value gro = { ETHTOOL_GGRO }, flags = { ETHTOOL_GFLAGS };
+	struct ethtool_drvinfo info = { ETHTOOL_GDRVINFO };
+	void *questions[] = { &info, &gro, &flags };
+	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq request = {};
+	struct driver driver = {};
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", ifname);
+	for (size_t i = 0; i < ARRAY_SIZE(questions); i++) {
+		request.ifr_data = questions[i];
+		ioctl(sock, SIOCETHTOOL, &request);
+	}
+	driver.up = !ioctl(sock, SIOCGIFFLAGS, &request) && request.ifr_flags & IFF_RUNNING;
+	close_fd(&sock);
+	memcpy(driver.name, info.driver, sizeof(driver.name) - 1);
+	driver.gro = gro.data;
+	driver.lro = flags.data & ETH_FLAG_LRO;
+	return driver;
+}
+
+static const struct nlattr *find_attribute(const struct nlmsghdr *message, size_t header, int type)
+{
+	const struct nlattr *attribute;
+
+	mnl_attr_for_each(attribute, message, header)
+		if (mnl_attr_get_type(attribute) == type)
+			return attribute;
+	return NULL;
+}
+
+struct feature_query {
+	__u32 ifindex;
+	__u16 family;
+	bool answered, transmits;
+};
+
+static int note_family(const struct nlmsghdr *message, void *context)
+{
+	struct feature_query *query = context;
+
+	if (!strcmp(mnl_attr_get_str(find_attribute(message, GENL_HDRLEN, CTRL_ATTR_FAMILY_NAME)),
+		    "netdev"))
+		query->family =
+			mnl_attr_get_u16(find_attribute(message, GENL_HDRLEN, CTRL_ATTR_FAMILY_ID));
+	return MNL_CB_OK;
+}
+
+static int note_features(const struct nlmsghdr *message, void *context)
+{
+	struct feature_query *query = context;
+
+	if (mnl_attr_get_u32(find_attribute(message, GENL_HDRLEN, NETDEV_A_DEV_IFINDEX)) ==
+	    query->ifindex) {
+		query->answered = true;
+		query->transmits = mnl_attr_get_u64(find_attribute(message, GENL_HDRLEN,
+								   NETDEV_A_DEV_XDP_FEATURES)) &
+				   NETDEV_XDP_ACT_NDO_XMIT;
+	}
+	return MNL_CB_OK;
+}
+
+static void generic_dump(__u16 family, __u8 command, mnl_cb_t visit, struct feature_query *query)
+{
+	__u32 buffer[NETLINK_REQUEST_WORDS];
+	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+
+	message->nlmsg_type = family;
+	*(struct genlmsghdr *)mnl_nlmsg_put_extra_header(message, GENL_HDRLEN) =
+		(struct genlmsghdr){ command, 1 };
+	netlink_dump(NETLINK_GENERIC, message, visit, query);
+}
+
+/* Since Linux 6.3 the kernel says so itself. */
+static bool can_transmit(const struct iface *iface, const struct driver *driver)
+{
+	enum transmits transmits =
+		driver->name[0] ? quirks_of(driver->name).transmits : TRANSMITS_NEVER;
+	struct feature_query query = { iface->ifindex };
+
+	generic_dump(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, note_family, &query);
+	if (query.family)
+		generic_dump(query.family, NETDEV_CMD_DEV_GET, note_features, &query);
+	if (query.answered)
+		return query.transmits;
+	return transmits == TRANSMITS || (transmits == TRANSMITS_WITH_PROGRAM &&
+					  iface->program_id && iface->mode == MODE_NATIVE);
+}
+
+int driver_check_target(const char *target, enum mode mode, struct error *err)
+{
+	struct driver driver = driver_of(target);
+	struct iface iface;
+
+	if (iface_find(target, &iface, err))
+		return error_set(err, -ENODEV, "%s is gone; make it again", target);
+	if (!driver.up)
+		return error_set(err, -ENETDOWN, "%s is down; bring it up", target);
+	if (mode == MODE_GENERIC || can_transmit(&iface, &driver))
+		return 0;
+	if (!strcmp(driver.name, "veth"))
+		return error_set(err, -EOPNOTSUPP,
+				 "%s cannot transmit XDP frames; give its peer an XDP program, or "
+				 "turn on its peer's GRO",
+				 target);
+	if (quirks_of(driver.name).transmits == TRANSMITS_WITH_PROGRAM)
+		return error_set(err, -EOPNOTSUPP,
+				 "%s cannot transmit XDP frames until it runs a program; run "
+				 "'xdplimit attach %s'",
+				 target, target);
+	return error_set(err, -EOPNOTSUPP,
+			 "%s cannot transmit XDP frames; choose another device, or attach with "
+			 "--mode generic",
+			 target);
+}
+
+struct port_count {
+	__u32 master;
+	int count;
+};
+
+static int count_if_port(const struct nlmsghdr *message, void *context)
+{
+	struct port_count *ports = context;
+	const struct nlattr *master =
+		find_attribute(message, sizeof(struct ifinfomsg), IFLA_MASTER);
+
+	ports->count += master && mnl_attr_get_u32(master) == ports->master;
+	return MNL_CB_OK;
+}
+
+int driver_count_ports(const struct iface *iface)
+{
+	__u32 buffer[NETLINK_REQUEST_WORDS];
+	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+	struct port_count ports = { iface->ifindex };
+
+	message->nlmsg_type = RTM_GETLINK;
+	mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
+	mnl_attr_put_u32(message, IFLA_MASTER, iface->ifindex);
+	netlink_dump(NETLINK_ROUTE, message, count_if_port, &ports);
+	return ports.count;
+}

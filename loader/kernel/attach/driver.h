@@ -1,0 +1,21 @@
+/* What a device and its driver do beside running the program. */
+#pragma once
+
+#include "kernel/attach/iface.h"
+
+struct driver {
+	char name[32]; /* empty if it does not say */
+	bool gro, lro;
+	bool up;
+};
+
+struct driver driver_of(const char *ifname);
+
+/* Whether a new program restarts the link, by what Linux 6.12's source says. */
+bool driver_restarts(const char *driver, bool was_native, bool native);
+
+/* Fails, with the cause and its remedy, if frames that XDP redirects to @target will be lost. */
+int driver_check_target(const char *target, enum mode mode, struct error *err);
+
+/* How many devices have this one as their master. */
+int driver_count_ports(const struct iface *iface);

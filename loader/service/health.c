@@ -1,0 +1,178 @@
+#include "service/health.h"
+
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/attach/driver.h"
+#include "kernel/state/cluster_sync.h"
+#include "kernel/state/control.h"
+#include "kernel/state/rates.h"
+#include "kernel/tcp/divert.h"
+#include "kernel/tcp/sock_diag.h"
+
+static bool forwards(const struct iface *iface)
+{
+	bool on = false;
+
+	for (int version = 4; version <= 6; version += 2) {
+		char path[64];
+		FILE *file;
+
+		snprintf(path, sizeof(path), "/proc/sys/net/ipv%d/conf/%s/forwarding", version,
+			 iface->name);
+		file = fopen(path, "re");
+		if (file) {
+			on |= fgetc(file) == '1';
+			fclose(file);
+		}
+	}
+	return on;
+}
+
+/* Both features see only the handshakes that end on this host. */
+static void check_handshakes(const struct limit *limit, const struct iface *iface,
+			     struct faults *faults)
+{
+	const struct match *match = &limit->classes[0].match;
+	bool open = limit->count == COUNT_OPEN_CONNECTIONS;
+	const char *why;
+
+	if (!open && (!limit->penalty.after || limit->penalty.trust_any))
+		return;
+	if (!match_has_protocol(match, IPPROTO_TCP))
+		why = "it matches no TCP";
+	else if (sockets_serve(IPPROTO_TCP, &match->ports))
+		return;
+	else if (!open && match_has_protocol(match, IPPROTO_UDP) &&
+		 sockets_serve(IPPROTO_UDP, &match->ports))
+		why = "only UDP is served on its ports";
+	else if (forwards(iface))
+		why = "its traffic is forwarded, and nothing here listens on its ports";
+	else
+		return;
+
+	if (open)
+		faults_add(faults, "handshakes",
+			   "limit %s counts no open connection: %s; attach where the server is, or "
+			   "count connections",
+			   limit->name, why);
+	else
+		faults_add(faults, "handshakes",
+			   "limit %s: its penalty can never fire, since it waits for TCP "
+			   "handshakes and %s; write 'trust: any' if sources cannot be forged, or "
+			   "remove the penalty",
+			   limit->name, why);
+}
+
+/* Whether the responder will listen there is for the service to say. */
+static void check_listener(const struct policy *policy, const struct limit *limit,
+			   struct faults *faults)
+{
+	struct ports port = { .ranges = { { limit->divert_port, limit->divert_port } },
+			      .count = 1 };
+	char any[32];
+
+	snprintf(any, sizeof(any), "[::]:%u", limit->divert_port);
+	if (!responder_occupies(&policy->responder, any) && !sockets_serve(IPPROTO_TCP, &port))
+		faults_add(faults, "divert",
+			   "limit %s: nothing listens on port %u, so what it diverts is dropped; "
+			   "start that server, or add a responder",
+			   limit->name, limit->divert_port);
+}
+
+void health_foresee(const struct policy *policy, const struct iface *iface,
+		    const struct service *const *services, bool served, struct faults *faults)
+{
+	struct error err;
+
+	faults->count = 0;
+	for (; !served && *services; services++)
+		if ((*services)->without && service_is_wanted(*services, NULL, policy))
+			faults_add(faults, "service",
+				   "no 'xdplimit run' %s; start it, as with 'systemctl start "
+				   "xdplimit@%s'",
+				   (*services)->without, iface->name);
+	if (!strcmp(driver_of(iface->name).name, "bridge") && driver_count_ports(iface) > 1)
+		faults_add(faults, "bridge",
+			   "%s is a bridge, and what it bridges between its ports never meets the "
+			   "limiter; attach to the port that faces the clients",
+			   iface->name);
+
+	for (const struct limit *limit = policy->limits;
+	     limit < policy->limits + policy->limit_count; limit++) {
+		if (limit->observe || policy->observe)
+			continue;
+		check_handshakes(limit, iface, faults);
+		if (limit->action == ACTION_DIVERT)
+			check_listener(policy, limit, faults);
+		if (limit->action == ACTION_REDIRECT &&
+		    driver_check_target(limit->redirect, iface->mode, &err))
+			faults_add(faults, "redirect", "limit %s: what it redirects is dropped: %s",
+				   limit->name, err.text);
+	}
+}
+
+static void check_bursts(const struct instance *inst, struct faults *faults)
+{
+	const struct policy *policy = inst->gen->policy;
+	struct rate_class cls;
+	struct error ignored;
+
+	for (int i = 0; i < policy->limit_count; i++)
+		if (policy->limits[i].count == COUNT_BYTES &&
+		    !rate_class_read_effective(inst->gen, i, 0, &cls, &ignored) && cls.burst &&
+		    cls.burst < inst->iface.frame_bytes)
+			faults_add(faults, "burst",
+				   "limit %s: its burst is smaller than a frame; raise it to at "
+				   "least %u",
+				   policy->limits[i].name, inst->iface.frame_bytes);
+}
+
+static void check_service(const struct instance *inst, struct faults *faults)
+{
+	bool alone = inst->gen->policy->cluster.name[0] && !cluster_is_joined(inst->gen);
+	struct faults told;
+
+	if (!control_read_faults(inst->gen, &told))
+		faults_add(faults, "service",
+			   "'xdplimit run' is stopped or stuck; restart it, as with 'systemctl "
+			   "restart xdplimit@%s'",
+			   inst->iface.name);
+	for (__u64 i = 0; i < told.count; i++) {
+		faults_add(faults, told.items[i].check, "%s", told.items[i].text);
+		alone &= strcmp(told.items[i].check, "cluster") != 0;
+	}
+	if (alone)
+		faults_add(faults, "cluster",
+			   "Redis does not answer; this node limits alone until it does");
+}
+
+void health_check(const struct instance *inst, const struct service *const *services, bool served,
+		  struct faults *faults)
+{
+	const char *name = inst->iface.name;
+	struct error err;
+
+	health_foresee(inst->gen->policy, &inst->iface, services, served, faults);
+	if (served)
+		check_service(inst, faults);
+	if (inst->unrepaired.text[0])
+		faults_add(faults, "hooks",
+			   "%s; any xdplimit command tries again once that is mended",
+			   inst->unrepaired.text);
+	if (generation_check_whole(inst->gen, &err))
+		faults_add(faults, "hooks", "%s; run 'xdplimit attach %s'", err.text, name);
+	if (divert_misses_filter(inst->gen))
+		faults_add(faults, "divert",
+			   "diverted SYNs do not reach our tc filter, and are dropped; make each "
+			   "program and filter that comes before it on %s pass them on (see "
+			   "'bpftool net' and 'tc filter show dev %s ingress')",
+			   name, name);
+	if (divert_loses_to_nat(inst->gen))
+		faults_add(faults, "divert",
+			   "NAT takes diverted SYNs from their listener, so they are refused; "
+			   "divert to the responder, or have that listener set IP_TRANSPARENT");
+	check_bursts(inst, faults);
+}

@@ -1,0 +1,94 @@
+/* Following the hook: another program, a detach, or an interface that goes and returns. */
+#include <errno.h>
+
+#include "base/util.h"
+#include "kernel/attach/change.h"
+#include "kernel/state/control.h"
+#include "service/supervisor/internal.h"
+#include "service/supervisor/restart_mark.h"
+
+/* Whether the hook is empty because the interface went, and not because somebody emptied it. */
+static bool is_lost(const struct supervisor *supervisor, const struct instance *now, int ret)
+{
+	const struct instance *last = &supervisor->daemon->inst;
+	char name[IF_NAMESIZE];
+
+	if (ret == -ENODEV)
+		return supervisor->lost || !if_indextoname(last->iface.ifindex, name);
+	/* A newer program has been on this interface, and been taken off. */
+	if (now->gen && now->gen->id != last->gen->id && now->gen->ifindex == now->iface.ifindex &&
+	    !last->pending)
+		return false;
+	return supervisor->lost || now->iface.ifindex != last->iface.ifindex;
+}
+
+/* An empty hook may be between two modes, under the lock. */
+static bool is_changing(struct instance *now, int ret)
+{
+	struct error ignored;
+
+	ret = ret ?: instance_lock_current(now, 0, &ignored);
+	return ret == -EBUSY || ret == -ERESTART;
+}
+
+bool supervisor_follow(struct supervisor *supervisor)
+{
+	struct daemon *daemon = supervisor->daemon;
+	struct instance now;
+	struct error err;
+	int ret;
+
+	if (daemon->inst.gen && daemon_is_current(daemon))
+		return true;
+	ret = instance_open_as(daemon->pin_root, daemon->ifname,
+			       INSTANCE_OPTIONAL | INSTANCE_UNTOUCHED, &now, &err);
+	if (!ret && now.attached) {
+		if (supervisor->lost)
+			say("%s: the interface is back, with its policy and bans", daemon->ifname);
+		supervisor->lost = false;
+		supervisor->upkeep_ns = 0;
+		daemon_follow(daemon, &now);
+		restart_mark_set(&daemon->inst.iface);
+		return true;
+	}
+	if (daemon->inst.gen && !control_is_detached(daemon->inst.gen) &&
+	    is_lost(supervisor, &now, ret)) {
+		if (!supervisor->lost)
+			say("%s: the interface has gone; waiting for it", daemon->ifname);
+		supervisor->lost = true;
+	} else if (!is_changing(&now, ret)) {
+		if (!ret)
+			error_write(&err, NULL, "%s: xdplimit is not attached", daemon->ifname);
+		/* Not a failure, or systemd would put back what the operator took off. */
+		say("%s; stopping", err.text);
+		supervisor_quit(supervisor, EXIT_SUCCESS);
+	}
+	instance_close(&now);
+	return false;
+}
+
+static int restore(void *context)
+{
+	const struct supervisor *supervisor = context;
+	const struct daemon *daemon = supervisor->daemon;
+	struct error err;
+
+	return job_status(change_restore(daemon->pin_root, daemon->ifname,
+					 supervisor_last_confirmed(daemon)->id,
+					 supervisor->lost ? daemon->inst.iface.mode : MODE_AUTO,
+					 &err),
+			  &err);
+}
+
+static void on_restored(void *context, int status, const char *output)
+{
+	struct supervisor *supervisor = context;
+
+	job_note_failure(&supervisor->unrestored, status, output);
+	supervisor_follow(supervisor);
+}
+
+void supervisor_restore(struct supervisor *supervisor)
+{
+	supervisor_run_job(supervisor, restore, on_restored);
+}

@@ -1,0 +1,53 @@
+/* What the parts of the supervisor share. */
+#pragma once
+
+#include "service/job.h"
+#include "service/state/last_good.h"
+#include "service/supervisor/supervisor.h"
+
+#define PREFIX "xdplimit: "
+
+/* A start or a reload that is under way. */
+struct attempt {
+	bool under_way, awaits_services;
+	__u32 ticket;
+	struct instance before;
+	int status;
+	char output[sizeof(((struct request *)0)->output)];
+};
+
+struct supervisor {
+	struct daemon *daemon;
+	file_attacher *attach;
+	const void *context;
+	struct job *job; /* one at a time */
+	struct attempt attempt;
+	bool ready, hangup;
+	bool lost; /* the interface has gone, and what came back is not yet attached to */
+	int claim;
+	int status;
+	__u64 upkeep_ns;
+	struct last_good_key saved;
+	/* Why the file, the new interface or the saved policy is not as it should be. */
+	struct error stand_in, unrestored, unsaved;
+	__u32 attended; /* as of @stand_in */
+};
+
+void supervisor_quit(struct supervisor *supervisor, int status);
+int job_status(int ret, const struct error *err);
+void supervisor_run_job(struct supervisor *supervisor, job_work *work, job_done *done);
+/* The first line of a job that failed, or nothing. */
+void job_note_failure(struct error *failure, int status, const char *output);
+void supervisor_publish(struct supervisor *supervisor);
+int supervisor_claim(struct supervisor *supervisor, struct error *err);
+const struct generation *supervisor_last_confirmed(const struct daemon *daemon);
+/* Whether what is saved is out of date. It is then taken to be up to date, so as to try once. */
+bool supervisor_needs_saving(struct supervisor *supervisor);
+/* Takes up the program that is on the hook, if that has changed. Returns whether one is there. */
+bool supervisor_follow(struct supervisor *supervisor);
+/* The second step of an attempt. */
+void attempt_start_services(struct supervisor *supervisor);
+void attempt_begin(struct supervisor *supervisor, __u32 ticket);
+/* These two start a job. */
+void supervisor_restore(struct supervisor *supervisor);
+void supervisor_save(struct supervisor *supervisor);

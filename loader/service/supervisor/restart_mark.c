@@ -1,0 +1,45 @@
+#include "service/supervisor/restart_mark.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/util.h"
+
+static bool mark_path(char path[PATH_MAX])
+{
+	const char *directory = getenv("RUNTIME_DIRECTORY");
+
+	return directory && snprintf(path, PATH_MAX, "%s/ifindex", directory) < PATH_MAX;
+}
+
+void restart_mark_set(const struct iface *iface)
+{
+	char path[PATH_MAX];
+	int fd = mark_path(path) ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+
+	if (fd >= 0)
+		dprintf(fd, "%u\n", iface->ifindex);
+	close_fd(&fd);
+}
+
+void restart_mark_clear(void)
+{
+	char path[PATH_MAX];
+
+	if (mark_path(path))
+		unlink(path);
+}
+
+bool restart_would_undo_detach(const char *ifname)
+{
+	char path[PATH_MAX], text[16] = "";
+	int fd = mark_path(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	bool marked = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
+	struct error ignored;
+	struct iface iface;
+
+	close_fd(&fd);
+	return marked && !iface_find(ifname, &iface, &ignored) && !iface.program_id &&
+	       iface.ifindex == strtoul(text, NULL, 10);
+}
