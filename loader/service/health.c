@@ -41,10 +41,10 @@ static void check_handshakes(const struct limit *limit, const struct iface *ifac
 
 	if (!open && (!limit->penalty.after || limit->penalty.trust_any))
 		return;
+	if (match_has_protocol(match, IPPROTO_TCP) && sockets_serve(IPPROTO_TCP, &match->ports))
+		return;
 	if (!match_has_protocol(match, IPPROTO_TCP))
 		why = "it matches no TCP";
-	else if (sockets_serve(IPPROTO_TCP, &match->ports))
-		return;
 	else if (!open && match_has_protocol(match, IPPROTO_UDP) &&
 		 sockets_serve(IPPROTO_UDP, &match->ports))
 		why = "only UDP is served on its ports";
