@@ -123,6 +123,7 @@ enum feature {
 	FEATURE_REQUESTS = 1 << 14,
 	FEATURE_GROUPS = 1 << 15,
 	FEATURE_LATER_LIMITS = 1 << 16, /* beyond DIRECT_LIMITS */
+	FEATURE_REPLICA = 1 << 17,
 };
 
 /* In a packet's groups, beyond those of the policy. */

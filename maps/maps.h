@@ -15,6 +15,7 @@
 #include "maps/divert.h"
 #include "maps/dynset.h"
 #include "maps/known.h"
+#include "maps/replica.h"
 #include "maps/shared_state.h"
 #include "maps/static_lists.h"
 #include "maps/syn_cache.h"
@@ -89,6 +90,9 @@ ARRAY(known, ARRAY, struct set, KNOWN_SETS, BPF_F_MMAPABLE);
 MAP(connections, HASH, struct conn_key, struct slot_hash, MAX_CONNECTIONS, BPF_F_NO_PREALLOC);
 MAP(diversions, LRU_HASH, struct diversion_key, struct diversion, MAX_DIVERSIONS, 0);
 MAP(divert_listeners, SOCKMAP, __u32, __u64, MAX_DIVERT_LISTENERS, 0);
+ARRAY(replica, ARRAY, union replica_set, REPLICA_SETS + 1, BPF_F_MMAPABLE);
+MAP(journal, HASH, struct entry_id, struct edit, MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES,
+    BPF_F_NO_PREALLOC);
 QUEUE(preexisting, struct conn_key, MAX_PREEXISTING);
 
 struct {

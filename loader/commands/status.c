@@ -75,14 +75,23 @@ static int read_status(const char *root, const char *ifname, struct status *stat
 	return ret;
 }
 
+static struct quantity node_name(const struct generation *gen)
+{
+	struct quantity name;
+
+	cluster_node_name(gen, name.text, NODE_SIZE);
+	return name;
+}
+
 static json_t *cluster_json(const struct status *status)
 {
 	const struct generation *gen = status->inst.gen;
 
 	if (!gen->policy->cluster.name[0])
 		return NULL;
-	return json_pack("{ss sb si}", "name", gen->policy->cluster.name, "joined",
-			 is_joined(status), "nodes", cluster_state_read(gen).nodes);
+	return json_pack("{ss ss sb si}", "name", gen->policy->cluster.name, "node",
+			 node_name(gen).text, "joined", is_joined(status), "nodes",
+			 cluster_state_read(gen).nodes);
 }
 
 static json_t *fault_json(const char *check, const char *text)
@@ -134,8 +143,8 @@ static void status_print(const struct status *status)
 	json_array_foreach(status->problems, n, problem)
 		printf("  problem: %s\n", json_string_value(problem));
 	if (is_joined(status))
-		printf("  cluster %s: %u nodes\n", gen->policy->cluster.name,
-		       cluster_state_read(gen).nodes);
+		printf("  cluster %s: %u nodes; this is %s\n", gen->policy->cluster.name,
+		       cluster_state_read(gen).nodes, node_name(gen).text);
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		const struct limit_status *live = &status->limits[i];

@@ -13,7 +13,7 @@
 /* The descriptors given to worker_start() are at this number and the next ones. */
 #define WORKER_FIRST_FD 5
 #define WORKER_MAX_FDS 4
-#define MESSAGE_MAX_BYTES 65536
+#define MESSAGE_MAX_BYTES (160 << 10)
 
 /* The channel keeps messages whole. A descriptor may ride on one; @fd is -1 for none. */
 int message_send(int channel, const void *bytes, size_t size, int fd);

@@ -57,7 +57,31 @@ def three_nodes(lab):
           f"{max(delays):.0f} ms (target 250 ms)")
 
 
+def spread(count):
+    """The seconds until a peer has them all, and its CPU seconds beyond those of an idle node."""
+    with Lab() as lab:
+        redis = Redis(lab.host())
+        first, peer = (Node(redis, n).start("") for n in range(2))
+        idle = cost(redis, peer, lambda: time.sleep(1))[0]
+        before, start = peer.service.cpu_seconds(), time.monotonic()
+        first.ban_many(count)
+        while peer.xdplimit.run("bans eth0").stdout.count("\n") <= count:
+            time.sleep(0.1)
+        seconds = time.monotonic() - start
+        time.sleep(1)
+        return seconds, peer.service.cpu_seconds() - before - idle * (seconds + 1)
+
+
+def many_bans():
+    few, many = ([statistics.median(column) for column in zip(*(spread(count) for _ in range(5)))]
+                 for count in (6000, 60000))
+    print(f"6,000 bans reach a peer in {few[0]:.2f} s, for {few[1]:.3f} s of its CPU")
+    print(f"60,000 in {many[0]:.2f} s (target 5 s), for {many[1]:.3f} s: "
+          f"{many[1] / few[1]:.1f} times as much (target 12)")
+
+
 print("\nA cluster")
 for bench in heavy_sources, three_nodes:
     with Lab() as lab:
         bench(lab)
+many_bans()

@@ -1,11 +1,13 @@
 /* Bytes from Redis, through hiredis's reader, to an answer for the host. */
 #include <hiredis/hiredis.h>
+#include <string.h>
 
 #include "service/cluster/sync.h"
 #include "service/entry_json.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NOW_NS (1000 * NS_PER_S)
+#define TERMS "0123456789abcdef{\"limits\":{\"a\":\"300/s\"}}"
 
 /* hiredis allocates whatever length an array claims, which would end the run as out of memory. */
 static bool claims_a_long_array(const uint8_t *data, size_t size)
@@ -28,7 +30,6 @@ static void check_entry(const struct dynset_entry *entry)
 	struct dynset_entry back;
 
 	check_prefix(&entry->prefix);
-	assert(!entry->until_ns || entry->until_ns > NOW_NS);
 	if (entry_from_json(record, (struct moment){}, &back, &err))
 		abort();
 	assert(same_prefix(&entry->prefix, &back.prefix) && entry_same_kind(entry, &back));
@@ -37,20 +38,25 @@ static void check_entry(const struct dynset_entry *entry)
 
 static void check_reply(const redisReply *reply, __u32 bucket_count)
 {
-	struct sync_reply answer = {};
+	static struct sync_reply answer;
 	struct error err = {};
-	int ret = sync_reply_parse(reply, bucket_count, NOW_NS, &answer, &err);
+	int ret;
 
+	memset(&answer, 0, offsetof(struct sync_reply, items));
+	ret = sync_reply_parse(reply, bucket_count, TERMS, NOW_NS, &answer, &err);
 	if (ret) {
 		check_refusal(ret, &err);
 		return;
 	}
 	assert(memchr(answer.epoch, '\0', sizeof(answer.epoch)));
-	assert(answer.nodes <= MAX_NODES && answer.entry_count <= SYNC_ENTRIES);
+	assert(answer.nodes <= MAX_NODES && answer.item_count <= SYNC_ITEMS);
 	for (__u32 i = 0; i < bucket_count; i++)
 		assert(answer.debts[i] <= 1ULL << 62);
-	for (__u32 i = 0; i < answer.entry_count; i++)
-		check_entry(&answer.entries[i]);
+	for (__u32 i = 0; i < answer.item_count; i++) {
+		assert(answer.items[i].version.stamp_us < 1ULL << 53);
+		if (answer.items[i].entry.until_ns)
+			check_entry(&answer.items[i].entry);
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -165,7 +165,7 @@ static int add_targets(struct addition *add, struct targets *targets, struct err
 		ret = add_target(add, &targets->typed.items[i], true, err);
 	for (size_t i = 0; !ret && i < targets->read.count; i++)
 		ret = add_target(add, &targets->read.items[i], false, err);
-	ret = ret ?: guard_session(add, err) ?: compare_with_present(add, err) ?: instance_lock(add->inst, LOCK_WAIT_MS, err) ?: dynset_add(gen, &add->entries, err);
+	ret = ret ?: guard_session(add, err) ?: compare_with_present(add, err) ?: instance_lock(add->inst, LOCK_WAIT_MS, err) ?: dynset_impose(gen, &add->entries, err);
 	instance_unlock(add->inst);
 	members_free(&add->allowed);
 	return ret;

@@ -39,13 +39,17 @@ struct dynset_entries {
 int dynset_add(const struct generation *gen, const struct dynset_entries *entries,
 	       struct error *err);
 
+/* The same, as an edit that a cluster is to hear of. */
+int dynset_impose(const struct generation *gen, const struct dynset_entries *entries,
+		  struct error *err);
+
 typedef bool dynset_filter(const struct dynset_entry *entry, const void *context);
 
 /* The live entries that @filter accepts, or all if it is NULL, in order of address. */
 int dynset_list(const struct generation *gen, dynset_filter *filter, const void *context,
 		struct dynset_entries *entries, struct error *err);
 
-/* Lifts the same entries, earned ones too, and returns how many. */
+/* Lifts the same entries, earned ones too, and returns how many. A cluster hears of it. */
 int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,
 		  struct error *err);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/dynset/dynset.h"
+#include "maps/replica.h"
 
 /* Entries of the map, as its batch calls have them. */
 struct batch {
@@ -44,3 +45,20 @@ void dynset_announce(const struct generation *gen, const struct dynset_key *key,
 /* The part of dynset_add() for entries that have a limit. Returns how many found no room. */
 int dynset_add_earned(const struct generation *gen, const struct dynset_entries *entries,
 		      struct error *err);
+
+/* dynset_lift() without a word to the cluster. */
+int dynset_drop(const struct generation *gen, dynset_filter *filter, const void *context,
+		struct error *err);
+
+/* Notes that @entry now lasts until @until_ns, or was lifted, if a cluster should hear of that. */
+int journal_note(const struct generation *gen, const struct dynset_entry *entry, __u64 until_ns);
+
+struct edits {
+	struct entry_id *ids;
+	struct edit *items;
+	__u32 count;
+};
+
+/* Reads the map, and if @clear empties it. Free @edits whatever it returns. */
+int journal_read(int journal, bool clear, struct edits *edits, struct error *err);
+void edits_free(struct edits *edits);

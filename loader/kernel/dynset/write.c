@@ -191,7 +191,26 @@ int dynset_add(const struct generation *gen, const struct dynset_entries *entrie
 	return ret;
 }
 
-int dynset_lift(const struct generation *gen, dynset_filter *filter, const void *context,
+static int unheard(int code, struct error *err)
+{
+	return error_set(err, code,
+			 "done on this node, but the cluster will not hear of all of it: %s",
+			 code == -E2BIG ? "too many edits wait for 'xdplimit run' to reach Redis"
+					: error_words(code));
+}
+
+int dynset_impose(const struct generation *gen, const struct dynset_entries *entries,
+		  struct error *err)
+{
+	int skipped = dynset_add(gen, entries, err), ret = 0;
+
+	for (size_t i = 0; skipped >= 0 && !ret && i < entries->count; i++)
+		ret = journal_note(gen, &entries->items[i], entries->items[i].until_ns);
+	note_change(gen);
+	return ret ? unheard(ret, err) : skipped;
+}
+
+int dynset_drop(const struct generation *gen, dynset_filter *filter, const void *context,
 		struct error *err)
 {
 	struct class_entries *classes = class_entries_read(gen);
@@ -205,6 +224,34 @@ int dynset_lift(const struct generation *gen, dynset_filter *filter, const void 
 	batch_free(&chosen);
 	free(classes);
 	return ret < 0 ? ret : (int)chosen.count;
+}
+
+struct lifting {
+	const struct generation *gen;
+	dynset_filter *filter;
+	const void *context;
+	int *failure;
+};
+
+static bool choose_and_note(const struct dynset_entry *entry, const void *context)
+{
+	const struct lifting *lifting = context;
+
+	if (lifting->filter && !lifting->filter(entry, lifting->context))
+		return false;
+	*lifting->failure = journal_note(lifting->gen, entry, 0) ?: *lifting->failure;
+	return true;
+}
+
+/* The note comes first: to the service, an entry that is merely absent has been lost. */
+int dynset_lift(const struct generation *gen, dynset_filter *filter, const void *context,
+		struct error *err)
+{
+	int failure = 0;
+	int count = dynset_drop(gen, choose_and_note,
+				&(struct lifting){ gen, filter, context, &failure }, err);
+
+	return count >= 0 && failure ? unheard(failure, err) : count;
 }
 
 int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,

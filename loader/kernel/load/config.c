@@ -124,6 +124,7 @@ __u32 policy_features(const struct policy *policy)
 	__u32 features = policy->group_count ? FEATURE_GROUPS : 0;
 
 	features |= nr_limits(policy) > DIRECT_LIMITS ? FEATURE_LATER_LIMITS : 0;
+	features |= policy->cluster.name[0] ? FEATURE_REPLICA : 0;
 	for (int i = 0; i < policy->limit_count; i++)
 		features |= features_of(&policy->limits[i]);
 	return features;

@@ -41,6 +41,8 @@ static const struct map_spec {
 	[MAP_DIVERT_LISTENERS] = { "divert_listeners", FEATURE_DIVERT, true },
 	[MAP_UNREPORTED] = { "unreported", FEATURE_CLUSTER, true },
 	[MAP_USAGES] = { "usages", FEATURE_CLUSTER, true },
+	[MAP_REPLICA] = { "replica", FEATURE_REPLICA, true },
+	[MAP_JOURNAL] = { "journal", FEATURE_REPLICA, true },
 	[MAP_SETTINGS] = { ".bss", ALWAYS },
 	[MAP_LISTS] = { "lists", FEATURE_GROUPS },
 	[MAP_LIST_PREFILTER] = { "list_prefilter", FEATURE_GROUPS },

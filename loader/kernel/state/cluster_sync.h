@@ -4,6 +4,8 @@
 #include "kernel/generation.h"
 #include "maps/cluster.h"
 
+#define NODE_SIZE 17
+
 struct cluster_sync;
 
 typedef void usage_visitor(void *context, const struct usage *usage);

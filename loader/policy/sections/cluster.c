@@ -1,43 +1,102 @@
 /* The section `cluster`. */
+#include <errno.h>
+#include <event2/http.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/un.h>
 
+#include "base/util.h"
 #include "policy/keys/keys.h"
 
 #define IN_CLUSTER(member) MEMBER(struct cluster_section, member)
 #define DEFAULT_REDIS_PORT 6379
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
+#define MAX_SOCKET_PATH (sizeof(((struct sockaddr_un *)0)->sun_path) - 1)
 
-int cluster_host(const struct cluster_section *cluster, char host[REDIS_SIZE])
+static int malformed(struct error *err)
 {
-	const char *text = cluster->redis;
-	bool bracketed = *text == '[';
-	size_t length =
-		strspn(text + bracketed, bracketed ? "0123456789abcdefABCDEF:." : HOST_CHARACTERS);
-	const char *rest = text + bracketed + length;
-	__u64 port = DEFAULT_REDIS_PORT;
-
-	snprintf(host, REDIS_SIZE, "%.*s", (int)length, text + bracketed);
-	if (!length || (bracketed && *rest++ != ']'))
-		return 0;
-	return !*rest || (*rest == ':' && digits_parse(rest + 1, 65535, &port)) ? (int)port : 0;
+	return error_set(err, -EINVAL,
+			 "expected HOST:PORT, [IPV6]:PORT, redis://[USER@]HOST[:PORT][/DB] or the "
+			 "absolute path of a socket");
 }
 
-/* The text is not repeated in the error: a URL may hold a password. */
+static int read_uri(const struct evhttp_uri *uri, struct redis_address *address, struct error *err)
+{
+	const char *scheme = evhttp_uri_get_scheme(uri) ?: "",
+		   *host = evhttp_uri_get_host(uri) ?: "";
+	const char *user = evhttp_uri_get_userinfo(uri) ?: "",
+		   *path = evhttp_uri_get_path(uri) ?: "";
+	int bracketed = *host == '[', port = evhttp_uri_get_port(uri);
+	__u64 database = 0;
+
+	if (!strcasecmp(scheme, "rediss"))
+		return error_set(err, -EINVAL,
+				 "xdplimit speaks no TLS; name a local tunnel, such as stunnel");
+	if (strchr(user, ':'))
+		return error_set(
+			err, -EINVAL,
+			"'show' prints the policy, so take the password out of the URL, and "
+			"put it in a password-file");
+	if (strcasecmp(scheme, "redis") != 0 || !*host || !port ||
+	    (!bracketed && host[strspn(host, HOST_CHARACTERS)]) || strlen(user) >= NAME_SIZE ||
+	    user[strspn(user, HOST_CHARACTERS)] || evhttp_uri_get_query(uri) ||
+	    evhttp_uri_get_fragment(uri) ||
+	    (*path && path[1] && !digits_parse(path + 1, INT_MAX, &database)))
+		return malformed(err);
+	snprintf(address->host, REDIS_SIZE, "%.*s", (int)strlen(host) - 2 * bracketed,
+		 host + bracketed);
+	snprintf(address->user, NAME_SIZE, "%s", user);
+	address->port = port < 0 ? DEFAULT_REDIS_PORT : port;
+	address->database = database;
+	return 0;
+}
+
+int redis_address_parse(const char *text, struct redis_address *address, struct error *err)
+{
+	size_t most = *text == '/' ? MAX_SOCKET_PATH : REDIS_SIZE - 1;
+	char url[REDIS_SIZE + sizeof("redis://")];
+	struct evhttp_uri *uri;
+	int ret;
+
+	*address = (struct redis_address){};
+	if (strlen(text) > most)
+		return error_set(err, -EINVAL, "longer than %zu characters", most);
+	if (*text == '/')
+		return 0;
+	snprintf(url, sizeof(url), "%s%s", strchr(text, '/') ? "" : "redis://", text);
+	uri = evhttp_uri_parse(url);
+	if (!uri)
+		return malformed(err);
+	ret = read_uri(uri, address, err);
+	evhttp_uri_free(uri);
+	return ret;
+}
+
 static int read_redis(const struct field *field, const struct node *node, struct error *err)
 {
 	struct cluster_section *cluster = field->object;
 	int ret = node_expect(node, NODE_SCALAR, err);
-	char host[REDIS_SIZE];
+	struct redis_address address;
+	struct error cause;
 
 	if (ret)
 		return ret;
-	if (snprintf(cluster->redis, REDIS_SIZE, "%s", node->text) >= REDIS_SIZE ||
-	    (*node->text != '/' && !cluster_host(cluster, host)))
-		return node_error(node, err,
-				  "expected HOST:PORT, [IPV6]:PORT or the absolute path of a "
-				  "socket, in at most %d characters",
-				  REDIS_SIZE - 1);
+	if (redis_address_parse(node->text, &address, &cause))
+		return node_error(node, err, "%s", cause.text);
+	snprintf(cluster->redis, REDIS_SIZE, "%s", node->text);
+	return 0;
+}
+
+static int check_redis(const struct field *field, const struct node *node, struct error *err)
+{
+	const struct cluster_section *cluster = &field->policy->cluster;
+	struct redis_address address;
+
+	redis_address_parse(cluster->redis, &address, err);
+	if (address.user[0] && cluster->user[0])
+		return node_error(node, err, "give the user in the URL or as \"user\", not both");
+	if (address.user[0] && !cluster->password_file[0])
+		return node_error(node, err, "a user needs a \"password-file\"");
 	return 0;
 }
 
@@ -49,8 +108,8 @@ static int check_user(const struct field *field, const struct node *node, struct
 }
 
 const struct key cluster_keys[] = {
-	{ "redis", "HOST:PORT, or the path of a socket.", IN_CLUSTER(redis), read_redis,
-	  key_write_text, .required = true },
+	{ "redis", "HOST:PORT, a redis:// URL, or the path of a socket.", IN_CLUSTER(redis),
+	  read_redis, key_write_text, .required = true, .check = check_redis },
 	{ "name", "Nodes of one name are one cluster.", IN_CLUSTER(name), NAME, .required = true },
 	{ "password-file", "Its first line is the password.", IN_CLUSTER(password_file), PATH },
 	{ "user", "An ACL user.", IN_CLUSTER(user), NAME, .check = check_user },

@@ -17,8 +17,7 @@ struct events_section {
 	char file[PATH_MAX]; /* absolute; "-" for standard output; empty for none */
 };
 
-/* What fits the path of a Unix socket. */
-#define REDIS_SIZE 108
+#define REDIS_SIZE 320
 #define MAX_NODES 10000
 
 struct cluster_section {
@@ -29,5 +28,12 @@ struct cluster_section {
 	__u32 nodes; /* to assume until Redis has answered, or 0 */
 };
 
-/* Returns the TCP port, or 0 if the address is not a host's. */
-int cluster_host(const struct cluster_section *cluster, char host[REDIS_SIZE]);
+struct redis_address {
+	char host[REDIS_SIZE]; /* empty for a Unix socket */
+	int port;
+	char user[NAME_SIZE];
+	unsigned int database;
+};
+
+/* HOST:PORT, a redis:// URL or a path. The error does not repeat @text, which may be secret. */
+int redis_address_parse(const char *text, struct redis_address *address, struct error *err);

@@ -1,131 +1,185 @@
 #include "service/cluster/ban_sync.h"
 
-#include <sodium.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/state/static_lists.h"
-#include "service/dynset_feed.h"
+#include "kernel/state/cluster_sync.h"
+#include "service/cluster/cluster.h"
+#include "service/cluster/replica_store.h"
 
-#define POLL_MS 25
-#define ECHOES 65536
+#define MAX_INBOX 32768
+/* Time spent resting, for each unit of time spent in a pass. */
+#define REST_RATIO 2
+#define REFETCH_NS (10 * NS_PER_S)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 struct ban_sync {
 	struct daemon *daemon;
-	struct sync_entry *untold;
-	size_t told, count, room;
-	/* Digests of the changes that came from Redis, which the feed reports like any others. */
-	__u64 echoes[ECHOES];
+	struct replica replica;
+	struct replica_store store;
+
+	struct replica_items inbox, outbox;
+	size_t sent, asked; /* of the outbox: what Redis has, and what it has been asked to take */
+	__u64 cursor;	    /* ahead of the position's by the inbox */
+	bool behind;	    /* Redis has more to tell */
+	bool pulled;	    /* it has told all since the node joined */
+	bool wants_pass;
+	bool more_unsent;
+	bool wants_refetch;
+	__u64 rested_ns, refetch_ns;
+	struct error no_room;
 };
-
-static __u64 digest(const struct dynset_entry *entry, __u64 until_ns)
-{
-	const struct prefix *it = &entry->prefix;
-	__u64 parts[] = { it->address.high, it->address.low,	     it->length << 1 | it->ipv6,
-			  until_ns,	    group_tag(entry->group), group_tag(entry->limit) },
-	      sum;
-
-	crypto_shorthash((__u8 *)&sum, (const __u8 *)parts, sizeof(parts),
-			 (__u8[crypto_shorthash_KEYBYTES]){});
-	return sum | 1ULL << 63;
-}
-
-/* What a forged packet could have earned stays on the node that saw the packet. */
-static bool spreads(const struct policy *policy, const struct dynset_entry *entry)
-{
-	if (entry->group[0] && entry->until_ns == FOREVER)
-		return false;
-	return !entry->limit[0] || policy_vouches_for(policy, entry->limit);
-}
-
-static void queue(struct ban_sync *ban_sync, struct dynset_entry entry, bool restated)
-{
-	if (ban_sync->count == ban_sync->room && ban_sync->told) {
-		ban_sync->count -= ban_sync->told;
-		memmove(ban_sync->untold, ban_sync->untold + ban_sync->told,
-			ban_sync->count * sizeof(*ban_sync->untold));
-		ban_sync->told = 0;
-	}
-	if (ban_sync->count == MAX_DYNSET_ENTRIES)
-		return;
-	if (ban_sync->count == ban_sync->room) {
-		ban_sync->room = MAX(2 * ban_sync->room, SYNC_ENTRIES);
-		ban_sync->untold = must(
-			reallocarray(ban_sync->untold, ban_sync->room, sizeof(*ban_sync->untold)));
-	}
-	ban_sync->untold[ban_sync->count++] = (struct sync_entry){ entry, restated };
-}
-
-static void on_change(const struct dynset_entry *entry, enum dynset_change change, void *context)
-{
-	struct ban_sync *ban_sync = context;
-	const struct policy *policy = ban_sync->daemon->inst.gen->policy;
-	struct dynset_entry told = *entry;
-	struct error ignored;
-	__u64 sum;
-
-	if (change == DYNSET_EXPIRED || !spreads(policy, entry))
-		return;
-	/* One node's losing a group, as policies roll out, lifts nothing on the others. */
-	if (entry->group[0] && policy_find_group(policy, entry->group, &ignored) < 0)
-		return;
-	told.until_ns = change == DYNSET_LIFTED ? 0 : entry->until_ns;
-	sum = digest(entry, told.until_ns);
-	if (ban_sync->echoes[sum % ECHOES] != sum)
-		queue(ban_sync, told, false);
-	/* A later change of the same kind is news. */
-	ban_sync->echoes[sum % ECHOES] = 0;
-	ban_sync->echoes[digest(entry, 0) % ECHOES] = 0;
-}
 
 int ban_sync_open(struct daemon *daemon, struct ban_sync **result, struct error *err)
 {
-	struct ban_sync *ban_sync = must(calloc(1, sizeof(*ban_sync)));
-	int ret;
+	struct ban_sync *sync = must(calloc(1, sizeof(*sync)));
+	int is_new = replica_open(daemon->inst.gen, &sync->replica, err);
 
-	ban_sync->daemon = daemon;
-	ret = dynset_feed_join(daemon, POLL_MS, on_change, ban_sync, err);
-	if (ret)
-		free(ban_sync);
-	else
-		*result = ban_sync;
-	return ret;
-}
-
-void ban_sync_close(struct ban_sync *ban_sync)
-{
-	if (!ban_sync)
-		return;
-	dynset_feed_leave(ban_sync->daemon, ban_sync);
-	free(ban_sync->untold);
-	free(ban_sync);
-}
-
-void ban_sync_restate(struct ban_sync *ban_sync)
-{
-	const struct dynset_changes *watch = dynset_feed_changes(ban_sync->daemon);
-
-	dynset_feed_catch_up(ban_sync->daemon);
-	for (size_t i = 0; i < dynset_changes_count(watch); i++) {
-		struct dynset_entry entry = dynset_changes_at(watch, i);
-
-		if (spreads(ban_sync->daemon->inst.gen->policy, &entry))
-			queue(ban_sync, entry, true);
+	if (is_new < 0) {
+		free(sync);
+		return is_new;
 	}
+	replica_store_open(&sync->store, daemon, &sync->replica, is_new);
+	sync->daemon = daemon;
+	sync->cursor = sync->replica.position->cursor;
+	ban_sync_reconsider(sync);
+	*result = sync;
+	return 0;
 }
 
-bool ban_sync_ask(struct ban_sync *ban_sync, struct sync_request *request)
+void ban_sync_close(struct ban_sync *sync)
 {
-	request->entry_count = MIN(ban_sync->count - ban_sync->told, SYNC_ENTRIES);
-	for (__u32 i = 0; i < request->entry_count; i++)
-		request->entries[i] = ban_sync->untold[ban_sync->told++];
-	if (ban_sync->told < ban_sync->count)
+	if (!sync)
+		return;
+	replica_store_save(&sync->store);
+	replica_close(&sync->replica);
+	replica_items_clear(&sync->inbox);
+	replica_items_clear(&sync->outbox);
+	free(sync);
+}
+
+void ban_sync_reconsider(struct ban_sync *sync)
+{
+	sync->wants_refetch |= sync->replica.position->refused;
+	sync->refetch_ns = 0;
+	sync->wants_pass = true;
+}
+
+static int reconcile(struct ban_sync *sync, __u64 offset_ns, struct error *err)
+{
+	struct replica_position *position = sync->replica.position;
+	bool joined = position->phase == JOIN_DONE || sync->pulled;
+	/* Nothing is sent before all is heard: most of it is usually there. */
+	struct reconciliation job = { offset_ns, &sync->inbox, joined ? &sync->outbox : NULL,
+				      .drops_stale = joined };
+	int ret = daemon_lock(sync->daemon, err);
+
+	if (ret)
+		return ret;
+	sync->sent = sync->asked = 0;
+	ret = replica_reconcile(&sync->replica, sync->daemon->inst.gen, &job, err);
+	daemon_unlock(sync->daemon);
+	if (ret)
+		return ret;
+	if (joined) {
+		position->stale_before_us = 0;
+		position->phase = JOIN_DONE;
+	}
+	replica_items_clear(&sync->inbox);
+	position->cursor = sync->cursor;
+	position->refused |= !!job.missing;
+	sync->wants_refetch |= job.missing;
+	sync->more_unsent = job.more_unsent;
+	sync->wants_pass = false;
+	if (job.no_room.text[0])
+		sync->no_room = job.no_room;
+	return 0;
+}
+
+static bool has_cause(const struct ban_sync *sync)
+{
+	/* A pass costs the same for one entry as for thousands, so a long pull fills the inbox. */
+	if (sync->inbox.count && (!sync->behind || sync->inbox.count >= MAX_INBOX))
 		return true;
-	free(ban_sync->untold);
-	ban_sync->untold = NULL;
-	ban_sync->told = ban_sync->count = ban_sync->room = 0;
-	return false;
+	if (sync->sent < sync->outbox.count || sync->behind)
+		return !cluster_is_joined(sync->daemon->inst.gen) &&
+		       replica_is_due(&sync->replica, sync->daemon->inst.gen);
+	return sync->wants_pass || sync->more_unsent ||
+	       replica_is_due(&sync->replica, sync->daemon->inst.gen);
+}
+
+bool ban_sync_tend(struct ban_sync *sync)
+{
+	const struct generation *gen = sync->daemon->inst.gen;
+	__u64 offset_ns = cluster_state_read(gen).wall_offset_ns;
+	__u64 start_ns = time_ns(CLOCK_MONOTONIC), cost_ns;
+	struct error err;
+
+	/* Until Redis has told the time, edits wait in the journal. */
+	if (offset_ns && start_ns >= sync->rested_ns && has_cause(sync)) {
+		int ret;
+
+		cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
+		ret = reconcile(sync, offset_ns, &err);
+		cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
+		sync->rested_ns = start_ns + (1 + REST_RATIO) * cost_ns;
+		sync->store.stale |= !ret;
+		if (ret && ret != -EAGAIN)
+			daemon_complain(sync->daemon, &cluster_service, &err);
+	} else if (!offset_ns) {
+		sync->store.stale |= replica_take_change(&sync->replica, gen);
+	}
+	replica_store_tend(&sync->store);
+	return sync->sent < sync->outbox.count || (sync->behind && sync->inbox.count < MAX_INBOX);
+}
+
+void ban_sync_ask(struct ban_sync *sync, struct sync_request *request)
+{
+	struct replica_position *position = sync->replica.position;
+	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
+
+	if (sync->wants_refetch && position->phase == JOIN_DONE && now_ns >= sync->refetch_ns) {
+		position->cursor = sync->cursor = 0;
+		position->refused = sync->wants_refetch = false;
+		sync->refetch_ns = now_ns + REFETCH_NS;
+	}
+	memcpy(request->epoch, position->epoch, EPOCH_SIZE);
+	request->acked = position->acked;
+	request->cursor = sync->cursor;
+	request->importing = position->phase == JOIN_IMPORT;
+	request->wanted = sync->inbox.count < MAX_INBOX ? SYNC_ITEMS : 0;
+	request->item_count = 0;
+	for (sync->asked = sync->sent;
+	     sync->asked < sync->outbox.count && request->item_count < SYNC_ITEMS; sync->asked++)
+		if (replica_is_unsent(&sync->replica, &sync->outbox.items[sync->asked].version))
+			request->items[request->item_count++] = sync->outbox.items[sync->asked];
+	request->settles = position->phase == JOIN_DONE && sync->asked == sync->outbox.count &&
+			   !sync->more_unsent;
+}
+
+/* Redis does not have all that it once acknowledged, or the node has not been there for days. */
+static void join(struct ban_sync *sync, const struct sync_reply *reply)
+{
+	struct replica_position *position = sync->replica.position;
+	__u64 now_ms = reply->wall_ns / NS_PER_MS;
+	/* If no node has told Redis its state, there is none to adopt. */
+	bool adopts = reply->settled && position->synced_ms &&
+		      position->synced_ms + MAX_ABSENCE_MS <= now_ms;
+
+	replica_mark_all_unsent(&sync->replica);
+	replica_items_clear(&sync->outbox);
+	position->stale_before_us = adopts ? (now_ms - MAX_ABSENCE_MS) * 1000 : 0;
+	position->phase = JOIN_IMPORT;
+	position->cursor = sync->cursor = 0;
+	position->acked = 0;
+	snprintf(position->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, reply->epoch);
+	sync->sent = sync->asked = 0;
+	sync->pulled = false;
+	sync->behind = true;
+	if (adopts)
+		say("cluster: this node was away for over seven days, and adopts the cluster's "
+		    "bans");
 }
 
 static bool is_name(const char name[NAME_SIZE])
@@ -144,72 +198,67 @@ static bool is_well_formed(const struct dynset_entry *entry)
 	       entry->ports.count <= MAX_PORT_RANGES;
 }
 
-/* An allowed address would pass whatever its entries; this keeps them off the list too. */
-static bool is_acceptable(const struct generation *gen, const struct dynset_entry *entry)
+static void hear(struct ban_sync *sync, const struct replica_item *told, bool imported)
 {
-	struct coverage listed;
-	struct error ignored;
-	struct range range;
+	struct replica_item item = { told->version, told->entry, imported };
+	enum news news = NEWS_NEWER;
 
-	if (!is_well_formed(entry) || !spreads(gen->policy, entry))
-		return false;
-	if (entry->group[0])
-		return policy_find_group(gen->policy, entry->group, &ignored) >= 0;
-	range = prefix_range(&entry->prefix);
-	return !entry->until_ns || !gen->policy->allow ||
-	       (!static_lists_coverage(gen, &range, &listed, &ignored) &&
-		!(listed.all & gen->policy->allow));
+	if (!item.version.stamp_us || (item.entry.until_ns && !is_well_formed(&item.entry)))
+		return;
+	if (item.entry.until_ns)
+		item.version.id = entry_id(&item.entry);
+	if (!imported)
+		news = replica_hear(&sync->replica, &item.version);
+	if (news == NEWS_NEWER)
+		replica_items_add(&sync->inbox, &item);
+	sync->wants_pass |= news == NEWS_OLDER;
 }
 
-static bool is_among(const struct dynset_entry *entry, const void *context)
+void ban_sync_settle(struct ban_sync *sync, const struct sync_request *request,
+		     const struct sync_reply *reply)
 {
-	const struct dynset_entries *lifted = context;
+	struct replica_position *position = sync->replica.position;
 
-	for (size_t i = 0; i < lifted->count; i++)
-		if (!address_compare(entry->prefix.address, lifted->items[i].prefix.address) &&
-		    entry_same_kind(entry, &lifted->items[i]))
-			return true;
-	return false;
-}
-
-/* Redis would ignore these while it remembers the lifting, but it may restart before it hears. */
-static void withdraw_restated(struct ban_sync *ban_sync, const struct dynset_entries *lifted)
-{
-	size_t kept = ban_sync->told;
-
-	for (size_t i = ban_sync->told; i < ban_sync->count; i++)
-		if (!ban_sync->untold[i].restated || !is_among(&ban_sync->untold[i].entry, lifted))
-			ban_sync->untold[kept++] = ban_sync->untold[i];
-	ban_sync->count = kept;
-}
-
-int ban_sync_settle(struct ban_sync *ban_sync, const struct sync_reply *reply, struct error *err)
-{
-	struct dynset_entry adding[SYNC_ENTRIES], lifting[SYNC_ENTRIES];
-	struct dynset_entries added = { adding }, lifted = { lifting };
-	const struct generation *gen = ban_sync->daemon->inst.gen;
-	int ret;
-
-	for (__u32 i = 0; i < MIN(reply->entry_count, SYNC_ENTRIES); i++) {
-		const struct dynset_entry *entry = &reply->entries[i];
-		struct dynset_entries *list = entry->until_ns ? &added : &lifted;
-		__u64 sum;
-
-		if (!is_acceptable(gen, entry))
-			continue;
-		list->items[list->count++] = *entry;
-		sum = digest(entry, entry->until_ns);
-		ban_sync->echoes[sum % ECHOES] = sum;
+	if (reply->unknown) {
+		join(sync, reply);
+		return;
 	}
-	if (!added.count && !lifted.count)
-		return 0;
-	if (lifted.count)
-		withdraw_restated(ban_sync, &lifted);
-	ret = daemon_lock(ban_sync->daemon, err);
-	if (!ret && lifted.count)
-		ret = dynset_remove(gen, is_among, &lifted, err);
-	if (ret >= 0 && added.count)
-		ret = dynset_add(gen, &added, err);
-	daemon_unlock(ban_sync->daemon);
-	return MIN(ret, 0);
+	position->acked = request->sequence;
+	for (__u32 i = 0; i < request->item_count; i++)
+		replica_hear(&sync->replica, &request->items[i].version);
+	sync->sent = sync->asked;
+	if (sync->sent == sync->outbox.count) {
+		replica_items_clear(&sync->outbox);
+		sync->sent = sync->asked = 0;
+	}
+	for (__u32 i = 0; i < MIN(reply->item_count, request->wanted); i++)
+		hear(sync, &reply->items[i], request->importing);
+	sync->cursor = reply->cursor;
+	sync->behind = reply->behind;
+
+	if (request->importing && !sync->behind) {
+		position->cursor = sync->cursor = 0;
+		position->phase = JOIN_PULL;
+		sync->behind = true;
+	} else if (!sync->behind && position->phase == JOIN_PULL) {
+		sync->pulled = sync->wants_pass = true;
+	} else if (!sync->behind) {
+		position->synced_ms = reply->wall_ns / NS_PER_MS;
+	}
+	if (!sync->inbox.count)
+		position->cursor = sync->cursor;
+	if (!sync->behind && !sync->inbox.count && !sync->wants_refetch &&
+	    !replica_is_due(&sync->replica, sync->daemon->inst.gen))
+		sync->no_room = (struct error){};
+}
+
+void ban_sync_diagnose(const struct ban_sync *sync, struct faults *faults)
+{
+	if (sync->no_room.text[0])
+		faults_add(faults, "cluster", "this node lacks some of the cluster's entries: %s",
+			   sync->no_room.text);
+	if (sync->store.failure.text[0])
+		faults_add(faults, "cluster",
+			   "%s; edits that Redis has not heard of will not survive a reboot",
+			   sync->store.failure.text);
 }

@@ -9,6 +9,7 @@
 
 #include "base/util.h"
 #include "kernel/state/cluster_sync.h"
+#include "kernel/state/rates.h"
 #include "kernel/state/throttle.h"
 #include "service/cluster/ban_sync.h"
 #include "service/cluster/count_sync.h"
@@ -16,17 +17,18 @@
 #include "service/metrics/exposition.h"
 
 #define SYNC_MS 50
+#define COMPARE_NS NS_PER_S
 #define RECONNECT_NS (250 * NS_PER_MS)
 /* After this long with no answer, the node is on its own. */
 #define SILENCE_NS NS_PER_S
 #define THROTTLE_MS 2000
-/* Older amounts are not sent again: Redis may have forgotten that it counted them. */
+/* Older amounts are not sent again: the debt that they made has long been paid. */
 #define RETRY_NS (5 * NS_PER_S)
 /* The worker's own timeouts are shorter, but a server that drips bytes never meets them. */
 #define STUCK_NS (10 * NS_PER_S)
 /* After a restart of Redis, the nodes come back one by one. */
 #define FEWER_NODES_NS NS_PER_S
-#define CLOCK_STEP_NS (5 * NS_PER_MS)
+#define CLOCK_JITTER_NS ((__s64)NS_PER_MS)
 
 struct cluster {
 	struct daemon *daemon;
@@ -38,11 +40,11 @@ struct cluster {
 	struct sync_request request;
 	bool unanswered; /* it is to be asked again */
 	bool connected;	 /* as far as the worker knows */
-	bool more;	 /* entries are waiting to be told */
 	__u64 made_ns;	 /* of the request */
 	__u64 sent_ns;	 /* or 0, if the worker is free */
-	__u64 retry_ns, started_ns, nodes_ns;
+	__u64 retry_ns, started_ns, nodes_ns, compare_ns;
 
+	struct peer_report peers;
 	bool alone;
 	struct error failure;
 	__u64 syncs, failures;
@@ -105,6 +107,19 @@ static int connect_unix(const char *path, struct error *err)
 	return ret;
 }
 
+static int read_rates(const struct generation *gen, struct sync_request *request, struct error *err)
+{
+	int ret = 0;
+
+	for (int i = 0; i < gen->policy->limit_count; i++) {
+		const struct limit *limit = &gen->policy->limits[i];
+
+		for (int cls = 0; !ret && limit->clustered && cls < limit->nr_classes; cls++)
+			ret = rate_class_read_effective(gen, i, cls, &request->rates[i][cls], err);
+	}
+	return ret;
+}
+
 static void ask(struct cluster *cluster, __u64 now_ns)
 {
 	const struct generation *gen = cluster->daemon->inst.gen;
@@ -117,15 +132,16 @@ static void ask(struct cluster *cluster, __u64 now_ns)
 		request->sequence++;
 		cluster->made_ns = now_ns;
 		cluster->unanswered = true;
-		cluster->more = ban_sync_ask(cluster->ban_sync, request);
 		if (counts_ask(cluster->counts, gen, request, &err))
 			daemon_complain(cluster->daemon, &cluster_service, &err);
 	} else if (now_ns > cluster->made_ns + RETRY_NS) {
 		request->bucket_count = 0;
 	}
+	request->compares = now_ns >= cluster->compare_ns && !read_rates(gen, request, &err);
+	ban_sync_ask(cluster->ban_sync, request);
 	if (*redis == '/' && !cluster->connected && (fd = connect_unix(redis, &err)) < 0)
 		fail(cluster, &err);
-	else if (!worker_send(cluster->worker, request, sizeof(*request), fd))
+	else if (!worker_send(cluster->worker, request, sync_size(request), fd))
 		cluster->sent_ns = now_ns;
 	close_fd(&fd);
 }
@@ -134,18 +150,15 @@ static void note_cluster(struct cluster *cluster, const struct sync_reply *reply
 {
 	struct cluster_state state = cluster_state_read(cluster->daemon->inst.gen);
 	__u32 nodes = MAX(1, MIN(reply->nodes, MAX_NODES));
-	__u64 step_ns = reply->wall_offset_ns - state.wall_offset_ns;
+	__s64 step_ns = (__s64)(reply->wall_offset_ns - state.wall_offset_ns);
 
 	if (nodes >= state.nodes || now_ns > cluster->nodes_ns + FEWER_NODES_NS) {
 		state.nodes = nodes;
 		cluster->nodes_ns = now_ns;
 	}
-	/*
-	 * The time on the way back is the error in the offset, so only a quick answer may set
-	 * it.
-	 */
-	if (!state.wall_offset_ns ||
-	    MIN(step_ns, -step_ns) > CLOCK_STEP_NS + (now_ns - cluster->sent_ns))
+	/* The time on the way back makes the offset too small, so only a quick answer lowers it. */
+	if (!state.wall_offset_ns || step_ns > CLOCK_JITTER_NS ||
+	    step_ns < -(CLOCK_JITTER_NS + (__s64)(now_ns - cluster->sent_ns)))
 		state.wall_offset_ns = reply->wall_offset_ns;
 	state.joined_until_ns = now_ns + SILENCE_NS;
 	cluster_state_write(cluster->daemon->inst.gen, state);
@@ -155,27 +168,21 @@ static void settle(struct cluster *cluster, const struct sync_reply *reply, __u6
 {
 	struct sync_request *request = &cluster->request;
 	struct error err;
-	int ret;
 
 	if (!cluster->connected)
 		cluster->nodes_ns = now_ns;
 	note_cluster(cluster, reply, now_ns);
 	cluster->syncs++;
 	cluster->connected = true;
-	cluster->unanswered = false;
+	cluster->unanswered = reply->unknown;
 	cluster->failure = (struct error){};
-	if (strncmp(request->epoch, reply->epoch, EPOCH_SIZE - 1) != 0) {
-		snprintf(request->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, reply->epoch);
-		request->cursor = 0;
-		ban_sync_restate(cluster->ban_sync);
+	if (request->compares) {
+		cluster->peers = reply->peers;
+		cluster->compare_ns = now_ns + COMPARE_NS;
 	}
 	if (counts_settle(cluster->daemon->inst.gen, request, reply, &err))
 		daemon_complain(cluster->daemon, &cluster_service, &err);
-	ret = ban_sync_settle(cluster->ban_sync, reply, &err);
-	if (ret < 0 && ret != -EAGAIN)
-		daemon_complain(cluster->daemon, &cluster_service, &err);
-	if (ret != -EAGAIN)
-		request->cursor = reply->cursor;
+	ban_sync_settle(cluster->ban_sync, request, reply);
 }
 
 static void on_reply(void *context, const void *bytes, size_t size)
@@ -185,7 +192,8 @@ static void on_reply(void *context, const void *bytes, size_t size)
 	struct cluster *cluster = context;
 	struct error why;
 
-	if (size != sizeof(*reply) || !cluster->sent_ns)
+	if (size < offsetof(struct sync_reply, items) || size != sync_size(reply) ||
+	    reply->item_count > SYNC_ITEMS || !cluster->sent_ns)
 		return;
 	if (reply->failure.text[0]) {
 		error_set(&why, -EIO, "%.*s", 300, reply->failure.text);
@@ -195,8 +203,8 @@ static void on_reply(void *context, const void *bytes, size_t size)
 	}
 	cluster->sent_ns = 0;
 	take_stock(cluster, now_ns);
-	if (cluster->connected && (cluster->more || reply->behind))
-		ask(cluster, now_ns);
+	if (ban_sync_tend(cluster->ban_sync) && cluster->connected)
+		ask(cluster, time_ns(CLOCK_MONOTONIC));
 }
 
 static void on_worker(void *context, struct worker *worker)
@@ -228,8 +236,12 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	counts_collect(cluster->counts, !cluster->alone);
 	if (cluster->sent_ns && now_ns > cluster->sent_ns + STUCK_NS)
 		start_worker(cluster);
-	if (!cluster->sent_ns && now_ns >= cluster->retry_ns)
-		ask(cluster, now_ns);
+	/* A pass replaces the outbox, of which a request that is under way has a part. */
+	if (cluster->sent_ns)
+		return;
+	ban_sync_tend(cluster->ban_sync);
+	if (now_ns >= cluster->retry_ns)
+		ask(cluster, time_ns(CLOCK_MONOTONIC));
 }
 
 static int read_password(const char *path, char password[PASSWORD_SIZE], struct error *err)
@@ -296,6 +308,8 @@ static bool follow(void *state, const struct generation *old)
 	counts_close(cluster->counts);
 	cluster->counts = counts;
 	cluster->request.bucket_count = 0;
+	cluster->compare_ns = 0;
+	ban_sync_reconsider(cluster->ban_sync);
 	start_worker(cluster);
 	return true;
 }
@@ -305,9 +319,26 @@ static void reread(void *state)
 	struct cluster *cluster = state;
 	struct error err;
 
+	ban_sync_reconsider(cluster->ban_sync);
 	if (read_password(cluster->daemon->inst.gen->policy->cluster.password_file,
 			  cluster->request.password, &err))
 		daemon_complain(cluster->daemon, &cluster_service, &err);
+}
+
+static void diagnose_peers(const struct peer_report *peers, struct faults *faults)
+{
+	if (peers->released)
+		faults_add(faults, "cluster",
+			   "%u of the nodes run%s version 0.1.0: limits are shared with them, but "
+			   "new bans, unbans and group members do not cross either way, and their "
+			   "limits are not compared; upgrade them",
+			   peers->released, peers->released == 1 ? "s" : "");
+	for (__u32 i = 0; i < MIN(peers->differing, NAMED_PEERS); i++)
+		faults_add(faults, "cluster", "%.*s; give every node the same shared limits",
+			   (int)sizeof(*peers->differences), peers->differences[i]);
+	if (peers->differing > NAMED_PEERS)
+		faults_add(faults, "cluster", "the shared limits of %u more nodes differ too",
+			   peers->differing - NAMED_PEERS);
 }
 
 static void diagnose(void *state, struct faults *faults)
@@ -320,6 +351,9 @@ static void diagnose(void *state, struct faults *faults)
 			   "no Redis at %s: %s; this node limits alone until that is mended",
 			   gen->policy->cluster.redis,
 			   cluster->failure.text[0] ? cluster->failure.text : "it does not answer");
+	else
+		diagnose_peers(&cluster->peers, faults);
+	ban_sync_diagnose(cluster->ban_sync, faults);
 }
 
 static void measure(void *state, struct exposition *out)

@@ -1,17 +1,15 @@
 /* One round trip to Redis, as the daemon asks for it and the worker answers. */
 #pragma once
 
-#include "kernel/dynset/dynset.h"
-#include "maps/cluster.h"
+#include "kernel/dynset/replica.h"
+#include "kernel/state/cluster_sync.h"
 #include "service/worker.h"
 
 #define SYNC_BUCKETS 800
-#define SYNC_ENTRIES 64
+#define SYNC_ITEMS 300
 #define PASSWORD_SIZE 513
-#define EPOCH_SIZE 48
-#define NODE_SIZE 17
-/* An entry with this long left has no end. */
-#define FOREVER_MS 900000000000000ULL
+/* Of those whose limits differ, so many are named. */
+#define NAMED_PEERS 4
 
 struct sync_class {
 	double rate, period_ms;
@@ -23,22 +21,30 @@ struct sync_bucket {
 	__u8 limit, cls; /* in the worker's policy */
 };
 
-struct sync_entry {
-	struct dynset_entry entry; /* an expiry of 0 lifts it */
-	bool restated; /* the node had it before it joined, so Redis knows better if it knows */
-};
-
 /* A connected Unix socket may ride on it, since the worker could not open one. */
 struct sync_request {
 	char node[NODE_SIZE];
 	char epoch[EPOCH_SIZE];
 	char password[PASSWORD_SIZE];
 	__u64 sequence; /* the same in a retry, which counts nothing */
-	__u64 cursor;	/* the last change to entries that the node has heard of, in that epoch */
+	__u64 acked;
+	__u64 cursor;
+	__u32 wanted;	/* the most changes to hear of */
+	bool importing; /* those of version 0.1.0 */
+	bool settles;	/* with these items, Redis has all that the node has */
+	bool compares;	/* the live rates are given, to be compared with other nodes' */
+	struct rate_class rates[MAX_LIMITS][MAX_CLASSES];
 	struct sync_class classes[MAX_LIMITS][MAX_CLASSES];
-	__u32 bucket_count, entry_count;
+	__u32 bucket_count, item_count;
 	struct sync_bucket buckets[SYNC_BUCKETS];
-	struct sync_entry entries[SYNC_ENTRIES];
+	struct replica_item items[SYNC_ITEMS]; /* only those in use are sent */
+};
+
+/* What sets other nodes apart from this one. */
+struct peer_report {
+	__u32 released; /* how many run version 0.1.0 */
+	__u32 differing;
+	char differences[NAMED_PEERS][400];
 };
 
 struct sync_reply {
@@ -48,19 +54,38 @@ struct sync_reply {
 	__u64 wall_ns;	      /* Redis's clock, when it worked the debts out */
 	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC to that clock */
 	__u32 nodes;
-	__u32 behind;		   /* there are more changes to hear of */
+	__u32 unknown; /* Redis does not know the epoch or the acked request, and has done nothing
+			*/
+	__u32 settled; /* some node has told it all that it has */
+	__u32 behind;  /* there are more changes to hear of */
+	struct peer_report peers;  /* if the request compares */
 	__u64 debts[SYNC_BUCKETS]; /* of the request's buckets, with DEBT_FRACTION_BITS */
-	__u32 entry_count;
-	struct dynset_entry entries[SYNC_ENTRIES];
+	__u32 item_count;
+	struct replica_item items[SYNC_ITEMS]; /* likewise */
 };
+
+#define sync_size(message) \
+	(offsetof(typeof(*(message)), items) + (message)->item_count * sizeof(struct replica_item))
 
 _Static_assert(sizeof(struct sync_request) <= MESSAGE_MAX_BYTES, "a request is one message");
 _Static_assert(sizeof(struct sync_reply) <= MESSAGE_MAX_BYTES, "a reply is one message");
 
+/* The rest is the worker's. */
+
+/* A record in Redis starts so, and ends with its entry as JSON, unless it is over. */
+struct wire_version {
+	struct entry_id id;
+	double stamp_us, ends_ms, forget_ms;
+};
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the script unpacks little-endian");
+
 struct redisReply;
 
-/* Believes nothing in @reply. Entries that it cannot read are left out. */
-int sync_reply_parse(const struct redisReply *reply, __u32 bucket_count, __u64 now_ns,
-		     struct sync_reply *answer, struct error *err);
+/* Believes nothing in @reply, and leaves out records that it cannot read. @terms may be NULL. */
+int sync_reply_parse(const struct redisReply *reply, __u32 bucket_count, const char *terms,
+		     __u64 now_ns, struct sync_reply *answer, struct error *err);
+/* Puts the cause of one of Redis's errors before its words. */
+int sync_explain_error(const char *words, struct error *err);
 
 int sync_work(const struct policy *policy, struct event_base *loop, struct error *err);

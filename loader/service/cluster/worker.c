@@ -1,5 +1,4 @@
 /* The only process that talks to Redis. It may block: the host does not wait for it. */
-#include <endian.h>
 #include <errno.h>
 #include <hiredis/hiredis.h>
 #include <stdarg.h>
@@ -8,12 +7,13 @@
 
 #include "base/util.h"
 #include "service/cluster/sync.h"
+#include "service/cluster/terms.h"
 #include "service/entry_json.h"
 
 #define TIMEOUT ((struct timeval){ .tv_sec = 1 })
 /* hiredis allocates whatever a reply asks it to. */
 #define MAX_MEMORY_BYTES (128 << 20)
-#define MAX_WORDS (16 + SYNC_BUCKETS + 2 * SYNC_ENTRIES)
+#define MAX_WORDS (24 + SYNC_BUCKETS + SYNC_ITEMS)
 #define DIGEST_SIZE 41
 
 extern const char sync_script[];
@@ -67,8 +67,8 @@ static void put_key(struct words_out *out, const struct policy *policy,
 static void put_buckets(struct words_out *out, const struct policy *policy,
 			const struct sync_request *request)
 {
-	__u64 *packed = must(calloc(request->bucket_count + 1, 5 * sizeof(*packed))),
-	      *next = packed;
+	double *packed = must(calloc(request->bucket_count + 1, 5 * sizeof(*packed))),
+	       *next = packed;
 
 	for (__u32 i = 0; i < request->bucket_count; i++) {
 		const struct sync_bucket *bucket = &request->buckets[i];
@@ -76,41 +76,37 @@ static void put_buckets(struct words_out *out, const struct policy *policy,
 		double numbers[] = { (double)bucket->usage.amount, cls->rate, cls->period_ms,
 				     cls->most, limit_is_window(&policy->limits[bucket->limit]) };
 
-		memcpy(next, numbers, sizeof(numbers));
-		for (size_t n = 0; n < ARRAY_SIZE(numbers); n++, next++)
-			*next = htole64(*next);
+		next = mempcpy(next, numbers, sizeof(numbers));
 	}
 	out->words[out->count] = (char *)packed;
 	out->sizes[out->count++] = (next - packed) * sizeof(*packed);
 }
 
-/* Its name in Redis is its record without the expiry. */
-static void put_entry(struct words_out *out, const struct sync_entry *it, __u64 now_ns)
+static void put_record(struct words_out *out, const struct replica_item *item)
 {
-	__u64 until_ns = it->entry.until_ns;
-	long long left_ms =
-		until_ns > now_ns ? (long long)howmany(until_ns - now_ns, NS_PER_MS) : 0;
-	struct dynset_entry timeless = it->entry;
+	const struct version *version = &item->version;
+	struct wire_version wire = { version->id, (double)version->stamp_us,
+				     (double)version->ends_ms, (double)version->forget_ms };
+	struct dynset_entry timeless = item->entry;
+	char *text = NULL;
 	json_t *record;
-	char *text;
 
-	timeless.until_ns = FOREVER;
-	record = entry_to_json(&timeless, (struct moment){});
-	text = must(json_dumps(record, JSON_COMPACT | JSON_SORT_KEYS));
-	if (until_ns == FOREVER)
-		left_ms = 2 * FOREVER_MS;
-	if (left_ms || !until_ns) {
-		put(out, "%s", text);
-		put(out, "%lld", it->restated ? -left_ms : left_ms);
+	if (item->entry.until_ns) {
+		timeless.until_ns = FOREVER;
+		record = entry_to_json(&timeless, (struct moment){});
+		text = must(json_dumps(record, JSON_COMPACT));
+		json_decref(record);
 	}
+	put(out, "%*s%s", (int)sizeof(wire), "", text ?: "");
+	memcpy(out->words[out->count - 1], &wire, sizeof(wire));
 	free(text);
-	json_decref(record);
 }
 
 static redisReply *call_script(const struct redis_client *client,
-			       const struct sync_request *request)
+			       const struct sync_request *request, const char *terms)
 {
-	static const char *const shared[] = { "epoch", "nodes", "log", "marks", "expiries" };
+	static const char *const shared[] = { "nodes",	"peers", "records", "changes",
+					      "forget", "log",	 "marks" };
 	const struct policy *policy = client->policy;
 	struct words_out out = {};
 	redisReply *reply;
@@ -125,12 +121,15 @@ static redisReply *call_script(const struct redis_client *client,
 		put_key(&out, policy, &request->buckets[i]);
 	put(&out, "%s", request->node);
 	put(&out, "%llu", request->sequence);
+	put(&out, "%llu", request->acked);
 	put(&out, "%s", request->epoch);
 	put(&out, "%llu", request->cursor);
-	put(&out, "%d", SYNC_ENTRIES);
+	put(&out, "%u", request->wanted);
+	put(&out, "%s", request->importing ? "import" : request->settles ? "settle" : "");
+	put(&out, "%s", terms ?: "");
 	put_buckets(&out, policy, request);
-	for (__u32 i = 0; i < request->entry_count; i++)
-		put_entry(&out, &request->entries[i], time_ns(CLOCK_MONOTONIC));
+	for (__u32 i = 0; i < request->item_count; i++)
+		put_record(&out, &request->items[i]);
 
 	reply = redisCommandArgv(client->redis, out.count, (const char **)out.words, out.sizes);
 	while (out.count)
@@ -146,47 +145,65 @@ static int lost(const struct redis_client *client, struct error *err)
 }
 
 /* The server's words are not passed on: some repeat the command, password and all. */
-static int log_in(const struct redis_client *client, const char *password, struct error *err)
+static int log_in(const struct redis_client *client, const char *user, const char *password,
+		  struct error *err)
 {
-	const char *user = client->policy->cluster.user;
 	redisReply *reply = *user ? redisCommand(client->redis, "AUTH %s %s", user, password)
 				  : redisCommand(client->redis, "AUTH %s", password);
 	int ret = 0;
 
 	if (!reply)
 		return lost(client, err);
-	if (reply->type != REDIS_REPLY_STATUS)
-		ret = error_set(err, -EACCES, "it refuses the password");
+	if (reply->type == REDIS_REPLY_ERROR && (strstr(reply->str, "without any password") ||
+						 strstr(reply->str, "no password is set")))
+		ret = error_set(err, -EACCES,
+				"it has no password; set one, or remove password-file");
+	else if (reply->type != REDIS_REPLY_STATUS)
+		ret = error_set(err, -EACCES, "it refuses the password%s%s",
+				*user ? " of user " : "", user);
 	freeReplyObject(reply);
 	return ret;
 }
 
-static int load_script(struct redis_client *client, struct error *err)
+/* Frees @reply. Its text goes to @out, if that is not NULL. */
+static int expect(const struct redis_client *client, redisReply *reply, int type,
+		  char out[DIGEST_SIZE], struct error *err)
 {
-	redisReply *reply = redisCommand(client->redis, "SCRIPT LOAD %s", sync_script);
 	int ret = 0;
 
 	if (!reply)
 		return lost(client, err);
-	if (reply->type == REDIS_REPLY_STRING)
-		snprintf(client->script, sizeof(client->script), "%s", reply->str);
-	else
-		ret = error_set(err, -EPROTO, "it says: %.200s",
-				reply->type == REDIS_REPLY_ERROR ? reply->str : "nonsense");
+	if (reply->type != type)
+		ret = sync_explain_error(reply->type == REDIS_REPLY_ERROR ? reply->str : "nonsense",
+					 err);
+	else if (out)
+		snprintf(out, DIGEST_SIZE, "%s", reply->str);
 	freeReplyObject(reply);
 	return ret;
 }
 
+/* hiredis looks the name up each time, so a failover behind it is followed. */
 static int join(struct redis_client *client, int fd, const char *password, struct error *err)
 {
-	char host[REDIS_SIZE];
-	int port = cluster_host(&client->policy->cluster, host);
+	const struct cluster_section *cluster = &client->policy->cluster;
+	struct redis_address address;
+	int ret = redis_address_parse(cluster->redis, &address, err);
 
+	if (ret)
+		return ret;
 	client->redis =
-		must(fd >= 0 ? redisConnectFd(fd) : redisConnectWithTimeout(host, port, TIMEOUT));
+		must(fd >= 0 ? redisConnectFd(fd)
+			     : redisConnectWithTimeout(address.host, address.port, TIMEOUT));
 	if (client->redis->err || redisSetTimeout(client->redis, TIMEOUT))
 		return lost(client, err);
-	return (*password ? log_in(client, password, err) : 0) ?: load_script(client, err);
+	if (*password)
+		ret = log_in(client, *address.user ? address.user : cluster->user, password, err);
+	if (!ret && address.database)
+		ret = expect(client, redisCommand(client->redis, "SELECT %u", address.database),
+			     REDIS_REPLY_STATUS, NULL, err);
+	return ret
+		       ?: expect(client, redisCommand(client->redis, "SCRIPT LOAD %s", sync_script),
+				 REDIS_REPLY_STRING, client->script, err);
 }
 
 static int ask(struct redis_client *client, const struct sync_request *request, int fd,
@@ -194,6 +211,7 @@ static int ask(struct redis_client *client, const struct sync_request *request, 
 {
 	struct error *err = &answer->failure;
 	redisReply *reply;
+	char *terms;
 	int ret = 0;
 
 	if (client->redis)
@@ -202,11 +220,13 @@ static int ask(struct redis_client *client, const struct sync_request *request, 
 		ret = join(client, fd, request->password, err);
 	if (ret)
 		return ret;
-	reply = call_script(client, request);
-	if (!reply)
-		return lost(client, err);
-	ret = sync_reply_parse(reply, request->bucket_count, time_ns(CLOCK_MONOTONIC), answer, err);
+	terms = request->compares ? terms_format(client->policy, request) : NULL;
+	reply = call_script(client, request, terms);
+	ret = reply ? sync_reply_parse(reply, request->bucket_count, terms,
+				       time_ns(CLOCK_MONOTONIC), answer, err)
+		    : lost(client, err);
 	freeReplyObject(reply);
+	free(terms);
 	return ret;
 }
 
@@ -221,12 +241,12 @@ int sync_work(const struct policy *policy, struct event_base *loop, struct error
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_MEMORY_BYTES, MAX_MEMORY_BYTES });
 #endif
 	while (message_receive(WORKER_CHANNEL, &request, sizeof(request), &fd) > 0) {
-		answer = (struct sync_reply){};
+		memset(&answer, 0, offsetof(struct sync_reply, items));
 		if (ask(&client, &request, fd, &answer)) {
 			redisFree(client.redis);
 			client.redis = NULL;
 		}
-		message_send(WORKER_CHANNEL, &answer, sizeof(answer), -1);
+		message_send(WORKER_CHANNEL, &answer, sync_size(&answer), -1);
 	}
 	redisFree(client.redis);
 	return 0;

@@ -183,7 +183,7 @@ static int impose_rule(struct penalties *penalties, __u32 index,
 	} else if (entries.count) {
 		size_t lost;
 
-		ret = ret < 0 ? ret : dynset_add(gen, &entries, err);
+		ret = ret < 0 ? ret : dynset_impose(gen, &entries, err);
 		lost = ret < 0 ? entries.count : (size_t)ret;
 		penalties->lost[index] += lost;
 		penalties->imposed[index] += entries.count - lost;

@@ -86,7 +86,7 @@ static int add_member(const struct generation *gen, const struct join_message *j
 	int skipped;
 
 	memcpy(entry.group, challenge->join, sizeof(entry.group));
-	skipped = dynset_add(gen, &(struct dynset_entries){ &entry, 1 }, err);
+	skipped = dynset_impose(gen, &(struct dynset_entries){ &entry, 1 }, err);
 	if (skipped > 0)
 		return error_set(err, -ENOSPC, "no room for more earned bans and memberships");
 	return skipped;

@@ -1,6 +1,7 @@
 """Nodes, each with a client of its own, and a real Redis that they reach over other links."""
 
 import collections
+import ipaddress
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,11 +18,14 @@ class Redis:
         self.socket = host.dir / "redis.sock"
         self.start()
 
-    def start(self):
+    def start(self, env=None):
+        """It loads the snapshot that `save` last made, if there is one."""
         self.process = self.host.start(
             "redis-server --save '' --protected-mode no --unixsocketperm 600 --unixsocket",
-            self.socket, "--logfile", self.host.dir / "redis.log", *self.options)
-        wait_until(lambda: self.host.listens(6379), "Redis listens")
+            self.socket, "--logfile", self.host.dir / "redis.log", "--dir", self.host.dir,
+            *self.options, env=env)
+        wait_until(lambda: self.host.listens(6379) and "LOADING" not in self.call("ping")[0],
+                   "Redis listens")
 
     def kill(self):
         self.process.kill()
@@ -38,14 +42,22 @@ class Node:
     def __init__(self, redis, number):
         lab = redis.host.lab
         self.link = Link(lab.host(), lab.host())
-        self.uplink = Link(redis.host, self.link.server, name=f"up{number}",
-                           subnet=f"172.16.{number}")
+        self.uplink = self.add_uplink(redis, number)
         self.xdplimit = Xdplimit(self.link.server)
         self.udp = Udp(self.link)
 
-    def start(self, policy, keys="", wait=True):
-        cluster = f"cluster: {{name: edge, redis: '{self.uplink.address}:6379', {keys}}}\n"
-        self.service = Service(self.xdplimit, cluster + policy)
+    def add_uplink(self, redis, number):
+        return Link(redis.host, self.link.server, name=f"up{number}", subnet=f"172.16.{number}")
+
+    def reach_redis(self, can):
+        """Without a route, its connection stalls and new ones fail."""
+        self.link.server.run("ip route", "delete" if can else "add", "unreachable",
+                             self.uplink.address)
+
+    def start(self, policy, keys="", wait=True, redis=None, args=()):
+        redis = redis or f"{self.uplink.address}:6379"
+        cluster = f"cluster: {{name: edge, redis: '{redis}', {keys}}}\n"
+        self.service = Service(self.xdplimit, cluster + policy, *args)
         if wait:
             wait_until(self.joined, "the node has joined")
         return self
@@ -58,6 +70,15 @@ class Node:
 
     def bans(self):
         return [ban["address"] for ban in self.xdplimit.json("bans eth0")["bans"]]
+
+    def members(self, group):
+        return self.xdplimit.json("group list eth0", group)["members"]
+
+    def ban_many(self, count, *args, first=0):
+        path = self.link.server.dir / "many.txt"
+        path.write_text("".join(f"{ipaddress.ip_address('11.0.0.0') + 2 * n}\n"
+                                for n in range(first, first + count)))
+        self.xdplimit.run("ban eth0 --from", path, *args)
 
 
 def offer(rates, seconds):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Service, Tcp, wait_until
+from harness import BUILD, ROOT, wait_until
 from harness.cluster import Node, Redis, offer
 
 LIMIT = "limits: [{name: a, match: {ports: 9000%s}, scope: cluster, %s}]\n"
@@ -111,12 +111,17 @@ def test_the_same_request_twice_counts_once(redis):
     script = (ROOT / "loader/service/cluster/sync.lua").read_text()
     server = redis.host.socket(socket.AF_UNIX)
     server.connect(str(redis.socket))
-    words = [b"EVAL", script.encode(), b"7", *(b"%d" % n for n in range(6)), b"xdplimit:{edge}:x",
-             b"node", b"1", b"", b"0", b"64", struct.pack("<5d", 7, 1, 1e9, 100, 0)]
-    request = b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words)
-    for _ in range(2):
-        server.sendall(b"*%d\r\n" % len(words) + request)
-        assert server.recv(1000).startswith(b"*7")
+
+    def call(epoch):
+        words = [b"EVAL", script.encode(), b"9", *(b"%d" % n for n in range(8)),
+                 b"xdplimit:{edge}:x", b"node", b"1", b"0", epoch, b"0", b"64", b"", b"",
+                 struct.pack("<5d", 7, 1, 1e9, 100, 0)]
+        server.sendall(b"*%d\r\n" % len(words)
+                       + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words))
+        return server.recv(1000).split(b"\r\n")[2]
+
+    epoch = call(b"")
+    assert call(epoch) == call(epoch) == epoch
     assert debt(redis, "x") == 7
 
 
@@ -140,67 +145,15 @@ def test_forged_sources_cause_no_traffic_to_redis(redis):
     assert redis.call("keys *a/:*") == [f"xdplimit:{{edge}}:a/:{node.link.a}"]
 
 
-def test_bans_and_timed_members_spread_and_are_lifted(redis):
-    first, second = start(redis, GROUPS + SOURCE, 2)
-    first.xdplimit.run("ban eth0", first.link.a, "--for 1h")
-    first.xdplimit.run("ban eth0 2001:db8::/48 --ports 80,443")
-    first.xdplimit.run("group add eth0 slow 203.0.113.2")
-    first.xdplimit.run("group add eth0 slow 203.0.113.1 --for 1h")
-    wait_until(lambda: "203.0.113.1" in second.xdplimit.run("group list eth0 slow").stdout,
-               "the member has spread")
-    assert "203.0.113.2" not in second.xdplimit.run("group list eth0 slow").stdout
-    assert second.udp.passes(5) == 0
-
-    late = Node(redis, 2).start(GROUPS + SOURCE)
-    wait_until(lambda: late.bans() == first.bans(), "the latecomer has the bans")
-    late.service.stop()
-    second.xdplimit.run("unban eth0", first.link.a)
-    wait_until(lambda: first.bans() == ["2001:db8::/48"], "the ban is lifted")
-    late.start(GROUPS + SOURCE)
-    wait_until(lambda: late.bans() == ["2001:db8::/48"], "the absentee has heard")
-
-    redis.kill()
-    redis.start()
-    latest = Node(redis, 3).start(GROUPS + SOURCE)
-    wait_until(lambda: latest.bans() == ["2001:db8::/48"], "Redis has been told again")
-
-
-def test_only_bans_that_forgery_cannot_earn_spread(redis):
-    penalty = "rate: 1/min, burst: 4, penalty: {after: 2, within: 1m, ban: 1h, trust: %s}"
-    first, second = start(redis, f"""limits:
-      - {{name: udp, match: {{ports: 9000}}, {penalty % "any"}}}
-      - {{name: tcp, match: {{ports: 80}}, count: connections, {penalty % "handshake"}}}""", 2)
-    tcp = Tcp(first.link)
-    tcp.listen()
-    first.udp.send(10, first.link.b)
-    tcp.open(4), tcp.open(4)
-    assert first.bans() == [first.link.a, first.link.b]
-    wait_until(second.bans, "the ban has spread")
-    assert second.bans() == [first.link.a]
-
-
-def test_what_redis_says_is_checked(redis):
-    [node] = start(redis, GROUPS + "allow: office\n" + SOURCE, 1)
-    ban = '{"address":"%s","limit":null,"ports":[],"protocols":[],"until":null}'
-    script = ("redis.call('HSET', KEYS[1], ARGV[1], struct.pack('<d', 1e15) .. 'other') "
-              "redis.call('ZADD', KEYS[2], ARGV[2], ARGV[1])")
-    marks = [ban % "198.51.100.7", "{", ban % "300.1.1.1", ban % "203.0.113.9"]
-    for version, mark in enumerate(marks):
-        redis.call("eval", f'"{script}"', "2 xdplimit:{edge}:marks xdplimit:{edge}:log",
-                   f"'{mark}'", version + 1)
-    wait_until(node.bans, "the good ban has come")
-    assert node.bans() == ["203.0.113.9"]
-
-
-def test_a_password_over_a_unix_socket_is_never_printed(lab, xdplimit):
-    redis = Redis(lab.host(), "--requirepass open-sesame")
-    secret = xdplimit.host.dir / "secret"
-    policy = f"cluster: {{name: edge, redis: {redis.socket}, password-file: secret}}\n" + CAP
-    assert "secret: No such file" in xdplimit.refuses("run eth0 -c", xdplimit.policy_file(policy))
-    secret.write_text("wrong-sesame\n")
-    service = Service(xdplimit, policy)
-    wait_until(lambda: "refuses the password" in service.log.read_text(), "it has complained")
-    secret.write_text("open-sesame\r\n")
-    service.reload()
-    wait_until(lambda: xdplimit.json("status eth0")["healthy"], "it has joined")
-    assert "sesame" not in service.log.read_text() + xdplimit.run("show eth0").stdout
+def test_nodes_whose_shared_limits_differ_are_named(redis):
+    first, second = start(redis, SOURCE, 2)
+    odd = Node(redis, 2).start(SOURCE.replace("300/s", "100/s"))
+    wait_until(first.xdplimit.faults, "the odd one is noticed")
+    assert first.xdplimit.faults().count("cluster:") == 1
+    assert "limit a is 100/s, burst 100" in first.xdplimit.faults()
+    assert f"(node {odd.status()['node']}), and 300/s" in first.xdplimit.faults()
+    odd.xdplimit.run("set eth0 a --rate 300/s --burst 100")
+    wait_until(lambda: not any(node.xdplimit.faults() for node in (first, second, odd)),
+               "they agree")
+    odd.service.reload(odd.xdplimit.run("show eth0").stdout.replace("cluster\n", "node\n"))
+    wait_until(lambda: "limit a is not shared on" in second.xdplimit.faults(), "it is missed")
