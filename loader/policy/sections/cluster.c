@@ -83,20 +83,11 @@ static int read_redis(const struct field *field, const struct node *node, struct
 		return ret;
 	if (redis_address_parse(node->text, &address, &cause))
 		return node_error(node, err, "%s", cause.text);
-	snprintf(cluster->redis, REDIS_SIZE, "%s", node->text);
-	return 0;
-}
-
-static int check_redis(const struct field *field, const struct node *node, struct error *err)
-{
-	const struct cluster_section *cluster = &field->policy->cluster;
-	struct redis_address address;
-
-	redis_address_parse(cluster->redis, &address, err);
-	if (address.user[0] && cluster->user[0])
+	if (address.user[0] && node_get(node->parent, "user"))
 		return node_error(node, err, "give the user in the URL or as \"user\", not both");
-	if (address.user[0] && !cluster->password_file[0])
+	if (address.user[0] && !node_get(node->parent, "password-file"))
 		return node_error(node, err, "a user needs a \"password-file\"");
+	snprintf(cluster->redis, REDIS_SIZE, "%s", node->text);
 	return 0;
 }
 
@@ -109,7 +100,7 @@ static int check_user(const struct field *field, const struct node *node, struct
 
 const struct key cluster_keys[] = {
 	{ "redis", "HOST:PORT, a redis:// URL, or the path of a socket.", IN_CLUSTER(redis),
-	  read_redis, key_write_text, .required = true, .check = check_redis },
+	  read_redis, key_write_text, .required = true },
 	{ "name", "Nodes of one name are one cluster.", IN_CLUSTER(name), NAME, .required = true },
 	{ "password-file", "Its first line is the password.", IN_CLUSTER(password_file), PATH },
 	{ "user", "An ACL user.", IN_CLUSTER(user), NAME, .check = check_user },
