@@ -40,7 +40,7 @@ def flags(command):
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
-    make(f"install PREFIX={folder}")
+    make(f"install PREFIX={folder} SYSCONFDIR={folder}/etc")
     return folder
 
 
