@@ -37,7 +37,7 @@ BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*
 E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
 SKELETON := $(BUILD)/bpf/xdplimit.skel.h
 
-.PHONY: all check test-programs test test-kernels test-compilers test-systemd soak bench lint format clean FORCE
+.PHONY: all check test-programs test test-kernels test-compilers test-systemd soak bench drills lint format clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -185,6 +185,9 @@ bench: all $(BENCHES) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
 	@for bench in $(wildcard tests/bench/bench_*.py); do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done
+
+drills: all $(E2E_TOOLS)
+	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/drills.py $(DRILLS)
 
 include packaging/packaging.mk tests/fuzz/fuzz.mk
 

@@ -8,6 +8,8 @@
 #include "bpf/classify/learn.h"
 #include "bpf/classify/quic.h"
 #include "bpf/cluster/remote_debt.h"
+#include "bpf/flow/egress.h"
+#include "bpf/flow/established.h"
 #include "bpf/parse/parse.h"
 #include "bpf/stats/top_talkers.h"
 #include "bpf/tcp/sockops.h"
@@ -29,6 +31,9 @@ static __always_inline bool is_overdue(const struct scratch *scratch)
 {
 	return config.has_deadline && scratch->tick_ns > settings.deadline_ns - 1;
 }
+
+/* Not a reason: the packet was meant for the program itself. */
+#define CONSUMED (REASON_COUNT + 1)
 
 static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *scratch,
 					  enum parsed parsed)
@@ -52,6 +57,16 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		return unparsed_reason(scratch);
 	if (uses(FEATURE_OPEN) && connections_meet(ctx, scratch))
 		return REASON_reset;
+	if (uses(FEATURE_VERIFY_TCP)) {
+		scratch->allowance = ALLOWANCE_UNPROVEN;
+		scratch->verifying = false;
+	}
+	if (uses(FEATURE_PAYLOAD) && packet_is(packet, PKT_F_PORTS))
+		payload_copy(ctx, scratch);
+	if (uses(FEATURE_FLOWS) && unlikely(flow_meet(ctx, scratch)))
+		return REASON_limited;
+	if (uses(FEATURE_VERIFY_TCP) && unlikely(proof_meet(ctx, scratch)))
+		return CONSUMED;
 	if (unlikely(packet_opens_quic(packet)))
 		quic_meet(scratch);
 	if (uses(FEATURE_QUEUES))
@@ -59,6 +74,11 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 	reason = limits_decide(scratch);
 	if (unlikely(packet_opens_quic(packet)) && !reason_refuses(reason))
 		quic_remember(scratch);
+	if (uses(FEATURE_FLOWS) && !reason_refuses(reason)) {
+		if (uses(FEATURE_VERIFY_TCP))
+			proof_spend(scratch);
+		flow_passed(ctx, scratch);
+	}
 	return reason;
 }
 
@@ -67,6 +87,10 @@ static __always_inline int act(struct xdp_md *ctx, struct scratch *scratch, __u6
 {
 	if (*reason == REASON_limited)
 		return action_apply(ctx, scratch, reason);
+	if (uses(FEATURE_VERIFY_TCP) && unlikely(*reason == CONSUMED)) {
+		*reason = REASON_reset;
+		return XDP_DROP;
+	}
 	if (uses(FEATURE_OPEN) && unlikely(*reason == REASON_reset))
 		return reset_apply(ctx, scratch);
 	if (reason_refuses(*reason))
@@ -129,6 +153,13 @@ SEC("xdplimit/tc")
 int xdplimit_divert(struct __sk_buff *skb)
 {
 	return divert_steer(skb);
+}
+
+SEC("xdplimit/tc")
+int xdplimit_egress(struct __sk_buff *skb)
+{
+	egress_note(skb);
+	return TC_ACT_UNSPEC;
 }
 
 SEC("xdplimit/sk_lookup")

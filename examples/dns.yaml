@@ -1,7 +1,8 @@
 # An authoritative DNS server.
 #
 # There is no penalty here: the source of a UDP query is easily forged, and a ban would let
-# anyone cut off a resolver.
+# anyone cut off a resolver. Beyond a rate, a query gets a truncated answer in place of none, and a
+# real resolver asks again over TCP. So let the server take many TCP connections: in nsd, tcp-count.
 
 groups:
   secondaries: { addresses: [198.51.100.53, "2001:db8:53::1"] }
@@ -18,16 +19,24 @@ limits:
     burst: 400
     tiers:
       resolvers: { rate: 10k/s, burst: 20k }
+    action: verify
 
-  # A reset sends the client to another name server at once.
+  # As much as over UDP, since under a flood every query may come this way.
   - name: tcp
     match: { protocol: tcp, ports: [53, 853] }
     count: connections
-    rate: 10/s
-    burst: 40
+    rate: 200/s
+    burst: 400
     tiers:
-      resolvers: { rate: 200/s }
-    action: reset
+      resolvers: { rate: 10k/s }
+    action: verify
+
+  - name: tcp-server
+    match: { protocol: tcp, ports: [53, 853] }
+    count: connections
+    per: all
+    rate: 20k/s
+    action: verify
 
   # Under a flood from random sources, the large resolvers keep most of the server.
   - name: server
@@ -38,10 +47,27 @@ limits:
     shares:
       - { name: resolvers, match: { group: resolvers }, guarantee: 120k/s }
       - { name: rest, guarantee: 20k/s }
+    action: verify
+
+  # Reflected floods. Answers to this host's own queries are established, and pass.
+  - name: stray-udp
+    match: { protocol: udp, ports: [0-52, 54-65535], established: false }
+    per: all
+    rate: 1k/s
+
+  # A query fits in one packet, so few fragments are honest.
+  - name: stray-fragments
+    match: { fragment: true, established: false }
+    per: all
+    rate: 1k/s
+
+  - name: stray-tcp
+    match: { tcp-flags: { unset: syn }, established: false }
+    per: all
+    rate: 2k/s
 
   - name: ping
     match: { protocol: icmp }
     rate: 20/s
 
-# A query fits in one packet, so few fragments are honest.
-fragments: { rate: 100/s }
+fragments: { rate: 100/s }    # for each source

@@ -1,4 +1,5 @@
-# A website on ports 80 and 443. Other ports, SSH among them, meet only `allow` and `deny`.
+# A website on ports 80 and 443. New connections to other ports, SSH among them, and all
+# that are open, meet only `allow` and `deny`.
 #
 #   xdplimit check examples/website.yaml
 #   xdplimit attach eth0 -c examples/website.yaml --confirm 30s
@@ -16,7 +17,7 @@ deny: [blocked]
 
 limits:
   # A browser opens a handful of connections, and the burst leaves room for several behind one
-  # NAT. Connections that are already open are not touched.
+  # NAT. Beyond it, a SYN must prove its source, so a forger cannot use up a customer's rate.
   - name: client
     match: { ports: [80, 443] }
     count: connections
@@ -24,6 +25,7 @@ limits:
     burst: 100
     tiers:
       crawlers: { rate: 100/s, burst: 200 }
+    action: verify
     # Only a source's own completed handshakes can earn this, so forged SYNs ban nobody.
     penalty: { after: 200, within: 10s, ban: 2m }
 
@@ -31,7 +33,7 @@ limits:
   - name: hogs
     match: { ports: [80, 443] }
     count: open-connections
-    max: 200
+    max: 400
 
   # Holds a sender that spreads itself over neighbouring addresses.
   - name: network
@@ -39,12 +41,29 @@ limits:
     count: connections
     prefix: { ipv4: 24, ipv6: 48 }
     rate: 500/s
+    action: verify
 
-  # What the server can take. It only counts for now: set the rate from a load test, watch
-  # `xdplimit stats eth0`, and then remove `observe`.
+  # What the server can take: set it from a load test. A forged flood fills this, and real clients
+  # then get in by proving their address, which costs them a round trip.
   - name: origin
     match: { ports: [80, 443] }
     count: connections
     per: all
     rate: 10k/s
-    observe: true
+    action: verify
+
+  # Floods that belong to no connection. These limits never see one that this host has answered
+  # or begun.
+  - name: stray-tcp
+    match: { tcp-flags: { unset: syn }, established: false }
+    per: all
+    rate: 2k/s
+  - name: stray-syn-acks
+    match: { tcp-flags: { set: [syn, ack] }, established: false }
+    per: all
+    rate: 1k/s
+  # Also the first packet of each QUIC connection, and of any other service over UDP.
+  - name: stray-udp
+    match: { protocol: udp, established: false }
+    per: all
+    rate: 10k/s

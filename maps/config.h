@@ -1,7 +1,7 @@
 /* The policy as load-time constants, which the loader folds into the program. */
 #pragma once
 
-#include "maps/hash.h"
+#include "maps/flow.h"
 #include "maps/pkt_event.h"
 #include "maps/queue.h"
 
@@ -26,6 +26,7 @@ enum action {
 	ACTION_RESET,
 	ACTION_REDIRECT,
 	ACTION_DIVERT,
+	ACTION_VERIFY,
 };
 
 /* What a packet is. The parser sets them; a match may require some. */
@@ -38,15 +39,25 @@ enum pkt_flag {
 	PKT_F_REQUEST = 1 << 5,
 	PKT_F_IP = 1 << 6,    /* its addresses are known */
 	PKT_F_NAT64 = 1 << 7, /* it came as IPv6, and its source is the IPv4 address inside */
+	PKT_F_ESTABLISHED = 1 << 8,
+	PKT_F_SOCKET =
+		1 << 9, /* it stands for a SYN that is gone, of which only the tuple is known */
 };
 
-/* Entries of config.ports or config.destinations. */
+enum tcp_flag {
+	TCP_F_FIN = 1 << 0,
+	TCP_F_SYN = 1 << 1,
+	TCP_F_RST = 1 << 2,
+	TCP_F_ACK = 1 << 4,
+};
+
+/* Entries of config.ranges or config.prefixes. */
 struct run {
 	__u16 first;
 	__u16 count;
 };
 
-struct destination {
+struct prefix_config {
 	struct address address;
 	struct address mask;
 	__u32 ipv6;
@@ -57,10 +68,20 @@ struct match_config {
 	__u64 protocols[4]; /* a bit for each IP protocol */
 	__u64 groups;	    /* the source is in one of these, if any are given */
 	__u64 except;
+	__u64 payload[2]; /* as the bytes lie in memory, under this mask: */
+	__u64 payload_mask[2];
 	struct run ports;
 	struct run source_ports;
+	struct run lengths;
+	struct run ttls;
+	struct run sources;
 	struct run destinations;
 	__u16 flags;
+	__u16 unset_flags;
+	__u8 tcp_flags;
+	__u8 tcp_flags_mask;
+	__u8 payload_offset;
+	__u8 payload_end; /* 0 for no such condition */
 	__u8 any_protocol;
 	__u8 unrolled; /* or else it is interpreted, to keep a huge policy's program small */
 };
@@ -124,16 +145,29 @@ enum feature {
 	FEATURE_GROUPS = 1 << 15,
 	FEATURE_LATER_LIMITS = 1 << 16, /* beyond DIRECT_LIMITS */
 	FEATURE_REPLICA = 1 << 17,
+	FEATURE_SOURCES = 1 << 18,
+	FEATURE_HEADERS = 1 << 19, /* lengths, TTLs and TCP flags */
+	FEATURE_PAYLOAD = 1 << 20,
+	FEATURE_FLOWS = 1 << 21,
+	FEATURE_VERIFY_TCP = 1 << 22,
+	FEATURE_VERIFY_DNS = 1 << 23,
 };
 
 /* In a packet's groups, beyond those of the policy. */
 #define GROUP_BANNED (1ULL << 63)
 
-#define PORT_POOL 2048
-#define DESTINATION_POOL 512
+#define RANGE_POOL 2048
+#define PREFIX_POOL 512
+
+/* Flows are followed only where some limit asks about them. */
+struct tracking {
+	struct run ports; /* of this side */
+	__u32 on;
+};
 
 struct config {
 	struct secret secret;
+	struct flow_secret flow_secret;
 	__u64 tick_ns;
 	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC */
 	__u64 netns_cookie;
@@ -145,6 +179,12 @@ struct config {
 	__u32 samples_per_tick; /* on each CPU */
 	__u32 generation;
 	__u32 required_flags; /* no limit but `fragments` matches a packet without these */
+	__u32 flow_sets;
+	__u32 answer_batch; /* each CPU takes so many of `answers` at a time, */
+	__u32 answer_batches_per_s;
+	struct tracking tracked_tcp, tracked_udp;
+	__u8 payload_bytes;  /* no match looks further */
+	__u8 first_verifier; /* the limit that proofs are counted under */
 	__u8 limit_count;
 	__u8 nr_limits;	    /* with the fragment bucket */
 	__u8 nr_early;	    /* so many limits are checked before any set is prefetched */
@@ -158,8 +198,8 @@ struct config {
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */
 	struct limit_config limits[LIMIT_COUNT];
-	struct port_range ports[PORT_POOL];
-	struct destination destinations[DESTINATION_POOL];
+	struct port_range ranges[RANGE_POOL];
+	struct prefix_config prefixes[PREFIX_POOL];
 };
 
 /* What stands in for the world when a program is only ever test-run. */

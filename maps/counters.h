@@ -58,7 +58,11 @@ ASSERT_SIZE(struct counters, REASON_COUNT * sizeof(struct counter));
  * The size of `counters` is frozen. A newer reason counts there under the nearest old one, and
  * again in the map `details`. Add new ones at the end.
  */
-#define DETAILS(X) X(mld_query, neighbour_discovery)
+#define DETAILS(X)                                                     \
+	X(mld_query, neighbour_discovery)                              \
+	X(challenged, reset) /* a SYN was asked to prove its source */ \
+	X(proof, reset)	     /* the answer to that */                  \
+	X(truncated, reset)  /* a DNS query was told to come over TCP */
 
 #define DETAIL_CONSTANT(name, reason) DETAIL_##name,
 

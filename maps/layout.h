@@ -23,7 +23,10 @@
 
 /* Per match. */
 #define MAX_PORT_RANGES 32
-#define MAX_DESTINATIONS 16
+#define MAX_PREFIXES 16
+#define MAX_PAYLOAD_BYTES 16
+/* Those bytes lie within so many. */
+#define PAYLOAD_WINDOW 128
 
 /* The bucket for fragments that show no port is a limit like any other, after the policy's. */
 #define LIMIT_COUNT (MAX_LIMITS + 1)

@@ -87,6 +87,7 @@ ARRAY(queue_metas, ARRAY, struct queue_meta, QUEUE_METAS + 1, BPF_F_MMAPABLE);
 ARRAY(syn_cache, ARRAY, union syn_note, SYN_NOTES, 0);
 ARRAY(unreported, ARRAY, struct set, USAGE_SETS, BPF_F_MMAPABLE);
 ARRAY(known, ARRAY, struct set, KNOWN_SETS, BPF_F_MMAPABLE);
+ARRAY(flows, ARRAY, struct set, SIZED_AT_LOAD, BPF_F_MMAPABLE);
 MAP(connections, HASH, struct conn_key, struct slot_hash, MAX_CONNECTIONS, BPF_F_NO_PREALLOC);
 MAP(diversions, LRU_HASH, struct diversion_key, struct diversion, MAX_DIVERSIONS, 0);
 MAP(divert_listeners, SOCKMAP, __u32, __u64, MAX_DIVERT_LISTENERS, 0);

@@ -14,6 +14,7 @@ enum ratelimit {
 	RATELIMIT_REFUSAL_SAMPLE,
 	RATELIMIT_DISPLACE,
 	RATELIMIT_SWEEP,
+	RATELIMIT_ANSWER,
 };
 
 #define MAX_RATELIMITS 24
@@ -43,7 +44,12 @@ struct sync_state {
 	__u64 diverted_ns;	      /* when XDP last diverted a SYN */
 	__u64 unsteered;	      /* how many it has diverted since tc last saw one */
 	__u64 stolen_ns;	      /* when NAT last took one from its listener */
-	__u64 spare[28];
+	__u64 gap[4];
+	/* Packets read these three, and they change at most once a tick. */
+	__u64 egress_ns;     /* when the egress hook last ran */
+	__u64 unanswered_ns; /* since when this side is known to have sent unseen by it, or 0 */
+	__u64 challenged_ns; /* when `verify` last answered a SYN */
+	__u64 spare[21];
 	/*
 	 * Generic XDP sees a frame again when the service releases it from a queue. So the service
 	 * appends a random cookie, which it also puts here at cookie % REINJECT_COOKIES. The

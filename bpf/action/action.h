@@ -4,6 +4,7 @@
 #include "bpf/action/divert.h"
 #include "bpf/action/penalty.h"
 #include "bpf/action/reset.h"
+#include "bpf/action/verify.h"
 #include "bpf/classify/known.h"
 
 /* An action that cannot be carried out leaves the packet dropped, and its reason as it was. */
@@ -36,6 +37,11 @@ static __always_inline int limit_act(struct xdp_md *ctx, struct scratch *scratch
 		verdict = divert_apply(ctx, scratch, limit->divert_port);
 		if (verdict != XDP_DROP)
 			*reason = REASON_diverted;
+		break;
+	case ACTION_VERIFY:
+		verdict = verify_apply(ctx, scratch);
+		if (verdict != XDP_DROP)
+			*reason = REASON_reset;
 		break;
 	}
 	return verdict;

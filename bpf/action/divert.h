@@ -16,9 +16,6 @@
 #include "bpf/tcp/sk_lookup.h"
 #include "bpf/tcp/syn_cache.h"
 
-#define TCP_FLAGS_OFFSET 13
-#define TCP_RST_BIT 0x04
-
 /* Whether tc will find the same tuple in it. */
 static __always_inline bool is_divertible(const struct packet *packet)
 {
@@ -45,9 +42,9 @@ __noinline int divert_apply(struct xdp_md *ctx, struct scratch *scratch, __u32 p
 			return XDP_DROP;
 	}
 	at = scratch->packet.transport + TCP_FLAGS_OFFSET;
-	if (bpf_xdp_load_bytes(ctx, at, &flags, sizeof(flags)) || flags & TCP_RST_BIT)
+	if (bpf_xdp_load_bytes(ctx, at, &flags, sizeof(flags)) || flags & TCP_F_RST)
 		return XDP_DROP;
-	flags |= TCP_RST_BIT;
+	flags |= TCP_F_RST;
 	if (bpf_xdp_store_bytes(ctx, at, &flags, sizeof(flags)))
 		return XDP_DROP;
 	syn_remember(scratch, syn_hash(&scratch->packet), port);
@@ -180,7 +177,7 @@ static __always_inline int divert_steer(struct __sk_buff *skb)
 	if (earlier)
 		bpf_map_delete_elem(&diversions, &key);
 	if (bpf_skb_load_bytes(skb, packet.transport + TCP_FLAGS_OFFSET, &flags, sizeof(flags)) ||
-	    !(flags & TCP_RST_BIT))
+	    !(flags & TCP_F_RST))
 		return TC_ACT_UNSPEC;
 
 	now_ns = bpf_ktime_get_ns();
@@ -194,7 +191,7 @@ static __always_inline int divert_steer(struct __sk_buff *skb)
 	if (!diversion.port)
 		return TC_ACT_UNSPEC;
 	WRITE_ONCE(map_value(sync_state)->unsteered, 0);
-	flags &= ~TCP_RST_BIT;
+	flags &= ~TCP_F_RST;
 	if (bpf_skb_store_bytes(skb, packet.transport + TCP_FLAGS_OFFSET, &flags, sizeof(flags),
 				0) ||
 	    !steer_syn(skb, &packet, &diversion) ||

@@ -45,16 +45,15 @@ static __always_inline enum reason mld_query_reason(struct xdp_md *ctx,
 {
 	const struct packet *packet = &scratch->packet;
 	bool link_local = packet->source.high >> 54 == 0xfe80 >> 6;
-	struct counter *detail = array_lookup(&details, DETAIL_mld_query);
 	__u8 buffer;
 	const __u8 *first_header =
 		frame_pointer(ctx, packet->network + offsetof(struct ipv6hdr, nexthdr), &buffer, 1);
 
-	if (!detail || !first_header || *first_header != IPPROTO_HOPOPTS || !link_local ||
+	if (!first_header || *first_header != IPPROTO_HOPOPTS || !link_local ||
 	    packet->hop_limit != 1 ||
 	    !global_ratelimit(RATELIMIT_MLD, MLD_QUERIES_PER_S, scratch->tick_ns))
 		return REASON_COUNT;
-	counter_add(detail, packet);
+	detail_add(DETAIL_mld_query, packet);
 	return REASON_neighbour_discovery;
 }
 

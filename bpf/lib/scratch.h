@@ -22,7 +22,11 @@ struct packet {
 	__u16 source_port;
 	__u16 port;
 	__u8 protocol;
+	/* The rest are there only if the policy asks, or for a frame that is not plain. */
 	__u8 hop_limit;
+	__u8 tcp_flags;
+	__u16 ip_length;
+	__u32 fragment_id;
 };
 
 /* A class's clock as this CPU last read it, with its origin moved up to that moment. */
@@ -71,6 +75,20 @@ struct limit_ctx {
 	bool borrows; /* the guarantee of its share is spent */
 };
 
+/*
+ * A limit that verifies has one bucket of each kind for every key, all of one size. One that does
+ * not has the first, and for `trust: handshake` the second.
+ */
+enum allowance {
+	ALLOWANCE_UNPROVEN,
+	ALLOWANCE_COMPLETED, /* handshakes */
+	ALLOWANCE_PROVEN,    /* SYNs that follow an answered challenge */
+	ALLOWANCE_CONFIRMED, /* those that the sender's host has not disowned either */
+};
+
+/* A header, a name of the greatest length, its type and class, and an empty OPT record. */
+#define DNS_ANSWER_BYTES (12 + 255 + 4 + 11)
+
 struct sampler {
 	__u32 left;  /* packets to skip */
 	__u32 gap;   /* from one sample to the next, on average */
@@ -98,6 +116,14 @@ struct scratch {
 	/* These two would be on the stack, if it had room. */
 	struct conn_key connection;
 	struct token_clock wanted;
+	__u64 flow_sum; /* of the packet's tuple */
+	__u64 allowance;
+	__u32 syn_mac; /* see proof.h */
+	__u32 answers_left;
+	bool verifying; /* the packet is a SYN, and SYNs are being challenged */
+	__u8 payload_length;
+	__u8 payload[PAYLOAD_WINDOW + MAX_PAYLOAD_BYTES] __attribute__((aligned(8)));
+	__u8 datagram[8 + DNS_ANSWER_BYTES + 22] __attribute__((aligned(8)));
 };
 
 _Static_assert(sizeof(struct scratch) <= 32768, "too large for a per-CPU map");
@@ -124,4 +150,12 @@ static __always_inline void counter_add(struct counter *counter, const struct pa
 {
 	counter->packets++;
 	counter->bytes += packet->length;
+}
+
+static __always_inline void detail_add(enum detail detail, const struct packet *packet)
+{
+	struct counter *counter = array_lookup(&details, detail);
+
+	if (counter)
+		counter_add(counter, packet);
 }

@@ -184,6 +184,47 @@ static __always_inline bool limits_check(struct scratch *scratch)
 	return false;
 }
 
+/* The whole of a limit's work on one allowance, out of line. @operation is TAKE, or its check. */
+__noinline int limit_try(struct scratch *scratch, __u64 index, __u32 operation)
+{
+	struct limit_ctx *ctx;
+	int outcome;
+
+	index = bounded(index, MAX_LIMITS);
+	if (!scratch || !limit_select_any(scratch, index))
+		return FITS;
+	ctx = &scratch->limits[index];
+	outcome = op_apply(scratch, index, &ctx->op, operation);
+	if (!has_shares(index))
+		return outcome;
+	ctx->borrows = outcome != FITS;
+	return op_apply(scratch, index, &ctx->cap, operation);
+}
+
+/*
+ * While SYNs are proved, more of them pass than the limit allows handshakes. So one that fits its
+ * own allowance is still refused if its handshake would not. Returns whether it is.
+ */
+static __always_inline bool limits_check_completion(struct scratch *scratch)
+{
+	for_each_limit(index) {
+		__u64 own = READ_ONCE(scratch->allowance);
+		enum outcome outcome;
+
+		if (!limits_completions(index) || !READ_ONCE(scratch->limits[index].due))
+			continue;
+		scratch->allowance = ALLOWANCE_COMPLETED;
+		outcome = limit_try(scratch, index, TAKE | CHECK_ONLY);
+		scratch->allowance = own;
+		/* That has overwritten what is to be committed. */
+		if (outcome == FITS)
+			outcome = limit_try(scratch, index, TAKE | CHECK_ONLY);
+		if (outcome != FITS)
+			return limit_refuse(scratch, index, outcome);
+	}
+	return false;
+}
+
 /* Returns whether one stops the packet after all. */
 static __always_inline bool limits_charge(struct scratch *scratch)
 {
@@ -212,7 +253,10 @@ static __always_inline enum reason limits_decide(struct scratch *scratch)
 	scratch->reason = REASON_unmatched;
 	if (uses(FEATURE_QUEUES))
 		scratch->queuer = NO_LIMIT;
-	if (limits_check(scratch) || limits_charge(scratch))
+	if (limits_check(scratch) ||
+	    (uses(FEATURE_VERIFY_TCP) && unlikely(READ_ONCE(scratch->verifying)) &&
+	     limits_check_completion(scratch)) ||
+	    limits_charge(scratch))
 		return READ_ONCE(scratch->reason);
 	for_each_limit(index)
 		if (READ_ONCE(scratch->limits[index].due))

@@ -16,6 +16,7 @@
 #define MAX_DIRECT_OFFSET 0x3fff
 #define VLAN_TAG_BYTES 4
 #define MAX_VLAN_TAGS 2
+#define TCP_FLAGS_OFFSET 13
 
 /* @size bytes at @offset, if the frame's first buffer holds them. */
 static __always_inline void *frame_direct(const struct xdp_md *ctx, __u64 offset, __u32 size)
@@ -55,4 +56,9 @@ static __always_inline bool has_bare_header(const struct packet *packet)
 	       packet->transport - packet->network == (packet_came_as_ipv6(packet)
 							       ? sizeof(struct ipv6hdr)
 							       : sizeof(struct iphdr));
+}
+
+static __always_inline __u8 tcp_flags_of(const struct tcphdr *tcp)
+{
+	return ((const __u8 *)tcp)[TCP_FLAGS_OFFSET];
 }

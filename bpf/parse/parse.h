@@ -87,11 +87,14 @@ static __always_inline enum parsed parse_ipv4(struct xdp_md *ctx, struct packet 
 	/* Large offloaded segments state a length of 0. */
 	packet->end = ip->tot_len ? packet->network + bpf_ntohs(ip->tot_len) : packet->length;
 	packet->flags = PKT_F_IP;
+	packet->hop_limit = ip->ttl;
+	packet->ip_length = at_most(packet->end - packet->network, 0xffff);
 	if (ip->ihl < sizeof(*ip) / 4)
 		return PARSED_SOURCE;
 
 	if (is_ipv4_fragment(ip)) {
 		packet->flags |= PKT_F_FRAGMENT;
+		packet->fragment_id = ip->id;
 		if (ip->frag_off & bpf_htons(IPV4_OFFSET))
 			packet->flags |= PKT_F_PORTLESS;
 		/* Reassembly cuts this to a multiple of 8 and takes the rest from the next one. */
@@ -123,7 +126,7 @@ __noinline int parse_extension(struct xdp_md *ctx, struct packet *packet)
 		__u8 next;
 		__u8 length;
 		__be16 fragment;
-		__be32 rest;
+		__be32 id;
 	} buffer;
 	const struct extension *header;
 
@@ -138,6 +141,7 @@ __noinline int parse_extension(struct xdp_md *ctx, struct packet *packet)
 	if (packet->protocol == IPPROTO_FRAGMENT) {
 		packet->transport += sizeof(*header);
 		packet->flags |= PKT_F_FRAGMENT;
+		packet->fragment_id = header->id;
 		if (header->fragment & bpf_htons(IPV6_OFFSET))
 			packet->flags |= PKT_F_PORTLESS;
 	} else if (packet->protocol == IPPROTO_AH) {
@@ -181,6 +185,7 @@ static __always_inline enum parsed parse_ipv6(struct xdp_md *ctx, struct packet 
 	packet->end =
 		ip->payload_len ? packet->transport + bpf_ntohs(ip->payload_len) : packet->length;
 	packet->flags = PKT_F_IP | PKT_F_IPV6;
+	packet->ip_length = at_most(packet->end - packet->network, 0xffff);
 	if (!is_extension(packet->protocol))
 		return PARSED;
 
@@ -205,11 +210,13 @@ static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *
 	if (packet->transport + sizeof(*tcp) > packet->end) {
 		/* A first fragment that hides its flags is taken for a SYN. */
 		packet->flags |= PKT_F_OPENS;
+		packet->tcp_flags = TCP_F_SYN;
 		return packet_is(packet, PKT_F_FRAGMENT) ? PARSED : PARSED_SOURCE;
 	}
 	tcp = frame_pointer(ctx, packet->transport, &buffer, sizeof(*tcp));
 	if (!tcp)
 		return PARSED_SOURCE;
+	packet->tcp_flags = tcp_flags_of(tcp);
 	if (opens_tcp(tcp))
 		packet->flags |= PKT_F_OPENS;
 	return PARSED;
@@ -276,6 +283,8 @@ static __always_inline bool parse_plain_transport(struct packet *packet, const v
 		if (unlikely((void *)(tcp + 1) > frame_end || end < offset + sizeof(*tcp)))
 			return false;
 		flags |= opens_tcp(tcp) ? PKT_F_OPENS : 0;
+		if (uses(FEATURE_HEADERS))
+			packet->tcp_flags = tcp_flags_of(tcp);
 	} else if (unlikely(protocol != IPPROTO_UDP || end < offset + sizeof(struct udphdr))) {
 		return false;
 	}
@@ -287,6 +296,8 @@ static __always_inline bool parse_plain_transport(struct packet *packet, const v
 	packet->source_port = bpf_ntohs(tcp->source);
 	packet->port = bpf_ntohs(tcp->dest);
 	packet->protocol = protocol;
+	if (uses(FEATURE_HEADERS))
+		packet->ip_length = end - ETH_HLEN;
 	return true;
 }
 
@@ -304,6 +315,8 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 		if (unlikely(ip->ihl != sizeof(*ip) / 4 || is_ipv4_fragment(ip)))
 			return false;
 		parse_ipv4_addresses(packet, ip);
+		if (uses(FEATURE_HEADERS))
+			packet->hop_limit = ip->ttl;
 		return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ip),
 					     ETH_HLEN + bpf_ntohs(ip->tot_len), ip->protocol, 0);
 	}
@@ -311,6 +324,8 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 	    (void *)(ipv6 + 1) + sizeof(struct udphdr) > frame_end)
 		return false;
 	parse_ipv6_addresses(packet, ipv6);
+	if (uses(FEATURE_HEADERS))
+		packet->hop_limit = ipv6->hop_limit;
 	return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ipv6),
 				     ETH_HLEN + sizeof(*ipv6) + bpf_ntohs(ipv6->payload_len),
 				     ipv6->nexthdr, PKT_F_IPV6);

@@ -75,6 +75,31 @@ __noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
 	       starts_with(start, "TRACE ");
 }
 
+/* Copies as much of a TCP or UDP payload as any match looks at. */
+__noinline int payload_copy(struct xdp_md *ctx, struct scratch *scratch)
+{
+	const struct packet *packet;
+	__u32 start, end;
+	__u8 words;
+	__u64 size;
+
+	if (!scratch)
+		return 0;
+	packet = &scratch->packet;
+	scratch->payload_length = 0;
+	start = packet->transport + sizeof(struct udphdr);
+	if (packet->protocol == IPPROTO_TCP) {
+		if (bpf_xdp_load_bytes(ctx, packet->transport + TCP_FLAGS_OFFSET - 1, &words, 1))
+			return 0;
+		start = packet->transport + words / 16 * 4;
+	}
+	end = at_most(at_most(packet->end, packet->length), start + config.payload_bytes);
+	size = bounded(end - start - 1, PAYLOAD_WINDOW) + 1;
+	if (end > start && !bpf_xdp_load_bytes(ctx, start, scratch->payload, size))
+		scratch->payload_length = size;
+	return 0;
+}
+
 /* For a packet with ports. Looks past the headers, if the policy asks about what is there. */
 static __always_inline void parse_payload(struct xdp_md *ctx, struct packet *packet)
 {

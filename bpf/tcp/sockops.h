@@ -47,10 +47,12 @@ __noinline int conn_classify(struct scratch *scratch)
 	scratch->packet = (struct packet){
 		.source = it->source,
 		.destination = it->destination,
-		.flags = PKT_F_IP | PKT_F_PORTS | PKT_F_OPENS | (it->ipv6 ? PKT_F_IPV6 : 0),
+		.flags = PKT_F_IP | PKT_F_PORTS | PKT_F_OPENS | PKT_F_SOCKET |
+			 (it->ipv6 ? PKT_F_IPV6 : 0),
 		.source_port = it->source_port,
 		.port = it->port,
 		.protocol = IPPROTO_TCP,
+		.tcp_flags = TCP_F_SYN,
 	};
 	return classify(scratch) != REASON_allowed;
 }

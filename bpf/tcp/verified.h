@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/flow/flow_table.h"
 #include "bpf/limit/limits.h"
 
 /* Turns an operation of a limit that matched to the second bucket. With shares, that is the cap's.
@@ -14,7 +15,7 @@ static __always_inline struct bucket_op *verified_op(struct scratch *scratch, __
 	struct limit_ctx *ctx = &scratch->limits[index];
 	__u64 class_index = has_shares(index) ? 0 : op_class_index(index, &ctx->op);
 
-	op_aim(&ctx->cap, index, ctx->key + config.secret.identity, class_index);
+	op_aim(&ctx->cap, index, allowance_key(ctx->key, ALLOWANCE_COMPLETED), class_index);
 	if (uses(FEATURE_QUEUES))
 		scratch->may_wait = false;
 	return &ctx->cap;
@@ -28,11 +29,12 @@ __noinline int verified_charge_limit(struct scratch *scratch, __u64 index)
 	return 0;
 }
 
-/* For a packet that is known to come from its source. */
+/* For a packet that is known to come from its source. No handshake is charged twice. */
 static __always_inline void verified_charge(struct scratch *scratch)
 {
 	for_each_limit(index)
-		if (config.limits[index].penalty.verifies && !counts_open(index))
+		if (config.limits[index].penalty.verifies && !counts_open(index) &&
+		    (!limits_completions(index) || egress_is_missing(scratch->tick_ns)))
 			verified_charge_limit(scratch, index);
 }
 

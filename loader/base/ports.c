@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 
-static int insert(struct ports *ports, struct port_range range, struct error *err)
+int ports_insert(struct ports *ports, struct port_range range, struct error *err)
 {
 	struct port_range *ranges = ports->ranges;
 	int start = 0, end;
@@ -38,7 +38,7 @@ int ports_add(struct ports *ports, const char *text, struct error *err)
 
 		ret = port_range_parse(strsep(&rest, ","), &range, err);
 		if (!ret)
-			ret = insert(ports, range, err);
+			ret = ports_insert(ports, range, err);
 	}
 	free(copy);
 	return ret;

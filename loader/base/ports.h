@@ -14,3 +14,5 @@ int ports_parse(const char *text, struct ports *ports, struct error *err);
 /* Adds ports separated by commas. */
 int ports_add(struct ports *ports, const char *text, struct error *err);
 bool ports_contain(const struct ports *ports, __u16 port);
+
+int ports_insert(struct ports *ports, struct port_range range, struct error *err);

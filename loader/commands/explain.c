@@ -118,11 +118,12 @@ static void explain_groups(struct explanation *ex)
 	}
 }
 
-static bool asks_only_groups(struct match match)
+static bool asks_only_for_source(struct match match)
 {
 	memset(match.groups, 0, sizeof(match.groups));
 	match.group_count = 0;
 	match.except = 0;
+	memset(&match.sources, 0, sizeof(match.sources));
 	return match_is_empty(&match);
 }
 
@@ -179,10 +180,10 @@ static int explain_limit(struct explanation *ex, int index, json_t *list, struct
 	int ret = limit->has_shares ? explain_class(ex, index, 0, list, err) : 0;
 
 	for (int i = 1; !ret && i < limit->nr_classes; i++) {
-		if (!match_admits_groups(&limit->classes[i].match, ex->groups))
+		if (!match_admits_source(&limit->classes[i].match, &ex->source, ex->groups))
 			continue;
 		ret = explain_class(ex, index, i, list, err);
-		if (asks_only_groups(limit->classes[i].match))
+		if (asks_only_for_source(limit->classes[i].match))
 			return ret;
 	}
 	return ret ?: explain_class(ex, index, 0, list, err);
@@ -203,7 +204,8 @@ static int explain_all(struct explanation *ex, struct error *err)
 	if (ex->groups & policy->allow)
 		return 0;
 	for (int i = 0; !ret && i < policy->limit_count; i++)
-		if (match_admits_groups(&policy->limits[i].classes[0].match, ex->groups))
+		if (match_admits_source(&policy->limits[i].classes[0].match, &ex->source,
+					ex->groups))
 			ret = explain_limit(ex, i, limits, err);
 	return ret;
 }

@@ -163,6 +163,19 @@ static void add_notes(const struct args *args, struct replay *replay)
 		if (feed->of_requests && policy->limits[i].count == COUNT_BYTES)
 			feed_note(feed, "limit %s counts bytes, but a log has no packet sizes",
 				  policy->limits[i].name);
+		if (policy->limits[i].action == ACTION_VERIFY &&
+		    report->totals.limits[i].refused.packets)
+			feed_note(
+				feed,
+				"limit %s verifies: what it would ask for proof counts as refused, "
+				"since a recording cannot answer; live, real clients would pass "
+				"up to its rate",
+				policy->limits[i].name);
+		if (limit_asks_for_flows(&policy->limits[i]) && !report->sent)
+			feed_note(
+				feed,
+				"every packet counts as established: that needs a capture of both "
+				"directions, and --to");
 		if (report->totals.limits[i].lost)
 			feed_note(feed,
 				  "limit %s forgot a source in debt %llu times; raise max-sources",

@@ -222,7 +222,7 @@ static json_t *replay_output_json(const struct suggestion_output *found, const c
 
 static int count_arrival(void *stats, const struct arrival *arrival, struct error *err)
 {
-	return source_stats_add(stats, arrival, err);
+	return arrival->sent ? 0 : source_stats_add(stats, arrival, err);
 }
 
 static int study(struct suggestion_output *found, const char *ports, struct error *err)

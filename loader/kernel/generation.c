@@ -48,12 +48,15 @@ bool generation_keeps_table(const struct generation *old, const struct generatio
 
 int generation_check_whole(const struct generation *gen, struct error *err)
 {
-	static const enum aux_prog hooked[] = { AUX_SOCKOPS, AUX_DIVERT, AUX_SK_LOOKUP };
+	static const enum aux_prog hooked[] = { AUX_SOCKOPS, AUX_DIVERT, AUX_SK_LOOKUP,
+						AUX_EGRESS };
 
 	for (size_t i = 0; i < ARRAY_SIZE(hooked); i++)
 		if (gen->manifest->aux_prog_ids[hooked[i]] && gen->aux_progs[hooked[i]] < 0)
 			return error_set(err, -ENOENT, "its %s program has been removed",
-					 hooked[i] == AUX_SOCKOPS ? "sockops" : "diverting");
+					 hooked[i] == AUX_SOCKOPS  ? "sockops"
+					 : hooked[i] == AUX_EGRESS ? "egress"
+								   : "diverting");
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		__u32 ifindex;

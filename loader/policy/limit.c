@@ -39,6 +39,14 @@ bool limit_counts_handshakes(const struct limit *limit)
 	return limit->count == COUNT_CONNECTIONS || limit->count == COUNT_OPEN_CONNECTIONS;
 }
 
+bool limit_asks_for_flows(const struct limit *limit)
+{
+	for (int i = 0; i < limit->nr_classes; i++)
+		if (limit->classes[i].match.established)
+			return true;
+	return false;
+}
+
 void limit_init(struct limit *limit)
 {
 	memset(limit, 0, sizeof(*limit));
@@ -150,7 +158,11 @@ bool guarantees_trim(const struct limit *limit, struct rate_class *classes)
 bool match_protocols(const struct match *match, __u64 protocols[4])
 {
 	memcpy(protocols, match->protocols, sizeof(match->protocols));
-	if (protocols_empty(protocols) && (match->ports.count || match->source_ports.count)) {
+	if (match->tcp_flags.set | match->tcp_flags.unset) {
+		memset(protocols, 0, sizeof(match->protocols));
+		protocols_add(protocols, IPPROTO_TCP);
+	} else if (protocols_empty(protocols) &&
+		   (match->ports.count || match->source_ports.count || match->payload.length)) {
 		protocols_add(protocols, IPPROTO_TCP);
 		protocols_add(protocols, IPPROTO_UDP);
 	}
@@ -166,9 +178,14 @@ __u64 match_groups(const struct match *match)
 	return groups;
 }
 
-bool match_admits_groups(const struct match *match, __u64 groups)
+bool match_admits_source(const struct match *match, const struct prefix *source, __u64 groups)
 {
-	return (!match->group_count || groups & match_groups(match)) && !(groups & match->except);
+	bool listed = !match->sources.count;
+
+	for (int i = 0; i < match->sources.count; i++)
+		listed |= prefix_contains(&match->sources.items[i], source);
+	return listed && (!match->group_count || groups & match_groups(match)) &&
+	       !(groups & match->except);
 }
 
 bool match_has_protocol(const struct match *match, __u8 protocol)

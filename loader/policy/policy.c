@@ -12,6 +12,7 @@ struct policy *policy_new(void)
 	struct class_spec *cls = policy->fragments.classes;
 
 	policy->max_sources = DEFAULT_MAX_SOURCES;
+	policy->answers_per_s = DEFAULT_ANSWERS_PER_S;
 	strcpy(policy->groups[GROUP_KNOWN].name, "known");
 	limit_init(&policy->fragments);
 	strcpy(policy->fragments.name, "fragments");

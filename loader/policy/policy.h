@@ -20,6 +20,8 @@
 #define DEFAULT_IPV4_PREFIX 32
 #define DEFAULT_IPV6_PREFIX 64
 #define DEFAULT_SLICES 10
+#define DEFAULT_ANSWERS_PER_S 1000000
+#define MAX_ANSWERS_PER_S 1000000000
 #define DEFAULT_FRAGMENTS_PER_S 10000
 #define DEFAULT_FRAGMENT_BURST 20000
 #define MAX_WINDOW_COUNT ((1ULL << 40) - 1)
@@ -40,12 +42,39 @@ enum overflow {
 	OVERFLOW_OLDEST,
 };
 
+struct prefixes {
+	struct prefix items[MAX_PREFIXES];
+	int count;
+};
+
+/* A key whose value is true or false, and may be left out. */
+enum condition {
+	CONDITION_ANY,
+	CONDITION_TRUE,
+	CONDITION_FALSE,
+};
+
+struct tcp_flags_match {
+	__u8 set, unset;
+};
+
+struct payload_match {
+	__u8 offset, length;
+	__u8 bytes[MAX_PAYLOAD_BYTES];
+};
+
 struct match {
 	__u64 protocols[4]; /* as given: a bit for each IP protocol, and none for any */
 	struct ports ports;
 	struct ports source_ports;
-	struct prefix destinations[MAX_DESTINATIONS];
-	int destination_count;
+	struct ports lengths;
+	struct ports ttls;
+	struct prefixes sources;
+	struct prefixes destinations;
+	struct tcp_flags_match tcp_flags;
+	struct payload_match payload;
+	enum condition fragment;
+	enum condition established;
 	__u8 groups[GROUP_COUNT]; /* indexes of policy.groups, in the order given */
 	int group_count;
 	__u64 except; /* a bit for each of policy.groups */
@@ -108,6 +137,7 @@ struct policy {
 	int limit_count;
 	/* Packets per source, for fragments that show no port. Only its rate and burst vary. */
 	struct limit fragments;
+	__u32 answers_per_s; /* that `verify` may send */
 	struct metrics_section metrics;
 	struct events_section events;
 	struct responder_section responder;
@@ -174,6 +204,9 @@ __u64 limit_burst(const struct limit *limit, int cls, __u32 frame_bytes);
 void limit_init(struct limit *limit);
 bool limit_is_window(const struct limit *limit);
 
+/* Whether its match, or a share's, has `established`. */
+bool limit_asks_for_flows(const struct limit *limit);
+
 /* Whether it counts connections, new or open. */
 bool limit_counts_handshakes(const struct limit *limit);
 __u64 limit_max_burst(const struct limit *limit);
@@ -187,7 +220,7 @@ int limit_check_class(const struct limit *limit, struct rate rate, __u64 burst, 
  */
 bool guarantees_trim(const struct limit *limit, struct rate_class *classes);
 
-/* The protocols that a match covers, which given ports narrow to TCP and UDP. False for any. */
+/* The protocols that a match covers, which some keys narrow to TCP or UDP. False for any. */
 bool match_protocols(const struct match *match, __u64 protocols[4]);
 
 bool match_has_protocol(const struct match *match, __u8 protocol);
@@ -195,8 +228,8 @@ bool match_equals(const struct match *a, const struct match *b);
 /* A bit for each of its groups. */
 __u64 match_groups(const struct match *match);
 
-/* Whether a source in @groups meets its `group` and `except`. */
-bool match_admits_groups(const struct match *match, __u64 groups);
+/* Whether @source, which is in @groups, meets its `source`, `group` and `except`. */
+bool match_admits_source(const struct match *match, const struct prefix *source, __u64 groups);
 
 /* True if the match sets no condition. */
 bool match_is_empty(const struct match *match);
@@ -205,3 +238,4 @@ bool match_is_empty(const struct match *match);
 extern const char *const count_names[COUNT_OPEN_CONNECTIONS + 1];
 extern const char *const per_names[PER_ALL + 1];
 extern const char *const algorithm_names[ALGORITHM_SLIDING_WINDOW + 1];
+extern const char *const tcp_flag_names[8];

@@ -1,5 +1,7 @@
 #include "replay/engine.h"
 
+#include "kernel/tcp/flows.h"
+
 int engine_open(struct engine *engine, const struct policy *policy, const struct lists *lists,
 		bool finds_quic, struct error *err)
 {
@@ -27,4 +29,13 @@ int engine_run(struct engine *engine, const struct arrival *arrival, struct fate
 	if (ret < 0)
 		return error_system(err, ret, "cannot run a frame of %u bytes", arrival->length);
 	return 0;
+}
+
+int engine_show_sent(struct engine *engine, const struct arrival *arrival, struct error *err)
+{
+	int ret;
+
+	engine->sim.world->now_ns = arrival->at_ns ?: 1;
+	ret = flows_show(engine->sim.gen, arrival->frame, arrival->length);
+	return ret ? error_system(err, ret, "cannot run a frame that was sent") : 0;
 }

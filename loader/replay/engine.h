@@ -22,3 +22,4 @@ void engine_close(struct engine *engine);
 
 int engine_run(struct engine *engine, const struct arrival *arrival, struct fate *fate,
 	       struct error *err);
+int engine_show_sent(struct engine *engine, const struct arrival *arrival, struct error *err);

@@ -79,8 +79,13 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 	struct fate fate;
 	struct bin *bin;
 	bool refused;
-	int ret = engine_run(&trial->engine, arrival, &fate, err);
+	int ret;
 
+	if (arrival->sent) {
+		trial->report.sent++;
+		return engine_show_sent(&trial->engine, arrival, err);
+	}
+	ret = engine_run(&trial->engine, arrival, &fate, err);
 	if (ret)
 		return ret;
 	deliver_until(trial, arrival->at_ns);

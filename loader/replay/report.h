@@ -22,6 +22,7 @@ struct report {
 	struct totals totals;
 	struct timeline timeline;
 	struct waits waits;
+	__u64 sent; /* packets of the other direction, which only show what is established */
 	/* The most refused first. A queued packet counts as what became of it. */
 	struct source_result *refused;
 	size_t refused_count;

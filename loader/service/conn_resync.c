@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "kernel/tcp/conn_resync.h"
+#include "kernel/tcp/flows.h"
 #include "service/job.h"
 
 #define POLL_MS 500
@@ -14,11 +15,12 @@ struct resync {
 	struct event *timer;
 	struct job *job;
 	__u64 due_ns;
+	bool hook_was_lost;
 };
 
 static bool wanted(const struct daemon *daemon, const struct policy *policy)
 {
-	return policy_features(policy) & FEATURE_OPEN;
+	return policy_features(policy) & (FEATURE_OPEN | FEATURE_FLOWS);
 }
 
 static int work(void *context)
@@ -29,6 +31,8 @@ static int work(void *context)
 	int ret = generation_open_id(resync->daemon->inst.gen->id, &gen, &err)
 			  ?: conn_resync_all(gen, &err);
 
+	if (gen && resync->hook_was_lost)
+		flows_adopt(gen);
 	if (ret)
 		fprintf(stderr, "xdplimit: %s\n", err.text);
 	generation_close(gen);
@@ -50,6 +54,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	if (resync->job || (!daemon->inst.recount && time_ns(CLOCK_MONOTONIC) < resync->due_ns) ||
 	    !daemon_is_current(daemon))
 		return;
+	resync->hook_was_lost = daemon->inst.recount;
 	daemon->inst.recount = false;
 	job_start(&resync->job, daemon->loop, work, on_done, resync);
 }

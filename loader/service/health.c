@@ -10,6 +10,7 @@
 #include "kernel/state/control.h"
 #include "kernel/state/rates.h"
 #include "kernel/tcp/divert.h"
+#include "kernel/tcp/flows.h"
 #include "kernel/tcp/sock_diag.h"
 
 static bool forwards(const struct iface *iface)
@@ -40,6 +41,9 @@ static void check_handshakes(const struct limit *limit, const struct iface *ifac
 	const char *why;
 
 	if (!open && (!limit->penalty.after || limit->penalty.trust_any))
+		return;
+	/* This one sees them on the wire. */
+	if (limit->action == ACTION_VERIFY && limit->count == COUNT_CONNECTIONS)
 		return;
 	if (match_has_protocol(match, IPPROTO_TCP) && sockets_serve(IPPROTO_TCP, &match->ports))
 		return;
@@ -82,6 +86,16 @@ static void check_listener(const struct policy *policy, const struct limit *limi
 			   limit->name, limit->divert_port);
 }
 
+static void check_answers(const struct limit *limit, const struct iface *iface,
+			  struct faults *faults)
+{
+	if (iface->mode != MODE_GENERIC && driver_hides_vlans(iface))
+		faults_add(faults, "answers",
+			   "limit %s: %s strips VLAN tags, so answers leave without theirs; run "
+			   "'ethtool -K %s rxvlan off'",
+			   limit->name, iface->name, iface->name);
+}
+
 void health_foresee(const struct policy *policy, const struct iface *iface,
 		    const struct service *const *services, bool served, struct faults *faults)
 {
@@ -105,6 +119,8 @@ void health_foresee(const struct policy *policy, const struct iface *iface,
 		if (limit->observe || policy->observe)
 			continue;
 		check_handshakes(limit, iface, faults);
+		if (limit->action == ACTION_VERIFY || limit->action == ACTION_RESET)
+			check_answers(limit, iface, faults);
 		if (limit->action == ACTION_DIVERT)
 			check_listener(policy, limit, faults);
 		if (limit->action == ACTION_REDIRECT &&
@@ -174,5 +190,12 @@ void health_check(const struct instance *inst, const struct service *const *serv
 		faults_add(faults, "divert",
 			   "NAT takes diverted SYNs from their listener, so they are refused; "
 			   "divert to the responder, or have that listener set IP_TRANSPARENT");
+	if (flows_miss_egress(inst->gen))
+		faults_add(
+			faults, "egress",
+			"what this host sends does not reach our tc filter, so every packet "
+			"counts as established; route answers out of %s, and make whatever comes "
+			"before the filter pass them on (see 'bpftool net')",
+			name);
 	check_bursts(inst, faults);
 }

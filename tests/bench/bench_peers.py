@@ -1,9 +1,7 @@
-"""SYN floods on nginx, end to end: examples/website.yaml against the same job in nftables.
+"""SYN floods on nginx, end to end: policies/website-drop.yaml against the same job in nftables.
 
-A relay redirects frames with XDP, so they reach the server as from a NIC, with no socket buffer.
-The server's receive work runs in a NAPI thread, whose CPU time is the measure. That thread and
-nginx share one core; the flood and the honest client share the other. nginx compresses every
-answer, so that it is the server's core that runs out, not the client's.
+The measure is the CPU time of the server's receive thread: see harness/edge.py. nginx compresses
+every answer, so that it is the server's core that runs out, not the client's.
 
 No limiter, and a hashlimit with only the example's rate per source, are there for reference.
 """
@@ -18,15 +16,14 @@ import statistics
 import struct
 import subprocess
 import time
-from pathlib import Path
 
 from harness import BUILD, ROOT, Lab, Link, Nginx, Xdplimit
+from harness.edge import Edge
 from website_nft import WEBSITE, ruleset
 
 ROUNDS = 5
 WARM_UP_S = 1
 SECONDS = 2
-COALESCE_NS = 400000
 PAGE = " ".join(str(n * n) for n in range(600))
 LIMITERS = "none", "hashlimit", "nftables", "xdplimit"
 HASHLIMIT = ("PREROUTING -p tcp -m multiport --dports 80,443 --syn -m hashlimit "
@@ -45,22 +42,9 @@ FLOODS = {
 }
 
 
-def napi_threads():
-    return {int(path.parent.name) for path in Path("/proc").glob("[0-9]*/comm")
-            if path.exists() and path.read_text().startswith("napi/eth0")}
-
-
-class Scene:
+class Scene(Edge):
     def __init__(self, lab):
-        self.server, relay, self.client = lab.host(), lab.host(), lab.host()
-        self.link = Link(self.server, relay)
-        Link(relay, self.client, name="eth1")
-        for host, name in (self.server, "eth0"), (self.client, "eth1"):
-            host.run(f"ethtool --offload {name} gro on tx off")
-        for way_in, way_out in ("eth0", "eth1"), ("eth1", "eth0"):
-            forward = Xdplimit(relay)
-            forward.run("attach", way_in, "-c", forward.policy_file(
-                f"limits: [{{name: all, per: all, rate: 0/s, action: {{redirect: {way_out}}}}}]"))
+        super().__init__(lab)
         # Answers to forged sources are built and sent, to a MAC address that nobody has. On the
         # loopback they would draw a reset, and conntrack would pay for three packets.
         sink = Link(self.server, lab.host(), name="sink", subnet="198.18.0")
@@ -68,32 +52,9 @@ class Scene:
         self.server.run("ip route add 10.0.0.0/8 via", sink.a)
         Nginx(self.server, http="access_log off; keepalive_requests 1000000; gzip on;",
               server=f"default_type text/html; return 200 '{PAGE}';")
-        self.xdplimit = Xdplimit(self.server)
         self.rules = self.server.dir / "website.nft"
         self.rules.write_text(ruleset(self.xdplimit))
         self.sent = 0
-
-    def sysfs(self, script):
-        return self.server.run("unshare --mount sh -ec",
-                               f"'mount -t sysfs sysfs /sys; cd /sys/class/net/eth0; {script}'")
-
-    def start_napi_thread(self):
-        """Attaching or detaching makes the device's NAPI anew."""
-        self.sysfs("echo 0 >threaded")
-        before = napi_threads()
-        self.sysfs(f"echo {COALESCE_NS} >gro_flush_timeout; echo 2 >napi_defer_hard_irqs; "
-                   "echo 1 >threaded")
-        [self.napi] = napi_threads() - before
-        os.sched_setaffinity(self.napi, {0})
-        # Like the softirq that it stands in for, it comes before nginx.
-        os.sched_setscheduler(self.napi, os.SCHED_FIFO, os.sched_param(1))
-
-    def receive_ns(self):
-        return int(Path(f"/proc/{self.napi}/schedstat").read_text().split()[0])
-
-    def received(self):
-        counters = self.server.run("ethtool --statistics eth0").stdout
-        return int(re.search(r"rx_queue_0_xdp_packets: (\d+)", counters)[1])
 
     def reached_tcp(self):
         names, values = re.findall("^Tcp: (.*)", self.server.run("cat /proc/net/snmp").stdout, re.M)

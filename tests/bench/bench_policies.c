@@ -1,12 +1,14 @@
 /* Whole policies against the textbook limiter. Run it from the top of the tree, for examples/. */
 #include <err.h>
 #include <getopt.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "kernel/dynset/dynset.h"
 #include "kernel/state/counters.h"
+#include "kernel/tcp/flows.h"
 #include "tests/bench/race.h"
 
 #define RUNS 5
@@ -59,8 +61,8 @@ static const struct row {
 	},
 	{
 		.name = "syn",
-		.title = "website.yaml, SYNs to 443",
-		.example = "examples/website.yaml",
+		.title = "website-drop.yaml, SYNs to 443",
+		.example = "tests/bench/policies/website-drop.yaml",
 		.shape = SHAPE_SYN,
 		.targets = { 0.6, 0.5, 1, 2.5 },
 		.meets = { "client", "hogs", "network", "origin" },
@@ -68,15 +70,22 @@ static const struct row {
 	},
 	{
 		.name = "ack",
-		.title = "website.yaml, ACKs of established connections",
-		.example = "examples/website.yaml",
+		.title = "website-drop.yaml, ACKs of established connections",
+		.example = "tests/bench/policies/website-drop.yaml",
 		.shape = SHAPE_ACK,
 		.targets = { 1.2, 1.2 },
 	},
 	{
+		.name = "flows",
+		.title = "website.yaml, which follows flows, ACKs of established connections",
+		.example = "examples/website.yaml",
+		.shape = SHAPE_ACK,
+		.targets = { 1, 1 },
+	},
+	{
 		.name = "dns",
-		.title = "dns.yaml, UDP queries to 53",
-		.example = "examples/dns.yaml",
+		.title = "dns-drop.yaml, UDP queries to 53",
+		.example = "tests/bench/policies/dns-drop.yaml",
 		.shape = SHAPE_QUERY,
 		.targets = { 1, 0.6, 1.4, 3.5 },
 		.meets = { "queries", "server" },
@@ -143,6 +152,16 @@ static void ban_strangers(const struct generation *gen, size_t count)
 	if (dynset_add(gen, &bans, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	free(bans.items);
+}
+
+/* As the driver makes them: see rivals.bpf.c and frame_fill(). */
+static void open_flows(const struct generation *gen, __u32 sources)
+{
+	for (__u32 n = 0; n < sources; n++)
+		flows_show_tuple(gen, IPPROTO_TCP,
+				 (struct prefix[]){
+					 {}, prefix_from_bytes(&(__u32){ scatter(n + 1) }, false) },
+				 (__be16[]){ htons(443), htons(40000) });
 }
 
 static const struct limit_counters *counters_named(const struct generation *gen,
@@ -218,6 +237,7 @@ static void run_once(const struct row *row, size_t column, double ns[2], struct 
 	loads_s->values[loads_s->count++] =
 		(double)(time_ns(CLOCK_MONOTONIC) - start_ns) / NS_PER_S;
 	ban_strangers(gen, row->bans);
+	open_flows(gen, row->shape == SHAPE_ACK ? course.sources : 0);
 	sent = race(rivals, course, programs, 2, ns);
 	check_counters(row, column, gen, sent);
 	generation_close(gen);

@@ -1,4 +1,4 @@
-"""examples/website.yaml as an nftables ruleset, written to be as cheap as nftables allows.
+"""policies/website-drop.yaml as an nftables ruleset, written to be as cheap as nftables allows.
 
 The lists, bans and rates are at the ingress hook, so a refused packet meets neither the IP stack
 nor conntrack, and one interval map answers for all three lists. Only `ct count`, and what must
@@ -13,7 +13,7 @@ import re
 
 from harness import ROOT
 
-WEBSITE = ROOT / "examples/website.yaml"
+WEBSITE = ROOT / "tests/bench/policies/website-drop.yaml"
 PORTS = "{ 80, 443 }"
 SYN = "tcp flags & (syn | ack) == syn"
 QUIC_INITIAL = "meta l4proto udp @th,64,8 & 0xf0 == 0xc0 @th,72,32 1"
@@ -123,7 +123,7 @@ def over(rate, burst):
 
 def listed(policy):
     """Every entry of the example's three groups, with its verdict."""
-    lists = WEBSITE.parent / "lists"
+    lists = ROOT / "examples/lists"
     office = re.search(r"office: { addresses: \[(.*)\]", policy)[1].replace('"', "").split(", ")
     blocked = re.sub("#.*", "", (lists / "blocked.txt").read_text()).split()
     crawlers = [prefix for entry in json.loads((lists / "crawlers.json").read_text())["prefixes"]

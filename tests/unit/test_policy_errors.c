@@ -273,7 +273,7 @@ static void arrays_fill_exactly(void **state)
 	assert_bound("limits: {name: a, rate: 1/s, match: {ports: [", "#0, ", MAX_PORT_RANGES,
 		     "@999", "]}}", "more than 32 separate ports");
 	assert_bound("limits: {name: a, rate: 1/s, match: {destination: [", "192.0.2.#, ",
-		     MAX_DESTINATIONS, "@192.0.2.99", "]}}", "more than 16 destinations");
+		     MAX_PREFIXES, "@192.0.2.99", "]}}", "more than 16 destinations");
 }
 
 static void tiers_fill_exactly(void **state)
@@ -300,11 +300,11 @@ static void assert_pool(const char *match, int limits, const char *extra, const 
 static void matches_share_their_pools(void **state)
 {
 	char *ports = repeated("{ports: [", "#0, ", MAX_PORT_RANGES, "]}}, ");
-	char *hosts = repeated("{destination: [", "192.0.2.#, ", MAX_DESTINATIONS, "]}}, ");
+	char *hosts = repeated("{destination: [", "192.0.2.#, ", MAX_PREFIXES, "]}}, ");
 
-	assert_pool(ports, PORT_POOL / MAX_PORT_RANGES / 8, "{name: x, match: @{source-ports: 1}}",
+	assert_pool(ports, RANGE_POOL / MAX_PORT_RANGES / 8, "{name: x, match: @{source-ports: 1}}",
 		    "port ranges in the whole policy");
-	assert_pool(hosts, DESTINATION_POOL / MAX_DESTINATIONS / 8,
+	assert_pool(hosts, PREFIX_POOL / MAX_PREFIXES / 8,
 		    "{name: x, match: @{destination: 192.0.2.1}}",
 		    "destinations in the whole policy");
 	free(hosts);

@@ -14,9 +14,10 @@ static bool covers_session(const struct limit *limit, const struct session *sess
 
 	if (limit->observe || (limit->count != COUNT_PACKETS && limit->count != COUNT_BYTES))
 		return false;
-	if (!match_has_protocol(match, IPPROTO_TCP))
+	if (!match_has_protocol(match, IPPROTO_TCP) || match->established == CONDITION_FALSE ||
+	    match->fragment == CONDITION_TRUE || match->tcp_flags.set & TCP_F_SYN)
 		return false;
-	return match_admits_groups(match, groups) &&
+	return match_admits_source(match, &session->client, groups) &&
 	       (!match->ports.count || ports_contain(&match->ports, session->port)) &&
 	       (!match->source_ports.count ||
 		ports_contain(&match->source_ports, session->client_port));

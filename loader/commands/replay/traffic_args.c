@@ -106,7 +106,7 @@ int input_drain(struct feed *feed, arrival_handler *handle, void *context, struc
 {
 	bool terminal = isatty(STDERR_FILENO);
 	__u64 count = 0, drawn_ns = 0;
-	struct arrival arrival;
+	struct arrival arrival = {};
 	int ret;
 
 	while ((ret = feed->next(feed, &arrival, err)) > 0) {

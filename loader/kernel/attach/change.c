@@ -11,6 +11,7 @@
 #include "kernel/dynset/dynset.h"
 #include "kernel/state/static_lists.h"
 #include "kernel/tcp/conn_resync.h"
+#include "kernel/tcp/flows.h"
 
 /* The operator has chosen what runs, so no earlier trial matters any more. */
 static void note_attended(const struct generation *gen)
@@ -111,6 +112,8 @@ static int commit(struct instance *inst, const struct load_opts *opts, struct ch
 	instance_unlock(inst);
 	generation_close(spare);
 	/* The change is made, so what fails from here on is a fault to report, and no more. */
+	if (!ret && inst->recount)
+		flows_adopt(inst->gen);
 	if (!ret)
 		conn_resync_all(inst->gen, &inst->unrepaired);
 	return ret;

@@ -86,6 +86,7 @@ struct driver driver_of(const char *ifname)
 	close_fd(&sock);
 	memcpy(driver.name, info.driver, sizeof(driver.name) - 1);
 	driver.gro = gro.data;
+	driver.strips_vlans = flags.data & ETH_FLAG_RXVLAN;
 	driver.lro = flags.data & ETH_FLAG_LRO;
 	return driver;
 }
@@ -211,4 +212,19 @@ int driver_count_ports(const struct iface *iface)
 	mnl_attr_put_u32(message, IFLA_MASTER, iface->ifindex);
 	netlink_dump(NETLINK_ROUTE, message, count_if_port, &ports);
 	return ports.count;
+}
+
+bool driver_hides_vlans(const struct iface *iface)
+{
+	FILE *file =
+		driver_of(iface->name).strips_vlans ? fopen("/proc/net/vlan/config", "re") : NULL;
+	char line[128], parent[IF_NAMESIZE];
+	bool found = false;
+
+	while (file && !found && fgets(line, sizeof(line), file))
+		found = sscanf(line, "%*s | %*s | %15s", parent) == 1 &&
+			!strcmp(parent, iface->name);
+	if (file)
+		fclose(file);
+	return found;
 }

@@ -6,6 +6,7 @@
 struct driver {
 	char name[32]; /* empty if it does not say */
 	bool gro, lro;
+	bool strips_vlans;
 	bool up;
 };
 
@@ -19,3 +20,6 @@ int driver_check_target(const char *target, enum mode mode, struct error *err);
 
 /* How many devices have this one as their master. */
 int driver_count_ports(const struct iface *iface);
+
+/* Whether it has VLAN devices, whose tags the card takes off before XDP sees a frame. */
+bool driver_hides_vlans(const struct iface *iface);

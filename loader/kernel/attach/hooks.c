@@ -7,11 +7,8 @@
 
 #include "base/util.h"
 #include "kernel/attach/sockops.h"
+#include "kernel/attach/tc_filter.h"
 #include "kernel/bpf_util.h"
-
-/* Early, and still leaving room for filters that must come first. */
-#define FILTER_PRIORITY 10
-#define FILTER_HANDLE 0x78646c
 
 /* Takes over @target. Returns whether the program was not on it yet, or a negative errno. */
 static int link_add(const struct pins *pins, const char *pin, int program, int target,
@@ -53,44 +50,25 @@ static int layout1_sockops_add(const struct pins *pins, int program, struct erro
 	return ret < 0 ? error_system(err, ret, "cannot attach to the root cgroup") : ret;
 }
 
-/* The ID of the program in our tc filter, or 0. */
-static __u32 filter_query(const struct bpf_tc_hook *hook)
+static int divert_add(const struct iface *iface, const struct generation *gen, struct error *err)
 {
-	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE, .priority = FILTER_PRIORITY);
+	int ret = tc_filter_add(iface, TC_DIVERT, gen->aux_progs[AUX_DIVERT], err);
 
-	bpf_log_capture();
-	return bpf_tc_query(hook, &filter) ? 0 : filter.prog_id;
-}
-
-static int filter_add(const struct iface *iface, const struct generation *gen, struct error *err)
-{
-	int program = gen->aux_progs[AUX_DIVERT];
-	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = iface->ifindex, .attach_point = BPF_TC_INGRESS);
-	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program, .flags = BPF_TC_F_REPLACE,
-		    .handle = FILTER_HANDLE, .priority = FILTER_PRIORITY);
-	int ret;
-
-	if (filter_query(&hook) == object_id(program))
-		return 0;
-	/* If it fails because the qdisc is there, all is well; otherwise the next call says why. */
-	bpf_tc_hook_create(&hook);
-	bpf_log_capture();
-	ret = bpf_tc_attach(&hook, &filter);
-	if (!ret)
+	if (ret > 0)
 		gen->sync_state->unsteered = 0;
-	return ret ? error_set(err, ret, "cannot add the tc filter that diverts: %s",
-			       bpf_log_reason(ret))
-		   : 0;
+	return MIN(ret, 0);
 }
 
-/* The qdisc stays: empty it does nothing, and others may have added filters to it. */
-static void filter_remove(const struct iface *iface)
+/* Without the filter no flow could become established, so then all count as such. */
+static int egress_add(const struct iface *iface, const struct generation *gen, bool *recount,
+		      struct error *err)
 {
-	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = iface->ifindex, .attach_point = BPF_TC_INGRESS);
-	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE, .priority = FILTER_PRIORITY);
+	int ret = tc_filter_add(iface, TC_EGRESS, gen->aux_progs[AUX_EGRESS], err);
 
-	if (filter_query(&hook))
-		bpf_tc_detach(&hook, &filter);
+	if (ret)
+		gen->sync_state->unanswered_ns = ret < 0;
+	*recount |= ret > 0;
+	return MIN(ret, 0);
 }
 
 int hooks_add(const struct pins *pins, const struct iface *iface, const struct generation *gen,
@@ -99,7 +77,7 @@ int hooks_add(const struct pins *pins, const struct iface *iface, const struct g
 	int ret = 0;
 
 	gen->control->newest = gen->manifest->generation;
-	/* These two need no pin, and so are put right even where there can be none. */
+	/* These three need no pin, and so are put right even where there can be none. */
 	if (gen->aux_progs[AUX_SOCKOPS] >= 0) {
 		ret = gen->manifest->layout == 1
 			      ? layout1_sockops_add(pins, gen->aux_progs[AUX_SOCKOPS], err)
@@ -108,7 +86,9 @@ int hooks_add(const struct pins *pins, const struct iface *iface, const struct g
 	}
 	ret = MIN(ret, 0);
 	if (!ret && gen->aux_progs[AUX_DIVERT] >= 0)
-		ret = filter_add(iface, gen, err);
+		ret = divert_add(iface, gen, err);
+	if (!ret && gen->aux_progs[AUX_EGRESS] >= 0)
+		ret = egress_add(iface, gen, recount, err);
 	for (int i = 0; !ret && i < AUX_PROG_COUNT; i++)
 		if (gen->aux_progs[i] >= 0)
 			ret = pins_keep_aux_prog(pins, gen->aux_progs[i], err);
@@ -121,7 +101,9 @@ void hooks_prune(const struct pins *pins, const struct iface *iface, const struc
 		 const struct generation *fallback)
 {
 	if (gen->aux_progs[AUX_DIVERT] < 0)
-		filter_remove(iface);
+		tc_filter_remove(iface, TC_DIVERT);
+	if (gen->aux_progs[AUX_EGRESS] < 0)
+		tc_filter_remove(iface, TC_EGRESS);
 	if (gen->aux_progs[AUX_SK_LOOKUP] < 0)
 		pins_remove(pins, PIN_SK_LOOKUP);
 	if (gen->aux_progs[AUX_SOCKOPS] < 0 || gen->manifest->layout == 1)
@@ -133,7 +115,9 @@ void hooks_prune(const struct pins *pins, const struct iface *iface, const struc
 
 void hooks_remove(const struct iface *iface, __u64 identity)
 {
-	if (iface)
-		filter_remove(iface);
+	if (iface) {
+		tc_filter_remove(iface, TC_DIVERT);
+		tc_filter_remove(iface, TC_EGRESS);
+	}
 	sockops_remove(identity);
 }

@@ -9,6 +9,7 @@
 #include "kernel/attach/xdp_hook.h"
 #include "kernel/bpf_util.h"
 #include "kernel/tcp/conn_resync.h"
+#include "kernel/tcp/flows.h"
 
 #define OPEN_TRIES 8
 
@@ -225,8 +226,10 @@ static int put_right(struct instance *inst, struct error *err)
 		instance_repair(inst);
 	}
 	instance_unlock(inst);
-	if (!ret && inst->attached && inst->recount)
+	if (!ret && inst->attached && inst->recount) {
+		flows_adopt(inst->gen);
 		inst->recount = conn_resync_all(inst->gen, &inst->unrepaired);
+	}
 	return ret;
 }
 

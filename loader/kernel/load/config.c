@@ -1,4 +1,5 @@
 /* A policy to the program's load-time constants. */
+#include <sodium.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -13,7 +14,9 @@
 #define CACHED_TABLE_BYTES (256 << 10)
 #define FEATURES_WITH_TUPLES                                                             \
 	(FEATURE_RESET | FEATURE_DIVERT | FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST | \
-	 FEATURE_QUIC)
+	 FEATURE_QUIC | FEATURE_FLOWS | FEATURE_VERIFY_DNS)
+/* So many times a second, the CPUs come for more of `answers`. */
+#define ANSWER_BATCHES 4096
 
 #ifdef __x86_64__
 #define TOTAL_STORE_ORDER true
@@ -23,30 +26,46 @@
 
 struct compiler {
 	struct config *config;
-	__u16 ports_used;
-	__u16 destinations_used;
+	__u16 ranges_used;
+	__u16 prefixes_used;
 	int unrolled;
 };
 
-static struct run compile_ports(struct compiler *compiler, const struct ports *ports)
+static struct run compile_ranges(struct compiler *compiler, const struct ports *ports)
 {
-	struct run run = { compiler->ports_used, ports->count };
+	struct run run = { compiler->ranges_used, ports->count };
 
-	memcpy(&compiler->config->ports[run.first], ports->ranges,
+	memcpy(&compiler->config->ranges[run.first], ports->ranges,
 	       ports->count * sizeof(*ports->ranges));
-	compiler->ports_used += ports->count;
+	compiler->ranges_used += ports->count;
 	return run;
 }
 
-static struct run compile_destinations(struct compiler *compiler, const struct match *match)
+static struct run compile_prefixes(struct compiler *compiler, const struct prefixes *prefixes)
 {
-	struct run run = { compiler->destinations_used, match->destination_count };
+	struct run run = { compiler->prefixes_used, prefixes->count };
 
-	for (const struct prefix *it = match->destinations; it < match->destinations + run.count;
-	     it++)
-		compiler->config->destinations[compiler->destinations_used++] =
-			(struct destination){ it->address, address_mask(it->length), it->ipv6 };
+	for (const struct prefix *it = prefixes->items; it < prefixes->items + run.count; it++)
+		compiler->config->prefixes[compiler->prefixes_used++] =
+			(struct prefix_config){ it->address, address_mask(it->length), it->ipv6 };
 	return run;
+}
+
+static void compile_condition(enum condition condition, enum pkt_flag flag,
+			      struct match_config *out)
+{
+	out->flags |= condition == CONDITION_TRUE ? flag : 0;
+	out->unset_flags |= condition == CONDITION_FALSE ? flag : 0;
+}
+
+static void compile_payload(struct config *config, const struct payload_match *payload,
+			    struct match_config *out)
+{
+	memcpy(out->payload, payload->bytes, payload->length);
+	memset(out->payload_mask, 0xff, payload->length);
+	out->payload_offset = payload->offset;
+	out->payload_end = payload->offset + payload->length;
+	config->payload_bytes = MAX(config->payload_bytes, out->payload_end);
 }
 
 static void compile_match(struct compiler *compiler, const struct match *match,
@@ -55,79 +74,73 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 	int comparisons;
 
 	out->any_protocol = !match_protocols(match, out->protocols);
-	out->ports = compile_ports(compiler, &match->ports);
-	out->source_ports = compile_ports(compiler, &match->source_ports);
-	out->destinations = compile_destinations(compiler, match);
+	out->ports = compile_ranges(compiler, &match->ports);
+	out->source_ports = compile_ranges(compiler, &match->source_ports);
+	out->lengths = compile_ranges(compiler, &match->lengths);
+	out->ttls = compile_ranges(compiler, &match->ttls);
+	out->sources = compile_prefixes(compiler, &match->sources);
+	out->destinations = compile_prefixes(compiler, &match->destinations);
 	out->except = match->except;
 	out->groups = match_groups(match);
-	if (match->ports.count || match->source_ports.count)
+	out->tcp_flags = match->tcp_flags.set;
+	out->tcp_flags_mask = match->tcp_flags.set | match->tcp_flags.unset;
+	compile_condition(match->fragment, PKT_F_FRAGMENT, out);
+	compile_condition(match->established, PKT_F_ESTABLISHED, out);
+	compile_payload(compiler->config, &match->payload, out);
+	if (match->ports.count || match->source_ports.count || out->tcp_flags_mask ||
+	    out->payload_end)
 		out->flags |= PKT_F_PORTS;
 	comparisons = 2 * !out->any_protocol + out->ports.count + out->source_ports.count +
-		      4 * out->destinations.count;
+		      out->lengths.count + out->ttls.count + !!out->tcp_flags_mask +
+		      4 * (out->sources.count + out->destinations.count + !!out->payload_end);
 	out->unrolled =
 		comparisons <= MIN(MAX_UNROLLED_MATCH, MAX_UNROLLED_POLICY - compiler->unrolled);
 	compiler->unrolled += out->unrolled ? comparisons : 0;
 }
 
-static bool asks_for_known(const struct limit *limit)
+/* The flows of @protocol that any match asks about, or that a limit verifies. */
+static struct tracking compile_tracking(struct compiler *compiler, const struct policy *policy,
+					__u8 protocol)
 {
-	for (int i = 0; i < limit->nr_classes; i++) {
-		const struct match *match = &limit->classes[i].match;
+	struct tracking tracking = {};
+	struct ports ports = {};
+	struct error ignored;
+	bool all = false;
 
-		if ((match_groups(match) | match->except) >> GROUP_KNOWN)
-			return true;
+	for (const struct limit *limit = policy->limits;
+	     limit < policy->limits + policy->limit_count; limit++) {
+		const struct match *own = &limit->classes[0].match;
+		bool asks = limit_asks_for_flows(limit) ||
+			    (limit->action == ACTION_VERIFY && protocol == IPPROTO_TCP);
+
+		if (!asks || !match_has_protocol(own, protocol))
+			continue;
+		tracking.on = true;
+		all |= !own->ports.count;
+		for (int i = 0; i < own->ports.count; i++)
+			all |= !!ports_insert(&ports, own->ports.ranges[i], &ignored);
 	}
-	return false;
+	if (!all && compiler->ranges_used + ports.count <= RANGE_POOL)
+		tracking.ports = compile_ranges(compiler, &ports);
+	return tracking;
 }
 
-/* With no default, so that a new action fails to build until it is here. */
-static __u32 feature_of_action(enum action action)
+static void compile_flows(struct compiler *compiler, const struct policy *policy)
 {
-	switch (action) {
-	case ACTION_DROP:
-		break;
-	case ACTION_RESET:
-		return FEATURE_RESET;
-	case ACTION_REDIRECT:
-		return FEATURE_REDIRECT;
-	case ACTION_DIVERT:
-		return FEATURE_DIVERT;
-	}
-	return 0;
-}
+	struct config *config = compiler->config;
+	__u8 seed[randombytes_SEEDBYTES];
 
-static __u32 features_of(const struct limit *limit)
-{
-	bool has_udp = match_has_protocol(&limit->classes[0].match, IPPROTO_UDP);
-	bool verifies = limit->penalty.after && !limit->penalty.trust_any;
-	__u32 features = feature_of_action(limit->action);
-
-	for (int i = 0; i < limit->nr_classes; i++)
-		features |= limit->classes[i].match.destination_count ? FEATURE_DESTINATIONS : 0;
-	features |= limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0;
-	features |= limit->count == COUNT_CONNECTIONS && has_udp ? FEATURE_QUIC : 0;
-	features |= limit->count == COUNT_REQUESTS ? FEATURE_REQUESTS : 0;
-	features |= limit->has_shares ? FEATURE_SHARES : 0;
-	features |= limit->slices ? FEATURE_WINDOWS : 0;
-	features |= limit->clustered ? FEATURE_CLUSTER : 0;
-	features |= limit->queue ? FEATURE_QUEUES : 0;
-	features |= limit->penalty.after ? FEATURE_PENALTIES : 0;
-	features |= limit->count == COUNT_OPEN_CONNECTIONS ? FEATURE_OPEN : 0;
-	features |= asks_for_known(limit) ? FEATURE_KNOWN : 0;
-	features |= verifies ? FEATURE_TRUST : 0;
-	features |= verifies && !limit_counts_handshakes(limit) ? FEATURE_TRUST_SEGMENTS : 0;
-	return features;
-}
-
-__u32 policy_features(const struct policy *policy)
-{
-	__u32 features = policy->group_count ? FEATURE_GROUPS : 0;
-
-	features |= nr_limits(policy) > DIRECT_LIMITS ? FEATURE_LATER_LIMITS : 0;
-	features |= policy->cluster.name[0] ? FEATURE_REPLICA : 0;
-	for (int i = 0; i < policy->limit_count; i++)
-		features |= features_of(&policy->limits[i]);
-	return features;
+	crypto_generichash(seed, sizeof(seed), (const __u8 *)&config->secret,
+			   sizeof(config->secret), NULL, 0);
+	randombytes_buf_deterministic(&config->flow_secret, sizeof(config->flow_secret), seed);
+	config->flow_sets = flow_sets(policy);
+	config->tracked_tcp = compile_tracking(compiler, policy, IPPROTO_TCP);
+	config->tracked_udp = compile_tracking(compiler, policy, IPPROTO_UDP);
+	config->answer_batch = MAX(policy->answers_per_s / ANSWER_BATCHES, 1);
+	config->answer_batches_per_s = policy->answers_per_s / config->answer_batch;
+	for (int i = policy->limit_count - 1; i >= 0; i--)
+		if (policy->limits[i].action == ACTION_VERIFY)
+			config->first_verifier = i;
 }
 
 static void compile_limit(struct compiler *compiler, const struct limit *limit,
@@ -180,7 +193,7 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 	} else {
 		compiler->config->required_flags &= match->flags;
 	}
-	if (asks_for_known(limit))
+	if (limit_asks_for_known(limit))
 		compiler->config->known_flags &= match->flags;
 }
 
@@ -278,6 +291,8 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->features = policy_features(policy) | (opts->finds_quic ? FEATURE_QUIC : 0);
 	if (config->features & FEATURES_WITH_TUPLES)
 		config->features |= FEATURE_DESTINATIONS;
+	if (config->features & FEATURE_FLOWS)
+		config->features |= FEATURE_HEADERS;
 	config->ifindex = manifest->ifindex;
 	config->netns_cookie = manifest->netns_cookie;
 	config->known_flags = config->required_flags = ~0;
@@ -292,6 +307,7 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->guards_observe = only_observes(policy);
 	for (int i = 0; i < nr_limits(policy); i++)
 		compile_limit(&compiler, limit_at(policy, i), manifest, i);
+	compile_flows(&compiler, policy);
 	share_matches(policy, config);
 	plan_prefetch(config);
 }

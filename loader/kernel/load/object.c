@@ -43,6 +43,7 @@ static const struct map_spec {
 	[MAP_USAGES] = { "usages", FEATURE_CLUSTER, true },
 	[MAP_REPLICA] = { "replica", FEATURE_REPLICA, true },
 	[MAP_JOURNAL] = { "journal", FEATURE_REPLICA, true },
+	[MAP_FLOWS] = { "flows", FEATURE_FLOWS, true },
 	[MAP_SETTINGS] = { ".bss", ALWAYS },
 	[MAP_LISTS] = { "lists", FEATURE_GROUPS },
 	[MAP_LIST_PREFILTER] = { "list_prefilter", FEATURE_GROUPS },
@@ -62,6 +63,7 @@ static const struct aux_prog_spec {
 	[AUX_REINJECT] = { "xdplimit_reinject", BPF_PROG_TYPE_SCHED_CLS, FEATURE_QUEUES },
 	[AUX_REMOTE_DEBT] = { "xdplimit_debts", BPF_PROG_TYPE_XDP, FEATURE_CLUSTER },
 	[AUX_SK_LOOKUP] = { "xdplimit_lookup", BPF_PROG_TYPE_SK_LOOKUP, FEATURE_DIVERT },
+	[AUX_EGRESS] = { "xdplimit_egress", BPF_PROG_TYPE_SCHED_CLS, FEATURE_FLOWS },
 };
 
 struct object {
@@ -158,6 +160,9 @@ static int prepare_maps(const struct object *object)
 	const struct policy *policy = object->opts->policy;
 	int ret = 0;
 
+	if (object->maps[MAP_FLOWS])
+		ret = bpf_map__set_max_entries(object->maps[MAP_FLOWS],
+					       PROOF_SETS + flow_sets(policy));
 	for (int id = 0; !ret && running && id < MAP_COUNT; id++)
 		if (object->maps[id] && map_specs[id].lasts)
 			ret = take_over(object->maps[id], running->maps[id]);

@@ -22,6 +22,11 @@ static __u32 table_sets(const struct policy *policy, int index)
 	return howmany(sources * SLOTS_PER_SOURCE, SET_SLOTS);
 }
 
+__u32 flow_sets(const struct policy *policy)
+{
+	return MAX(howmany(policy->max_sources * SLOTS_PER_SOURCE, SET_SLOTS), MIN_FLOW_SETS);
+}
+
 static __u32 table_entries(const struct limit *limit, __u32 sets)
 {
 	if (limit->slices < 2)
@@ -152,6 +157,8 @@ int plan_check(const struct load_opts *opts, const struct plan *plan, struct err
 					 limit->name, limit->redirect);
 		bytes += plan->limits[i].entries * sizeof(struct set);
 	}
+	if (policy_features(policy) & FEATURE_FLOWS)
+		bytes += flow_sets(policy) * sizeof(struct set);
 	/* The kernel would try, and kill other processes for it. */
 	if (bytes > most)
 		return error_set(err, -ENOMEM,

@@ -22,3 +22,8 @@ int plan_check(const struct load_opts *opts, const struct plan *plan, struct err
 /* The constants for the program. */
 void config_compile(const struct load_opts *opts, const struct manifest *manifest,
 		    struct config *config);
+
+/* The size of the map `flows`, without its proofs. */
+__u32 flow_sets(const struct policy *policy);
+
+bool limit_asks_for_known(const struct limit *limit);

@@ -136,7 +136,7 @@ static bool is_live(const struct weaver *weaver, const struct block *block, int 
 static void weave_block(const struct weaver *weaver, struct block *block)
 {
 	const struct block *successors[] = { block->next, block->taken };
-	struct op *ops = block->ops, *end = ops + block->nr_ops;
+	struct op *ops = block->ops, *end = ops ? ops + block->nr_ops : NULL;
 	__u32 current[LOCATIONS];
 
 	for (int i = 0; i < LOCATIONS; i++)

@@ -40,6 +40,24 @@ static int check_divert(const struct field *field, const struct node *node, stru
 	return 0;
 }
 
+static int check_verify(const struct field *field, const struct node *node, struct error *err)
+{
+	const struct limit *limit = field->limit;
+	const struct match *match = &limit->classes[0].match;
+
+	if (limit->count == COUNT_OPEN_CONNECTIONS || limit->count == COUNT_REQUESTS)
+		return node_error(node, err,
+				  "%s come from proven sources already: verify a limit on "
+				  "connections, packets or bytes",
+				  count_names[limit->count]);
+	if (limit->queue)
+		return node_error(node, err, "a limit has a queue or verifies, not both");
+	if (!match_has_protocol(match, IPPROTO_TCP) && !match_has_protocol(match, IPPROTO_UDP))
+		return node_error(node, err,
+				  "only tcp and udp can be verified, and neither is matched");
+	return 0;
+}
+
 /* An action with no reader is a bare word. The noun of any other says what it takes. */
 const struct key action_keys[] = {
 	[ACTION_DROP] = { "drop", "The default." },
@@ -50,6 +68,9 @@ const struct key action_keys[] = {
 	[ACTION_DIVERT] = { "divert", "Hand the connection to the listener on this port.",
 			    MEMBER(struct limit, divert_port), NUMBER(1, UINT16_MAX),
 			    .check = check_divert, .noun = "a port: { divert: 8429 }" },
+	[ACTION_VERIFY] = { "verify",
+			    "Ask a SYN or a DNS query to prove its source; drop the rest.",
+			    .check = check_verify },
 	{},
 };
 
@@ -71,7 +92,9 @@ int action_read(const struct field *field, const struct node *node, struct error
 	if (!is_map && action_keys[action].read)
 		return node_error(node, err, "%s needs %s", action_keys[action].name,
 				  action_keys[action].noun);
-	return is_map ? key_read_map(field, node, err) : 0;
+	if (is_map)
+		return key_read_map(field, node, err);
+	return action_keys[action].check ? action_keys[action].check(field, node, err) : 0;
 }
 
 void action_write(const struct field *field, struct writer *out)

@@ -23,6 +23,11 @@ key_writer breakers_write, backpressures_write;
 key_reader action_read, penalty_read, events_read, match_check_pools;
 key_writer action_write;
 
+/* A match's keys for the packet's own fields. */
+extern const struct key tcp_flags_keys[], payload_keys[];
+key_reader ranges_read, condition_read, tcp_flags_check, payload_check;
+key_writer condition_write;
+
 /* The member is a struct class_spec. */
 key_reader rate_read, burst_read, max_read;
 key_writer rate_write, burst_write, max_write;

@@ -24,6 +24,19 @@ static int check_count(const struct field *field, const struct node *node, struc
 	const struct match *match = &field->limit->classes[0].match;
 	enum count count = field->limit->count;
 
+	if (count == COUNT_OPEN_CONNECTIONS &&
+	    (match->lengths.count || match->ttls.count || match->payload.length ||
+	     match->fragment || match->established || match->tcp_flags.set ||
+	     match->tcp_flags.unset))
+		return node_error(
+			node, err,
+			"an open connection is matched by its addresses and ports, not by "
+			"the fields of one packet");
+	if (count == COUNT_CONNECTIONS &&
+	    (match->tcp_flags.set & TCP_F_ACK || match->tcp_flags.unset & TCP_F_SYN))
+		return node_error(
+			node, err,
+			"connections are SYNs without ACK, which these tcp-flags leave out");
 	if (match_has_protocol(match, IPPROTO_TCP))
 		return 0;
 	if (count == COUNT_REQUESTS || count == COUNT_OPEN_CONNECTIONS)

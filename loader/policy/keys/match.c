@@ -1,4 +1,5 @@
 /* The keys that say which packets a limit or a share applies to. */
+#include <stdint.h>
 #include <string.h>
 
 #include "policy/keys/keys.h"
@@ -47,28 +48,28 @@ static int check_has_ports(const struct field *field, const struct node *node, s
 	return 0;
 }
 
-static int read_destination(const struct field *field, const struct node *node, struct error *err)
+static int read_prefix(const struct field *field, const struct node *node, struct error *err)
 {
-	struct match *match = field->object;
+	struct prefixes *prefixes = field->value;
 	int ret = node_expect(node, NODE_SCALAR, err);
 
 	if (ret)
 		return ret;
-	if (match->destination_count == MAX_DESTINATIONS)
-		return node_error(node, err, "more than %d destinations", MAX_DESTINATIONS);
-	ret = prefix_parse(node->text, &match->destinations[match->destination_count++], err);
+	if (prefixes->count == MAX_PREFIXES)
+		return node_error(node, err, "more than %d %ss", MAX_PREFIXES, field->key->name);
+	ret = prefix_parse(node->text, &prefixes->items[prefixes->count++], err);
 	return node_blame(node, ret, err);
 }
 
-static void write_destinations(const struct field *field, struct writer *out)
+static void write_prefixes(const struct field *field, struct writer *out)
 {
-	const struct match *match = field->object;
+	const struct prefixes *prefixes = field->value;
 
-	if (!match->destination_count)
+	if (!prefixes->count)
 		return;
 	write_open(out, field->key->name, '[');
-	for (int i = 0; i < match->destination_count; i++)
-		write_string(out, NULL, prefix_format(&match->destinations[i]).text);
+	for (int i = 0; i < prefixes->count; i++)
+		write_string(out, NULL, prefix_format(&prefixes->items[i]).text);
 	write_close(out, ']');
 }
 
@@ -100,12 +101,26 @@ const struct key match_keys[] = {
 	{ "ports", "Destination ports or ranges. They imply TCP and UDP.", IN_MATCH(ports), PORTS,
 	  .check = check_has_ports },
 	{ "source-ports", "Likewise.", IN_MATCH(source_ports), PORTS, .check = check_has_ports },
-	{ "destination", "Addresses or prefixes.", WHOLE_OBJECT, read_destination,
-	  write_destinations, .items = ITEMS_SOME },
+	{ "destination", "Addresses or prefixes.", IN_MATCH(destinations), read_prefix,
+	  write_prefixes, .items = ITEMS_SOME },
 	{ "group", "Groups, one of which must hold the source.", WHOLE_OBJECT, read_group,
 	  write_groups, .items = ITEMS_SOME },
 	{ "except", "Groups, none of which may hold it.", IN_MATCH(except), group_set_read,
 	  group_set_write, .items = ITEMS_ANY },
+	{ "source", "Addresses or prefixes. Longer lists belong in a group.", IN_MATCH(sources),
+	  read_prefix, write_prefixes, .items = ITEMS_SOME },
+	{ "length", "Lengths or ranges, of the IP packet with its header.", IN_MATCH(lengths),
+	  ranges_read, key_write_ports, .items = ITEMS_SOME, .max = UINT16_MAX },
+	{ "ttl", "TTLs or hop limits, likewise.", IN_MATCH(ttls), ranges_read, key_write_ports,
+	  .items = ITEMS_SOME, .max = UINT8_MAX },
+	{ "tcp-flags", "Flags that must be set, or must not. They imply TCP.", IN_MATCH(tcp_flags),
+	  MAP_OF(tcp_flags_keys), .check = tcp_flags_check },
+	{ "fragment", "Whether it is a fragment, the first included.", IN_MATCH(fragment),
+	  condition_read, condition_write },
+	{ "payload", "Bytes within the first 128 of a TCP or UDP payload.", IN_MATCH(payload),
+	  MAP_OF(payload_keys), .check = payload_check },
+	{ "established", "Whether this side has sent on its connection or flow.",
+	  IN_MATCH(established), condition_read, condition_write },
 	{},
 };
 
@@ -113,21 +128,25 @@ const struct key match_keys[] = {
 int match_check_pools(const struct field *field, const struct node *node, struct error *err)
 {
 	const struct policy *policy = field->policy;
-	int ranges = 0, destinations = 0;
+	int ranges = 0, prefixes = 0;
 
 	for (int i = 0; i < policy->limit_count; i++) {
 		for (int cls = 0; cls < policy->limits[i].nr_classes; cls++) {
 			const struct match *match = &policy->limits[i].classes[cls].match;
 
-			ranges += match->ports.count + match->source_ports.count;
-			destinations += match->destination_count;
+			ranges += match->ports.count + match->source_ports.count +
+				  match->lengths.count + match->ttls.count;
+			prefixes += match->sources.count + match->destinations.count;
 		}
 	}
-	if (ranges > PORT_POOL)
-		return node_error(node, err, "more than %d port ranges in the whole policy",
-				  PORT_POOL);
-	if (destinations > DESTINATION_POOL)
-		return node_error(node, err, "more than %d destinations in the whole policy",
-				  DESTINATION_POOL);
+	if (ranges > RANGE_POOL)
+		return node_error(
+			node, err,
+			"more than %d port ranges in the whole policy, with lengths and TTLs",
+			RANGE_POOL);
+	if (prefixes > PREFIX_POOL)
+		return node_error(node, err,
+				  "more than %d destinations in the whole policy, with sources",
+				  PREFIX_POOL);
 	return 0;
 }

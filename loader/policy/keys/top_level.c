@@ -12,6 +12,30 @@ static void write_fragments(const struct field *field, struct writer *out)
 		key_write_map(field, out);
 }
 
+static int read_answers(const struct field *field, const struct node *node, struct error *err)
+{
+	struct rate rate = {};
+	bool is_size = false;
+	__u64 per_s;
+	int ret = node_expect(node, NODE_SCALAR, err)
+			  ?: node_blame(node, rate_parse(node->text, &rate, &is_size, err), err);
+
+	if (ret)
+		return ret;
+	if (is_size || rate_convert(rate, 1000, &per_s) || per_s > MAX_ANSWERS_PER_S)
+		return node_error(node, err,
+				  "expected a whole number of packets a second, such as 100k/s");
+	field_set(field, per_s);
+	return 0;
+}
+
+static void write_answers(const struct field *field, struct writer *out)
+{
+	if (field_get(field) != field->key->preset)
+		write_plain(out, field->key->name,
+			    rate_format((struct rate){ field_get(field), 1000 }, false).text);
+}
+
 static void write_watch(const struct field *field, struct writer *out)
 {
 	if (!keys_are_set(field))
@@ -29,6 +53,8 @@ static const struct key top_level_keys[] = {
 	  BOOLEAN },
 	{ "fragments", "Each source's bucket for fragments that show no port.",
 	  IN_POLICY(fragments.classes[0]), key_read_map, write_fragments, .keys = fragment_keys },
+	{ "answers", "The most replies that verify sends; 1M/s by default.",
+	  IN_POLICY(answers_per_s), read_answers, write_answers, .preset = DEFAULT_ANSWERS_PER_S },
 	{ "groups",
 	  "Named sets of sources. The group known is built in: those seen in the last hour.",
 	  WHOLE_OBJECT, group_read, groups_write, .items = ITEMS_NAMED, .keys = group_keys },

@@ -42,7 +42,7 @@ static double progress(const struct merge *merge)
 	return (double)done / size;
 }
 
-static bool keeps(struct merge *merge, const struct arrival *arrival, enum direction direction)
+static bool keeps(struct merge *merge, struct arrival *arrival, enum direction direction)
 {
 	struct ends ends;
 
@@ -55,7 +55,9 @@ static bool keeps(struct merge *merge, const struct arrival *arrival, enum direc
 	for (int i = 0; i < merge->to_count; i++)
 		if (prefix_contains(&merge->to[i], &ends.destination))
 			return true;
-	return false;
+	for (int i = 0; i < merge->to_count; i++)
+		arrival->sent |= prefix_contains(&merge->to[i], &ends.source);
+	return arrival->sent;
 }
 
 static void note_directions(struct merge *merge)
@@ -91,7 +93,7 @@ static int merge_next(struct feed *feed, struct arrival *arrival, struct error *
 		if (keeps(merge, arrival, capture_frame(merge->given, merge->buffer, arrival)))
 			break;
 	}
-	merge->kept++;
+	*(arrival->sent ? &merge->left_out : &merge->kept) += 1;
 	feed->progress = progress(merge);
 	return 1;
 }

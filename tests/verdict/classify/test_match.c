@@ -13,9 +13,19 @@
 static void every_match_key_can_spare_a_packet(void **state)
 {
 	static const char *const sparing[][2] = {
-		{ "protocol", "tcp" },	  { "ports", "81" },
-		{ "source-ports", "81" }, { "destination", "203.0.113.99" },
-		{ "group", "others" },	  { "except", "own" },
+		{ "protocol", "tcp" },
+		{ "ports", "81" },
+		{ "source-ports", "81" },
+		{ "destination", "203.0.113.99" },
+		{ "group", "others" },
+		{ "except", "own" },
+		{ "source", SOURCE_B },
+		{ "length", "1500" },
+		{ "ttl", "1" },
+		{ "tcp-flags", "{unset: syn}" },
+		{ "fragment", "true" },
+		{ "payload", "{hex: ff}" },
+		{ "established", "false" },
 	};
 	struct frame udp = frame_udp(SOURCE_A, 80);
 

@@ -20,9 +20,13 @@ static void put_ports(FILE *out, const char *key, int count)
 	fputs("], ", out);
 }
 
-static void put_match(FILE *out, int ports, int destinations, int first_group)
+static void put_match(FILE *out, int ports, int destinations, int first_group, bool signature)
 {
 	fputs("match: {protocol: [tcp, udp], ", out);
+	if (signature)
+		fputs("source: [203.0.113.0/24, '2001:db8::/32'], length: [40-99, 1500], ttl: [1, "
+		      "30-255], fragment: false, established: true, payload: {hex: '4745'}, ",
+		      out);
 	put_ports(out, "ports", ports);
 	put_ports(out, "source-ports", ports);
 	fputs("destination: [", out);
@@ -47,7 +51,7 @@ static void put_shares(FILE *out)
 	fputs("shares: [", out);
 	for (int cls = 1; cls < MAX_CLASSES - 1; cls++) {
 		fprintf(out, "{name: s%d, guarantee: 2000/s, ", cls);
-		put_match(out, 2, 1, MAX_GROUPS - cls);
+		put_match(out, 2, 1, MAX_GROUPS - cls, false);
 		fputs("}, ", out);
 	}
 	fputs("{name: rest}], ", out);
@@ -56,7 +60,7 @@ static void put_shares(FILE *out)
 /* The kinds of limit, which between them use every feature. */
 static const struct kind {
 	const char *keys;
-	bool shared, open;
+	bool shared, open, signature;
 } kinds[] = {
 	{ "algorithm: sliding-window, slices: 60, count: requests, action: reset,"
 	  "penalty: {after: 5, within: 1s, ban: 1h, trust: any}" },
@@ -69,6 +73,9 @@ static const struct kind {
 	{ "count: connections, action: {divert: 8429}, penalty: {after: 5, within: 1s, ban: 1h}" },
 	{ "algorithm: leaky-bucket, queue: 100, penalty: {after: 5, within: 1s, ban: 1h}" },
 	{ "count: open-connections, max: 100, tiers: {known: {max: 200}}", .open = true },
+	{ "count: connections, action: verify, penalty: {after: 5, within: 1s, ban: 1h}",
+	  .signature = true },
+	{ "per: all, action: verify", true, .signature = true },
 };
 
 /* Limit N is of kind @first + N % @count. */
@@ -78,7 +85,7 @@ static void put_limits(FILE *out, int first, int count)
 		const struct kind *kind = &kinds[first + i % count];
 
 		fprintf(out, "- {name: l%d, %s", i, kind->open ? "" : "rate: 100000/s, ");
-		put_match(out, MAX_PORT_RANGES, MAX_DESTINATIONS, 0);
+		put_match(out, MAX_PORT_RANGES, MAX_PREFIXES, 0, kind->signature);
 		if (!kind->open)
 			(kind->shared ? put_shares : put_tiers)(out);
 		fprintf(out, "%s}\n", kind->keys);
@@ -100,11 +107,16 @@ static void shares_for_each_tenant(FILE *out)
 	put_limits(out, 1, 1);
 }
 
+static void all_verifying_with_signatures(FILE *out)
+{
+	put_limits(out, ARRAY_SIZE(kinds) - 2, 1);
+}
+
 /* The port pool is divided evenly among all lists, and this writes the part of number @list. */
 static void put_pooled_ports(FILE *out, const char *key, int list, bool with_port)
 {
-	int first = list * PORT_POOL / (2 * MAX_MATCHES);
-	int end = (list + 1) * PORT_POOL / (2 * MAX_MATCHES);
+	int first = list * RANGE_POOL / (2 * MAX_MATCHES);
+	int end = (list + 1) * RANGE_POOL / (2 * MAX_MATCHES);
 
 	fprintf(out, "%s: [", key);
 	if (with_port)
@@ -118,8 +130,8 @@ static void put_pooled_ports(FILE *out, const char *key, int list, bool with_por
 static void put_pooled_match(FILE *out, int match)
 {
 	bool own = match % MATCHES_PER_LIMIT == 0;
-	int first = match * DESTINATION_POOL / MAX_MATCHES;
-	int end = (match + 1) * DESTINATION_POOL / MAX_MATCHES;
+	int first = match * PREFIX_POOL / MAX_MATCHES;
+	int end = (match + 1) * PREFIX_POOL / MAX_MATCHES;
 
 	fputs("match: {", out);
 	put_pooled_ports(out, "ports", 2 * match, own);
@@ -217,6 +229,7 @@ static void check_production(void (*put)(FILE *out))
 DEFINE_TESTS(every_feature_at_once)
 DEFINE_TESTS(sliding_windows_with_tiers_and_penalties)
 DEFINE_TESTS(shares_for_each_tenant)
+DEFINE_TESTS(all_verifying_with_signatures)
 DEFINE_TESTS(shares_with_small_lists_that_fill_the_pools)
 
 int main(void)
@@ -225,6 +238,7 @@ int main(void)
 		TESTS(every_feature_at_once),
 		TESTS(sliding_windows_with_tiers_and_penalties),
 		TESTS(shares_for_each_tenant),
+		TESTS(all_verifying_with_signatures),
 		TESTS(shares_with_small_lists_that_fill_the_pools),
 	};
 

@@ -1,0 +1,132 @@
+/* Rewriting a packet in place: no frame grows, or needs a new buffer. What is left over is padding.
+ */
+#pragma once
+
+#include "bpf/parse/frame.h"
+
+#define REPLY_TTL 64
+#define IPV4_DONT_FRAGMENT 0x4000
+
+#define swap(a, b)                 \
+	({                         \
+		typeof(a) was = a; \
+		(a) = b;           \
+		(b) = was;         \
+	})
+
+static __always_inline __u32 checksum_add(__u32 sum, const void *bytes, __u32 size)
+{
+	const __u16 *words = bytes;
+
+#pragma unroll
+	for (__u32 i = 0; i < size / 2; i++)
+		sum += words[i];
+	return sum;
+}
+
+static __always_inline __sum16 checksum_fold(__u32 sum)
+{
+	sum = (sum & 0xffff) + (sum >> 16);
+	return ~(sum + (sum >> 16));
+}
+
+/* Each of these returns the sum of its addresses. */
+static __always_inline __u32 rewrite_ipv4(struct iphdr *ip, __u32 size, bool reverse)
+{
+	if (reverse) {
+		swap(ip->saddr, ip->daddr);
+		ip->version = 4;
+		ip->ttl = REPLY_TTL;
+		ip->tos = 0;
+		ip->frag_off = bpf_htons(IPV4_DONT_FRAGMENT);
+	}
+	ip->tot_len = bpf_htons(sizeof(*ip) + size);
+	ip->check = 0;
+	barrier();
+	ip->check = checksum_fold(checksum_add(0, ip, sizeof(*ip)));
+	return checksum_add(0, &ip->saddr, 2 * sizeof(ip->saddr));
+}
+
+static __always_inline __u32 rewrite_ipv6(struct ipv6hdr *ip, __u32 size, bool reverse)
+{
+	if (reverse) {
+		swap(ip->saddr, ip->daddr);
+		*(__be32 *)ip = bpf_htonl(6 << 28);
+		ip->hop_limit = REPLY_TTL;
+	}
+	ip->payload_len = bpf_htons(size);
+	barrier();
+	return checksum_add(0, &ip->saddr, 2 * sizeof(ip->saddr));
+}
+
+/* Gives a bare IP header @size bytes to carry. Returns the sum of the pseudo-header, or -1. */
+__noinline long rewrite_ip(struct xdp_md *ctx, const struct packet *packet, __u32 size,
+			   __u32 reverse)
+{
+	union {
+		struct iphdr v4;
+		struct ipv6hdr v6;
+	} ip __attribute__((aligned(8)));
+	__u32 sum;
+
+	if (!packet)
+		return -1;
+	sum = bpf_htons(packet->protocol + size);
+	if (packet_came_as_ipv6(packet)) {
+		if (bpf_xdp_load_bytes(ctx, packet->network, &ip.v6, sizeof(ip.v6)))
+			return -1;
+		sum += rewrite_ipv6(&ip.v6, size, reverse);
+		bpf_xdp_store_bytes(ctx, packet->network, &ip.v6, sizeof(ip.v6));
+	} else {
+		if (bpf_xdp_load_bytes(ctx, packet->network, &ip.v4, sizeof(ip.v4)))
+			return -1;
+		sum += rewrite_ipv4(&ip.v4, size, reverse);
+		bpf_xdp_store_bytes(ctx, packet->network, &ip.v4, sizeof(ip.v4));
+	}
+	return sum;
+}
+
+/* Makes it a bare segment. One with ACK goes back, and any other onwards. Returns false on failure.
+ */
+__noinline int rewrite_segment(struct xdp_md *ctx, const struct packet *packet, __u32 flags,
+			       __u32 seq, __u32 ack)
+{
+	struct tcphdr tcp = { .seq = bpf_htonl(seq),
+			      .ack_seq = bpf_htonl(ack),
+			      .doff = sizeof(tcp) / 4 };
+	bool reverse = flags & TCP_F_ACK;
+	long sum = rewrite_ip(ctx, packet, sizeof(tcp), reverse);
+
+	if (!packet || sum < 0)
+		return false;
+	tcp.source = bpf_htons(reverse ? packet->port : packet->source_port);
+	tcp.dest = bpf_htons(reverse ? packet->source_port : packet->port);
+	((__u8 *)&tcp)[TCP_FLAGS_OFFSET] = flags;
+	barrier();
+	tcp.check = checksum_fold(checksum_add(sum, &tcp, sizeof(tcp)));
+	return !bpf_xdp_store_bytes(ctx, packet->transport, &tcp, sizeof(tcp));
+}
+
+/* An answer to a group address, or from one, would be many answers or none. */
+__noinline int is_answerable(struct xdp_md *ctx, const struct packet *packet)
+{
+	struct ethhdr buffer;
+	const struct ethhdr *eth = frame_pointer(ctx, 0, &buffer, sizeof(*eth));
+
+	return packet && eth && has_bare_header(packet) &&
+	       !((eth->h_dest[0] | eth->h_source[0]) & 1) &&
+	       packet->source.high >> 56 < (packet_is(packet, PKT_F_IPV6) ? 0xff : 224) &&
+	       packet->destination.high >> 56 < (packet_came_as_ipv6(packet) ? 0xff : 224);
+}
+
+/* Returns the verdict. */
+__noinline int send_back(struct xdp_md *ctx)
+{
+	__u16 macs[ETH_ALEN];
+
+	if (bpf_xdp_load_bytes(ctx, 0, macs, sizeof(macs)))
+		return XDP_DROP;
+	for (int i = 0; i < ETH_ALEN / 2; i++)
+		swap(macs[i], macs[i + ETH_ALEN / 2]);
+	return bpf_xdp_store_bytes(ctx, 0, macs, sizeof(macs)) ? XDP_DROP : XDP_TX;
+}

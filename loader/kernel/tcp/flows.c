@@ -1,0 +1,113 @@
+#include "kernel/tcp/flows.h"
+
+#include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/nfnetlink_conntrack.h>
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/bpf_util.h"
+#include "kernel/netlink.h"
+
+/* The program reads no further, and a test run of it takes less than a page. */
+#define HEADERS_BYTES 256
+
+int flows_show(const struct generation *gen, const void *frame, __u32 length)
+{
+	__u8 headers[HEADERS_BYTES] = {};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = headers, .data_size_in = sizeof(headers));
+
+	if (gen->aux_progs[AUX_EGRESS] < 0)
+		return 0;
+	memcpy(headers, frame, MIN(length, sizeof(headers)));
+	return bpf_prog_test_run_opts(gen->aux_progs[AUX_EGRESS], &run);
+}
+
+int flows_show_tuple(const struct generation *gen, __u8 protocol, const struct prefix ends[2],
+		     const __be16 ports[2])
+{
+	struct ether_header eth = { .ether_type = htons(ends->ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
+	struct iphdr ip = { .version = 4, .ihl = sizeof(ip) / 4, .protocol = protocol };
+	struct ip6_hdr ipv6 = { .ip6_nxt = protocol };
+	struct tcphdr tcp = { .source = ports[0], .dest = ports[1], .doff = 5, .ack = 1 };
+	__u8 frame[HEADERS_BYTES], *at = mempcpy(frame, &eth, sizeof(eth));
+
+	prefix_to_bytes(&ends[0], ends->ipv6 ? (void *)&ipv6.ip6_src : &ip.saddr);
+	prefix_to_bytes(&ends[1], ends->ipv6 ? (void *)&ipv6.ip6_dst : &ip.daddr);
+	at = ends->ipv6 ? mempcpy(at, &ipv6, sizeof(ipv6)) : mempcpy(at, &ip, sizeof(ip));
+	at = mempcpy(at, &tcp, sizeof(tcp));
+	return flows_show(gen, frame, at - frame);
+}
+
+static const struct nlattr *find(const struct nlattr *nest, int type)
+{
+	const struct nlattr *attribute;
+
+	if (!nest)
+		return NULL;
+	mnl_attr_for_each_nested(attribute, nest)
+		if (mnl_attr_get_type(attribute) == type)
+			return attribute;
+	return NULL;
+}
+
+/* A tuple describes packets that arrive, perhaps on this interface. So this side sends the reverse.
+ */
+static void adopt_tuple(const struct generation *gen, const struct nlattr *tuple, bool ipv6)
+{
+	const struct nlattr *ip = find(tuple, CTA_TUPLE_IP), *proto = find(tuple, CTA_TUPLE_PROTO);
+	const struct nlattr *ours = find(ip, ipv6 ? CTA_IP_V6_DST : CTA_IP_V4_DST);
+	const struct nlattr *theirs = find(ip, ipv6 ? CTA_IP_V6_SRC : CTA_IP_V4_SRC);
+	const struct nlattr *port = find(proto, CTA_PROTO_DST_PORT);
+	const struct nlattr *their_port = find(proto, CTA_PROTO_SRC_PORT);
+
+	if (ours && theirs && port && their_port)
+		flows_show_tuple(
+			gen, mnl_attr_get_u8(find(proto, CTA_PROTO_NUM)),
+			(struct prefix[]){ prefix_from_bytes(mnl_attr_get_payload(ours), ipv6),
+					   prefix_from_bytes(mnl_attr_get_payload(theirs), ipv6) },
+			(__be16[]){ mnl_attr_get_u16(port), mnl_attr_get_u16(their_port) });
+}
+
+/* What a forged packet has started is not assured. */
+static int on_connection(const struct nlmsghdr *message, void *gen)
+{
+	const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *attribute;
+	bool assured = false;
+
+	mnl_attr_for_each(attribute, message, sizeof(*header))
+		if (mnl_attr_get_type(attribute) == CTA_STATUS)
+			assured = ntohl(mnl_attr_get_u32(attribute)) & IPS_ASSURED;
+	mnl_attr_for_each(attribute, message, sizeof(*header))
+		if (assured && (mnl_attr_get_type(attribute) == CTA_TUPLE_ORIG ||
+				mnl_attr_get_type(attribute) == CTA_TUPLE_REPLY))
+			adopt_tuple(gen, attribute, header->nfgen_family == AF_INET6);
+	return MNL_CB_OK;
+}
+
+/* A host without conntrack has nothing to take over, and asking must not load it. */
+void flows_adopt(const struct generation *gen)
+{
+	__u32 buffer[NETLINK_REQUEST_WORDS];
+	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+
+	if (gen->aux_progs[AUX_EGRESS] < 0 ||
+	    access("/proc/sys/net/netfilter/nf_conntrack_count", F_OK))
+		return;
+	message->nlmsg_type = NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET;
+	mnl_nlmsg_put_extra_header(message, sizeof(struct nfgenmsg));
+	netlink_dump(NETLINK_NETFILTER, message, on_connection, (void *)gen);
+}
+
+bool flows_miss_egress(const struct generation *gen)
+{
+	__u64 since_ns = gen->sync_state->unanswered_ns;
+
+	return gen->aux_progs[AUX_EGRESS] >= 0 && since_ns &&
+	       since_ns + EGRESS_SILENCE_NS < generation_now_ns(gen);
+}

@@ -1,0 +1,16 @@
+/* The flows on which this side has sent: see bpf/flow/. */
+#pragma once
+
+#include "kernel/generation.h"
+
+/* Shows the egress program a frame, as if it had been sent. */
+int flows_show(const struct generation *gen, const void *frame, __u32 length);
+/* The same for a bare ACK, or an empty datagram, between two ends. */
+int flows_show_tuple(const struct generation *gen, __u8 protocol, const struct prefix ends[2],
+		     const __be16 ports[2]);
+
+/* Takes over the connections that conntrack knows: those that are forwarded have no socket here. */
+void flows_adopt(const struct generation *gen);
+
+/* Whether this side is known to have sent packets that the egress hook did not see. */
+bool flows_miss_egress(const struct generation *gen);

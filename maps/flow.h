@@ -1,0 +1,52 @@
+/*
+ * The flows on which this side has sent, and the SYNs whose senders have proved themselves. Both
+ * are in the map `flows`, proofs first. A word is a state, a time, and 32 bits that the state
+ * defines.
+ */
+#pragma once
+
+#include "maps/hash.h"
+
+#define PROOF_SETS 32768
+#define MIN_FLOW_SETS 4096
+
+enum flow_state {
+	FLOW_NONE,
+	/* These two hold the acknowledgement number that will complete the handshake. */
+	FLOW_SYN_ACK_SENT,
+	FLOW_SYN_SENT,
+	FLOW_OPEN,
+	FLOW_RESET_SEEN, /* which anyone may have forged, so it only makes room sooner */
+	FLOW_CLOSING,
+	FLOW_DATAGRAM, /* holds the time of the first */
+	FLOW_STREAM,
+};
+
+enum proof_state {
+	PROOF_NONE,
+	PROOF_SPENT, /* holds the epoch of the challenge, so that its answer cannot be replayed */
+	PROOF_GIVEN,
+	PROOF_PROBED,
+};
+
+union flow_word {
+	__u64 word;
+	struct {
+		__u32 value;
+		__u32 time : 29; /* of a flow in 2^30 ns, and of a proof in 2^20 */
+		__u32 state : 3;
+	};
+};
+
+ASSERT_SIZE(union flow_word, 8);
+
+#define FLOW_TIME_MASK ((1U << 29) - 1)
+
+/* Derived from the secret. Nothing that a client sees tells it anything of these. */
+struct flow_secret {
+	__u64 multipliers[12];
+	__u64 siphash[2];
+};
+
+/* So long after a packet that had to be answered, an egress hook that saw nothing is missing. */
+#define EGRESS_SILENCE_NS (500 * NS_PER_MS)
