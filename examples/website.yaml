@@ -16,6 +16,16 @@ allow: [office]
 deny: [blocked]
 
 limits:
+  # What the server can take: set it from a load test. A forged flood fills this, and real clients
+  # then get in by proving their address, which costs them a round trip. It comes first because a
+  # spent cap is the cheapest refusal.
+  - name: origin
+    match: { ports: [80, 443] }
+    count: connections
+    per: all
+    rate: 10k/s
+    action: verify
+
   # A browser opens a handful of connections, and the burst leaves room for several behind one
   # NAT. Beyond it, a SYN must prove its source, so a forger cannot use up a customer's rate.
   - name: client
@@ -41,15 +51,6 @@ limits:
     count: connections
     prefix: { ipv4: 24, ipv6: 48 }
     rate: 500/s
-    action: verify
-
-  # What the server can take: set it from a load test. A forged flood fills this, and real clients
-  # then get in by proving their address, which costs them a round trip.
-  - name: origin
-    match: { ports: [80, 443] }
-    count: connections
-    per: all
-    rate: 10k/s
     action: verify
 
   # Floods that belong to no connection. These limits never see one that this host has answered

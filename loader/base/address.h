@@ -9,6 +9,7 @@ struct prefix {
 	struct address address; /* with no bits beyond the length */
 	__u8 length;
 	bool ipv6;
+	__u8 pad[6]; /* zeros, so that whatever holds prefixes can be compared as bytes */
 };
 
 /* Both ends are included. For IPv4, the 96 unused bits of @last are ones. */

@@ -11,7 +11,7 @@ from actors import SERVER
 from harness import Lab
 from stage import Stage
 
-FLOOD_PER_S = 300000
+FLOOD_PER_S = 120000
 CUSTOMER, RESOLVER, NAT_ADDRESS = "100.95.0.1", "100.95.1.1", "100.96.0.1"
 GAME_PORT = 27015
 LIMITERS = "none", "nftables", "xdplimit"

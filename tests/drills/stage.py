@@ -11,13 +11,24 @@ import sys
 from pathlib import Path
 
 from actors import OUTSIDE, PATIENCE_S, SECONDS, SERVER
-from harness import BUILD, ROOT, Link, Nginx, wait_until
+from harness import BUILD, ROOT, Link, Nginx, dns
 from harness.edge import Edge
 
 # Honest addresses, all of which the client's host answers for, and those that NAT gives out.
 HONEST, NAT_POOL, INSIDE = "100.64.0.0/11", "100.96.0.0/16", "172.16.0.0/12"
 FLOOD_TTL = 249
 LEAD_S = 1
+# Another core cannot send enough to fill a whole one, so the server is given a part of its own.
+THIEF = """
+import os, time
+os.sched_setaffinity(0, {0})
+os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(2))
+while True:
+    until = time.monotonic() + 0.0006
+    while time.monotonic() < until:
+        pass
+    time.sleep(0.0004)
+"""
 
 # A packet has reached the stack if it gets to a socket lookup, or to reassembly.
 METER = f"""
@@ -46,47 +57,6 @@ table ip router {{
         ip saddr {inside} snat to {pool} fully-random
     }}
 }}"""
-
-NSD = """
-server:
-    ip-address: {address}
-    username: ""
-    zonesdir: "{dir}"
-    pidfile: ""
-    database: ""
-    zonelistfile: "{dir}/zone.list"
-    xfrdfile: "{dir}/xfrd.state"
-    xfrdir: "{dir}"
-    logfile: "{dir}/nsd.log"
-    tcp-count: 1000
-remote-control:
-    control-enable: no
-zone:
-    name: example.org
-    zonefile: example.zone
-"""
-ZONE = """
-$ORIGIN example.org.
-$TTL 60
-@ SOA ns hostmaster 1 3600 600 86400 60
-@ NS ns
-* A 192.0.2.1
-"""
-UNBOUND = """
-server:
-    interface: 127.0.0.1
-    outgoing-interface: {source}
-    username: ""
-    chroot: ""
-    pidfile: ""
-    use-syslog: no
-    verbosity: 0
-    do-ip6: no
-    module-config: iterator
-stub-zone:
-    name: example.org
-    stub-addr: {server}
-"""
 
 Result = collections.namedtuple("Result", "times reached cpu flood_per_s receive_ns")
 
@@ -132,18 +102,10 @@ class Stage(Edge):
         os.sched_setaffinity(0, {1})
 
     def start_nsd(self):
-        folder = self.server.dir
-        (folder / "nsd.conf").write_text(NSD.format(address=SERVER, dir=folder))
-        (folder / "example.zone").write_text(ZONE)
-        self.server.start(self.on_core(self.server), "nsd -d -c", folder / "nsd.conf",
-                          stderr=subprocess.DEVNULL)
-        wait_until(lambda: self.server.listens(53), "nsd listens")
+        dns.start_nsd(self.server, SERVER, self.on_core(self.server))
 
     def start_unbound(self, source):
-        path = self.client.dir / "unbound.conf"
-        path.write_text(UNBOUND.format(source=source, server=SERVER))
-        self.client.start("nice -n -10 unbound -d -c", path)
-        wait_until(lambda: self.client.listens(53), "unbound listens")
+        dns.start_unbound(self.client, source, SERVER, "nice -n -10")
         self.ask_unbound("warm", 20, 0.2).wait()
 
     def ask_unbound(self, prefix, count, seconds):
@@ -155,10 +117,13 @@ class Stage(Edge):
                                  stderr=subprocess.DEVNULL)
 
     def attach_example(self, name, rates):
-        """Only its rates are changed, and a burst is a second's worth."""
+        """Only its rates are changed: each limit's by a percentage, with its burst and shares."""
         self.xdplimit.run("attach eth0 --mode native -c", ROOT / "examples" / name)
-        for limit, rate in rates.items():
-            self.xdplimit.run("set eth0", limit, f"--rate {rate}/s --burst {rate}")
+        for limit in self.xdplimit.json("status eth0")["limits"]:
+            if rate := rates.get(limit["name"]):
+                self.xdplimit.run("set eth0", limit["name"],
+                                  f"--rate {rate / limit['rate'] - 1:+.0%}",
+                                  "--burst", limit["burst"] * rate // limit["rate"])
 
     def reached(self):
         listing = self.server.run("nft --json list counter ip arrivals reached").stdout
@@ -167,6 +132,7 @@ class Stage(Edge):
     def run(self, flood, per_s, queries=0):
         """The flood starts a little before the actors, and ends when they have given up."""
         seconds = LEAD_S + SECONDS + PATIENCE_S
+        self.server.start("timeout", seconds, sys.executable, "-c", shlex.quote(THIEF))
         before_ns, before = self.receive_ns(), self.received()
         sender = self.client.start(BUILD / "tests/e2e/flood", "eth1 --random --rate", per_s,
                                    "--seconds", seconds, flood, stdout=subprocess.PIPE)

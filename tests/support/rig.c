@@ -8,6 +8,8 @@
 #include <string.h>
 
 #include "kernel/state/rates.h"
+#include "kernel/tcp/flows.h"
+#include "tests/support/wire.h"
 
 #define MAX_DRAIN 1000000
 
@@ -213,6 +215,13 @@ enum xdp_action rig_send_split(struct rig *rig, const struct frame *frame, __u32
 enum xdp_action rig_send(struct rig *rig, const struct frame *frame, struct frame *out)
 {
 	return rig_send_split(rig, frame, rig->split, out);
+}
+
+void rig_answer(struct rig *rig, const struct frame *frame)
+{
+	struct frame sent = wire_reversed(frame);
+
+	assert_int_equal(flows_show(rig->sim.gen, sent.bytes, sent.length), 0);
 }
 
 static bool passes(struct rig *rig, const struct frame *frame)

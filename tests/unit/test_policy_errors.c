@@ -73,7 +73,8 @@ static void unknown_words_get_a_suggestion(void **state)
 		{ LIMIT("rate: 1/s, tiers: {@gold: {rate: 2/s}}"), "expected vip or bad" },
 		{ LIMIT("rate: 1/s, count: @conn"), "did you mean \"connections\"?" },
 		{ LIMIT("rate: 1/s, algorithm: @sliding"), "did you mean \"sliding-window\"?" },
-		{ LIMIT("rate: 1/s, action: @tarpit"), "expected drop, reset, redirect or divert" },
+		{ LIMIT("rate: 1/s, action: @tarpit"),
+		  "expected drop, reset, redirect, divert or verify" },
 		{ "observe: @ture", "did you mean \"true\"?" },
 		{ "deny: @bad", "there are none" },
 	};
@@ -232,6 +233,34 @@ static void a_cluster_shares_only_what_it_can(void **state)
 	assert_errors(cases, ARRAY_SIZE(cases));
 }
 
+static void a_signature_is_checked(void **state)
+{
+	static const struct refusal cases[] = {
+		{ MATCH("length: @1500-468"), "from low to high" },
+		{ MATCH("length: [40, @65536]"), "up to 65535" },
+		{ MATCH("ttl: @250-256"), "not a ttl up to 255" },
+		{ MATCH("source: @example.org"), "address" },
+		{ MATCH("tcp-flags: {set: [syn, @sin]}"), "flag" },
+		{ MATCH("tcp-flags: {set: syn, unset: @syn}"), "both" },
+		{ MATCH("tcp-flags: @{}"), "name a flag" },
+		{ MATCH("protocol: udp, @tcp-flags: {set: syn}"), "for tcp" },
+		{ MATCH("payload: {hex: @fff}"), "pairs of hex digits" },
+		{ MATCH("payload: {hex: @fg}"), "pairs of hex digits" },
+		{ MATCH("payload: {hex: @00112233445566778899aabbccddeeff00}"), "1 to 16 bytes" },
+		{ MATCH("payload: {offset: 127, hex: @ffff}"), "beyond the first 128" },
+		{ MATCH("payload: @{offset: 1}"), "hex" },
+		{ MATCH("established: @maybe"), "true" },
+		{ LIMIT("match: {ttl: 1}, count: @open-connections, max: 1"), "one packet" },
+		{ LIMIT("match: {tcp-flags: {set: ack}}, count: @connections, rate: 1/s"), "SYNs" },
+		{ LIMIT("count: requests, rate: 1/s, action: @verify"), "proven" },
+		{ LIMIT("match: {protocol: icmp}, rate: 1/s, action: @verify"), "tcp and udp" },
+		{ LEAKY("queue: 5, action: @verify"), "not both" },
+		{ "answers: @1/min", "a second" },
+	};
+
+	assert_errors(cases, ARRAY_SIZE(cases));
+}
+
 static void a_penalty_is_complete(void **state)
 {
 	static const struct refusal cases[] = {
@@ -331,6 +360,7 @@ int main(void)
 		cmocka_unit_test(connections_have_their_own_keys),
 		cmocka_unit_test(a_queue_belongs_to_a_leaky_bucket),
 		cmocka_unit_test(a_cluster_shares_only_what_it_can),
+		cmocka_unit_test(a_signature_is_checked),
 		cmocka_unit_test(a_penalty_is_complete),
 		cmocka_unit_test(arrays_fill_exactly),
 		cmocka_unit_test(tiers_fill_exactly),

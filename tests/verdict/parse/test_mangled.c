@@ -3,6 +3,7 @@
 
 #include "maps/sync_state.h"
 #include "tests/support/rig.h"
+#include "tests/support/wire.h"
 
 #define FRAMES 20000
 /* Damage beyond the longest chain of headers would show nothing. */
@@ -42,6 +43,8 @@ static struct shape random_transport(__u64 *seed, bool ipv6)
 {
 	static const struct shape kinds[] = {
 		{ .port = 53 },
+		{ .port = 53,
+		  PAYLOAD("id\1\0\0\1\0\0\0\0\0\1\1a\3org\0\0\1\0\1\0\0\x29\x10\0\0\0\0\0\0\0") },
 		{ .port = 443, QUIC_INITIAL },
 		{ .source_port = 67, .port = 68 },
 		{ .source_port = 547, .port = 546 },
@@ -323,6 +326,32 @@ static void only_control_traffic_gets_past_a_rate_of_zero(void **state)
 	assert_int_equal(totals.reasons[REASON_too_big].packets, seconds * TOO_BIG_PER_S);
 }
 
+static void no_reply_is_malformed_or_larger_than_its_cause(void **state)
+{
+	static const char *const actions[] = { "verify", "reset" };
+	struct rig *rig = *state;
+	struct frame frame, out;
+	__u64 seed = 30;
+
+	for (size_t action = 0; action < ARRAY_SIZE(actions); action++) {
+		int replies = 0;
+
+		rig_load(rig, "limits: [{name: a, rate: 0/s, action: %s}]", actions[action]);
+		for (int i = 0; i < FRAMES; i++) {
+			mangle(&frame, &seed);
+			rig_advance(rig, NS_PER_MS);
+			if (rig_send(rig, &frame, &out) != XDP_TX)
+				continue;
+			out.transport = find_ip(&out, &out.network) == 4 ? 20 : 40;
+			out.transport += frame.network = out.network;
+			REQUIRE(wire_is_reply(&out, &frame), &frame, REASON_reset);
+			replies++;
+		}
+		assert_true(replies > FRAMES / 40);
+		assert_true(action || rig_totals(rig).details[DETAIL_truncated].packets > 100);
+	}
+}
+
 /* The parser fills a scratch area that is never cleared, and that the last frame has used. */
 static void a_verdict_owes_nothing_to_the_frame_before(void **state)
 {
@@ -331,10 +360,13 @@ static void a_verdict_owes_nothing_to_the_frame_before(void **state)
 	struct rig *rig = *state;
 	__u64 seed = 4;
 
-	rig_load(rig, "limits:\n"
-		      "- {name: a, match: {ports: [80, 443]}, count: connections, rate: 0/s}\n"
-		      "- {name: b, match: {source-ports: 40000}, count: requests, rate: 0/s}\n"
-		      "- {name: c, match: {ports: 53, destination: 198.51.100.1}, rate: 0/s}\n");
+	rig_load(rig,
+		 "limits:\n"
+		 "- {name: a, match: {ports: [80, 443]}, count: connections, rate: 0/s}\n"
+		 "- {name: b, match: {source-ports: 40000}, count: requests, rate: 0/s}\n"
+		 "- {name: c, match: {ports: 53, destination: 198.51.100.1}, rate: 0/s}\n"
+		 "- {name: d, match: {tcp-flags: {set: rst}, ttl: 64, length: 0-99}, rate: 0/s}\n"
+		 "- {name: e, match: {payload: {offset: 1, hex: '4554'}}, rate: 0/s}\n");
 	for (int i = 0; i < FRAMES / 4; i++) {
 		enum reason first, second;
 
@@ -425,6 +457,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(each_frame_is_counted_once_and_only_a_reset_changes_it),
 		RIG_TEST_BOTH_PATHS(only_control_traffic_gets_past_a_rate_of_zero),
+		RIG_TEST(no_reply_is_malformed_or_larger_than_its_cause),
 		RIG_TEST(a_verdict_owes_nothing_to_the_frame_before),
 		RIG_TEST(a_lone_limit_decides_as_it_would_in_a_stack),
 		RIG_TEST(a_frame_fares_the_same_when_split_between_buffers),
