@@ -1,9 +1,9 @@
 /* The policy as load-time constants, which the loader folds into the program. */
 #pragma once
 
-#include "maps/flow.h"
 #include "maps/pkt_event.h"
 #include "maps/queue.h"
+#include "maps/tcp/flow.h"
 
 enum count {
 	COUNT_PACKETS,

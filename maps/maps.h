@@ -9,17 +9,17 @@
 #include <bpf/bpf_helpers.h>
 
 #include "maps/config.h"
-#include "maps/conn_count.h"
 #include "maps/control.h"
 #include "maps/counters.h"
-#include "maps/divert.h"
 #include "maps/dynset.h"
-#include "maps/known.h"
 #include "maps/replica.h"
 #include "maps/shared_state.h"
 #include "maps/static_lists.h"
-#include "maps/syn_cache.h"
 #include "maps/sync_state.h"
+#include "maps/tcp/conn_count.h"
+#include "maps/tcp/divert.h"
+#include "maps/tcp/known.h"
+#include "maps/tcp/syn_cache.h"
 #include "maps/top_talkers.h"
 #include "maps/window.h"
 
@@ -92,7 +92,7 @@ MAP(connections, HASH, struct conn_key, struct slot_hash, MAX_CONNECTIONS, BPF_F
 MAP(diversions, LRU_HASH, struct diversion_key, struct diversion, MAX_DIVERSIONS, 0);
 MAP(divert_listeners, SOCKMAP, __u32, __u64, MAX_DIVERT_LISTENERS, 0);
 ARRAY(replica, ARRAY, union replica_set, REPLICA_SETS + 1, BPF_F_MMAPABLE);
-MAP(journal, HASH, struct entry_id, struct edit, MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES,
+MAP(journal, HASH, struct entry_id, struct journal_edit, MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES,
     BPF_F_NO_PREALLOC);
 QUEUE(preexisting, struct conn_key, MAX_PREEXISTING);
 

@@ -12,7 +12,7 @@ struct entry_id {
 };
 
 /* A value of `journal`: the last edit of an entry, which the service has not yet read. */
-struct edit {
+struct journal_edit {
 	__u64 at_ns;
 	__u64 until_ns; /* 0 if it was lifted */
 	__u64 earned;
@@ -69,7 +69,7 @@ union replica_set {
 	struct replica_position position;
 };
 
-ASSERT_SIZE(struct edit, 24);
+ASSERT_SIZE(struct journal_edit, 24);
 ASSERT_SIZE(struct version, 40);
 ASSERT_SIZE(struct replica_position, 136);
 ASSERT_SIZE(union replica_set, 448);

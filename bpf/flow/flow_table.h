@@ -1,4 +1,4 @@
-/* Finding a flow's slot, and how long each state lasts. maps/flow.h has the layout. */
+/* Finding a flow's slot, and how long each state lasts. maps/tcp/flow.h has the layout. */
 #pragma once
 
 #include "bpf/lib/table.h"

@@ -79,7 +79,7 @@ struct limit_ctx {
  * A limit that verifies has one bucket of each kind for every key, all of one size. One that does
  * not has the first, and for `trust: handshake` the second.
  */
-enum allowance {
+enum allowance_kind {
 	ALLOWANCE_UNPROVEN,
 	ALLOWANCE_COMPLETED, /* handshakes */
 	ALLOWANCE_PROVEN,    /* SYNs that follow an answered challenge */

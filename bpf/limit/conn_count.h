@@ -1,4 +1,4 @@
-/* The word of a limit on open connections: maps/conn_count.h has the layout. */
+/* The word of a limit on open connections: maps/tcp/conn_count.h has the layout. */
 #pragma once
 
 #include "bpf/limit/limit_maps.h"

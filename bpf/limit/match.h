@@ -165,7 +165,7 @@ static __always_inline __u64 limit_key(__u64 index, const struct packet *packet)
 	return sum;
 }
 
-static __always_inline __u64 allowance_key(__u64 key, enum allowance allowance)
+static __always_inline __u64 allowance_key(__u64 key, enum allowance_kind allowance)
 {
 	return key + allowance * config.secret.identity;
 }

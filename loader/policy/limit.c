@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "maps/conn_count.h"
 #include "maps/rate_clock.h"
+#include "maps/tcp/conn_count.h"
 #include "policy/policy.h"
 #include "policy/protocol.h"
 

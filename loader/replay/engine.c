@@ -1,7 +1,5 @@
 #include "replay/engine.h"
 
-#include "kernel/tcp/flows.h"
-
 int engine_open(struct engine *engine, const struct policy *policy, const struct lists *lists,
 		bool finds_quic, struct error *err)
 {
@@ -33,9 +31,8 @@ int engine_run(struct engine *engine, const struct arrival *arrival, struct fate
 
 int engine_show_sent(struct engine *engine, const struct arrival *arrival, struct error *err)
 {
-	int ret;
+	int ret = simulator_replay_sent(&engine->sim, arrival->at_ns ?: 1, arrival->frame,
+					arrival->length);
 
-	engine->sim.world->now_ns = arrival->at_ns ?: 1;
-	ret = flows_show(engine->sim.gen, arrival->frame, arrival->length);
 	return ret ? error_system(err, ret, "cannot run a frame that was sent") : 0;
 }

@@ -55,7 +55,7 @@ int journal_note(const struct generation *gen, const struct dynset_entry *entry,
 
 struct edits {
 	struct entry_id *ids;
-	struct edit *items;
+	struct journal_edit *items;
 	__u32 count;
 };
 

@@ -47,7 +47,7 @@ bool entry_may_spread(const struct policy *policy, const struct dynset_entry *en
 
 int journal_note(const struct generation *gen, const struct dynset_entry *entry, __u64 until_ns)
 {
-	struct edit edit = { generation_now_ns(gen), until_ns, !!entry->limit[0] };
+	struct journal_edit edit = { generation_now_ns(gen), until_ns, !!entry->limit[0] };
 	struct entry_id id;
 
 	if (gen->maps[MAP_JOURNAL] < 0 || !entry_may_spread(gen->policy, entry) ||

@@ -34,7 +34,7 @@ static __u64 redis_us(const struct pass *pass, __u64 kernel_ns)
 
 /* A penalty that has run out overrules nothing, so only edits are remembered after their end. */
 static struct version version_of(const struct pass *pass, const struct entry_id *id, __u64 stamp_us,
-				 const struct edit *edit)
+				 const struct journal_edit *edit)
 {
 	__u64 until_ns = edit->until_ns, ends_ms = 0;
 
@@ -54,7 +54,7 @@ static bool is_live(const struct pass *pass, const struct replica_record *record
 static void stamp_edits(const struct pass *pass, const struct edits *edits)
 {
 	for (__u32 i = 0; i < edits->count; i++) {
-		const struct edit *edit = &edits->items[i];
+		const struct journal_edit *edit = &edits->items[i];
 		struct replica_record *record =
 			replica_claim(pass->replica, &edits->ids[i], pass->now_ms);
 
@@ -171,7 +171,7 @@ static void stamp_entry(const struct pass *pass, struct replica_record *record,
 			       redis_us(pass, pass->now_ns));
 	version = version_of(
 		pass, &record->version.id, stamp_us,
-		&(struct edit){ .until_ns = entry->until_ns, .earned = entry->limit[0] });
+		&(struct journal_edit){ .until_ns = entry->until_ns, .earned = entry->limit[0] });
 	order = version_compare(&version, &record->version);
 	record->unapplied = order < 0;
 	if (order > 0) {

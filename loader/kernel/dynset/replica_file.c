@@ -19,10 +19,10 @@ struct replica_header {
 
 struct saved_edit {
 	struct entry_id id;
-	struct edit edit;
+	struct journal_edit edit;
 };
 
-static struct edit shifted(struct edit edit, __u64 by_ns)
+static struct journal_edit shifted(struct journal_edit edit, __u64 by_ns)
 {
 	edit.at_ns += by_ns;
 	if (edit.until_ns && edit.until_ns != FOREVER)

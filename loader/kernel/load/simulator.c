@@ -1,6 +1,7 @@
 #include "kernel/load/simulator.h"
 
 #include "kernel/bpf_util.h"
+#include "kernel/tcp/flows.h"
 
 int simulator_load(struct simulator *sim, struct load_opts opts, struct error *err)
 {
@@ -42,4 +43,10 @@ int simulator_replay(const struct simulator *sim, __u64 now_ns, const void *fram
 	*seen = sim->world->seen;
 	*meta = &sim->world->meta;
 	return ret;
+}
+
+int simulator_replay_sent(const struct simulator *sim, __u64 now_ns, const void *frame, __u32 len)
+{
+	sim->world->now_ns = now_ns;
+	return flows_show(sim->gen, frame, len);
 }

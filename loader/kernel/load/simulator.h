@@ -20,3 +20,5 @@ int simulator_run(const struct simulator *sim, const void *frame, __u32 len, voi
 /* The same, for a frame of recorded traffic, which is believed to come from its source. */
 int simulator_replay(const struct simulator *sim, __u64 now_ns, const void *frame, __u32 len,
 		     struct pkt_event *seen, const struct queue_meta **meta);
+/* A recorded frame that this side sent. */
+int simulator_replay_sent(const struct simulator *sim, __u64 now_ns, const void *frame, __u32 len);

@@ -8,8 +8,8 @@
 #include "kernel/state/rates.h"
 #include "kernel/state/table_reader.h"
 #include "kernel/state/throttle.h"
-#include "maps/conn_count.h"
-#include "maps/known.h"
+#include "maps/tcp/conn_count.h"
+#include "maps/tcp/known.h"
 #include "maps/window.h"
 
 static __u64 key_sum(const struct generation *gen, const struct limit *limit,

@@ -7,7 +7,7 @@
 #include "kernel/bpf_util.h"
 #include "kernel/state/rates.h"
 #include "kernel/state/throttle.h"
-#include "maps/conn_count.h"
+#include "maps/tcp/conn_count.h"
 #include "maps/window.h"
 
 static int read_class_clock(const struct generation *gen, int index, int class_index, __u64 now_ns,

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 #include "kernel/tcp/sock_diag.h"
-#include "maps/conn_count.h"
+#include "maps/tcp/conn_count.h"
 
 #define KEYS_AT_ONCE 1024
 

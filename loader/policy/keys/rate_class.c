@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "maps/conn_count.h"
+#include "maps/tcp/conn_count.h"
 #include "policy/keys/keys.h"
 
 static int check_unit(const struct limit *limit, const struct node *node, bool is_size,

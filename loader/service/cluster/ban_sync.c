@@ -5,7 +5,6 @@
 
 #include "base/util.h"
 #include "kernel/state/cluster_sync.h"
-#include "service/cluster/cluster.h"
 #include "service/cluster/replica_store.h"
 
 #define MAX_INBOX 32768
@@ -28,7 +27,7 @@ struct ban_sync {
 	bool more_unsent;
 	bool wants_refetch;
 	__u64 rested_ns, refetch_ns;
-	struct error no_room;
+	struct error no_room, failure; /* of the last pass */
 };
 
 int ban_sync_open(struct daemon *daemon, struct ban_sync **result, struct error *err)
@@ -125,8 +124,8 @@ bool ban_sync_tend(struct ban_sync *sync)
 		cost_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) - cost_ns;
 		sync->rested_ns = start_ns + (1 + REST_RATIO) * cost_ns;
 		sync->store.stale |= !ret;
-		if (ret && ret != -EAGAIN)
-			daemon_complain(sync->daemon, &cluster_service, &err);
+		if (ret != -EAGAIN)
+			sync->failure = ret ? err : (struct error){};
 	} else if (!offset_ns) {
 		sync->store.stale |= replica_take_change(&sync->replica, gen);
 	}
@@ -254,6 +253,8 @@ void ban_sync_settle(struct ban_sync *sync, const struct sync_request *request,
 
 void ban_sync_diagnose(const struct ban_sync *sync, struct faults *faults)
 {
+	if (sync->failure.text[0])
+		faults_add(faults, "cluster", "bans are not being shared: %s", sync->failure.text);
 	if (sync->no_room.text[0])
 		faults_add(faults, "cluster", "this node lacks some of the cluster's entries: %s",
 			   sync->no_room.text);

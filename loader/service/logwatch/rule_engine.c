@@ -174,7 +174,7 @@ static bool admit(const struct rule *rule, struct rule_slot *slot, __u32 time_s,
 static void charge(struct rule_engine *rule_engine, int index, struct line *line, __u64 now_ns)
 {
 	const struct prefix *client = &line->access->client;
-	const struct offender source = { client->address.high, client->ipv6, index };
+	const struct offender source = { client->address.high, client->ipv6, .rule = index };
 	const struct rule *rule = &rule_engine->watch->rules[index];
 	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(line->access->time_s, now_s);
 	struct rule_slot *slot = find_slot(rule_engine, &source);
