@@ -18,6 +18,8 @@ static __always_inline __u32 checksum_add(__u32 sum, const void *bytes, __u32 si
 {
 	const __u16 *words = bytes;
 
+	/* They were written as other types. */
+	asm volatile("" : : "r"(words) : "memory");
 #pragma unroll
 	for (__u32 i = 0; i < size / 2; i++)
 		sum += words[i];
@@ -42,7 +44,6 @@ static __always_inline __u32 rewrite_ipv4(struct iphdr *ip, __u32 size, bool rev
 	}
 	ip->tot_len = bpf_htons(sizeof(*ip) + size);
 	ip->check = 0;
-	barrier();
 	ip->check = checksum_fold(checksum_add(0, ip, sizeof(*ip)));
 	return checksum_add(0, &ip->saddr, 2 * sizeof(ip->saddr));
 }
@@ -55,7 +56,6 @@ static __always_inline __u32 rewrite_ipv6(struct ipv6hdr *ip, __u32 size, bool r
 		ip->hop_limit = REPLY_TTL;
 	}
 	ip->payload_len = bpf_htons(size);
-	barrier();
 	return checksum_add(0, &ip->saddr, 2 * sizeof(ip->saddr));
 }
 
@@ -102,7 +102,6 @@ __noinline int rewrite_segment(struct xdp_md *ctx, const struct packet *packet, 
 	tcp.source = bpf_htons(reverse ? packet->port : packet->source_port);
 	tcp.dest = bpf_htons(reverse ? packet->source_port : packet->port);
 	((__u8 *)&tcp)[TCP_FLAGS_OFFSET] = flags;
-	barrier();
 	tcp.check = checksum_fold(checksum_add(sum, &tcp, sizeof(tcp)));
 	return !bpf_xdp_store_bytes(ctx, packet->transport, &tcp, sizeof(tcp));
 }

@@ -59,6 +59,14 @@ static bool send_lines(const char *client, int count, int second, __u64 now_ns)
 	return caught > before;
 }
 
+static void the_rule_that_matches_is_the_one_that_catches(void **state)
+{
+	load("path: /other}, rate: 0/s, penalty: {ban: 1h}}, {name: b, match: {path: /", "0/s");
+	assert_true(send_lines("192.0.2.1", 1, 0, NOW_NS));
+	assert_int_equal(last.rule, 1);
+	assert_false(last.is_crowd);
+}
+
 static void a_line_matches_by_what_the_server_made_of_it(void **state)
 {
 	static const struct {
@@ -182,6 +190,7 @@ static void the_heaviest_path_of_a_confirmed_offender_is_reported(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_rule_that_matches_is_the_one_that_catches),
 		cmocka_unit_test(a_line_matches_by_what_the_server_made_of_it),
 		cmocka_unit_test(a_source_is_caught_once_past_its_burst),
 		cmocka_unit_test(a_backlog_catches_only_those_who_were_fast),

@@ -39,10 +39,10 @@ struct replica_record *replica_find(const struct replica *replica, const struct 
 struct replica_record *replica_claim(const struct replica *replica, const struct entry_id *id,
 				     __u64 now_ms);
 
-#define for_each_record(replica, record)                               \
-	for (struct replica_record *record = (replica)->sets->records; \
-	     (void *)record < (void *)(replica)->position; record++)   \
-		if (record->version.stamp_us)
+#define for_each_record(replica, record)                                  \
+	for (struct replica_record * (record) = (replica)->sets->records; \
+	     (void *)(record) < (void *)(replica)->position; (record)++)  \
+		if ((record)->version.stamp_us)
 
 /* Whether it is from before a long absence, and Redis has not been seen to have it. */
 bool record_is_stale(const struct replica *replica, const struct replica_record *record);

@@ -12,10 +12,12 @@ from html.parser import HTMLParser
 from ipaddress import ip_address
 
 import pytest
+from scapy.all import IP, UDP, Ether, wrpcap
 
 from harness import BUILD, ROOT
 
 A, B = "192.0.2.1", "192.0.2.2"
+MAC = "02:00:00:00:00:01"
 EPOCH = 1_700_000_040  # 2023-11-14T22:14:00Z
 HOSTILE = "<img src=x onerror=alert(1)><script>'\"&amp;<!--"
 
@@ -92,6 +94,18 @@ def test_a_late_heavy_source_is_found_among_too_many(scene):
     result = report(*scene("per: all, rate: 0/s, burst: 0", crowd))
     assert sources(result)[0] == (A, 0, 500)
     assert not result["sources_exact"] and "too many sources" in result["notes"][-1]
+
+
+def test_it_says_how_it_treats_verify_and_established(tmp_path):
+    policy, capture = tmp_path / "policy.yaml", tmp_path / "both.pcap"
+    policy.write_text("limits: [{name: a, match: {established: false}, rate: 0/s, action: verify}]")
+    ours, sent = "198.51.100.1", IP(src="198.51.100.1", dst=A) / UDP(sport=5000, dport=53)
+    answers = [IP(src=source, dst=ours) / UDP(sport=53, dport=5000) for source in (A, B, B)]
+    wrpcap(str(capture), [Ether(src=MAC, dst=MAC) / packet for packet in [sent, *answers]])
+    blind, seeing = report("-c", policy, capture), report("-c", policy, capture, "--to", ours)
+    assert blind["refused"] == 0 and "every packet counts as established" in str(blind["notes"])
+    assert (seeing["passed"], seeing["refused"]) == (1, 2)
+    assert "limit a verifies" in str(seeing["notes"]) and "established" not in str(seeing["notes"])
 
 
 @pytest.mark.parametrize("penalty, kind, group", [("ban: 2s", "ban", None),
