@@ -22,7 +22,7 @@ static __always_inline __u32 checksum_add(__u32 sum, const void *bytes, __u32 si
 	asm volatile("" : : "r"(words) : "memory");
 #pragma unroll
 	for (__u32 i = 0; i < size / 2; i++)
-		sum += words[i];
+		sum += words[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign): bit fields */
 	return sum;
 }
 
