@@ -10,6 +10,7 @@
 #include "bpf/cluster/remote_debt.h"
 #include "bpf/flow/egress.h"
 #include "bpf/flow/established.h"
+#include "bpf/limit/gate.h"
 #include "bpf/parse/parse.h"
 #include "bpf/stats/top_talkers.h"
 #include "bpf/tcp/sockops.h"
@@ -24,12 +25,6 @@ static __always_inline enum reason unparsed_reason(const struct scratch *scratch
 	if (!config.drop_unparsed)
 		return REASON_unmatched;
 	return config.guards_observe ? REASON_observed : REASON_unparsed;
-}
-
-/* Nobody has confirmed this policy, or put the old one back. It may be what keeps them out. */
-static __always_inline bool is_overdue(const struct scratch *scratch)
-{
-	return config.has_deadline && scratch->tick_ns > settings.deadline_ns - 1;
 }
 
 /* Not a reason: the packet was meant for the program itself. */
@@ -71,9 +66,13 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		quic_meet(scratch);
 	if (uses(FEATURE_QUEUES))
 		scratch->may_wait = queue_is_open(ctx, packet);
-	reason = limits_decide(scratch);
+	reason = limits_decide(scratch, AT_DRIVER);
 	if (unlikely(packet_opens_quic(packet)) && !reason_refuses(reason))
 		quic_remember(scratch);
+	if (uses(FEATURES_WITH_SOCKETS) && !config.simulated && packet_is(packet, PKT_F_OPENS) &&
+	    packet->protocol == IPPROTO_TCP && !reason_refuses(reason) &&
+	    !arrival_note(ctx, scratch))
+		return REASON_unparsed;
 	if (uses(FEATURE_FLOWS) && !reason_refuses(reason)) {
 		if (uses(FEATURE_VERIFY_TCP))
 			proof_spend(scratch);
@@ -189,4 +188,15 @@ int xdplimit_debts(struct xdp_md *ctx)
 {
 	bpf_loop(DEBTS_AT_ONCE, remote_debt_next, &ctx, 0);
 	return XDP_PASS;
+}
+
+/* The gate runs this on a frame that holds a struct gate_question. */
+SEC("xdplimit/xdp")
+int xdplimit_gate(struct xdp_md *ctx)
+{
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(AUX_GATE));
+
+	if (!scratch || bpf_xdp_load_bytes(ctx, 0, &scratch->question, sizeof(scratch->question)))
+		return REASON_unparsed;
+	return gate_decide(scratch);
 }

@@ -5,15 +5,19 @@
 #   xdplimit attach eth0 -c examples/website.yaml --confirm 30s
 #   xdplimit confirm eth0
 #
-# Behind a CDN every packet comes from the CDN, so put its ranges in `allow`.
+# That stops floods of packets and connections. For floods of requests, also start `xdplimit run`,
+# and have the web server ask the gate, with the snippet for it in gate/.
 
 groups:
   office: { addresses: [198.51.100.0/28, "2001:db8:1::/48"] }
+  cdn:                                          # its ranges, if there is one in front
   crawlers: { files: [lists/crawlers.json] }    # relative to this file
   blocked: { files: [lists/blocked.txt] }
 
-allow: [office]
+allow: [office, cdn]
 deny: [blocked]
+
+gate: { listen: 127.0.0.1:8430 }
 
 limits:
   # What the server can take: set it from a load test. A forged flood fills this, and real clients
@@ -39,11 +43,13 @@ limits:
     # Only a source's own completed handshakes can earn this, so forged SYNs ban nobody.
     penalty: { after: 200, within: 10s, ban: 2m }
 
-  # Slow clients that hold connections and send nothing.
+  # Slow clients that hold connections and send nothing. Give the web server room for this many
+  # from each of a botnet's addresses, as with nginx's `worker_connections 8192`.
   - name: hogs
     match: { ports: [80, 443] }
     count: open-connections
-    max: 400
+    max: 100
+    action: verify
 
   # Holds a sender that spreads itself over neighbouring addresses.
   - name: network
@@ -68,3 +74,28 @@ limits:
     match: { protocol: udp, established: false }
     per: all
     rate: 10k/s
+
+  # The rest count requests, however few connections carry them. A page can take a hundred.
+  - name: requests
+    at: gate
+    rate: 30/s
+    burst: 300
+    tiers:
+      crawlers: { rate: 100/s, burst: 300 }
+    penalty: { after: 300, within: 10s, ban: 2m, close: true }
+
+  # Crawlers that are not listed above, fake Googlebots among them.
+  - name: robots
+    at: gate
+    match: { user-agent: [bot, crawl, spider], except: crawlers }
+    rate: 2/s
+    burst: 10
+
+  # Set this below what the application can take. Beyond it, a browser does a moment's work for a
+  # pass, and a bot that runs no script gets nowhere.
+  - name: strangers
+    at: gate
+    match: { except: crawlers }
+    per: all
+    rate: 1000/s
+    action: challenge

@@ -1,6 +1,7 @@
 /* The policy as load-time constants, which the loader folds into the program. */
 #pragma once
 
+#include "maps/gate.h"
 #include "maps/pkt_event.h"
 #include "maps/queue.h"
 #include "maps/tcp/flow.h"
@@ -27,6 +28,13 @@ enum action {
 	ACTION_REDIRECT,
 	ACTION_DIVERT,
 	ACTION_VERIFY,
+	ACTION_CHALLENGE,
+};
+
+/* Where a limit is met. */
+enum venue {
+	AT_DRIVER,
+	AT_GATE,
 };
 
 /* What a packet is. The parser sets them; a match may require some. */
@@ -118,6 +126,7 @@ struct limit_config {
 	__u8 has_shares; /* the other classes are shares, not tiers */
 	__u8 slices;	 /* 0 for a bucket */
 	__u8 action;
+	__u8 at;
 	__u8 same_match; /* the first limit that matches the same packets; maybe itself */
 	__u8 prefetched; /* its set is fetched together with those of other limits */
 	__u8 group_count;
@@ -151,7 +160,10 @@ enum feature {
 	FEATURE_FLOWS = 1 << 21,
 	FEATURE_VERIFY_TCP = 1 << 22,
 	FEATURE_VERIFY_DNS = 1 << 23,
+	FEATURE_GATE = 1 << 24,
 };
+
+#define FEATURES_WITH_SOCKETS (FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST)
 
 /* In a packet's groups, beyond those of the policy. */
 #define GROUP_BANNED (1ULL << 63)
@@ -183,6 +195,8 @@ struct config {
 	__u32 answer_batch; /* each CPU takes so many of `answers` at a time, */
 	__u32 answer_batches_per_s;
 	struct tracking tracked_tcp, tracked_udp;
+	struct port_range site_ports[MAX_PORT_RANGES]; /* a ban on one holds at the gate */
+	__u8 site_port_count;
 	__u8 payload_bytes;  /* no match looks further */
 	__u8 first_verifier; /* the limit that proofs are counted under */
 	__u8 limit_count;

@@ -16,6 +16,25 @@ struct faults {
 	struct fault items[MAX_FAULTS];
 };
 
+#define HITS_TEXT_BYTES 96
+#define TOP_REQUESTS 32
+
+/* The requests of one client, or for one path. No count is too high. */
+struct hits {
+	__u64 score; /* fading with time */
+	__u64 passed, refused;
+	__u32 passed_per_s, refused_per_s;
+	__u32 length;
+	char text[HITS_TEXT_BYTES]; /* any bytes, not terminated */
+	__u32 pad;
+};
+
+/* The heaviest first. Unused ones have no length. */
+struct top_requests {
+	struct hits clients[TOP_REQUESTS];
+	struct hits paths[TOP_REQUESTS];
+};
+
 struct control {
 	/* Written under the instance's lock. */
 	__u32 newest;	/* the generation that the other hooks serve */
@@ -37,5 +56,7 @@ struct control {
 	__u64 heartbeat_ns;   /* of the service's loop */
 	__u64 faults_version; /* odd while they are written */
 	struct faults faults;
+	__u64 requests_ns; /* when those were written, or 0 during that */
+	struct top_requests requests;
 };
-ASSERT_SIZE(struct control, 20544);
+ASSERT_SIZE(struct control, 29256);

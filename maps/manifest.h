@@ -47,6 +47,7 @@ enum map_id {
 	MAP_REPLICA,
 	MAP_JOURNAL,
 	MAP_FLOWS,
+	MAP_ARRIVALS,
 	MAP_COUNT,
 };
 
@@ -61,6 +62,7 @@ enum aux_prog {
 	AUX_REMOTE_DEBT,
 	AUX_SK_LOOKUP,
 	AUX_EGRESS,
+	AUX_GATE,
 	AUX_PROG_COUNT,
 };
 

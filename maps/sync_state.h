@@ -44,7 +44,9 @@ struct sync_state {
 	__u64 diverted_ns;	      /* when XDP last diverted a SYN */
 	__u64 unsteered;	      /* how many it has diverted since tc last saw one */
 	__u64 stolen_ns;	      /* when NAT last took one from its listener */
-	__u64 gap[4];
+	__u64 saw_container;	      /* a handshake has ended in another namespace */
+	__u64 missed_closes; /* sockops was off its hook since the counts were last checked */
+	__u64 gap[2];
 	/* Packets read these three, and they change at most once a tick. */
 	__u64 egress_ns;     /* when the egress hook last ran */
 	__u64 unanswered_ns; /* since when this side is known to have sent unseen by it, or 0 */

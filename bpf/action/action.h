@@ -21,6 +21,7 @@ static __always_inline int limit_act(struct xdp_md *ctx, struct scratch *scratch
 
 	switch ((enum action)limit->action) {
 	case ACTION_DROP:
+	case ACTION_CHALLENGE:
 		break;
 	case ACTION_RESET:
 		verdict = reset_apply(ctx, scratch);
@@ -50,7 +51,7 @@ static __always_inline int limit_act(struct xdp_md *ctx, struct scratch *scratch
 /* Returns the verdict. */
 static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
 {
-	for_each_unrolled(index, 0, config.limit_count)
+	for_each_met(index, 0, config.limit_count, AT_DRIVER)
 		if (!config.limits[index].observe && READ_ONCE(scratch->refuser) == index)
 			return limit_act(ctx, scratch, index, reason);
 	return XDP_DROP;

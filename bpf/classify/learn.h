@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/classify/known.h"
+#include "bpf/tcp/connections.h"
 #include "bpf/tcp/verified.h"
 
 /* A simulation has no sockets, so it is told whether to believe its packets. */
@@ -27,6 +28,6 @@ static __always_inline void learn(struct xdp_md *ctx, struct scratch *scratch)
 	if (config.simulated)
 		learn_simulated(scratch);
 	else if (uses(FEATURE_TRUST_SEGMENTS) && !packet_is(packet, PKT_F_OPENS) &&
-		 packet_socket_state(ctx, scratch) == BPF_TCP_ESTABLISHED)
+		 conn_is_genuine(ctx, scratch))
 		verified_charge(scratch);
 }

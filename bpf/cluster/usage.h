@@ -49,7 +49,10 @@ __noinline int usage_report(struct scratch *scratch, __u64 index, __u32 class_id
 	if (!scratch)
 		return 0;
 	packet = &scratch->packet;
-	if (limit->per == PER_SOURCE) {
+	usage.name.key.high = limit_alias(scratch, bounded(index, MAX_LIMITS));
+	if (usage.name.key.high) {
+		usage.name.ipv6 = true;
+	} else if (limit->per == PER_SOURCE) {
 		bool ipv6 = packet_is(packet, PKT_F_IPV6);
 		const volatile struct address *mask = &limit->masks[bounded(ipv6, 2)];
 

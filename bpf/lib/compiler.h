@@ -106,7 +106,7 @@ static __always_inline void *array_lookup(void *map, __u32 key)
 	return bpf_map_lookup_elem(map, &key);
 }
 
-static __always_inline bool uses(enum feature feature)
+static __always_inline bool uses(__u32 features)
 {
-	return config.features & feature;
+	return config.features & features;
 }

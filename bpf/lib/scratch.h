@@ -25,6 +25,7 @@ struct packet {
 	/* The rest are there only if the policy asks, or for a frame that is not plain. */
 	__u8 hop_limit;
 	__u8 tcp_flags;
+	__u8 requests; /* at the gate: how many it stands for */
 	__u16 ip_length;
 	__u32 fragment_id;
 };
@@ -112,6 +113,7 @@ struct scratch {
 	struct limit_ctx limits[LIMIT_COUNT];
 	struct clock_cache clocks[LIMIT_COUNT][MAX_CLASSES];
 	__u64 swept_tick;
+	struct gate_question question;
 	struct queue_meta meta;
 	/* These two would be on the stack, if it had room. */
 	struct conn_key connection;

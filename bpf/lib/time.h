@@ -51,3 +51,9 @@ static __always_inline __u64 time_demand_ns(struct scratch *scratch)
 	scratch->needed_now = true;
 	return time_now_ns(scratch);
 }
+
+/* Nobody has confirmed this policy, or put the old one back. It may be what keeps them out. */
+static __always_inline bool is_overdue(const struct scratch *scratch)
+{
+	return config.has_deadline && scratch->tick_ns > settings.deadline_ns - 1;
+}

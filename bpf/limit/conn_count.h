@@ -31,7 +31,11 @@ static __always_inline enum outcome conn_count_step(struct scratch *scratch, __u
 	case GAUGE:
 		return count.open && count.open >= max ? EXCEEDS : FITS;
 	case TAKE:
-		if (conn_count_taken(count) >= max)
+		/* Handshakes in flight may be forged, so they keep out no sender that has proved
+		 * itself. */
+		if (verifies_syns(index) && scratch->allowance != ALLOWANCE_UNPROVEN
+			    ? count.open >= max
+			    : conn_count_taken(count) >= max)
 			return EXCEEDS;
 		count.current += count.current < MAX_PENDING;
 		break;

@@ -3,6 +3,11 @@
 
 #include "bpf/lib/scratch.h"
 
+static __always_inline bool is_at(__u64 index, enum venue venue)
+{
+	return (uses(FEATURE_GATE) ? config.limits[index].at : AT_DRIVER) == venue;
+}
+
 static __always_inline bool protocols_hold(const volatile __u64 protocols[4], __u8 protocol)
 {
 	if (likely(protocol < 64))
@@ -126,6 +131,8 @@ static __always_inline bool class_matches(const struct scratch *scratch, __u64 i
 	const volatile struct match_config *match =
 		&config.limits[index].classes[class_index].match;
 
+	if (is_at(index, AT_GATE) && !(scratch->question.classes[index] >> class_index & 1))
+		return false;
 	if (specialised && match->unrolled)
 		return basics_hold(match, &scratch->packet) && signature_holds(match, scratch);
 	return match_interpret(scratch, index, class_index);
@@ -145,8 +152,15 @@ __noinline __u64 group_of(__u64 index, __u64 groups)
 	return 0;
 }
 
-static __always_inline __u64 limit_key(__u64 index, const struct packet *packet)
+/* What stands in for the source, or 0. */
+static __always_inline __u64 limit_alias(const struct scratch *scratch, __u64 index)
 {
+	return is_at(index, AT_GATE) ? scratch->question.aliases[index] : 0;
+}
+
+static __always_inline __u64 limit_key(const struct scratch *scratch, __u64 index)
+{
+	const struct packet *packet = &scratch->packet;
 	const volatile struct limit_config *limit = &config.limits[index];
 	const volatile struct secret *secret = &config.secret;
 	enum per per = limit->per;
@@ -159,6 +173,9 @@ static __always_inline __u64 limit_key(__u64 index, const struct packet *packet)
 	if (per == PER_DESTINATION)
 		return hash_address(secret, &packet->destination, limit->masks,
 				    packet_came_as_ipv6(packet));
+	if (limit_alias(scratch, index))
+		return hash_address(secret, &(struct address){ limit_alias(scratch, index) },
+				    limit->masks, true);
 	sum = hash_address(secret, &packet->source, limit->masks, packet_is(packet, PKT_F_IPV6));
 	if (per == PER_FLOW && packet_is(packet, PKT_F_PORTS))
 		sum += hash_port(secret, packet->source_port);
@@ -184,6 +201,8 @@ static __always_inline bool limits_completions(__u64 index)
 
 static __always_inline __u32 limit_cost(__u64 index, const struct packet *packet)
 {
+	if (is_at(index, AT_GATE))
+		return packet->requests;
 	return config.limits[index].count == COUNT_BYTES ? packet->length : 1;
 }
 
@@ -246,7 +265,6 @@ static __always_inline bool limit_matches(const struct scratch *scratch, __u64 i
 static __always_inline bool limit_select(struct scratch *scratch, __u64 index, bool specialised)
 {
 	struct limit_ctx *ctx = &scratch->limits[index];
-	const struct packet *packet = &scratch->packet;
 	__u64 class_index, key;
 
 	if (!limit_matches(scratch, index, specialised)) {
@@ -257,8 +275,8 @@ static __always_inline bool limit_select(struct scratch *scratch, __u64 index, b
 	ctx->matches = true;
 	ctx->due = DUE_CHARGE;
 	class_index = class_select(scratch, index, specialised);
-	ctx->key = key = limit_key(index, packet);
-	if (verifies_syns(index))
+	ctx->key = key = limit_key(scratch, index);
+	if (verifies_syns(index) && config.limits[index].count != COUNT_OPEN_CONNECTIONS)
 		key = allowance_key(key, scratch->allowance);
 	/* Where the key is a constant, each class's hash is one too. */
 	if (specialised && config.limits[index].per == PER_ALL && !verifies_syns(index)) {

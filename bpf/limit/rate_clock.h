@@ -77,6 +77,7 @@ __noinline int clock_cache_fill(struct scratch *scratch, __u64 index, __u64 clas
 	struct clock_cache *cache;
 	struct token_clock *wanted;
 	__u64 now_ns, class_id;
+	__u32 scale;
 
 	if (!scratch)
 		return 0;
@@ -94,7 +95,10 @@ __noinline int clock_cache_fill(struct scratch *scratch, __u64 index, __u64 clas
 		     clock_overdraft(limit->count, limit->queue, limit->largest_cost),
 		     cls->period_ms);
 	now_ns = time_now_ns(scratch);
-	clock_throttle(wanted, scale_in_force(index, now_ns), limit->count, limit->largest_cost);
+	scale = class_scale_in_force(index, 0, now_ns);
+	clock_throttle(wanted,
+		       limit->has_shares ? class_scale_in_force(index, class_index, now_ns) : scale,
+		       scale, limit->count, limit->largest_cost);
 	wanted->fine = needs_fine_clock(wanted, limit);
 
 	bpf_spin_lock(&shared->lock);

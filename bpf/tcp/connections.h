@@ -45,12 +45,18 @@ __noinline int limit_release(const struct conn_key *connection, __u64 index)
 	return 0;
 }
 
-static __always_inline void conn_release(const struct conn_key *connection)
+/* Leaves @connection shortened. */
+static __always_inline void conn_release(struct conn_key *connection)
 {
 	for_each_limit(index)
 		if (counts_open(index))
 			limit_release(connection, index);
 	bpf_map_delete_elem(&connections, connection);
+	conn_key_shorten(connection, CONN_TO_RESET);
+	bpf_map_delete_elem(&connections, connection);
+	connection->table = CONN_GENUINE;
+	if (uses(FEATURE_TRUST_SEGMENTS))
+		bpf_map_delete_elem(&connections, connection);
 }
 
 enum hold {
@@ -84,15 +90,53 @@ __noinline int limit_hold(struct scratch *scratch, __u64 index, __u32 operation)
 	return HELD_NOT;
 }
 
+/* Whether scratch->connection, a socket's, is other than XDP would take it for. */
+static __always_inline bool conn_is_translated(const struct scratch *scratch)
+{
+	const struct conn_key *it = &scratch->connection;
+	const struct packet *packet = &scratch->packet;
+
+	return it->netns || it->port != packet->port ||
+	       it->destination.high != packet->destination.high ||
+	       it->destination.low != packet->destination.low;
+}
+
+/* Files scratch->connection where XDP will find it. */
+__noinline int conn_mark(const struct scratch *scratch, __u32 table, __u32 index)
+{
+	struct conn_key key;
+
+	if (!scratch)
+		return 0;
+	key = scratch->connection;
+	if (conn_is_translated(scratch))
+		conn_key_shorten(&key, table);
+	bpf_map_update_elem(&connections, &key, &(struct slot_hash){ .set = index }, BPF_ANY);
+	return 0;
+}
+
 /*
  * A handshake can complete long after it stopped counting as in flight. If there is no room by
  * then, the connection's next segment is turned into a reset.
  */
 static __always_inline void conn_mark_reset(struct scratch *scratch, __u32 index)
 {
-	bpf_map_update_elem(&connections, &scratch->connection, &(struct slot_hash){ .set = index },
-			    BPF_ANY);
+	conn_mark(scratch, CONN_TO_RESET, index);
 	map_value(shared_state)->resets_until_ns = scratch->tick_ns + RESET_MARK_NS;
+}
+
+/* Whether the packet belongs to an established socket, in this namespace or another. */
+__noinline int conn_is_genuine(struct xdp_md *ctx, struct scratch *scratch)
+{
+	struct conn_key key;
+
+	if (!scratch)
+		return false;
+	if (packet_socket_state(ctx, scratch) == BPF_TCP_ESTABLISHED)
+		return true;
+	key = scratch->connection;
+	conn_key_shorten(&key, CONN_GENUINE);
+	return !!bpf_map_lookup_elem(&connections, &key);
 }
 
 __noinline int conn_is_marked(struct scratch *scratch)
@@ -104,6 +148,8 @@ __noinline int conn_is_marked(struct scratch *scratch)
 		return false;
 	conn_key_of(&connection, &scratch->packet);
 	mark = bpf_map_lookup_elem(&connections, &connection);
+	conn_key_shorten(&connection, CONN_TO_RESET);
+	mark = mark ?: bpf_map_lookup_elem(&connections, &connection);
 	if (!mark)
 		return false;
 	scratch->refuser = mark->set;

@@ -16,6 +16,15 @@ static __always_inline void conn_key_of(struct conn_key *connection, const struc
 					 .ipv6 = packet_came_as_ipv6(packet) };
 }
 
+/* What XDP and the socket agree on, behind NAT. */
+static __always_inline void conn_key_shorten(struct conn_key *connection, __u32 table)
+{
+	connection->destination = (struct address){};
+	connection->port = 0;
+	connection->table = table;
+	connection->netns = 0;
+}
+
 static __always_inline void address_to_ipv6(__be32 *words, const struct address *address)
 {
 	words[0] = bpf_htonl(address->high >> 32);

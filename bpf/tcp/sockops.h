@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/classify/classify.h"
+#include "bpf/tcp/arrival.h"
 #include "bpf/tcp/connections.h"
 #include "bpf/tcp/verified.h"
 
@@ -15,10 +16,14 @@
 
 __noinline int conn_key_of_socket(struct bpf_sock_ops *ops, struct conn_key *it)
 {
+	/* The hook is a cgroup's, and sees every namespace in it. */
+	__u64 netns = bpf_get_netns_cookie(ops);
+
 	if (!it)
 		return 0;
 	*it = (struct conn_key){ .source_port = bpf_ntohl(READ_ONCE(ops->remote_port)),
-				 .port = READ_ONCE(ops->local_port) };
+				 .port = READ_ONCE(ops->local_port),
+				 .netns = netns == config.netns_cookie ? 0 : netns << 1 | 1 };
 	if (ops->family != AF_INET) {
 		it->source = ops_ipv6(ops->remote_ip6);
 		it->destination = ops_ipv6(ops->local_ip6);
@@ -71,6 +76,11 @@ static __always_inline void force_keepalive(struct bpf_sock_ops *ops)
 	bpf_setsockopt(ops, SOL_SOCKET, SO_KEEPALIVE, &one, sizeof(one));
 }
 
+static __always_inline void socket_watch(struct bpf_sock_ops *ops)
+{
+	bpf_sock_ops_cb_flags_set(ops, ops->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG);
+}
+
 static __always_inline void handshake_count(struct bpf_sock_ops *ops, struct scratch *scratch)
 {
 	bool watched = false, marked = false;
@@ -90,8 +100,7 @@ static __always_inline void handshake_count(struct bpf_sock_ops *ops, struct scr
 	if (marked)
 		force_keepalive(ops);
 	if (watched)
-		bpf_sock_ops_cb_flags_set(ops,
-					  ops->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG);
+		socket_watch(ops);
 }
 
 /* This runs in the receive softirq, so it has its scratch to itself. */
@@ -103,8 +112,14 @@ static __always_inline void handshake_completed(struct bpf_sock_ops *ops)
 	if (!scratch || !socket || bpf_sk_storage_get(&diverters, socket, NULL, 0))
 		return;
 	conn_key_of_socket(ops, &scratch->connection);
-	if (!conn_classify(scratch))
+	if (!conn_classify(scratch) || !arrival_claim(ops, scratch))
 		return;
+	if (scratch->connection.netns && !map_value(sync_state)->saw_container)
+		map_value(sync_state)->saw_container = true;
+	if (uses(FEATURE_TRUST_SEGMENTS) && conn_is_translated(scratch)) {
+		conn_mark(scratch, CONN_GENUINE, 0);
+		socket_watch(ops);
+	}
 	if (uses(FEATURE_OPEN))
 		handshake_count(ops, scratch);
 	if (uses(FEATURE_TRUST))
@@ -124,15 +139,10 @@ __noinline int socket_closed(struct bpf_sock_ops *ops)
 
 static __always_inline void socket_changed(struct bpf_sock_ops *ops)
 {
-	bool completed = ops->op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB;
-
-	/* The hook is a cgroup's, and sees every namespace in it. */
-	if ((!completed && ops->op != BPF_SOCK_OPS_STATE_CB) ||
-	    bpf_get_netns_cookie(ops) != config.netns_cookie)
-		return;
-	if (completed)
+	if (ops->op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB)
 		handshake_completed(ops);
-	else if (uses(FEATURE_OPEN) && ops->args[1] != BPF_TCP_ESTABLISHED)
+	else if (uses(FEATURE_OPEN | FEATURE_TRUST_SEGMENTS) && ops->op == BPF_SOCK_OPS_STATE_CB &&
+		 ops->args[1] != BPF_TCP_ESTABLISHED)
 		socket_closed(ops);
 }
 
@@ -141,7 +151,7 @@ static __always_inline void conn_resync(struct xdp_md *ctx)
 {
 	struct scratch *scratch = array_lookup(&scratches, SCRATCH_OF(AUX_CONN_RESYNC));
 	struct shared_state *shared = map_value(shared_state);
-	struct conn_key *it;
+	struct conn_key *it, key;
 	bool held = false;
 
 	if (!scratch)
@@ -149,8 +159,9 @@ static __always_inline void conn_resync(struct xdp_md *ctx)
 	it = &scratch->connection;
 	if (bpf_xdp_load_bytes(ctx, 0, it, sizeof(*it)))
 		return;
-	if (socket_state(ctx, it) != BPF_TCP_ESTABLISHED) {
-		conn_release(it);
+	key = *it;
+	if (it->netns || socket_state(ctx, it) != BPF_TCP_ESTABLISHED) {
+		conn_release(&key);
 		return;
 	}
 	if (!conn_classify(scratch) || conn_is_marked(scratch))
@@ -160,7 +171,7 @@ static __always_inline void conn_resync(struct xdp_md *ctx)
 		if (counts_open(i) && limit_hold(scratch, i, ADOPT) == HELD)
 			held = true;
 	if (held && bpf_map_push_elem(&preexisting, it, 0))
-		conn_release(it);
+		conn_release(&key);
 	else if (held)
 		__sync_fetch_and_add(&shared->preexisting, 1);
 }

@@ -54,13 +54,12 @@ static size_t resolve_dots(const char *path, size_t length)
 	return length ?: 1;
 }
 
-struct slice access_path(const struct access *access, char *out)
+struct slice target_path(char *target)
 {
-	const char *c = out, *end;
+	const char *c = target, *end = target + strcspn(target, "?# ");
+	char *out = target;
 	size_t length = 1;
 
-	out[unescape(access->path, out)] = '\0';
-	end = out + strcspn(out, "?# ");
 	if (*out != '/') {
 		c = memmem(out, end - out, "://", strlen("://"));
 		if (!c)
@@ -83,6 +82,12 @@ struct slice access_path(const struct access *access, char *out)
 	return (struct slice){ out, resolve_dots(out, length) };
 }
 
+struct slice access_path(const struct access *access, char *out)
+{
+	out[unescape(access->path, out)] = '\0';
+	return target_path(out);
+}
+
 struct slice access_agent(const struct access *access, char *out)
 {
 	size_t length = unescape(access->agent, out);
@@ -92,9 +97,9 @@ struct slice access_agent(const struct access *access, char *out)
 	return (struct slice){ out, length };
 }
 
-bool access_has_cookie(const struct access *access, const char *name)
+struct slice cookie_find(struct slice cookies, const char *name)
 {
-	const char *c = access->cookie.text, *end = c + access->cookie.length;
+	const char *c = cookies.text ?: "", *end = c + cookies.length;
 	size_t length = strlen(name);
 
 	while (c < end) {
@@ -103,8 +108,8 @@ bool access_has_cookie(const struct access *access, const char *name)
 		while (c < stop && *c == ' ')
 			c++;
 		if ((size_t)(stop - c) > length + 1 && !memcmp(c, name, length) && c[length] == '=')
-			return true;
+			return (struct slice){ c + length + 1, stop - c - length - 1 };
 		c = stop + (stop < end);
 	}
-	return false;
+	return (struct slice){};
 }

@@ -14,5 +14,8 @@ struct slice access_path(const struct access *access, char *out);
 /* In lower case, with the log's escapes undone. */
 struct slice access_agent(const struct access *access, char *out);
 
-/* Whether the request had a cookie of that name, with a value. */
-bool access_has_cookie(const struct access *access, const char *name);
+/* The same as access_path(), in place, for a target as it was sent. */
+struct slice target_path(char *target);
+
+/* The value of the first cookie of that name that has one, or nothing. */
+struct slice cookie_find(struct slice cookies, const char *name);

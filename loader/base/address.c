@@ -187,3 +187,18 @@ struct quantity range_format(const struct range *range)
 		 prefix_format(&last).text);
 	return out;
 }
+
+bool prefix_of_socket(const struct sockaddr *socket, struct prefix *host)
+{
+	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)socket;
+
+	if (!socket || (socket->sa_family != AF_INET && socket->sa_family != AF_INET6))
+		return false;
+	if (socket->sa_family == AF_INET)
+		*host = prefix_from_bytes(&((const struct sockaddr_in *)socket)->sin_addr, false);
+	else if (IN6_IS_ADDR_V4MAPPED(&ipv6->sin6_addr))
+		*host = prefix_from_bytes(&ipv6->sin6_addr.s6_addr32[3], false);
+	else
+		*host = prefix_from_bytes(&ipv6->sin6_addr, true);
+	return true;
+}

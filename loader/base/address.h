@@ -1,6 +1,8 @@
 /* IP addresses, prefixes and ranges. */
 #pragma once
 
+#include <sys/socket.h>
+
 #include "base/error.h"
 #include "base/units.h"
 #include "maps/layout.h"
@@ -45,6 +47,9 @@ struct prefix prefix_of(struct address address, bool ipv6, __u8 length);
 /* To and from the 4 or 16 bytes of network order. */
 struct prefix prefix_from_bytes(const void *bytes, bool ipv6);
 void prefix_to_bytes(const struct prefix *prefix, void *bytes);
+
+/* False for NULL, or another family. An IPv4 address that is mapped into IPv6 is unmapped. */
+bool prefix_of_socket(const struct sockaddr *socket, struct prefix *host);
 
 struct address address_mask(__u8 length);
 int address_compare(struct address a, struct address b);

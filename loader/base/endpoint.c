@@ -4,6 +4,8 @@
 #include <event2/util.h>
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include "base/util.h"
 
@@ -27,10 +29,27 @@ int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *er
 	return 0;
 }
 
+/* A socket's file outlives its process, and is in the way. */
+static int take_path(const char *path, struct endpoint *endpoint)
+{
+	struct sockaddr_un *address = (struct sockaddr_un *)&endpoint->address;
+	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct stat status;
+
+	*endpoint = (struct endpoint){ { AF_UNIX }, sizeof(*address) };
+	snprintf(address->sun_path, sizeof(address->sun_path), "%s", path);
+	if (!lstat(path, &status) && S_ISSOCK(status.st_mode) &&
+	    connect(probe, (struct sockaddr *)address, sizeof(*address)) && errno == ECONNREFUSED)
+		unlink(path);
+	close_fd(&probe);
+	return 0;
+}
+
 int endpoint_listen(const char *text, struct error *err)
 {
 	struct endpoint endpoint;
-	int fd, ret = endpoint_parse(text, &endpoint, err);
+	int fd, ret = *text == '/' ? take_path(text, &endpoint)
+				   : endpoint_parse(text, &endpoint, err);
 
 	if (ret)
 		return ret;
@@ -39,7 +58,7 @@ int endpoint_listen(const char *text, struct error *err)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
 	if (fd < 0 || evutil_make_listen_socket_reuseable(fd) ||
 	    bind(fd, (struct sockaddr *)&endpoint.address, endpoint.length) ||
-	    listen(fd, SOMAXCONN)) {
+	    (*text == '/' && chmod(text, 0666)) || listen(fd, SOMAXCONN)) {
 		ret = error_system(err, -errno, "cannot listen on %s", text);
 		close_fd(&fd);
 	}

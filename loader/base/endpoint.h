@@ -16,7 +16,7 @@ struct endpoint {
 /* 127.0.0.1:9464 or [::1]:9464. Names are not resolved. */
 int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *err);
 
-/* Returns a non-blocking TCP socket. [::] takes IPv4 too. */
+/* Returns a non-blocking socket. [::] takes IPv4 too. A path makes a Unix one, open to all. */
 int endpoint_listen(const char *text, struct error *err);
 
 /* Whether a socket that listens on one keeps another from listening on the other. */

@@ -24,7 +24,9 @@ static void print_limit(const struct policy *policy, const struct limit *limit)
 	if (limit->per == PER_ALL)
 		printf(" in all");
 	else
-		printf(" per %s", per_names[limit->per]);
+		printf(" per %s", limit_per_name(limit));
+	if (limit->at == AT_GATE)
+		printf(" at the gate");
 	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET)
 		printf(", %s", algorithm_names[limit->algorithm]);
 	if (!limit_is_window(limit) && !open)
@@ -53,7 +55,7 @@ static void print_summary(const struct policy *policy, const struct lists *lists
 static json_t *limit_json(const struct policy *policy, const struct limit *limit)
 {
 	return json_pack("{ss ss ss ss sI sI sI sb}", "name", limit->name, "count",
-			 count_names[limit->count], "per", per_names[limit->per], "algorithm",
+			 count_names[limit->count], "per", limit_per_name(limit), "algorithm",
 			 algorithm_names[limit->algorithm], "rate",
 			 (json_int_t)limit->classes[0].rate.amount, "period_ms",
 			 (json_int_t)limit->classes[0].rate.period_ms, "burst",
@@ -101,7 +103,7 @@ int check_command(const struct args *args)
 		error_wrap(&err, ret, "%s", path);
 	else
 		ret = responder_check_pages(&policy->responder, &err)
-			      ?: lists_load(policy, &lists, &err);
+			      ?: listener_check_pages(&policy->gate.listener, &err) ?: lists_load(policy, &lists, &err);
 	if (!ret) {
 		for (size_t i = 0; i < lists.note_count; i++)
 			notice("%s", lists.notes[i]);

@@ -4,8 +4,8 @@
 
 #include "base/util.h"
 #include "commands/bans/entry_text.h"
-#include "commands/bans/members.h"
 #include "commands/common/with_instance.h"
+#include "kernel/dynset/members.h"
 #include "kernel/state/buckets.h"
 #include "kernel/state/rates.h"
 
@@ -155,15 +155,15 @@ static int explain_class(struct explanation *ex, int index, int class_index, jso
 	else
 		fprintf(ex->text, ": no single bucket for an address");
 	if (limit->count == COUNT_OPEN_CONNECTIONS)
-		fprintf(ex->text, " (per %s", per_names[limit->per]);
+		fprintf(ex->text, " (per %s", limit_per_name(limit));
 	else
 		fprintf(ex->text, " (%s%s, per %s, %s",
 			class_index && limit->has_shares ? "guarantee " : "", rate.text,
-			per_names[limit->per], algorithm_names[limit->algorithm]);
+			limit_per_name(limit), algorithm_names[limit->algorithm]);
 	fprintf(ex->text, "%s)\n", limit->observe ? ", observing only" : "");
 
 	json = json_pack("{ss ss ss ss so? sI sI si}", "name", limit->name, "count",
-			 count_names[limit->count], "per", per_names[limit->per], "algorithm",
+			 count_names[limit->count], "per", limit_per_name(limit), "algorithm",
 			 algorithm_names[limit->algorithm], "left",
 			 single ? json_integer(level.left) : NULL, "size", level.size, "rate",
 			 cls.rate, "period_ms", configured->rate.period_ms);

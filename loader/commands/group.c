@@ -6,10 +6,10 @@
 #include "base/util.h"
 #include "commands/bans/edit.h"
 #include "commands/bans/entry_text.h"
-#include "commands/bans/members.h"
 #include "commands/common/attach_warnings.h"
 #include "commands/common/ssh_session.h"
 #include "commands/common/with_instance.h"
+#include "kernel/dynset/members.h"
 
 enum operand {
 	VERB,

@@ -163,6 +163,9 @@ static void add_notes(const struct args *args, struct replay *replay)
 		if (feed->of_requests && policy->limits[i].count == COUNT_BYTES)
 			feed_note(feed, "limit %s counts bytes, but a log has no packet sizes",
 				  policy->limits[i].name);
+		if (policy->limits[i].at == AT_GATE)
+			feed_note(feed, "limit %s is at the gate, which replay does not apply",
+				  policy->limits[i].name);
 		if (policy->limits[i].action == ACTION_VERIFY &&
 		    report->totals.limits[i].refused.packets)
 			feed_note(
@@ -181,6 +184,8 @@ static void add_notes(const struct args *args, struct replay *replay)
 				  "limit %s forgot a source in debt %llu times; raise max-sources",
 				  policy->limits[i].name, report->totals.limits[i].lost);
 	}
+	if (policy->watch.rule_count)
+		feed_note(feed, "replay does not apply the rules of \"watch\"");
 	if (args->compare) {
 		if (policy->limit_count > 1 || policy->limits[0].nr_classes > 1 ||
 		    policy->limits[0].penalty.after)

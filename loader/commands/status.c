@@ -42,9 +42,13 @@ static int read_limit(struct status *status, int index, struct error *err)
 		if (throttle_read(gen, index, owner) < 1)
 			json_array_append_new(
 				status->problems,
-				json_sprintf("limit %s: held to %.3g%% of its rate (%s)",
+				json_sprintf("limit %s: held to %.3g%% of its rate (%s): %.0f%s",
 					     limit->name, 100 * throttle_read(gen, index, owner),
-					     throttle_owner_name(owner)));
+					     throttle_owner_name(owner),
+					     throttle_read(gen, index, owner) *
+						     limit_per_s(limit, out->cls),
+					     limit->count == COUNT_OPEN_CONNECTIONS ? " open"
+										    : "/s"));
 	return ret;
 }
 
@@ -117,7 +121,7 @@ static json_t *status_json(const struct status *status)
 				  "count", count_names[limit->count], "rate", live->cls.rate,
 				  "period_ms", (json_int_t)limit->classes[0].rate.period_ms,
 				  "burst", live->cls.burst, "open", live->table.open, "portion",
-				  (double)throttle_in_force(gen, i) / SCALE_ONE, "edited",
+				  (double)throttle_in_force(gen, i, 0) / SCALE_ONE, "edited",
 				  live->edited, "observe", limit->observe || gen->policy->observe,
 				  "table", "slots", live->table.slots, "used", live->table.used,
 				  "lost", status->totals.limits[i].lost));
@@ -150,8 +154,8 @@ static void status_print(const struct status *status)
 		const struct limit_status *live = &status->limits[i];
 		struct rate rate = { live->cls.rate, limit->classes[0].rate.period_ms };
 
-		printf("  %s: %s per %s, ", limit->name, count_names[limit->count],
-		       per_names[limit->per]);
+		printf("  %s: %s per %s%s, ", limit->name, count_names[limit->count],
+		       limit_per_name(limit), limit->at == AT_GATE ? " at the gate" : "");
 		if (limit->count == COUNT_OPEN_CONNECTIONS)
 			printf("%llu open, max %llu", live->table.open, live->cls.burst);
 		else

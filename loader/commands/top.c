@@ -1,7 +1,10 @@
 #include <curses.h>
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <strings.h>
 
+#include "base/did_you_mean.h"
 #include "base/util.h"
 #include "commands/replay/traffic_args.h"
 #include "commands/top/report.h"
@@ -94,12 +97,23 @@ int top_command(const struct args *args)
 	bool screen = !args->json && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO);
 	size_t sources = screen ? SCREEN_SOURCES : SNAPSHOT_SOURCES;
 	int ret, status = input_top(args, &sources);
+	enum top_key by = BY_SOURCE;
 	struct top_model model;
 	struct error err;
 
 	if (status)
 		return status;
-	ret = top_model_open(args, sources, &model, &err);
+	while (args->by && by < TOP_KEYS && strcasecmp(args->by, top_key_names[by].word) != 0)
+		by++;
+	if (by == TOP_KEYS) {
+		error_set(&err, -EINVAL, "--by: no key \"%.64s\"; %s", args->by,
+			  nearest_hint((struct words){ &top_key_names->word, TOP_KEYS,
+						       sizeof(*top_key_names) },
+				       args->by)
+				  .text);
+		return misuse(&err);
+	}
+	ret = top_model_open(args, by, sources, &model, &err);
 	if (!ret)
 		ret = screen ? watch(&model, &err) : snapshot(&model, &err);
 	top_model_close(&model);

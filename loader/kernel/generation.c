@@ -57,6 +57,8 @@ int generation_check_whole(const struct generation *gen, struct error *err)
 					 hooked[i] == AUX_SOCKOPS  ? "sockops"
 					 : hooked[i] == AUX_EGRESS ? "egress"
 								   : "diverting");
+	if (gen->manifest->aux_prog_ids[AUX_GATE] && gen->aux_progs[AUX_GATE] < 0)
+		return error_set(err, -ENOENT, "its program for the gate has been removed");
 	for (int i = 0; i < gen->policy->limit_count; i++) {
 		const struct limit *limit = &gen->policy->limits[i];
 		__u32 ifindex;

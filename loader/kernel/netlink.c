@@ -4,7 +4,7 @@
 
 #define DUMP_BYTES 32768
 
-int netlink_dump(int bus, struct nlmsghdr *request, mnl_cb_t visit, void *context)
+int netlink_ask(int bus, struct nlmsghdr *request, __u16 flags, mnl_cb_t visit, void *context)
 {
 	struct mnl_socket *netlink = mnl_socket_open2(bus, SOCK_CLOEXEC);
 	__u32 buffer[DUMP_BYTES / sizeof(__u32)];
@@ -12,7 +12,7 @@ int netlink_dump(int bus, struct nlmsghdr *request, mnl_cb_t visit, void *contex
 
 	if (!netlink)
 		return -errno;
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+	request->nlmsg_flags = NLM_F_REQUEST | flags;
 	ret = mnl_socket_sendto(netlink, request, request->nlmsg_len);
 	while (ret > 0 && (ret = mnl_socket_recvfrom(netlink, buffer, sizeof(buffer))) > 0)
 		ret = mnl_cb_run(buffer, ret, 0, 0, visit, context);

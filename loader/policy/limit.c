@@ -16,7 +16,7 @@ const char *const count_names[] = {
 	[COUNT_OPEN_CONNECTIONS] = "open-connections",
 };
 
-const char *const per_names[] = {
+static const char *const per_names[] = {
 	[PER_SOURCE] = "source", [PER_FLOW] = "flow", [PER_DESTINATION] = "destination",
 	[PER_GROUP] = "group",	 [PER_ALL] = "all",
 };
@@ -37,6 +37,33 @@ bool limit_is_window(const struct limit *limit)
 bool limit_counts_handshakes(const struct limit *limit)
 {
 	return limit->count == COUNT_CONNECTIONS || limit->count == COUNT_OPEN_CONNECTIONS;
+}
+
+bool limit_has_aliases(const struct limit *limit)
+{
+	return limit->header[0] || limit->per_pass;
+}
+
+const char *limit_per_name(const struct limit *limit)
+{
+	return limit->header[0] ? "header" : limit->per_pass ? "pass" : per_names[limit->per];
+}
+
+double limit_per_s(const struct limit *limit, struct rate_class cls)
+{
+	if (limit->count == COUNT_OPEN_CONNECTIONS)
+		return (double)cls.burst;
+	return 1000.0 * (double)cls.rate / limit->classes[0].rate.period_ms;
+}
+
+const struct ports *limit_ports(const struct policy *policy, const struct limit *limit)
+{
+	return limit->at == AT_GATE ? &policy->gate.ports : &limit->classes[0].match.ports;
+}
+
+bool limit_verifies_penalty(const struct limit *limit)
+{
+	return limit->penalty.after && !limit->penalty.trust_any && limit->at == AT_DRIVER;
 }
 
 bool limit_asks_for_flows(const struct limit *limit)

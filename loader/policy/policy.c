@@ -110,7 +110,8 @@ bool policy_vouches_for(const struct policy *policy, const char *origin)
 {
 	for (int i = 0; i < policy->limit_count; i++)
 		if (!strcmp(policy->limits[i].name, origin))
-			return !policy->limits[i].penalty.trust_any;
+			return policy->limits[i].at == AT_GATE ||
+			       !policy->limits[i].penalty.trust_any;
 	for (int i = 0; i < policy->watch.rule_count; i++)
 		if (!strcmp(policy->watch.rules[i].name, origin))
 			return true;

@@ -42,11 +42,6 @@ enum overflow {
 	OVERFLOW_OLDEST,
 };
 
-struct prefixes {
-	struct prefix items[MAX_PREFIXES];
-	int count;
-};
-
 /* A key whose value is true or false, and may be left out. */
 enum condition {
 	CONDITION_ANY,
@@ -77,7 +72,8 @@ struct match {
 	enum condition established;
 	__u8 groups[GROUP_COUNT]; /* indexes of policy.groups, in the order given */
 	int group_count;
-	__u64 except; /* a bit for each of policy.groups */
+	__u64 except;		      /* a bit for each of policy.groups */
+	struct request_match request; /* last: see is_seen_at() */
 };
 
 /* A limit's own rate, or that of one of its tiers or shares: one key of limits/NAME. */
@@ -95,6 +91,7 @@ struct penalty {
 	__u64 for_ms;
 	int join; /* index of policy.groups, or -1 to ban */
 	bool trust_any;
+	bool close;
 };
 
 struct limit {
@@ -102,8 +99,12 @@ struct limit {
 	struct class_spec classes[MAX_CLASSES]; /* classes[0] is the limit itself, with its match */
 	int nr_classes;
 	bool has_shares; /* the other classes are shares, not tiers */
+	enum venue at;
 	enum count count;
 	enum per per;
+	/* With PER_SOURCE, either of these names the bucket in place of the source. */
+	char header[FIELD_NAME_SIZE];
+	bool per_pass;
 	__u8 prefix_length[2]; /* IPv4, IPv6 */
 	enum algorithm algorithm;
 	__u32 slices; /* 0 for buckets, 1 for a fixed window */
@@ -141,6 +142,7 @@ struct policy {
 	struct metrics_section metrics;
 	struct events_section events;
 	struct responder_section responder;
+	struct gate_section gate;
 	struct watch_section watch;
 	struct cluster_section cluster;
 };
@@ -204,6 +206,19 @@ __u64 limit_burst(const struct limit *limit, int cls, __u32 frame_bytes);
 void limit_init(struct limit *limit);
 bool limit_is_window(const struct limit *limit);
 
+/* Whether something other than the source can name its buckets. */
+bool limit_has_aliases(const struct limit *limit);
+const char *limit_per_name(const struct limit *limit);
+
+/* The amount of @cls for each second; or for open connections, the most. */
+double limit_per_s(const struct limit *limit, struct rate_class cls);
+
+/* The ports of the traffic that it limits, or none for all. */
+const struct ports *limit_ports(const struct policy *policy, const struct limit *limit);
+
+/* Whether its penalty waits for traffic that cannot be forged. A request never is. */
+bool limit_verifies_penalty(const struct limit *limit);
+
 /* Whether its match, or a share's, has `established`. */
 bool limit_asks_for_flows(const struct limit *limit);
 
@@ -236,6 +251,5 @@ bool match_is_empty(const struct match *match);
 
 /* The words of the policy file. */
 extern const char *const count_names[COUNT_OPEN_CONNECTIONS + 1];
-extern const char *const per_names[PER_ALL + 1];
 extern const char *const algorithm_names[ALGORITHM_SLIDING_WINDOW + 1];
 extern const char *const tcp_flag_names[8];

@@ -7,6 +7,7 @@
 #include <event2/event.h>
 
 #include "kernel/attach/instance.h"
+#include "service/responder/challenge.h"
 #include "service/say.h"
 
 struct exposition;
@@ -41,6 +42,7 @@ struct service {
 	/* Optional: the main function of its worker. */
 	int (*work)(const struct policy *policy, struct event_base *loop, struct error *err);
 	bool dials; /* its worker may look names up, and connect */
+	bool asks;  /* it may test-run a program that it is given */
 };
 
 #define MAX_SERVICES 16
@@ -59,6 +61,7 @@ struct daemon {
 	struct event_base *loop;
 	struct instance inst;			   /* unlocked; it may have lost its interface */
 	struct dynset_feed *dynset_feed;	   /* while a service listens to it */
+	__u8 pass_key[TOKEN_KEY_BYTES];		   /* see gate/pass_key.h */
 	void *states[MAX_SERVICES];		   /* of the services that run */
 	struct complaint complaints[MAX_SERVICES]; /* the last of each */
 };

@@ -8,10 +8,16 @@
 #include "kernel/attach/driver.h"
 #include "kernel/state/cluster_sync.h"
 #include "kernel/state/control.h"
+#include "kernel/state/counters.h"
 #include "kernel/state/rates.h"
+#include "kernel/tcp/conn_resync.h"
+#include "kernel/tcp/containers.h"
 #include "kernel/tcp/divert.h"
 #include "kernel/tcp/flows.h"
 #include "kernel/tcp/sock_diag.h"
+
+/* So many connections were admitted, and none was seen to end in a container. */
+#define UNSEEN_HANDSHAKES 5
 
 static bool forwards(const struct iface *iface)
 {
@@ -32,15 +38,16 @@ static bool forwards(const struct iface *iface)
 	return on;
 }
 
-/* Both features see only the handshakes that end on this host. */
-static void check_handshakes(const struct limit *limit, const struct iface *iface,
+/* Both features see only the handshakes that end on this host. @leaves: what it forwards does not.
+ */
+static void check_handshakes(const struct limit *limit, const struct iface *iface, bool leaves,
 			     struct faults *faults)
 {
 	const struct match *match = &limit->classes[0].match;
 	bool open = limit->count == COUNT_OPEN_CONNECTIONS;
 	const char *why;
 
-	if (!open && (!limit->penalty.after || limit->penalty.trust_any))
+	if (!open && !limit_verifies_penalty(limit))
 		return;
 	/* This one sees them on the wire. */
 	if (limit->action == ACTION_VERIFY && limit->count == COUNT_CONNECTIONS)
@@ -52,8 +59,8 @@ static void check_handshakes(const struct limit *limit, const struct iface *ifac
 	else if (!open && match_has_protocol(match, IPPROTO_UDP) &&
 		 sockets_serve(IPPROTO_UDP, &match->ports))
 		why = "only UDP is served on its ports";
-	else if (forwards(iface))
-		why = "its traffic is forwarded, and nothing here listens on its ports";
+	else if (leaves)
+		why = "its traffic is forwarded to another machine, or has its source translated";
 	else
 		return;
 
@@ -86,6 +93,19 @@ static void check_listener(const struct policy *policy, const struct limit *limi
 			   limit->name, limit->divert_port);
 }
 
+/* A gate's ban would miss a site on other ports, and cost a request's work each time. */
+static void check_site_ports(const struct policy *policy, const struct limit *limit,
+			     const struct iface *iface, struct faults *faults)
+{
+	if (limit->penalty.after && limit->penalty.join < 0 && !forwards(iface) &&
+	    !sockets_serve(IPPROTO_TCP, &policy->gate.ports))
+		faults_add(
+			faults, "gate",
+			"limit %s: nothing listens on the ports that its bans cover; start the web "
+			"server, or name its ports in the gate's \"ports\"",
+			limit->name);
+}
+
 static void check_answers(const struct limit *limit, const struct iface *iface,
 			  struct faults *faults)
 {
@@ -96,8 +116,22 @@ static void check_answers(const struct limit *limit, const struct iface *iface,
 			   limit->name, iface->name, iface->name);
 }
 
-void health_foresee(const struct policy *policy, const struct iface *iface,
-		    const struct service *const *services, bool served, struct faults *faults)
+static bool leaves_host(const struct generation *gen, const struct iface *iface, int limit)
+{
+	struct totals totals;
+	struct error ignored;
+
+	if (gen && containers_were_seen(gen))
+		return false;
+	return !containers_exist(iface->ifindex) ||
+	       (gen && !counters_read(gen, &totals, &ignored) &&
+		totals.limits[limit].passed.packets >= UNSEEN_HANDSHAKES);
+}
+
+/* @gen is NULL for a policy that has only just been attached. */
+static void check_policy(const struct policy *policy, const struct generation *gen,
+			 const struct iface *iface, const struct service *const *services,
+			 bool served, struct faults *faults)
 {
 	struct error err;
 
@@ -118,7 +152,12 @@ void health_foresee(const struct policy *policy, const struct iface *iface,
 	     limit < policy->limits + policy->limit_count; limit++) {
 		if (limit->observe || policy->observe)
 			continue;
-		check_handshakes(limit, iface, faults);
+		check_handshakes(limit, iface,
+				 forwards(iface) &&
+					 leaves_host(gen, iface, (int)(limit - policy->limits)),
+				 faults);
+		if (limit->at == AT_GATE && served)
+			check_site_ports(policy, limit, iface, faults);
 		if (limit->action == ACTION_VERIFY || limit->action == ACTION_RESET)
 			check_answers(limit, iface, faults);
 		if (limit->action == ACTION_DIVERT)
@@ -128,6 +167,12 @@ void health_foresee(const struct policy *policy, const struct iface *iface,
 			faults_add(faults, "redirect", "limit %s: what it redirects is dropped: %s",
 				   limit->name, err.text);
 	}
+}
+
+void health_foresee(const struct policy *policy, const struct iface *iface,
+		    const struct service *const *services, bool served, struct faults *faults)
+{
+	check_policy(policy, NULL, iface, services, served, faults);
 }
 
 static void check_bursts(const struct instance *inst, struct faults *faults)
@@ -171,7 +216,7 @@ void health_check(const struct instance *inst, const struct service *const *serv
 	const char *name = inst->iface.name;
 	struct error err;
 
-	health_foresee(inst->gen->policy, &inst->iface, services, served, faults);
+	check_policy(inst->gen->policy, inst->gen, &inst->iface, services, served, faults);
 	if (served)
 		check_service(inst, faults);
 	if (inst->unrepaired.text[0])

@@ -1,6 +1,7 @@
 #include "service/sandbox.h"
 
 #include <errno.h>
+#include <linux/bpf.h>
 #include <linux/capability.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -104,7 +105,7 @@ static int allow(scmp_filter_ctx filter, const int *calls, size_t count)
 }
 
 /* Any other call fails, which a library that was only probing survives. */
-static int filter_calls(bool dials, struct error *err)
+static int filter_calls(bool dials, bool asks, struct error *err)
 {
 	scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ERRNO(EPERM)));
 	int ret = allow(filter, basics, ARRAY_SIZE(basics))
@@ -114,12 +115,15 @@ static int filter_calls(bool dials, struct error *err)
 	for (size_t i = 0; !ret && dials && i < ARRAY_SIZE(families); i++)
 		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
 				       SCMP_A0(SCMP_CMP_EQ, families[i]));
+	if (!ret && asks)
+		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(bpf), 1,
+				       SCMP_A0(SCMP_CMP_EQ, BPF_PROG_TEST_RUN));
 	ret = ret ?: seccomp_load(filter);
 	seccomp_release(filter);
 	return ret ? error_system(err, ret, "cannot install the seccomp filter") : 0;
 }
 
-int sandbox_enter(bool dials, struct error *err)
+int sandbox_enter(bool dials, bool asks, struct error *err)
 {
-	return drop_privilege(err) ?: filter_calls(dials, err);
+	return drop_privilege(err) ?: filter_calls(dials, asks, err);
 }

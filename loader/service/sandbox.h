@@ -6,4 +6,4 @@
 #include "base/error.h"
 
 /* Becomes nobody, with no capability and few system calls. With @dials, it may still connect. */
-int sandbox_enter(bool dials, struct error *err);
+int sandbox_enter(bool dials, bool asks, struct error *err);

@@ -1,8 +1,10 @@
 #include "service/services.h"
 
+#include "service/closer/closer.h"
 #include "service/cluster/cluster.h"
 #include "service/conn_resync.h"
 #include "service/events/events.h"
+#include "service/gate/gate.h"
 #include "service/logwatch/logwatch.h"
 #include "service/metrics/metrics.h"
 #include "service/overload/overload.h"
@@ -11,11 +13,9 @@
 #include "service/state/state.h"
 
 const struct service *const services[] = {
-	&state_service,	      &queue_service,
-	&events_service,      &metrics_service,
-	&conn_resync_service, &responder_service,
-	&watch_service,	      &overload_service,
-	&cluster_service,     NULL,
+	&state_service,	      &queue_service,	  &events_service,  &metrics_service,
+	&conn_resync_service, &responder_service, &gate_service,    &watch_service,
+	&overload_service,    &closer_service,	  &cluster_service, NULL,
 };
 
 _Static_assert(ARRAY_SIZE(services) <= MAX_SERVICES, "too many services");

@@ -131,6 +131,13 @@ struct worker *worker_start(struct daemon *daemon, const struct worker_plan *pla
 	return worker;
 }
 
+void worker_restart(struct worker *worker)
+{
+	reap(worker);
+	evtimer_del(worker->respawn);
+	spawn(-1, 0, worker);
+}
+
 void worker_stop(struct worker *worker)
 {
 	reap(worker);
@@ -169,7 +176,8 @@ int worker_main(const struct service *const *services, const char *name, struct 
 		services++;
 	if (!*services)
 		return error_set(err, -EINVAL, "only 'xdplimit run' starts workers");
-	ret = read_policy(&policy, err) ?: sandbox_enter((*services)->dials, err);
+	ret = read_policy(&policy, err)
+		      ?: sandbox_enter((*services)->dials, (*services)->asks, err);
 	if (!ret) {
 		struct event_base *loop = must(event_base_new());
 

@@ -1,8 +1,8 @@
 /*
  * A service's unprivileged half. Whatever parses text from the network runs in a worker: a fresh
- * process of the user "nobody", with no capability, few system calls, and no BPF descriptor or
- * mapping. It has the policy, the descriptors that it was given, and a channel to the daemon, which
- * trusts nothing on it.
+ * process of the user "nobody", with no capability, few system calls, and no BPF map. It has the
+ * policy, the descriptors that it was given, and a channel to the daemon, which trusts nothing on
+ * it.
  */
 #pragma once
 
@@ -38,6 +38,8 @@ struct worker_plan {
 
 /* The process is started again, with the policy of that moment, if it dies. */
 struct worker *worker_start(struct daemon *daemon, const struct worker_plan *plan);
+/* At once, with the same descriptors. */
+void worker_restart(struct worker *worker);
 void worker_stop(struct worker *worker);
 
 /* Never blocks: -EAGAIN if the worker is behind, -ENOTCONN if it is being replaced. */

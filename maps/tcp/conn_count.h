@@ -3,7 +3,14 @@
 
 #include "maps/hash.h"
 
-/* A tuple, and the table that counts it; the table is 0 for a connection that is to be reset. */
+/* In place of a table's serial number, which is odd. */
+#define CONN_TO_RESET 0
+#define CONN_GENUINE 2
+
+/*
+ * A socket's tuple, and the table that counts it. XDP has another tuple for a connection that was
+ * translated, so what it must find of one is filed under the source and its port alone.
+ */
 struct conn_key {
 	struct address source;
 	struct address destination;
@@ -11,7 +18,7 @@ struct conn_key {
 	__u16 port;
 	__u32 ipv6;
 	__u32 table; /* its serial number */
-	__u32 pad;
+	__u32 netns; /* 0 for the interface's own */
 };
 
 ASSERT_SIZE(struct conn_key, 48);

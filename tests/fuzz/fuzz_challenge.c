@@ -36,7 +36,7 @@ static void check_forwarded(const char *value)
 	if (!known)
 		return;
 	check_prefix(&source);
-	assert(source.length == (source.ipv6 ? 64 : 32));
+	assert(source.length == (source.ipv6 ? 128 : 32));
 	assert(same_prefix(&source, &behind_forgery));
 }
 
@@ -58,7 +58,7 @@ static size_t receive(struct http_head *head, const uint8_t *data, size_t size, 
 
 static void check_request(const struct http_head *head)
 {
-	const char *field, *forwarded = http_head_field(head, "X-Forwarded-For");
+	const char *field, *forwarded = http_fields_find(head->fields, "X-Forwarded-For");
 
 	assert(head->method[0] && head->target[0]);
 	for (const char *c = head->target; *c; c++)

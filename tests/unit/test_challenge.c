@@ -16,7 +16,8 @@ static struct prefix source(const char *address)
 	struct prefix prefix;
 
 	assert_true(forwarded_parse(address, &prefix));
-	return prefix;
+	prefix = prefix_as_client(prefix);
+	return client_address_source(prefix.address, prefix.ipv6);
 }
 
 /* The first nonce whose hash starts with exactly so many zero bits. */

@@ -165,7 +165,7 @@ static void a_crowd_does_not_push_out_a_heavy_source(void **state)
 
 static void the_heaviest_path_of_a_confirmed_offender_is_reported(void **state)
 {
-	struct path_hits paths[REPORTED_PATHS];
+	struct hits paths[REPORTED_PATHS];
 
 	load("", "1/min, burst: 5");
 	assert_true(send_lines("192.0.2.8", 50, 0, NOW_NS));
@@ -182,8 +182,8 @@ static void the_heaviest_path_of_a_confirmed_offender_is_reported(void **state)
 	}
 	assert_int_equal(rule_engine_report(rule_engine, paths), REPORTED_PATHS);
 	assert_memory_equal(paths[0].text, "/0", 3);
-	assert_int_equal(paths[0].hits, 100);
-	assert_int_equal(paths[1].hits, 50);
+	assert_int_equal(paths[0].score, 100);
+	assert_int_equal(paths[1].score, 50);
 	assert_int_equal(rule_engine_report(rule_engine, paths), 0);
 }
 

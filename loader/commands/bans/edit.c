@@ -6,8 +6,10 @@
 
 #include "base/util.h"
 #include "commands/bans/entry_text.h"
-#include "commands/bans/members.h"
+#include "commands/bans/targets.h"
 #include "commands/common/ssh_session.h"
+#include "kernel/dynset/members.h"
+#include "kernel/tcp/close.h"
 
 /* Things of one kind, for a notice that names the first and counts the rest. */
 struct first_of_many {
@@ -44,6 +46,7 @@ struct addition {
 	struct first_of_many passing, skipped, shortened;
 	struct quantity had_left; /* the first that was shortened */
 	size_t changes;
+	int closed;
 };
 
 static int too_many(struct error *err)
@@ -171,6 +174,19 @@ static int add_targets(struct addition *add, struct targets *targets, struct err
 	return ret;
 }
 
+static int close_banned(struct addition *add, struct error *err)
+{
+	struct ranges banned = {};
+
+	for (size_t i = 0; !add->gen->policy->observe && i < add->entries.count; i++)
+		ranges_add(&banned,
+			   (struct range[]){ prefix_range(&add->entries.items[i].prefix) });
+	ranges_merge(&banned);
+	add->closed = connections_close(add->gen, &banned, &add->pattern.ports, err);
+	free(banned.items);
+	return add->closed < 0 ? error_wrap(err, add->closed, "the ban is in force") : 0;
+}
+
 static void report_addition(const struct args *args, const char *ifname, const struct addition *add)
 {
 	const struct dynset_entry *pattern = &add->pattern;
@@ -193,9 +209,10 @@ static void report_addition(const struct args *args, const char *ifname, const s
 	if (add->drops && add->gen->policy->observe)
 		notice("warning: the policy only observes, so nothing is dropped");
 	if (args->json) {
-		print_json(json_pack("{ss sb sI sI sI}", "interface", ifname, "changed",
-				     add->changes > 0, "added", count, "skipped",
-				     add->skipped.count, "shortened", add->shortened.count));
+		print_json(json_pack("{ss sb sI sI sI so*}", "interface", ifname, "changed",
+				     add->changes || add->closed, "added", count, "skipped",
+				     add->skipped.count, "shortened", add->shortened.count,
+				     "closed", args->close ? json_integer(add->closed) : NULL));
 		return;
 	}
 	if (count != 1)
@@ -205,6 +222,9 @@ static void report_addition(const struct args *args, const char *ifname, const s
 	else
 		printf("%s: banned %s on %s", ifname, what.text, entry_scope(pattern).text);
 	printf(" for %s\n", add->for_ms ? duration_format(add->for_ms).text : "good");
+	if (args->close)
+		printf("%s: closed %d connection%s\n", ifname, add->closed,
+		       add->closed == 1 ? "" : "s");
 }
 
 static int add_to(struct instance *inst, const char *group, struct targets *targets,
@@ -246,7 +266,8 @@ int entries_add(const struct args *args, const char *ifname, const char *group, 
 	status = targets_read(args, first, &targets);
 	if (!status) {
 		if (instance_open(args->pin_root, ifname, &inst, &err) ||
-		    add_to(&inst, group, &targets, &add, &err))
+		    add_to(&inst, group, &targets, &add, &err) ||
+		    (args->close && close_banned(&add, &err)))
 			status = fail(&err);
 		else
 			report_addition(args, inst.iface.name, &add);

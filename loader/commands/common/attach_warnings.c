@@ -2,9 +2,10 @@
 
 #include <netinet/in.h>
 
-#include "commands/bans/members.h"
+#include "commands/common/command.h"
 #include "commands/common/ssh_session.h"
 #include "kernel/attach/driver.h"
+#include "kernel/dynset/members.h"
 #include "service/health.h"
 #include "service/services.h"
 

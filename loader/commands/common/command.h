@@ -16,8 +16,8 @@ struct args {
 	int operand_count;
 	struct policy_flags limit;
 	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
-	const char *port, *to, *top, *html, *pattern, *spare, *state_dir;
-	bool json, chain, compare, watch, print_bpftool, dry_run, check, manual, help;
+	const char *port, *to, *top, *html, *pattern, *spare, *state_dir, *by;
+	bool json, chain, compare, watch, print_bpftool, dry_run, check, manual, close, help;
 };
 
 struct command {

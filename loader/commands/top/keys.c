@@ -168,7 +168,7 @@ int top_keys_press(struct top_view *view, struct top_model *model, int key, stru
 		view->picked = false;
 	else if (key == 'l')
 		view->all_limits = !view->all_limits;
-	else if (model->source_count)
+	else if (model->source_count && top_key_names[model->by].is_client)
 		return act_on_source(view, model, key, err);
 	return 0;
 }

@@ -1,10 +1,12 @@
 #include "commands/top/model.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/bans/ranges.h"
 #include "kernel/dynset/dynset.h"
+#include "kernel/state/control.h"
+#include "policy/lists/ranges.h"
 #include "policy/protocol.h"
 
 #define ALL_TALKERS ((size_t)TALKER_SETS * TALKER_WAYS)
@@ -12,6 +14,12 @@
 #define MEASURED_SETS 4096
 /* The program's clock is behind ours by up to a kernel tick. */
 #define CLOCK_SLACK_NS (100 * NS_PER_MS)
+
+const struct top_key_name top_key_names[] = {
+	[BY_SOURCE] = { "source", "SOURCE", true },
+	[BY_REQUESTS] = { "requests", "REQUESTS FROM", true },
+	[BY_PATH] = { "path", "PATH" },
+};
 
 static int compare_sources(const struct prefix *a, const struct prefix *b)
 {
@@ -56,14 +64,16 @@ static struct top_talker talker_before(const struct top_model *model, const stru
 static void add_source(struct top_model *model, const struct top_talker *now, __u64 then_ns)
 {
 	struct top_talker before = talker_before(model, now, then_ns);
+	struct top_source *source = &model->sources[model->source_count++];
 	__u64 elapsed_ns = model->sample.at_ns - then_ns;
 
-	model->sources[model->source_count++] = (struct top_source){
+	*source = (struct top_source){
 		.talker = *now,
 		.passed_per_s = growth_per_second(before.passed, now->passed, elapsed_ns),
 		.refused_per_s = growth_per_second(before.refused, now->refused, elapsed_ns),
 		.bytes_per_s = growth_per_second(before.bytes, now->bytes, elapsed_ns),
 	};
+	memcpy(source->name.text, prefix_format(&now->source).text, sizeof(struct quantity));
 }
 
 static void read_sources(struct top_model *model, const struct prefix *keep, __u64 then_ns)
@@ -87,6 +97,33 @@ static void read_sources(struct top_model *model, const struct prefix *keep, __u
 	model->talker_count = count;
 }
 
+static int read_requests(struct top_model *model, const struct prefix *keep, struct error *err)
+{
+	struct top_requests top;
+	const struct hits *hits = model->by == BY_PATH ? top.paths : top.clients;
+
+	if (!control_read_requests(model->sample.inst.gen, &top))
+		return error_set(err, -ENODATA,
+				 "nothing sees the requests on %s: that needs 'xdplimit run', with "
+				 "\"gate\" or \"watch\" in the policy",
+				 model->sample.inst.iface.name);
+	model->source_count = 0;
+	for (size_t i = 0; i < MIN(TOP_REQUESTS, model->max_sources) && hits[i].length; i++) {
+		struct top_source *row = &model->sources[model->source_count++];
+
+		*row = (struct top_source){ hits_text(&hits[i]),
+					    { .score = hits[i].score,
+					      .passed = hits[i].passed,
+					      .refused = hits[i].refused },
+					    hits[i].passed_per_s,
+					    hits[i].refused_per_s };
+		prefix_parse(row->name.text, &row->talker.source, err);
+	}
+	if (keep && top_model_find(model, keep) < 0)
+		add_source(model, &(struct top_talker){ *keep, .since_ns = ~0ULL }, 0);
+	return 0;
+}
+
 static bool is_ban(const struct dynset_entry *entry, const void *unused)
 {
 	return !entry->group[0];
@@ -107,7 +144,7 @@ int top_model_read_bans(struct top_model *model, struct error *err)
 	}
 	ranges_merge(&on_any_port);
 	ranges_merge(&on_all_ports);
-	for (size_t i = 0; i < model->source_count; i++) {
+	for (size_t i = 0; top_key_names[model->by].is_client && i < model->source_count; i++) {
 		struct top_source *source = &model->sources[i];
 		struct range range = prefix_range(&source->talker.source);
 
@@ -169,21 +206,24 @@ int top_model_refresh(struct top_model *model, const struct prefix *keep, struct
 	struct sample before = model->sample;
 	int ret = sample_take(model->args, &model->sample, err);
 
-	if (!ret) {
+	if (!ret && model->by == BY_SOURCE)
 		read_sources(model, keep, before.at_ns);
+	else if (!ret)
+		ret = read_requests(model, keep, err);
+	if (!ret)
 		record_rates(model, &before);
-	}
 	instance_close(&before.inst);
 	return ret ?: measure_tables(model, err) ?: top_model_read_bans(model, err);
 }
 
-int top_model_open(const struct args *args, size_t max_sources, struct top_model *model,
-		   struct error *err)
+int top_model_open(const struct args *args, enum top_key by, size_t max_sources,
+		   struct top_model *model, struct error *err)
 {
 	int ret;
 
 	*model = (struct top_model){
 		.args = args,
+		.by = by,
 		.max_sources = max_sources,
 		.sources = must(calloc(max_sources + 1, sizeof(*model->sources))),
 		.talkers = must(calloc(ALL_TALKERS, sizeof(*model->talkers))),

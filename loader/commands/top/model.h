@@ -4,6 +4,7 @@
 #include "commands/common/counter_sample.h"
 #include "kernel/state/table_reader.h"
 #include "kernel/state/top_talkers.h"
+#include "service/requests/tally.h"
 
 #define HISTORY_LENGTH 60
 
@@ -19,7 +20,22 @@ enum ban_cover {
 	BAN_ALL,
 };
 
+enum top_key {
+	BY_SOURCE,
+	BY_REQUESTS,
+	BY_PATH,
+	TOP_KEYS,
+};
+
+/* The word for --by, the heading, and whether rows are addresses that can be banned. */
+extern const struct top_key_name {
+	const char *word, *heading;
+	bool is_client;
+} top_key_names[TOP_KEYS];
+
+/* By any key but the source, only the counts and the name are filled in, and a client's address. */
 struct top_source {
+	struct hits_text name;
 	struct top_talker talker;
 	__u64 passed_per_s, refused_per_s, bytes_per_s;
 	enum ban_cover ban;
@@ -27,6 +43,7 @@ struct top_source {
 
 struct top_model {
 	const struct args *args;
+	enum top_key by;
 	struct sample sample;
 	struct totals rates;
 	struct history history, limit_histories[LIMIT_COUNT];
@@ -39,8 +56,8 @@ struct top_model {
 };
 
 /* Close @model whatever it returns. It has no rates or sources before the first refresh. */
-int top_model_open(const struct args *args, size_t max_sources, struct top_model *model,
-		   struct error *err);
+int top_model_open(const struct args *args, enum top_key by, size_t max_sources,
+		   struct top_model *model, struct error *err);
 void top_model_close(struct top_model *model);
 
 /* @keep, unless NULL, is listed last if it is not among the heaviest. */

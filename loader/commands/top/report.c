@@ -53,6 +53,14 @@ static json_t *source_json(const struct top_source *source)
 			 source->ban != BAN_NONE, "ban_covers", top_report_ban(source->ban));
 }
 
+static json_t *row_json(const struct top_source *row)
+{
+	return json_pack("{ss sI sI sI s{sI sI} ss?}", "key", row->name.text, "score",
+			 row->talker.score, "passed", row->talker.passed, "refused",
+			 row->talker.refused, "rates", "passed", row->passed_per_s, "refused",
+			 row->refused_per_s, "ban_covers", top_report_ban(row->ban));
+}
+
 json_t *top_report_json(const struct top_model *model)
 {
 	const struct policy *policy = model->sample.inst.gen->policy;
@@ -63,11 +71,13 @@ json_t *top_report_json(const struct top_model *model)
 			tables, json_pack("{ss sI sI}", "name", policy->limits[i].name, "used",
 					  model->tables[i].used, "slots", model->tables[i].slots));
 	for (size_t i = 0; i < model->source_count; i++)
-		json_array_append_new(sources, source_json(&model->sources[i]));
-	return json_pack("{ss so so so sI so}", "interface", model->sample.inst.iface.name, "rates",
-			 totals_json(policy, &model->rates), "totals",
+		json_array_append_new(sources, (model->by == BY_SOURCE ? source_json : row_json)(
+						       &model->sources[i]));
+	return json_pack("{ss so so so sI ss so}", "interface", model->sample.inst.iface.name,
+			 "rates", totals_json(policy, &model->rates), "totals",
 			 totals_json(policy, &model->sample.totals), "tables", tables, "bans",
-			 (json_int_t)model->ban_count, "sources", sources);
+			 (json_int_t)model->ban_count, "by", top_key_names[model->by].word,
+			 model->by == BY_SOURCE ? "sources" : "rows", sources);
 }
 
 static void print_source(const struct top_source *source)
@@ -78,6 +88,17 @@ static void print_source(const struct top_source *source)
 	       prefix_format(&talker->source).text, source->passed_per_s, source->refused_per_s,
 	       8 * source->bytes_per_s, talker->passed, talker->refused, talker->score,
 	       top_report_ban(source->ban) ?: "-", top_report_ports(talker, INT_MAX).text);
+}
+
+static void print_rows(const struct top_model *model)
+{
+	printf("\n%9s %9s %11s %11s %-4s %s\n", "PASSED/s", "REFUSED/s", "PASSED", "REFUSED", "BAN",
+	       top_key_names[model->by].heading);
+	for (const struct top_source *row = model->sources;
+	     row < model->sources + model->source_count; row++)
+		printf("%9llu %9llu %11llu %11llu %-4s %s\n", row->passed_per_s, row->refused_per_s,
+		       row->talker.passed, row->talker.refused, top_report_ban(row->ban) ?: "-",
+		       row->name.text);
 }
 
 void top_report_print(const struct top_model *model)
@@ -92,6 +113,10 @@ void top_report_print(const struct top_model *model)
 		printf("%-24s %14llu %16llu\n", policy->limits[i].name, model->tables[i].used,
 		       model->tables[i].slots);
 	printf("\n%zu ban%s\n", model->ban_count, model->ban_count == 1 ? "" : "s");
+	if (model->by != BY_SOURCE) {
+		print_rows(model);
+		return;
+	}
 	if (model->source_count)
 		printf("\n%-24s %9s %9s %12s %11s %11s %9s %-4s %s\n", "SOURCE", "PASSED/s",
 		       "REFUSED/s", "BIT/s", "PASSED", "REFUSED", "SCORE", "BAN", "PORTS");

@@ -189,6 +189,8 @@ static void draw_sources(struct top_view *view, const struct top_model *model, i
 {
 	int count = model->source_count, cursor = MAX(0, top_view_cursor(view, model));
 	int room = LINES - y - 2, width = IPV4_WIDTH;
+	const struct top_key_name *key = &top_key_names[model->by];
+	bool has_bytes = model->by < BY_REQUESTS;
 
 	view->page = MAX(room, 1);
 	if (room < 1)
@@ -196,20 +198,23 @@ static void draw_sources(struct top_view *view, const struct top_model *model, i
 	view->first_source = MIN(view->first_source, MIN(cursor, MAX(0, count - room)));
 	view->first_source = MAX(view->first_source, cursor - room + 1);
 	for (int i = 0; i < count; i++)
-		width = MAX(width,
-			    (int)strlen(prefix_format(&model->sources[i].talker.source).text));
-	line(y++, A_REVERSE, "  %-*s %8s %9s %6s  %-4s  %s", width, "SOURCE", "PASSED/s",
-	     "REFUSED/s", "BIT/s", "BAN", "PORTS");
+		width = MAX(width, (int)strlen(model->sources[i].name.text));
+	if (!key->is_client)
+		width = MIN(width, MAX(IPV4_WIDTH, MIN(COLS - 22, HITS_TEXT_BYTES)));
+	line(y++, A_REVERSE, "  %-*s %8s %9s %6s  %-4s  %s", width, key->heading, "PASSED/s",
+	     "REFUSED/s", has_bytes ? "BIT/s" : "", key->is_client ? "BAN" : "",
+	     model->by == BY_SOURCE ? "PORTS" : "");
 	if (!count)
 		line(y, A_DIM, "  none in the last few seconds");
 	for (int i = view->first_source; i < MIN(count, view->first_source + room); i++) {
 		const struct top_source *it = &model->sources[i];
 		char cells[160];
-		int used = snprintf(cells, sizeof(cells), "%c %-*s %8s %9s %6s  %-4s  ",
-				    i == cursor ? '>' : ' ', width,
-				    prefix_format(&it->talker.source).text,
-				    brief(it->passed_per_s).text, brief(it->refused_per_s).text,
-				    brief(8 * it->bytes_per_s).text, top_report_ban(it->ban) ?: "");
+		int used = snprintf(cells, sizeof(cells), "%c %-*.*s %8s %9s %6s  %-4s  ",
+				    i == cursor && key->is_client ? '>' : ' ', width, width,
+				    it->name.text, brief(it->passed_per_s).text,
+				    brief(it->refused_per_s).text,
+				    has_bytes ? brief(8 * it->bytes_per_s).text : "",
+				    top_report_ban(it->ban) ?: "");
 
 		line(y++, i == cursor ? A_BOLD : A_NORMAL, "%s%s", cells,
 		     top_report_ports(&it->talker, COLS - used).text);
@@ -279,6 +284,8 @@ void top_screen_draw(struct top_view *view, const struct top_model *model)
 	const char *keys = "q quit  up/down select  b ban  u unban  e explain  l all limits";
 	int y;
 
+	if (!top_key_names[model->by].is_client)
+		keys = "q quit  l all limits";
 	erase();
 	y = draw_heading(model);
 	y = draw_limits(model, y, view->all_limits ? LINES - y - 1 : (LINES - y - 1) / 2);

@@ -183,6 +183,7 @@ static int attach(const struct cgroup *cgroup, const struct generation *gen, str
 		    .replace_prog_fd = MAX(old, 0));
 	struct owner owner = { gen->identity, gen->id };
 
+	gen->sync_state->missed_closes |= old < 0;
 	if (!owner_of(program).program_id)
 		ret = bound_value_write(program, OWNER_NAME, &owner, sizeof(owner));
 	ret = ret ?: bpf_prog_attach_opts(program, cgroup->fd, BPF_CGROUP_SOCK_OPS, &opts);

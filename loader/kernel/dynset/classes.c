@@ -118,10 +118,12 @@ static struct dynset_scope scope_of_penalty(const struct policy *policy, const s
 {
 	__u8 length = limit->prefix_length[ipv6];
 	int join = limit->penalty.join;
-	struct dynset_scope scope =
-		join < 0 ? scope_of_ban(ipv6, length, &limit->classes[0].match)
-			 : scope_of_group(ipv6, length, policy->groups[join].name);
+	struct match match = limit->classes[0].match;
+	struct dynset_scope scope;
 
+	match.ports = *limit_ports(policy, limit);
+	scope = join < 0 ? scope_of_ban(ipv6, length, &match)
+			 : scope_of_group(ipv6, length, policy->groups[join].name);
 	memcpy(scope.limit, limit->name, sizeof(scope.limit));
 	return scope;
 }

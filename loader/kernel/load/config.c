@@ -169,9 +169,10 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		.has_shares = limit->has_shares,
 		.slices = limit->slices,
 		.action = limit->action,
+		.at = limit->at,
 		.group_count = limit->classes[0].match.group_count,
 		.penalty = { limit->penalty.within_ms, limit->penalty.for_ms, limit->penalty.after,
-			     limit->penalty.after && !limit->penalty.trust_any },
+			     limit_verifies_penalty(limit) },
 	};
 	memcpy(out->groups, limit->classes[0].match.groups, sizeof(out->groups));
 	for (int i = 0; i < limit->nr_classes; i++) {
@@ -179,6 +180,8 @@ static void compile_limit(struct compiler *compiler, const struct limit *limit,
 		out->classes[i].period_ms = limit->classes[i].rate.period_ms;
 		out->classes[i].class_id = planned->class_ids[i];
 	}
+	if (limit->at == AT_GATE)
+		return;
 	if (limit_counts_handshakes(limit))
 		match->flags |= PKT_F_OPENS;
 	if (limit->count == COUNT_OPEN_CONNECTIONS) {
@@ -211,9 +214,10 @@ static void share_matches(const struct policy *policy, struct config *config)
 {
 	for (int i = 0; i < config->nr_limits; i++) {
 		const struct match_config *match = &config->limits[i].classes[0].match;
-		int first = i < config->limit_count ? 0 : i;
+		int first = i < config->limit_count && config->limits[i].at == AT_DRIVER ? 0 : i;
 
-		while (!match_equals(&limit_at(policy, first)->classes[0].match,
+		while (config->limits[first].at != config->limits[i].at ||
+		       !match_equals(&limit_at(policy, first)->classes[0].match,
 				     &limit_at(policy, i)->classes[0].match) ||
 		       config->limits[first].classes[0].match.flags != match->flags ||
 		       memcmp(config->limits[first].classes[0].match.protocols, match->protocols,
@@ -225,7 +229,7 @@ static void share_matches(const struct policy *policy, struct config *config)
 
 static bool misses_cache(const struct limit_config *limit)
 {
-	return limit->per <= PER_DESTINATION &&
+	return limit->at == AT_DRIVER && limit->per <= PER_DESTINATION &&
 	       limit->sets * sizeof(struct set) > CACHED_TABLE_BYTES;
 }
 
@@ -307,6 +311,9 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->guards_observe = only_observes(policy);
 	for (int i = 0; i < nr_limits(policy); i++)
 		compile_limit(&compiler, limit_at(policy, i), manifest, i);
+	/* With no ports, 0 is as good as any. */
+	memcpy(config->site_ports, policy->gate.ports.ranges, sizeof(config->site_ports));
+	config->site_port_count = MAX(policy->gate.ports.count, 1);
 	compile_flows(&compiler, policy);
 	share_matches(policy, config);
 	plan_prefetch(config);

@@ -20,6 +20,7 @@ static __u32 feature_of_action(const struct limit *limit)
 
 	switch (limit->action) {
 	case ACTION_DROP:
+	case ACTION_CHALLENGE:
 		break;
 	case ACTION_RESET:
 		return FEATURE_RESET;
@@ -30,7 +31,7 @@ static __u32 feature_of_action(const struct limit *limit)
 	case ACTION_VERIFY:
 		return (match_has_protocol(match, IPPROTO_TCP) ? FEATURE_VERIFY_TCP | FEATURE_FLOWS
 							       : 0) |
-		       (match_has_protocol(match, IPPROTO_UDP) && limit->count != COUNT_CONNECTIONS
+		       (match_has_protocol(match, IPPROTO_UDP) && !limit_counts_handshakes(limit)
 				? FEATURE_VERIFY_DNS
 				: 0);
 	}
@@ -51,14 +52,14 @@ static __u32 features_of_match(const struct match *match)
 static __u32 features_of(const struct limit *limit)
 {
 	bool has_udp = match_has_protocol(&limit->classes[0].match, IPPROTO_UDP);
-	bool verifies = limit->penalty.after && !limit->penalty.trust_any;
+	bool verifies = limit_verifies_penalty(limit);
 	__u32 features = feature_of_action(limit);
 
 	for (int i = 0; i < limit->nr_classes; i++)
 		features |= features_of_match(&limit->classes[i].match);
 	features |= limit->per == PER_DESTINATION ? FEATURE_DESTINATIONS : 0;
 	features |= limit->count == COUNT_CONNECTIONS && has_udp ? FEATURE_QUIC : 0;
-	features |= limit->count == COUNT_REQUESTS ? FEATURE_REQUESTS : 0;
+	features |= limit->count == COUNT_REQUESTS && limit->at == AT_DRIVER ? FEATURE_REQUESTS : 0;
 	features |= limit->has_shares ? FEATURE_SHARES : 0;
 	features |= limit->slices ? FEATURE_WINDOWS : 0;
 	features |= limit->clustered ? FEATURE_CLUSTER : 0;
@@ -76,6 +77,7 @@ __u32 policy_features(const struct policy *policy)
 	__u32 features = policy->group_count ? FEATURE_GROUPS : 0;
 
 	features |= nr_limits(policy) > DIRECT_LIMITS ? FEATURE_LATER_LIMITS : 0;
+	features |= policy->gate.listener.listen[0] ? FEATURE_GATE : 0;
 	features |= policy->cluster.name[0] ? FEATURE_REPLICA : 0;
 	for (int i = 0; i < policy->limit_count; i++)
 		features |= features_of(&policy->limits[i]);

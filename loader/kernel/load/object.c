@@ -35,7 +35,7 @@ static const struct map_spec {
 	[MAP_QUEUE_METAS] = { "queue_metas", FEATURE_QUEUES, true },
 	[MAP_SYN_CACHE] = { "syn_cache", FEATURE_OPEN | FEATURE_DIVERT | FEATURE_QUIC, true },
 	[MAP_KNOWN] = { "known", FEATURE_KNOWN, true },
-	[MAP_CONNECTIONS] = { "connections", FEATURE_OPEN, true },
+	[MAP_CONNECTIONS] = { "connections", FEATURE_OPEN | FEATURE_TRUST_SEGMENTS, true },
 	[MAP_PREEXISTING] = { "preexisting", FEATURE_OPEN, true },
 	[MAP_DIVERSIONS] = { "diversions", FEATURE_DIVERT, true },
 	[MAP_DIVERT_LISTENERS] = { "divert_listeners", FEATURE_DIVERT, true },
@@ -44,6 +44,7 @@ static const struct map_spec {
 	[MAP_REPLICA] = { "replica", FEATURE_REPLICA, true },
 	[MAP_JOURNAL] = { "journal", FEATURE_REPLICA, true },
 	[MAP_FLOWS] = { "flows", FEATURE_FLOWS, true },
+	[MAP_ARRIVALS] = { "arrivals", FEATURES_WITH_SOCKETS, true },
 	[MAP_SETTINGS] = { ".bss", ALWAYS },
 	[MAP_LISTS] = { "lists", FEATURE_GROUPS },
 	[MAP_LIST_PREFILTER] = { "list_prefilter", FEATURE_GROUPS },
@@ -56,14 +57,14 @@ static const struct aux_prog_spec {
 	enum bpf_prog_type type;
 	__u32 features; /* any of which needs it */
 } aux_prog_specs[AUX_PROG_COUNT] = {
-	[AUX_SOCKOPS] = { "xdplimit_sockets", BPF_PROG_TYPE_SOCK_OPS,
-			  FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST },
+	[AUX_SOCKOPS] = { "xdplimit_sockets", BPF_PROG_TYPE_SOCK_OPS, FEATURES_WITH_SOCKETS },
 	[AUX_DIVERT] = { "xdplimit_divert", BPF_PROG_TYPE_SCHED_CLS, FEATURE_DIVERT },
 	[AUX_CONN_RESYNC] = { "xdplimit_resync", BPF_PROG_TYPE_XDP, FEATURE_OPEN },
 	[AUX_REINJECT] = { "xdplimit_reinject", BPF_PROG_TYPE_SCHED_CLS, FEATURE_QUEUES },
 	[AUX_REMOTE_DEBT] = { "xdplimit_debts", BPF_PROG_TYPE_XDP, FEATURE_CLUSTER },
 	[AUX_SK_LOOKUP] = { "xdplimit_lookup", BPF_PROG_TYPE_SK_LOOKUP, FEATURE_DIVERT },
 	[AUX_EGRESS] = { "xdplimit_egress", BPF_PROG_TYPE_SCHED_CLS, FEATURE_FLOWS },
+	[AUX_GATE] = { "xdplimit_gate", BPF_PROG_TYPE_XDP, FEATURE_GATE },
 };
 
 struct object {

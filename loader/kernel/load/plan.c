@@ -38,6 +38,7 @@ static __u32 table_entries(const struct limit *limit, __u32 sets)
 static bool same_buckets(const struct limit *a, const struct limit *b)
 {
 	return clock_shift(a->count) == clock_shift(b->count) && a->per == b->per &&
+	       a->at == b->at &&
 	       (a->count == COUNT_OPEN_CONNECTIONS) == (b->count == COUNT_OPEN_CONNECTIONS) &&
 	       !memcmp(a->prefix_length, b->prefix_length, sizeof(a->prefix_length)) &&
 	       a->slices == b->slices &&

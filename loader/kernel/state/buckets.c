@@ -80,12 +80,12 @@ int bucket_read(const struct generation *gen, int index, int class_index,
 		return ret;
 	if (limit->slices || reader.counts_open)
 		level->size = throttled(limit->slices ? MIN(cls.rate, WINDOW_TOTAL) : cls.burst,
-					throttle_in_force(gen, index), 1);
+					throttle_in_force(gen, index, 0), 1);
 	else
 		level->size = reader.burst_tt[placed->class_ids[class_index]] >>
 			      clock_shift(limit->count);
-	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
-		return error_set(err, -ENOENT, "a bucket for each %s", per_names[limit->per]);
+	if (limit->per_pass || limit->per == PER_FLOW || limit->per == PER_DESTINATION)
+		return error_set(err, -ENOENT, "a bucket for each %s", limit_per_name(limit));
 
 	if (limit->slices > 1)
 		bytes = window_ring(placed->sets, placed->sets, 0, limit->slices) * sizeof(__u64);

@@ -77,6 +77,26 @@ bool control_read_faults(const struct generation *gen, struct faults *faults)
 	       control->heartbeat_ns + SILENCE_NS > time_ns(CLOCK_MONOTONIC);
 }
 
+void control_publish_requests(const struct generation *gen, const struct top_requests *requests)
+{
+	__atomic_exchange_n(&gen->control->requests_ns, 0, __ATOMIC_SEQ_CST);
+	gen->control->requests = *requests;
+	__atomic_store_n(&gen->control->requests_ns, time_ns(CLOCK_MONOTONIC), __ATOMIC_RELEASE);
+}
+
+bool control_read_requests(const struct generation *gen, struct top_requests *requests)
+{
+	for (int i = 0; i < READ_TRIES; i++, usleep(100)) {
+		__u64 at_ns = __atomic_load_n(&gen->control->requests_ns, __ATOMIC_ACQUIRE);
+
+		*requests = gen->control->requests;
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		if (at_ns && at_ns == __atomic_load_n(&gen->control->requests_ns, __ATOMIC_RELAXED))
+			return at_ns + 2 * SILENCE_NS > time_ns(CLOCK_MONOTONIC);
+	}
+	return false;
+}
+
 bool control_is_shared(const struct generation *gen)
 {
 	return gen->manifest->map_ids[MAP_CONTROL];

@@ -23,6 +23,11 @@ void control_answer(const struct generation *gen, enum request_kind kind, __u32 
 void control_publish(const struct generation *gen, const struct faults *faults);
 /* What it last published. Returns false if that was too long ago. */
 bool control_read_faults(const struct generation *gen, struct faults *faults);
+/* A service that sees requests does this each second. */
+void control_publish_requests(const struct generation *gen, const struct top_requests *requests);
+/* Returns false if none has of late. */
+bool control_read_requests(const struct generation *gen, struct top_requests *requests);
+
 /* False for state of version 0.1.0, whose service knows nothing of this. */
 bool control_is_shared(const struct generation *gen);
 

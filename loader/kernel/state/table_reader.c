@@ -32,7 +32,8 @@ static int read_class_clock(const struct generation *gen, int index, int class_i
 	clock_design(&clock, &cls, limit->count,
 		     clock_overdraft(limit->count, limit->queue, largest_cost),
 		     limit->classes[class_index].rate.period_ms);
-	clock_throttle(&clock, throttle_in_force(gen, index), limit->count, largest_cost);
+	clock_throttle(&clock, throttle_in_force(gen, index, class_index),
+		       throttle_in_force(gen, index, 0), limit->count, largest_cost);
 	if (clock_runs_like(&clock, &class_id.clock))
 		clock = class_id.clock;
 	else

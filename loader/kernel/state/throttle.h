@@ -3,7 +3,10 @@
 
 #include "kernel/generation.h"
 
-/* @scale runs from 0, which refuses everything, to 1. It acts from the next tick. */
+/*
+ * @scale runs from 0, which refuses everything, to 1. It acts from the next tick. Backpressure
+ * takes from the guarantees of the lowest priority first; the others take from all alike.
+ */
 void throttle_set(const struct generation *gen, int limit, enum throttle_owner owner, double scale,
 		  __u64 for_ms);
 void throttle_clear(const struct generation *gen, int limit, enum throttle_owner owner);
@@ -12,6 +15,6 @@ void throttle_clear(const struct generation *gen, int limit, enum throttle_owner
 double throttle_read(const struct generation *gen, int limit, enum throttle_owner owner);
 
 /* The lowest of them, as the program has it. */
-__u32 throttle_in_force(const struct generation *gen, int limit);
+__u32 throttle_in_force(const struct generation *gen, int limit, int class_index);
 
 const char *throttle_owner_name(enum throttle_owner owner);

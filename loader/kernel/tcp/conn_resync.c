@@ -1,6 +1,7 @@
 #include "kernel/tcp/conn_resync.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "kernel/bpf_util.h"
 #include "kernel/tcp/sock_diag.h"
 #include "maps/tcp/conn_count.h"
+#include "policy/lists/ranges.h"
 
 #define KEYS_AT_ONCE 1024
 
@@ -15,6 +17,7 @@ struct conn_resync {
 	const struct generation *gen;
 	/* A connection on any other port is one that this host made. */
 	__u64 listening[(UINT16_MAX + 1) / 64];
+	struct ranges elsewhere; /* sources that do not come in through the interface */
 };
 
 /* The program looks the socket up again, so what we saw of it may be out of date. */
@@ -30,30 +33,64 @@ static int resync_one(const struct generation *gen, struct conn_key connection)
 static int on_socket(const struct inet_diag_msg *socket, void *context)
 {
 	const struct inet_diag_sockid *id = &socket->id;
-	bool mapped = socket->idiag_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(id->idiag_dst);
-	struct conn_key connection = { .source_port = ntohs(id->idiag_dport),
-				       .port = ntohs(id->idiag_sport),
-				       .ipv6 = socket->idiag_family == AF_INET6 && !mapped };
+	struct prefix source = socket_address(socket, id->idiag_dst);
+	struct conn_key connection = { source.address,
+				       socket_address(socket, id->idiag_src).address,
+				       ntohs(id->idiag_dport), ntohs(id->idiag_sport),
+				       source.ipv6 };
+	struct range range = prefix_range(&source);
 	struct conn_resync *resync = context;
 	__u64 *word = &resync->listening[connection.port / 64], bit = 1ULL << connection.port % 64;
 
 	if (socket->idiag_state == BPF_TCP_LISTEN)
 		*word |= bit;
-	if (socket->idiag_state == BPF_TCP_LISTEN || !(*word & bit))
+	if (socket->idiag_state == BPF_TCP_LISTEN || !(*word & bit) ||
+	    ranges_contain(&resync->elsewhere, &range))
 		return 0;
-	connection.source =
-		prefix_from_bytes(&id->idiag_dst[mapped ? 3 : 0], connection.ipv6).address;
-	connection.destination =
-		prefix_from_bytes(&id->idiag_src[mapped ? 3 : 0], connection.ipv6).address;
 	return resync_one(resync->gen, connection);
+}
+
+/*
+ * Nothing saw these sockets arrive. The host's own addresses are left out, and so are the networks
+ * of other interfaces, unless ours has no address and so carries one of those.
+ */
+static void find_elsewhere(const struct generation *gen, struct ranges *elsewhere)
+{
+	struct ifaddrs *all = NULL;
+	bool addressed = false;
+	struct prefix host;
+
+	getifaddrs(&all);
+	for (const struct ifaddrs *it = all; it; it = it->ifa_next)
+		addressed |= if_nametoindex(it->ifa_name) == gen->ifindex &&
+			     prefix_of_socket(it->ifa_addr, &host) &&
+			     host.address.high >> 48 != 0xfe80;
+	for (const struct ifaddrs *it = all; it; it = it->ifa_next) {
+		struct prefix mask;
+
+		if (!prefix_of_socket(it->ifa_addr, &host) ||
+		    !prefix_of_socket(it->ifa_netmask, &mask))
+			continue;
+		if (addressed && if_nametoindex(it->ifa_name) != gen->ifindex)
+			host = prefix_of(host.address, host.ipv6,
+					 __builtin_popcountll(mask.address.high) +
+						 __builtin_popcountll(mask.address.low));
+		ranges_add(elsewhere, (struct range[]){ prefix_range(&host) });
+	}
+	ranges_merge(elsewhere);
+	freeifaddrs(all);
 }
 
 static int resync_sockets(const struct generation *gen)
 {
 	struct conn_resync resync = { gen };
+	int ret;
 
-	return sock_diag_walk(BPF_TCP_LISTEN, on_socket, &resync)
-		       ?: sock_diag_walk(BPF_TCP_ESTABLISHED, on_socket, &resync);
+	find_elsewhere(gen, &resync.elsewhere);
+	ret = sock_diag_walk(BPF_TCP_LISTEN, on_socket, &resync)
+		      ?: sock_diag_walk(BPF_TCP_ESTABLISHED, on_socket, &resync);
+	free(resync.elsewhere.items);
+	return ret;
 }
 
 static bool has_table(const struct generation *gen, __u32 serial)
@@ -61,7 +98,7 @@ static bool has_table(const struct generation *gen, __u32 serial)
 	for (int i = 0; i < gen->policy->limit_count; i++)
 		if (gen->manifest->limits[i].serial == serial)
 			return true;
-	return !serial;
+	return serial == CONN_TO_RESET || serial == CONN_GENUINE;
 }
 
 /* The entries of other tables stay if those are a newer program's, or an undo may bring them back.
@@ -71,6 +108,9 @@ static int resync_entries(const struct generation *gen)
 	struct conn_key keys[KEYS_AT_ONCE];
 	struct slot_hash slot_ids[KEYS_AT_ONCE];
 	int map = gen->maps[MAP_CONNECTIONS], more = 0, ret = 0;
+	/* No socket in another namespace can be looked up. Better to forget one than keep it for
+	 * ever. */
+	bool forgets = __atomic_exchange_n(&gen->sync_state->missed_closes, 0, __ATOMIC_RELAXED);
 
 	for (__u32 cursor, *from = NULL; !ret && !more; from = &cursor) {
 		__u32 count = KEYS_AT_ONCE;
@@ -80,7 +120,9 @@ static int resync_entries(const struct generation *gen)
 			return more;
 		for (__u32 i = 0; !ret && i < count; i++) {
 			if (has_table(gen, keys[i].table))
-				ret = resync_one(gen, keys[i]);
+				ret = forgets || (keys[i].port && !keys[i].netns)
+					      ? resync_one(gen, keys[i])
+					      : 0;
 			else if (!gen->settings->deadline_ns &&
 				 gen->control->newest == gen->manifest->generation)
 				bpf_map_delete_elem(map, &keys[i]);
@@ -94,4 +136,9 @@ int conn_resync_all(const struct generation *gen, struct error *err)
 	int ret = gen->aux_progs[AUX_CONN_RESYNC] < 0 ? 0 : resync_entries(gen) ?: resync_sockets(gen);
 
 	return ret ? error_system(err, ret, "cannot count the open connections") : 0;
+}
+
+bool containers_were_seen(const struct generation *gen)
+{
+	return gen->sync_state->saw_container;
 }

@@ -6,3 +6,6 @@
 /* Counts in those that are older than the program, and out those whose end it missed. It is slow.
  */
 int conn_resync_all(const struct generation *gen, struct error *err);
+
+/* Whether a connection that came in through the interface has ever ended in another namespace. */
+bool containers_were_seen(const struct generation *gen);

@@ -45,6 +45,25 @@ int sock_diag_walk(int state, socket_visitor *visit, void *context)
 	return walk_protocol(IPPROTO_TCP, state, visit, context);
 }
 
+struct prefix socket_address(const struct inet_diag_msg *socket, const __be32 *words)
+{
+	bool mapped = socket->idiag_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(words);
+
+	return prefix_from_bytes(&words[mapped ? 3 : 0],
+				 socket->idiag_family == AF_INET6 && !mapped);
+}
+
+int socket_destroy(const struct inet_diag_msg *socket)
+{
+	__u32 buffer[NETLINK_REQUEST_WORDS];
+	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+	struct inet_diag_req_v2 *request = mnl_nlmsg_put_extra_header(message, sizeof(*request));
+
+	message->nlmsg_type = SOCK_DESTROY;
+	*request = (struct inet_diag_req_v2){ socket->idiag_family, IPPROTO_TCP, .id = socket->id };
+	return netlink_ask(NETLINK_SOCK_DIAG, message, NLM_F_ACK, NULL, NULL);
+}
+
 __u64 socket_cgroup_id(const struct inet_diag_msg *socket)
 {
 	const struct nlmsghdr *message = (const void *)((const char *)socket - MNL_NLMSG_HDRLEN);

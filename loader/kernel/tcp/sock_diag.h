@@ -11,6 +11,12 @@ typedef int socket_visitor(const struct inet_diag_msg *socket, void *context);
 /* Visits those of both families that are in @state, a BPF_TCP_ constant. */
 int sock_diag_walk(int state, socket_visitor *visit, void *context);
 
+/* @words is one of its two addresses. */
+struct prefix socket_address(const struct inet_diag_msg *socket, const __be32 *words);
+
+/* Resets its connection, and fails the calls of its owner. */
+int socket_destroy(const struct inet_diag_msg *socket);
+
 /* The ID of the cgroup in which a visited socket was made, or 0. */
 __u64 socket_cgroup_id(const struct inet_diag_msg *socket);
 

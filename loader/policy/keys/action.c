@@ -45,11 +45,10 @@ static int check_verify(const struct field *field, const struct node *node, stru
 	const struct limit *limit = field->limit;
 	const struct match *match = &limit->classes[0].match;
 
-	if (limit->count == COUNT_OPEN_CONNECTIONS || limit->count == COUNT_REQUESTS)
+	if (limit->count == COUNT_REQUESTS)
 		return node_error(node, err,
-				  "%s come from proven sources already: verify a limit on "
-				  "connections, packets or bytes",
-				  count_names[limit->count]);
+				  "requests come from proven sources already: verify a limit on "
+				  "connections, packets or bytes");
 	if (limit->queue)
 		return node_error(node, err, "a limit has a queue or verifies, not both");
 	if (!match_has_protocol(match, IPPROTO_TCP) && !match_has_protocol(match, IPPROTO_UDP))
@@ -60,7 +59,7 @@ static int check_verify(const struct field *field, const struct node *node, stru
 
 /* An action with no reader is a bare word. The noun of any other says what it takes. */
 const struct key action_keys[] = {
-	[ACTION_DROP] = { "drop", "The default." },
+	[ACTION_DROP] = { "drop", "The default. At the gate, it is the busy page." },
 	[ACTION_RESET] = { "reset", "Answer a SYN, or end a connection, with an RST." },
 	[ACTION_REDIRECT] = { "redirect", "Send it out of this interface.",
 			      MEMBER(struct limit, redirect), read_redirect, key_write_text,
@@ -71,6 +70,7 @@ const struct key action_keys[] = {
 	[ACTION_VERIFY] = { "verify",
 			    "Ask a SYN or a DNS query to prove its source; drop the rest.",
 			    .check = check_verify },
+	[ACTION_CHALLENGE] = { "challenge", "At the gate: ask a browser to earn a pass." },
 	{},
 };
 
@@ -87,6 +87,13 @@ int action_read(const struct field *field, const struct node *node, struct error
 	if (action < 0)
 		return action;
 	field->limit->action = action;
+	if (action != ACTION_DROP && (action == ACTION_CHALLENGE) != (field->limit->at == AT_GATE))
+		return node_error(node, err, "%s needs \"at: %s\"", action_keys[action].name,
+				  action == ACTION_CHALLENGE ? "gate" : "driver");
+	if (action != ACTION_DROP && field->limit->per_pass)
+		return node_error(
+			node, err,
+			"beyond this limit a pass counts for nothing, so it takes no action");
 	if (is_map && !action_keys[action].read)
 		return node_error(node, err, "write \"action: %s\"", action_keys[action].name);
 	if (!is_map && action_keys[action].read)
@@ -168,6 +175,8 @@ const struct key penalty_keys[] = {
 	  .check = penalty_check_for },
 	{ "trust", "With any, which UDP and forwarded traffic need, forged packets can earn it.",
 	  IN_PENALTY(trust_any), ONE_OF(trusts) },
+	{ "close", "Also close its open connections, under xdplimit run.", IN_PENALTY(close),
+	  BOOLEAN },
 	{},
 };
 
@@ -176,7 +185,7 @@ int penalty_read(const struct field *field, const struct node *node, struct erro
 	const struct limit *limit = field->limit;
 	int ret;
 
-	if (limit->per != PER_SOURCE)
+	if (limit->per != PER_SOURCE || limit_has_aliases(limit))
 		return node_error(node->key, err, "a penalty needs \"per: source\"");
 	ret = key_read_map(field, node, err);
 	if (ret)

@@ -19,11 +19,25 @@ static int check_name(const struct field *field, const struct node *node, struct
 	return 0;
 }
 
+static int check_venue(const struct field *field, const struct node *node, struct error *err)
+{
+	if (field->limit->at == AT_DRIVER)
+		return 0;
+	field->limit->count = COUNT_REQUESTS;
+	if (!node_get(node_root(node), "gate"))
+		return node_error(
+			node, err,
+			"this needs a section such as \"gate: { listen: 127.0.0.1:8430 }\"");
+	return 0;
+}
+
 static int check_count(const struct field *field, const struct node *node, struct error *err)
 {
 	const struct match *match = &field->limit->classes[0].match;
 	enum count count = field->limit->count;
 
+	if (field->limit->at == AT_GATE && count != COUNT_REQUESTS)
+		return node_error(node, err, "a limit at the gate counts requests");
 	if (count == COUNT_OPEN_CONNECTIONS &&
 	    (match->lengths.count || match->ttls.count || match->payload.length ||
 	     match->fragment || match->established || match->tcp_flags.set ||
@@ -48,10 +62,47 @@ static int check_count(const struct field *field, const struct node *node, struc
 	return 0;
 }
 
+static const struct key per_keys[] = {
+	{ "header", "At the gate: each value has a bucket. Without it, the source has.",
+	  IN_LIMIT(header), field_name_read, key_write_text, .required = true },
+	{},
+};
+
+/* The last is `source` to the program. */
+static const char *const per_words[] = { "source", "flow", "destination", "group", "all", "pass" };
+
+static int read_per(const struct field *field, const struct node *node, struct error *err)
+{
+	int ret;
+
+	if (node->kind == NODE_MAP)
+		return keys_read(field, field->limit, node, err);
+	ret = key_read_word(field, node, err);
+	field->limit->per_pass = field->limit->per > PER_ALL;
+	if (field->limit->per_pass)
+		field->limit->per = PER_SOURCE;
+	return ret;
+}
+
+static void write_per(const struct field *field, struct writer *out)
+{
+	struct field whole = *field;
+
+	whole.value = field->limit;
+	if (field->limit->header[0])
+		key_write_map(&whole, out);
+	else if (field->limit->per != PER_SOURCE || field->limit->per_pass)
+		write_plain(out, field->key->name, limit_per_name(field->limit));
+}
+
 static int check_per(const struct field *field, const struct node *node, struct error *err)
 {
 	const struct limit *limit = field->limit;
 
+	if (limit->at == AT_GATE ? limit->per == PER_FLOW || limit->per == PER_DESTINATION
+				 : limit_has_aliases(limit))
+		return node_error(node, err, "a bucket per %s needs \"at: %s\"",
+				  limit_per_name(limit), limit->at == AT_GATE ? "driver" : "gate");
 	if (limit->per == PER_GROUP && !limit->classes[0].match.group_count)
 		return node_error(node, err,
 				  "a bucket per group needs \"group\" in the limit's match");
@@ -62,9 +113,10 @@ static int check_per(const struct field *field, const struct node *node, struct 
 
 static int check_prefix(const struct field *field, const struct node *node, struct error *err)
 {
-	if (field->limit->per == PER_GROUP || field->limit->per == PER_ALL)
+	if (field->limit->per == PER_GROUP || field->limit->per == PER_ALL ||
+	    limit_has_aliases(field->limit))
 		return node_error(node->key, err, "a prefix means nothing with \"per: %s\"",
-				  per_names[field->limit->per]);
+				  limit_per_name(field->limit));
 	return 0;
 }
 
@@ -119,6 +171,8 @@ static int check_period(const struct field *field, const struct node *node, stru
 
 static int check_leaky(const struct field *field, const struct node *node, struct error *err)
 {
+	if (field->limit->at == AT_GATE)
+		return node_error(node->key, err, "a request cannot wait at the gate");
 	if (field->limit->algorithm != ALGORITHM_LEAKY_BUCKET)
 		return node_error(node->key, err, "a queue needs \"algorithm: leaky-bucket\"");
 	return 0;
@@ -144,13 +198,10 @@ static int read_max_wait(const struct field *field, const struct node *node, str
 static int check_scope(const struct field *field, const struct node *node, struct error *err)
 {
 	const struct limit *limit = field->limit;
-	const struct node *root = node;
 
 	if (!limit->clustered)
 		return 0;
-	while (root->parent)
-		root = root->parent;
-	if (!node_get(root, "cluster"))
+	if (!node_get(node_root(node), "cluster"))
 		return node_error(node, err, "this needs a \"cluster\" section");
 	if (limit->per == PER_FLOW || limit->per == PER_DESTINATION)
 		return node_error(node, err, "a cluster counts per source, per group or for all");
@@ -165,16 +216,21 @@ static int check_scope(const struct field *field, const struct node *node, struc
 static const char *const overflows[] = {
 	[OVERFLOW_NEWEST] = "newest", [OVERFLOW_OLDEST] = "oldest"
 };
+static const char *const venues[] = { [AT_DRIVER] = "driver", [AT_GATE] = "gate" };
 static const char *const scopes[] = { [false] = "node", [true] = "cluster" };
 
 const struct key limit_keys[] = {
 	{ "name", "A limit that keeps its name keeps its state.", IN_LIMIT(name), NAME,
 	  .check = check_name, .required = true },
+	{ "at", "The driver sees packets. The gate is asked about requests.", IN_LIMIT(at),
+	  ONE_OF(venues), .check = check_venue },
 	{ "match", "A packet must fit every key given, by any one of its values.",
-	  IN_LIMIT(classes[0].match), MAP_OF(match_keys), .check = match_check_pools },
-	{ "count", "Connections are TCP SYNs and QUIC Initials. Requests are plaintext HTTP/1.",
+	  IN_LIMIT(classes[0].match), MAP_OF(match_keys), .check = match_check },
+	{ "count",
+	  "Connections are TCP SYNs and QUIC Initials. At the driver, requests are plain HTTP/1.",
 	  IN_LIMIT(count), ONE_OF(count_names), .noun = "count", .check = check_count },
-	{ "per", "What has a bucket.", IN_LIMIT(per), ONE_OF(per_names), .check = check_per },
+	{ "per", "What has a bucket.", IN_LIMIT(per), read_per, write_per, .keys = per_keys,
+	  .words = { per_words, ARRAY_SIZE(per_words), sizeof(char *) }, .check = check_per },
 	{ "prefix", "How much of the address names a bucket.", WHOLE_OBJECT, MAP_OF(prefix_keys),
 	  .check = check_prefix },
 	{ "algorithm", "A window's length is the rate's period.", IN_LIMIT(algorithm),

@@ -48,7 +48,7 @@ static int check_has_ports(const struct field *field, const struct node *node, s
 	return 0;
 }
 
-static int read_prefix(const struct field *field, const struct node *node, struct error *err)
+int prefixes_read(const struct field *field, const struct node *node, struct error *err)
 {
 	struct prefixes *prefixes = field->value;
 	int ret = node_expect(node, NODE_SCALAR, err);
@@ -56,12 +56,13 @@ static int read_prefix(const struct field *field, const struct node *node, struc
 	if (ret)
 		return ret;
 	if (prefixes->count == MAX_PREFIXES)
-		return node_error(node, err, "more than %d %ss", MAX_PREFIXES, field->key->name);
+		return node_error(node, err, "more than %d %ss", MAX_PREFIXES,
+				  field->key->noun ?: field->key->name);
 	ret = prefix_parse(node->text, &prefixes->items[prefixes->count++], err);
 	return node_blame(node, ret, err);
 }
 
-static void write_prefixes(const struct field *field, struct writer *out)
+void prefixes_write(const struct field *field, struct writer *out)
 {
 	const struct prefixes *prefixes = field->value;
 
@@ -101,14 +102,14 @@ const struct key match_keys[] = {
 	{ "ports", "Destination ports or ranges. They imply TCP and UDP.", IN_MATCH(ports), PORTS,
 	  .check = check_has_ports },
 	{ "source-ports", "Likewise.", IN_MATCH(source_ports), PORTS, .check = check_has_ports },
-	{ "destination", "Addresses or prefixes.", IN_MATCH(destinations), read_prefix,
-	  write_prefixes, .items = ITEMS_SOME },
+	{ "destination", "Addresses or prefixes.", IN_MATCH(destinations), prefixes_read,
+	  prefixes_write, .items = ITEMS_SOME },
 	{ "group", "Groups, one of which must hold the source.", WHOLE_OBJECT, read_group,
 	  write_groups, .items = ITEMS_SOME },
 	{ "except", "Groups, none of which may hold it.", IN_MATCH(except), group_set_read,
 	  group_set_write, .items = ITEMS_ANY },
 	{ "source", "Addresses or prefixes. Longer lists belong in a group.", IN_MATCH(sources),
-	  read_prefix, write_prefixes, .items = ITEMS_SOME },
+	  prefixes_read, prefixes_write, .items = ITEMS_SOME },
 	{ "length", "Lengths or ranges, of the IP packet with its header.", IN_MATCH(lengths),
 	  ranges_read, key_write_ports, .items = ITEMS_SOME, .max = UINT16_MAX },
 	{ "ttl", "TTLs or hop limits, likewise.", IN_MATCH(ttls), ranges_read, key_write_ports,
@@ -121,13 +122,22 @@ const struct key match_keys[] = {
 	  MAP_OF(payload_keys), .check = payload_check },
 	{ "established", "Whether this side has sent on its connection or flow.",
 	  IN_MATCH(established), condition_read, condition_write },
+	{ "path", "At the gate: prefixes, or patterns in which * is any text.",
+	  IN_MATCH(request.paths), PATTERNS(path_pattern_read) },
+	{ "host", "At the gate: names, or such patterns.", IN_MATCH(request.hosts),
+	  PATTERNS(host_pattern_read) },
+	{ "method", "At the gate. GET covers HEAD.", IN_MATCH(request.methods),
+	  PATTERNS(folded_pattern_read) },
+	{ "user-agent", "At the gate: text that it contains, in any case.",
+	  IN_MATCH(request.agents), PATTERNS(folded_pattern_read) },
+	{ "missing-cookie", "At the gate: the name of a cookie that the request lacks.",
+	  IN_MATCH(request.missing_cookie), field_name_read, key_write_text },
 	{},
 };
 
 /* The matches of a policy share two arrays in the program's constants. */
-int match_check_pools(const struct field *field, const struct node *node, struct error *err)
+static int check_pools(const struct policy *policy, const struct node *node, struct error *err)
 {
-	const struct policy *policy = field->policy;
 	int ranges = 0, prefixes = 0;
 
 	for (int i = 0; i < policy->limit_count; i++) {
@@ -149,4 +159,26 @@ int match_check_pools(const struct field *field, const struct node *node, struct
 				  "more than %d destinations in the whole policy, with sources",
 				  PREFIX_POOL);
 	return 0;
+}
+
+/* Who sees what a key describes follows from where in a match its value lies. */
+static bool is_seen_at(const struct key *key, enum venue venue)
+{
+	if (!key->size || key->offset == offsetof(struct match, except) ||
+	    key->offset == offsetof(struct match, sources))
+		return true;
+	return (key->offset >= offsetof(struct match, request)) == (venue == AT_GATE);
+}
+
+int match_check(const struct field *field, const struct node *node, struct error *err)
+{
+	for (const struct key *key = match_keys; key->name; key++)
+		if (node_get(node, key->name) && !is_seen_at(key, field->limit->at))
+			return node_error(node_get(node, key->name)->key, err,
+					  field->limit->at == AT_GATE
+						  ? "the gate sees requests, which have no \"%s\""
+						  : "\"%s\" is part of a request, so the limit "
+						    "needs \"at: gate\"",
+					  key->name);
+	return check_pools(field->policy, node, err);
 }

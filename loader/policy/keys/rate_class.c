@@ -32,7 +32,7 @@ int rate_read(const struct field *field, const struct node *node, struct error *
 		return node_blame(node, ret, err);
 	/* A limit that has not said what it counts says so by a size in its own rate. */
 	if (is_size && cls == limit->classes && limit != &field->policy->fragments &&
-	    !node_get(node->parent, "count"))
+	    limit->at == AT_DRIVER && !node_get(node->parent, "count"))
 		limit->count = COUNT_BYTES;
 	if (limit_is_window(limit) && cls != limit->classes && rate->period_ms != window_ms)
 		return node_error(node, err, "a tier of a window must have the limit's period, %s",
@@ -208,7 +208,7 @@ const struct key share_keys[] = {
 	{ "name", "For set and the metrics.", MEMBER(struct class_spec, name), NAME,
 	  .check = check_share_name, .required = true },
 	{ "match", "As a limit's. The last share has none, and takes the rest.",
-	  MEMBER(struct class_spec, match), MAP_OF(match_keys), .check = match_check_pools },
+	  MEMBER(struct class_spec, match), MAP_OF(match_keys), .check = match_check },
 	{ "guarantee", "The rate that it gets if it asks.", WHOLE_OBJECT, rate_read,
 	  write_guarantee, .check = check_guarantees },
 	{ "burst", "Of that guarantee.", WHOLE_OBJECT, burst_read, burst_write },

@@ -70,6 +70,8 @@ static const struct key top_level_keys[] = {
 	  key_write_map, .keys = events_keys },
 	{ "responder", "A list of listeners for diverted connections.", IN_POLICY(responder),
 	  listener_read, listeners_write, .items = ITEMS_ANY, .keys = listener_keys },
+	{ "gate", "Answer a web server that asks about each request.", IN_POLICY(gate),
+	  MAP_OF(gate_keys) },
 	{ "watch", "Follow an access log.", IN_POLICY(watch), key_read_map, write_watch,
 	  .keys = watch_keys },
 	{ "cluster", "Share limits and bans with other nodes.", IN_POLICY(cluster),
@@ -91,7 +93,7 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 			 struct error *err)
 {
 	struct field field = root_of(policy_new(), base ?: ".");
-	int ret = key_read_map(&field, root, err);
+	int ret = key_read_map(&field, root, err) ?: gate_complete(&field, root, err);
 
 	if (ret)
 		policy_free(field.policy);

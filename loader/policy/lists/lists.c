@@ -272,3 +272,13 @@ void lists_free(struct lists *lists)
 	free(lists->ipv6);
 	*lists = (struct lists){};
 }
+
+bool prefix_is_local(const struct prefix *prefix)
+{
+	struct range range = prefix_range(prefix), local;
+
+	for (size_t i = 0; list_local_range(i, &local); i++)
+		if (range_overlaps(&range, &local))
+			return true;
+	return false;
+}

@@ -28,3 +28,6 @@ struct lists {
 /* Reads the files of every group. Free @lists whatever it returns. */
 int lists_load(const struct policy *policy, struct lists *lists, struct error *err);
 void lists_free(struct lists *lists);
+
+/* Whether it overlaps a private, shared, link-local or loopback range. */
+bool prefix_is_local(const struct prefix *prefix);

@@ -5,10 +5,7 @@
 
 #define IN_CHALLENGE(member) MEMBER(struct challenge, member)
 #define IN_LISTENER(member) MEMBER(struct listener, member)
-#define DEFAULT_STATUS 429
-#define DEFAULT_RETRY_AFTER_MS 5000
 #define MAX_RETRY_AFTER_MS 86400000
-#define DEFAULT_MEMBERSHIP_MS 3600000
 
 bool responder_occupies(const struct responder_section *section, const char *address)
 {
@@ -33,10 +30,11 @@ static int read_join(const struct field *field, const struct node *node, struct 
 static const struct key challenge_keys[] = {
 	{ "join", "The group that a browser joins when it has done the work,", IN_CHALLENGE(join),
 	  read_join, key_write_text, .required = true },
-	{ "for", "for this long.", IN_CHALLENGE(for_ms), DURATION, .preset = DEFAULT_MEMBERSHIP_MS,
+	{ "for", "for this long.", IN_CHALLENGE(for_ms), DURATION, .preset = DEFAULT_PASS_MS,
 	  .writes_preset = true },
 	{ "difficulty", "Each step doubles the work.", IN_CHALLENGE(difficulty),
 	  NUMBER(1, MAX_DIFFICULTY), .preset = DEFAULT_DIFFICULTY },
+	{ "page", "An HTML file, to which the script is added.", IN_CHALLENGE(page), PATH },
 	{},
 };
 
@@ -57,7 +55,7 @@ static int check_listen(const struct field *field, const struct node *node, stru
 	return 0;
 }
 
-static int read_status(const struct field *field, const struct node *node, struct error *err)
+int status_read(const struct field *field, const struct node *node, struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 
@@ -70,7 +68,7 @@ static int read_status(const struct field *field, const struct node *node, struc
 	return 0;
 }
 
-static int check_retry_after(const struct field *field, const struct node *node, struct error *err)
+int retry_after_check(const struct field *field, const struct node *node, struct error *err)
 {
 	if (field_get(field) % 1000 || field_get(field) > MAX_RETRY_AFTER_MS)
 		return node_error(node, err, "retry-after must be whole seconds, from 1s to 1d");
@@ -80,11 +78,11 @@ static int check_retry_after(const struct field *field, const struct node *node,
 const struct key listener_keys[] = {
 	{ "listen", "An address and port.", IN_LISTENER(listen), ENDPOINT, .check = check_listen,
 	  .required = true },
-	{ "status", "Or 503.", IN_LISTENER(status), read_status, key_write_number,
+	{ "status", "Or 503.", IN_LISTENER(status), status_read, key_write_number,
 	  .preset = DEFAULT_STATUS },
 	{ "page", "An HTML file, in place of the built-in busy page.", IN_LISTENER(page), PATH },
 	{ "retry-after", "Answers name a time from this to twice this.",
-	  IN_LISTENER(retry_after_ms), DURATION, .check = check_retry_after,
+	  IN_LISTENER(retry_after_ms), DURATION, .check = retry_after_check,
 	  .preset = DEFAULT_RETRY_AFTER_MS },
 	{ "proxy", "Believe X-Forwarded-For from loopback.", IN_LISTENER(proxy), BOOLEAN },
 	{ "challenge", "Ask for a proof of work, in place of a page.", IN_LISTENER(challenge),

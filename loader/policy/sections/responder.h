@@ -1,4 +1,4 @@
-/* The section `responder`. */
+/* The section `responder`, and the keys for pages that `gate` shares with it. */
 #pragma once
 
 #include <limits.h>
@@ -11,11 +11,15 @@
 #define DEFAULT_DIFFICULTY 18
 #define MAX_DIFFICULTY 24
 #define MAX_PAGE_BYTES 65536
+#define DEFAULT_STATUS 429
+#define DEFAULT_RETRY_AFTER_MS 5000
+#define DEFAULT_PASS_MS 3600000
 
 struct challenge {
 	char join[NAME_SIZE]; /* empty for no challenge */
 	__u64 for_ms;
 	__u32 difficulty; /* leading zero bits of the hash */
+	char page[PATH_MAX];
 };
 
 struct listener {
@@ -42,5 +46,6 @@ struct busy_page {
 
 int responder_read_page(const char *path, struct busy_page *page, struct error *err);
 
-/* Refuses a section with a page that cannot be read. */
+/* Refuses a page that cannot be read. */
+int listener_check_pages(const struct listener *listener, struct error *err);
 int responder_check_pages(const struct responder_section *section, struct error *err);

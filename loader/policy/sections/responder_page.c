@@ -1,4 +1,4 @@
-/* The files that replace the built-in busy page. */
+/* The files that replace the built-in pages. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -35,13 +35,21 @@ int responder_read_page(const char *path, struct busy_page *page, struct error *
 	return ret;
 }
 
-int responder_check_pages(const struct responder_section *section, struct error *err)
+int listener_check_pages(const struct listener *listener, struct error *err)
 {
 	struct busy_page page;
+	int ret = listener->page[0] ? responder_read_page(listener->page, &page, err) : 0;
+
+	if (!ret && listener->challenge.page[0])
+		ret = responder_read_page(listener->challenge.page, &page, err);
+	return ret;
+}
+
+int responder_check_pages(const struct responder_section *section, struct error *err)
+{
 	int ret = 0;
 
 	for (int i = 0; !ret && i < section->count; i++)
-		if (section->listeners[i].page[0])
-			ret = responder_read_page(section->listeners[i].page, &page, err);
+		ret = listener_check_pages(&section->listeners[i], err);
 	return ret;
 }

@@ -17,6 +17,18 @@ struct events_section {
 	char file[PATH_MAX]; /* absolute; "-" for standard output; empty for none */
 };
 
+struct prefixes {
+	struct prefix items[MAX_PREFIXES];
+	int count;
+};
+
+struct gate_section {
+	struct listener listener; /* its address is empty for no gate */
+	struct prefixes trusted;
+	struct ports ports; /* the site's */
+	struct pattern_list exempt;
+};
+
 #define REDIS_SIZE 320
 #define MAX_NODES 10000
 

@@ -8,7 +8,7 @@
 /* Keeps a bucket's arithmetic within 64 bits. */
 #define MAX_REFILL_NS (3650ULL * 86400 * NS_PER_S)
 
-static const struct ports web_ports = { { { 80, 80 }, { 443, 443 } }, 2 };
+const struct ports web_ports = { { { 80, 80 }, { 443, 443 } }, 2 };
 
 __u64 rule_interval_ns(const struct rule *rule)
 {
@@ -97,6 +97,7 @@ static const struct key rule_penalty_keys[] = {
 	{ "join", "Or put it in this group,", IN_RULE(join), read_join, key_write_text },
 	{ "for", "for this long.", IN_RULE(for_ms), key_read_duration, write_term,
 	  .check = penalty_check_for },
+	{ "close", "Also close its open connections.", IN_RULE(close), BOOLEAN },
 	{},
 };
 
@@ -115,7 +116,7 @@ static int check_bans(const struct field *field, const struct node *node, struct
 	return 0;
 }
 
-static void write_ports(const struct field *field, struct writer *out)
+void site_ports_write(const struct field *field, struct writer *out)
 {
 	const struct ports *ports = field->value;
 
@@ -136,7 +137,7 @@ static const struct key rule_keys[] = {
 	{ "penalty", "For a client that overruns it.", WHOLE_OBJECT, MAP_OF(rule_penalty_keys),
 	  .check = check_penalty, .required = true },
 	{ "ports", "What a ban covers; by default, 80 and 443.", IN_RULE(ports), key_read_ports,
-	  write_ports, .items = ITEMS_SOME, .check = check_bans },
+	  site_ports_write, .items = ITEMS_SOME, .check = check_bans },
 	{ "observe", "Report, and penalise nobody.", IN_RULE(observe), BOOLEAN },
 	{},
 };

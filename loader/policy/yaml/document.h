@@ -43,3 +43,10 @@ int node_error(const struct node *node, struct error *err, const char *format, .
 
 /* Puts the node's place before an error that is already set, unless @code is 0. Returns @code. */
 int node_blame(const struct node *node, int code, struct error *err);
+
+static inline const struct node *node_root(const struct node *node)
+{
+	while (node->parent)
+		node = node->parent;
+	return node;
+}

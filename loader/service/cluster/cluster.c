@@ -138,6 +138,7 @@ static void ask(struct cluster *cluster, __u64 now_ns)
 		request->bucket_count = 0;
 	}
 	request->compares = now_ns >= cluster->compare_ns && !read_rates(gen, request, &err);
+	memcpy(request->pass_key, cluster->daemon->pass_key, TOKEN_KEY_BYTES);
 	ban_sync_ask(cluster->ban_sync, request);
 	if (*redis == '/' && !cluster->connected && (fd = connect_unix(redis, &err)) < 0)
 		fail(cluster, &err);
@@ -180,6 +181,8 @@ static void settle(struct cluster *cluster, const struct sync_reply *reply, __u6
 		cluster->peers = reply->peers;
 		cluster->compare_ns = now_ns + COMPARE_NS;
 	}
+	if (!sodium_is_zero(reply->pass_key, TOKEN_KEY_BYTES))
+		memcpy(cluster->daemon->pass_key, reply->pass_key, TOKEN_KEY_BYTES);
 	if (counts_settle(cluster->daemon->inst.gen, request, reply, &err))
 		daemon_complain(cluster->daemon, &cluster_service, &err);
 	ban_sync_settle(cluster->ban_sync, request, reply);

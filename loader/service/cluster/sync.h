@@ -26,7 +26,8 @@ struct sync_request {
 	char node[NODE_SIZE];
 	char epoch[EPOCH_SIZE];
 	char password[PASSWORD_SIZE];
-	__u64 sequence; /* the same in a retry, which counts nothing */
+	__u8 pass_key[TOKEN_KEY_BYTES]; /* all zeros without a gate */
+	__u64 sequence;			/* the same in a retry, which counts nothing */
 	__u64 acked;
 	__u64 cursor;
 	__u32 wanted;	/* the most changes to hear of */
@@ -58,8 +59,9 @@ struct sync_reply {
 			*/
 	__u32 settled; /* some node has told it all that it has */
 	__u32 behind;  /* there are more changes to hear of */
-	struct peer_report peers;  /* if the request compares */
-	__u64 debts[SYNC_BUCKETS]; /* of the request's buckets, with DEBT_FRACTION_BITS */
+	__u8 pass_key[TOKEN_KEY_BYTES]; /* the cluster's, if the request has one */
+	struct peer_report peers;	/* if the request compares */
+	__u64 debts[SYNC_BUCKETS];	/* of the request's buckets, with DEBT_FRACTION_BITS */
 	__u32 item_count;
 	struct replica_item items[SYNC_ITEMS]; /* likewise */
 };

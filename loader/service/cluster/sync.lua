@@ -1,11 +1,12 @@
 -- One node's exchange with its cluster. Every time is Redis's own, in milliseconds.
 --
--- KEYS  the cluster's seven, this node's, then one for each bucket
+-- KEYS  the cluster's eight, this node's, then one for each bucket
 -- ARGV  as below; then the buckets, packed; then records
-local nodes, peers, records, changes, forget, old_log, old_marks, node_key = unpack(KEYS, 1, 8)
+local nodes, peers, records, changes, forget, old_log, old_marks, passes, node_key = unpack(KEYS, 1, 9)
 local node, sequence, acked, epoch = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 local cursor, wanted, mode, terms = tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7], ARGV[8]
-local FIRST_BUCKET, BUCKETS, FIRST_RECORD = 9, 9, 10
+local pass_key = ARGV[9]
+local FIRST_BUCKET, BUCKETS, FIRST_RECORD = 10, 10, 11
 local DAY_MS = 86400000
 local NODE_MS, PEERS_MS, ABSENCE_MS, MAX_TTL_MS = 3000, 60000, 7 * DAY_MS, 30 * DAY_MS
 local NAMED_PEERS, DIGEST, ID, HEADER_FIELDS, FORGET_AT_ONCE = 4, 16, 16, 3, 400
@@ -37,6 +38,12 @@ end
 
 redis.call('ZADD', nodes, now, node)
 redis.call('ZREMRANGEBYSCORE', nodes, '-inf', now - NODE_MS)
+
+-- The first key to arrive signs every gate's passes.
+if pass_key ~= '' then
+  pass_key = redis.call('GET', passes) or pass_key
+  redis.call('SET', passes, pass_key, 'PX', ABSENCE_MS)
+end
 
 -- Nodes of version 0.1.0 are in `nodes` and not in `peers`.
 local released, differing, named = 0, 0, {}
@@ -157,4 +164,4 @@ for i = 1, 5 do
 end
 return { name, unknown and 1 or 0, settled == '1' and 1 or 0, behind and 1 or 0, cursor,
          redis.call('ZCARD', nodes), released, differing, math.floor(now * 1000),
-         table.concat(debts), named, news }
+         table.concat(debts), named, news, pass_key }

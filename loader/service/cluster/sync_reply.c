@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <hiredis/hiredis.h>
 #include <math.h>
+#include <sodium.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -26,6 +27,7 @@ enum {
 	DEBTS,
 	NAMED,
 	RECORDS,
+	PASS_KEY,
 	PART_COUNT
 };
 
@@ -117,6 +119,9 @@ int sync_reply_parse(const redisReply *reply, __u32 bucket_count, const char *te
 	if (!has_shape(reply, bucket_count))
 		return error_set(err, -EPROTO, "its answer makes no sense");
 	memcpy(answer->epoch, parts[EPOCH]->str, parts[EPOCH]->len);
+	if (parts[PASS_KEY]->type == REDIS_REPLY_STRING)
+		sodium_hex2bin(answer->pass_key, TOKEN_KEY_BYTES, parts[PASS_KEY]->str,
+			       parts[PASS_KEY]->len, NULL, NULL, NULL);
 	answer->unknown = !!parts[UNKNOWN]->integer;
 	answer->settled = !!parts[SETTLED]->integer;
 	answer->behind = !!parts[BEHIND]->integer;

@@ -17,7 +17,7 @@ static json_t *describe(const struct limit *limit, int cls, const struct rate_cl
 	if (!cls)
 		snprintf(unit, sizeof(unit), " (%s of %s per %s%s)",
 			 algorithm_names[limit->algorithm], count_names[limit->count],
-			 per_names[limit->per], keys);
+			 limit_per_name(limit), keys);
 	return json_sprintf("%s, burst %llu%s", rate_format(rate, limit->count == COUNT_BYTES).text,
 			    live->burst, unit);
 }

@@ -1,6 +1,7 @@
 /* The only process that talks to Redis. It may block: the host does not wait for it. */
 #include <errno.h>
 #include <hiredis/hiredis.h>
+#include <sodium.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -106,8 +107,9 @@ static redisReply *call_script(const struct redis_client *client,
 			       const struct sync_request *request, const char *terms)
 {
 	static const char *const shared[] = { "nodes",	"peers", "records", "changes",
-					      "forget", "log",	 "marks" };
+					      "forget", "log",	 "marks",   "pass-key" };
 	const struct policy *policy = client->policy;
+	char pass_key[2 * TOKEN_KEY_BYTES + 1] = "";
 	struct words_out out = {};
 	redisReply *reply;
 
@@ -127,6 +129,9 @@ static redisReply *call_script(const struct redis_client *client,
 	put(&out, "%u", request->wanted);
 	put(&out, "%s", request->importing ? "import" : request->settles ? "settle" : "");
 	put(&out, "%s", terms ?: "");
+	if (request->compares && !sodium_is_zero(request->pass_key, TOKEN_KEY_BYTES))
+		sodium_bin2hex(pass_key, sizeof(pass_key), request->pass_key, TOKEN_KEY_BYTES);
+	put(&out, "%s", pass_key);
 	put_buckets(&out, policy, request);
 	for (__u32 i = 0; i < request->item_count; i++)
 		put_record(&out, &request->items[i]);

@@ -4,14 +4,20 @@
 #include <event2/buffer.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 
 #include "base/util.h"
 #include "service/http/http_head.h"
 
 /* Few, so that a crowd at the door cannot push out a client before its request is read. */
 #define ACCEPTS_PER_TURN 8
+/* A web server whose connection waited too long would let its request through. */
+#define PROXY_ACCEPTS_PER_TURN 1024
+/* Longer than web servers keep theirs, so that they close first. */
+#define PROXY_IDLE_MS 600000
 #define ACCEPT_PAUSE_US 100000
 #define DISCARD_BYTES 65536
+#define SPARE_FDS 32
 
 struct connection {
 	struct http_request request; /* first, so that each leads to the other */
@@ -19,6 +25,7 @@ struct connection {
 	TAILQ_ENTRY(connection) by_age;
 	int fd;
 	bool waiting; /* for http_respond() */
+	bool stays_open;
 	struct event *ready, *deadline;
 	struct evbuffer *output;
 	struct http_head head;
@@ -59,7 +66,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
 
 static void set_deadline(struct connection *conn)
 {
-	unsigned int ms = conn->server->plan.deadline_ms;
+	const struct http_plan *plan = &conn->server->plan;
+	unsigned int ms = plan->is_proxy && !conn->head.size ? PROXY_IDLE_MS : plan->deadline_ms;
 
 	event_add(conn->deadline, &(struct timeval){ ms / 1000, ms % 1000 * 1000L });
 }
@@ -87,6 +95,19 @@ static void on_leftovers(evutil_socket_t fd, short what, void *context)
 	progressed(context, recv(fd, ignored, sizeof(ignored), MSG_TRUNC));
 }
 
+static void on_readable(evutil_socket_t fd, short what, void *context);
+
+static void start_request(struct connection *conn)
+{
+	struct http_server *server = conn->server;
+
+	memset(&conn->head, 0, offsetof(struct http_head, text));
+	conn->request.id = ++server->last_id;
+	TAILQ_REMOVE(&server->connections, conn, by_age);
+	TAILQ_INSERT_TAIL(&server->connections, conn, by_age);
+	set_deadline(conn);
+}
+
 static void on_writable(evutil_socket_t fd, short what, void *context)
 {
 	struct connection *conn = context;
@@ -94,8 +115,11 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
 	if (!progressed(conn, evbuffer_write(conn->output, fd)) ||
 	    evbuffer_get_length(conn->output))
 		return;
-	shutdown(fd, SHUT_WR);
-	await(conn, EV_READ, on_leftovers);
+	if (conn->stays_open)
+		start_request(conn);
+	else
+		shutdown(fd, SHUT_WR);
+	await(conn, EV_READ, conn->stays_open ? on_readable : on_leftovers);
 }
 
 static const char *status_words(int status)
@@ -105,6 +129,7 @@ static const char *status_words(int status)
 		const char *words;
 	} known[] = {
 		{ 200, "OK" },
+		{ 204, "No Content" },
 		{ 303, "See Other" },
 		{ 400, "Bad Request" },
 		{ 403, "Forbidden" },
@@ -129,13 +154,27 @@ void http_respond(struct http_request *request, const struct http_response *resp
 
 	evbuffer_add_printf(conn->output,
 			    "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
-			    "Connection: close\r\n%s\r\n",
+			    "%s%s\r\n",
 			    response->status, words, response->type ?: "text/plain", size,
+			    conn->stays_open ? "" : "Connection: close\r\n",
 			    response->headers ?: "");
 	if (!request->method || strcmp(request->method, "HEAD") != 0)
 		evbuffer_add(conn->output, response->body ?: words, size);
 	conn->waiting = false;
-	await(conn, EV_WRITE, on_writable);
+	if (conn->stays_open && evbuffer_write(conn->output, conn->fd) > 0 &&
+	    !evbuffer_get_length(conn->output))
+		start_request(conn);
+	else
+		await(conn, EV_WRITE, on_writable);
+}
+
+static bool may_stay_open(const struct http_request *request)
+{
+	const char *length = http_header(request, "Content-Length");
+
+	return !strcmp(request->target + strlen(request->target) + 1, "HTTP/1.1") &&
+	       (!length || !strcmp(length, "0")) && !http_header(request, "Transfer-Encoding") &&
+	       !strcasestr(http_header(request, "Connection") ?: "", "close");
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -143,22 +182,28 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 	struct connection *conn = context;
 	const struct http_plan *plan = &conn->server->plan;
 	struct http_head *head = &conn->head;
-	ssize_t size = recv(fd, head->text + head->size, HTTP_MAX_HEAD_BYTES - head->size, 0);
+	size_t room = plan->is_proxy ? HTTP_MAX_PROXIED_HEAD_BYTES : HTTP_MAX_HEAD_BYTES;
+	ssize_t size = recv(fd, head->text + head->size, room - head->size, 0);
+	size_t received = head->size + size;
 	int refusal;
 
 	if (!progressed(conn, size))
 		return;
 	if (http_head_grow(head, size))
 		refusal = http_head_parse(head);
-	else if (head->size == HTTP_MAX_HEAD_BYTES)
+	else if (head->size == room)
 		refusal = 431;
 	else
 		return;
 
-	event_del(conn->ready);
-	set_deadline(conn);
 	conn->request.method = head->method;
 	conn->request.target = head->target;
+	conn->stays_open = plan->is_proxy && !refusal && head->size == received &&
+			   may_stay_open(&conn->request);
+	if (!conn->stays_open) {
+		event_del(conn->ready);
+		set_deadline(conn);
+	}
 	conn->waiting = true;
 	if (refusal)
 		http_respond(&conn->request, &(struct http_response){ .status = refusal });
@@ -168,9 +213,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 static void admit(struct http_server *server, int fd, const struct endpoint *peer)
 {
-	struct connection *conn = must(calloc(1, sizeof(*conn)));
+	struct connection *conn = must(malloc(sizeof(*conn)));
 	struct endpoint *local = &conn->request.local;
 
+	memset(conn, 0, offsetof(struct connection, head.text));
 	conn->request.id = ++server->last_id;
 	conn->request.peer = *peer;
 	local->length = sizeof(local->address);
@@ -207,7 +253,9 @@ static void accept_failed(struct http_server *server, int code)
 
 static void on_acceptable(evutil_socket_t listener, short what, void *context)
 {
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+	const struct http_plan *plan = &((struct http_server *)context)->plan;
+
+	for (int i = 0; i < (plan->is_proxy ? PROXY_ACCEPTS_PER_TURN : ACCEPTS_PER_TURN); i++) {
 		struct endpoint peer = { .length = sizeof(peer.address) };
 		int fd = accept4(listener, (struct sockaddr *)&peer.address,
 				 (socklen_t *)&peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -216,8 +264,21 @@ static void on_acceptable(evutil_socket_t listener, short what, void *context)
 			accept_failed(context, errno);
 			return;
 		}
-		admit(context, fd, &peer);
+		if (plan->is_proxy && !plan->is_proxy(plan->context, &peer))
+			close(fd);
+		else
+			admit(context, fd, &peer);
 	}
+}
+
+int http_reserve(int connections)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = MIN(limit.rlim_max, (rlim_t)connections + SPARE_FDS);
+	setrlimit(RLIMIT_NOFILE, &limit);
+	return (int)limit.rlim_cur - SPARE_FDS;
 }
 
 struct http_server *http_start(struct event_base *loop, const struct http_plan *plan)
@@ -245,7 +306,12 @@ void http_stop(struct http_server *server)
 
 const char *http_header(const struct http_request *request, const char *name)
 {
-	return http_head_field(&((const struct connection *)request)->head, name);
+	return http_fields_find(((const struct connection *)request)->head.fields, name);
+}
+
+const char *http_next_header(const char *value, const char *name)
+{
+	return http_fields_find(value + strlen(value) + 1, name);
 }
 
 bool http_path_is(const struct http_request *request, const char *path)

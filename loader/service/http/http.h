@@ -1,7 +1,7 @@
 /*
- * An HTTP/1 server for workers: one request a connection, whose body is thrown away. What a client
- * can hold is bounded in bytes, in time and in number. libevent 2.1's evhttp bounds only the first:
- * each byte restarts its timeouts, and it accepts until descriptors run out.
+ * An HTTP/1 server for workers. A request's body is thrown away, and ends its connection. What a
+ * client can hold is bounded in bytes, in time and in number. libevent 2.1's evhttp bounds only the
+ * first: each byte restarts its timeouts, and it accepts until descriptors run out.
  */
 #pragma once
 
@@ -11,8 +11,9 @@
 
 #include "base/endpoint.h"
 
-/* The request line and the headers together. */
+/* The request line and the headers together, from a client and from a web server. */
 #define HTTP_MAX_HEAD_BYTES 8192
+#define HTTP_MAX_PROXIED_HEAD_BYTES 65536
 
 struct http_server;
 
@@ -37,16 +38,24 @@ struct http_plan {
 	int max_connections; /* the oldest is dropped to admit one more */
 	/* For the whole request to arrive, and as long again for the whole response to leave. */
 	unsigned int deadline_ms;
-	/* Answers now, or later by way of http_waiting(). */
+	/* Answers now; or later by way of http_waiting(), unless the peers are web servers. */
 	void (*on_request)(void *context, struct http_request *request);
 	void *context;
+	/* Optional: the peers are web servers, which keep connections open, and this tells them. */
+	bool (*is_proxy)(void *context, const struct endpoint *peer);
 };
+
+/* Raises the limit on descriptors. Returns how many of so many connections it allows. */
+int http_reserve(int connections);
 
 struct http_server *http_start(struct event_base *loop, const struct http_plan *plan);
 void http_stop(struct http_server *server);
 
 /* The value of the first header of that name, in any letter case, or NULL. */
 const char *http_header(const struct http_request *request, const char *name);
+
+/* That of the next one after the header whose value is @value. */
+const char *http_next_header(const char *value, const char *name);
 
 /* Whether the target is @path, with or without a query. */
 bool http_path_is(const struct http_request *request, const char *path);

@@ -86,11 +86,11 @@ int http_head_parse(struct http_head *head)
 	return 0;
 }
 
-const char *http_head_field(const struct http_head *head, const char *name)
+const char *http_fields_find(const char *fields, const char *name)
 {
 	size_t length = strlen(name);
 
-	for (const char *field = head->fields; *field; field += strlen(field) + 1)
+	for (const char *field = fields; *field; field += strlen(field) + 1)
 		if (!strncasecmp(field, name, length) && field[length] == ':')
 			return field + length + 1 + strspn(field + length + 1, " \t");
 	return NULL;

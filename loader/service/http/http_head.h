@@ -4,11 +4,12 @@
 #include "service/http/http.h"
 
 struct http_head {
-	char text[HTTP_MAX_HEAD_BYTES + 1]; /* with a NUL */
 	size_t size;
 	/* Once it is parsed, these point into the text. */
 	const char *method, *target;
 	const char *fields; /* "name:value" strings, then an empty one */
+	/* With a NUL. Last, so that a short head touches little memory. */
+	char text[HTTP_MAX_PROXIED_HEAD_BYTES + 1];
 };
 
 /* Takes in @added more bytes of the text. Returns whether the blank line has come. */
@@ -17,4 +18,5 @@ bool http_head_grow(struct http_head *head, size_t added);
 /* Returns 0, or the status with which to refuse the request. */
 int http_head_parse(struct http_head *head);
 
-const char *http_head_field(const struct http_head *head, const char *name);
+/* Searches such strings from @fields on. */
+const char *http_fields_find(const char *fields, const char *name);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "kernel/state/control.h"
 #include "service/logwatch/penalties.h"
 
 #define LOOK_MS 100
@@ -113,7 +114,7 @@ static void warn_of_format(const struct watcher *watcher)
 
 	for (const struct rule *rule = watch->rules; rule < watch->rules + watch->rule_count;
 	     rule++)
-		if (rule->match.missing_cookie[0])
+		if (rule->match.request.missing_cookie[0])
 			say("watch: rule %s skips lines of %s that log no cookies; add "
 			    "' $request_time \"$http_cookie\"' to the combined format",
 			    rule->name, watch->log);
@@ -146,7 +147,11 @@ static void on_message(void *context, const void *bytes, size_t size)
 {
 	const struct watch_message *message = bytes;
 	struct watcher *watcher = context;
+	const struct generation *gen = watcher->daemon->inst.gen;
 
+	/* The gate sees more: what is not logged, and what is still in progress. */
+	if (size == sizeof(struct top_requests) && !gen->policy->gate.listener.listen[0])
+		control_publish_requests(gen, bytes);
 	if (size != sizeof(*message))
 		return;
 	if (message->kind == WATCH_COUNTS)
@@ -206,7 +211,7 @@ static void diagnose(void *state, struct faults *faults)
 			   "format, with the client's address first",
 			   watch->log);
 	for (int i = 0; is_run(watcher, watcher->cookieless_run) && i < watch->rule_count; i++)
-		if (watch->rules[i].match.missing_cookie[0])
+		if (watch->rules[i].match.request.missing_cookie[0])
 			faults_add(faults, "watch",
 				   "watch: rule %s needs cookies, and %s has none; add ' "
 				   "$request_time \"$http_cookie\"' to its format",

@@ -5,7 +5,6 @@
 
 #define MAX_OFFENDERS 1024
 #define REPORTED_PATHS 10
-#define REPORTED_PATH_BYTES 96
 
 enum watch_kind {
 	WATCH_FILE,	 /* to the worker, with a descriptor */
@@ -29,12 +28,6 @@ struct watch_counts {
 	struct origin_log origin;
 };
 
-struct path_hits {
-	__u64 hits;
-	__u32 length;
-	char text[REPORTED_PATH_BYTES]; /* any bytes, not terminated */
-};
-
 struct watch_message {
 	__u32 kind;
 	__u32 count; /* of offenders or paths */
@@ -42,7 +35,7 @@ struct watch_message {
 		__u64 offset;		    /* at which to start in the file */
 		struct watch_counts counts; /* since the last such message */
 		struct offender offenders[MAX_OFFENDERS];
-		struct path_hits paths[REPORTED_PATHS];
+		struct hits paths[REPORTED_PATHS];
 	};
 };
 

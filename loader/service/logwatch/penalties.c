@@ -7,8 +7,9 @@
 
 #include "base/util.h"
 #include "kernel/dynset/dynset.h"
-#include "kernel/state/static_lists.h"
+#include "kernel/dynset/members.h"
 #include "service/events/events.h"
+#include "service/requests/tally.h"
 
 #define SUMMARY_PATHS 5
 #define PROXY_FAULT_MS (10 * 60000ULL)
@@ -29,30 +30,10 @@ static bool is_this_host(const struct prefix *prefix)
 
 static bool is_own_address(const struct ifaddrs *own, const struct prefix *prefix)
 {
-	for (; own; own = own->ifa_next) {
-		int family = own->ifa_addr ? own->ifa_addr->sa_family : AF_UNSPEC;
-		struct prefix address;
+	struct prefix address;
 
-		if (family != (prefix->ipv6 ? AF_INET6 : AF_INET))
-			continue;
-		address =
-			prefix->ipv6
-				? prefix_from_bytes(
-					  &((struct sockaddr_in6 *)own->ifa_addr)->sin6_addr, true)
-				: prefix_from_bytes(
-					  &((struct sockaddr_in *)own->ifa_addr)->sin_addr, false);
-		if (prefix_contains(prefix, &address))
-			return true;
-	}
-	return false;
-}
-
-static bool is_private(const struct prefix *prefix)
-{
-	struct range range = prefix_range(prefix), local;
-
-	for (size_t i = 0; list_local_range(i, &local); i++)
-		if (range_overlaps(&range, &local))
+	for (; own; own = own->ifa_next)
+		if (prefix_of_socket(own->ifa_addr, &address) && prefix_contains(prefix, &address))
 			return true;
 	return false;
 }
@@ -73,55 +54,21 @@ static void suspect_proxy(struct penalties *penalties, const struct rule *rule,
 		time_ns(CLOCK_MONOTONIC) + MIN(rule->for_ms, PROXY_FAULT_MS) * NS_PER_MS;
 }
 
-static bool is_allowed_member(const struct dynset_entry *entry, const void *context)
-{
-	const struct policy *policy = context;
-
-	for (int i = 0; i < policy->group_count; i++)
-		if (policy->allow >> i & 1 && !strcmp(entry->group, policy->groups[i].name))
-			return true;
-	return false;
-}
-
-/* In order, and with none inside another, for bsearch(). */
-static int list_allowed_members(const struct generation *gen, struct dynset_entries *members,
-				struct error *err)
-{
-	int ret = gen->policy->allow
-			  ? dynset_list(gen, is_allowed_member, gen->policy, members, err)
-			  : 0;
-	struct dynset_entry *items = members->items;
-	size_t kept = 0;
-
-	for (size_t i = 0; i < members->count; i++)
-		if (!kept || !prefix_contains(&items[kept - 1].prefix, &items[i].prefix))
-			items[kept++] = items[i];
-	members->count = kept;
-	return ret;
-}
-
-static int compare_to_member(const void *key, const void *item)
-{
-	const struct prefix *prefix = key, *member = &((const struct dynset_entry *)item)->prefix;
-
-	if (prefix_contains(member, prefix) || prefix_contains(prefix, member))
-		return 0;
-	return prefix->ipv6 - member->ipv6 ?: address_compare(prefix->address, member->address);
-}
-
-/* Returns 1 if any of @prefix is allowed or is this host, 0 if none is, or a negative errno. */
-static int is_spared(const struct generation *gen, const struct dynset_entries *members,
+/*
+ * The worker has no lists, so a rule's groups are applied here. Returns 1 if any of @prefix is
+ * allowed, is this host or is not for the rule; 0 if none is; or a negative errno.
+ */
+static int is_spared(const struct members *members, const struct rule *rule,
 		     const struct prefix *prefix, struct error *err)
 {
 	struct range range = prefix_range(prefix);
-	struct coverage coverage = {};
-	int ret = gen->policy->allow ? static_lists_coverage(gen, &range, &coverage, err) : 0;
+	struct coverage coverage;
 
-	return ret
-		       ?: is_this_host(prefix) || coverage.any & gen->policy->allow ||
-				  (members->count &&
-				   bsearch(prefix, members->items, members->count,
-					   sizeof(struct dynset_entry), compare_to_member));
+	return members_coverage(members, &range, &coverage, err)
+		       ?: is_this_host(prefix) ||
+				  coverage.any &
+					  (members->gen->policy->allow | rule->match.except) ||
+				  (rule->match.groups && !(coverage.any & rule->match.groups));
 }
 
 static struct dynset_entry entry_of(const struct generation *gen, const struct rule *rule,
@@ -140,9 +87,8 @@ static struct dynset_entry entry_of(const struct generation *gen, const struct r
 }
 
 /* Takes the waiting offenders of one rule, and adds those that it does not spare to @caught. */
-static int impose_rule(struct penalties *penalties, __u32 index,
-		       const struct dynset_entries *members, const struct ifaddrs *own,
-		       struct watch_message *caught, struct error *err)
+static int impose_rule(struct penalties *penalties, __u32 index, const struct members *members,
+		       const struct ifaddrs *own, struct watch_message *caught, struct error *err)
 {
 	const struct generation *gen = penalties->daemon->inst.gen;
 	const struct rule *rule = &gen->policy->watch.rules[index];
@@ -155,7 +101,7 @@ static int impose_rule(struct penalties *penalties, __u32 index,
 
 		if (waiting->offenders[i].rule != index)
 			continue;
-		ret = is_spared(gen, members, &prefix, err);
+		ret = is_spared(members, rule, &prefix, err);
 		if (!ret && is_own_address(own, &prefix)) {
 			suspect_proxy(penalties, rule, &prefix,
 				      "which is this host's own address, and so is spared");
@@ -164,7 +110,7 @@ static int impose_rule(struct penalties *penalties, __u32 index,
 			suspect_proxy(
 				penalties, rule, &prefix,
 				"which has most of the log and many user agents, like a proxy");
-		} else if (!ret && is_private(&prefix)) {
+		} else if (!ret && prefix_is_local(&prefix)) {
 			suspect_proxy(penalties, rule, &prefix,
 				      "a private address, which may be a proxy's");
 		}
@@ -198,15 +144,20 @@ static void impose_all(struct penalties *penalties, struct worker *worker, struc
 {
 	const struct generation *gen = penalties->daemon->inst.gen;
 	struct watch_message caught = { WATCH_OFFENDERS };
-	struct dynset_entries members = {};
-	int ret = list_allowed_members(gen, &members, err);
+	__u64 groups = gen->policy->allow;
 	struct ifaddrs *own = NULL;
+	struct members members;
+	int ret;
 
+	for (int i = 0; i < gen->policy->watch.rule_count; i++)
+		groups |= gen->policy->watch.rules[i].match.groups |
+			  gen->policy->watch.rules[i].match.except;
+	ret = members_read(gen, groups, &members, err);
 	getifaddrs(&own);
 	for (int i = 0; !ret && i < gen->policy->watch.rule_count; i++)
 		ret = impose_rule(penalties, i, &members, own, &caught, err);
 	freeifaddrs(own);
-	free(members.items);
+	members_free(&members);
 	penalties->waiting.count = 0;
 	penalties->unreported += caught.count;
 	if (caught.count)
@@ -248,32 +199,20 @@ void penalties_queue(struct penalties *penalties, struct worker *worker,
 	}
 }
 
-/* Encoded as in a URL, so that it is plain ASCII in a terminal and in JSON. */
-static void encode_path(const struct path_hits *path, char text[3 * REPORTED_PATH_BYTES + 1])
-{
-	*text = '\0';
-	for (__u32 i = 0; i < MIN(path->length, REPORTED_PATH_BYTES); i++) {
-		unsigned char c = path->text[i];
-		bool plain = c > ' ' && c <= '~' && !strchr("%?#\"\\<>", c);
-
-		text += plain ? sprintf(text, "%c", c) : sprintf(text, "%%%02X", c);
-	}
-}
-
 void penalties_report(struct penalties *penalties, const struct watch_message *message)
 {
-	char text[3 * REPORTED_PATH_BYTES + 1], summary[SUMMARY_PATHS * (sizeof(text) + 32)] = "";
+	char summary[SUMMARY_PATHS * (sizeof(struct hits_text) + 32)] = "";
 	json_t *paths = json_array();
 	int length = 0;
 
 	for (__u32 i = 0; i < MIN(message->count, REPORTED_PATHS); i++) {
-		json_int_t hits = (json_int_t)MIN(message->paths[i].hits, LLONG_MAX);
+		json_int_t hits = (json_int_t)MIN(message->paths[i].score, LLONG_MAX);
+		struct hits_text path = hits_text(&message->paths[i]);
 
-		encode_path(&message->paths[i], text);
-		json_array_append_new(paths, json_pack("{ss sI}", "path", text, "hits", hits));
+		json_array_append_new(paths, json_pack("{ss sI}", "path", path.text, "hits", hits));
 		if (i < SUMMARY_PATHS)
 			length += sprintf(summary + length, "%s %s (%lld)",
-					  i ? "," : "; most hit:", text, hits);
+					  i ? "," : "; most hit:", path.text, hits);
 	}
 	/* Only a catch earns a report, so a worker cannot fill the logs with them. */
 	if (penalties->unreported) {

@@ -71,58 +71,21 @@ static struct slice agent_of(struct rule_engine *rule_engine, struct line *line)
 	return line->agent;
 }
 
-/* A prefix; or, with stars, the whole path. The first place for each piece is as good as any. */
-static bool path_fits(const char *pattern, struct slice path)
-{
-	const char *at = path.text, *end = at + path.length, *star = strchrnul(pattern, '*');
-	size_t length = star - pattern;
-
-	if (path.length < length || memcmp(at, pattern, length) != 0)
-		return false;
-	while (*star) {
-		at += length;
-		pattern = star + 1;
-		star = strchrnul(pattern, '*');
-		length = star - pattern;
-		if (!*star)
-			return (size_t)(end - at) >= length &&
-			       !memcmp(end - length, pattern, length);
-		at = memmem(at, end - at, pattern, length);
-		if (!at)
-			return false;
-	}
-	return true;
-}
-
-static bool agent_fits(const char *pattern, struct slice agent)
-{
-	if (!strcmp(pattern, "-"))
-		return !agent.length;
-	return memmem(agent.text, agent.length, pattern, strlen(pattern));
-}
-
-static bool any_fits(const struct pattern_list *list, typeof(path_fits) *fits, struct slice text)
-{
-	for_each_pattern(pattern, list)
-		if (fits(pattern, text))
-			return true;
-	return false;
-}
-
 static bool matches(struct rule_engine *rule_engine, const struct line_match *match,
 		    struct line *line)
 {
 	const struct access *access = line->access;
+	struct request_text text = { .cookies = access->cookie };
 
 	if (match->by_status && (access->status > MAX_STATUS || !match->statuses[access->status]))
 		return false;
-	if (match->missing_cookie[0] &&
-	    (!access->logs_cookies || access_has_cookie(access, match->missing_cookie)))
+	if (match->request.missing_cookie[0] && !access->logs_cookies)
 		return false;
-	if (match->paths.text[0] && !any_fits(&match->paths, path_fits, path_of(rule_engine, line)))
-		return false;
-	return !match->agents.text[0] ||
-	       any_fits(&match->agents, agent_fits, agent_of(rule_engine, line));
+	if (match->request.paths.text[0])
+		text.path = path_of(rule_engine, line);
+	if (match->request.agents.text[0])
+		text.agent = agent_of(rule_engine, line);
+	return request_fits(&match->request, &text);
 }
 
 static bool holds(const struct rule_slot *slot, const struct offender *source)
@@ -215,7 +178,7 @@ void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender 
 	paths_count_trail(rule_engine->paths, slot->trail);
 }
 
-int rule_engine_report(struct rule_engine *rule_engine, struct path_hits paths[REPORTED_PATHS])
+int rule_engine_report(struct rule_engine *rule_engine, struct hits paths[REPORTED_PATHS])
 {
 	return paths_take_top(rule_engine->paths, paths);
 }

@@ -23,4 +23,4 @@ void rule_engine_line(struct rule_engine *rule_engine, const struct access *acce
 void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender);
 
 /* The paths most often counted since the last call, most first. Returns how many. */
-int rule_engine_report(struct rule_engine *rule_engine, struct path_hits paths[REPORTED_PATHS]);
+int rule_engine_report(struct rule_engine *rule_engine, struct hits paths[REPORTED_PATHS]);

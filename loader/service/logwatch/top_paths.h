@@ -17,4 +17,4 @@ __u64 paths_remember(struct paths *paths, __u64 trail, struct slice path);
 void paths_count_trail(struct paths *paths, __u64 trail);
 
 /* Most first, with counts that are never too high. Starts the count again. Returns how many. */
-int paths_take_top(struct paths *paths, struct path_hits top[REPORTED_PATHS]);
+int paths_take_top(struct paths *paths, struct hits top[REPORTED_PATHS]);

@@ -4,9 +4,11 @@
 #include <sodium.h>
 
 #include "accesslog/access_log.h"
+#include "accesslog/access_text.h"
 #include "base/util.h"
 #include "service/logwatch/rule_engine.h"
 #include "service/logwatch/tail.h"
+#include "service/requests/meter.h"
 #include "service/worker.h"
 
 #define POLL_US 50000
@@ -33,6 +35,7 @@ struct log_reader {
 	struct event *polling, *reporting;
 	struct tail *tail;
 	struct rule_engine *rule_engine;
+	struct meter *meter;
 	struct watch_counts counts;
 	struct majority majority;
 	struct watch_message caught;
@@ -91,6 +94,7 @@ static void on_line(void *context, const char *line, size_t length)
 {
 	struct log_reader *reading = context;
 	struct watch_counts *counts = &reading->counts;
+	static char path[TAIL_MAX_LINE];
 	struct access access;
 
 	counts->lines++;
@@ -101,6 +105,12 @@ static void on_line(void *context, const char *line, size_t length)
 	vote(&reading->majority, &access);
 	rule_engine_line(reading->rule_engine, &access, time_ns(CLOCK_REALTIME));
 	counts->cookieless += !access.logs_cookies;
+	if (access.client.length)
+		meter_count(reading->meter, &access.client, access_path(&access, path),
+			    access.status == 429);
+	/* Refusals are quick, and would hide an origin that is slow. */
+	if (access.status == 429)
+		return;
 	counts->origin.requests++;
 	counts->origin.errors += access.status / 100 == 5;
 	if (access.duration_ms >= 0)
@@ -163,6 +173,7 @@ int watch_work(const struct policy *policy, struct event_base *loop, struct erro
 		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, &reading));
 
 	reading.tail = tail_new(on_line, &reading);
+	reading.meter = meter_start(loop);
 	reading.polling = must(evtimer_new(loop, on_poll, &reading));
 	reading.reporting = must(evtimer_new(loop, report, &reading));
 	reading.rule_engine = rule_engine_new(&policy->watch, on_offender, &reading);
@@ -173,6 +184,7 @@ int watch_work(const struct policy *policy, struct event_base *loop, struct erro
 	event_free(reading.polling);
 	event_free(reading.reporting);
 	rule_engine_free(reading.rule_engine);
+	meter_stop(reading.meter);
 	tail_free(reading.tail);
 	return 0;
 }

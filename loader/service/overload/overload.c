@@ -124,6 +124,16 @@ static void announce_breaker(struct daemon *daemon, const struct controlled_limi
 			      (json_int_t)grounds.errors, "slow", (json_int_t)grounds.slow));
 }
 
+/* What backpressure leaves of the limit's live rate, for each second. */
+static double held_rate(const struct daemon *daemon, const struct controlled_limit *controlled)
+{
+	struct rate_class cls = {};
+	struct error ignored;
+
+	rate_class_read_effective(daemon->inst.gen, controlled->index, 0, &cls, &ignored);
+	return backpressure_scale(&controlled->pressure) * limit_per_s(controlled->limit, cls);
+}
+
 static void announce_pressure(struct daemon *daemon, const struct controlled_limit *controlled,
 			      struct log_stats log)
 {
@@ -132,16 +142,19 @@ static void announce_pressure(struct daemon *daemon, const struct controlled_lim
 		   *state = pressure->holding ? "holding" : "released";
 
 	if (pressure->holding)
-		say("limit %s: backpressure holds it to %.3g%%: of %llu requests, %llu were "
+		say("limit %s: backpressure holds it to %.3g%% (%.0f%s): of %llu requests, %llu "
+		    "were "
 		    "slow; %u connections wait",
-		    name, 100 * pressure->scale, log.requests, log.slow, pressure->queue);
+		    name, 100 * pressure->scale, held_rate(daemon, controlled),
+		    controlled->limit->count == COUNT_OPEN_CONNECTIONS ? " open" : "/s",
+		    log.requests, log.slow, pressure->queue);
 	else
 		say("limit %s: backpressure released", name);
-	events_emit(daemon,
-		    json_pack("{ss ss ss sf sI sI sI}", "event", "backpressure", "limit", name,
-			      "state", state, "portion", backpressure_scale(pressure), "requests",
-			      (json_int_t)log.requests, "slow", (json_int_t)log.slow,
-			      "accept_queue", (json_int_t)pressure->queue));
+	events_emit(daemon, json_pack("{ss ss ss sf sf sI sI sI}", "event", "backpressure", "limit",
+				      name, "state", state, "portion", backpressure_scale(pressure),
+				      "rate", held_rate(daemon, controlled), "requests",
+				      (json_int_t)log.requests, "slow", (json_int_t)log.slow,
+				      "accept_queue", (json_int_t)pressure->queue));
 }
 
 /* What it cannot read is taken as no reason to hold back: a full cap, and an empty queue. */
@@ -173,7 +186,7 @@ static struct load measure_load(struct overload *overload, struct controlled_lim
 
 	if (!rule->accept_queue)
 		return load;
-	if (sockets_accept_queue(&controlled->limit->classes[0].match.ports, &queue, &err))
+	if (sockets_accept_queue(limit_ports(gen->policy, controlled->limit), &queue, &err))
 		daemon_complain(overload->daemon, &overload_service, &err);
 	else
 		load.queue = queue.full ? MAX(queue.length, rule->accept_queue) : queue.length;
@@ -327,6 +340,11 @@ static void measure(void *state, struct exposition *out)
 		if (controlled->pressure_rule)
 			expose_real(out, LABELS("limit", controlled->limit->name),
 				    backpressure_scale(&controlled->pressure));
+	expose_family(out, "backpressure_rate", "The same in the limit's unit, for each second.");
+	for (const struct controlled_limit *controlled = first; controlled < end; controlled++)
+		if (controlled->pressure_rule)
+			expose_real(out, LABELS("limit", controlled->limit->name),
+				    held_rate(overload->daemon, controlled));
 	expose_family(out, "backpressure_cuts_total",
 		      "Half seconds in which the origin was strained.");
 	for (const struct controlled_limit *controlled = first; controlled < end; controlled++)

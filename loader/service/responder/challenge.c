@@ -14,7 +14,7 @@ struct challenger *challenger_new(__u32 difficulty)
 	return challenger;
 }
 
-static struct token sign(const struct challenger *challenger, __u64 serial, __u64 until_ns,
+static struct token sign(const __u8 key[TOKEN_KEY_BYTES], __u64 serial, __u64 until_ns,
 			 const struct prefix *source)
 {
 	const __u64 words[] = { serial, until_ns, source->address.high, source->address.low,
@@ -22,7 +22,7 @@ static struct token sign(const struct challenger *challenger, __u64 serial, __u6
 	struct token token = { serial, until_ns };
 
 	crypto_generichash(token.signature, sizeof(token.signature), (const __u8 *)words,
-			   sizeof(words), challenger->key, sizeof(challenger->key));
+			   sizeof(words), key, TOKEN_KEY_BYTES);
 	return token;
 }
 
@@ -37,7 +37,7 @@ struct token challenge_issue(struct challenger *challenger, const struct prefix 
 	__u64 serial = challenger->next_serial++;
 
 	*spent_word(challenger, serial) &= ~(1ULL << serial % 64);
-	return sign(challenger, serial, now_ns + TOKEN_LIFE_NS, source);
+	return sign(challenger->key, serial, now_ns + TOKEN_LIFE_NS, source);
 }
 
 static bool shows_work(const struct submission *submission, __u32 difficulty)
@@ -52,7 +52,7 @@ enum proof challenge_redeem(struct challenger *challenger, const struct submissi
 			    const struct prefix *source, __u64 now_ns)
 {
 	struct token token = submission->token;
-	struct token genuine = sign(challenger, token.serial, token.until_ns, source);
+	struct token genuine = sign(challenger->key, token.serial, token.until_ns, source);
 	__u64 *spent = spent_word(challenger, token.serial), bit = 1ULL << token.serial % 64;
 
 	if (sodium_memcmp(&token, &genuine, sizeof(token)))
@@ -65,4 +65,22 @@ enum proof challenge_redeem(struct challenger *challenger, const struct submissi
 		return PROOF_REPLAYED;
 	*spent |= bit;
 	return PROOF_GOOD;
+}
+
+struct token pass_issue(const __u8 key[TOKEN_KEY_BYTES], __u64 until_ns)
+{
+	__u64 serial;
+
+	randombytes_buf(&serial, sizeof(serial));
+	return sign(key, serial, until_ns, &(struct prefix){});
+}
+
+bool pass_is_good(const __u8 key[TOKEN_KEY_BYTES], const struct submission *pass, __u32 difficulty,
+		  __u64 now_ns)
+{
+	struct token token = pass->token;
+	struct token genuine = sign(key, token.serial, token.until_ns, &(struct prefix){});
+
+	return !sodium_memcmp(&token, &genuine, sizeof(token)) && now_ns < token.until_ns &&
+	       shows_work(pass, difficulty);
 }

@@ -1,9 +1,10 @@
-/* Signed tokens that are good once, and the proof of work on them. */
+/* Signed tokens, and the proof of work on them. */
 #pragma once
 
 #include "base/address.h"
 #include "service/responder/submission.h"
 
+#define TOKEN_KEY_BYTES 32
 #define TOKEN_LIFE_NS (300 * NS_PER_S)
 /* A token also expires when this many more have been issued. Each takes a bit of memory. */
 #define TOKEN_WINDOW (1U << 24)
@@ -18,7 +19,7 @@ enum proof {
 
 /* Its key lives and dies with its memory of spent tokens, so a restart allows no replay. */
 struct challenger {
-	__u8 key[32];
+	__u8 key[TOKEN_KEY_BYTES];
 	__u32 difficulty;
 	__u64 next_serial;
 	__u64 spent[TOKEN_WINDOW / 64];
@@ -33,3 +34,11 @@ struct token challenge_issue(struct challenger *challenger, const struct prefix 
 /* Only a good proof spends its token. */
 enum proof challenge_redeem(struct challenger *challenger, const struct submission *submission,
 			    const struct prefix *source, __u64 now_ns);
+
+/*
+ * A pass is a token and its proof, good from any address and any number of times. So nothing is
+ * remembered, and whoever has the key can judge it. The times are the wall clock's.
+ */
+struct token pass_issue(const __u8 key[TOKEN_KEY_BYTES], __u64 until_ns);
+bool pass_is_good(const __u8 key[TOKEN_KEY_BYTES], const struct submission *pass, __u32 difficulty,
+		  __u64 now_ns);

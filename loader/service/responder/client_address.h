@@ -8,7 +8,12 @@
 struct prefix client_address_source(struct address address, bool ipv6);
 
 /* The last address of an X-Forwarded-For value. The client may have written all before it. */
-bool forwarded_parse(const char *value, struct prefix *source);
+bool forwarded_parse(const char *value, struct prefix *host);
+/* The value of the request's last such header, or "". */
+const char *forwarded_value(const struct http_request *request);
+
+struct prefix endpoint_host(const struct endpoint *endpoint);
+bool host_is_loopback(const struct prefix *host);
 
 /* With @proxy, a peer on loopback speaks for another: false if it does not say for whom. */
 bool client_address_find(const struct http_request *request, bool proxy, struct prefix *source);

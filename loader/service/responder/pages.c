@@ -1,7 +1,13 @@
 #include "service/responder/pages.h"
 
+#include <errno.h>
 #include <sodium.h>
-#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+
+#define HTML "text/html; charset=utf-8"
 
 /* The empty icon spares a browser one more connection. */
 #define PAGE_TOP                                                                                   \
@@ -14,20 +20,25 @@
 	"<body style='font: 1.1em system-ui; max-width: 32em; margin: 20vh auto; padding: 1em'>\n" \
 	"<h1>The site is busy</h1>\n"
 
-const char built_in_busy_page[] = PAGE_TOP "<p>Please try again in a moment.</p>\n";
-
-static const char challenge_top[] = PAGE_TOP
-	"<p id=say role=status></p>\n"
-	"<noscript>Turn on JavaScript and reload this page, or try again later.</noscript>\n";
+static const char *const built_in[PAGE_KINDS] = {
+	[PAGE_BUSY] = PAGE_TOP "<p>Please try again in a moment.</p>\n",
+	[PAGE_CHALLENGE] = PAGE_TOP
+	"<p id=xdplimit-working role=status hidden>Checking your browser. This takes a "
+	"moment.</p>\n"
+	"<p id=xdplimit-failed role=status hidden>The site is still busy. Please allow its "
+	"cookies, and reload this page in a while.</p>\n"
+	"<noscript>Turn on JavaScript and reload this page, or try again later.</noscript>\n",
+};
 
 static const char script[] =
-	"const { token, bits } = document.currentScript.dataset;\n"
+	"const { token, bits, lasts } = document.currentScript.dataset;\n"
 	"const url = location.origin + '" SUBMISSION_PATH "';\n"
 	"const ask = (to, method) =>\n"
 	"  fetch(to, { method, cache: 'no-store', redirect: 'manual' });\n"
 	"const isOurs = reply => reply.headers.has('" RESPONDER_HEADER "');\n"
-	"const say = text => document.getElementById('say').textContent = text;\n"
-	"const giveUp = () => say('The site is still busy. Please reload this page in a while.');\n"
+	"const show = state => ['working', 'failed'].forEach(each =>\n"
+	"  document.getElementById('xdplimit-' + each)?.toggleAttribute('hidden', each != "
+	"state));\n"
 
 	/* SHA-256 of one block, the token and a nonce. Plain http:// has no crypto.subtle. */
 	"const H = new Int32Array(8), K = new Int32Array(64), W = new Int32Array(64);\n"
@@ -77,7 +88,7 @@ static const char script[] =
 	"  return false;\n"
 	"}\n"
 
-	/* Twice in a class at most, or once where nothing can be stored. */
+	/* Twice in a row at most, or once where nothing can be stored. */
 	"function mayReload() {\n"
 	"  try {\n"
 	"    const [then, count] = JSON.parse(sessionStorage.xdplimit || '[0, 0]');\n"
@@ -89,25 +100,99 @@ static const char script[] =
 	"  }\n"
 	"}\n"
 
-	"async function main() {\n"
-	"  say('Checking your browser. This takes a moment.');\n"
-	"  const proof = `${url}?token=${token}&nonce=${await solve()}`;\n"
-	"  const reply = await ask(proof, 'POST');\n"
+	"async function submit(nonce) {\n"
+	"  const reply = await ask(`${url}?token=${token}&nonce=${nonce}`, 'POST');\n"
 	/* If the limit had room, the site itself has answered. */
-	"  const open = !isOurs(reply) || reply.ok && await reachesSite();\n"
-	"  if (open && mayReload()) location.reload(); else giveUp();\n"
+	"  return !isOurs(reply) || reply.ok && await reachesSite();\n"
 	"}\n"
-	"main().catch(giveUp);\n";
 
-_Static_assert(sizeof(challenge_top) + sizeof(script) + 128 <= CHALLENGE_PAGE_BYTES,
-	       "the page needs room for the script's tags too");
+	"function keep(nonce) {\n"
+	"  const pass = `" PASS_COOKIE "=${token}.${nonce}`;\n"
+	"  document.cookie = `${pass}; path=/; max-age=${lasts}; samesite=lax` +\n"
+	"    (location.protocol == 'https:' ? '; secure' : '');\n"
+	"  return document.cookie.includes(pass);\n"
+	"}\n"
 
-int challenge_page(char page[CHALLENGE_PAGE_BYTES], const struct token *token, __u32 difficulty)
+	"show('working');\n"
+	"solve().then(+lasts ? keep : submit).catch(() => false)\n"
+	"  .then(open => open && mayReload() ? location.reload() : show('failed'));\n";
+
+static int copy_page(const char *path, int *copy, struct error *err)
 {
-	char hex[2 * sizeof(*token) + 1];
+	struct busy_page page;
+	int fd = -1, ret = *path ? responder_read_page(path, &page, err) : 0;
+
+	if (!ret && *path) {
+		fd = memfd_create("page", MFD_CLOEXEC);
+		if (fd < 0 || write(fd, page.bytes, page.size) != (ssize_t)page.size)
+			ret = error_set(err, -ENOMEM, "cannot keep a copy of the page %s", path);
+	}
+	close_fd(ret ? &fd : copy);
+	if (!ret)
+		*copy = fd;
+	return ret;
+}
+
+int pages_copy(const struct listener *listener, int copies[PAGE_KINDS], struct error *err)
+{
+	return copy_page(listener->page, &copies[PAGE_BUSY], err)
+		       ?: copy_page(listener->challenge.page, &copies[PAGE_CHALLENGE], err);
+}
+
+void pages_take(struct pages *pages, enum page_kind kind, int copy)
+{
+	struct busy_page *page = &pages->texts[kind];
+	ssize_t size = copy < 0 ? -1 : pread(copy, page->bytes, sizeof(page->bytes), 0);
+
+	page->size = size < 0 ? stpcpy(page->bytes, built_in[kind]) - page->bytes : size;
+}
+
+static void respond(const struct pages *pages, struct http_request *request,
+		    struct http_response response, bool retries)
+{
+	__u32 wait_s = pages->listener->retry_after_ms / 1000;
+	char headers[160] = "Cache-Control: no-store\r\n" RESPONDER_HEADER ": 1\r\n";
+	char *end = strchr(headers, '\0');
+
+	/* Jittered, so that those turned away together do not come back together. */
+	wait_s += randombytes_uniform(wait_s + 1);
+	if (response.status == 429 || response.status == 503)
+		end += sprintf(end, "Retry-After: %u\r\n", wait_s);
+	if (retries)
+		sprintf(end, "Refresh: %u\r\n", wait_s);
+	response.headers = headers;
+	http_respond(request, &response);
+}
+
+void pages_answer(const struct pages *pages, struct http_request *request, int status)
+{
+	respond(pages, request, (struct http_response){ status }, false);
+}
+
+void pages_serve_busy(const struct pages *pages, struct http_request *request, bool retries)
+{
+	const struct busy_page *page = &pages->texts[PAGE_BUSY];
+
+	respond(pages, request,
+		(struct http_response){ pages->listener->status, HTML, NULL, page->bytes,
+					page->size },
+		retries);
+}
+
+void pages_serve_challenge(const struct pages *pages, struct http_request *request,
+			   const struct token *token)
+{
+	const struct challenge *challenge = &pages->listener->challenge;
+	const struct busy_page *page = &pages->texts[PAGE_CHALLENGE];
+	static char body[MAX_PAGE_BYTES + sizeof(script) + 256];
+	char hex[2 * sizeof(*token) + 1], *end = mempcpy(body, page->bytes, page->size);
 
 	sodium_bin2hex(hex, sizeof(hex), (const __u8 *)token, sizeof(*token));
-	return snprintf(page, CHALLENGE_PAGE_BYTES,
-			"%s<script data-token=%s data-bits=%u>\n%s</script>\n", challenge_top, hex,
-			difficulty, script);
+	end += sprintf(end,
+		       "<script data-token=%s data-bits=%u data-lasts=%llu>\n{\n%s}\n</script>\n",
+		       hex, challenge->difficulty,
+		       challenge->join[0] ? 0 : challenge->for_ms / 1000, script);
+	respond(pages, request,
+		(struct http_response){ pages->listener->status, HTML, NULL, body, end - body },
+		false);
 }

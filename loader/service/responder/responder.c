@@ -3,13 +3,13 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/util.h"
 #include "kernel/dynset/dynset.h"
 #include "kernel/tcp/divert.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/client_address.h"
+#include "service/responder/pages.h"
 #include "service/worker.h"
 
 /* Joins wait a moment for each other, so that a crowd cannot keep the lock from commands. */
@@ -23,8 +23,8 @@ _Static_assert(MAX_LISTENERS <= WORKER_MAX_FDS, "the worker takes every listener
 struct responder {
 	struct daemon *daemon;
 	struct worker *worker;
-	int listeners[MAX_LISTENERS]; /* the worker's to close */
-	int pages[MAX_LISTENERS];     /* copies in memory; -1 for the built-in page */
+	int listeners[MAX_LISTENERS];	      /* the worker's to close */
+	int pages[MAX_LISTENERS][PAGE_KINDS]; /* copies in memory; -1 for the built-in page */
 	struct join_message joins[MAX_WAITING_JOINS];
 	int join_count;
 	struct event *joining;
@@ -36,33 +36,17 @@ static const struct responder_section *section_of(const struct responder *respon
 	return &responder->daemon->inst.gen->policy->responder;
 }
 
-/* On failure, the copy that there was stays. */
-static int copy_page(struct responder *responder, int index, struct error *err)
+static int copy_pages(struct responder *responder, int index, struct error *err)
 {
-	const char *path = section_of(responder)->listeners[index].page;
-	struct busy_page page;
-	int fd, ret;
-
-	if (!*path)
-		return 0;
-	ret = responder_read_page(path, &page, err);
-	if (ret)
-		return ret;
-	fd = memfd_create("page", MFD_CLOEXEC);
-	if (fd < 0 || write(fd, page.bytes, page.size) != (ssize_t)page.size) {
-		close_fd(&fd);
-		return error_set(err, -ENOMEM, "cannot keep a copy of the page %s", path);
-	}
-	close_fd(&responder->pages[index]);
-	responder->pages[index] = fd;
-	return 0;
+	return pages_copy(&section_of(responder)->listeners[index], responder->pages[index], err);
 }
 
 static void send_pages(const struct responder *responder, struct worker *worker)
 {
 	for (int i = 0; i < section_of(responder)->count; i++)
-		worker_send(worker, &(struct page_message){ i }, sizeof(struct page_message),
-			    responder->pages[i]);
+		for (int kind = 0; kind < PAGE_KINDS; kind++)
+			worker_send(worker, &(struct page_message){ i, kind },
+				    sizeof(struct page_message), responder->pages[i][kind]);
 }
 
 static void on_start(void *context, struct worker *worker)
@@ -168,7 +152,8 @@ static void stop(void *state)
 	if (responder->worker)
 		worker_stop(responder->worker);
 	for (int i = 0; i < MAX_LISTENERS; i++)
-		close_fd(&responder->pages[i]);
+		for (int kind = 0; kind < PAGE_KINDS; kind++)
+			close_fd(&responder->pages[i][kind]);
 	event_free(responder->joining);
 	free(responder);
 }
@@ -217,7 +202,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	responder->joining = must(evtimer_new(daemon->loop, join_all, responder));
 	memset(responder->pages, -1, sizeof(responder->pages));
 	for (int i = 0; !ret && i < section_of(responder)->count; i++)
-		ret = copy_page(responder, i, err);
+		ret = copy_pages(responder, i, err);
 	ret = ret ?: listen_all(daemon->inst.gen, &plan, err);
 	if (ret) {
 		stop(responder);
@@ -235,7 +220,7 @@ static void reread(void *state)
 	struct error err;
 
 	for (int i = 0; i < section_of(responder)->count; i++)
-		if (copy_page(responder, i, &err))
+		if (copy_pages(responder, i, &err))
 			say("responder: %s; keeping the old page", err.text);
 	send_pages(responder, responder->worker);
 }

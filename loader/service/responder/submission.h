@@ -3,10 +3,11 @@
 
 #include <linux/types.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #define SUBMISSION_PATH "/.xdplimit/challenge"
 
-/* Only the process that made it reads it, so the numbers are in daemon order. */
+/* Only we read it, so the numbers are in host order. */
 struct token {
 	__u64 serial;
 	__u64 until_ns;
@@ -23,3 +24,9 @@ struct __attribute__((packed)) submission {
 
 /* Whether the request's @target has exactly that form. */
 bool submission_parse(const char *target, struct submission *submission);
+
+/* At the gate the browser sends nothing: it keeps HEX.DECIMAL in this cookie, and that is its pass.
+ */
+#define PASS_COOKIE "xdplimit_pass"
+
+bool pass_parse(const char *value, size_t length, struct submission *pass);

@@ -1,8 +1,6 @@
 /* The worker's half: it answers the requests, and judges the proofs. */
 #include <errno.h>
-#include <sodium.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/util.h"
 #include "service/responder/challenge.h"
@@ -13,10 +11,8 @@
 
 /* Two seconds of the most that the program diverts. */
 #define MAX_CONNECTIONS 2048
-#define SPARE_FDS 32
 #define DEADLINE_MS 5000
 #define TALLY_DELAY_US 100000
-#define HTML "text/html; charset=utf-8"
 
 struct port {
 	struct responder_worker *worker;
@@ -24,7 +20,7 @@ struct port {
 	__u32 index;
 	struct http_server *server;
 	struct challenger *challenger; /* or NULL */
-	struct busy_page page;
+	struct pages pages;
 };
 
 struct responder_worker {
@@ -57,39 +53,13 @@ static void count(const struct port *port, enum answer_kind outcome)
 	report_soon(port->worker);
 }
 
-static void respond(const struct port *port, struct http_request *request,
-		    struct http_response response)
-{
-	__u32 wait_s = port->listener->retry_after_ms / 1000;
-	char headers[128] = "Cache-Control: no-store\r\n" RESPONDER_HEADER ": 1\r\n";
-	size_t length = strlen(headers);
-
-	/* Jittered, so that those turned away together do not come back together. */
-	if (response.status == 429 || response.status == 503)
-		snprintf(headers + length, sizeof(headers) - length, "Retry-After: %u\r\n",
-			 wait_s + randombytes_uniform(wait_s + 1));
-	response.headers = headers;
-	http_respond(request, &response);
-}
-
-static void serve_page(const struct port *port, struct http_request *request, const char *page,
-		       size_t size)
-{
-	respond(port, request,
-		(struct http_response){ .status = port->listener->status,
-					.type = HTML,
-					.body = page,
-					.size = size });
-}
-
 static void serve_challenge(const struct port *port, struct http_request *request,
 			    const struct prefix *source)
 {
 	struct token token = challenge_issue(port->challenger, source, time_ns(CLOCK_MONOTONIC));
-	char page[CHALLENGE_PAGE_BYTES];
 
 	count(port, OUTCOME_CHALLENGE_PAGE);
-	serve_page(port, request, page, challenge_page(page, &token, port->challenger->difficulty));
+	pages_serve_challenge(&port->pages, request, &token);
 }
 
 /* @request is NULL if its client has gone. */
@@ -97,7 +67,7 @@ static void conclude(const struct port *port, struct http_request *request, bool
 {
 	count(port, joined ? OUTCOME_PASSED : OUTCOME_NOT_JOINED);
 	if (request)
-		respond(port, request, (struct http_response){ .status = joined ? 200 : 503 });
+		pages_answer(&port->pages, request, joined ? 200 : 503);
 }
 
 /* A good proof is answered only once the daemon has added its source to the group. */
@@ -119,7 +89,7 @@ static void check_proof(const struct port *port, struct http_request *request,
 					 time_ns(CLOCK_MONOTONIC));
 	if (proof != PROOF_GOOD) {
 		count(port, failures[proof]);
-		respond(port, request, (struct http_response){ .status = 403 });
+		pages_answer(&port->pages, request, 403);
 	} else if (message_send(WORKER_CHANNEL, &join, sizeof(join), -1)) {
 		conclude(port, request, false);
 	}
@@ -132,24 +102,21 @@ static void on_request(void *context, struct http_request *request)
 
 	if (!port->challenger || !client_address_find(request, port->listener->proxy, &source)) {
 		count(port, OUTCOME_BUSY_PAGE);
-		serve_page(port, request, port->page.bytes, port->page.size);
+		pages_serve_busy(&port->pages, request, !strcmp(request->method, "GET"));
 	} else if (!http_path_is(request, SUBMISSION_PATH)) {
 		serve_challenge(port, request, &source);
 	} else if (!strcmp(request->method, "POST")) {
 		check_proof(port, request, &source);
 	} else {
 		/* The script is asking whether its connections still end here. */
-		serve_page(port, request, port->page.bytes, port->page.size);
+		pages_serve_busy(&port->pages, request, !strcmp(request->method, "GET"));
 	}
 }
 
-static void take_page(struct port *port, int file)
+static void take_page(struct port *port, enum page_kind kind, int file)
 {
-	struct busy_page *page = &port->page;
-	ssize_t size = file < 0 ? -1 : pread(file, page->bytes, sizeof(page->bytes), 0);
-
-	page->size = size < 0 ? stpcpy(page->bytes, built_in_busy_page) - page->bytes : size;
-	if (!port->server)
+	pages_take(&port->pages, kind, file);
+	if (!port->server && kind == PAGE_KINDS - 1)
 		port->server = http_start(
 			port->worker->loop,
 			&(struct http_plan){ .listener = WORKER_FIRST_FD + port->index,
@@ -170,7 +137,7 @@ static void on_message(evutil_socket_t channel, short what, void *context)
 	ssize_t size = message_receive(channel, &message, sizeof(message), &file);
 
 	if (size == sizeof(message.page)) {
-		take_page(&worker->ports[message.page.listener], file);
+		take_page(&worker->ports[message.page.listener], message.page.kind, file);
 	} else if (size == sizeof(message.join)) {
 		const struct port *port = &worker->ports[message.join.listener];
 
@@ -182,17 +149,6 @@ static void on_message(evutil_socket_t channel, short what, void *context)
 	close_fd(&file);
 }
 
-/* A crowd at one port must leave descriptors for the others. */
-static int connections_for_each(int ports)
-{
-	struct rlimit limit;
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = MIN(limit.rlim_max, (rlim_t)ports * MAX_CONNECTIONS + SPARE_FDS);
-	setrlimit(RLIMIT_NOFILE, &limit);
-	return MAX(((int)limit.rlim_cur - SPARE_FDS) / ports, 1);
-}
-
 int responder_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
 	const struct responder_section *section = &policy->responder;
@@ -201,13 +157,15 @@ int responder_work(const struct policy *policy, struct event_base *loop, struct 
 		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, worker));
 
 	worker->loop = loop;
-	worker->max_connections = connections_for_each(section->count);
+	/* A crowd at one port must leave descriptors for the others. */
+	worker->max_connections =
+		MAX(http_reserve(section->count * MAX_CONNECTIONS) / section->count, 1);
 	worker->reporting = must(evtimer_new(loop, report, worker));
 	for (int i = 0; i < section->count; i++) {
 		struct port *port = &worker->ports[i];
 
 		port->worker = worker;
-		port->listener = &section->listeners[i];
+		port->listener = port->pages.listener = &section->listeners[i];
 		port->index = i;
 		if (port->listener->challenge.join[0])
 			port->challenger = challenger_new(port->listener->challenge.difficulty);

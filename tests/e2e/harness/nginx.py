@@ -5,7 +5,8 @@ from .lab import run, wait_until
 CONFIG = """
 daemon off;
 pid nginx.pid;
-events {{ worker_connections 1000; }}
+worker_rlimit_nofile 16384;
+events {{ worker_connections 8192; }}
 http {{
     access_log access.log;
     client_body_temp_path temp;
@@ -35,7 +36,7 @@ def certificate(host, address="192.0.2.1"):
 class Nginx:
     """`http` and `server` are directives for the blocks of those names.
 
-    With `tls`, it speaks HTTPS with the host's certificate.
+    With `tls`, it speaks HTTPS with the host's certificate; and HTTP/2 too, if that is "h2".
     """
 
     def __init__(self, host, port=80, http="", server="return 200 hello;", tls=False):
@@ -46,7 +47,7 @@ class Nginx:
             pem = certificate(host)
             http += f"ssl_certificate {pem}; ssl_certificate_key {pem.with_suffix('.key')};"
         (self.dir / "nginx.conf").write_text(
-            CONFIG.format(port=port, ssl=" ssl" if tls else "", http=http, server=server))
+            CONFIG.format(port=port, ssl=" ssl http2 backlog=4096" if tls == "h2" else " ssl" if tls else "", http=http, server=server))
         self.process = host.start("nginx -e stderr -c nginx.conf -p", self.dir)
         wait_until(lambda: self.process.poll() is not None or host.listens(port), "nginx listens")
         assert self.process.returncode is None, "nginx did not start"

@@ -139,7 +139,7 @@ static void a_throttle_stays_with_its_limit_and_ends_with_it(void **state)
 		rig_advance(rig, 2 * NS_PER_S);
 		assert_int_equal(rig_drain(rig, &udp), 20);
 		assert_int_equal(rig_passed(rig, "c"), 20);
-		assert_int_equal(throttle_in_force(rig->sim.gen, 0), SCALE_ONE);
+		assert_int_equal(throttle_in_force(rig->sim.gen, 0, 0), SCALE_ONE);
 	}
 }
 

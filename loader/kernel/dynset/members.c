@@ -1,4 +1,4 @@
-#include "commands/bans/members.h"
+#include "kernel/dynset/members.h"
 
 #include "base/util.h"
 #include "kernel/dynset/dynset.h"

@@ -1,8 +1,8 @@
 /* Which addresses some groups hold, by their lists or as live members. */
 #pragma once
 
-#include "commands/bans/ranges.h"
 #include "kernel/state/static_lists.h"
+#include "policy/lists/ranges.h"
 
 struct members {
 	const struct generation *gen;

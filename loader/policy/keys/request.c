@@ -1,4 +1,4 @@
-/* The keys that say which lines of a log a rule applies to. */
+/* The keys that say which requests a limit at the gate, or a watch rule, applies to. */
 #include <ctype.h>
 #include <string.h>
 
@@ -13,11 +13,12 @@ static int add_pattern(struct pattern_list *list, const struct node *node, bool 
 	char *end = list->text;
 
 	if (!*node->text)
-		return node_error(node, err, "an empty pattern would match every line");
+		return node_error(node, err, "an empty pattern would match every request");
 	while (*end)
 		end += strlen(end) + 1;
 	if (end - list->text + strlen(node->text) + 2 > sizeof(list->text))
-		return node_error(node, err, "these patterns take over %d bytes; use a second rule",
+		return node_error(node, err,
+				  "these patterns take over %d bytes; use a second rule or limit",
 				  PATTERNS_BYTES - 1);
 	for (const char *c = node->text; *c; c++)
 		*end++ = (char)(fold ? tolower((unsigned char)*c) : *c);
@@ -33,7 +34,7 @@ static bool has_percent_escape(const char *path)
 }
 
 /* A pattern that could never match would leave its page unguarded in silence. */
-static int read_path(const struct field *field, const struct node *node, struct error *err)
+int path_pattern_read(const struct field *field, const struct node *node, struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 	const char *path = node->text;
@@ -56,9 +57,17 @@ static int read_path(const struct field *field, const struct node *node, struct 
 	return add_pattern(field->value, node, false, err);
 }
 
-static int read_agent(const struct field *field, const struct node *node, struct error *err)
+int folded_pattern_read(const struct field *field, const struct node *node, struct error *err)
 {
 	return node_expect(node, NODE_SCALAR, err) ?: add_pattern(field->value, node, true, err);
+}
+
+int host_pattern_read(const struct field *field, const struct node *node, struct error *err)
+{
+	if (node->kind == NODE_SCALAR && strpbrk(node->text, *node->text == '[' ? "/ " : ":/ "))
+		return node_error(node, err, "a host has no scheme, port or path, unlike \"%.64s\"",
+				  node->text);
+	return folded_pattern_read(field, node, err);
 }
 
 /* Apart from a class such as 4xx, they are written as ports are. */
@@ -94,8 +103,7 @@ static int read_status(const struct field *field, const struct node *node, struc
 	return 0;
 }
 
-static int read_missing_cookie(const struct field *field, const struct node *node,
-			       struct error *err)
+int field_name_read(const struct field *field, const struct node *node, struct error *err)
 {
 	int ret = node_expect(node, NODE_SCALAR, err);
 	const char *name = node->text;
@@ -106,13 +114,14 @@ static int read_missing_cookie(const struct field *field, const struct node *nod
 	while (isalnum((unsigned char)name[length]) ||
 	       (name[length] && strchr(TOKEN_PUNCTUATION, name[length])))
 		length++;
-	if (!length || name[length] || length >= COOKIE_NAME_SIZE)
-		return node_error(node, err, "\"%.64s\" cannot be the name of a cookie", name);
+	if (!length || name[length] || length >= FIELD_NAME_SIZE)
+		return node_error(node, err, "\"%.64s\" cannot be the name of a %s", name,
+				  strstr(field->key->name, "cookie") ? "cookie" : "header");
 	memcpy(field->value, name, length);
 	return 0;
 }
 
-static void write_patterns(const struct field *field, struct writer *out)
+void patterns_write(const struct field *field, struct writer *out)
 {
 	const struct pattern_list *list = field->value;
 
@@ -148,13 +157,17 @@ static void write_statuses(const struct field *field, struct writer *out)
 }
 
 const struct key line_match_keys[] = {
-	{ "path", "Prefixes, or patterns in which * is any text.", IN_MATCH(paths), read_path,
-	  write_patterns, .items = ITEMS_SOME },
+	{ "path", "Prefixes, or patterns in which * is any text.", IN_MATCH(request.paths),
+	  PATTERNS(path_pattern_read) },
 	{ "status", "Such as 404, 400-403 or 4xx.", IN_MATCH(statuses), read_status, write_statuses,
 	  .items = ITEMS_SOME },
-	{ "user-agent", "Text that it contains, in any case.", IN_MATCH(agents), read_agent,
-	  write_patterns, .items = ITEMS_SOME },
+	{ "user-agent", "Text that it contains, in any case.", IN_MATCH(request.agents),
+	  PATTERNS(folded_pattern_read) },
 	{ "missing-cookie", "The name of a cookie that the request lacks.",
-	  IN_MATCH(missing_cookie), read_missing_cookie, key_write_text },
+	  IN_MATCH(request.missing_cookie), field_name_read, key_write_text },
+	{ "group", "Groups, one of which must hold the client.", IN_MATCH(groups),
+	  own_group_set_read, group_set_write, .items = ITEMS_SOME },
+	{ "except", "Groups, none of which may hold it.", IN_MATCH(except), own_group_set_read,
+	  group_set_write, .items = ITEMS_ANY },
 	{},
 };

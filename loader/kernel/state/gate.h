@@ -1,0 +1,17 @@
+/* Asking the program about a request. That takes its descriptor, and no privilege. */
+#pragma once
+
+#include "kernel/generation.h"
+#include "maps/counters.h"
+
+struct gate_verdict {
+	enum reason reason;
+	int limit; /* the one that refused, if reason_has_limit() */
+};
+
+/* Negative if the policy has no gate. It stays the generation's. */
+int gate_program(const struct generation *gen);
+int gate_ask(int program, const struct gate_question *question, struct gate_verdict *verdict);
+
+/* The same for as long as the interface's state lasts, and known to nobody else. */
+void gate_derive_key(const struct generation *gen, __u8 *key, size_t size);

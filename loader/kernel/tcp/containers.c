@@ -1,0 +1,115 @@
+#include "kernel/tcp/containers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <linux/net_namespace.h>
+#include <linux/rtnetlink.h>
+#include <mntent.h>
+#include <sched.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/netlink.h"
+
+/* The kernel hands out the lowest free ID. */
+#define MAX_NSIDS 4096
+
+struct peers {
+	__u32 ifindex;
+	int count;
+	bool unvisited[MAX_NSIDS];
+	int home;
+	int (*visit)(void *context);
+	void *context;
+};
+
+static __u32 number_in(const struct nlmsghdr *message, size_t header_bytes, int type)
+{
+	const struct nlattr *attribute;
+
+	mnl_attr_for_each(attribute, message, header_bytes)
+		if (mnl_attr_get_type(attribute) == type)
+			return mnl_attr_get_u32(attribute);
+	return MAX_NSIDS;
+}
+
+static int on_link(const struct nlmsghdr *message, void *context)
+{
+	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
+	__u32 nsid = number_in(message, sizeof(*link), IFLA_LINK_NETNSID);
+	struct peers *peers = context;
+
+	if (nsid < MAX_NSIDS && (__u32)link->ifi_index != peers->ifindex &&
+	    !peers->unvisited[nsid]) {
+		peers->unvisited[nsid] = true;
+		peers->count++;
+	}
+	return MNL_CB_OK;
+}
+
+static int find_peers(struct peers *peers)
+{
+	__u32 buffer[NETLINK_REQUEST_WORDS];
+	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+
+	message->nlmsg_type = RTM_GETLINK;
+	mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
+	return netlink_dump(NETLINK_ROUTE, message, on_link, peers);
+}
+
+bool containers_exist(__u32 ifindex)
+{
+	struct peers peers = { ifindex };
+
+	return !find_peers(&peers) && peers.count;
+}
+
+static int on_nsid(const struct nlmsghdr *message, void *nsid)
+{
+	*(__u32 *)nsid = number_in(message, sizeof(struct rtgenmsg), NETNSA_NSID);
+	return MNL_CB_OK;
+}
+
+static int visit_if_peer(struct peers *peers, const char *path)
+{
+	int ret = 0, netns = open(path, O_RDONLY | O_CLOEXEC);
+	__u32 buffer[NETLINK_REQUEST_WORDS], nsid = MAX_NSIDS;
+	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+
+	message->nlmsg_type = RTM_GETNSID;
+	mnl_nlmsg_put_extra_header(message, sizeof(struct rtgenmsg));
+	mnl_attr_put_u32(message, NETNSA_FD, netns);
+	netlink_ask(NETLINK_ROUTE, message, NLM_F_ACK, on_nsid, &nsid);
+	if (nsid < MAX_NSIDS && peers->unvisited[nsid]) {
+		peers->unvisited[nsid] = false;
+		peers->count--;
+		ret = setns(netns, CLONE_NEWNET) ? -errno : peers->visit(peers->context);
+		ret = setns(peers->home, CLONE_NEWNET) ? -errno : ret;
+	}
+	close_fd(&netns);
+	return ret;
+}
+
+int containers_visit(__u32 ifindex, int (*visit)(void *context), void *context)
+{
+	struct peers peers = { ifindex, .home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC),
+			       .visit = visit, .context = context };
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	const struct mntent *mount;
+	int ret = find_peers(&peers);
+	glob_t processes = {};
+
+	while (!ret && peers.count && mounts && (mount = getmntent(mounts)))
+		if (!strcmp(mount->mnt_type, "nsfs"))
+			ret = visit_if_peer(&peers, mount->mnt_dir);
+	if (peers.count)
+		glob("/proc/[0-9]*/ns/net", GLOB_NOSORT, NULL, &processes);
+	for (size_t i = 0; !ret && peers.count && i < processes.gl_pathc; i++)
+		ret = visit_if_peer(&peers, processes.gl_pathv[i]);
+	globfree(&processes);
+	if (mounts)
+		endmntent(mounts);
+	close_fd(&peers.home);
+	return ret;
+}

@@ -1,0 +1,32 @@
+/* Conditions on the text of an HTTP request, for limits at the gate and for watch rules. */
+#pragma once
+
+#include "accesslog/access_log.h"
+
+#define PATTERNS_BYTES 2048
+/* Of a header or a cookie. */
+#define FIELD_NAME_SIZE 65
+
+/* Strings end to end, each with its NUL, and then an empty one. */
+struct pattern_list {
+	char text[PATTERNS_BYTES];
+};
+
+#define for_each_pattern(pattern, patterns) \
+	for (const char *(pattern) = (patterns)->text; *(pattern); (pattern) += strlen(pattern) + 1)
+
+/* A request must meet each condition that is given, by any of its values. */
+struct request_match {
+	struct pattern_list paths;
+	struct pattern_list hosts, methods, agents; /* in lower case */
+	char missing_cookie[FIELD_NAME_SIZE];
+};
+
+/* As the server takes them: the path decoded, and the next three in lower case. */
+struct request_text {
+	struct slice path, host, method, agent, cookies;
+};
+
+bool request_fits(const struct request_match *match, const struct request_text *request);
+/* False for an empty list. */
+bool paths_hold(const struct pattern_list *paths, struct slice path);

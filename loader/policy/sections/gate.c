@@ -1,0 +1,107 @@
+/* The section `gate`. */
+#include <string.h>
+
+#include "policy/keys/keys.h"
+
+#define IN_GATE(member) MEMBER(struct gate_section, member)
+#define PASSES_NAME "passes"
+#define PASS_PER_S 10
+#define PASS_BURST 300
+
+static int read_listen(const struct field *field, const struct node *node, struct error *err)
+{
+	struct gate_section *gate = field->object;
+
+	gate->ports = web_ports;
+	gate->listener.challenge.for_ms = DEFAULT_PASS_MS;
+	gate->listener.challenge.difficulty = DEFAULT_DIFFICULTY;
+	if (node->kind == NODE_SCALAR && *node->text == '/')
+		return snprintf(field->value, ENDPOINT_SIZE, "%s", node->text) < ENDPOINT_SIZE
+			       ? 0
+			       : node_error(node, err, "a socket's path has at most %d characters",
+					    ENDPOINT_SIZE - 1);
+	if (node->kind == NODE_SCALAR &&
+	    (responder_occupies(&field->policy->responder, node->text) ||
+	     endpoints_collide(node->text, field->policy->metrics.listen)))
+		return node_error(node, err, "%s is taken by \"metrics\" or \"responder\"",
+				  node->text);
+	return key_read_endpoint(field, node, err);
+}
+
+static void write_ports(const struct field *field, struct writer *out)
+{
+	if (field->policy->gate.listener.listen[0])
+		site_ports_write(field, out);
+}
+
+static const struct key gate_challenge_keys[] = {
+	{ "for", "How long a pass lasts; 1h by default.", IN_GATE(listener.challenge.for_ms),
+	  DURATION_IN(1000, 7 * 86400000), .preset = DEFAULT_PASS_MS },
+	{ "difficulty", "Each step doubles the work.", IN_GATE(listener.challenge.difficulty),
+	  NUMBER(1, MAX_DIFFICULTY), .preset = DEFAULT_DIFFICULTY },
+	{ "page", "An HTML file, to which the script is added.", IN_GATE(listener.challenge.page),
+	  PATH },
+	{ "exempt", "Paths to which no limit that challenges applies.", IN_GATE(exempt),
+	  PATTERNS(path_pattern_read) },
+	{},
+};
+
+const struct key gate_keys[] = {
+	{ "listen", "An address and port, or the path of a Unix socket.", IN_GATE(listener.listen),
+	  read_listen, key_write_text, .required = true },
+	{ "trusted", "Peers that may ask, besides loopback.", IN_GATE(trusted), prefixes_read,
+	  prefixes_write, .items = ITEMS_ANY, .noun = "trusted peer" },
+	{ "ports", "The site's, which a ban earned here covers; by default, 80 and 443.",
+	  IN_GATE(ports), key_read_ports, write_ports, .items = ITEMS_SOME },
+	{ "status", "Or 503.", IN_GATE(listener.status), status_read, key_write_number,
+	  .preset = DEFAULT_STATUS },
+	{ "page", "An HTML file, in place of the built-in busy page.", IN_GATE(listener.page),
+	  PATH },
+	{ "retry-after", "Answers name a time from this to twice this.",
+	  IN_GATE(listener.retry_after_ms), DURATION, .check = retry_after_check,
+	  .preset = DEFAULT_RETRY_AFTER_MS },
+	{ "challenge", "For limits with that action.", WHOLE_OBJECT, MAP_OF(gate_challenge_keys) },
+	{},
+};
+
+static bool lacks_limit_on_passes(const struct policy *policy)
+{
+	bool challenges = false, limited = false;
+
+	for (int i = 0; i < policy->limit_count; i++) {
+		challenges |= policy->limits[i].action == ACTION_CHALLENGE;
+		limited |= policy->limits[i].per_pass;
+	}
+	return challenges && !limited;
+}
+
+int gate_complete(const struct field *root, const struct node *document, struct error *err)
+{
+	struct policy *policy = root->policy;
+	struct limit *limit = &policy->limits[policy->limit_count];
+	bool taken = policy_find_limit(policy, PASSES_NAME, err) >= 0;
+
+	if (policy->gate.listener.status == 503 && policy->watch.overload.breaker_count)
+		return node_error(node_get(node_get(document, "gate"), "status"), err,
+				  "a breaker would take the gate's own 503s for failures; use 429");
+	if (!lacks_limit_on_passes(policy))
+		return 0;
+	for (int i = 0; i < policy->watch.rule_count; i++)
+		taken |= !strcmp(policy->watch.rules[i].name, PASSES_NAME);
+	if (taken || policy->limit_count == MAX_LIMITS)
+		return node_error(node_get(document, "limits")->key, err,
+				  "a challenge needs a limit with \"per: pass\", and %s",
+				  taken ? "its usual name, \"" PASSES_NAME "\", is taken"
+					: "there is no room to add one");
+	policy->limit_count++;
+	limit_init(limit);
+	strcpy(limit->name, PASSES_NAME);
+	limit->at = AT_GATE;
+	limit->count = COUNT_REQUESTS;
+	limit->per_pass = true;
+	limit->clustered = policy->cluster.name[0];
+	limit->classes[0].rate = (struct rate){ PASS_PER_S, 1000 };
+	limit->classes[0].burst = PASS_BURST;
+	limit->classes[0].has_burst = true;
+	return 0;
+}

@@ -1,0 +1,58 @@
+#include "service/requests/meter.h"
+
+#include <string.h>
+
+#include "base/util.h"
+#include "service/responder/client_address.h"
+#include "service/worker.h"
+
+struct meter {
+	struct event *timer;
+	struct tally clients, paths;
+};
+
+static void end_second(struct tally *tally, struct hits top[TOP_REQUESTS])
+{
+	tally_top(tally, top, TOP_REQUESTS);
+	for (struct tally_row *row = tally->rows; row < tally->rows + TALLY_ROWS; row++) {
+		row->weight -= howmany(row->weight, 4);
+		row->hits.score -= howmany(row->hits.score, 4);
+		row->hits.passed_per_s = row->hits.refused_per_s = 0;
+	}
+}
+
+static void report(evutil_socket_t fd, short what, void *context)
+{
+	struct meter *meter = context;
+	struct top_requests top;
+
+	end_second(&meter->clients, top.clients);
+	end_second(&meter->paths, top.paths);
+	message_send(WORKER_CHANNEL, &top, sizeof(top), -1);
+}
+
+struct meter *meter_start(struct event_base *loop)
+{
+	struct meter *meter = must(calloc(1, sizeof(*meter)));
+
+	meter->timer = loop_every(loop, 1000, report, meter);
+	report(-1, 0, meter);
+	return meter;
+}
+
+void meter_stop(struct meter *meter)
+{
+	event_free(meter->timer);
+	free(meter);
+}
+
+void meter_count(struct meter *meter, const struct prefix *host, struct slice path, bool refused)
+{
+	struct prefix client = prefix_as_client(*host);
+	struct quantity name;
+
+	client = client_address_source(client.address, client.ipv6);
+	name = prefix_format(&client);
+	tally_count(&meter->clients, (struct slice){ name.text, strlen(name.text) }, refused);
+	tally_count(&meter->paths, path, refused);
+}

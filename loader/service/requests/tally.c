@@ -1,0 +1,67 @@
+#include "service/requests/tally.h"
+
+#include <string.h>
+
+#include "base/util.h"
+
+static struct tally_row *find_row(struct tally *tally, struct slice text)
+{
+	struct tally_row *lightest = tally->rows;
+
+	for (struct tally_row *row = lightest; row < tally->rows + TALLY_ROWS; row++) {
+		if (row->hits.length == text.length &&
+		    !memcmp(row->hits.text, text.text, text.length))
+			return row;
+		if (row->weight < lightest->weight)
+			lightest = row;
+	}
+	lightest->hits = (struct hits){ .length = text.length };
+	memcpy(lightest->hits.text, text.text, text.length);
+	return lightest;
+}
+
+void tally_count(struct tally *tally, struct slice text, bool refused)
+{
+	struct tally_row *row;
+
+	if (!text.length)
+		return;
+	row = find_row(tally, (struct slice){ text.text, MIN(text.length, HITS_TEXT_BYTES) });
+	row->weight++;
+	row->hits.score++;
+	(*(refused ? &row->hits.refused : &row->hits.passed))++;
+	(*(refused ? &row->hits.refused_per_s : &row->hits.passed_per_s))++;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct tally_row *a = left, *b = right;
+
+	return (a->hits.score < b->hits.score) - (a->hits.score > b->hits.score)
+		       ?: memcmp(a->hits.text, b->hits.text, sizeof(a->hits.text));
+}
+
+int tally_top(struct tally *tally, struct hits *top, int room)
+{
+	int count = 0;
+
+	qsort(tally->rows, TALLY_ROWS, sizeof(*tally->rows), compare_rows);
+	memset(top, 0, room * sizeof(*top));
+	for (; count < room && tally->rows[count].hits.score; count++)
+		top[count] = tally->rows[count].hits;
+	return count;
+}
+
+struct hits_text hits_text(const struct hits *hits)
+{
+	struct hits_text out = {};
+	char *end = out.text;
+
+	for (__u32 i = 0; i < MIN(hits->length, HITS_TEXT_BYTES); i++) {
+		unsigned char c = hits->text[i];
+		bool plain = c > ' ' && c <= '~' && !strchr("%?#\"\\<>", c);
+
+		end += plain ? sprintf(end, "%c", c) : sprintf(end, "%%%02X", c);
+	}
+	return out;
+}

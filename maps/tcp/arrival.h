@@ -1,0 +1,21 @@
+/*
+ * The SYNs that came in through the interface, as they were addressed on the wire. By its note a
+ * socket is known for ours, in whatever namespace and behind whatever NAT it is accepted.
+ */
+#pragma once
+
+#include "maps/hash.h"
+
+/* Each note has one place, and replaces what was there. */
+#define ARRIVALS (1 << 18)
+/* The longest that a listener waits for a handshake. */
+#define ARRIVAL_NS (64 * NS_PER_S)
+
+struct arrival {
+	struct address destination;
+	__u64 at_ns;
+	__u32 tag; /* of the source, its port and the sequence number, which NAT leaves alone */
+	__u32 port;
+};
+
+ASSERT_SIZE(struct arrival, 32);
