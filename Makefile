@@ -187,7 +187,8 @@ bench: all $(BENCHES) $(E2E_TOOLS)
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done
 
 drills: all $(E2E_TOOLS)
-	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/drills.py $(DRILLS)
+	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/drills.py
+	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/web_drills.py
 
 include packaging/packaging.mk tests/fuzz/fuzz.mk
 

@@ -91,8 +91,8 @@ limits:
     rate: 2/s
     burst: 10
 
-  # Set this below what the application can take. Beyond it, a browser does a moment's work for a
-  # pass, and a bot that runs no script gets nowhere.
+  # Beyond this, a browser does a moment's work for a pass, and a bot that runs no script gets
+  # nowhere. Those with a pass come on top, so leave room for them in what the application can take.
   - name: strangers
     at: gate
     match: { except: crawlers }

@@ -31,6 +31,9 @@ SANITIZED_TESTS ?= tests/unit \
 	$(addprefix tests/e2e/replay/test_, replay.py \
 		suggest.py::test_service_ports_leave_out_ssh_replies_and_scans) \
 	$(addprefix tests/e2e/service/test_, run.py events.py watch.py \
+		gate.py::test_nothing_that_a_client_sends_gets_it_past_the_gate \
+		gate.py::test_top_ranks_requests_and_paths_as_text \
+		gate_challenge.py::test_only_a_solved_and_unaltered_token_is_a_pass \
 		cluster.py::test_bans_and_timed_members_spread_and_are_lifted \
 		cluster.py::test_counts_add_up_and_a_retry_counts_nothing \
 		metrics.py::test_a_scrape_reports_traffic_rates_tables_and_bans \

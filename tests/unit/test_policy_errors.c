@@ -74,7 +74,7 @@ static void unknown_words_get_a_suggestion(void **state)
 		{ LIMIT("rate: 1/s, count: @conn"), "did you mean \"connections\"?" },
 		{ LIMIT("rate: 1/s, algorithm: @sliding"), "did you mean \"sliding-window\"?" },
 		{ LIMIT("rate: 1/s, action: @tarpit"),
-		  "expected drop, reset, redirect, divert or verify" },
+		  "expected drop, reset, redirect, divert, verify or challenge" },
 		{ "observe: @ture", "did you mean \"true\"?" },
 		{ "deny: @bad", "there are none" },
 	};
@@ -348,11 +348,46 @@ static void deep_nesting_stops_at_the_bound(void **state)
 	free(text);
 }
 
+#define GATE "gate: {listen: 127.0.0.1:8430}\n"
+#define GATED(keys) GATE "limits: {name: a, rate: 1/s, " keys "}"
+
+static void the_gate_and_the_driver_keep_to_their_keys(void **state)
+{
+	static const struct refusal cases[] = {
+		{ "limits: {name: a, at: @gate, rate: 1/s}", "needs a section such as" },
+		{ GATED("match: {@path: /a}"), "the limit needs \"at: gate\"" },
+		{ GATED("shares: [{name: b, match: {@host: a}}, {name: c}]"),
+		  "needs \"at: gate\"" },
+		{ GATED("per: @pass"), "a bucket per pass needs \"at: gate\"" },
+		{ GATED("action: @challenge"), "challenge needs \"at: gate\"" },
+		{ GATED("at: gate, match: {@ports: 80}"), "requests, which have no \"ports\"" },
+		{ GATED("at: gate, match: {host: @'a:80'}"), "no scheme, port or path" },
+		{ GATED("at: gate, count: @bytes"), "counts requests" },
+		{ GATE "limits: {name: a, at: gate, rate: @1MB/s}", "the limit counts requests" },
+		{ GATED("at: gate, per: @flow"), "needs \"at: driver\"" },
+		{ GATED("at: gate, per: {header: @'X Y'}"), "cannot be the name of a header" },
+		{ GATED("at: gate, action: @verify"), "needs \"at: driver\"" },
+		{ GATED("at: gate, algorithm: leaky-bucket, @queue: 5"), "cannot wait" },
+		{ GATED("at: gate, per: {header: X}, @penalty: {after: 1, within: 1s, ban: 1s}"),
+		  "needs \"per: source\"" },
+		{ GATE "@limits: {name: passes, at: gate, rate: 1/s, action: challenge}",
+		  "is taken" },
+		{ "metrics: {listen: 0.0.0.0:1}\ngate: {listen: @127.0.0.1:1}", "is taken by" },
+		{ "gate: {listen: /g, status: @503}\nlimits: {name: a, at: gate, rate: 1/s}\n"
+		  "watch: {log: /l, breaker: {limit: a}}",
+		  "own 503s" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_error(&cases[i]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_plain_yaml_is_read),
 		cmocka_unit_test(unknown_words_get_a_suggestion),
+		cmocka_unit_test(the_gate_and_the_driver_keep_to_their_keys),
 		cmocka_unit_test(keys_and_names_are_present_and_unique),
 		cmocka_unit_test(values_are_checked),
 		cmocka_unit_test(keys_must_agree_with_each_other),

@@ -29,7 +29,7 @@ static const char everything[] =
 	"    tiers:\n"
 	"      office: { rate: 1000/min, burst: 2000 }\n"
 	"    action: reset\n"
-	"    penalty: { after: 50, within: 10s, ban: 1h30m, trust: any }\n"
+	"    penalty: { after: 50, within: 10s, ban: 1h30m, trust: any, close: true }\n"
 	"  - name: window\n"
 	"    match: { protocol: [1, 253], destination: [192.0.2.0/24, \"2001:db8::1\"] }\n"
 	"    prefix: { ipv4: 24, ipv6: 64 }\n"
@@ -75,6 +75,19 @@ static const char everything[] =
 	"  - name: shared\n"
 	"    rate: 1/s\n"
 	"    scope: cluster\n"
+	"  - name: keys\n"
+	"    at: gate\n"
+	"    match: { path: [/api/], host: [a.example], method: [post], user-agent: [bot], "
+	"missing-cookie: sid }\n"
+	"    count: requests\n"
+	"    per: { header: X-Key }\n"
+	"    rate: 1/s\n"
+	"    action: challenge\n"
+	"  - name: holders\n"
+	"    at: gate\n"
+	"    count: requests\n"
+	"    per: pass\n"
+	"    rate: 1/s\n"
 	"metrics: { listen: \"127.0.0.1:9464\" }\n"
 	"events: { file: /var/log/e }\n"
 	"responder:\n"
@@ -84,15 +97,18 @@ static const char everything[] =
 	"    retry-after: 9s\n"
 	"    proxy: true\n"
 	"  - listen: \"127.0.0.1:8430\"\n"
-	"    challenge: { join: office, for: 1h, difficulty: 3 }\n"
+	"    challenge: { join: office, for: 1h, difficulty: 3, page: /srv/c.html }\n"
+	"gate: { listen: /run/g, trusted: [10.0.0.0/8], ports: [8443], status: 503, page: /b, "
+	"retry-after: 2s, challenge: { for: 1d, difficulty: 9, page: /c, exempt: [/api/] } }\n"
 	"watch:\n"
 	"  log: /var/log/a\n"
 	"  rules:\n"
 	"    - name: login\n"
-	"      match: { path: [/a], status: [4xx], user-agent: [bot], missing-cookie: sid }\n"
+	"      match: { path: [/a], status: [4xx], user-agent: [bot], missing-cookie: sid, group: "
+	"[bad], except: [office] }\n"
 	"      rate: 5/min\n"
 	"      burst: 7\n"
-	"      penalty: { ban: 1h }\n"
+	"      penalty: { ban: 1h, close: true }\n"
 	"      ports: [8080]\n"
 	"      observe: true\n"
 	"    - name: slow\n"
@@ -163,6 +179,19 @@ static void every_section_has_a_service(void **state)
 		if (!*service)
 			fail_msg("no service acts on \"%s\"", key->name);
 	}
+}
+
+static void a_challenge_brings_a_limit_on_passes(void **state)
+{
+	struct policy *policy = parsed(
+		"gate: {listen: /g}\nlimits: {name: a, at: gate, rate: 1/s, action: challenge}");
+	char *text = policy_format(policy);
+
+	assert_int_equal(policy->limit_count, 2);
+	assert_true(policy->limits[1].per_pass);
+	assert_formats_as(parsed(text), text);
+	free(text);
+	policy_free(policy);
 }
 
 static void defaults_are_left_out(void **state)
@@ -264,6 +293,7 @@ int main(void)
 		cmocka_unit_test(every_key_is_written_as_it_was_read),
 		cmocka_unit_test(every_section_has_a_service),
 		cmocka_unit_test(defaults_are_left_out),
+		cmocka_unit_test(a_challenge_brings_a_limit_on_passes),
 		cmocka_unit_test(any_path_reads_back),
 		cmocka_unit_test(a_directory_that_could_not_be_written_is_refused),
 		cmocka_unit_test(the_text_of_a_large_policy_reads_back),

@@ -81,9 +81,12 @@ int gate_complete(const struct field *root, const struct node *document, struct 
 	struct limit *limit = &policy->limits[policy->limit_count];
 	bool taken = policy_find_limit(policy, PASSES_NAME, err) >= 0;
 
-	if (policy->gate.listener.status == 503 && policy->watch.overload.breaker_count)
-		return node_error(node_get(node_get(document, "gate"), "status"), err,
-				  "a breaker would take the gate's own 503s for failures; use 429");
+	for (int i = 0;
+	     policy->gate.listener.status == 503 && i < policy->watch.overload.breaker_count; i++)
+		if (policy->limits[policy->watch.overload.breakers[i].limit].at == AT_GATE)
+			return node_error(
+				node_get(node_get(document, "gate"), "status"), err,
+				"a breaker would take the gate's own 503s for failures; use 429");
 	if (!lacks_limit_on_passes(policy))
 		return 0;
 	for (int i = 0; i < policy->watch.rule_count; i++)

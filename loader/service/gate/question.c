@@ -52,8 +52,8 @@ void gate_request_read(const struct http_request *asked, struct gate_request *re
 	request->is_relayed = is_relayed(forwarded);
 	text->path = target_path(request->room);
 	request->path_is_plain = uri && text->path.length == strcspn(uri, "?") &&
-				 !memchr(uri, ';', text->path.length) &&
-				 !memchr(uri, '\\', text->path.length);
+				 strcspn(uri, ";\\") >= text->path.length &&
+				 !memcmp(uri, text->path.text, text->path.length);
 	text->host = without_port(folded(asked, "X-Forwarded-Host", &room));
 	text->method = folded(asked, "X-Forwarded-Method", &room);
 	text->agent = folded(asked, "User-Agent", &room);

@@ -198,6 +198,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 
 	conn->request.method = head->method;
 	conn->request.target = head->target;
+	conn->request.fields = head->fields;
 	conn->stays_open = plan->is_proxy && !refusal && head->size == received &&
 			   may_stay_open(&conn->request);
 	if (!conn->stays_open) {
@@ -306,7 +307,7 @@ void http_stop(struct http_server *server)
 
 const char *http_header(const struct http_request *request, const char *name)
 {
-	return http_fields_find(((const struct connection *)request)->head.fields, name);
+	return http_fields_find(request->fields, name);
 }
 
 const char *http_next_header(const char *value, const char *name)

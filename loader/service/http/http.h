@@ -22,6 +22,7 @@ struct http_request {
 	__u64 id; /* never 0, and never used again */
 	const char *method;
 	const char *target; /* as sent, query and all; printable ASCII */
+	const char *fields; /* for http_header() */
 	struct endpoint peer, local;
 };
 

@@ -1,13 +1,11 @@
 """Web servers that ask the gate, by the shipped snippets; containers for them; and their clients."""
 
 import collections
-import hashlib
 import http.client
-import itertools
 import re
 import socket
 
-from .lab import ROOT, TIMEOUT_S, wait_until
+from .lab import BUILD, ROOT, TIMEOUT_S, run, wait_until
 from .link import Link
 from .nginx import Nginx
 
@@ -79,10 +77,7 @@ def publish(host, ports, proxy=False):
 def solve(page):
     """The cookie that the challenge's script would keep."""
     token, bits = re.search(r"data-token=(\w+) data-bits=(\d+)", page).groups()
-    start, bound = bytes.fromhex(token), (1 << 32 - int(bits)).to_bytes(4, "big")
-    for nonce in itertools.count():
-        if hashlib.sha256(start + nonce.to_bytes(4, "big")).digest() < bound:
-            return f"xdplimit_pass={token}.{nonce}"
+    return f"xdplimit_pass={token}.{run(BUILD / 'tests/e2e/solve', token, bits).stdout}"
 
 
 class Client:

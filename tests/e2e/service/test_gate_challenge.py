@@ -12,7 +12,8 @@ from harness.web import BROWSER, Client, document_root, gated_caddy, gated_nginx
 IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
 SHOP = ("<h1>the shop</h1>" + "".join(f"<img src=/{n}.svg>" for n in range(30))
         + "<form method=post action=/order><input name=item value=teapot></form>")
-ORDER = "location /order { proxy_pass http://127.0.0.1:9000; }"
+ORDER = ("location /order { proxy_pass http://127.0.0.1:9000; }"
+         "location ~ svg$ { default_type image/svg+xml; }")
 
 
 def policy(rate="rate: 0/s", keys="", challenge="", limits=""):

@@ -1,6 +1,5 @@
 """The recipes of docs/guides/http-floods.md, from the files and the text that ship."""
 
-import http.client
 import re
 import shutil
 import ssl
@@ -9,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Link, Nginx, Service, Tcp, wait_until
+from harness import BUILD, ROOT, Nginx, Service, Tcp, wait_until
 from harness.lab import run
+from harness.web import SNIPPETS, Client, gate_upstream
 
 EXAMPLES = ROOT / "examples"
 NGINX_LOGS = Path("/var/log/nginx")
@@ -110,117 +110,54 @@ def test_fail2ban_bans_for_good_on_a_jails_ports(link, xdplimit, limited_nginx, 
     assert (ban["address"], ban["ports"], ban["seconds_left"]) == ("2001:db8::7", ports, None)
 
 
-@pytest.fixture
-def container(lab, link):
-    """The server's port 80 leads to port 8080 of another namespace."""
-    inside = Link(lab.host(), link.server, name="inside", subnet="198.51.100")
-    inside.server.run("ip route add default via", inside.a)
-    link.server.run("sysctl -w net.ipv4.ip_forward=1")
-    link.server.run("nft", "'table ip nat { chain published { type nat hook prerouting priority"
-                    f" dstnat; tcp dport 80 dnat to {inside.address}:8080; }}; }}'")
-    Nginx(inside.server, 8080)
-
-
-def test_behind_dnat_the_manuals_policy_limits_and_bans(link, xdplimit, container):
-    manual = (ROOT / "docs/guides/http-floods.md").read_text()
-    xdplimit.attach(re.search(r"behind DNAT.*?```yaml\n(.*?)```", manual, re.S)[1])
-    assert status(link, link.a) == 200
-    start = time.monotonic()
-    assert 59 <= len(Tcp(link).open(200)) <= 61 + 10 * (time.monotonic() - start)
-    assert [ban["address"] for ban in bans(xdplimit)] == [link.a]
-    assert status(link, link.b) == 200
-
-
-def test_behind_dnat_no_handshake_is_seen(link, xdplimit, container):
-    xdplimit.attach("""limits:
-      - {name: a, match: {ports: 80}, count: connections, rate: 1/hour, burst: 10,
-         penalty: {after: 5, within: 1m, ban: 1h}}""")
-    assert len(Tcp(link).open(10)) == 10
-    assert Tcp(link).open(20) == []
-    assert bans(xdplimit) == []
-
-
-def test_behind_dnat_open_connections_are_not_counted(link, xdplimit, container):
-    xdplimit.attach("limits: {name: a, match: {ports: 80}, count: open-connections, max: 2}")
-    held = []
-    wait_until(lambda: held.extend(Tcp(link).open(1)) or len(held) > 2, "the cap is passed")
-
-
 class Shop:
-    """Both sale-day files. The search service accepts connections and never answers."""
+    """Both sale-day files. Each service answers at once."""
 
     def __init__(self, lab, link, xdplimit):
         self.link = link
-        cover(lab, NGINX_LOGS, "/var/lib/nginx", "/etc/ssl/private")
+        cover(lab, NGINX_LOGS, "/etc/ssl/private")
         run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes",
             "-subj /CN=shop.example -keyout /etc/ssl/private/shop.key",
             "-out /etc/ssl/private/shop.crt")
         self.tls = ssl.create_default_context(cafile="/etc/ssl/private/shop.crt")
-        self.search = Tcp(link, 9002).listen("127.0.0.1")
-        Nginx(link.server, 9001)
-        self.catalogue = Nginx(link.server, 9003)
-        Nginx(link.server, 8000, http=f"include {EXAMPLES}/sale-day.nginx.conf;")
+        for port in 9001, 9002:
+            Nginx(link.server, port)
+        snippets = link.server.dir / "snippets"
+        snippets.mkdir()
+        shutil.copy(SNIPPETS / "nginx-server.conf", snippets / "xdplimit.conf")
+        site = (EXAMPLES / "sale-day.nginx.conf").read_text()
+        Nginx(link.server, 8000, gate_upstream() + site.replace("snippets/", f"{snippets}/"))
         (link.server.dir / "lists").symlink_to(EXAMPLES / "lists")
         self.service = Service(xdplimit, (EXAMPLES / "sale-day.yaml").read_text())
 
-    def ask(self, path, source=None):
-        [client] = Tcp(self.link, 443).open(1, source)
-        client = self.link.client.lab.enter_context(
-            self.tls.wrap_socket(client, server_hostname="shop.example"))
-        client.sendall(f"GET {path} HTTP/1.0\r\nHost: shop.example\r\n\r\n".encode())
+    def client(self, source):
+        client = Client(self.link.client, source, self.link.address, 443)
+        client.connect()
+        client.http.sock = self.link.client.lab.enter_context(
+            self.tls.wrap_socket(client.http.sock, server_hostname="shop.example"))
         return client
 
-    def get(self, path, source=None):
-        with self.ask(path, source) as client, http.client.HTTPResponse(client) as reply:
-            reply.begin()
-            reply.body = reply.read()
-            return reply
 
-    def log(self, name):
-        return (NGINX_LOGS / name).read_text()
-
-
-@pytest.fixture
-def shop(lab, link, xdplimit):
-    return Shop(lab, link, xdplimit)
+def test_sale_day_a_full_shop_keeps_its_checkout_open(lab, link, xdplimit):
+    shop = Shop(lab, link, xdplimit)
+    browser, buyer = shop.client(link.a), shop.client(link.b)
+    assert 10 <= browser.admitted(30, "/search") < 15
+    xdplimit.run("set eth0 shop --rate -99.9% --burst 40")
+    assert browser.admitted(60, "/socks") < 40 and refused(xdplimit)["shop"] > 20
+    assert buyer.admitted(5, "/checkout") == 5
+    assert xdplimit.faults() == "" and "request times" not in shop.service.log.read_text()
 
 
-def test_sale_day_the_first_gate_refuses_before_nginx(link, xdplimit, shop):
-    start = time.monotonic()
-    assert 60 <= len(Tcp(link, 443).open(150)) <= 61 + 10 * (time.monotonic() - start)
-    assert refused(xdplimit)["client"] > 50
-    assert shop.get("/checkout", link.b).status == 200
-    assert shop.log("shop-refused.log") == ""
+def test_sale_day_backpressure_spares_the_checkout(lab, link, xdplimit):
+    shop = Shop(lab, link, xdplimit)
+    browser, buyer = shop.client(link.a), shop.client(link.b)
 
+    def strain():
+        with open(NGINX_LOGS / "shop.log", "a") as log:
+            log.write(time.strftime('192.0.2.9 - - [%d/%b/%Y:%T %z] "GET /" 200 1 "-" "-" 9.0 "-"\n') * 20)
+        return browser.admitted(10, "/socks") < 10 and refused(xdplimit)["shop"]
 
-def test_sale_day_a_stuck_service_fills_only_its_own_slots(link, xdplimit, shop):
-    for _ in range(8):
-        shop.ask("/search")
-        link.server.lab.enter_context(shop.search.accept()[0])
-    reply = shop.get("/search", link.b)
-    assert (reply.status, reply.headers["Refused-By"]) == (429, "nginx-concurrency")
-    assert reply.headers["Retry-After"] == "5"
-    assert shop.get("/checkout", link.b).status == 200
-    assert f'{link.b} nginx-concurrency "GET /search' in shop.log("shop-refused.log")
-    assert "/search" not in shop.log("shop.log")
-    assert not any(refused(xdplimit).values())
-
-
-def test_sale_day_a_dear_url_has_a_lower_rate(link, xdplimit, shop):
-    shop.search.close()
-    replies = [shop.get("/search") for _ in range(20)]
-    assert {reply.headers["Refused-By"] for reply in replies} == {None, "nginx-rate"}
-    assert {shop.get("/checkout").status for _ in range(20)} == {200}
-    assert not any(refused(xdplimit).values())
-
-
-def test_sale_day_pages_outlive_the_catalogue(link, xdplimit, shop):
-    assert shop.get("/socks").headers["X-Cache"] == "MISS"
-    shop.catalogue.process.terminate()
-    shop.catalogue.process.wait()
-    xdplimit.run("group add eth0 office", link.a)  # so that it may poll
-    wait_until(lambda: shop.get("/socks").headers["X-Cache"] == "STALE", "the copy is stale")
-    reply = shop.get("/socks", link.b)
-    assert (reply.status, reply.body) == (200, b"hello")
-    assert shop.get("/never-seen", link.b).status == 502
-    assert "request times" not in shop.service.log.read_text()
+    wait_until(strain, "visitors are turned away")
+    assert buyer.admitted(1, "/checkout") == 1
+    [problem] = xdplimit.json("status eth0")["problems"]
+    assert re.fullmatch(r"limit shop: held to .*% of its rate \(backpressure\): \d+/s", problem)

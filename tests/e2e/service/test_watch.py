@@ -223,6 +223,29 @@ allow: [office]""")
     assert watch.event("watch_paths")["paths"] == [{"path": "/trap2", "hits": 2}]
 
 
+def test_one_rule_catches_a_fake_googlebot_and_closes_its_connection(link, xdplimit):
+    log = Nginx(link.server).access_log
+    watch = Watch(xdplimit, log, "{name: trap, match: {user-agent: googlebot, except: google}, "
+                  "rate: 0/s, penalty: {ban: 10m, close: true}}",
+                  rest="groups: {google: {addresses: [%s]}}" % link.b)
+    held = connect(link, link.a)
+    for source in link.b, link.a:
+        assert get(link, source, headers="User-Agent: Googlebot/2.1\r\n") == 200
+    watch.wait_for(1)
+    assert watch.bans() == {link.a}
+    with pytest.raises(ConnectionResetError):
+        held.recv(1)
+
+
+def test_a_rule_can_be_for_one_group(xdplimit, log):
+    watch = Watch(xdplimit, log, TRAP.replace("path: /trap", "group: cloud"),
+                  rest="groups: {cloud: {addresses: [203.0.113.0/25]}}")
+    xdplimit.run("group add eth0 cloud 198.51.100.1")
+    append(log, *map(line, ["203.0.113.200", "203.0.113.1", "198.51.100.1"]))
+    watch.wait_for(2)
+    assert watch.bans() == {"203.0.113.1", "198.51.100.1"}
+
+
 def test_a_rule_observes_until_a_reload_enforces_it(link, xdplimit, log):
     watch = Watch(xdplimit, log, TRAP[:-1] + ", observe: true}")
     append(log, line(link.a))

@@ -1,4 +1,5 @@
 /* A cap on all sources together, and the shares under it. */
+#include "kernel/state/throttle.h"
 #include "tests/support/rig.h"
 
 #define CLASSES 3
@@ -48,6 +49,22 @@ static void assert_settles(struct rig *rig, struct rates offered, struct rates e
 	for (int i = 0; i < CLASSES; i++)
 		assert_in_range(passed.of[i], expected.of[i] * 98 / 100,
 				expected.of[i] * 102 / 100);
+}
+
+static void backpressure_takes_from_the_lowest_priority_first(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_load(rig, CAP("rate: 4000/s, burst: 400", "1000/s", "2000/s"));
+	throttle_set(rig->sim.gen, 0, THROTTLE_BACKPRESSURE, 0.5, 60000);
+	assert_settles(rig, RATES(1000, 3000, 3000), RATES(1000, 1000, 0));
+	throttle_set(rig->sim.gen, 0, THROTTLE_BACKPRESSURE, 0.25, 60000);
+	assert_settles(rig, RATES(1000, 3000, 3000), RATES(1000, 0, 0));
+	assert_settles(rig, RATES(200, 300, 3000), RATES(200, 300, 500));
+	/* A node's part of a cluster's cap is a part of each guarantee. */
+	throttle_clear(rig->sim.gen, 0, THROTTLE_BACKPRESSURE);
+	throttle_set(rig->sim.gen, 0, THROTTLE_CLUSTER, 0.25, 60000);
+	assert_settles(rig, RATES(3000, 3000, 3000), RATES(500, 500, 0));
 }
 
 static void a_cap_sheds_only_the_excess(void **state)
@@ -211,6 +228,7 @@ static void a_share_passes_a_frame_larger_than_the_burst_of_a_full_cap(void **st
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RIG_TEST(backpressure_takes_from_the_lowest_priority_first),
 		RIG_TEST(a_cap_sheds_only_the_excess),
 		RIG_TEST(a_shut_cap_costs_a_source_nothing),
 		RIG_TEST(what_guarantees_leave_goes_by_priority),
