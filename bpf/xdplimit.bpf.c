@@ -71,7 +71,7 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		quic_remember(scratch);
 	if (uses(FEATURES_WITH_SOCKETS) && !config.simulated && packet_is(packet, PKT_F_OPENS) &&
 	    packet->protocol == IPPROTO_TCP && !reason_refuses(reason) &&
-	    !arrival_note(ctx, scratch))
+	    !ingress_syn_note(ctx, scratch))
 		return REASON_unparsed;
 	if (uses(FEATURE_FLOWS) && !reason_refuses(reason)) {
 		if (uses(FEATURE_VERIFY_TCP))

@@ -16,9 +16,9 @@
 #include "maps/shared_state.h"
 #include "maps/static_lists.h"
 #include "maps/sync_state.h"
-#include "maps/tcp/arrival.h"
 #include "maps/tcp/conn_count.h"
 #include "maps/tcp/divert.h"
+#include "maps/tcp/ingress_syn.h"
 #include "maps/tcp/known.h"
 #include "maps/tcp/syn_cache.h"
 #include "maps/top_talkers.h"
@@ -86,7 +86,7 @@ ARRAY(strikes, ARRAY, struct set, STRIKE_SETS, BPF_F_MMAPABLE);
 /* The last entry holds the next number. */
 ARRAY(queue_metas, ARRAY, struct queue_meta, QUEUE_METAS + 1, BPF_F_MMAPABLE);
 ARRAY(syn_cache, ARRAY, union syn_note, SYN_NOTES, 0);
-ARRAY(arrivals, ARRAY, struct arrival, ARRIVALS, BPF_F_MMAPABLE);
+ARRAY(ingress_syns, ARRAY, struct ingress_syn, INGRESS_SYNS, BPF_F_MMAPABLE);
 ARRAY(unreported, ARRAY, struct set, USAGE_SETS, BPF_F_MMAPABLE);
 ARRAY(known, ARRAY, struct set, KNOWN_SETS, BPF_F_MMAPABLE);
 ARRAY(flows, ARRAY, struct set, SIZED_AT_LOAD, BPF_F_MMAPABLE);

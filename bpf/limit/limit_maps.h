@@ -54,17 +54,14 @@ static __always_inline struct limit_counters *counters_of(__u64 index)
 	return array_lookup(&limit_counters, config.limits[index].limit_id);
 }
 
-static __always_inline __u32 scale_in_force(__u64 index, __u64 now_ns)
+static __always_inline __u32 class_scale_in_force(__u64 index, __u32 class_index, __u64 now_ns)
 {
 	__u64 id = bounded(config.limits[index].limit_id, MAX_LIMIT_IDS);
 
-	return throttles_scale(map_value(shared_state)->throttles[id], 0, now_ns);
+	return throttles_scale(map_value(shared_state)->throttles[id], class_index, now_ns);
 }
 
-__noinline __u32 class_scale_in_force(__u64 index, __u32 class_index, __u64 now_ns)
+static __always_inline __u32 scale_in_force(__u64 index, __u64 now_ns)
 {
-	__u64 id = config.limits[bounded(index, LIMIT_COUNT)].limit_id;
-
-	id = bounded(id, MAX_LIMIT_IDS);
-	return throttles_scale(map_value(shared_state)->throttles[id], class_index, now_ns);
+	return class_scale_in_force(index, 0, now_ns);
 }

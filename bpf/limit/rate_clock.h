@@ -95,9 +95,10 @@ __noinline int clock_cache_fill(struct scratch *scratch, __u64 index, __u64 clas
 		     clock_overdraft(limit->count, limit->queue, limit->largest_cost),
 		     cls->period_ms);
 	now_ns = time_now_ns(scratch);
-	scale = class_scale_in_force(index, 0, now_ns);
+	scale = scale_in_force(index, now_ns);
 	clock_throttle(wanted,
-		       limit->has_shares ? class_scale_in_force(index, class_index, now_ns) : scale,
+		       uses(FEATURE_SHARES) ? class_scale_in_force(index, class_index, now_ns)
+					    : scale,
 		       scale, limit->count, limit->largest_cost);
 	wanted->fine = needs_fine_clock(wanted, limit);
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/classify/classify.h"
-#include "bpf/tcp/arrival.h"
 #include "bpf/tcp/connections.h"
+#include "bpf/tcp/ingress_syn.h"
 #include "bpf/tcp/verified.h"
 
 #define SOL_SOCKET 1
@@ -112,7 +112,7 @@ static __always_inline void handshake_completed(struct bpf_sock_ops *ops)
 	if (!scratch || !socket || bpf_sk_storage_get(&diverters, socket, NULL, 0))
 		return;
 	conn_key_of_socket(ops, &scratch->connection);
-	if (!conn_classify(scratch) || !arrival_claim(ops, scratch))
+	if (!conn_classify(scratch) || !ingress_syn_claim(ops, scratch))
 		return;
 	if (scratch->connection.netns && !map_value(sync_state)->saw_container)
 		map_value(sync_state)->saw_container = true;

@@ -31,10 +31,10 @@ static bool same_letter(char a, char b)
 /* Letters to add, remove, change or swap with a neighbour to turn @a into @b. */
 static size_t edit_distance(const char *a, const char *b)
 {
-	size_t classes = strnlen(a, MAX_COMPARED), columns = strnlen(b, MAX_COMPARED);
+	size_t rows = strnlen(a, MAX_COMPARED), columns = strnlen(b, MAX_COMPARED);
 	size_t cost[MAX_COMPARED + 1][MAX_COMPARED + 1] = {};
 
-	for (size_t i = 0; i <= classes; i++) {
+	for (size_t i = 0; i <= rows; i++) {
 		for (size_t j = 0; j <= columns; j++) {
 			size_t best = i + j;
 
@@ -48,21 +48,22 @@ static size_t edit_distance(const char *a, const char *b)
 			cost[i][j] = best;
 		}
 	}
-	return cost[classes][columns];
+	return cost[rows][columns];
 }
 
-/* A word is near if a third of it is wrong, or if it is the start of the right one. */
+/* A word is near if a third of it is wrong, or if it is the start of the right one, which wins a
+ * tie. */
 static const char *nearest(struct words words, const char *word)
 {
-	size_t len = strnlen(word, MAX_COMPARED), reach = (len + 2) / 3, least = reach + 1;
+	size_t len = strnlen(word, MAX_COMPARED), reach = (len + 2) / 3, least = 2 * reach + 2;
 	const char *best = NULL;
 
 	for (size_t i = 0; i < words.count; i++) {
 		const char *candidate = word_at(words, i);
-		size_t distance = edit_distance(word, candidate);
+		size_t distance = 2 * edit_distance(word, candidate) + 1;
 
 		if (len >= 3 && !strncasecmp(word, candidate, len))
-			distance = MIN(distance, reach);
+			distance = MIN(distance - 1, 2 * reach);
 		if (distance < least) {
 			least = distance;
 			best = candidate;

@@ -56,7 +56,7 @@ static void mistakes_are_refused_with_their_cause(void **state)
 		{ MATCH("path: '/a?b'"), "query" },
 		{ MATCH("path: /a%20b"), "decoded" },
 		{ MATCH("path: []"), "empty list" },
-		{ MATCH("user-agent: ''"), "every line" },
+		{ MATCH("user-agent: ''"), "every request" },
 		{ MATCH("status: 6xx"), "not a status" },
 		{ MATCH("status: 99"), "not a status" },
 		{ MATCH("missing-cookie: a=b"), "name of a cookie" },

@@ -44,7 +44,7 @@ static const struct map_spec {
 	[MAP_REPLICA] = { "replica", FEATURE_REPLICA, true },
 	[MAP_JOURNAL] = { "journal", FEATURE_REPLICA, true },
 	[MAP_FLOWS] = { "flows", FEATURE_FLOWS, true },
-	[MAP_ARRIVALS] = { "arrivals", FEATURES_WITH_SOCKETS, true },
+	[MAP_INGRESS_SYNS] = { "ingress_syns", FEATURES_WITH_SOCKETS, true },
 	[MAP_SETTINGS] = { ".bss", ALWAYS },
 	[MAP_LISTS] = { "lists", FEATURE_GROUPS },
 	[MAP_LIST_PREFILTER] = { "list_prefilter", FEATURE_GROUPS },

@@ -20,6 +20,7 @@ struct peers {
 	int count;
 	bool unvisited[MAX_NSIDS];
 	int home;
+	bool denied; /* some namespace could not be opened */
 	int (*visit)(void *context);
 	void *context;
 };
@@ -77,6 +78,7 @@ static int visit_if_peer(struct peers *peers, const char *path)
 	__u32 buffer[NETLINK_REQUEST_WORDS], nsid = MAX_NSIDS;
 	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
 
+	peers->denied |= netns < 0 && errno == EACCES;
 	message->nlmsg_type = RTM_GETNSID;
 	mnl_nlmsg_put_extra_header(message, sizeof(struct rtgenmsg));
 	mnl_attr_put_u32(message, NETNSA_FD, netns);
@@ -111,5 +113,5 @@ int containers_visit(__u32 ifindex, int (*visit)(void *context), void *context)
 	if (mounts)
 		endmntent(mounts);
 	close_fd(&peers.home);
-	return ret;
+	return ret ?: peers.count && peers.denied ? -EACCES : 0;
 }

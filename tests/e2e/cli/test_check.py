@@ -33,7 +33,8 @@ def test_an_example_attaches(xdplimit, name):
     path = ROOT / f"examples/{name}.yaml"
     xdplimit.run("attach eth0 -c", path)
     running = [limit["name"] for limit in xdplimit.json("stats eth0")["limits"]]
-    assert running == re.findall(r"^  - name: (\S+)", path.read_text(), re.M)
+    named = re.findall(r"^  - name: (\S+)", path.read_text(), re.M)
+    assert running == named + ["passes"] * ("action: challenge" in path.read_text())
 
 
 def test_the_summary_counts_entries_and_notes_go_to_stderr(tmp_path):

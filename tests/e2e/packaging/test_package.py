@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -107,7 +108,7 @@ responder: {listen: 127.0.0.1:8429}
 cluster: {name: edge, redis: "127.0.0.1:6379"}
 watch:
   log: %(dir)s/access.log
-  rules: [{name: trap, rate: 0/s, penalty: {ban: 10m}}]
+  rules: [{name: trap, rate: 0/s, penalty: {ban: 10m, close: true}}]
 limits:
   - {name: busy, match: {ports: 80}, count: connections, rate: 0/s, action: {divert: 8429}}
   - {name: open, match: {ports: 81}, count: open-connections, max: 2}
@@ -131,6 +132,9 @@ def use_every_service(link, xdplimit, capabilities, log_owner=WWW_DATA):
     shutil.chown(log, log_owner, ADM)
     link.fill_in_checksums()
     Redis(host)
+    container = host.start("unshare --net sleep 600")
+    wait_until(lambda: "sleep" in Path(f"/proc/{container.pid}/comm").read_text(), "it has begun")
+    host.run("ip link add veth0 type veth peer eth0 netns", container.pid)
 
     xdplimit.binary = wrapper
     policy = EVERY_SERVICE % {"dir": host.dir}
@@ -158,6 +162,8 @@ def use_every_service(link, xdplimit, capabilities, log_owner=WWW_DATA):
     assert len(paced.arrivals(5)) == 5
     log.write_text('203.0.113.9 - - [01/Jan/2026:00:00:00 +0000] "GET / HTTP/1.1" 200 1 "-" "-"\n')
     reaches(lambda: "ban_began" in (host.dir / "events.jsonl").read_text(), "the ban is logged")
+    until = time.monotonic() + 1
+    reaches(lambda: time.monotonic() > until, "its connections have been looked for")
     assert scrape(host, port=946)["watch_lines_total"] == 1
 
     stuck = service.workers()["metrics"]

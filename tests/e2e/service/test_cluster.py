@@ -113,8 +113,8 @@ def test_the_same_request_twice_counts_once(redis):
     server.connect(str(redis.socket))
 
     def call(epoch):
-        words = [b"EVAL", script.encode(), b"9", *(b"%d" % n for n in range(8)),
-                 b"xdplimit:{edge}:x", b"node", b"1", b"0", epoch, b"0", b"64", b"", b"",
+        words = [b"EVAL", script.encode(), b"10", *(b"%d" % n for n in range(9)),
+                 b"xdplimit:{edge}:x", b"node", b"1", b"0", epoch, b"0", b"64", b"", b"", b"",
                  struct.pack("<5d", 7, 1, 1e9, 100, 0)]
         server.sendall(b"*%d\r\n" % len(words)
                        + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words))

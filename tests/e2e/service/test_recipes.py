@@ -151,6 +151,7 @@ def test_sale_day_a_full_shop_keeps_its_checkout_open(lab, link, xdplimit):
 def test_sale_day_backpressure_spares_the_checkout(lab, link, xdplimit):
     shop = Shop(lab, link, xdplimit)
     browser, buyer = shop.client(link.a), shop.client(link.b)
+    xdplimit.run("set eth0 client --rate 100k/s")
 
     def strain():
         with open(NGINX_LOGS / "shop.log", "a") as log:

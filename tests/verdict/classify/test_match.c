@@ -29,7 +29,8 @@ static void every_match_key_can_spare_a_packet(void **state)
 	};
 	struct frame udp = frame_udp(SOURCE_A, 80);
 
-	for (const struct key *key = match_keys; key->name; key++) {
+	/* The keys from there on are those of requests. */
+	for (const struct key *key = match_keys; strcmp(key->name, "path") != 0; key++) {
 		size_t i = key - match_keys;
 
 		if (i == ARRAY_SIZE(sparing) || strcmp(sparing[i][0], key->name) != 0)

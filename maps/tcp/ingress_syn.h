@@ -7,15 +7,15 @@
 #include "maps/hash.h"
 
 /* Each note has one place, and replaces what was there. */
-#define ARRIVALS (1 << 18)
+#define INGRESS_SYNS (1 << 18)
 /* The longest that a listener waits for a handshake. */
-#define ARRIVAL_NS (64 * NS_PER_S)
+#define INGRESS_SYN_NS (64 * NS_PER_S)
 
-struct arrival {
+struct ingress_syn {
 	struct address destination;
 	__u64 at_ns;
 	__u32 tag; /* of the source, its port and the sequence number, which NAT leaves alone */
 	__u32 port;
 };
 
-ASSERT_SIZE(struct arrival, 32);
+ASSERT_SIZE(struct ingress_syn, 32);
