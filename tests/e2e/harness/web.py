@@ -83,8 +83,9 @@ def solve(page):
 class Client:
     """Keeps its connection open, and makes another if the server closes it."""
 
-    def __init__(self, host, source, address, port=80):
-        self.host, self.source = host, source
+    def __init__(self, host, source, address, port=80, tls=None):
+        """`tls` wraps each socket."""
+        self.host, self.source, self.tls = host, source, tls
         self.http = http.client.HTTPConnection(address, port)
 
     def connect(self):
@@ -92,6 +93,8 @@ class Client:
         self.http.sock.settimeout(TIMEOUT_S)
         self.http.sock.bind((self.source, 0))
         self.http.sock.connect((self.http.host, self.http.port))
+        if self.tls:
+            self.http.sock = self.host.lab.enter_context(self.tls(self.http.sock))
 
     def ask(self, target="/", headers=(), method="GET", body=None):
         """`headers` is a dict, or a list of pairs."""

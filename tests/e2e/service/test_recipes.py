@@ -131,11 +131,8 @@ class Shop:
         self.service = Service(xdplimit, (EXAMPLES / "sale-day.yaml").read_text())
 
     def client(self, source):
-        client = Client(self.link.client, source, self.link.address, 443)
-        client.connect()
-        client.http.sock = self.link.client.lab.enter_context(
-            self.tls.wrap_socket(client.http.sock, server_hostname="shop.example"))
-        return client
+        return Client(self.link.client, source, self.link.address, 443,
+                      lambda sock: self.tls.wrap_socket(sock, server_hostname="shop.example"))
 
 
 def test_sale_day_a_full_shop_keeps_its_checkout_open(lab, link, xdplimit):
