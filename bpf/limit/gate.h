@@ -23,41 +23,38 @@ __noinline int gate_classify(struct scratch *scratch, __u64 range)
 /* A page that got in with no pass would come without its images. Returns whether one refuses. */
 static __always_inline bool gate_lacks_room_for_page(struct scratch *scratch)
 {
-	bool refused = false;
-
 	clocks_stamp(scratch);
 	scratch->packet.requests = PAGE_REQUESTS;
 	for_each_limit(index)
 		if (config.limits[index].action == ACTION_CHALLENGE &&
-		    !config.limits[index].observe && !refused &&
+		    !config.limits[index].observe &&
 		    limit_try(scratch, index, TAKE | CHECK_ONLY) == EXCEEDS)
-			refused = limit_refuse(scratch, index, EXCEEDS);
+			return limit_refuse(scratch, index, EXCEEDS);
 	scratch->packet.requests = 1;
-	return refused;
+	return false;
 }
 
 static __always_inline int gate_decide(struct scratch *scratch)
 {
-	enum reason reason = REASON_COUNT;
+	enum reason reason;
 
 	time_update(scratch);
 	if (is_overdue(scratch))
 		return REASON_unconfirmed;
-	for_each_unrolled(range, 0, config.site_port_count)
-		if (reason == REASON_COUNT)
-			reason = gate_classify(scratch, range);
-	if (reason != REASON_COUNT)
-		return reason;
+	for_each_unrolled(range, 0, config.site_port_count) {
+		reason = gate_classify(scratch, range);
+		if (reason != REASON_COUNT)
+			return reason;
+	}
 	if (uses(FEATURE_KNOWN) && known_word_holds(known_read(&scratch->packet), scratch->tick_ns))
 		scratch->packet.groups |= 1ULL << GROUP_KNOWN;
 	if (scratch->question.opens_page && gate_lacks_room_for_page(scratch))
 		return REASON_limited | scratch->refuser << GATE_REFUSER_SHIFT;
-	reason = limits_decide(scratch, AT_GATE);
-	if (!reason_refuses(reason))
-		return reason;
+	if (!reason_refuses(limits_decide(scratch, AT_GATE)))
+		return READ_ONCE(scratch->reason);
 	for_each_limit(index)
 		if (is_at(index, AT_GATE) && config.limits[index].penalty.after &&
 		    READ_ONCE(scratch->refuser) == index && !scratch->question.spared)
 			penalty_strike(scratch, index);
-	return reason | scratch->refuser << GATE_REFUSER_SHIFT;
+	return READ_ONCE(scratch->reason) | scratch->refuser << GATE_REFUSER_SHIFT;
 }

@@ -78,7 +78,7 @@ static enum gate_answer ask(struct gate_worker *worker, const __u64 *pass)
 	if (!reason_has_limit(verdict.reason))
 		return GATE_FORBIDDEN;
 	refuser = &worker->policy->limits[verdict.limit];
-	if (refuser->per_pass)
+	if (refuser->per_pass && pass)
 		return GATE_ANSWERS;
 	return refuser->action == ACTION_CHALLENGE ? GATE_CHALLENGE : GATE_BUSY;
 }

@@ -158,17 +158,19 @@ static void shares_with_small_lists_that_fill_the_pools(FILE *out)
 	}
 }
 
-static void half_at_the_gate(FILE *out)
+static void all_at_the_gate(FILE *out)
 {
 	for (int i = 0; i < MAX_LIMITS; i++) {
 		fprintf(out, "- {name: l%d, rate: 100k/s, ", i);
-		put_tiers(out);
 		if (i % 2)
-			fputs("count: connections, action: verify, ", out);
+			put_tiers(out);
 		else
-			fprintf(out, "at: gate, scope: cluster, algorithm: %s, %s, ",
-				i % 4 ? "fixed-window" : "token-bucket",
-				i ? "action: challenge" : "per: pass");
+			fputs("shares: [{name: a, match: {path: /a, group: g3}}, {name: b, match: "
+			      "{source: 192.0.2.0/24}}, {name: c, match: {host: c}}, {name: d}], ",
+			      out);
+		fprintf(out, "at: gate, scope: cluster, algorithm: %s, %s, ",
+			i % 4 == 1 ? "fixed-window" : "token-bucket",
+			i ? "action: challenge" : "per: pass");
 		fputs(i ? "penalty: {after: 5, within: 1s, ban: 1s}}\n" : "}\n", out);
 	}
 	fputs("gate: {listen: /g, ports: [1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23]}\n", out);
@@ -248,9 +250,9 @@ DEFINE_TESTS(shares_for_each_tenant)
 DEFINE_TESTS(all_verifying_with_signatures)
 DEFINE_TESTS(shares_with_small_lists_that_fill_the_pools)
 
-static void half_at_the_gate_in_production(void **state)
+static void all_at_the_gate_in_production(void **state)
 {
-	check_production(half_at_the_gate);
+	check_production(all_at_the_gate);
 }
 
 int main(void)
@@ -259,7 +261,7 @@ int main(void)
 		TESTS(every_feature_at_once),
 		TESTS(sliding_windows_with_tiers_and_penalties),
 		TESTS(shares_for_each_tenant),
-		cmocka_unit_test(half_at_the_gate_in_production),
+		cmocka_unit_test(all_at_the_gate_in_production),
 		TESTS(all_verifying_with_signatures),
 		TESTS(shares_with_small_lists_that_fill_the_pools),
 	};
