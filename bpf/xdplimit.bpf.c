@@ -66,7 +66,7 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		quic_meet(scratch);
 	if (uses(FEATURE_QUEUES))
 		scratch->may_wait = queue_is_open(ctx, packet);
-	reason = limits_decide(scratch, AT_DRIVER);
+	reason = limits_decide(scratch);
 	if (unlikely(packet_opens_quic(packet)) && !reason_refuses(reason))
 		quic_remember(scratch);
 	if (uses(FEATURES_WITH_SOCKETS) && !config.simulated && packet_is(packet, PKT_F_OPENS) &&

@@ -127,9 +127,8 @@ struct limit_config {
 	__u8 slices;	 /* 0 for a bucket */
 	__u8 action;
 	__u8 at;
-	__u8 has_aliases; /* see struct gate_question */
-	__u8 same_match;  /* the first limit that matches the same packets; maybe itself */
-	__u8 prefetched;  /* its set is fetched together with those of other limits */
+	__u8 same_match; /* the first limit that matches the same packets; maybe itself */
+	__u8 prefetched; /* its set is fetched together with those of other limits */
 	__u8 group_count;
 	__u8 groups[GROUP_COUNT]; /* those of its match, in order */
 	struct penalty_config penalty;

@@ -23,7 +23,6 @@ __noinline int gate_classify(struct scratch *scratch, __u64 range)
 /* A page that got in with no pass would come without its images. Returns whether one refuses. */
 static __always_inline bool gate_lacks_room_for_page(struct scratch *scratch)
 {
-	clocks_stamp(scratch);
 	scratch->packet.requests = PAGE_REQUESTS;
 	for_each_limit(index)
 		if (config.limits[index].action == ACTION_CHALLENGE &&
@@ -31,6 +30,33 @@ static __always_inline bool gate_lacks_room_for_page(struct scratch *scratch)
 		    limit_try(scratch, index, TAKE | CHECK_ONLY) == EXCEEDS)
 			return limit_refuse(scratch, index, EXCEEDS);
 	scratch->packet.requests = 1;
+	return false;
+}
+
+/* As limits_decide() has it, but out of line: beside a system call, the speed is not worth the
+ * size. */
+static __always_inline bool gate_limits_refuse(struct scratch *scratch)
+{
+	enum outcome outcome;
+
+	for_each_met(index, 0, config.limit_count, AT_GATE) {
+		outcome = limit_try(scratch, index, TAKE | CHECK_ONLY);
+		if (outcome != FITS && limit_refuse(scratch, index, outcome))
+			return true;
+	}
+	for_each_met(index, 0, config.limit_count, AT_GATE) {
+		if (!READ_ONCE(scratch->limits[index].due))
+			continue;
+		scratch->limits[index].borrows = false;
+		outcome = limit_charge_again(scratch, index, false);
+		if (outcome != FITS && limit_refuse(scratch, index, outcome)) {
+			limits_refund(scratch, index);
+			return true;
+		}
+	}
+	for_each_met(index, 0, config.limit_count, AT_GATE)
+		if (READ_ONCE(scratch->limits[index].due))
+			limit_count_pass(scratch, index);
 	return false;
 }
 
@@ -48,13 +74,15 @@ static __always_inline int gate_decide(struct scratch *scratch)
 	}
 	if (uses(FEATURE_KNOWN) && known_word_holds(known_read(&scratch->packet), scratch->tick_ns))
 		scratch->packet.groups |= 1ULL << GROUP_KNOWN;
+	clocks_stamp(scratch);
+	scratch->reason = REASON_unmatched;
 	if (scratch->question.opens_page && gate_lacks_room_for_page(scratch))
 		return REASON_limited | scratch->refuser << GATE_REFUSER_SHIFT;
-	if (!reason_refuses(limits_decide(scratch, AT_GATE)))
+	if (!gate_limits_refuse(scratch))
 		return READ_ONCE(scratch->reason);
-	for_each_limit(index)
-		if (is_at(index, AT_GATE) && config.limits[index].penalty.after &&
-		    READ_ONCE(scratch->refuser) == index && !scratch->question.spared)
+	for_each_met(index, 0, config.limit_count, AT_GATE)
+		if (config.limits[index].penalty.after && READ_ONCE(scratch->refuser) == index &&
+		    !scratch->question.spared)
 			penalty_strike(scratch, index);
 	return READ_ONCE(scratch->reason) | scratch->refuser << GATE_REFUSER_SHIFT;
 }

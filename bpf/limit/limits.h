@@ -167,9 +167,9 @@ static __always_inline void limit_prefetch(struct scratch *scratch, __u64 index)
  * sets of the rest are read back to back, so that their misses overlap. Returns whether one stops
  * the packet.
  */
-static __always_inline bool limits_check(struct scratch *scratch, enum venue venue)
+static __always_inline bool limits_check(struct scratch *scratch)
 {
-	for_each_met(index, 0, config.nr_early, venue) {
+	for_each_met(index, 0, config.nr_early, AT_DRIVER) {
 		if (!limit_select(scratch, index, true))
 			continue;
 		if (counts_open(index))
@@ -177,15 +177,15 @@ static __always_inline bool limits_check(struct scratch *scratch, enum venue ven
 		if (limit_stops(scratch, index))
 			return true;
 	}
-	for_each_met(index, config.nr_early, config.nr_limits, venue)
+	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
 		limit_select(scratch, index, true);
-	for_each_met(index, config.nr_early, config.nr_limits, venue)
+	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
 		if (READ_ONCE(scratch->limits[index].due))
 			limit_prefetch(scratch, index);
-	for_each_met(index, config.nr_early, config.nr_limits, venue)
+	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
 		if (counts_open(index) && READ_ONCE(scratch->limits[index].due))
 			syn_select(scratch);
-	for_each_met(index, config.nr_early, config.nr_limits, venue)
+	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
 		if (READ_ONCE(scratch->limits[index].due) && limit_stops(scratch, index))
 			return true;
 	return false;
@@ -233,9 +233,9 @@ static __always_inline bool limits_check_completion(struct scratch *scratch)
 }
 
 /* Returns whether one stops the packet after all. */
-static __always_inline bool limits_charge(struct scratch *scratch, enum venue venue)
+static __always_inline bool limits_charge(struct scratch *scratch)
 {
-	for_each_met(index, 0, config.nr_limits, venue) {
+	for_each_met(index, 0, config.nr_limits, AT_DRIVER) {
 		enum outcome outcome;
 
 		if (READ_ONCE(scratch->limits[index].due) != DUE_CHARGE)
@@ -249,23 +249,23 @@ static __always_inline bool limits_charge(struct scratch *scratch, enum venue ve
 	return false;
 }
 
-static __always_inline enum reason limits_decide(struct scratch *scratch, enum venue venue)
+static __always_inline enum reason limits_decide(struct scratch *scratch)
 {
 	__u32 flags = scratch->packet.flags, required = config.required_flags;
 
-	if (venue == AT_DRIVER && (flags & required) != required && !(flags & PKT_F_PORTLESS))
+	if ((flags & required) != required && !(flags & PKT_F_PORTLESS))
 		return REASON_unmatched;
 	time_anticipate(scratch);
 	clocks_stamp(scratch);
 	scratch->reason = REASON_unmatched;
 	if (uses(FEATURE_QUEUES))
 		scratch->queuer = NO_LIMIT;
-	if (limits_check(scratch, venue) ||
-	    (venue == AT_DRIVER && uses(FEATURE_VERIFY_TCP) &&
-	     unlikely(READ_ONCE(scratch->verifying)) && limits_check_completion(scratch)) ||
-	    limits_charge(scratch, venue))
+	if (limits_check(scratch) ||
+	    (uses(FEATURE_VERIFY_TCP) && unlikely(READ_ONCE(scratch->verifying)) &&
+	     limits_check_completion(scratch)) ||
+	    limits_charge(scratch))
 		return READ_ONCE(scratch->reason);
-	for_each_met(index, 0, config.nr_limits, venue)
+	for_each_met(index, 0, config.nr_limits, AT_DRIVER)
 		if (READ_ONCE(scratch->limits[index].due))
 			limit_count_pass(scratch, index);
 	return uses(FEATURE_QUEUES) && scratch->queuer != NO_LIMIT ? REASON_queued

@@ -131,9 +131,7 @@ static __always_inline bool class_matches(const struct scratch *scratch, __u64 i
 	const volatile struct match_config *match =
 		&config.limits[index].classes[class_index].match;
 
-	/* A tier asks nothing of the text. */
-	if (is_at(index, AT_GATE) && (!class_index || config.limits[index].has_shares) &&
-	    !(scratch->question.classes[index] >> class_index & 1))
+	if (is_at(index, AT_GATE) && !(scratch->question.classes[index] >> class_index & 1))
 		return false;
 	if (specialised && match->unrolled)
 		return basics_hold(match, &scratch->packet) && signature_holds(match, scratch);
@@ -157,9 +155,7 @@ __noinline __u64 group_of(__u64 index, __u64 groups)
 /* What stands in for the source, or 0. */
 static __always_inline __u64 limit_alias(const struct scratch *scratch, __u64 index)
 {
-	return uses(FEATURE_GATE) && config.limits[index].has_aliases
-		       ? scratch->question.aliases[index]
-		       : 0;
+	return is_at(index, AT_GATE) ? scratch->question.aliases[index] : 0;
 }
 
 static __always_inline __u64 limit_key(const struct scratch *scratch, __u64 index)
