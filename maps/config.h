@@ -195,7 +195,7 @@ struct config {
 	__u32 answer_batch; /* each CPU takes so many of `answers` at a time, */
 	__u32 answer_batches_per_s;
 	struct tracking tracked_tcp, tracked_udp;
-	struct port_range site_ports[MAX_PORT_RANGES]; /* a ban on one holds at the gate */
+	__u16 site_ports[MAX_PORT_RANGES]; /* a ban on one holds at the gate */
 	__u8 site_port_count;
 	__u8 payload_bytes;  /* no match looks further */
 	__u8 first_verifier; /* the limit that proofs are counted under */

@@ -6,14 +6,14 @@
 #include "bpf/classify/classify.h"
 
 /* Returns a reason, or REASON_COUNT if the request must meet the limits. */
-__noinline int gate_classify(struct scratch *scratch, __u64 range)
+__noinline int gate_classify(struct scratch *scratch, __u64 port)
 {
 	if (!scratch)
 		return REASON_COUNT;
 	scratch->packet = (struct packet){
 		.source = scratch->question.source,
 		.flags = PKT_F_IP | PKT_F_PORTS | (scratch->question.ipv6 ? PKT_F_IPV6 : 0),
-		.port = config.site_ports[bounded(range, MAX_PORT_RANGES)].first,
+		.port = config.site_ports[bounded(port, MAX_PORT_RANGES)],
 		.protocol = IPPROTO_TCP,
 		.requests = 1,
 	};
@@ -67,8 +67,8 @@ static __always_inline int gate_decide(struct scratch *scratch)
 	time_update(scratch);
 	if (is_overdue(scratch))
 		return REASON_unconfirmed;
-	for_each_unrolled(range, 0, config.site_port_count) {
-		reason = gate_classify(scratch, range);
+	for_each_unrolled(port, 0, config.site_port_count) {
+		reason = gate_classify(scratch, port);
 		if (reason != REASON_COUNT)
 			return reason;
 	}
@@ -76,9 +76,8 @@ static __always_inline int gate_decide(struct scratch *scratch)
 		scratch->packet.groups |= 1ULL << GROUP_KNOWN;
 	clocks_stamp(scratch);
 	scratch->reason = REASON_unmatched;
-	if (scratch->question.opens_page && gate_lacks_room_for_page(scratch))
-		return REASON_limited | scratch->refuser << GATE_REFUSER_SHIFT;
-	if (!gate_limits_refuse(scratch))
+	if (!(scratch->question.opens_page && gate_lacks_room_for_page(scratch)) &&
+	    !gate_limits_refuse(scratch))
 		return READ_ONCE(scratch->reason);
 	for_each_met(index, 0, config.limit_count, AT_GATE)
 		if (config.limits[index].penalty.after && READ_ONCE(scratch->refuser) == index &&

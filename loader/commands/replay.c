@@ -62,6 +62,12 @@ static int open_policy(const struct args *args, struct replay *replay)
 	if (!args->config && !args->limit.ports)
 		filled.limit.ports = "all";
 	status = given_policy_open(&filled, &replay->source);
+	if (!status && (args->compare || args->pattern) &&
+	    replay->source.policy->limits->at == AT_GATE) {
+		notice("this goes by the first limit, which is at the gate, where replay applies "
+		       "none");
+		return EXIT_FAILURE;
+	}
 	if (status || !args->compare)
 		return status;
 	replay->variants = must(calloc(ALGORITHM_COUNT, sizeof(*replay->variants)));

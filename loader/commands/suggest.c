@@ -140,7 +140,8 @@ static void print_caveats(const struct suggestion_output *found, bool ports_give
 		puts("# A log gives request rates, not connection rates. The kernel counts "
 		     "requests "
 		     "only in plaintext\n# HTTP/1: behind TLS or HTTP/2 this limit counts "
-		     "nothing.");
+		     "nothing. There, write \"at: gate\" in place of\n# its match, and have the "
+		     "web server ask the gate.");
 	else if (!ports_given)
 		printf("# The ports are the services that the capture shows, without SSH; --ports "
 		       "chooses others.\n# They took %llu of its %llu packets.\n",

@@ -358,6 +358,8 @@ static void the_gate_and_the_driver_keep_to_their_keys(void **state)
 		{ GATED("match: {@path: /a}"), "the limit needs \"at: gate\"" },
 		{ GATED("shares: [{name: b, match: {@host: a}}, {name: c}]"),
 		  "needs \"at: gate\"" },
+		{ "gate: {listen: /g, ports: @all}", "the site's own ports" },
+		{ "gate: {listen: /g, challenge: {domain: @\"a'>\"}}", "is not a domain" },
 		{ GATED("per: @pass"), "a bucket per pass needs \"at: gate\"" },
 		{ GATED("action: @challenge"), "challenge needs \"at: gate\"" },
 		{ GATED("at: gate, match: {@ports: 80}"), "requests, which have no \"ports\"" },

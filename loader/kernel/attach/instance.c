@@ -180,6 +180,8 @@ int instance_revert(struct instance *inst, enum mode mode, struct error *err)
 	inst->attached = fallback;
 	inst->pending = false;
 	if (fallback) {
+		/* The trial counted closes out of its own tables only. */
+		fallback->sync_state->missed_closes = inst->recount = true;
 		instance_repair(inst);
 	} else {
 		hooks_remove(&inst->iface, gen->identity);

@@ -311,9 +311,10 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->guards_observe = only_observes(policy);
 	for (int i = 0; i < nr_limits(policy); i++)
 		compile_limit(&compiler, limit_at(policy, i), manifest, i);
-	/* With no ports, 0 is as good as any. */
-	memcpy(config->site_ports, policy->gate.ports.ranges, sizeof(config->site_ports));
-	config->site_port_count = MAX(policy->gate.ports.count, 1);
+	for (const struct port_range *it = policy->gate.ports.ranges;
+	     it < policy->gate.ports.ranges + policy->gate.ports.count; it++)
+		for (int port = it->first; port <= it->last; port++)
+			config->site_ports[config->site_port_count++] = port;
 	compile_flows(&compiler, policy);
 	share_matches(policy, config);
 	plan_prefetch(config);

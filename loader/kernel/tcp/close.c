@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <linux/bpf.h>
 #include <netinet/in.h>
+#include <stdlib.h>
 
 #include "kernel/dynset/members.h"
+#include "kernel/tcp/conn_resync.h"
 #include "kernel/tcp/containers.h"
 #include "kernel/tcp/sock_diag.h"
 
@@ -12,6 +14,7 @@ struct closer {
 	const struct ranges *sources;
 	const struct ports *ports;
 	struct members allowed;
+	struct ranges elsewhere;
 	int closed;
 };
 
@@ -30,7 +33,7 @@ static int close_if_chosen(const struct inet_diag_msg *socket, void *context)
 
 	if (!(holds(closer->sources, peer) || holds(closer->sources, prefix_as_client(peer))) ||
 	    !ports_contain(closer->ports, ntohs(socket->id.idiag_sport)) ||
-	    !address_compare(peer.address, socket_address(socket, socket->id.idiag_src).address))
+	    holds(&closer->elsewhere, peer))
 		return 0;
 	ret = members_groups_of(&closer->allowed, &peer, &allowed, &ignored);
 	if (ret || allowed)
@@ -49,11 +52,13 @@ int connections_close(const struct generation *gen, const struct ranges *sources
 		      const struct ports *ports, struct error *err)
 {
 	struct closer closer = { sources, ports };
-	int ret =
-		members_read(gen, gen->policy->allow, &closer.allowed, err) ?: close_here(&closer);
+	int ret = members_read(gen, gen->policy->allow, &closer.allowed, err);
 
+	sources_elsewhere(gen, &closer.elsewhere);
+	ret = ret ?: close_here(&closer);
 	closer.ports = &(struct ports){};
 	ret = ret ?: containers_visit(gen->ifindex, close_here, &closer);
+	free(closer.elsewhere.items);
 	members_free(&closer.allowed);
 	if (ret == -EOPNOTSUPP)
 		return error_set(

@@ -6,7 +6,8 @@
 
 /*
  * Those on @ports, or on any if there are none; and in containers, whose ports are translated, all.
- * Allowed addresses keep theirs. @sources are merged. Returns how many, or a negative errno.
+ * Allowed addresses keep theirs, and so do sources_elsewhere(). @sources are merged. Returns how
+ * many, or a negative errno.
  */
 int connections_close(const struct generation *gen, const struct ranges *sources,
 		      const struct ports *ports, struct error *err);

@@ -9,7 +9,6 @@
 #include "kernel/bpf_util.h"
 #include "kernel/tcp/sock_diag.h"
 #include "maps/tcp/conn_count.h"
-#include "policy/lists/ranges.h"
 
 #define KEYS_AT_ONCE 1024
 
@@ -50,11 +49,7 @@ static int on_socket(const struct inet_diag_msg *socket, void *context)
 	return resync_one(resync->gen, connection);
 }
 
-/*
- * Nothing saw these sockets arrive. The host's own addresses are left out, and so are the networks
- * of other interfaces, unless ours has no address and so carries one of those.
- */
-static void find_elsewhere(const struct generation *gen, struct ranges *elsewhere)
+void sources_elsewhere(const struct generation *gen, struct ranges *elsewhere)
 {
 	struct ifaddrs *all = NULL;
 	bool addressed = false;
@@ -86,7 +81,8 @@ static int resync_sockets(const struct generation *gen)
 	struct conn_resync resync = { gen };
 	int ret;
 
-	find_elsewhere(gen, &resync.elsewhere);
+	/* Nothing saw these sockets arrive. */
+	sources_elsewhere(gen, &resync.elsewhere);
 	ret = sock_diag_walk(BPF_TCP_LISTEN, on_socket, &resync)
 		      ?: sock_diag_walk(BPF_TCP_ESTABLISHED, on_socket, &resync);
 	free(resync.elsewhere.items);

@@ -28,6 +28,33 @@ static int read_listen(const struct field *field, const struct node *node, struc
 	return key_read_endpoint(field, node, err);
 }
 
+/* The program looks for a ban on each. */
+static int check_ports(const struct field *field, const struct node *node, struct error *err)
+{
+	const struct ports *ports = field->value;
+	int count = 0;
+
+	for (int i = 0; i < ports->count; i++)
+		count += ports->ranges[i].last - ports->ranges[i].first + 1;
+	if (!count || count > MAX_PORT_RANGES)
+		return node_error(node, err, "name the site's own ports, %d at most",
+				  MAX_PORT_RANGES);
+	return 0;
+}
+
+static int read_domain(const struct field *field, const struct node *node, struct error *err)
+{
+	int ret = node_expect(node, NODE_SCALAR, err);
+
+	if (!ret &&
+	    (node->text[strspn(node->text, "abcdefghijklmnopqrstuvwxyz0123456789.-")] ||
+	     snprintf(field->value, field->key->size, "%s", node->text) >= (int)field->key->size))
+		return node_error(node, err,
+				  "\"%.64s\" is not a domain in lower case, such as example.org",
+				  node->text);
+	return ret;
+}
+
 static void write_ports(const struct field *field, struct writer *out)
 {
 	if (field->policy->gate.listener.listen[0])
@@ -41,6 +68,8 @@ static const struct key gate_challenge_keys[] = {
 	  NUMBER(1, MAX_DIFFICULTY), .preset = DEFAULT_DIFFICULTY },
 	{ "page", "An HTML file, to which the script is added.", IN_GATE(listener.challenge.page),
 	  PATH },
+	{ "domain", "A pass holds on all hosts in it; by default, only where it was earned.",
+	  IN_GATE(listener.challenge.domain), read_domain, key_write_text },
 	{ "exempt", "Paths to which no limit that challenges applies.", IN_GATE(exempt),
 	  PATTERNS(path_pattern_read) },
 	{},
@@ -52,9 +81,9 @@ const struct key gate_keys[] = {
 	{ "trusted", "Peers that may ask, besides loopback.", IN_GATE(trusted), prefixes_read,
 	  prefixes_write, .items = ITEMS_ANY, .noun = "trusted peer" },
 	{ "ports", "The site's, which a ban earned here covers; by default, 80 and 443.",
-	  IN_GATE(ports), key_read_ports, write_ports, .items = ITEMS_SOME },
+	  IN_GATE(ports), key_read_ports, write_ports, .items = ITEMS_SOME, .check = check_ports },
 	{ "status", "Or 503.", IN_GATE(listener.status), status_read, key_write_number,
-	  .preset = DEFAULT_STATUS },
+	  .preset = DEFAULT_STATUS, .writes_preset = true },
 	{ "page", "An HTML file, in place of the built-in busy page.", IN_GATE(listener.page),
 	  PATH },
 	{ "retry-after", "Answers name a time from this to twice this.",
@@ -81,12 +110,11 @@ int gate_complete(const struct field *root, const struct node *document, struct 
 	struct limit *limit = &policy->limits[policy->limit_count];
 	bool taken = policy_find_limit(policy, PASSES_NAME, err) >= 0;
 
-	for (int i = 0;
-	     policy->gate.listener.status == 503 && i < policy->watch.overload.breaker_count; i++)
-		if (policy->limits[policy->watch.overload.breakers[i].limit].at == AT_GATE)
-			return node_error(
-				node_get(node_get(document, "gate"), "status"), err,
-				"a breaker would take the gate's own 503s for failures; use 429");
+	if (policy->gate.listener.status == 503 &&
+	    (policy->watch.overload.breaker_count || policy->watch.overload.backpressure_count))
+		return node_error(node_get(node_get(document, "gate"), "status"), err,
+				  "a breaker or backpressure would take the gate's own 503s for "
+				  "the origin's; use 429");
 	if (!lacks_limit_on_passes(policy))
 		return 0;
 	for (int i = 0; i < policy->watch.rule_count; i++)

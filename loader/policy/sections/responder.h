@@ -20,6 +20,7 @@ struct challenge {
 	__u64 for_ms;
 	__u32 difficulty; /* leading zero bits of the hash */
 	char page[PATH_MAX];
+	char domain[128]; /* of a pass; or empty */
 };
 
 struct listener {

@@ -9,12 +9,15 @@
 #include "kernel/state/control.h"
 #include "kernel/state/gate.h"
 #include "kernel/state/top_talkers.h"
+#include "kernel/tcp/conn_resync.h"
+#include "service/gate/nginx_check.h"
 #include "service/gate/pass_key.h"
 #include "service/job.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/pages.h"
 #include "service/worker.h"
 
+#define SURVEY_NS (10 * NS_PER_S)
 #define SIGN_NS (30 * NS_PER_S)
 /* So many packets to the site, from senders that did more than knock, held some request. */
 #define VISIT_PACKETS 10
@@ -33,6 +36,8 @@ struct gate {
 	bool asked, bypassed;
 	struct error sign; /* the last of a web server that is not set up as it should be */
 	__u64 sign_until_ns;
+	struct error opening; /* see nginx_check() */
+	__u64 surveyed_ns;
 };
 
 static const struct gate_section *section_of(const struct gate *gate)
@@ -44,7 +49,15 @@ static void set_up(void *context, struct worker *worker)
 {
 	struct gate *gate = context;
 	struct gate_setup setup = {};
+	struct ranges inside = {};
 
+	gate->surveyed_ns = time_ns(CLOCK_MONOTONIC);
+	gate->opening.text[0] = '\0';
+	nginx_check(&gate->opening);
+	sources_elsewhere(gate->daemon->inst.gen, &inside);
+	for (; setup.inside_count < MIN(inside.count, MAX_INSIDE_RANGES); setup.inside_count++)
+		setup.inside[setup.inside_count] = inside.items[setup.inside_count];
+	free(inside.items);
 	for (; setup.part < PAGE_KINDS; setup.part++)
 		worker_send(worker, &setup, sizeof(setup), gate->pages[setup.part]);
 	memcpy(setup.key, gate->key, sizeof(setup.key));
@@ -130,6 +143,8 @@ static void on_message(void *context, const void *bytes, size_t size)
 	gate->asked |= requests > 0;
 	gate->bypassed = !gate->asked && (gate->bypassed || site_has_visitors(gate));
 	tend_key(gate);
+	if (gate->surveyed_ns + SURVEY_NS < time_ns(CLOCK_MONOTONIC))
+		set_up(gate, gate->worker);
 }
 
 static int check(const struct policy *policy, const struct policy *running, struct error *err)
@@ -207,6 +222,8 @@ static void diagnose(void *state, struct faults *faults)
 {
 	const struct gate *gate = state;
 
+	if (gate->opening.text[0])
+		faults_add(faults, "gate", "gate: %s", gate->opening.text);
 	if (gate->sign_until_ns > time_ns(CLOCK_MONOTONIC))
 		faults_add(faults, "gate", "gate: %s", gate->sign.text);
 	else if (gate->bypassed)

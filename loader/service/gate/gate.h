@@ -1,16 +1,22 @@
 /* The web server asks about each request, and the program's buckets, groups and bans answer. */
 #pragma once
 
+#include "policy/lists/ranges.h"
 #include "service/daemon.h"
 
 extern const struct service gate_service;
 
 /* The messages between the two halves. */
 
+#define MAX_INSIDE_RANGES 256
+
 /* To the worker, with a descriptor: each enum page_kind, and then the program. */
 struct gate_setup {
 	__u32 part;
 	__u8 key[TOKEN_KEY_BYTES];
+	/* This host and its other networks, whose addresses stand for many clients. Merged. */
+	__u32 inside_count;
+	struct range inside[MAX_INSIDE_RANGES];
 };
 
 enum gate_answer {

@@ -29,13 +29,15 @@ static struct slice without_port(struct slice host)
 	return host;
 }
 
-/* Once the web server has taken the client's address from a proxy, the list has it twice. */
+/* Once the web server has taken the client's address from its proxies, the list starts with it too.
+ */
 static bool is_relayed(const char *forwarded)
 {
-	const char *comma = strrchr(forwarded, ','), *last = comma ? comma + 1 : "";
+	const char *last = strrchr(forwarded, ',') ?: forwarded;
+	size_t length = strcspn(forwarded, ", ");
 
-	last += strspn(last, " \t");
-	return comma && strstr(forwarded, last) == last;
+	last += strspn(last, ", \t");
+	return length && (length != strlen(last) || memcmp(forwarded, last, length) != 0);
 }
 
 void gate_request_read(const struct http_request *asked, struct gate_request *request)

@@ -31,7 +31,7 @@ struct gate_worker {
 	struct http_server *server;
 	struct meter *meter;
 	int program;
-	__u8 key[TOKEN_KEY_BYTES];
+	struct gate_setup setup;
 	struct gate_report report;
 	struct pages pages;
 	struct gate_request request;
@@ -45,8 +45,14 @@ static bool holds_pass(const struct gate_worker *worker, __u64 *serial)
 	if (!pass_parse(cookie.text, cookie.length, &pass))
 		return false;
 	*serial = pass.token.serial;
-	return pass_is_good(worker->key, &pass, worker->pages.listener->challenge.difficulty,
+	return pass_is_good(worker->setup.key, &pass, worker->pages.listener->challenge.difficulty,
 			    time_ns(CLOCK_REALTIME));
+}
+
+static bool is_inside(struct gate_worker *worker)
+{
+	return ranges_contain(&(struct ranges){ worker->setup.inside, worker->setup.inside_count },
+			      (struct range[]){ prefix_range(&worker->request.client) });
 }
 
 static void note_relay(struct gate_worker *worker, bool allowed)
@@ -69,6 +75,7 @@ static enum gate_answer ask(struct gate_worker *worker, const __u64 *pass)
 
 	if (excused < 0)
 		return GATE_MALFORMED;
+	question.spared |= is_inside(worker);
 	ret = gate_ask(worker->program, &question, &verdict);
 	if (ret)
 		worker->report.error = -ret;
@@ -115,8 +122,9 @@ static void refuse(const struct gate_worker *worker, struct http_request *asked,
 		/* A refresh would drop a form's fields. */
 		pages_serve_busy(&worker->pages, asked, !strcmp(method, "GET"));
 	} else {
-		token = pass_issue(worker->key, time_ns(CLOCK_REALTIME) +
-							listener->challenge.for_ms * NS_PER_MS);
+		token = pass_issue(worker->setup.key,
+				   time_ns(CLOCK_REALTIME) +
+					   listener->challenge.for_ms * NS_PER_MS);
 		pages_serve_challenge(&worker->pages, asked, &token);
 	}
 }
@@ -195,7 +203,7 @@ static void on_message(evutil_socket_t channel, short what, void *context)
 	} else {
 		close_fd(&worker->program);
 		worker->program = file;
-		memcpy(worker->key, setup.key, sizeof(worker->key));
+		worker->setup = setup;
 		if (!worker->server)
 			worker->server = http_start(
 				worker->loop,

@@ -189,8 +189,10 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 static bool follow(void *state, const struct generation *old)
 {
 	const struct watcher *watcher = state;
+	const struct policy *policy = watcher->daemon->inst.gen->policy;
 
-	return policy_same_key(old->policy, watcher->daemon->inst.gen->policy, "watch/rules");
+	return policy_same_key(old->policy, policy, "watch/rules") &&
+	       policy_same_key(old->policy, policy, "gate/listen");
 }
 
 static bool is_run(const struct watcher *watcher, __u64 lines)

@@ -36,6 +36,7 @@ struct log_reader {
 	struct tail *tail;
 	struct rule_engine *rule_engine;
 	struct meter *meter;
+	bool gated;
 	struct watch_counts counts;
 	struct majority majority;
 	struct watch_message caught;
@@ -109,7 +110,7 @@ static void on_line(void *context, const char *line, size_t length)
 		meter_count(reading->meter, &access.client, access_path(&access, path),
 			    access.status == 429);
 	/* Refusals are quick, and would hide an origin that is slow. */
-	if (access.status == 429)
+	if (access.status == 429 || (access.status == 403 && reading->gated))
 		return;
 	counts->origin.requests++;
 	counts->origin.errors += access.status / 100 == 5;
@@ -173,6 +174,7 @@ int watch_work(const struct policy *policy, struct event_base *loop, struct erro
 		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, &reading));
 
 	reading.tail = tail_new(on_line, &reading);
+	reading.gated = policy->gate.listener.listen[0];
 	reading.meter = meter_start(loop);
 	reading.polling = must(evtimer_new(loop, on_poll, &reading));
 	reading.reporting = must(evtimer_new(loop, report, &reading));

@@ -31,7 +31,7 @@ static const char *const built_in[PAGE_KINDS] = {
 };
 
 static const char script[] =
-	"const { token, bits, lasts } = document.currentScript.dataset;\n"
+	"const { token, bits, lasts, domain } = document.currentScript.dataset;\n"
 	"const url = location.origin + '" SUBMISSION_PATH "';\n"
 	"const ask = (to, method) =>\n"
 	"  fetch(to, { method, cache: 'no-store', redirect: 'manual' });\n"
@@ -109,6 +109,7 @@ static const char script[] =
 	"function keep(nonce) {\n"
 	"  const pass = `" PASS_COOKIE "=${token}.${nonce}`;\n"
 	"  document.cookie = `${pass}; path=/; max-age=${lasts}; samesite=lax` +\n"
+	"    (`.${location.hostname}`.endsWith('.' + domain) ? '; domain=' + domain : '') +\n"
 	"    (location.protocol == 'https:' ? '; secure' : '');\n"
 	"  return document.cookie.includes(pass);\n"
 	"}\n"
@@ -184,14 +185,16 @@ void pages_serve_challenge(const struct pages *pages, struct http_request *reque
 {
 	const struct challenge *challenge = &pages->listener->challenge;
 	const struct busy_page *page = &pages->texts[PAGE_CHALLENGE];
-	static char body[MAX_PAGE_BYTES + sizeof(script) + 256];
+	static char body[MAX_PAGE_BYTES + sizeof(script) + 512];
 	char hex[2 * sizeof(*token) + 1], *end = mempcpy(body, page->bytes, page->size);
 
 	sodium_bin2hex(hex, sizeof(hex), (const __u8 *)token, sizeof(*token));
 	end += sprintf(end,
-		       "<script data-token=%s data-bits=%u data-lasts=%llu>\n{\n%s}\n</script>\n",
+		       "<script data-token=%s data-bits=%u data-lasts=%llu "
+		       "data-domain='%s'>\n{\n%s}\n</script>\n",
 		       hex, challenge->difficulty,
-		       challenge->join[0] ? 0 : challenge->for_ms / 1000, script);
+		       challenge->join[0] ? 0 : challenge->for_ms / 1000, challenge->domain,
+		       script);
 	respond(pages, request,
 		(struct http_response){ pages->listener->status, HTML, NULL, body, end - body },
 		false);

@@ -18,7 +18,7 @@ Reply = collections.namedtuple("Reply", "status headers text")
 def gate_upstream(gate=GATE, proxy=None):
     """nginx-http.conf, edited as it says."""
     text = (SNIPPETS / "nginx-http.conf").read_text().replace(GATE, gate, 1)
-    return re.sub(r"#(set_real_ip_from) .*;", rf"\1 {proxy};", text) if proxy else text
+    return re.sub(r"#(\w*real_ip)", r"\1", text).replace("203.0.113.0/24", proxy) if proxy else text
 
 
 def document_root(host):

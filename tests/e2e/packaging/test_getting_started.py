@@ -12,6 +12,7 @@ PAGE = (ROOT / "docs/getting-started.md").read_text()
 # No systemd runs here. This enables the installed unit for real, and runs its command by hand.
 SHIMS = r"""
 sudo() { "$@"; }
+nginx() { command nginx -t; }
 sudoedit() { sed -i 's|198.51.100.0/28|192.0.2.11|' "$1"; }
 systemctl() {
     [ "$1 $2" = "enable --now" ]

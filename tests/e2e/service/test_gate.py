@@ -4,11 +4,13 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from harness import ROOT, Nginx, Service, Tcp, wait_until
 from harness.cluster import Node, Redis
+from harness.lab import run
 from harness.web import BROWSER, Client, gated_caddy, gated_nginx, publish
 
 GATE = "gate: {listen: 127.0.0.1:8430}\n"
@@ -207,6 +209,34 @@ def test_the_sites_own_refusals_stay_its_own(xdplimit, link, a):
     assert reply.status == 403 and "nginx" in reply.text
 
 
+def test_a_servers_own_rewrites_do_not_catch_the_question(xdplimit, link, a):
+    Service(xdplimit, EVERYONE)
+    gated_nginx(link.server, "if (!-e $request_filename) { rewrite ^ /index.html last; }")
+    assert a.admitted(5, "/missing") == 3 and "The site is busy" in a.ask("/x", BROWSER).text
+
+
+def test_health_names_a_password_that_the_gate_would_stand_in_for(xdplimit, lab):
+    run("mount -t tmpfs tmpfs /etc/nginx/conf.d")
+    lab.callback(run, "umount --lazy /etc/nginx/conf.d")
+    admin = Path("/etc/nginx/conf.d/admin.conf")
+    admin.write_text("location /admin {\n satisfy  any;\n # auth_request off;\n}")
+    service = Service(xdplimit, EVERYONE)
+    wait_until(lambda: f"{admin} has 'satisfy any'" in xdplimit.faults(), "health says so")
+    admin.write_text(admin.read_text().replace("#", ""))
+    service.reload()
+    wait_until(lambda: xdplimit.faults() == "", "health is restored")
+
+
+def test_the_hosts_other_networks_are_limited_and_never_banned(xdplimit, link):
+    inner = publish(link.server, {})
+    Service(xdplimit, GATE + "limits: [{name: few, %s, penalty: {after: 1, within: 1m, ban: 1h}}]" % FEW)
+    gated_nginx(link.server)
+    for host, source in (inner.client, inner.a), (link.server, inner.address):
+        client = Client(host, source, inner.address)
+        assert [client.ask().status for _ in range(6)] == [200] * 3 + [429] * 3
+    assert xdplimit.json("ban eth0 172.17.0.0/16 --close")["closed"] == 0
+
+
 def test_a_unix_socket_survives_its_file(xdplimit, link, a):
     path = link.server.dir / "gate.sock"
     policy = EVERYONE.replace("127.0.0.1:8430", str(path))
@@ -239,9 +269,9 @@ def test_health_names_a_web_server_that_does_not_ask(xdplimit, link, a):
     wait_until(lambda: "without the client's address" in xdplimit.faults(), "health says so")
 
 
-def test_health_names_a_proxy_whose_clients_are_not_told_apart(xdplimit, link, a):
-    gated_nginx(link.server)
+def test_health_names_a_proxy_whose_clients_are_not_told_apart(xdplimit, site, link, a):
     Service(xdplimit, EVERYONE + "groups: {cdn: {addresses: [%s]}}\nallow: cdn" % link.a)
+    site()
     assert a.admitted(5, "/", {"X-Forwarded-For": "203.0.113.1"}) == 5
     wait_until(lambda: f"relayed by {link.a}" in xdplimit.faults(), "health says so")
 

@@ -80,6 +80,16 @@ def test_chromium_passes_an_operators_page_at_caddy(link, xdplimit):
     browser.wait_for("the site")
 
 
+def test_a_pass_holds_on_every_host_of_its_domain(link, xdplimit):
+    Service(xdplimit, policy(challenge="domain: shop.example"))
+    gated_nginx(link.server)
+    browser = Browser(link.client)
+    for name in "www", "static":
+        browser.open(f"http://{name}.shop.example/")
+        browser.wait_for("the site")
+    assert xdplimit.json("stats eth0")["limits"][0]["refused"] == 1
+
+
 def test_without_cookies_the_page_says_so_and_fits_a_phone(link, xdplimit):
     Service(xdplimit, policy())
     gated_nginx(link.server)

@@ -46,6 +46,16 @@ def test_open_connections_are_counted_in_and_out(link, xdplimit, listener):
     assert len([client for _ in range(4) for client in Tcp(link).open()]) == 2
 
 
+def test_a_change_that_is_undone_leaves_no_place_taken(link, xdplimit, listener):
+    xdplimit.attach(HOGS % "source")
+    held = Tcp(link).open(5)
+    xdplimit.attach((HOGS % "source").replace("hogs", "other"), "--confirm 1s")
+    for client in held:
+        client.close()
+    wait_until(lambda: "name: hogs" in xdplimit.run("show eth0").stdout, "it is undone")
+    wait_until(lambda: counted(xdplimit) == 0, "they are counted out")
+
+
 def test_a_handshake_makes_its_source_known(link, xdplimit, listener):
     xdplimit.attach("limits: [{name: cap, match: {ports: 80, except: known}, count: connections,"
                     "per: all, rate: 1/hour, burst: 2}]")

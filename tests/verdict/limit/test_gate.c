@@ -97,10 +97,23 @@ static void a_page_is_challenged_unless_its_images_would_fit(void **state)
 	assert_int_equal(admitted(rig, page, 2 * PAGE_REQUESTS), PAGE_REQUESTS - 1);
 }
 
+static void a_client_that_only_opens_pages_earns_the_penalty_too(void **state)
+{
+	struct gate_question page = from(SOURCE_A);
+	struct rig *rig = *state;
+
+	rig_load(rig, GATE "limits: [{name: a, action: challenge, penalty: {after: 3, within: 1m, "
+			   "ban: 1m}, " FEW "9}]");
+	page.opens_page = true;
+	assert_int_equal(admitted(rig, page, 3), 0);
+	assert_int_equal(ask(rig, page).reason, REASON_banned);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST_BOTH_PATHS(requests_and_packets_meet_only_their_own_limits),
+		RIG_TEST(a_client_that_only_opens_pages_earns_the_penalty_too),
 		RIG_TEST(an_alias_has_a_bucket_of_its_own),
 		RIG_TEST(a_penalty_holds_at_both_and_only_on_the_sites_ports),
 		RIG_TEST(a_page_is_challenged_unless_its_images_would_fit),
