@@ -38,7 +38,7 @@ struct key {
 	key_reader *read;
 	key_writer *write;
 	/* The rest are optional. */
-	key_reader *check; /* called once the value has been read */
+	key_reader *check;	/* called once the value has been read */
 	const struct key *keys; /* of the map or maps inside */
 	struct words words;
 	const char *noun; /* what errors call one of the words */
