@@ -34,7 +34,7 @@ SANITIZED_TESTS ?= tests/unit \
 		gate.py::test_nothing_that_a_client_sends_gets_it_past_the_gate \
 		gate.py::test_top_ranks_requests_and_paths_as_text \
 		gate_challenge.py::test_only_a_solved_and_unaltered_token_is_a_pass \
-		cluster.py::test_bans_and_timed_members_spread_and_are_lifted \
+		cluster_bans.py::test_bans_and_timed_members_spread_and_are_lifted \
 		cluster.py::test_counts_add_up_and_a_retry_counts_nothing \
 		metrics.py::test_a_scrape_reports_traffic_rates_tables_and_bans \
 		metrics.py::test_each_request_gets_its_status \
