@@ -24,6 +24,13 @@ struct worker {
 	struct event *reading, *respawn, *checking;
 };
 
+struct channel_reader {
+	worker_listener *listener;
+	void *context;
+};
+
+static __u64 received[MESSAGE_MAX_BYTES / sizeof(__u64)];
+
 /* In the child. Executing afresh is what sheds the daemon's memory and mappings. */
 static void become_worker(const struct worker *worker, int channel, int policy)
 {
@@ -83,12 +90,11 @@ static void check(evutil_socket_t fd, short what, void *context)
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
-	static __u64 bytes[MESSAGE_MAX_BYTES / sizeof(__u64)];
 	struct worker *worker = context;
-	ssize_t size = message_receive(fd, bytes, sizeof(bytes), NULL);
+	ssize_t size = message_receive(fd, received, sizeof(received), NULL);
 
 	if (size > 0)
-		worker->plan.on_message(worker->plan.context, bytes, size);
+		worker->plan.on_message(worker->plan.context, received, size);
 	else if (size != -EAGAIN && size != -EINTR)
 		respawn_later(worker);
 }
@@ -151,6 +157,29 @@ void worker_stop(struct worker *worker)
 int worker_send(struct worker *worker, const void *bytes, size_t size, int fd)
 {
 	return worker->channel < 0 ? -ENOTCONN : message_send(worker->channel, bytes, size, fd);
+}
+
+static void on_daemon_message(evutil_socket_t channel, short what, void *context)
+{
+	const struct channel_reader *reader = context;
+	int file;
+	ssize_t size = message_receive(channel, received, sizeof(received), &file);
+
+	if (size > 0)
+		reader->listener(reader->context, received, size, file);
+	else if (size != -EAGAIN && size != -EINTR)
+		_exit(EXIT_SUCCESS);
+}
+
+void worker_serve(struct event_base *loop, worker_listener *listener, void *context)
+{
+	struct channel_reader reader = { listener, context };
+
+	event_add(must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_daemon_message,
+				 &reader)),
+		  NULL);
+	event_base_dispatch(loop);
+	_exit(EXIT_SUCCESS);
 }
 
 static int read_policy(struct policy **policy, struct error *err)

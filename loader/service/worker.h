@@ -45,9 +45,11 @@ void worker_stop(struct worker *worker);
 /* Never blocks: -EAGAIN if the worker is behind, -ENOTCONN if it is being replaced. */
 int worker_send(struct worker *worker, const void *bytes, size_t size, int fd);
 
-/*
- * The hidden command: gives up privilege, and calls the service's work(). That should end the loop
- * when message_receive(WORKER_CHANNEL), which blocks, returns 0; the daemon's death kills it
- * anyway.
- */
+/* It takes over @file, which is -1 if none rode on the message. */
+typedef void worker_listener(void *context, const void *bytes, size_t size, int file);
+
+/* Ends a work(): runs @loop with the channel in it, and exits when the daemon has gone. */
+_Noreturn void worker_serve(struct event_base *loop, worker_listener *listener, void *context);
+
+/* The hidden command: gives up privilege, and calls the service's work(). */
 int worker_main(const struct service *const *services, const char *name, struct error *err);

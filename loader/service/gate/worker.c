@@ -1,5 +1,4 @@
 /* The worker's half: it reads each request, asks the program, and answers. */
-#include <errno.h>
 #include <string.h>
 
 #include "accesslog/access_text.h"
@@ -187,37 +186,28 @@ static void report(evutil_socket_t fd, short what, void *context)
 		worker->report = (struct gate_report){};
 }
 
-static void on_message(evutil_socket_t channel, short what, void *context)
+static void on_message(void *context, const void *bytes, size_t size, int file)
 {
+	const struct gate_setup *setup = bytes;
 	struct gate_worker *worker = context;
-	struct gate_setup setup;
-	int file;
-	ssize_t size = message_receive(channel, &setup, sizeof(setup), &file);
 
-	if (size != sizeof(setup)) {
-		if (size != -EINTR && size != -EAGAIN)
-			event_base_loopbreak(worker->loop);
-	} else if (setup.part < PAGE_KINDS) {
-		pages_take(&worker->pages, setup.part, file);
-		close_fd(&file);
-	} else {
-		close_fd(&worker->program);
-		worker->program = file;
-		worker->setup = setup;
-		if (!worker->server)
-			worker->server = http_start(
-				worker->loop,
-				&(struct http_plan){ WORKER_FIRST_FD, http_reserve(MAX_CONNECTIONS),
-						     DEADLINE_MS, on_request, worker, is_trusted });
+	if (setup->part < PAGE_KINDS) {
+		pages_take(&worker->pages, setup->part, file);
+		return;
 	}
+	close_fd(&worker->program);
+	worker->program = file;
+	worker->setup = *setup;
+	if (!worker->server)
+		worker->server = http_start(
+			worker->loop,
+			&(struct http_plan){ WORKER_FIRST_FD, http_reserve(MAX_CONNECTIONS),
+					     DEADLINE_MS, on_request, worker, is_trusted });
 }
 
 int gate_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
 	struct gate_worker *worker = must(calloc(1, sizeof(*worker)));
-	struct event *messages =
-		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, worker));
-	struct event *reporting = loop_every(loop, 1000, report, worker);
 
 	worker->policy = policy;
 	worker->loop = loop;
@@ -225,15 +215,7 @@ int gate_work(const struct policy *policy, struct event_base *loop, struct error
 	worker->pages.listener = &policy->gate.listener;
 	/* Requests go on being judged while the daemon is behind. */
 	evutil_make_socket_nonblocking(WORKER_CHANNEL);
+	loop_every(loop, 1000, report, worker);
 	worker->meter = meter_start(loop);
-	event_add(messages, NULL);
-	event_base_dispatch(loop);
-
-	if (worker->server)
-		http_stop(worker->server);
-	meter_stop(worker->meter);
-	event_free(messages);
-	event_free(reporting);
-	free(worker);
-	return 0;
+	worker_serve(loop, on_message, worker);
 }

@@ -1,6 +1,4 @@
 /* The worker's half: it reads the lines, and tells the daemon what they come to. */
-#include <errno.h>
-
 #include <sodium.h>
 
 #include "accesslog/access_log.h"
@@ -31,7 +29,6 @@ struct majority {
 };
 
 struct log_reader {
-	struct event_base *loop;
 	struct event *polling, *reporting;
 	struct tail *tail;
 	struct rule_engine *rule_engine;
@@ -152,26 +149,20 @@ static void confirm(struct log_reader *reading, const struct watch_message *mess
 		evtimer_add(reading->reporting, &(struct timeval){ MAX(wait_s, REPORT_DELAY_S) });
 }
 
-static void on_message(evutil_socket_t channel, short what, void *context)
+static void on_message(void *context, const void *bytes, size_t size, int file)
 {
+	const struct watch_message *message = bytes;
 	struct log_reader *reading = context;
-	struct watch_message message;
-	int file;
-	ssize_t size = message_receive(channel, &message, sizeof(message), &file);
 
-	if (size <= 0 && size != -EINTR)
-		event_base_loopbreak(reading->loop);
-	else if (size > 0 && message.kind == WATCH_FILE)
-		tail_add(reading->tail, file, (off_t)message.offset, uptime_s());
-	else if (size > 0 && message.kind == WATCH_OFFENDERS)
-		confirm(reading, &message);
+	if (message->kind == WATCH_FILE)
+		tail_add(reading->tail, file, (off_t)message->offset, uptime_s());
+	else if (message->kind == WATCH_OFFENDERS)
+		confirm(reading, message);
 }
 
 int watch_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
-	struct log_reader reading = { .loop = loop, .caught.kind = WATCH_OFFENDERS };
-	struct event *messages =
-		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, &reading));
+	struct log_reader reading = { .caught.kind = WATCH_OFFENDERS };
 
 	reading.tail = tail_new(on_line, &reading);
 	reading.gated = policy->gate.listener.listen[0];
@@ -179,14 +170,6 @@ int watch_work(const struct policy *policy, struct event_base *loop, struct erro
 	reading.polling = must(evtimer_new(loop, on_poll, &reading));
 	reading.reporting = must(evtimer_new(loop, report, &reading));
 	reading.rule_engine = rule_engine_new(&policy->watch, on_offender, &reading);
-	event_add(messages, NULL);
 	event_active(reading.polling, EV_TIMEOUT, 0);
-	event_base_dispatch(loop);
-	event_free(messages);
-	event_free(reading.polling);
-	event_free(reading.reporting);
-	rule_engine_free(reading.rule_engine);
-	meter_stop(reading.meter);
-	tail_free(reading.tail);
-	return 0;
+	worker_serve(loop, on_message, &reading);
 }

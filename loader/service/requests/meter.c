@@ -7,7 +7,6 @@
 #include "service/worker.h"
 
 struct meter {
-	struct event *timer;
 	struct tally clients, paths;
 };
 
@@ -35,15 +34,9 @@ struct meter *meter_start(struct event_base *loop)
 {
 	struct meter *meter = must(calloc(1, sizeof(*meter)));
 
-	meter->timer = loop_every(loop, 1000, report, meter);
+	loop_every(loop, 1000, report, meter);
 	report(-1, 0, meter);
 	return meter;
-}
-
-void meter_stop(struct meter *meter)
-{
-	event_free(meter->timer);
-	free(meter);
 }
 
 void meter_count(struct meter *meter, const struct prefix *host, struct slice path, bool refused)

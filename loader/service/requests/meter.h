@@ -9,5 +9,4 @@
 struct meter;
 
 struct meter *meter_start(struct event_base *loop);
-void meter_stop(struct meter *meter);
 void meter_count(struct meter *meter, const struct prefix *host, struct slice path, bool refused);

@@ -146,6 +146,7 @@ void pages_take(struct pages *pages, enum page_kind kind, int copy)
 	ssize_t size = copy < 0 ? -1 : pread(copy, page->bytes, sizeof(page->bytes), 0);
 
 	page->size = size < 0 ? stpcpy(page->bytes, built_in[kind]) - page->bytes : size;
+	close_fd(&copy);
 }
 
 static void respond(const struct pages *pages, struct http_request *request,

@@ -27,7 +27,7 @@ struct pages {
 	struct busy_page texts[PAGE_KINDS];
 };
 
-/* @copy is -1 for the built-in page. */
+/* Closes @copy, which is -1 for the built-in page. */
 void pages_take(struct pages *pages, enum page_kind kind, int copy);
 
 /* With the status in words for a body. */

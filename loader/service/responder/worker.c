@@ -1,5 +1,4 @@
 /* The worker's half: it answers the requests, and judges the proofs. */
-#include <errno.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -126,35 +125,25 @@ static void take_page(struct port *port, enum page_kind kind, int file)
 					     .context = port });
 }
 
-static void on_message(evutil_socket_t channel, short what, void *context)
+static void on_message(void *context, const void *bytes, size_t size, int file)
 {
 	struct responder_worker *worker = context;
-	union {
-		struct page_message page;
-		struct join_message join;
-	} message;
-	int file;
-	ssize_t size = message_receive(channel, &message, sizeof(message), &file);
+	const struct page_message *page = bytes;
+	const struct join_message *join = bytes;
 
-	if (size == sizeof(message.page)) {
-		take_page(&worker->ports[message.page.listener], message.page.kind, file);
-	} else if (size == sizeof(message.join)) {
-		const struct port *port = &worker->ports[message.join.listener];
+	if (size == sizeof(*page)) {
+		take_page(&worker->ports[page->listener], page->kind, file);
+	} else {
+		const struct port *port = &worker->ports[join->listener];
 
-		conclude(port, http_waiting(port->server, message.join.request),
-			 message.join.joined);
-	} else if (size != -EINTR && size != -EAGAIN) {
-		event_base_loopbreak(worker->loop);
+		conclude(port, http_waiting(port->server, join->request), join->joined);
 	}
-	close_fd(&file);
 }
 
 int responder_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
 	const struct responder_section *section = &policy->responder;
 	struct responder_worker *worker = must(calloc(1, sizeof(*worker)));
-	struct event *messages =
-		must(event_new(loop, WORKER_CHANNEL, EV_READ | EV_PERSIST, on_message, worker));
 
 	worker->loop = loop;
 	/* A crowd at one port must leave descriptors for the others. */
@@ -172,16 +161,5 @@ int responder_work(const struct policy *policy, struct event_base *loop, struct 
 	}
 	/* Pages go on being served while the daemon is behind. */
 	evutil_make_socket_nonblocking(WORKER_CHANNEL);
-	event_add(messages, NULL);
-	event_base_dispatch(loop);
-
-	for (int i = 0; i < section->count; i++) {
-		if (worker->ports[i].server)
-			http_stop(worker->ports[i].server);
-		free(worker->ports[i].challenger);
-	}
-	event_free(messages);
-	event_free(worker->reporting);
-	free(worker);
-	return 0;
+	worker_serve(loop, on_message, worker);
 }
