@@ -1,22 +1,16 @@
 #include "accesslog/access_text.h"
 
 #include <ctype.h>
+#include <sodium.h>
 #include <string.h>
 
 /* The byte that two hexadecimal digits at @text stand for, or -1. */
 static int hex_byte(const char *text, const char *end)
 {
-	int byte = 0;
+	unsigned char byte;
 
-	if (end - text < 2)
+	if (end - text < 2 || sodium_hex2bin(&byte, 1, text, 2, NULL, NULL, NULL))
 		return -1;
-	for (int i = 0; i < 2; i++) {
-		int digit = tolower((unsigned char)text[i]);
-
-		if (!isxdigit(digit))
-			return -1;
-		byte = 16 * byte + (isdigit(digit) ? digit - '0' : digit - 'a' + 10);
-	}
 	return byte;
 }
 

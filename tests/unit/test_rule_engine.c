@@ -27,7 +27,7 @@ static void load(const char *match, const char *rate)
 	char text[512];
 
 	if (rule_engine)
-		rule_engine_free(rule_engine);
+		free(rule_engine);
 	policy_free(policy);
 	snprintf(text, sizeof(text),
 		 "watch: {log: /a, rules: [{name: a, match: {%s}, rate: %s, penalty: {ban: 1h}}]}",

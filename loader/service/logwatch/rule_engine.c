@@ -6,16 +6,27 @@
 #include "accesslog/access_text.h"
 #include "base/util.h"
 #include "service/logwatch/tail.h"
-#include "service/logwatch/top_paths.h"
+#include "service/requests/tally.h"
 
 #define WAYS 8
+#define REMEMBERED 16384
 
 struct rule_slot {
 	__u64 source;
 	__u64 full_ns; /* when its bucket is full again; if caught, when its quiet ends */
-	__u64 trail;   /* of its requests since the bucket was last full */
+	__u64 trail;   /* the last of its requests since the bucket was full, or 0 */
 	__u32 latest_s;
 	bool used, ipv6, caught, confirmed;
+};
+
+/*
+ * Most of a source's requests come before it is caught, so the latest of all sources are kept, each
+ * linked to the one before it.
+ */
+struct past_request {
+	__u64 previous;
+	__u32 length;
+	char path[HITS_TEXT_BYTES];
 };
 
 struct rule_engine {
@@ -23,69 +34,37 @@ struct rule_engine {
 	offender_taker *take;
 	void *context;
 	unsigned char key[crypto_shorthash_KEYBYTES];
-	struct rule_slot *tables[MAX_RULES];
-	struct paths *paths;
+	__u64 latest_request;
+	struct past_request requests[REMEMBERED];
+	struct tally paths; /* that the sources that were caught asked for */
 	char path[TAIL_MAX_LINE], agent[TAIL_MAX_LINE];
-};
-
-/* Its path and agent are decoded when a rule first needs them. */
-struct line {
-	const struct access *access;
-	struct slice path, agent;
+	struct rule_slot tables[][RULE_SLOTS];
 };
 
 struct rule_engine *rule_engine_new(const struct watch_section *watch, offender_taker *take,
 				    void *context)
 {
-	struct rule_engine *rule_engine = must(calloc(1, sizeof(*rule_engine)));
+	struct rule_engine *rule_engine = must(
+		calloc(1, sizeof(*rule_engine) + watch->rule_count * sizeof(*rule_engine->tables)));
 
 	rule_engine->watch = watch;
 	rule_engine->take = take;
 	rule_engine->context = context;
-	rule_engine->paths = paths_new();
 	crypto_shorthash_keygen(rule_engine->key);
-	for (int i = 0; i < watch->rule_count; i++)
-		rule_engine->tables[i] = must(calloc(RULE_SLOTS, sizeof(struct rule_slot)));
 	return rule_engine;
 }
 
-void rule_engine_free(struct rule_engine *rule_engine)
-{
-	for (int i = 0; i < MAX_RULES; i++)
-		free(rule_engine->tables[i]);
-	free(rule_engine->paths);
-	free(rule_engine);
-}
-
-static struct slice path_of(struct rule_engine *rule_engine, struct line *line)
-{
-	if (!line->path.text)
-		line->path = access_path(line->access, rule_engine->path);
-	return line->path;
-}
-
-static struct slice agent_of(struct rule_engine *rule_engine, struct line *line)
-{
-	if (!line->agent.text)
-		line->agent = access_agent(line->access, rule_engine->agent);
-	return line->agent;
-}
-
+/* The agent is decoded when a rule first needs it. */
 static bool matches(struct rule_engine *rule_engine, const struct line_match *match,
-		    struct line *line)
+		    const struct access *access, struct request_text *text)
 {
-	const struct access *access = line->access;
-	struct request_text text = { .cookies = access->cookie };
-
 	if (match->by_status && (access->status > MAX_STATUS || !match->statuses[access->status]))
 		return false;
 	if (match->request.missing_cookie[0] && !access->logs_cookies)
 		return false;
-	if (match->request.paths.text[0])
-		text.path = path_of(rule_engine, line);
-	if (match->request.agents.text[0])
-		text.agent = agent_of(rule_engine, line);
-	return request_fits(&match->request, &text);
+	if (match->request.agents.text[0] && !text->agent.text)
+		text->agent = access_agent(access, rule_engine->agent);
+	return request_fits(&match->request, text);
 }
 
 static bool holds(const struct rule_slot *slot, const struct offender *source)
@@ -94,8 +73,7 @@ static bool holds(const struct rule_slot *slot, const struct offender *source)
 }
 
 /* Its own slot, or else the one with the least debt: a crowd only replaces itself. */
-static struct rule_slot *find_slot(const struct rule_engine *rule_engine,
-				   const struct offender *source)
+static struct rule_slot *find_slot(struct rule_engine *rule_engine, const struct offender *source)
 {
 	struct rule_slot *set, *least;
 	__u64 hash;
@@ -134,12 +112,24 @@ static bool admit(const struct rule *rule, struct rule_slot *slot, __u32 time_s,
 	return true;
 }
 
-static void charge(struct rule_engine *rule_engine, int index, struct line *line, __u64 now_ns)
+static void remember(struct rule_engine *rule_engine, struct rule_slot *slot, struct slice path)
 {
-	const struct prefix *client = &line->access->client;
+	struct past_request *request =
+		&rule_engine->requests[++rule_engine->latest_request % REMEMBERED];
+
+	request->previous = slot->trail;
+	request->length = MIN(path.length, HITS_TEXT_BYTES);
+	memcpy(request->path, path.text, request->length);
+	slot->trail = rule_engine->latest_request;
+}
+
+static void charge(struct rule_engine *rule_engine, int index, const struct access *access,
+		   struct slice path, __u64 now_ns)
+{
+	const struct prefix *client = &access->client;
 	const struct offender source = { client->address.high, client->ipv6, .rule = index };
 	const struct rule *rule = &rule_engine->watch->rules[index];
-	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(line->access->time_s, now_s);
+	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(access->time_s, now_s);
 	struct rule_slot *slot = find_slot(rule_engine, &source);
 	bool clock_went_back = slot->latest_s > now_s;
 
@@ -148,10 +138,10 @@ static void charge(struct rule_engine *rule_engine, int index, struct line *line
 		*slot = (struct rule_slot){ source.source, .latest_s = time_s, .used = true,
 					    .ipv6 = source.ipv6 };
 	if (slot->confirmed) {
-		paths_count(rule_engine->paths, path_of(rule_engine, line));
+		tally_count(&rule_engine->paths, path, false);
 		return;
 	}
-	slot->trail = paths_remember(rule_engine->paths, slot->trail, path_of(rule_engine, line));
+	remember(rule_engine, slot, path);
 	if (slot->caught || admit(rule, slot, time_s, now_ns))
 		return;
 	slot->caught = true;
@@ -159,13 +149,16 @@ static void charge(struct rule_engine *rule_engine, int index, struct line *line
 	rule_engine->take(rule_engine->context, &source);
 }
 
-void rule_engine_line(struct rule_engine *rule_engine, const struct access *access, __u64 now_ns)
+struct slice rule_engine_line(struct rule_engine *rule_engine, const struct access *access,
+			      __u64 now_ns)
 {
-	struct line line = { access };
+	struct request_text text = { .path = access_path(access, rule_engine->path),
+				     .cookies = access->cookie };
 
 	for (int i = 0; access->client.length && i < rule_engine->watch->rule_count; i++)
-		if (matches(rule_engine, &rule_engine->watch->rules[i].match, &line))
-			charge(rule_engine, i, &line, now_ns);
+		if (matches(rule_engine, &rule_engine->watch->rules[i].match, access, &text))
+			charge(rule_engine, i, access, text.path, now_ns);
+	return text.path;
 }
 
 void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender)
@@ -175,10 +168,19 @@ void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender 
 	if (!holds(slot, offender) || !slot->caught || slot->confirmed)
 		return;
 	slot->confirmed = true;
-	paths_count_trail(rule_engine->paths, slot->trail);
+	for (__u64 at = slot->trail; at && rule_engine->latest_request - at < REMEMBERED;) {
+		const struct past_request *request = &rule_engine->requests[at % REMEMBERED];
+
+		tally_count(&rule_engine->paths, (struct slice){ request->path, request->length },
+			    false);
+		at = request->previous;
+	}
 }
 
 int rule_engine_report(struct rule_engine *rule_engine, struct hits paths[REPORTED_PATHS])
 {
-	return paths_take_top(rule_engine->paths, paths);
+	int count = tally_top(&rule_engine->paths, paths, REPORTED_PATHS);
+
+	rule_engine->paths = (struct tally){};
+	return count;
 }

@@ -12,15 +12,16 @@ struct rule_engine;
 
 typedef void offender_taker(void *context, const struct offender *offender);
 
+/* Free it. */
 struct rule_engine *rule_engine_new(const struct watch_section *watch, offender_taker *take,
 				    void *context);
-void rule_engine_free(struct rule_engine *rule_engine);
 
-/* @now_ns is the wall clock, at some time after the line was written. */
-void rule_engine_line(struct rule_engine *rule_engine, const struct access *access, __u64 now_ns);
+/* @now_ns is the wall clock, some time after the line was written. Returns its access_path(). */
+struct slice rule_engine_line(struct rule_engine *rule_engine, const struct access *access,
+			      __u64 now_ns);
 
 /* The host has not spared this offender, so the requests that it was caught for are counted. */
 void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender);
 
-/* The paths most often counted since the last call, most first. Returns how many. */
+/* The paths most counted since the last call, most first, never overcounted. Returns how many. */
 int rule_engine_report(struct rule_engine *rule_engine, struct hits paths[REPORTED_PATHS]);

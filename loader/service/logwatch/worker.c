@@ -2,7 +2,6 @@
 #include <sodium.h>
 
 #include "accesslog/access_log.h"
-#include "accesslog/access_text.h"
 #include "base/util.h"
 #include "service/logwatch/rule_engine.h"
 #include "service/logwatch/tail.h"
@@ -92,8 +91,8 @@ static void on_line(void *context, const char *line, size_t length)
 {
 	struct log_reader *reading = context;
 	struct watch_counts *counts = &reading->counts;
-	static char path[TAIL_MAX_LINE];
 	struct access access;
+	struct slice path;
 
 	counts->lines++;
 	if (!line || !access_log_parse_strict(line, length, &access)) {
@@ -101,11 +100,10 @@ static void on_line(void *context, const char *line, size_t length)
 		return;
 	}
 	vote(&reading->majority, &access);
-	rule_engine_line(reading->rule_engine, &access, time_ns(CLOCK_REALTIME));
+	path = rule_engine_line(reading->rule_engine, &access, time_ns(CLOCK_REALTIME));
 	counts->cookieless += !access.logs_cookies;
 	if (access.client.length)
-		meter_count(reading->meter, &access.client, access_path(&access, path),
-			    access.status == 429);
+		meter_count(reading->meter, &access.client, path, access.status == 429);
 	/* Refusals are quick, and would hide an origin that is slow. */
 	if (access.status == 429 || (access.status == 403 && reading->gated))
 		return;
