@@ -56,23 +56,24 @@ static size_t receive(struct http_head *head, const uint8_t *data, size_t size, 
 	return 0;
 }
 
-static void check_request(const struct http_head *head)
+static void check_request(const struct http_head *head, const struct http_request *request)
 {
-	const char *field, *forwarded = http_fields_find(head->fields, "X-Forwarded-For");
+	const char *field, *forwarded = http_header(request, "X-Forwarded-For");
 
-	assert(head->method[0] && head->target[0]);
-	for (const char *c = head->target; *c; c++)
+	assert(request->method[0] && request->target[0]);
+	for (const char *c = request->target; *c; c++)
 		assert(isgraph((unsigned char)*c));
-	for (field = head->fields; *field; field += strlen(field) + 1)
+	for (field = request->fields; *field; field += strlen(field) + 1)
 		assert(strchr(field, ':') && !strpbrk(field, "\r\n"));
 	assert(field <= head->text + head->size);
-	check_submission(head->target);
+	check_submission(request->target);
 	if (forwarded)
 		check_forwarded(forwarded);
 }
 
 static void check_head(const uint8_t *data, size_t size)
 {
+	struct http_request request;
 	struct http_head head;
 	size_t in_pieces = receive(&head, data, size, 1 + size % 7);
 	size_t at_once = receive(&head, data, size, size);
@@ -81,10 +82,10 @@ static void check_head(const uint8_t *data, size_t size)
 	assert(in_pieces == at_once);
 	if (!at_once)
 		return;
-	status = http_head_parse(&head);
+	status = http_head_parse(&head, &request);
 	assert(!status || status == 400);
 	if (!status)
-		check_request(&head);
+		check_request(&head, &request);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

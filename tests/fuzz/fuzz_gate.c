@@ -42,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct policy *policy;
 	static struct http_head head;
+	struct http_request request = {};
 	struct error err;
 
 	if (!policy && policy_parse(policy_text, strlen(policy_text), "p", "/", &policy, &err))
@@ -49,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size = MIN(size, HTTP_MAX_PROXIED_HEAD_BYTES);
 	head.size = 0;
 	memcpy(head.text, data, size);
-	if (http_head_grow(&head, size) && !http_head_parse(&head))
-		check_request(policy, &(struct http_request){ .fields = head.fields });
+	if (http_head_grow(&head, size) && !http_head_parse(&head, &request))
+		check_request(policy, &request);
 	return 0;
 }

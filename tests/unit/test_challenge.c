@@ -33,8 +33,8 @@ static struct submission solved(struct token token, int zeros)
 	}
 }
 
-static enum proof redeem(void **state, struct token token, int zeros, const char *address,
-			 __u64 now_ns)
+static enum responder_answer redeem(void **state, struct token token, int zeros,
+				    const char *address, __u64 now_ns)
 {
 	struct submission submission = solved(token, zeros);
 	struct prefix from = source(address);

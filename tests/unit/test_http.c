@@ -49,7 +49,6 @@ static void a_request_sent_bytewise_can_be_read_and_answered_later(void **state)
 	assert_string_equal(http_header(request, "Empty"), "");
 	assert_null(http_header(request, "Body"));
 	assert_memory_equal(&request->peer.address, &peer.address, peer.length);
-	assert_memory_equal(&request->local.address, &local.address, local.length);
 
 	http_respond(request, &(struct http_response){ 429, "a/b", "Retry-After: 1\r\n", "hi", 2 });
 	assert_null(http_waiting(server, id));

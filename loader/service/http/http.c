@@ -101,8 +101,9 @@ static void start_request(struct connection *conn)
 {
 	struct http_server *server = conn->server;
 
-	memset(&conn->head, 0, offsetof(struct http_head, text));
-	conn->request.id = ++server->last_id;
+	conn->head.size = 0;
+	conn->request =
+		(struct http_request){ .id = ++server->last_id, .peer = conn->request.peer };
 	TAILQ_REMOVE(&server->connections, conn, by_age);
 	TAILQ_INSERT_TAIL(&server->connections, conn, by_age);
 	set_deadline(conn);
@@ -122,28 +123,22 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
 	await(conn, EV_READ, conn->stays_open ? on_readable : on_leftovers);
 }
 
-static const char *status_words(int status)
+static const char *status_words(unsigned int status)
 {
-	static const struct {
-		int status;
-		const char *words;
-	} known[] = {
-		{ 200, "OK" },
-		{ 204, "No Content" },
-		{ 303, "See Other" },
-		{ 400, "Bad Request" },
-		{ 403, "Forbidden" },
-		{ 404, "Not Found" },
-		{ 405, "Method Not Allowed" },
-		{ 429, "Too Many Requests" },
-		{ 431, "Request Header Fields Too Large" },
-		{ 503, "Service Unavailable" },
+	static const char *const words[] = {
+		[200] = "OK",
+		[204] = "No Content",
+		[303] = "See Other",
+		[400] = "Bad Request",
+		[403] = "Forbidden",
+		[404] = "Not Found",
+		[405] = "Method Not Allowed",
+		[429] = "Too Many Requests",
+		[431] = "Request Header Fields Too Large",
+		[503] = "Service Unavailable",
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
-		if (known[i].status == status)
-			return known[i].words;
-	return "";
+	return status < ARRAY_SIZE(words) && words[status] ? words[status] : "";
 }
 
 void http_respond(struct http_request *request, const struct http_response *response)
@@ -190,15 +185,12 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 	if (!progressed(conn, size))
 		return;
 	if (http_head_grow(head, size))
-		refusal = http_head_parse(head);
+		refusal = http_head_parse(head, &conn->request);
 	else if (head->size == room)
 		refusal = 431;
 	else
 		return;
 
-	conn->request.method = head->method;
-	conn->request.target = head->target;
-	conn->request.fields = head->fields;
 	conn->stays_open = plan->is_proxy && !refusal && head->size == received &&
 			   may_stay_open(&conn->request);
 	if (!conn->stays_open) {
@@ -215,13 +207,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 static void admit(struct http_server *server, int fd, const struct endpoint *peer)
 {
 	struct connection *conn = must(malloc(sizeof(*conn)));
-	struct endpoint *local = &conn->request.local;
 
 	memset(conn, 0, offsetof(struct connection, head.text));
 	conn->request.id = ++server->last_id;
 	conn->request.peer = *peer;
-	local->length = sizeof(local->address);
-	getsockname(fd, (struct sockaddr *)&local->address, (socklen_t *)&local->length);
 	conn->server = server;
 	conn->fd = fd;
 	conn->output = must(evbuffer_new());
@@ -303,16 +292,6 @@ void http_stop(struct http_server *server)
 	event_free(server->accepting);
 	event_free(server->pause);
 	free(server);
-}
-
-const char *http_header(const struct http_request *request, const char *name)
-{
-	return http_fields_find(request->fields, name);
-}
-
-const char *http_next_header(const char *value, const char *name)
-{
-	return http_fields_find(value + strlen(value) + 1, name);
 }
 
 bool http_path_is(const struct http_request *request, const char *path)

@@ -22,8 +22,8 @@ struct http_request {
 	__u64 id; /* never 0, and never used again */
 	const char *method;
 	const char *target; /* as sent, query and all; printable ASCII */
-	const char *fields; /* for http_header() */
-	struct endpoint peer, local;
+	const char *fields; /* for http_header(): "name:value" strings, then an empty one */
+	struct endpoint peer;
 };
 
 struct http_response {

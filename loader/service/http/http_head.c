@@ -56,37 +56,37 @@ static void split_lines(char *text)
 	out[0] = '\0';
 }
 
-static bool parse_request_line(struct http_head *head)
+static bool parse_request_line(char *line, struct http_request *request)
 {
-	char *gap = head->text + token_length(head->text), *target = gap + 1, *end = target;
+	char *gap = line + token_length(line), *target = gap + 1, *end = target;
 
-	if (gap == head->text || *gap != ' ')
+	if (gap == line || *gap != ' ')
 		return false;
 	while (*end > ' ' && *end <= '~')
 		end++;
 	if (end == target || (strcmp(end, " HTTP/1.1") != 0 && strcmp(end, " HTTP/1.0") != 0))
 		return false;
-	head->fields = end + strlen(end) + 1;
-	head->method = head->text;
-	head->target = target;
+	request->fields = end + strlen(end) + 1;
+	request->method = line;
+	request->target = target;
 	*gap = *end = '\0';
 	return true;
 }
 
-int http_head_parse(struct http_head *head)
+int http_head_parse(struct http_head *head, struct http_request *request)
 {
 	if (has_control_bytes(head))
 		return 400;
 	split_lines(head->text);
-	if (!parse_request_line(head))
+	if (!parse_request_line(head->text, request))
 		return 400;
-	for (const char *field = head->fields; *field; field += strlen(field) + 1)
+	for (const char *field = request->fields; *field; field += strlen(field) + 1)
 		if (!token_length(field) || field[token_length(field)] != ':')
 			return 400;
 	return 0;
 }
 
-const char *http_fields_find(const char *fields, const char *name)
+static const char *find_field(const char *fields, const char *name)
 {
 	size_t length = strlen(name);
 
@@ -94,4 +94,14 @@ const char *http_fields_find(const char *fields, const char *name)
 		if (!strncasecmp(field, name, length) && field[length] == ':')
 			return field + length + 1 + strspn(field + length + 1, " \t");
 	return NULL;
+}
+
+const char *http_header(const struct http_request *request, const char *name)
+{
+	return find_field(request->fields, name);
+}
+
+const char *http_next_header(const char *value, const char *name)
+{
+	return find_field(value + strlen(value) + 1, name);
 }

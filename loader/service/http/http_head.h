@@ -5,9 +5,6 @@
 
 struct http_head {
 	size_t size;
-	/* Once it is parsed, these point into the text. */
-	const char *method, *target;
-	const char *fields; /* "name:value" strings, then an empty one */
 	/* With a NUL. Last, so that a short head touches little memory. */
 	char text[HTTP_MAX_PROXIED_HEAD_BYTES + 1];
 };
@@ -15,8 +12,5 @@ struct http_head {
 /* Takes in @added more bytes of the text. Returns whether the blank line has come. */
 bool http_head_grow(struct http_head *head, size_t added);
 
-/* Returns 0, or the status with which to refuse the request. */
-int http_head_parse(struct http_head *head);
-
-/* Searches such strings from @fields on. */
-const char *http_fields_find(const char *fields, const char *name);
+/* Points @request's texts into @head. Returns 0, or the status with which to refuse it. */
+int http_head_parse(struct http_head *head, struct http_request *request);

@@ -48,8 +48,9 @@ static bool shows_work(const struct submission *submission, __u32 difficulty)
 	return !(be32toh(hash[0]) >> (32 - difficulty));
 }
 
-enum proof challenge_redeem(struct challenger *challenger, const struct submission *submission,
-			    const struct prefix *source, __u64 now_ns)
+enum responder_answer challenge_redeem(struct challenger *challenger,
+				       const struct submission *submission,
+				       const struct prefix *source, __u64 now_ns)
 {
 	struct token token = submission->token;
 	struct token genuine = sign(challenger->key, token.serial, token.until_ns, source);

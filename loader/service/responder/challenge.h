@@ -9,12 +9,16 @@
 /* A token also expires when this many more have been issued. Each takes a bit of memory. */
 #define TOKEN_WINDOW (1U << 24)
 
-enum proof {
+enum responder_answer {
+	SERVED_BUSY_PAGE,
+	SERVED_CHALLENGE,
 	PROOF_GOOD,
-	PROOF_INVALID, /* altered, or issued to another source or under another key */
+	PROOF_NOT_JOINED, /* good, but the daemon could not add its source to the group */
+	PROOF_INVALID,	  /* altered, or issued to another source or under another key */
 	PROOF_EXPIRED,
 	PROOF_WEAK,
 	PROOF_REPLAYED,
+	RESPONDER_ANSWERS,
 };
 
 /* Its key lives and dies with its memory of spent tokens, so a restart allows no replay. */
@@ -32,8 +36,9 @@ struct token challenge_issue(struct challenger *challenger, const struct prefix 
 			     __u64 now_ns);
 
 /* Only a good proof spends its token. */
-enum proof challenge_redeem(struct challenger *challenger, const struct submission *submission,
-			    const struct prefix *source, __u64 now_ns);
+enum responder_answer challenge_redeem(struct challenger *challenger,
+				       const struct submission *submission,
+				       const struct prefix *source, __u64 now_ns);
 
 /*
  * A pass is a token and its proof, good from any address and any number of times. So nothing is

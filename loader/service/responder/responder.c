@@ -124,7 +124,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 		on_join(responder, *(const struct join_message *)bytes);
 	else if (size == sizeof(*tally))
 		for (int i = 0; i < MAX_LISTENERS; i++)
-			for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+			for (int outcome = 0; outcome < RESPONDER_ANSWERS; outcome++)
 				responder->totals.counts[i][outcome] += tally->counts[i][outcome];
 }
 
@@ -227,11 +227,11 @@ static void reread(void *state)
 
 static void measure(void *state, struct exposition *out)
 {
-	static const char *const names[OUTCOME_COUNT] = {
-		[OUTCOME_BUSY_PAGE] = "busy",  [OUTCOME_CHALLENGE_PAGE] = "challenge",
-		[OUTCOME_PASSED] = "passed",   [OUTCOME_NOT_JOINED] = "not_joined",
-		[OUTCOME_INVALID] = "invalid", [OUTCOME_EXPIRED] = "expired",
-		[OUTCOME_WEAK] = "weak",       [OUTCOME_REPLAYED] = "replayed",
+	static const char *const names[RESPONDER_ANSWERS] = {
+		[SERVED_BUSY_PAGE] = "busy", [SERVED_CHALLENGE] = "challenge",
+		[PROOF_GOOD] = "passed",     [PROOF_NOT_JOINED] = "not_joined",
+		[PROOF_INVALID] = "invalid", [PROOF_EXPIRED] = "expired",
+		[PROOF_WEAK] = "weak",	     [PROOF_REPLAYED] = "replayed",
 	};
 	const struct responder *responder = state;
 	const struct responder_section *section = section_of(responder);
@@ -240,7 +240,8 @@ static void measure(void *state, struct exposition *out)
 		      "Pages that the responder served, and proofs that it judged.");
 	for (int i = 0; i < section->count; i++) {
 		const struct listener *listener = &section->listeners[i];
-		int outcomes = listener->challenge.join[0] ? OUTCOME_COUNT : OUTCOME_BUSY_PAGE + 1;
+		int outcomes =
+			listener->challenge.join[0] ? RESPONDER_ANSWERS : SERVED_BUSY_PAGE + 1;
 
 		for (int outcome = 0; outcome < outcomes; outcome++)
 			expose_count(out,

@@ -5,18 +5,6 @@
 
 extern const struct service responder_service;
 
-enum answer_kind {
-	OUTCOME_BUSY_PAGE,
-	OUTCOME_CHALLENGE_PAGE,
-	OUTCOME_PASSED,
-	OUTCOME_NOT_JOINED,
-	OUTCOME_INVALID,
-	OUTCOME_EXPIRED,
-	OUTCOME_WEAK,
-	OUTCOME_REPLAYED,
-	OUTCOME_COUNT,
-};
-
 /* The messages between the two halves. Each is told from the others by its size. */
 
 /* To the worker, which serves a listener once it has every kind. A file's copy rides on it. */
@@ -36,7 +24,7 @@ struct join_message {
 
 /* To the daemon: what has happened since the last one. */
 struct tally_message {
-	__u64 counts[MAX_LISTENERS][OUTCOME_COUNT];
+	__u64 counts[MAX_LISTENERS][RESPONDER_ANSWERS];
 };
 
 int responder_work(const struct policy *policy, struct event_base *loop, struct error *err);

@@ -15,7 +15,6 @@
 
 struct port {
 	struct responder_worker *worker;
-	const struct listener *listener;
 	__u32 index;
 	struct http_server *server;
 	struct challenger *challenger; /* or NULL */
@@ -46,7 +45,7 @@ static void report(evutil_socket_t fd, short what, void *context)
 		worker->tally = (struct tally_message){};
 }
 
-static void count(const struct port *port, enum answer_kind outcome)
+static void count(const struct port *port, enum responder_answer outcome)
 {
 	port->worker->tally.counts[port->index][outcome]++;
 	report_soon(port->worker);
@@ -57,14 +56,14 @@ static void serve_challenge(const struct port *port, struct http_request *reques
 {
 	struct token token = challenge_issue(port->challenger, source, time_ns(CLOCK_MONOTONIC));
 
-	count(port, OUTCOME_CHALLENGE_PAGE);
+	count(port, SERVED_CHALLENGE);
 	pages_serve_challenge(&port->pages, request, &token);
 }
 
 /* @request is NULL if its client has gone. */
 static void conclude(const struct port *port, struct http_request *request, bool joined)
 {
-	count(port, joined ? OUTCOME_PASSED : OUTCOME_NOT_JOINED);
+	count(port, joined ? PROOF_GOOD : PROOF_NOT_JOINED);
 	if (request)
 		pages_answer(&port->pages, request, joined ? 200 : 503);
 }
@@ -73,21 +72,15 @@ static void conclude(const struct port *port, struct http_request *request, bool
 static void check_proof(const struct port *port, struct http_request *request,
 			const struct prefix *source)
 {
-	static const enum answer_kind failures[] = {
-		[PROOF_INVALID] = OUTCOME_INVALID,
-		[PROOF_EXPIRED] = OUTCOME_EXPIRED,
-		[PROOF_WEAK] = OUTCOME_WEAK,
-		[PROOF_REPLAYED] = OUTCOME_REPLAYED,
-	};
 	struct join_message join = { request->id, source->address, port->index, source->ipv6 };
-	enum proof proof = PROOF_INVALID;
+	enum responder_answer proof = PROOF_INVALID;
 	struct submission submission;
 
 	if (submission_parse(request->target, &submission))
 		proof = challenge_redeem(port->challenger, &submission, source,
 					 time_ns(CLOCK_MONOTONIC));
 	if (proof != PROOF_GOOD) {
-		count(port, failures[proof]);
+		count(port, proof);
 		pages_answer(&port->pages, request, 403);
 	} else if (message_send(WORKER_CHANNEL, &join, sizeof(join), -1)) {
 		conclude(port, request, false);
@@ -99,8 +92,9 @@ static void on_request(void *context, struct http_request *request)
 	const struct port *port = context;
 	struct prefix source;
 
-	if (!port->challenger || !client_address_find(request, port->listener->proxy, &source)) {
-		count(port, OUTCOME_BUSY_PAGE);
+	if (!port->challenger ||
+	    !client_address_find(request, port->pages.listener->proxy, &source)) {
+		count(port, SERVED_BUSY_PAGE);
 		pages_serve_busy(&port->pages, request, !strcmp(request->method, "GET"));
 	} else if (!http_path_is(request, SUBMISSION_PATH)) {
 		serve_challenge(port, request, &source);
@@ -154,10 +148,11 @@ int responder_work(const struct policy *policy, struct event_base *loop, struct 
 		struct port *port = &worker->ports[i];
 
 		port->worker = worker;
-		port->listener = port->pages.listener = &section->listeners[i];
+		port->pages.listener = &section->listeners[i];
 		port->index = i;
-		if (port->listener->challenge.join[0])
-			port->challenger = challenger_new(port->listener->challenge.difficulty);
+		if (section->listeners[i].challenge.join[0])
+			port->challenger =
+				challenger_new(section->listeners[i].challenge.difficulty);
 	}
 	/* Pages go on being served while the daemon is behind. */
 	evutil_make_socket_nonblocking(WORKER_CHANNEL);
