@@ -10,9 +10,6 @@
 
 /* Sources beyond these are limited by each node alone, until there is room. */
 #define MAX_PENDING_BUCKETS 65536
-/* Redis forgives more than this, so that no overshoot shuts a bucket for long. */
-#define DEBT_SLACK_S 0.8
-#define MOST_WINDOWS 4
 
 struct pending {
 	struct usage usage;
@@ -106,38 +103,23 @@ void counts_collect(struct counts *counts, bool keep)
 		take(counts);
 }
 
-static int describe(const struct generation *gen, const struct sync_bucket *bucket,
-		    struct sync_class *out, struct error *err)
-{
-	const struct limit *limit = &gen->policy->limits[bucket->limit];
-	struct rate_class cls = {};
-	int ret = rate_class_read_effective(gen, bucket->limit, bucket->cls, &cls, err);
-
-	out->rate = (double)cls.rate;
-	out->period_ms = limit->classes[bucket->cls].rate.period_ms;
-	out->most = limit_is_window(limit)
-			    ? MOST_WINDOWS * out->rate
-			    : 2.0 * (double)cls.burst +
-				      DEBT_SLACK_S * 1000 * out->rate / out->period_ms;
-	return ret;
-}
-
 int counts_ask(struct counts *counts, const struct generation *gen, struct sync_request *request,
 	       struct error *err)
 {
 	int ret = 0;
 
-	memset(request->classes, 0, sizeof(request->classes));
+	memset(request->rates, 0, sizeof(request->rates));
 	request->bucket_count = 0;
 	while (!ret && counts->count && request->bucket_count < SYNC_BUCKETS) {
 		struct sync_bucket *bucket = &request->buckets[request->bucket_count];
+		struct rate_class *live;
 
 		bucket->usage = take(counts);
 		if (!cluster_locate(gen, &bucket->usage.name, &bucket->limit, &bucket->cls))
 			continue;
-		if (!request->classes[bucket->limit][bucket->cls].period_ms)
-			ret = describe(gen, bucket, &request->classes[bucket->limit][bucket->cls],
-				       err);
+		live = &request->rates[bucket->limit][bucket->cls];
+		if (!live->rate)
+			ret = rate_class_read_effective(gen, bucket->limit, bucket->cls, live, err);
 		request->bucket_count += !ret;
 	}
 	return ret;

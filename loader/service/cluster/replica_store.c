@@ -1,6 +1,5 @@
 #include "service/cluster/replica_store.h"
 
-#include <errno.h>
 #include <fcntl.h>
 
 #include "base/util.h"

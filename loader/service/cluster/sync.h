@@ -11,11 +11,6 @@
 /* Of those whose limits differ, so many are named. */
 #define NAMED_PEERS 4
 
-struct sync_class {
-	double rate, period_ms;
-	double most; /* debt that Redis keeps */
-};
-
 struct sync_bucket {
 	struct usage usage;
 	__u8 limit, cls; /* in the worker's policy */
@@ -33,9 +28,8 @@ struct sync_request {
 	__u32 wanted;	/* the most changes to hear of */
 	bool importing; /* those of version 0.1.0 */
 	bool settles;	/* with these items, Redis has all that the node has */
-	bool compares;	/* the live rates are given, to be compared with other nodes' */
-	struct rate_class rates[MAX_LIMITS][MAX_CLASSES];
-	struct sync_class classes[MAX_LIMITS][MAX_CLASSES];
+	bool compares;	/* all live rates are given, to be compared with other nodes' */
+	struct rate_class rates[MAX_LIMITS][MAX_CLASSES]; /* the buckets' at least */
 	__u32 bucket_count, item_count;
 	struct sync_bucket buckets[SYNC_BUCKETS];
 	struct replica_item items[SYNC_ITEMS]; /* only those in use are sent */

@@ -16,6 +16,9 @@
 #define MAX_MEMORY_BYTES (128 << 20)
 #define MAX_WORDS (24 + SYNC_BUCKETS + SYNC_ITEMS)
 #define DIGEST_SIZE 41
+/* Redis forgives more debt than this, so that no overshoot shuts a bucket for long. */
+#define DEBT_SLACK_S 0.8
+#define MOST_WINDOWS 4
 
 extern const char sync_script[];
 __asm__(".pushsection .rodata\n"
@@ -73,9 +76,16 @@ static void put_buckets(struct words_out *out, const struct policy *policy,
 
 	for (__u32 i = 0; i < request->bucket_count; i++) {
 		const struct sync_bucket *bucket = &request->buckets[i];
-		const struct sync_class *cls = &request->classes[bucket->limit][bucket->cls];
-		double numbers[] = { (double)bucket->usage.amount, cls->rate, cls->period_ms,
-				     cls->most, limit_is_window(&policy->limits[bucket->limit]) };
+		const struct rate_class *live = &request->rates[bucket->limit][bucket->cls];
+		const struct limit *limit = &policy->limits[bucket->limit];
+		double rate = (double)live->rate,
+		       period_ms = limit->classes[bucket->cls].rate.period_ms;
+		double most = limit_is_window(limit)
+				      ? MOST_WINDOWS * rate
+				      : 2.0 * (double)live->burst +
+						DEBT_SLACK_S * 1000 * rate / period_ms;
+		double numbers[] = { (double)bucket->usage.amount, rate, period_ms, most,
+				     limit_is_window(limit) };
 
 		next = mempcpy(next, numbers, sizeof(numbers));
 	}
