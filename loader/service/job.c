@@ -1,6 +1,5 @@
 #include "service/job.h"
 
-#include <errno.h>
 #include <event2/buffer.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -73,8 +72,9 @@ static void finish(struct job *job)
 	if (!WIFEXITED(status))
 		note_line(job, "xdplimit: a child process did not finish its work");
 	*job->slot = NULL;
-	job->done(job->context, WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE,
-		  job->output);
+	if (job->done)
+		job->done(job->context, WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE,
+			  job->output);
 	job_free(job);
 }
 

@@ -10,7 +10,7 @@ struct job;
 
 /* Returns its exit status. */
 typedef int job_work(void *context);
-/* @output is the start of what it wrote. The job is gone by then, and another may be started. */
+/* Optional. @output starts what it wrote. The job is gone by then, and another may be started. */
 typedef void job_done(void *context, int status, const char *output);
 
 /* Sets *slot, and clears it when the job ends. One that cannot start, or takes too long, fails. */

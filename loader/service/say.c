@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/util.h"
 #include "service/log_writer.h"
 
 static struct log_writer *writer;

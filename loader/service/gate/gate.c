@@ -2,7 +2,6 @@
  */
 #include "service/gate/gate.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -64,10 +63,6 @@ static void set_up(void *context, struct worker *worker)
 	worker_send(worker, &setup, sizeof(setup), gate_program(gate->daemon->inst.gen));
 }
 
-static void on_stored(void *context, int status, const char *output)
-{
-}
-
 /* The cluster may have replaced it. */
 static void tend_key(struct gate *gate)
 {
@@ -80,7 +75,7 @@ static void tend_key(struct gate *gate)
 	}
 	if (!gate->key_is_stored && !gate->storing && daemon->state_directory) {
 		gate->key_is_stored = true;
-		job_start(&gate->storing, daemon->loop, pass_key_store, on_stored, daemon);
+		job_start(&gate->storing, daemon->loop, pass_key_store, NULL, daemon);
 	}
 }
 

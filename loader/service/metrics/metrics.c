@@ -2,7 +2,6 @@
 #include "service/metrics/metrics.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/mman.h>
 

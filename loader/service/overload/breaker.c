@@ -2,12 +2,7 @@
 
 #include "base/util.h"
 
-const char *breaker_state_name(enum breaker_state state)
-{
-	static const char *const names[] = { "closed", "open", "half-open" };
-
-	return names[state];
-}
+const char *const breaker_state_names[BREAKER_STATE_COUNT] = { "closed", "open", "half-open" };
 
 /* Each state is judged only on what was logged during it. */
 static bool enter(struct breaker *breaker, enum breaker_state state, struct log_stats grounds,

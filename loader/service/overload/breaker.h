@@ -28,4 +28,4 @@ struct breaker {
 bool breaker_step(struct breaker *breaker, const struct breaker_rule *rule, struct log_stats news,
 		  __u64 now_ms);
 
-const char *breaker_state_name(enum breaker_state state);
+extern const char *const breaker_state_names[BREAKER_STATE_COUNT];

@@ -110,7 +110,7 @@ static double allowance_scale(const struct generation *gen,
 static void announce_breaker(struct daemon *daemon, const struct controlled_limit *controlled)
 {
 	const char *name = controlled->limit->name,
-		   *state = breaker_state_name(controlled->breaker.state);
+		   *state = breaker_state_names[controlled->breaker.state];
 	struct log_stats grounds = controlled->breaker.grounds;
 
 	if (grounds.requests)
@@ -245,7 +245,7 @@ static void tick(evutil_socket_t fd, short what, void *context)
 	__u64 now_ms = time_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 
 	for (struct controlled_limit *controlled = overload->limits;
-	     controlled < overload->limits + MAX_LIMITS; controlled++) {
+	     controlled < overload->limits + gen->policy->limit_count; controlled++) {
 		const struct breaker_rule *rule = controlled->breaker_rule;
 
 		if (rule && breaker_step(&controlled->breaker, rule,
@@ -255,8 +255,7 @@ static void tick(evutil_socket_t fd, short what, void *context)
 			press(overload, controlled,
 			      weigh(overload, &news, controlled->pressure_rule->latency_ms),
 			      now_ms);
-		if (controlled->limit)
-			renew_throttles(gen, controlled);
+		renew_throttles(gen, controlled);
 	}
 }
 
@@ -327,7 +326,7 @@ static void measure(void *state, struct exposition *out)
 		     i++)
 			expose_count(out,
 				     LABELS("limit", controlled->limit->name, "state",
-					    breaker_state_name(i)),
+					    breaker_state_names[i]),
 				     controlled->breaker.state == i);
 	expose_family(out, "breaker_openings_total", "Times that a limit's breaker has opened.");
 	for (const struct controlled_limit *controlled = first; controlled < end; controlled++)
