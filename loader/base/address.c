@@ -100,7 +100,7 @@ static bool read_address(const char *text, size_t len, struct prefix *host)
 	return true;
 }
 
-static struct prefix unmapped(struct prefix prefix)
+struct prefix prefix_unmapped(struct prefix prefix)
 {
 	if (!prefix.ipv6 || prefix.address.high || prefix.address.low >> 32 != 0xffff)
 		return prefix;
@@ -127,7 +127,7 @@ int prefix_parse(const char *text, struct prefix *prefix, struct error *err)
 	if (*slash && !digits_parse(slash + 1, host.length, &length))
 		return error_set(err, -EINVAL, "the prefix length of \"%.64s\" must be 0 to %u",
 				 text, host.length);
-	*prefix = unmapped(prefix_of(host.address, host.ipv6, length));
+	*prefix = prefix_unmapped(prefix_of(host.address, host.ipv6, length));
 	return 0;
 }
 
@@ -161,8 +161,8 @@ int range_parse(const char *text, struct range *range, struct error *err)
 	    !read_address(dash + 1, strlen(dash + 1), &last))
 		return error_set(err, -EINVAL, "\"%.96s\" is not an IP address, prefix or range",
 				 text);
-	first = unmapped(first);
-	last = unmapped(last);
+	first = prefix_unmapped(first);
+	last = prefix_unmapped(last);
 	if (first.ipv6 != last.ipv6)
 		return error_set(err, -EINVAL, "the range \"%.96s\" mixes IPv4 and IPv6", text);
 	if (address_compare(first.address, last.address) > 0)
@@ -196,9 +196,7 @@ bool prefix_of_socket(const struct sockaddr *socket, struct prefix *host)
 		return false;
 	if (socket->sa_family == AF_INET)
 		*host = prefix_from_bytes(&((const struct sockaddr_in *)socket)->sin_addr, false);
-	else if (IN6_IS_ADDR_V4MAPPED(&ipv6->sin6_addr))
-		*host = prefix_from_bytes(&ipv6->sin6_addr.s6_addr32[3], false);
 	else
-		*host = prefix_from_bytes(&ipv6->sin6_addr, true);
+		*host = prefix_unmapped(prefix_from_bytes(&ipv6->sin6_addr, true));
 	return true;
 }

@@ -30,6 +30,9 @@ int prefix_parse(const char *text, struct prefix *prefix, struct error *err);
  */
 struct prefix prefix_as_client(struct prefix host);
 
+/* One in ::ffff:0:0/96 as IPv4, and anything else as it is. */
+struct prefix prefix_unmapped(struct prefix prefix);
+
 /* A single address is written without its length. */
 struct quantity prefix_format(const struct prefix *prefix);
 

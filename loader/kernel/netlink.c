@@ -1,6 +1,7 @@
 #include "kernel/netlink.h"
 
 #include <errno.h>
+#include <string.h>
 
 #define DUMP_BYTES 32768
 
@@ -19,4 +20,25 @@ int netlink_ask(int bus, struct nlmsghdr *request, __u16 flags, mnl_cb_t visit, 
 	ret = ret < 0 ? -errno : 0;
 	mnl_socket_close(netlink);
 	return (int)ret;
+}
+
+int netlink_dump(int bus, __u16 type, const void *header, size_t header_bytes, mnl_cb_t visit,
+		 void *context)
+{
+	__u32 buffer[NETLINK_REQUEST_WORDS];
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+
+	request->nlmsg_type = type;
+	memcpy(mnl_nlmsg_put_extra_header(request, header_bytes), header, header_bytes);
+	return netlink_ask(bus, request, NLM_F_DUMP, visit, context);
+}
+
+const struct nlattr *netlink_attr(const struct nlmsghdr *message, size_t header_bytes, int type)
+{
+	const struct nlattr *attribute;
+
+	mnl_attr_for_each(attribute, message, header_bytes)
+		if (mnl_attr_get_type(attribute) == type)
+			return attribute;
+	return NULL;
 }

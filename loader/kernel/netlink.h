@@ -9,7 +9,9 @@
  */
 int netlink_ask(int bus, struct nlmsghdr *request, __u16 flags, mnl_cb_t visit, void *context);
 
-static inline int netlink_dump(int bus, struct nlmsghdr *request, mnl_cb_t visit, void *context)
-{
-	return netlink_ask(bus, request, NLM_F_DUMP, visit, context);
-}
+/* The same, for a dump whose request is only its family's @header. */
+int netlink_dump(int bus, __u16 type, const void *header, size_t header_bytes, mnl_cb_t visit,
+		 void *context);
+
+/* The first attribute of @type after the family's header, or NULL. */
+const struct nlattr *netlink_attr(const struct nlmsghdr *message, size_t header_bytes, int type);

@@ -72,7 +72,8 @@ struct driver driver_of(const char *ifname)
 {
 	struct ethtool_value gro = { ETHTOOL_GGRO }, flags = { ETHTOOL_GFLAGS };
 	struct ethtool_drvinfo info = { ETHTOOL_GDRVINFO };
-	void *questions[] = { &info, &gro, &flags };
+	struct ethtool_channels channels = { ETHTOOL_GCHANNELS };
+	void *questions[] = { &info, &gro, &flags, &channels };
 	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	struct ifreq request = {};
 	struct driver driver = {};
@@ -88,17 +89,8 @@ struct driver driver_of(const char *ifname)
 	driver.gro = gro.data;
 	driver.strips_vlans = flags.data & ETH_FLAG_RXVLAN;
 	driver.lro = flags.data & ETH_FLAG_LRO;
+	driver.rx_queues = channels.rx_count + channels.combined_count;
 	return driver;
-}
-
-static const struct nlattr *find_attribute(const struct nlmsghdr *message, size_t header, int type)
-{
-	const struct nlattr *attribute;
-
-	mnl_attr_for_each(attribute, message, header)
-		if (mnl_attr_get_type(attribute) == type)
-			return attribute;
-	return NULL;
 }
 
 struct feature_query {
@@ -111,10 +103,10 @@ static int note_family(const struct nlmsghdr *message, void *context)
 {
 	struct feature_query *query = context;
 
-	if (!strcmp(mnl_attr_get_str(find_attribute(message, GENL_HDRLEN, CTRL_ATTR_FAMILY_NAME)),
+	if (!strcmp(mnl_attr_get_str(netlink_attr(message, GENL_HDRLEN, CTRL_ATTR_FAMILY_NAME)),
 		    "netdev"))
 		query->family =
-			mnl_attr_get_u16(find_attribute(message, GENL_HDRLEN, CTRL_ATTR_FAMILY_ID));
+			mnl_attr_get_u16(netlink_attr(message, GENL_HDRLEN, CTRL_ATTR_FAMILY_ID));
 	return MNL_CB_OK;
 }
 
@@ -122,25 +114,14 @@ static int note_features(const struct nlmsghdr *message, void *context)
 {
 	struct feature_query *query = context;
 
-	if (mnl_attr_get_u32(find_attribute(message, GENL_HDRLEN, NETDEV_A_DEV_IFINDEX)) ==
+	if (mnl_attr_get_u32(netlink_attr(message, GENL_HDRLEN, NETDEV_A_DEV_IFINDEX)) ==
 	    query->ifindex) {
 		query->answered = true;
-		query->transmits = mnl_attr_get_u64(find_attribute(message, GENL_HDRLEN,
-								   NETDEV_A_DEV_XDP_FEATURES)) &
+		query->transmits = mnl_attr_get_u64(netlink_attr(message, GENL_HDRLEN,
+								 NETDEV_A_DEV_XDP_FEATURES)) &
 				   NETDEV_XDP_ACT_NDO_XMIT;
 	}
 	return MNL_CB_OK;
-}
-
-static void generic_dump(__u16 family, __u8 command, mnl_cb_t visit, struct feature_query *query)
-{
-	__u32 buffer[NETLINK_REQUEST_WORDS];
-	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-
-	message->nlmsg_type = family;
-	*(struct genlmsghdr *)mnl_nlmsg_put_extra_header(message, GENL_HDRLEN) =
-		(struct genlmsghdr){ command, 1 };
-	netlink_dump(NETLINK_GENERIC, message, visit, query);
 }
 
 /* Since Linux 6.3 the kernel says so itself. */
@@ -150,9 +131,12 @@ static bool can_transmit(const struct iface *iface, const struct driver *driver)
 		driver->name[0] ? quirks_of(driver->name).transmits : TRANSMITS_NEVER;
 	struct feature_query query = { iface->ifindex };
 
-	generic_dump(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, note_family, &query);
+	netlink_dump(NETLINK_GENERIC, GENL_ID_CTRL, &(struct genlmsghdr){ CTRL_CMD_GETFAMILY, 1 },
+		     GENL_HDRLEN, note_family, &query);
 	if (query.family)
-		generic_dump(query.family, NETDEV_CMD_DEV_GET, note_features, &query);
+		netlink_dump(NETLINK_GENERIC, query.family,
+			     &(struct genlmsghdr){ NETDEV_CMD_DEV_GET, 1 }, GENL_HDRLEN,
+			     note_features, &query);
 	if (query.answered)
 		return query.transmits;
 	return transmits == TRANSMITS || (transmits == TRANSMITS_WITH_PROGRAM &&
@@ -194,8 +178,7 @@ struct port_count {
 static int count_if_port(const struct nlmsghdr *message, void *context)
 {
 	struct port_count *ports = context;
-	const struct nlattr *master =
-		find_attribute(message, sizeof(struct ifinfomsg), IFLA_MASTER);
+	const struct nlattr *master = netlink_attr(message, sizeof(struct ifinfomsg), IFLA_MASTER);
 
 	ports->count += master && mnl_attr_get_u32(master) == ports->master;
 	return MNL_CB_OK;
@@ -210,7 +193,7 @@ int driver_count_ports(const struct iface *iface)
 	message->nlmsg_type = RTM_GETLINK;
 	mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
 	mnl_attr_put_u32(message, IFLA_MASTER, iface->ifindex);
-	netlink_dump(NETLINK_ROUTE, message, count_if_port, &ports);
+	netlink_ask(NETLINK_ROUTE, message, NLM_F_DUMP, count_if_port, &ports);
 	return ports.count;
 }
 

@@ -4,7 +4,8 @@
 #include "kernel/attach/iface.h"
 
 struct driver {
-	char name[32]; /* empty if it does not say */
+	char name[32];	 /* empty if it does not say */
+	__u32 rx_queues; /* 0 if it does not say */
 	bool gro, lro;
 	bool strips_vlans;
 	bool up;

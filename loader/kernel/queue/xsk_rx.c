@@ -2,14 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <xdp/xsk.h>
 
 #include "base/util.h"
+#include "kernel/attach/driver.h"
 #include "kernel/bpf_util.h"
 
 #define CHUNK_BYTES XSK_UMEM__DEFAULT_FRAME_SIZE
@@ -42,18 +40,6 @@ struct xsk_rx {
 	__u32 count;
 	struct receiver receivers[MAX_RX_QUEUES];
 };
-
-static __u32 count_rx_queues(const struct iface *iface)
-{
-	struct ethtool_channels channels = { ETHTOOL_GCHANNELS };
-	struct ifreq request = { .ifr_data = (char *)&channels };
-	int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	memcpy(request.ifr_name, iface->name, sizeof(iface->name));
-	ioctl(sock, SIOCETHTOOL, &request);
-	close_fd(&sock);
-	return MIN(MAX(channels.rx_count + channels.combined_count, 1), MAX_RX_QUEUES);
-}
 
 static void receiver_close(struct receiver *it, __u32 chunks)
 {
@@ -97,7 +83,8 @@ static int receiver_open(struct receiver *it, const struct iface *iface, __u32 q
 
 static int open_receivers(struct xsk_rx *xsk_rx, const struct iface *iface, struct error *err)
 {
-	__u32 count = count_rx_queues(iface);
+	struct driver driver = driver_of(iface->name);
+	__u32 count = MIN(driver.rx_queues ?: 1, MAX_RX_QUEUES);
 
 	for (xsk_rx->chunks = ALL_CHUNKS; xsk_rx->chunks > MAX(MIN_CHUNKS, ALL_CHUNKS / count);)
 		xsk_rx->chunks /= 2;

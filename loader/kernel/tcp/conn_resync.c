@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
-#include <string.h>
 
 #include "base/util.h"
 #include "kernel/bpf_util.h"

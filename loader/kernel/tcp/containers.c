@@ -25,20 +25,17 @@ struct peers {
 	void *context;
 };
 
-static __u32 number_in(const struct nlmsghdr *message, size_t header_bytes, int type)
+static __u32 nsid_in(const struct nlmsghdr *message, size_t header_bytes, int type)
 {
-	const struct nlattr *attribute;
+	const struct nlattr *attribute = netlink_attr(message, header_bytes, type);
 
-	mnl_attr_for_each(attribute, message, header_bytes)
-		if (mnl_attr_get_type(attribute) == type)
-			return mnl_attr_get_u32(attribute);
-	return MAX_NSIDS;
+	return attribute ? mnl_attr_get_u32(attribute) : MAX_NSIDS;
 }
 
 static int on_link(const struct nlmsghdr *message, void *context)
 {
 	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
-	__u32 nsid = number_in(message, sizeof(*link), IFLA_LINK_NETNSID);
+	__u32 nsid = nsid_in(message, sizeof(*link), IFLA_LINK_NETNSID);
 	struct peers *peers = context;
 
 	if (nsid < MAX_NSIDS && (__u32)link->ifi_index != peers->ifindex &&
@@ -51,12 +48,8 @@ static int on_link(const struct nlmsghdr *message, void *context)
 
 static int find_peers(struct peers *peers)
 {
-	__u32 buffer[NETLINK_REQUEST_WORDS];
-	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-
-	message->nlmsg_type = RTM_GETLINK;
-	mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
-	return netlink_dump(NETLINK_ROUTE, message, on_link, peers);
+	return netlink_dump(NETLINK_ROUTE, RTM_GETLINK, &(struct ifinfomsg){},
+			    sizeof(struct ifinfomsg), on_link, peers);
 }
 
 bool containers_exist(__u32 ifindex)
@@ -68,7 +61,7 @@ bool containers_exist(__u32 ifindex)
 
 static int on_nsid(const struct nlmsghdr *message, void *nsid)
 {
-	*(__u32 *)nsid = number_in(message, sizeof(struct rtgenmsg), NETNSA_NSID);
+	*(__u32 *)nsid = nsid_in(message, sizeof(struct rtgenmsg), NETNSA_NSID);
 	return MNL_CB_OK;
 }
 

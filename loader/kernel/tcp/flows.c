@@ -77,31 +77,24 @@ static void adopt_tuple(const struct generation *gen, const struct nlattr *tuple
 static int on_connection(const struct nlmsghdr *message, void *gen)
 {
 	const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *attribute;
-	bool assured = false;
+	const struct nlattr *status = netlink_attr(message, sizeof(*header), CTA_STATUS);
+	bool ipv6 = header->nfgen_family == AF_INET6;
 
-	mnl_attr_for_each(attribute, message, sizeof(*header))
-		if (mnl_attr_get_type(attribute) == CTA_STATUS)
-			assured = ntohl(mnl_attr_get_u32(attribute)) & IPS_ASSURED;
-	mnl_attr_for_each(attribute, message, sizeof(*header))
-		if (assured && (mnl_attr_get_type(attribute) == CTA_TUPLE_ORIG ||
-				mnl_attr_get_type(attribute) == CTA_TUPLE_REPLY))
-			adopt_tuple(gen, attribute, header->nfgen_family == AF_INET6);
+	if (status && ntohl(mnl_attr_get_u32(status)) & IPS_ASSURED) {
+		adopt_tuple(gen, netlink_attr(message, sizeof(*header), CTA_TUPLE_ORIG), ipv6);
+		adopt_tuple(gen, netlink_attr(message, sizeof(*header), CTA_TUPLE_REPLY), ipv6);
+	}
 	return MNL_CB_OK;
 }
 
 /* A host without conntrack has nothing to take over, and asking must not load it. */
 void flows_adopt(const struct generation *gen)
 {
-	__u32 buffer[NETLINK_REQUEST_WORDS];
-	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-
 	if (gen->aux_progs[AUX_EGRESS] < 0 ||
 	    access("/proc/sys/net/netfilter/nf_conntrack_count", F_OK))
 		return;
-	message->nlmsg_type = NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET;
-	mnl_nlmsg_put_extra_header(message, sizeof(struct nfgenmsg));
-	netlink_dump(NETLINK_NETFILTER, message, on_connection, (void *)gen);
+	netlink_dump(NETLINK_NETFILTER, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET,
+		     &(struct nfgenmsg){}, sizeof(struct nfgenmsg), on_connection, (void *)gen);
 }
 
 bool flows_miss_egress(const struct generation *gen)

@@ -24,13 +24,10 @@ static int on_message(const struct nlmsghdr *message, void *context)
 
 static int dump(struct socket_walk *walk, int family, int protocol, int state)
 {
-	__u32 buffer[NETLINK_REQUEST_WORDS];
-	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-	struct inet_diag_req_v2 *request = mnl_nlmsg_put_extra_header(message, sizeof(*request));
+	struct inet_diag_req_v2 request = { family, protocol, .idiag_states = 1 << state };
 
-	message->nlmsg_type = SOCK_DIAG_BY_FAMILY;
-	*request = (struct inet_diag_req_v2){ family, protocol, .idiag_states = 1 << state };
-	return netlink_dump(NETLINK_SOCK_DIAG, message, on_message, walk);
+	return netlink_dump(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, &request, sizeof(request),
+			    on_message, walk);
 }
 
 static int walk_protocol(int protocol, int state, socket_visitor *visit, void *context)
@@ -47,10 +44,7 @@ int sock_diag_walk(int state, socket_visitor *visit, void *context)
 
 struct prefix socket_address(const struct inet_diag_msg *socket, const __be32 *words)
 {
-	bool mapped = socket->idiag_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(words);
-
-	return prefix_from_bytes(&words[mapped ? 3 : 0],
-				 socket->idiag_family == AF_INET6 && !mapped);
+	return prefix_unmapped(prefix_from_bytes(words, socket->idiag_family == AF_INET6));
 }
 
 int socket_destroy(const struct inet_diag_msg *socket)
@@ -67,12 +61,9 @@ int socket_destroy(const struct inet_diag_msg *socket)
 __u64 socket_cgroup_id(const struct inet_diag_msg *socket)
 {
 	const struct nlmsghdr *message = (const void *)((const char *)socket - MNL_NLMSG_HDRLEN);
-	const struct nlattr *attribute;
+	const struct nlattr *id = netlink_attr(message, sizeof(*socket), INET_DIAG_CGROUP_ID);
 
-	mnl_attr_for_each(attribute, message, sizeof(*socket))
-		if (mnl_attr_get_type(attribute) == INET_DIAG_CGROUP_ID)
-			return mnl_attr_get_u64(attribute);
-	return 0;
+	return id ? mnl_attr_get_u64(id) : 0;
 }
 
 static int stop_if_on_port(const struct inet_diag_msg *socket, void *ports)
@@ -97,7 +88,7 @@ static int on_listener(const struct inet_diag_msg *socket, void *context)
 {
 	const struct queue_survey *survey = context;
 
-	if (!survey->ports->count || ports_contain(survey->ports, ntohs(socket->id.idiag_sport))) {
+	if (ports_contain(survey->ports, ntohs(socket->id.idiag_sport))) {
 		survey->queue->length = MAX(survey->queue->length, socket->idiag_rqueue);
 		survey->queue->full |= socket->idiag_rqueue > socket->idiag_wqueue;
 	}
