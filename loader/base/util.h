@@ -38,3 +38,9 @@ static inline void *must(void *memory)
 		out_of_memory();
 	return memory;
 }
+
+/* Makes room in an array of @count for one more. It doubles at each power of two. */
+static inline void *array_grow(void *items, size_t count, size_t size)
+{
+	return count & (count - 1) ? items : must(reallocarray(items, 2 * count ?: 1, size));
+}

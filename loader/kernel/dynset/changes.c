@@ -78,16 +78,6 @@ static int snapshot_take(const struct generation *gen, struct snapshot *snapshot
 	return ret;
 }
 
-static struct dynset_entry entry_of(const struct snapshot *snapshot,
-				    const struct snapshot_item *item)
-{
-	struct dynset_entry entry = snapshot->classes->entries[item->key.class_id];
-
-	entry.prefix.address = item->key.address;
-	entry.until_ns = item->until_ns;
-	return entry;
-}
-
 /* Finds the key of @item. Calls that share a @cursor must ask in order. */
 static const struct snapshot_item *seek(const struct snapshot *snapshot,
 					const struct snapshot_item *item, size_t *cursor)
@@ -123,7 +113,7 @@ static void report(const struct snapshot *old, const struct snapshot *new,
 
 		if (seek(new, was, &cursor) && continues(old, was, new))
 			continue;
-		entry = entry_of(old, was);
+		entry = entry_of(old->classes, &was->key, was->until_ns);
 		listener(&entry, was->until_ns > new->taken_ns ? DYNSET_LIFTED : DYNSET_EXPIRED,
 			 context);
 	}
@@ -133,7 +123,7 @@ static void report(const struct snapshot *old, const struct snapshot *new,
 
 		if (known && was->until_ns == is->until_ns)
 			continue;
-		entry = entry_of(new, is);
+		entry = entry_of(new->classes, &is->key, is->until_ns);
 		listener(&entry, known ? DYNSET_CHANGED : DYNSET_BEGAN, context);
 	}
 }
@@ -192,5 +182,7 @@ size_t dynset_changes_count(const struct dynset_changes *tracker)
 
 struct dynset_entry dynset_changes_at(const struct dynset_changes *tracker, size_t index)
 {
-	return entry_of(&tracker->last, &tracker->last.entries[index]);
+	const struct snapshot_item *item = &tracker->last.entries[index];
+
+	return entry_of(tracker->last.classes, &item->key, item->until_ns);
 }

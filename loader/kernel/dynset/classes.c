@@ -11,25 +11,22 @@
 /* An earned class never becomes the operator's, so userspace may make only so many. */
 #define MAX_UNCLAIMED_CLASSES (MAX_DYNSET_CLASSES / 4)
 
-static struct dynset_scope scope_of_ban(bool ipv6, __u8 length, const struct match *match)
+/* A member of @group, or with "" a ban of what @match covers. @limit is "" for the operator's. */
+static struct dynset_scope scope_of(bool ipv6, __u8 length, const struct match *match,
+				    const char *group, const char *limit)
 {
 	struct dynset_scope scope = {
 		.mask = address_mask(length), .any_protocol = true, .ipv6 = ipv6, .length = length
 	};
 
-	if (match) {
+	if (*group) {
+		scope.group_tag = group_tag(group);
+	} else {
 		scope.any_protocol = !match_protocols(match, scope.protocols);
 		scope.port_count = match->ports.count;
 		memcpy(scope.ports, match->ports.ranges, match->ports.count * sizeof(*scope.ports));
 	}
-	return scope;
-}
-
-static struct dynset_scope scope_of_group(bool ipv6, __u8 length, const char *group)
-{
-	struct dynset_scope scope = scope_of_ban(ipv6, length, NULL);
-
-	scope.group_tag = group_tag(group);
+	memcpy(scope.limit, limit, strnlen(limit, NAME_SIZE - 1));
 	return scope;
 }
 
@@ -116,16 +113,12 @@ static int class_get(const struct generation *gen, const struct load_opts *opts,
 static struct dynset_scope scope_of_penalty(const struct policy *policy, const struct limit *limit,
 					    bool ipv6)
 {
-	__u8 length = limit->prefix_length[ipv6];
 	int join = limit->penalty.join;
 	struct match match = limit->classes[0].match;
-	struct dynset_scope scope;
 
 	match.ports = *limit_ports(policy, limit);
-	scope = join < 0 ? scope_of_ban(ipv6, length, &match)
-			 : scope_of_group(ipv6, length, policy->groups[join].name);
-	memcpy(scope.limit, limit->name, sizeof(scope.limit));
-	return scope;
+	return scope_of(ipv6, limit->prefix_length[ipv6], &match,
+			join < 0 ? "" : policy->groups[join].name, limit->name);
 }
 
 int dynset_classes_for_penalties(const struct generation *gen, const struct load_opts *opts,
@@ -199,9 +192,7 @@ int dynset_class_for(const struct generation *gen, const struct dynset_entry *en
 	int index;
 
 	memcpy(match.protocols, entry->protocols, sizeof(match.protocols));
-	scope = entry->group[0] ? scope_of_group(prefix->ipv6, prefix->length, entry->group)
-				: scope_of_ban(prefix->ipv6, prefix->length, &match);
-	memcpy(scope.limit, entry->limit, strnlen(entry->limit, NAME_SIZE - 1));
+	scope = scope_of(prefix->ipv6, prefix->length, &match, entry->group, entry->limit);
 	index = class_get(gen, NULL, &scope, err);
 	if (index >= 0)
 		raise_to(&gen->dynset_index->classes[index].until_ns, entry->until_ns);

@@ -4,19 +4,6 @@
 #include "kernel/dynset/dynset.h"
 #include "maps/replica.h"
 
-/* Entries of the map, as its batch calls have them. */
-struct batch {
-	struct dynset_key *keys;
-	__u64 *until_ns;
-	__u32 count;
-};
-
-struct batch batch_new(size_t room);
-void batch_free(struct batch *batch);
-
-/* The whole map, expired entries too. Free @batch whatever it returns. */
-int batch_read(const struct generation *gen, struct batch *batch, struct error *err);
-
 /* The entry on each class, but for its address and expiry. */
 struct class_entries {
 	struct dynset_entry entries[MAX_DYNSET_CLASSES];
@@ -25,10 +12,27 @@ struct class_entries {
 
 /* Free the result. */
 struct class_entries *class_entries_read(const struct generation *gen);
-/* Reads the live entries that @filter accepts. Free @batch whatever it returns. */
-int batch_choose(const struct generation *gen, const struct class_entries *classes,
-		 dynset_filter *filter, const void *context, struct batch *batch,
-		 struct error *err);
+struct dynset_entry entry_of(const struct class_entries *classes, const struct dynset_key *key,
+			     __u64 until_ns);
+
+/* Entries of the map, as its batch calls have them. */
+struct batch {
+	struct dynset_key *keys;
+	__u64 *until_ns;
+	__u32 count;
+	struct class_entries *classes; /* only from batch_choose() */
+};
+
+struct batch batch_new(size_t room);
+void batch_free(struct batch *batch);
+
+/* The whole map, expired entries too. Free @batch whatever it returns. */
+int batch_read(const struct generation *gen, struct batch *batch, struct error *err);
+/* The same for the live entries that @filter accepts. */
+int batch_choose(const struct generation *gen, dynset_filter *filter, const void *context,
+		 struct batch *batch, struct error *err);
+/* Lifts its entries without a word to the cluster, and returns how many. */
+int batch_lift(const struct generation *gen, const struct batch *batch, struct error *err);
 
 /* Whether some program's penalty may add to it, at any moment and with no lock. */
 static inline bool dynset_class_is_claimed(const struct dynset_class *cls)
@@ -45,10 +49,6 @@ void dynset_announce(const struct generation *gen, const struct dynset_key *key,
 /* The part of dynset_add() for entries that have a limit. Returns how many found no room. */
 int dynset_add_earned(const struct generation *gen, const struct dynset_entries *entries,
 		      struct error *err);
-
-/* dynset_lift() without a word to the cluster. */
-int dynset_drop(const struct generation *gen, dynset_filter *filter, const void *context,
-		struct error *err);
 
 /* Notes that @entry now lasts until @until_ns, or was lifted, if a cluster should hear of that. */
 int journal_note(const struct generation *gen, const struct dynset_entry *entry, __u64 until_ns);

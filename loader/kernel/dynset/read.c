@@ -19,6 +19,7 @@ void batch_free(struct batch *batch)
 {
 	free(batch->keys);
 	free(batch->until_ns);
+	free(batch->classes);
 }
 
 int batch_read(const struct generation *gen, struct batch *batch, struct error *err)
@@ -38,26 +39,26 @@ int batch_read(const struct generation *gen, struct batch *batch, struct error *
 	return 0;
 }
 
-static struct dynset_entry entry_at(const struct class_entries *classes, const struct batch *batch,
-				    __u32 index)
+struct dynset_entry entry_of(const struct class_entries *classes, const struct dynset_key *key,
+			     __u64 until_ns)
 {
-	struct dynset_entry entry =
-		classes->entries[batch->keys[index].class_id % MAX_DYNSET_CLASSES];
+	struct dynset_entry entry = classes->entries[key->class_id % MAX_DYNSET_CLASSES];
 
-	entry.prefix.address = batch->keys[index].address;
-	entry.until_ns = batch->until_ns[index];
+	entry.prefix.address = key->address;
+	entry.until_ns = until_ns;
 	return entry;
 }
 
-int batch_choose(const struct generation *gen, const struct class_entries *classes,
-		 dynset_filter *filter, const void *context, struct batch *batch, struct error *err)
+int batch_choose(const struct generation *gen, dynset_filter *filter, const void *context,
+		 struct batch *batch, struct error *err)
 {
+	struct class_entries *classes = class_entries_read(gen);
 	int ret = batch_read(gen, batch, err);
 	__u64 now_ns = generation_now_ns(gen);
 	__u32 kept = 0;
 
 	for (__u32 i = 0; i < batch->count; i++) {
-		struct dynset_entry entry = entry_at(classes, batch, i);
+		struct dynset_entry entry = entry_of(classes, &batch->keys[i], batch->until_ns[i]);
 
 		if (entry.until_ns <= now_ns ||
 		    classes->orphaned[batch->keys[i].class_id % MAX_DYNSET_CLASSES] ||
@@ -67,6 +68,7 @@ int batch_choose(const struct generation *gen, const struct class_entries *class
 		batch->until_ns[kept++] = entry.until_ns;
 	}
 	batch->count = kept;
+	batch->classes = classes;
 	return ret;
 }
 
@@ -93,19 +95,18 @@ int entry_compare(const void *left, const void *right)
 int dynset_list(const struct generation *gen, dynset_filter *filter, const void *context,
 		struct dynset_entries *entries, struct error *err)
 {
-	struct class_entries *classes = class_entries_read(gen);
 	struct batch chosen;
-	int ret = batch_choose(gen, classes, filter, context, &chosen, err);
+	int ret = batch_choose(gen, filter, context, &chosen, err);
 
-	*entries = (struct dynset_entries){};
+	*entries = (struct dynset_entries){ .count = chosen.count };
 	if (chosen.count) {
 		entries->items = must(calloc(chosen.count, sizeof(*entries->items)));
-		for (; entries->count < chosen.count; entries->count++)
-			entries->items[entries->count] = entry_at(classes, &chosen, entries->count);
+		for (__u32 i = 0; i < chosen.count; i++)
+			entries->items[i] =
+				entry_of(chosen.classes, &chosen.keys[i], chosen.until_ns[i]);
 		qsort(entries->items, entries->count, sizeof(*entries->items), entry_compare);
 	}
 	batch_free(&chosen);
-	free(classes);
 	return ret;
 }
 

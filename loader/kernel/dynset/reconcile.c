@@ -24,7 +24,6 @@ struct pass {
 	__u64 now_ns, now_ms;
 	__u32 number;
 	struct dynset_entries additions;
-	size_t room;
 };
 
 static __u64 redis_us(const struct pass *pass, __u64 kernel_ns)
@@ -138,10 +137,7 @@ static void add_later(struct pass *pass, struct replica_record *record,
 {
 	struct dynset_entries *list = &pass->additions;
 
-	if (list->count == pass->room) {
-		pass->room = MAX(2 * pass->room, 64);
-		list->items = must(reallocarray(list->items, pass->room, sizeof(*list->items)));
-	}
+	list->items = array_grow(list->items, list->count, sizeof(*entry));
 	list->items[list->count++] = *entry;
 	record->held_ns = entry->until_ns;
 	record->unapplied = false;
@@ -184,7 +180,7 @@ static void stamp_entry(const struct pass *pass, struct replica_record *record,
 /* Called for each entry of the dynset. Returns whether to lift it. */
 static bool compare_entry(const struct dynset_entry *entry, const void *context)
 {
-	struct pass *pass = *(struct pass *const *)context;
+	struct pass *pass = (struct pass *)context;
 	bool own = entry_is_permanent_member(entry);
 	struct replica_record *record;
 	struct dynset_entry due;
@@ -306,8 +302,8 @@ int replica_reconcile(struct replica *replica, const struct generation *gen,
 		      struct reconciliation *job, struct error *err)
 {
 	struct pass pass = { replica, gen, job, generation_now_ns(gen),
-			     .number = ++replica->position->passes },
-		    *context = &pass;
+			     .number = ++replica->position->passes };
+	struct batch ended;
 	int ret;
 
 	pass.now_ms = redis_us(&pass, pass.now_ns) / 1000;
@@ -318,7 +314,9 @@ int replica_reconcile(struct replica *replica, const struct generation *gen,
 	ret = read_journal(&pass, err);
 	if (!ret) {
 		merge_inbox(&pass);
-		ret = dynset_drop(gen, compare_entry, &context, err);
+		ret = batch_choose(gen, compare_entry, &pass, &ended, err)
+			      ?: batch_lift(gen, &ended, err);
+		batch_free(&ended);
 	}
 	if (ret > 0 && !pass.additions.count)
 		ret = dynset_tidy(gen, err);

@@ -31,8 +31,7 @@ int replica_open(const struct generation *gen, struct replica *replica, struct e
 
 void replica_close(struct replica *replica)
 {
-	if (replica->sets)
-		array_unmap(replica->sets, REPLICA_BYTES);
+	array_unmap(replica->sets, REPLICA_BYTES);
 	close_fd(&replica->journal);
 	replica->sets = NULL;
 }
@@ -122,10 +121,7 @@ enum news replica_hear(const struct replica *replica, const struct version *vers
 
 void replica_items_add(struct replica_items *list, const struct replica_item *item)
 {
-	if (list->count == list->room) {
-		list->room = MAX(2 * list->room, 64);
-		list->items = must(reallocarray(list->items, list->room, sizeof(*list->items)));
-	}
+	list->items = array_grow(list->items, list->count, sizeof(*item));
 	list->items[list->count++] = *item;
 }
 

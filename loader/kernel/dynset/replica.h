@@ -68,7 +68,7 @@ struct replica_item {
 
 struct replica_items {
 	struct replica_item *items;
-	size_t count, room;
+	size_t count;
 };
 
 void replica_items_add(struct replica_items *list, const struct replica_item *item);

@@ -12,15 +12,9 @@ static void note_change(const struct generation *gen)
 	__atomic_fetch_add(&gen->dynset_index->changes, 1, __ATOMIC_SEQ_CST);
 }
 
-static const struct dynset_scope *scope_of(const struct generation *gen,
-					   const struct dynset_key *key)
-{
-	return &gen->dynset_index->classes[key->class_id % MAX_DYNSET_CLASSES].scope;
-}
-
 static bool is_earned(const struct generation *gen, const struct dynset_key *key)
 {
-	return scope_of(gen, key)->limit[0];
+	return gen->dynset_index->classes[key->class_id % MAX_DYNSET_CLASSES].scope.limit[0];
 }
 
 /* An earned entry only expires: its place in the queue `earned` is the program's to give up. */
@@ -210,48 +204,33 @@ int dynset_impose(const struct generation *gen, const struct dynset_entries *ent
 	return ret ? unheard(ret, err) : skipped;
 }
 
-int dynset_drop(const struct generation *gen, dynset_filter *filter, const void *context,
-		struct error *err)
+int batch_lift(const struct generation *gen, const struct batch *batch, struct error *err)
 {
-	struct class_entries *classes = class_entries_read(gen);
-	struct batch chosen;
-	int ret = batch_choose(gen, classes, filter, context, &chosen, err);
+	int ret = 0;
 
-	for (__u32 i = 0; !ret && i < chosen.count; i++)
-		ret = lift(gen, &chosen.keys[i], err);
-	if (chosen.count)
+	for (__u32 i = 0; !ret && i < batch->count; i++)
+		ret = lift(gen, &batch->keys[i], err);
+	if (batch->count)
 		note_change(gen);
-	batch_free(&chosen);
-	free(classes);
-	return ret < 0 ? ret : (int)chosen.count;
-}
-
-struct lifting {
-	const struct generation *gen;
-	dynset_filter *filter;
-	const void *context;
-	int *failure;
-};
-
-static bool choose_and_note(const struct dynset_entry *entry, const void *context)
-{
-	const struct lifting *lifting = context;
-
-	if (lifting->filter && !lifting->filter(entry, lifting->context))
-		return false;
-	*lifting->failure = journal_note(lifting->gen, entry, 0) ?: *lifting->failure;
-	return true;
+	return ret ?: (int)batch->count;
 }
 
 /* The note comes first: to the service, an entry that is merely absent has been lost. */
 int dynset_lift(const struct generation *gen, dynset_filter *filter, const void *context,
 		struct error *err)
 {
-	int failure = 0;
-	int count = dynset_drop(gen, choose_and_note,
-				&(struct lifting){ gen, filter, context, &failure }, err);
+	struct batch chosen;
+	int ret = batch_choose(gen, filter, context, &chosen, err), failure = 0;
 
-	return count >= 0 && failure ? unheard(failure, err) : count;
+	for (__u32 i = 0; i < chosen.count; i++) {
+		struct dynset_entry entry =
+			entry_of(chosen.classes, &chosen.keys[i], chosen.until_ns[i]);
+
+		failure = journal_note(gen, &entry, 0) ?: failure;
+	}
+	ret = ret ?: batch_lift(gen, &chosen, err);
+	batch_free(&chosen);
+	return ret >= 0 && failure ? unheard(failure, err) : ret;
 }
 
 int dynset_remove(const struct generation *gen, dynset_filter *filter, const void *context,

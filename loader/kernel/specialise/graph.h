@@ -59,15 +59,9 @@ struct graph {
 		for (struct op * (op) = (*at_)->ops; (op) && (op) < (*at_)->ops + (*at_)->nr_ops; \
 		     (op)++)
 
-/* Makes room in an array of @count for one more. It doubles at each power of two. */
-static inline void *grow(void *items, size_t count, size_t size)
-{
-	return count & (count - 1) ? items : must(reallocarray(items, 2 * count ?: 1, size));
-}
-
 static inline void block_append(struct block *block, struct op op)
 {
-	block->ops = grow(block->ops, block->nr_ops, sizeof(op));
+	block->ops = array_grow(block->ops, block->nr_ops, sizeof(op));
 	block->ops[block->nr_ops++] = op;
 }
 

@@ -19,24 +19,18 @@ struct operands insn_operands(struct bpf_insn insn)
 
 int insn_bytes(struct bpf_insn insn)
 {
-	switch (BPF_SIZE(insn.code)) {
-	case BPF_B:
-		return 1;
-	case BPF_H:
-		return 2;
-	case BPF_W:
-		return 4;
-	default:
-		return 8;
-	}
+	static const int bytes[] = { [BPF_B] = 1, [BPF_H] = 2, [BPF_W] = 4, [BPF_DW] = 8 };
+
+	return bytes[BPF_SIZE(insn.code)];
 }
 
 int insn_slot(struct bpf_insn insn, int private_below)
 {
-	int base = BPF_CLASS(insn.code) == BPF_LDX ? insn.src_reg : insn.dst_reg;
+	__u8 class = BPF_CLASS(insn.code);
+	int base = class == BPF_LDX ? insn.src_reg : insn.dst_reg;
 
-	if (base != BPF_REG_10 || insn.off < -FRAME_BYTES ||
-	    insn.off + insn_bytes(insn) > private_below)
+	if ((class != BPF_LDX && class != BPF_ST && class != BPF_STX) || base != BPF_REG_10 ||
+	    insn.off < -FRAME_BYTES || insn.off + insn_bytes(insn) > private_below)
 		return -1;
 	return (insn.off + FRAME_BYTES) / SLOT_BYTES;
 }

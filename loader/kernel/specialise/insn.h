@@ -43,13 +43,6 @@ static inline bool insn_is_atomic(struct bpf_insn insn)
 	return BPF_CLASS(insn.code) == BPF_STX && BPF_MODE(insn.code) == BPF_ATOMIC;
 }
 
-/* A load, a store or an atomic operation. */
-static inline bool insn_is_access(struct bpf_insn insn)
-{
-	return BPF_CLASS(insn.code) == BPF_LDX || BPF_CLASS(insn.code) == BPF_ST ||
-	       BPF_CLASS(insn.code) == BPF_STX;
-}
-
 /* Of an ALU instruction or a jump. */
 static inline bool insn_is_64bit(struct bpf_insn insn)
 {
@@ -81,7 +74,7 @@ struct operands insn_operands(struct bpf_insn insn);
 /* Of a load or a store. */
 int insn_bytes(struct bpf_insn insn);
 
-/* The first slot that a load or a store touches in the private part of the frame, or -1. */
+/* The first slot that it touches in the private part of the frame, or -1. */
 int insn_slot(struct bpf_insn insn, int private_below);
 
 /* Returns false for an operation that is better left to the kernel. */

@@ -54,7 +54,7 @@ static struct block *reach(struct graph_builder *builder, struct program_point p
 		node->place = place;
 		node->facts = memcpy(must(malloc(sizeof(*facts))), facts, sizeof(*facts));
 		must(tsearch(node, &builder->nodes, compare_nodes));
-		graph->blocks = grow(graph->blocks, graph->nr_blocks, sizeof(struct block *));
+		graph->blocks = array_grow(graph->blocks, graph->nr_blocks, sizeof(struct block *));
 		graph->blocks[graph->nr_blocks++] = &node->block;
 	}
 	if ((!known || facts_meet(node->facts, facts)) && !node->due) {

@@ -24,7 +24,7 @@ static struct effect effect_of(const struct op *op, int private_below)
 {
 	struct bpf_insn insn = op->insn;
 	struct operands operands = insn_operands(insn);
-	int slot = insn_is_access(insn) ? insn_slot(insn, private_below) : -1;
+	int slot = insn_slot(insn, private_below);
 	unsigned __int128 slots =
 		slot < 0 ? 0 : (unsigned __int128)(insn_bytes(insn) == 8 ? 3 : 1) << slot;
 	struct effect effect = {

@@ -150,6 +150,11 @@ static int colour(const struct webs *webs)
 	return spills;
 }
 
+static void append_move(struct block *block, __u32 pc, __u32 dst, __u32 src)
+{
+	block_append(block, (struct op){ { MOVE }, .pc = pc, .dst = dst, .src = src });
+}
+
 /* Returns a register's worth to stand in for @web in one op, or @web if it is not spilled. */
 static __u32 fill(struct webs *webs, struct block *block, __u32 pc, __u32 web, bool is_read)
 {
@@ -160,8 +165,7 @@ static __u32 fill(struct webs *webs, struct block *block, __u32 pc, __u32 web, b
 	temporary = web_new(webs);
 	webs->items[temporary].is_temporary = true;
 	if (is_read)
-		block_append(block,
-			     (struct op){ { MOVE }, .pc = pc, .dst = temporary, .src = web });
+		append_move(block, pc, temporary, web);
 	return temporary;
 }
 
@@ -182,15 +186,9 @@ static void add_spill_code(struct webs *webs, struct block *block)
 			op.dst = fill(webs, block, op.pc, op.dst, operands.reads_dst);
 		block_append(block, op);
 		if (op.src != old->src && operands.writes_src)
-			block_append(block, (struct op){ { MOVE },
-							 .pc = op.pc,
-							 .dst = old->src,
-							 .src = op.src });
+			append_move(block, op.pc, old->src, op.src);
 		if (op.dst != old->dst && operands.writes_dst && !insn_hint(op.insn))
-			block_append(block, (struct op){ { MOVE },
-							 .pc = op.pc,
-							 .dst = old->dst,
-							 .src = op.dst });
+			append_move(block, op.pc, old->dst, op.dst);
 	}
 	free(ops);
 }

@@ -16,13 +16,13 @@ struct weaver {
 
 void web_list_add(struct web_list *list, __u32 web)
 {
-	list->webs = grow(list->webs, list->count, sizeof(web));
+	list->webs = array_grow(list->webs, list->count, sizeof(web));
 	list->webs[list->count++] = web;
 }
 
 __u32 web_new(struct webs *webs)
 {
-	webs->items = grow(webs->items, webs->count, sizeof(*webs->items));
+	webs->items = array_grow(webs->items, webs->count, sizeof(*webs->items));
 	webs->items[webs->count] = (struct web){ webs->count, NO_PLACE };
 	return webs->count++;
 }
@@ -56,8 +56,7 @@ static void find_irregular_slots(const struct graph *graph, struct weaver *weave
 	__u8 sizes[FRAME_SLOTS] = {};
 
 	for_each_op(graph, op) {
-		int slot =
-			insn_is_access(op->insn) ? insn_slot(op->insn, graph->private_below) : -1;
+		int slot = insn_slot(op->insn, graph->private_below);
 
 		if (slot >= 0)
 			sizes[slot] |= insn_is_atomic(op->insn) ? 1 : insn_bytes(op->insn);
@@ -75,7 +74,7 @@ static void find_irregular_slots(const struct graph *graph, struct weaver *weave
 static void locate(const struct weaver *weaver, struct op *op)
 {
 	struct bpf_insn insn = op->insn;
-	int slot = insn_is_access(insn) ? insn_slot(insn, weaver->private_below) : -1;
+	int slot = insn_slot(insn, weaver->private_below);
 	__u8 class = insn_bytes(insn) == 8 ? BPF_ALU64 : BPF_ALU;
 
 	op->dst = insn.dst_reg;
