@@ -152,11 +152,6 @@ static void activate(const struct generation *gen)
 		sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
-static enum xdp_attach_mode libxdp_mode(enum mode mode)
-{
-	return mode == MODE_NATIVE ? XDP_MODE_NATIVE : XDP_MODE_SKB;
-}
-
 static int remove_others(struct iface *iface, __u32 except_id, struct error *err)
 {
 	struct chain chain;
@@ -188,6 +183,7 @@ int chain_leave(struct iface *iface, struct error *err)
 
 int chain_put(struct iface *iface, enum mode mode, const struct generation *gen, struct error *err)
 {
+	enum xdp_attach_mode libxdp_mode = mode == MODE_NATIVE ? XDP_MODE_NATIVE : XDP_MODE_SKB;
 	struct xdp_program *program;
 	struct error ignored;
 	int ret;
@@ -195,7 +191,7 @@ int chain_put(struct iface *iface, enum mode mode, const struct generation *gen,
 	capture_logs();
 	program = xdp_program__from_fd(gen->program);
 	ret = (int)libxdp_get_error(program)
-		      ?: xdp_program__attach(program, (int)iface->ifindex, libxdp_mode(mode), 0);
+		      ?: xdp_program__attach(program, (int)iface->ifindex, libxdp_mode, 0);
 	xdp_program__close(program);
 	if (ret == -E2BIG)
 		return error_set(err, ret, "the dispatcher is full: it takes %d programs",

@@ -189,7 +189,7 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	struct load_opts opts = { .policy = change->policy,
 				  .lists = change->lists,
 				  .iface = &inst->iface,
-				  .chained = change->chain || instance_is_chained(inst),
+				  .chained = change->chain || (inst->gen && inst->gen->chained),
 				  .running = inst->gen,
 				  .fallback = inst->fallback };
 	struct generation *gen = NULL;

@@ -1,9 +1,6 @@
 #include "kernel/attach/hooks.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "base/util.h"
 #include "kernel/attach/sockops.h"
@@ -50,27 +47,6 @@ static int layout1_sockops_add(const struct pins *pins, int program, struct erro
 	return ret < 0 ? error_system(err, ret, "cannot attach to the root cgroup") : ret;
 }
 
-static int divert_add(const struct iface *iface, const struct generation *gen, struct error *err)
-{
-	int ret = tc_filter_add(iface, TC_DIVERT, gen->aux_progs[AUX_DIVERT], err);
-
-	if (ret > 0)
-		gen->sync_state->unsteered = 0;
-	return MIN(ret, 0);
-}
-
-/* Without the filter no flow could become established, so then all count as such. */
-static int egress_add(const struct iface *iface, const struct generation *gen, bool *recount,
-		      struct error *err)
-{
-	int ret = tc_filter_add(iface, TC_EGRESS, gen->aux_progs[AUX_EGRESS], err);
-
-	if (ret)
-		gen->sync_state->unanswered_ns = ret < 0;
-	*recount |= ret > 0;
-	return MIN(ret, 0);
-}
-
 int hooks_add(const struct pins *pins, const struct iface *iface, const struct generation *gen,
 	      bool *recount, struct error *err)
 {
@@ -84,11 +60,19 @@ int hooks_add(const struct pins *pins, const struct iface *iface, const struct g
 			      : sockops_add(gen, err);
 		*recount |= ret > 0;
 	}
+	if (ret >= 0 && gen->aux_progs[AUX_DIVERT] >= 0) {
+		ret = tc_filter_add(iface, TC_DIVERT, gen->aux_progs[AUX_DIVERT], err);
+		if (ret > 0)
+			gen->sync_state->unsteered = 0;
+	}
+	if (ret >= 0 && gen->aux_progs[AUX_EGRESS] >= 0) {
+		ret = tc_filter_add(iface, TC_EGRESS, gen->aux_progs[AUX_EGRESS], err);
+		/* Without it no flow could become established, so then all count as such. */
+		if (ret)
+			gen->sync_state->unanswered_ns = ret < 0;
+		*recount |= ret > 0;
+	}
 	ret = MIN(ret, 0);
-	if (!ret && gen->aux_progs[AUX_DIVERT] >= 0)
-		ret = divert_add(iface, gen, err);
-	if (!ret && gen->aux_progs[AUX_EGRESS] >= 0)
-		ret = egress_add(iface, gen, recount, err);
 	for (int i = 0; !ret && i < AUX_PROG_COUNT; i++)
 		if (gen->aux_progs[i] >= 0)
 			ret = pins_keep_aux_prog(pins, gen->aux_progs[i], err);

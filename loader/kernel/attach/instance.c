@@ -1,7 +1,6 @@
 #include "kernel/attach/instance.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "base/util.h"
 #include "kernel/attach/chain.h"
@@ -30,15 +29,6 @@ static int open_generation(const struct instance *inst, int program, struct gene
 				 "%s: %s; use the newer xdplimit, or 'xdplimit detach %s'", name,
 				 cause.text, name);
 	return ret ? error_set(err, ret, "%s: %s", name, cause.text) : 0;
-}
-
-static __u32 pinned_id(const struct pins *pins)
-{
-	int program = pins_get(pins, PIN_PROGRAM);
-	__u32 id = object_id(program);
-
-	close_fd(&program);
-	return id;
 }
 
 /* If the pin is lost, the undo's timer still keeps the program alive. */
@@ -89,7 +79,7 @@ static int read_state(struct instance *inst, struct error *err)
 {
 	int program, ret = xdp_hook_open(&inst->iface, &program, err);
 
-	if (!ret && (program < 0 || pinned_id(&inst->pins) != object_id(program)))
+	if (!ret && (program < 0 || pins_id(&inst->pins, PIN_PROGRAM) != object_id(program)))
 		ret = open_pinned(inst, err);
 	if (!ret && program >= 0) {
 		generation_close(inst->gen);
@@ -110,7 +100,7 @@ bool instance_is_current(const struct instance *inst)
 	    now.program_id != inst->iface.program_id)
 		return false;
 	return inst->attached ? inst->pending == !!inst->gen->settings->deadline_ns
-			      : inst->pinned_id == pinned_id(&inst->pins);
+			      : inst->pinned_id == pins_id(&inst->pins, PIN_PROGRAM);
 }
 
 int instance_lock(struct instance *inst, unsigned int wait_ms, struct error *err)
@@ -282,9 +272,4 @@ void instance_close(struct instance *inst)
 	generation_close(inst->gen);
 	generation_close(inst->fallback);
 	*inst = (struct instance){ .iface = inst->iface, .pins = inst->pins, .lock.fd = -1 };
-}
-
-bool instance_is_chained(const struct instance *inst)
-{
-	return inst->gen && inst->gen->chained;
 }

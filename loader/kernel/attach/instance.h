@@ -42,9 +42,6 @@ int instance_lock_current(struct instance *inst, unsigned int wait_ms, struct er
 void instance_unlock(struct instance *inst);
 bool instance_is_current(const struct instance *inst);
 
-/* Whether what runs, or last ran, shares the hook. */
-bool instance_is_chained(const struct instance *inst);
-
 /* Makes the pins and the other hooks those of inst->gen, or sets inst->unrepaired. Hold the lock.
  */
 void instance_repair(struct instance *inst);

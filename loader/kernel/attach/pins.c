@@ -138,6 +138,15 @@ int pins_get(const struct pins *pins, const char *name)
 	return bpf_obj_get(path_of(pins, name).text);
 }
 
+__u32 pins_id(const struct pins *pins, const char *name)
+{
+	int fd = pins_get(pins, name);
+	__u32 id = object_id(fd);
+
+	close_fd(&fd);
+	return id;
+}
+
 void pins_remove(const struct pins *pins, const char *name)
 {
 	unlink(path_of(pins, name).text);
@@ -146,12 +155,10 @@ void pins_remove(const struct pins *pins, const char *name)
 int pins_put(const struct pins *pins, const char *name, int fd)
 {
 	struct path next = path_of(pins, PIN_NEXT);
-	int old = pins_get(pins, name);
-	bool same = old >= 0 && object_id(old) == object_id(fd);
+	__u32 old_id = pins_id(pins, name);
 
-	close_fd(&old);
 	unlink(next.text);
-	if (same)
+	if (old_id && old_id == object_id(fd))
 		return 0;
 	return bpf_obj_pin(fd, next.text) || rename(next.text, path_of(pins, name).text) ? -errno
 											 : 0;
@@ -280,15 +287,10 @@ void pins_remove_former(const struct pins *pins, __u32 program_id)
 	struct error ignored;
 	struct pins other;
 
-	for (int i = 0; i < count; i++) {
-		int program = pins_locate(pins->root, names[i], &other, &ignored)
-				      ? -1
-				      : pins_get(&other, PIN_PROGRAM);
-
-		if (program >= 0 && object_id(program) == program_id &&
+	for (int i = 0; program_id && i < count; i++)
+		if (!pins_locate(pins->root, names[i], &other, &ignored) &&
+		    pins_id(&other, PIN_PROGRAM) == program_id &&
 		    strcmp(other.directory, pins->directory) != 0)
 			pins_remove_all(&other, &ignored);
-		close_fd(&program);
-	}
 	free(names);
 }

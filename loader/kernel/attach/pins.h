@@ -39,6 +39,8 @@ bool pins_have_service(const char *root, const char *ifname);
 
 /* A descriptor for the pin @name, or a negative errno. */
 int pins_get(const struct pins *pins, const char *name);
+/* The ID of what is pinned there, or 0. */
+__u32 pins_id(const struct pins *pins, const char *name);
 
 /* Replaces any pin of that name in one step. Returns a negative errno on failure. */
 int pins_put(const struct pins *pins, const char *name, int fd);

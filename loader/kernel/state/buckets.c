@@ -8,7 +8,6 @@
 #include "kernel/state/rates.h"
 #include "kernel/state/table_reader.h"
 #include "kernel/state/throttle.h"
-#include "maps/tcp/conn_count.h"
 #include "maps/tcp/known.h"
 #include "maps/window.h"
 
