@@ -2,10 +2,10 @@
 
 int ban_command(const struct args *args)
 {
-	return entries_add(args, args->operands[0], NULL, 1);
+	return targets_edit(args, args->operands[0], NULL, 1, entries_add);
 }
 
 int unban_command(const struct args *args)
 {
-	return entries_remove(args, args->operands[0], NULL, 1);
+	return targets_edit(args, args->operands[0], NULL, 1, entries_remove);
 }

@@ -9,15 +9,14 @@ static bool is_ban(const struct dynset_entry *entry, const void *unused)
 	return !entry->group[0];
 }
 
-static int list(const struct args *args, const struct instance *inst)
+static int list(const struct args *args, struct instance *inst, struct error *err)
 {
 	struct dynset_entries bans;
-	struct error err;
-	__u64 now_ns;
+	int ret = dynset_list(inst->gen, is_ban, NULL, &bans, err);
+	__u64 now_ns = generation_now_ns(inst->gen);
 
-	if (dynset_list(inst->gen, is_ban, NULL, &bans, &err))
-		return fail(&err);
-	now_ns = generation_now_ns(inst->gen);
+	if (ret)
+		return ret;
 	if (args->json)
 		print_json(json_pack("{ss so}", "interface", inst->iface.name, "bans",
 				     listings_json(&bans, now_ns)));
@@ -26,7 +25,7 @@ static int list(const struct args *args, const struct instance *inst)
 	else
 		printf("%s: no bans\n", inst->iface.name);
 	free(bans.items);
-	return EXIT_SUCCESS;
+	return 0;
 }
 
 int bans_command(const struct args *args)

@@ -1,27 +1,20 @@
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "commands/common/command.h"
+#include "commands/common/with_instance.h"
 #include "kernel/attach/change.h"
+
+static int confirm(const struct args *args, struct instance *inst, struct error *err)
+{
+	int ret = change_confirm(inst, err);
+
+	if (!ret && args->json)
+		print_json(json_pack("{ss sb}", "interface", args->operands[0], "confirmed", true));
+	else if (!ret)
+		printf("%s: confirmed\n", args->operands[0]);
+	return ret;
+}
 
 int confirm_command(const struct args *args)
 {
-	const char *ifname = args->operands[0];
-	struct instance inst;
-	struct error err;
-	int ret;
-
-	do {
-		ret = instance_open(args->pin_root, ifname, &inst, &err)
-			      ?: change_confirm(&inst, &err);
-		instance_close(&inst);
-	} while (ret == -ERESTART);
-	if (ret)
-		return fail(&err);
-	if (args->json)
-		print_json(json_pack("{ss sb}", "interface", ifname, "confirmed", true));
-	else
-		printf("%s: confirmed\n", ifname);
-	return EXIT_SUCCESS;
+	return with_instance(args, args->operands[0], confirm);
 }

@@ -210,17 +210,16 @@ static int explain_all(struct explanation *ex, struct error *err)
 	return ret;
 }
 
-static int explain(const struct args *args, const struct instance *inst)
+static int explain(const struct args *args, struct instance *inst, struct error *err)
 {
 	struct explanation ex = { .gen = inst->gen, .now_ns = generation_now_ns(inst->gen) };
 	struct prefix given;
-	struct error err;
 	char *text;
 	size_t len;
 	int ret;
 
-	if (prefix_parse(args->operands[1], &given, &err))
-		return misuse(&err);
+	if (prefix_parse(args->operands[1], &given, err))
+		return misuse(err);
 	ex.wire = prefix_of(given.address, given.ipv6, given.ipv6 ? 128 : 32);
 	ex.source = prefix_as_client(ex.wire);
 	if (given.length != ex.wire.length)
@@ -228,7 +227,7 @@ static int explain(const struct args *args, const struct instance *inst)
 	ex.text = must(open_memstream(&text, &len));
 	ex.json = json_pack("{ss ss}", "interface", inst->iface.name, "address",
 			    prefix_format(&ex.source).text);
-	ret = explain_all(&ex, &err);
+	ret = explain_all(&ex, err);
 	fclose(ex.text);
 	if (!ret && args->json)
 		print_json(json_incref(ex.json));
@@ -237,7 +236,7 @@ static int explain(const struct args *args, const struct instance *inst)
 	json_decref(ex.json);
 	free(ex.entries.items);
 	free(text);
-	return ret ? fail(&err) : EXIT_SUCCESS;
+	return ret;
 }
 
 int explain_command(const struct args *args)

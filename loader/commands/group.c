@@ -30,28 +30,22 @@ static bool is_in(const struct dynset_entry *entry, const void *group)
 	return group ? !strcmp(entry->group, group) : entry->group[0];
 }
 
-static int list_groups(const struct args *args, const struct instance *inst)
+static void print_groups(const struct args *args, const struct instance *inst,
+			 const struct list_header *lists, const struct dynset_entries *members)
 {
 	const struct policy *policy = inst->gen->policy;
-	struct list_header lists;
-	struct dynset_entries members;
-	struct error err;
-	json_t *groups;
+	json_t *groups = json_array();
 
-	if (static_lists_header(inst->gen, &lists, &err) ||
-	    dynset_list(inst->gen, is_in, NULL, &members, &err))
-		return fail(&err);
-	groups = json_array();
 	if (!args->json && !policy->group_count)
 		printf("%s: no groups\n", inst->iface.name);
 	else if (!args->json)
 		printf("%-32s %9s %7s  %s\n", "GROUP", "LISTED", "LIVE", "ROLE");
 	for (int i = 0; i < policy->group_count; i++) {
 		const char *name = policy->groups[i].name, *role = role_of(policy, i);
-		int listed = lists.entries[i], live = 0;
+		int listed = lists->entries[i], live = 0;
 
-		for (size_t member = 0; member < members.count; member++)
-			live += is_in(&members.items[member], name);
+		for (size_t member = 0; member < members->count; member++)
+			live += is_in(&members->items[member], name);
 		json_array_append_new(groups, json_pack("{ss si si ss?}", "name", name, "listed",
 							listed, "live", live, "role", role));
 		if (!args->json)
@@ -60,34 +54,33 @@ static int list_groups(const struct args *args, const struct instance *inst)
 	if (args->json)
 		print_json(json_pack("{ss sO}", "interface", inst->iface.name, "groups", groups));
 	json_decref(groups);
-	free(members.items);
-	return EXIT_SUCCESS;
 }
 
-static int list_members(const struct args *args, const struct instance *inst)
+static int list(const struct args *args, struct instance *inst, struct error *err)
 {
 	const struct generation *gen = inst->gen;
-	const char *name = args->operands[GROUP];
-	struct list_header lists;
+	const char *name = args->operands[GROUP]; /* NULL for them all */
+	int group = name ? policy_find_group(gen->policy, name, err) : 0;
 	struct dynset_entries members;
-	struct error err;
-	int group = policy_find_group(gen->policy, name, &err), listed;
+	struct list_header lists;
 
-	if (group < 0 || static_lists_header(gen, &lists, &err) ||
-	    dynset_list(gen, is_in, name, &members, &err))
-		return fail(&err);
-	listed = lists.entries[group];
-	if (args->json) {
+	if (group < 0 || static_lists_header(gen, &lists, err) ||
+	    dynset_list(gen, is_in, name, &members, err))
+		return fail(err);
+	if (!name) {
+		print_groups(args, inst, &lists, &members);
+	} else if (args->json) {
 		print_json(json_pack("{ss ss si ss? so}", "interface", inst->iface.name, "name",
-				     name, "listed", listed, "role", role_of(gen->policy, group),
-				     "members", listings_json(&members, generation_now_ns(gen))));
+				     name, "listed", (int)lists.entries[group], "role",
+				     role_of(gen->policy, group), "members",
+				     listings_json(&members, generation_now_ns(gen))));
 	} else {
 		printf("%s: %s: %d listed by the policy, %zu live\n", inst->iface.name, name,
-		       listed, members.count);
+		       (int)lists.entries[group], members.count);
 		entries_print(&members, generation_now_ns(gen));
 	}
 	free(members.items);
-	return EXIT_SUCCESS;
+	return 0;
 }
 
 static void warn(const struct instance *inst, const struct change *change,
@@ -132,46 +125,17 @@ static int reload(const struct args *args, struct instance *inst, struct error *
 	return ret;
 }
 
-static int reload_verb(const struct args *args)
-{
-	struct instance inst;
-	struct error err;
-	int ret;
-
-	do {
-		ret = instance_open(args->pin_root, args->operands[INTERFACE], &inst, &err)
-			      ?: reload(args, &inst, &err);
-		instance_close(&inst);
-	} while (ret == -ERESTART);
-	return ret ? fail(&err) : EXIT_SUCCESS;
-}
-
-static int list_verb(const struct args *args)
-{
-	return with_instance(args, args->operands[INTERFACE],
-			     args->operand_count > GROUP ? list_members : list_groups);
-}
-
-static int add_verb(const struct args *args)
-{
-	return entries_add(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
-}
-
-static int remove_verb(const struct args *args)
-{
-	return entries_remove(args, args->operands[INTERFACE], args->operands[GROUP], ADDRESSES);
-}
-
 static const struct verb {
 	const char *name;
 	const char *usage; /* which names the options that it takes */
 	int min_operands, max_operands;
-	int (*run)(const struct args *args);
+	targets_editor *edit;  /* if it takes addresses, */
+	instance_command *run; /* or else this */
 } verbs[] = {
-	{ "add", "IF GROUP [ADDRESS]... [--from FILE] [--for TIME]", 3, MAX_OPERANDS, add_verb },
-	{ "remove", "IF GROUP [ADDRESS]... [--from FILE]", 3, MAX_OPERANDS, remove_verb },
-	{ "list", "IF [GROUP]", 2, 3, list_verb },
-	{ "reload", "IF", 2, 2, reload_verb },
+	{ "add", "IF GROUP [ADDRESS]... [--from FILE] [--for TIME]", 3, MAX_OPERANDS, entries_add },
+	{ "remove", "IF GROUP [ADDRESS]... [--from FILE]", 3, MAX_OPERANDS, entries_remove },
+	{ "list", "IF [GROUP]", 2, 3, .run = list },
+	{ "reload", "IF", 2, 2, .run = reload },
 };
 
 int group_command(const struct args *args)
@@ -189,7 +153,10 @@ int group_command(const struct args *args)
 		 (args->duration && !strstr(verb->usage, "--for")) ||
 		 (args->from && !strstr(verb->usage, "--from")))
 		error_set(&err, -EINVAL, "usage: xdplimit group %s %s", verb->name, verb->usage);
+	else if (verb->edit)
+		return targets_edit(args, args->operands[INTERFACE], args->operands[GROUP],
+				    ADDRESSES, verb->edit);
 	else
-		return verb->run(args);
+		return with_instance(args, args->operands[INTERFACE], verb->run);
 	return misuse(&err);
 }

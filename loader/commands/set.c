@@ -6,7 +6,7 @@
 
 #include "base/did_you_mean.h"
 #include "base/util.h"
-#include "commands/common/command.h"
+#include "commands/common/with_instance.h"
 #include "kernel/state/rates.h"
 
 /* New values for classes first to first + count - 1 of one limit. */
@@ -270,8 +270,7 @@ static int make_edit(const struct args *args, const struct instance *inst, struc
 	struct rate_class former[MAX_CLASSES];
 	int ret = 0;
 
-	*edit = (struct edit){ .count = 1,
-			       .index = policy_find_limit(gen->policy, args->operands[1], err) };
+	edit->index = policy_find_limit(gen->policy, args->operands[1], err);
 	if (edit->index < 0)
 		return edit->index;
 	edit->limit = &gen->policy->limits[edit->index];
@@ -296,26 +295,22 @@ static int make_edit(const struct args *args, const struct instance *inst, struc
 	return ret;
 }
 
+static int set(const struct args *args, struct instance *inst, struct error *err)
+{
+	struct edit edit = { .count = 1 };
+	int ret = args->print_bpftool ? 0 : instance_lock_current(inst, LOCK_WAIT_MS, err);
+
+	ret = ret ?: make_edit(args, inst, &edit, err);
+	instance_unlock(inst);
+	if (!ret)
+		report(args, inst, &edit);
+	return edit.misused ? misuse(err) : ret;
+}
+
 int set_command(const struct args *args)
 {
-	struct edit edit = {};
-	struct instance inst;
-	struct error err;
-	int ret;
-
-	if (!args->limit.rate && !args->limit.burst && !args->limit.max) {
-		error_set(&err, -EINVAL, "set needs --rate or --burst, or --max");
-		return misuse(&err);
-	}
-	do {
-		ret = instance_open(args->pin_root, args->operands[0], &inst, &err);
-		if (!ret && !args->print_bpftool)
-			ret = instance_lock_current(&inst, LOCK_WAIT_MS, &err);
-		ret = ret ?: make_edit(args, &inst, &edit, &err);
-		instance_unlock(&inst);
-		if (!ret)
-			report(args, &inst, &edit);
-		instance_close(&inst);
-	} while (ret == -ERESTART);
-	return !ret ? EXIT_SUCCESS : edit.misused ? misuse(&err) : fail(&err);
+	if (args->limit.rate || args->limit.burst || args->limit.max)
+		return with_instance(args, args->operands[0], set);
+	notice("set needs --rate or --burst, or --max");
+	return EXIT_MISUSE;
 }

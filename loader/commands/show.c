@@ -54,18 +54,17 @@ static int take_edits(const struct instance *inst, int index, struct limit *limi
 	return 0;
 }
 
-static int show(const struct args *args, const struct instance *inst)
+static int show(const struct args *args, struct instance *inst, struct error *err)
 {
 	/* A shallow copy: the groups stay the generation's. */
 	struct policy *live = must(malloc(sizeof(*live)));
-	struct error err;
 	char *text;
 	int ret = 0;
 
 	*live = *inst->gen->policy;
 	for (int i = 0; !ret && i < inst->gen->nr_limits; i++)
 		ret = take_edits(inst, i,
-				 i < live->limit_count ? &live->limits[i] : &live->fragments, &err);
+				 i < live->limit_count ? &live->limits[i] : &live->fragments, err);
 	text = must(policy_format(live));
 	if (!ret && args->json)
 		print_json(json_pack("{ss ss}", "interface", inst->iface.name, "policy", text));
@@ -73,7 +72,7 @@ static int show(const struct args *args, const struct instance *inst)
 		fputs(text, stdout);
 	free(text);
 	free(live);
-	return ret ? fail(&err) : EXIT_SUCCESS;
+	return ret;
 }
 
 int show_command(const struct args *args)

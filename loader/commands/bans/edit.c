@@ -6,7 +6,6 @@
 
 #include "base/util.h"
 #include "commands/bans/entry_text.h"
-#include "commands/bans/targets.h"
 #include "commands/common/ssh_session.h"
 #include "kernel/dynset/members.h"
 #include "kernel/tcp/close.h"
@@ -36,7 +35,6 @@ static struct quantity sample_rest(const struct first_of_many *sample)
 }
 
 struct addition {
-	struct instance *inst;
 	const struct generation *gen;
 	struct dynset_entry pattern; /* all but the prefix */
 	__u64 for_ms;
@@ -55,23 +53,11 @@ static int too_many(struct error *err)
 			 MAX_MANUAL_ENTRIES);
 }
 
-static int add_range(struct addition *add, struct range range, struct error *err)
-{
-	bool more;
-
-	do {
-		if (add->entries.count == MAX_MANUAL_ENTRIES)
-			return too_many(err);
-		more = range_take_prefix(&range, &add->pattern.prefix);
-		add->entries.items[add->entries.count++] = add->pattern;
-	} while (more);
-	return 0;
-}
-
 static int add_target(struct addition *add, const struct range *range, bool typed,
 		      struct error *err)
 {
 	const struct policy *policy = add->gen->policy;
+	struct range rest = *range;
 	struct coverage allowed;
 	int ret = members_coverage(&add->allowed, range, &allowed, err);
 
@@ -83,7 +69,13 @@ static int add_target(struct addition *add, const struct range *range, bool type
 				 range_format(range).text, first_group(policy, allowed.all));
 	if (allowed.any)
 		sample_add(&add->passing, range, first_group(policy, allowed.any));
-	return add_range(add, *range, err);
+	for (bool more = true; more;) {
+		if (add->entries.count == MAX_MANUAL_ENTRIES)
+			return too_many(err);
+		more = range_take_prefix(&rest, &add->pattern.prefix);
+		add->entries.items[add->entries.count++] = add->pattern;
+	}
+	return 0;
 }
 
 static int guard_session(const struct addition *add, struct error *err)
@@ -152,7 +144,8 @@ static int compare_with_present(struct addition *add, struct error *err)
 	return ret;
 }
 
-static int add_targets(struct addition *add, struct targets *targets, struct error *err)
+static int add_targets(struct addition *add, struct instance *inst, struct targets *targets,
+		       struct error *err)
 {
 	const struct generation *gen = add->gen;
 	int ret = members_read(gen, add->drops ? gen->policy->allow : 0, &add->allowed, err);
@@ -168,8 +161,8 @@ static int add_targets(struct addition *add, struct targets *targets, struct err
 		ret = add_target(add, &targets->typed.items[i], true, err);
 	for (size_t i = 0; !ret && i < targets->read.count; i++)
 		ret = add_target(add, &targets->read.items[i], false, err);
-	ret = ret ?: guard_session(add, err) ?: compare_with_present(add, err) ?: instance_lock(add->inst, LOCK_WAIT_MS, err) ?: dynset_impose(gen, &add->entries, err);
-	instance_unlock(add->inst);
+	ret = ret ?: guard_session(add, err) ?: compare_with_present(add, err) ?: instance_lock(inst, LOCK_WAIT_MS, err) ?: dynset_impose(gen, &add->entries, err);
+	instance_unlock(inst);
 	members_free(&add->allowed);
 	return ret;
 }
@@ -227,60 +220,32 @@ static void report_addition(const struct args *args, const char *ifname, const s
 		       add->closed == 1 ? "" : "s");
 }
 
-static int add_to(struct instance *inst, const char *group, struct targets *targets,
-		  struct addition *add, struct error *err)
+int entries_add(const struct args *args, struct instance *inst, struct targets *targets,
+		struct error *err)
 {
 	const struct policy *policy = inst->gen->policy;
-	int index = group ? policy_find_group(policy, group, err) : 0;
+	struct addition add = { .gen = inst->gen, .for_ms = targets->for_ms };
+	int ret, index = targets->group ? policy_find_group(policy, targets->group, err) : 0;
 
 	if (index < 0)
 		return index;
-	add->inst = inst;
-	add->gen = inst->gen;
-	add->drops = !group || (policy->deny & ~policy->allow) >> index & 1;
-	if (group)
-		memcpy(add->pattern.group, policy->groups[index].name, NAME_SIZE);
-	return add_targets(add, targets, err);
-}
-
-static int read_terms(const struct args *args, struct addition *add, struct error *err)
-{
-	if (args->duration && duration_parse(args->duration, &add->for_ms, err))
-		return error_wrap(err, -EINVAL, "--for");
-	if (args->limit.ports && ports_parse(args->limit.ports, &add->pattern.ports, err))
-		return error_wrap(err, -EINVAL, "--ports");
-	match_protocols(&(struct match){ .ports = add->pattern.ports }, add->pattern.protocols);
-	return 0;
-}
-
-int entries_add(const struct args *args, const char *ifname, const char *group, int first)
-{
-	struct addition add = {};
-	struct targets targets;
-	struct instance inst;
-	struct error err;
-	int status;
-
-	if (read_terms(args, &add, &err))
-		return misuse(&err);
-	status = targets_read(args, first, &targets);
-	if (!status) {
-		if (instance_open(args->pin_root, ifname, &inst, &err) ||
-		    add_to(&inst, group, &targets, &add, &err) ||
-		    (args->close && close_banned(&add, &err)))
-			status = fail(&err);
-		else
-			report_addition(args, inst.iface.name, &add);
-		instance_close(&inst);
-	}
+	add.drops = !targets->group || (policy->deny & ~policy->allow) >> index & 1;
+	if (targets->group)
+		memcpy(add.pattern.group, policy->groups[index].name, NAME_SIZE);
+	add.pattern.ports = targets->ports;
+	match_protocols(&(struct match){ .ports = targets->ports }, add.pattern.protocols);
+	ret = add_targets(&add, inst, targets, err);
+	if (!ret && args->close)
+		ret = close_banned(&add, err);
+	if (!ret)
+		report_addition(args, inst->iface.name, &add);
 	free(add.entries.items);
-	targets_free(&targets);
-	return status;
+	return ret;
 }
 
 struct removal {
 	const char *group; /* empty for bans */
-	struct ranges ranges;
+	const struct ranges *ranges;
 	const struct ports *ports; /* only the bans on just these, or NULL */
 	bool manual;
 };
@@ -293,7 +258,7 @@ static bool lies_inside(const struct dynset_entry *entry, const void *context)
 	if ((removal->manual && entry->limit[0]) ||
 	    (removal->ports && memcmp(removal->ports, &entry->ports, sizeof(entry->ports)) != 0))
 		return false;
-	return !strcmp(entry->group, removal->group) && ranges_contain(&removal->ranges, &range);
+	return !strcmp(entry->group, removal->group) && ranges_contain(removal->ranges, &range);
 }
 
 static bool overlaps(const struct dynset_entry *entry, const void *context)
@@ -301,7 +266,7 @@ static bool overlaps(const struct dynset_entry *entry, const void *context)
 	const struct removal *removal = context;
 	struct range range = prefix_range(&entry->prefix);
 
-	return !strcmp(entry->group, removal->group) && ranges_overlap(&removal->ranges, &range);
+	return !strcmp(entry->group, removal->group) && ranges_overlap(removal->ranges, &range);
 }
 
 static int report_wider(const struct generation *gen, const struct removal *removal,
@@ -311,8 +276,8 @@ static int report_wider(const struct generation *gen, const struct removal *remo
 	int ret = dynset_list(gen, overlaps, removal, &wider, err);
 	struct first_of_many sample = { .count = wider.count };
 
-	if (wider.count && ranges_contain(&removal->ranges,
-					  (struct range[]){ prefix_range(&wider.items->prefix) }))
+	if (wider.count &&
+	    ranges_contain(removal->ranges, (struct range[]){ prefix_range(&wider.items->prefix) }))
 		notice("%s%s is still banned on %s", prefix_format(&wider.items->prefix).text,
 		       sample_rest(&sample).text, entry_scope(wider.items).text);
 	else if (wider.count)
@@ -332,10 +297,10 @@ static int report_policy(const struct generation *gen, const struct removal *rem
 	struct first_of_many held = {};
 	struct coverage coverage;
 
-	for (size_t i = 0; !ret && i < removal->ranges.count; i++) {
-		ret = members_coverage(&members, &removal->ranges.items[i], &coverage, err);
+	for (size_t i = 0; !ret && i < removal->ranges->count; i++) {
+		ret = members_coverage(&members, &removal->ranges->items[i], &coverage, err);
 		if (coverage.any)
-			sample_add(&held, &removal->ranges.items[i],
+			sample_add(&held, &removal->ranges->items[i],
 				   first_group(gen->policy, coverage.any));
 	}
 	if (held.count && *removal->group)
@@ -360,13 +325,21 @@ static int lift(struct instance *inst, const struct removal *removal, struct err
 	return count;
 }
 
-static int remove_from(const struct args *args, struct instance *inst,
-		       const struct removal *removal, struct error *err)
+int entries_remove(const struct args *args, struct instance *inst, struct targets *targets,
+		   struct error *err)
 {
-	const char *ifname = inst->iface.name, *group = removal->group;
-	int index = *group ? policy_find_group(inst->gen->policy, group, err) : 0;
-	int count = index < 0 ? index : lift(inst, removal, err);
+	const char *ifname = inst->iface.name, *group = targets->group ?: "";
+	struct removal removal = { group, &targets->read,
+				   args->limit.ports ? &targets->ports : NULL, args->manual };
+	int count, index = *group ? policy_find_group(inst->gen->policy, group, err) : 0;
 
+	for (size_t i = 0; i < targets->typed.count; i++)
+		ranges_add(&targets->read, &targets->typed.items[i]);
+	/* A list file, or an older version, may have stored the IPv6 form. */
+	for (size_t i = 0; i < targets->nat64.count; i++)
+		ranges_add(&targets->read, &targets->nat64.items[i]);
+	ranges_merge(&targets->read);
+	count = index < 0 ? index : lift(inst, &removal, err);
 	if (count < 0)
 		return count;
 	if (args->json)
@@ -377,36 +350,6 @@ static int remove_from(const struct args *args, struct instance *inst,
 		       count == 1 ? "" : "s", group);
 	else
 		printf("%s: lifted %d ban%s\n", ifname, count, count == 1 ? "" : "s");
-	return report_wider(inst->gen, removal, err)
-		       ?: report_policy(inst->gen, removal, index, err);
-}
-
-int entries_remove(const struct args *args, const char *ifname, const char *group, int first)
-{
-	struct removal removal = { .group = group ?: "", .manual = args->manual };
-	struct addition terms = {};
-	struct targets targets;
-	struct instance inst;
-	struct error err;
-	int status;
-
-	if (read_terms(args, &terms, &err))
-		return misuse(&err);
-	removal.ports = args->limit.ports ? &terms.pattern.ports : NULL;
-	status = targets_read(args, first, &targets);
-	if (!status) {
-		for (size_t i = 0; i < targets.typed.count; i++)
-			ranges_add(&targets.read, &targets.typed.items[i]);
-		/* A list file, or an older version, may have stored the IPv6 form. */
-		for (size_t i = 0; i < targets.nat64.count; i++)
-			ranges_add(&targets.read, &targets.nat64.items[i]);
-		ranges_merge(&targets.read);
-		removal.ranges = targets.read;
-		if (instance_open(args->pin_root, ifname, &inst, &err) ||
-		    remove_from(args, &inst, &removal, &err))
-			status = fail(&err);
-		instance_close(&inst);
-	}
-	targets_free(&targets);
-	return status;
+	return report_wider(inst->gen, &removal, err)
+		       ?: report_policy(inst->gen, &removal, index, err);
 }

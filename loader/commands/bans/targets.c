@@ -23,31 +23,46 @@ static void add_typed(struct targets *targets, struct range range)
 	ranges_add(&targets->typed, &range);
 }
 
-int targets_read(const struct args *args, int first, struct targets *targets)
+static int read_args(const struct args *args, int first, struct targets *targets, struct error *err)
 {
 	struct range range;
-	struct error err;
 
-	*targets = (struct targets){};
-	if (first == args->operand_count && !args->from) {
-		error_set(&err, -EINVAL, "give an address, or --from FILE");
-		return misuse(&err);
-	}
+	if (args->duration && duration_parse(args->duration, &targets->for_ms, err))
+		return error_wrap(err, -EINVAL, "--for");
+	if (args->limit.ports && ports_parse(args->limit.ports, &targets->ports, err))
+		return error_wrap(err, -EINVAL, "--ports");
+	if (first == args->operand_count && !args->from)
+		return error_set(err, -EINVAL, "give an address, or --from FILE");
 	for (int i = first; i < args->operand_count; i++) {
-		if (range_parse(args->operands[i], &range, &err))
-			return misuse(&err);
+		if (range_parse(args->operands[i], &range, err))
+			return -EINVAL;
 		add_typed(targets, range);
 	}
-	if (args->from && list_read(args->from, collect, &targets->read, &err))
-		return fail(&err);
-	ranges_sort(&targets->typed);
-	ranges_sort(&targets->read);
-	return EXIT_SUCCESS;
+	return 0;
 }
 
-void targets_free(struct targets *targets)
+int targets_edit(const struct args *args, const char *ifname, const char *group, int first,
+		 targets_editor *edit)
 {
-	free(targets->typed.items);
-	free(targets->nat64.items);
-	free(targets->read.items);
+	struct targets targets = { .group = group };
+	int status = EXIT_SUCCESS;
+	struct instance inst;
+	struct error err;
+
+	if (read_args(args, first, &targets, &err)) {
+		status = misuse(&err);
+	} else if (args->from && list_read(args->from, collect, &targets.read, &err)) {
+		status = fail(&err);
+	} else {
+		ranges_sort(&targets.typed);
+		ranges_sort(&targets.read);
+		if (instance_open(args->pin_root, ifname, &inst, &err) ||
+		    edit(args, &inst, &targets, &err))
+			status = fail(&err);
+		instance_close(&inst);
+	}
+	free(targets.typed.items);
+	free(targets.nat64.items);
+	free(targets.read.items);
+	return status;
 }
