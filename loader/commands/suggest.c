@@ -8,7 +8,7 @@
 #include "commands/replay/traffic_args.h"
 #include "replay/suggest/suggest.h"
 
-#define DEFAULT_SPARE_PPM 999000
+#define DEFAULT_SPARE "99.9"
 #define DEFAULT_TOP 10
 #define PPM_PER_PERCENT 1e4
 
@@ -23,35 +23,23 @@ struct suggestion_output {
 static const char *const figure_keys[FIGURES] = { "total", "busiest_second", "burst" };
 static const char *const percentile_keys[PERCENTILES] = { "p50", "p90", "p99", "p99.9", "max" };
 
-static int read_spare(const char *text, __u32 *ppm)
+static int read_options(const struct args *args, __u32 *spare_ppm, struct error *err)
 {
-	struct error err;
-	double percent;
-	char *end;
-
-	if (!text)
-		return EXIT_SUCCESS;
-	percent = strtod(text, &end);
-	if (end != text + strspn(text, "0123456789.") || (*end && strcmp(end, "%") != 0) ||
-	    percent * PPM_PER_PERCENT < 1 || percent > 100) {
-		error_set(&err, -EINVAL,
-			  "--spare: \"%.64s\" is not a percentage from 0.0001 to 100, such as 99.9",
-			  text);
-		return misuse(&err);
-	}
-	*ppm = lround(percent * PPM_PER_PERCENT);
-	return EXIT_SUCCESS;
-}
-
-static int check_ports(const char *text)
-{
+	const char *text = args->spare ?: DEFAULT_SPARE;
 	struct ports ports;
-	struct error err;
+	char *end;
+	double percent = strtod(text, &end);
 
-	if (!text || !ports_parse(text, &ports, &err))
-		return EXIT_SUCCESS;
-	error_wrap(&err, -EINVAL, "--ports");
-	return misuse(&err);
+	if (end != text + strspn(text, "0123456789.") || (*end && strcmp(end, "%") != 0) ||
+	    percent * PPM_PER_PERCENT < 1 || percent > 100)
+		return error_set(
+			err, -EINVAL,
+			"--spare: \"%.64s\" is not a percentage from 0.0001 to 100, such as 99.9",
+			text);
+	*spare_ppm = lround(percent * PPM_PER_PERCENT);
+	if (args->limit.ports && ports_parse(args->limit.ports, &ports, err))
+		return error_wrap(err, -EINVAL, "--ports");
+	return 0;
 }
 
 static const char *advice_name(const struct suggestion_output *found, const struct advice *advice)
@@ -150,17 +138,6 @@ static void print_caveats(const struct suggestion_output *found, bool ports_give
 		puts("# All ports are limited: also SSH, and replies to this host's own requests.");
 }
 
-static void print_text(const struct suggestion_output *found, bool ports_given, const char *policy)
-{
-	print_promise(found);
-	for (int i = 0; i < found->suggestion.advice_count; i++)
-		print_distribution(found, &found->suggestion.advice[i]);
-	if (found->top)
-		print_heaviest(found);
-	print_caveats(found, ports_given);
-	fputs(policy, stdout);
-}
-
 static json_t *advice_json(const struct suggestion_output *found, const struct advice *advice)
 {
 	json_t *json = json_pack("{ss ss sI}", "name", advice_name(found, advice), "rate",
@@ -172,9 +149,8 @@ static json_t *advice_json(const struct suggestion_output *found, const struct a
 		json_t *cls = json_object();
 
 		for (int i = 0; i < PERCENTILES; i++)
-			json_object_set_new(
-				cls, percentile_keys[i],
-				json_integer((json_int_t)advice->percentiles[figure][i]));
+			json_object_set_new(cls, percentile_keys[i],
+					    json_integer(advice->percentiles[figure][i]));
 		json_object_set_new(distribution, figure_keys[figure], cls);
 	}
 	json_object_set_new(json, "distribution", distribution);
@@ -191,15 +167,14 @@ static json_t *client_json(const struct suggestion_output *found, const struct c
 		json_t *cls = json_object();
 
 		for (int figure = 0; figure < FIGURES; figure++)
-			json_object_set_new(
-				cls, figure_keys[figure],
-				json_integer((json_int_t)suggest_figure(advice, client, figure)));
+			json_object_set_new(cls, figure_keys[figure],
+					    json_integer(suggest_figure(advice, client, figure)));
 		json_object_set_new(json, advice_name(found, advice), cls);
 	}
 	return json;
 }
 
-static json_t *replay_output_json(const struct suggestion_output *found, const char *policy)
+static json_t *suggestion_json(const struct suggestion_output *found, const char *policy)
 {
 	json_t *ports = json_array(), *limits = json_array(), *heaviest = json_array();
 	const struct suggestion *suggestion = &found->suggestion;
@@ -219,6 +194,24 @@ static json_t *replay_output_json(const struct suggestion_output *found, const c
 		"promised", (json_int_t)suggestion->promised, "outliers",
 		(json_int_t)suggestion->outliers, "ports", ports, "limits", limits, "heaviest",
 		heaviest, "policy", policy, "notes", input_notes_json(found->feed));
+}
+
+static void print_suggestion(const struct suggestion_output *found, const struct args *args)
+{
+	char *policy = policy_format(found->suggestion.policy);
+
+	if (args->json) {
+		print_json(suggestion_json(found, policy));
+	} else {
+		print_promise(found);
+		for (int i = 0; i < found->suggestion.advice_count; i++)
+			print_distribution(found, &found->suggestion.advice[i]);
+		if (found->top)
+			print_heaviest(found);
+		print_caveats(found, args->limit.ports);
+		fputs(policy, stdout);
+	}
+	free(policy);
 }
 
 static int count_arrival(void *stats, const struct arrival *arrival, struct error *err)
@@ -241,36 +234,25 @@ static int study(struct suggestion_output *found, const char *ports, struct erro
 			  stats->unavoidable, plural(stats->unavoidable));
 	/* Even before a failure, which one of them may explain. */
 	input_print_notes(found->feed);
-	return source_stats_finish(stats, err)
-		       ?: suggest_policy(stats, found->spare_ppm, &found->suggestion, err);
-}
-
-static void print_replay_output(const struct suggestion_output *found, const struct args *args)
-{
-	char *policy = policy_format(found->suggestion.policy);
-
-	if (args->json)
-		print_json(replay_output_json(found, policy));
-	else
-		print_text(found, args->limit.ports, policy);
-	free(policy);
+	return source_stats_finish(stats, err);
 }
 
 int suggest_command(const struct args *args)
 {
-	struct suggestion_output found = { .spare_ppm = DEFAULT_SPARE_PPM, .top = DEFAULT_TOP };
-	int status = read_spare(args->spare, &found.spare_ppm);
+	struct suggestion_output found = { .top = DEFAULT_TOP };
 	struct error err;
+	int status = read_options(args, &found.spare_ppm, &err) ? misuse(&err) : EXIT_SUCCESS;
 
-	status = status ?: check_ports(args->limit.ports);
 	status = status ?: input_top(args, &found.top);
 	status = status ?: input_feed(args, &found.feed);
 	if (status)
 		return status;
-	if (study(&found, args->limit.ports, &err))
+	if (study(&found, args->limit.ports, &err)) {
 		status = fail(&err);
-	else
-		print_replay_output(&found, args);
+	} else {
+		found.suggestion = suggest_policy(&found.stats, found.spare_ppm);
+		print_suggestion(&found, args);
+	}
 	policy_free(found.suggestion.policy);
 	source_stats_close(&found.stats);
 	feed_close(found.feed);

@@ -6,40 +6,13 @@
 
 #include "base/util.h"
 
-#define SET_BITS 15
-#define WAYS 8
-#define ENTRIES (WAYS << SET_BITS)
-
-struct entry {
-	__u64 high; /* of its address */
-	__u64 passed;
-	__u64 refused;
-	__u64 weight : 62;
-	__u64 ipv6 : 1;
-	__u64 taken : 1;
-};
-
-struct ranking {
-	struct entry entries[ENTRIES];
-	bool forgot;
-};
-
-struct ranking *ranking_new(void)
-{
-	return must(calloc(1, sizeof(struct ranking)));
-}
-
-void ranking_free(struct ranking *ranking)
-{
-	free(ranking);
-}
-
-static struct entry *find(struct ranking *ranking, __u64 high, bool ipv6)
+static struct ranked *find(struct ranking *ranking, __u64 high, bool ipv6)
 {
 	__u64 hash = (high ^ high >> 32) * 0x9e3779b97f4a7c15ULL;
-	struct entry *set = &ranking->entries[(hash >> (64 - SET_BITS)) * WAYS], *least = set;
+	struct ranked *set = &ranking->entries[(hash >> (64 - RANKING_SET_BITS)) * RANKING_WAYS],
+		      *least = set;
 
-	for (struct entry *it = set; it < set + WAYS; it++) {
+	for (struct ranked *it = set; it < set + RANKING_WAYS; it++) {
 		if (!it->taken) {
 			least = it;
 			break;
@@ -51,27 +24,22 @@ static struct entry *find(struct ranking *ranking, __u64 high, bool ipv6)
 			least = it;
 	}
 	ranking->forgot |= least->taken;
-	*least = (struct entry){ .high = high, .weight = least->weight, .ipv6 = ipv6, .taken = 1 };
+	*least = (struct ranked){ .high = high, .weight = least->weight, .ipv6 = ipv6, .taken = 1 };
 	return least;
 }
 
 void ranking_count(struct ranking *ranking, const struct prefix *source, bool refused)
 {
-	struct entry *entry = find(ranking, source->address.high, source->ipv6);
+	struct ranked *entry = find(ranking, source->address.high, source->ipv6);
 
 	entry->passed += !refused;
 	entry->refused += refused;
 	entry->weight += refused;
 }
 
-bool ranking_is_exact(const struct ranking *ranking)
-{
-	return !ranking->forgot;
-}
-
 static int worst_first(const void *left, const void *right)
 {
-	const struct entry *a = left, *b = right;
+	const struct ranked *a = left, *b = right;
 
 	if (a->refused != b->refused)
 		return a->refused > b->refused ? -1 : 1;
@@ -80,10 +48,10 @@ static int worst_first(const void *left, const void *right)
 
 size_t ranking_finish(struct ranking *ranking, size_t most, struct source_result *results)
 {
-	struct entry *entries = ranking->entries;
+	struct ranked *entries = ranking->entries;
 	size_t count = 0;
 
-	for (size_t i = 0; i < ENTRIES; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(ranking->entries); i++)
 		if (entries[i].refused)
 			entries[count++] = entries[i];
 	qsort(entries, count, sizeof(*entries), worst_first);

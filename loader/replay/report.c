@@ -6,7 +6,7 @@
 struct trial {
 	struct report report;
 	struct engine engine;
-	struct ranking *ranking;
+	struct ranking ranking;
 	struct pacer *pacer;
 	unsigned __int128 waited_ns;
 };
@@ -16,7 +16,6 @@ int trial_start(const struct policy *policy, const struct lists *lists, struct t
 {
 	*trial = must(calloc(1, sizeof(**trial)));
 	(*trial)->report.policy = policy;
-	(*trial)->ranking = ranking_new();
 	(*trial)->pacer = pacer_new(PACER_ROOM_BYTES);
 	return engine_open(&(*trial)->engine, policy, lists, false, err);
 }
@@ -26,7 +25,6 @@ void trial_free(struct trial *trial)
 	if (!trial)
 		return;
 	engine_close(&trial->engine);
-	ranking_free(trial->ranking);
 	pacer_free(trial->pacer);
 	offenders_free(&trial->report.offenders);
 	free(trial->report.refused);
@@ -52,7 +50,7 @@ static void deliver_until(struct trial *trial, __u64 now_ns)
 		__u64 delay_ns = waiter->left_ns - waiter->arrived_ns;
 
 		timeline_at(&report->timeline, waiter->left_ns)->passed++;
-		ranking_count(trial->ranking, &((struct queued *)waiter)->source, false);
+		ranking_count(&trial->ranking, &((struct queued *)waiter)->source, false);
 		report->waits.delivered++;
 		report->waits.max_ns = MAX(report->waits.max_ns, delay_ns);
 		trial->waited_ns += delay_ns;
@@ -68,7 +66,7 @@ static void enqueue(struct trial *trial, const struct fate *fate, const struct p
 	queued = (struct queued *)pacer_add(trial->pacer, fate->meta, &queued->waiter);
 	if (!queued)
 		return;
-	ranking_count(trial->ranking, &queued->source, true);
+	ranking_count(&trial->ranking, &queued->source, true);
 	trial->report.waits.overflowed++;
 	free(queued);
 }
@@ -99,7 +97,7 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 	refused = reason_refuses(fate.seen.reason);
 	bin->passed += !refused;
 	if (fate.seen.flags & PKT_F_IP)
-		ranking_count(trial->ranking, &source, refused);
+		ranking_count(&trial->ranking, &source, refused);
 	return offenders_check(&trial->report.offenders, &trial->engine, &fate.seen, err);
 }
 
@@ -111,8 +109,8 @@ int trial_finish(struct trial *trial, size_t sources, const struct report **resu
 	deliver_until(trial, ~0ULL);
 	report->waits.mean_ns = trial->waited_ns / MAX(report->waits.delivered, 1);
 	report->refused = must(calloc(sources + 1, sizeof(*report->refused)));
-	report->refused_count = ranking_finish(trial->ranking, sources, report->refused);
-	report->refused_exact = ranking_is_exact(trial->ranking);
+	report->refused_count = ranking_finish(&trial->ranking, sources, report->refused);
+	report->refused_exact = !trial->ranking.forgot;
 	*result = report;
 	return counters_read(trial->engine.sim.gen, &report->totals, err);
 }

@@ -66,20 +66,20 @@ bool direction_ends(const struct arrival *arrival, struct ends *ends)
 }
 
 /* Space-saving: a newcomer takes the lightest entry and its weight, so the heavy ones stay. */
-static struct daemon *weigh(struct survey *survey, const struct prefix *address, bool local)
+static struct candidate *weigh(struct survey *survey, const struct prefix *address, bool local)
 {
-	struct daemon *host = survey->hosts;
+	struct candidate *host = survey->hosts;
 	bool found = false;
 
 	for (int i = 0; i < SURVEY_HOSTS && !found; i++) {
-		struct daemon *other = &survey->hosts[i];
+		struct candidate *other = &survey->hosts[i];
 
 		found = other->weight && !address_compare(other->address.address, address->address);
 		if (found || other->weight < host->weight)
 			host = other;
 	}
 	if (!found)
-		*host = (struct daemon){ *address, host->weight };
+		*host = (struct candidate){ *address, host->weight };
 	host->weight++;
 	host->local |= local;
 	return host;
@@ -94,14 +94,15 @@ void direction_count(struct survey *survey, const struct ends *ends, enum direct
 	if (direction != DIRECTION_IN)
 		weigh(survey, &ends->source, direction == DIRECTION_OUT)->sent++;
 	if (direction != DIRECTION_OUT) {
-		struct daemon *host = weigh(survey, &ends->destination, direction == DIRECTION_IN);
+		struct candidate *host =
+			weigh(survey, &ends->destination, direction == DIRECTION_IN);
 
 		host->received++;
 		host->served += ends->to_server;
 	}
 }
 
-static bool is_two_way(const struct survey *survey, const struct daemon *host)
+static bool is_two_way(const struct survey *survey, const struct candidate *host)
 {
 	__u64 both = host->sent + host->received;
 
@@ -113,7 +114,7 @@ static bool is_two_way(const struct survey *survey, const struct daemon *host)
 }
 
 /* The two ends of a lone conversation are equally busy, and the server is the better guess. */
-static bool is_likelier(const struct daemon *a, const struct daemon *b)
+static bool is_likelier(const struct candidate *a, const struct candidate *b)
 {
 	if (a->sent + a->received != b->sent + b->received)
 		return a->sent + a->received > b->sent + b->received;
@@ -122,9 +123,10 @@ static bool is_likelier(const struct daemon *a, const struct daemon *b)
 
 const struct prefix *direction_host(const struct survey *survey)
 {
-	const struct daemon *best = NULL;
+	const struct candidate *best = NULL;
 
-	for (const struct daemon *host = survey->hosts; host < survey->hosts + SURVEY_HOSTS; host++)
+	for (const struct candidate *host = survey->hosts; host < survey->hosts + SURVEY_HOSTS;
+	     host++)
 		if (is_two_way(survey, host) && (!best || is_likelier(host, best)))
 			best = host;
 	return best ? &best->address : NULL;

@@ -20,7 +20,7 @@ struct ends {
 /* The busiest addresses of one family, in fixed memory. */
 struct survey {
 	__u64 packets;
-	struct daemon {
+	struct candidate {
 		struct prefix address;
 		__u64 weight;
 		__u64 sent, received, served;

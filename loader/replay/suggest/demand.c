@@ -58,11 +58,6 @@ void demand_add(struct demand *demand, __u64 at_ns)
 	demand->total++;
 }
 
-void demand_free(struct demand *demand)
-{
-	free(demand->ladder);
-}
-
 __u64 demand_burst(const struct demand *demand, int rung)
 {
 	if (!demand->ladder)

@@ -18,8 +18,8 @@ struct demand {
 struct rate rung_rate(int rung);
 double rung_per_s(int rung);
 
+/* Free demand->ladder in the end. */
 void demand_add(struct demand *demand, __u64 at_ns);
-void demand_free(struct demand *demand);
 
 /* The smallest burst that refuses nothing at that rate. */
 __u64 demand_burst(const struct demand *demand, int rung);

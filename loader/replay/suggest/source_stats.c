@@ -1,12 +1,19 @@
 #include "replay/suggest/source_stats.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <search.h>
-#include <string.h>
 
 #include "base/util.h"
 #include "maps/counters.h"
-#include "replay/suggest/server_ports.h"
+
+#define PORT_COUNT (1 << 16)
+#define FIRST_EPHEMERAL_PORT 32768
+/* A port with less of the traffic than this is a scan or a stray. */
+#define LEAST_ONE_IN 100
+
+/* SSH, DHCP and BGP: limiting these can cut a host off, so that takes the operator's word. */
+static const __u16 lifelines[] = { 22, 67, 68, 179, 546, 547 };
 
 struct visit {
 	struct prefix source;
@@ -45,7 +52,7 @@ static void free_client(void *node)
 	struct client *client = node;
 
 	for (int measure = 0; measure < MEASURES; measure++)
-		demand_free(&client->demands[measure]);
+		free(client->demands[measure].ladder);
 	free(client);
 }
 
@@ -64,33 +71,23 @@ static int compare_addresses(const void *left, const void *right)
 	return a->ipv6 - b->ipv6 ?: address_compare(a->address, b->address);
 }
 
-/* NULL if there is no room for another. */
-static struct client *find_client(struct source_stats *stats, const struct prefix *address)
-{
-	struct client **found = tfind(address, &stats->tree, compare_addresses);
-	struct client *client;
-
-	if (found)
-		return *found;
-	if (stats->count == SOURCE_STATS_MAX_SOURCES)
-		return NULL;
-	client = stats->clients[stats->count++] = must(calloc(1, sizeof(*client)));
-	client->address = *address;
-	must(tsearch(client, &stats->tree, compare_addresses));
-	return client;
-}
-
 static int count_visit(struct source_stats *stats, const struct visit *visit, struct error *err)
 {
-	struct client *client;
+	struct client **found, *client;
 
 	if (!ports_contain(&stats->ports, visit->port))
 		return 0;
-	client = find_client(stats, &visit->source);
-	if (!client)
+	found = tfind(&visit->source, &stats->tree, compare_addresses);
+	if (!found && stats->count == SOURCE_STATS_MAX_SOURCES)
 		return error_set(err, -E2BIG,
 				 "more than %d sources: give a shorter stretch of input",
 				 SOURCE_STATS_MAX_SOURCES);
+	if (!found) {
+		client = stats->clients[stats->count++] = must(calloc(1, sizeof(*client)));
+		client->address = visit->source;
+		found = must(tsearch(client, &stats->tree, compare_addresses));
+	}
+	client = *found;
 	if (!stats->counted++)
 		stats->first_ns = visit->at_ns;
 	stats->last_ns = visit->at_ns;
@@ -100,17 +97,35 @@ static int count_visit(struct source_stats *stats, const struct visit *visit, st
 	return 0;
 }
 
+/* False if those with at least @least of @packets make too many ranges. */
+static bool take_ports(const __u32 packets[PORT_COUNT], __u64 least, struct ports *ports)
+{
+	struct error ignored;
+
+	*ports = (struct ports){};
+	for (int port = 1; port < PORT_COUNT; port++)
+		if (packets[port] >= least &&
+		    ports_insert(ports, (struct port_range){ port, port }, &ignored))
+			return false;
+	return true;
+}
+
+/* The busiest of those that seem to serve clients. */
 static int choose_ports(struct source_stats *stats, struct error *err)
 {
 	const struct visit *end = stats->waiting + stats->waiting_count;
-	struct server_ports *servers = must(calloc(1, sizeof(*servers)));
+	__u32 *packets = must(calloc(PORT_COUNT, sizeof(*packets)));
+	__u64 total = 0, least;
 	int ret = 0;
 
-	for (const struct visit *visit = stats->waiting; visit < end; visit++)
-		if (visit->asks)
-			server_ports_count(servers, visit->port);
-	stats->ports = server_ports_choose(servers);
-	free(servers);
+	for (const struct visit *visit = stats->waiting; visit < end; visit++) {
+		packets[visit->port] += visit->asks;
+		total += visit->asks;
+	}
+	least = total / LEAST_ONE_IN + 1;
+	while (!take_ports(packets, least, &stats->ports))
+		least *= 2;
+	free(packets);
 	if (!stats->ports.count)
 		return error_set(err, -ENOENT,
 				 "the input shows no service port that is safe to limit: name some "
@@ -119,6 +134,18 @@ static int choose_ports(struct source_stats *stats, struct error *err)
 	for (const struct visit *visit = stats->waiting; !ret && visit < end; visit++)
 		ret = count_visit(stats, visit, err);
 	return ret;
+}
+
+/* Whether it seems to go from a client to a service, and is not a reply. */
+static bool asks_a_service(const struct pkt_event *seen)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(lifelines); i++)
+		if (seen->port == lifelines[i])
+			return false;
+	/* QUIC's servers send Initial packets too, so only TCP's opening tells the direction. */
+	if (seen->protocol == IPPROTO_TCP && seen->flags & PKT_F_OPENS)
+		return true;
+	return seen->port <= seen->source_port && seen->port < FIRST_EPHEMERAL_PORT;
 }
 
 static struct visit visit_of(const struct pkt_event *seen, __u64 at_ns)
@@ -131,7 +158,7 @@ static struct visit visit_of(const struct pkt_event *seen, __u64 at_ns)
 		.at_ns = at_ns,
 		.port = seen->port,
 		.opens = seen->flags & PKT_F_OPENS,
-		.asks = server_ports_is_request(seen),
+		.asks = asks_a_service(seen),
 	};
 }
 

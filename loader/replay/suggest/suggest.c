@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-const __u32 percentile_ppm[PERCENTILES] = { 500000, 900000, 990000, 999000, WHOLE_PPM };
+static const __u32 percentile_ppm[PERCENTILES] = { 500000, 900000, 990000, 999000, WHOLE_PPM };
 
 /* Rounded up, so that a promise is never less than was asked. */
 static size_t share_of(size_t count, __u32 ppm)
@@ -114,39 +114,26 @@ static size_t mark_outliers(struct source_stats *stats, const struct advice *adv
 	return marked;
 }
 
-/* Each limit starts as the one that flags make, so that it has all the defaults. */
-static int make_policy(const struct source_stats *stats, struct suggestion *suggestion,
-		       struct error *err)
+static void add_limit(struct policy *policy, const struct source_stats *stats,
+		      const struct advice *advice)
 {
-	static const struct policy_flags flags = { .rate = "1/s", .burst = "1", .ports = "all" };
-	int ret = policy_from_flags(&flags, &suggestion->policy, err);
-	struct policy *policy = suggestion->policy;
+	struct limit *limit = &policy->limits[policy->limit_count++];
 
-	if (ret)
-		return ret;
-	policy->limit_count = suggestion->advice_count;
-	for (int i = 0; i < policy->limit_count; i++) {
-		const struct advice *advice = &suggestion->advice[i];
-		struct limit *limit = &policy->limits[i];
-
-		if (i)
-			*limit = policy->limits[0];
-		limit->count = source_stats_count(stats, advice->measure);
-		snprintf(limit->name, sizeof(limit->name), "%s", count_names[limit->count]);
-		limit->classes->match.ports = stats->ports;
-		limit->classes->rate = rung_rate(advice->rung);
-		limit->classes->burst = advice->burst;
-	}
-	return 0;
+	limit_init(limit);
+	limit->count = source_stats_count(stats, advice->measure);
+	snprintf(limit->name, sizeof(limit->name), "%s", count_names[limit->count]);
+	limit->classes->match.ports = stats->ports;
+	limit->classes->rate = rung_rate(advice->rung);
+	limit->classes->burst = advice->burst;
+	limit->classes->has_burst = true;
 }
 
-int suggest_policy(struct source_stats *stats, __u32 spare_ppm, struct suggestion *suggestion,
-		   struct error *err)
+struct suggestion suggest_policy(struct source_stats *stats, __u32 spare_ppm)
 {
 	double *values = must(calloc(stats->count, sizeof(*values)));
 	size_t promised = share_of(stats->count, spare_ppm);
+	struct suggestion suggestion = { .promised = promised, .policy = policy_new() };
 
-	*suggestion = (struct suggestion){ .promised = promised };
 	for (int measure = 0; measure < MEASURES; measure++)
 		weigh(stats, measure, promised, values);
 	sort_clients(stats);
@@ -156,10 +143,11 @@ int suggest_policy(struct source_stats *stats, __u32 spare_ppm, struct suggestio
 		if (!fit(stats->clients + stats->count - promised, promised, &advice))
 			continue;
 		find_percentiles(stats, &advice, values);
-		suggestion->outliers += mark_outliers(stats, &advice);
-		suggestion->advice[suggestion->advice_count++] = advice;
+		suggestion.outliers += mark_outliers(stats, &advice);
+		suggestion.advice[suggestion.advice_count++] = advice;
+		add_limit(suggestion.policy, stats, &advice);
 	}
 	sort_clients(stats);
 	free(values);
-	return make_policy(stats, suggestion, err);
+	return suggestion;
 }

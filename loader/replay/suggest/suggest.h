@@ -6,8 +6,6 @@
 #define WHOLE_PPM 1000000
 #define PERCENTILES 5
 
-extern const __u32 percentile_ppm[PERCENTILES];
-
 /* What one source did, or a percentile of each figure over all of them. */
 enum figure {
 	FIGURE_TOTAL,
@@ -33,7 +31,6 @@ struct suggestion {
 };
 
 /* Also puts the clients in order: the outliers, then the rest, heaviest first. */
-int suggest_policy(struct source_stats *stats, __u32 spare_ppm, struct suggestion *suggestion,
-		   struct error *err);
+struct suggestion suggest_policy(struct source_stats *stats, __u32 spare_ppm);
 
 __u64 suggest_figure(const struct advice *advice, const struct client *client, enum figure figure);
