@@ -16,11 +16,6 @@ const char *const count_names[] = {
 	[COUNT_OPEN_CONNECTIONS] = "open-connections",
 };
 
-static const char *const per_names[] = {
-	[PER_SOURCE] = "source", [PER_FLOW] = "flow", [PER_DESTINATION] = "destination",
-	[PER_GROUP] = "group",	 [PER_ALL] = "all",
-};
-
 const char *const algorithm_names[] = {
 	[ALGORITHM_TOKEN_BUCKET] = "token-bucket",
 	[ALGORITHM_LEAKY_BUCKET] = "leaky-bucket",
@@ -42,11 +37,6 @@ bool limit_counts_handshakes(const struct limit *limit)
 bool limit_has_aliases(const struct limit *limit)
 {
 	return limit->header[0] || limit->per_pass;
-}
-
-const char *limit_per_name(const struct limit *limit)
-{
-	return limit->header[0] ? "header" : limit->per_pass ? "pass" : per_names[limit->per];
 }
 
 double limit_per_s(const struct limit *limit, struct rate_class cls)

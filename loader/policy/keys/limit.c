@@ -71,6 +71,11 @@ static const struct key per_keys[] = {
 /* The last is `source` to the program. */
 static const char *const per_words[] = { "source", "flow", "destination", "group", "all", "pass" };
 
+const char *limit_per_name(const struct limit *limit)
+{
+	return limit->header[0] ? "header" : limit->per_pass ? "pass" : per_words[limit->per];
+}
+
 static int read_per(const struct field *field, const struct node *node, struct error *err)
 {
 	int ret;

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/util.h"
 #include "maps/tcp/conn_count.h"
 #include "policy/keys/keys.h"
 

@@ -6,31 +6,24 @@
 #include "base/util.h"
 #include "policy/sections/responder.h"
 
-static int read_all(int fd, const char *path, struct busy_page *page, struct error *err)
-{
-	struct stat status;
-	ssize_t size;
-
-	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
-		return error_set(err, -EINVAL, "the page %s is not a regular file", path);
-	if (status.st_size > MAX_PAGE_BYTES)
-		return error_set(err, -EFBIG, "the page %s is larger than %d KiB", path,
-				 MAX_PAGE_BYTES / 1024);
-	size = read(fd, page->bytes, sizeof(page->bytes));
-	if (size < 0)
-		return error_system(err, -errno, "cannot read the page %s", path);
-	page->size = size;
-	return 0;
-}
-
 int responder_read_page(const char *path, struct busy_page *page, struct error *err)
 {
 	/* Opening a FIFO must not wait for a writer. */
-	int ret, fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	int ret = 0, fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct stat status;
+	ssize_t size;
 
 	if (fd < 0)
 		return error_system(err, -errno, "cannot read the page %s", path);
-	ret = read_all(fd, path, page, err);
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
+		ret = error_set(err, -EINVAL, "the page %s is not a regular file", path);
+	else if (status.st_size > MAX_PAGE_BYTES)
+		ret = error_set(err, -EFBIG, "the page %s is larger than %d KiB", path,
+				MAX_PAGE_BYTES / 1024);
+	else if ((size = read(fd, page->bytes, sizeof(page->bytes))) < 0)
+		ret = error_system(err, -errno, "cannot read the page %s", path);
+	else
+		page->size = size;
 	close(fd);
 	return ret;
 }

@@ -1,7 +1,6 @@
 #include "policy/yaml/schema.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
 #include <strings.h>
 
