@@ -11,7 +11,9 @@
 #include "bpf/flow/egress.h"
 #include "bpf/flow/established.h"
 #include "bpf/limit/gate.h"
+#include "bpf/limit/slots.h"
 #include "bpf/parse/parse.h"
+#include "bpf/stats/samples.h"
 #include "bpf/stats/top_talkers.h"
 #include "bpf/tcp/sockops.h"
 
@@ -56,12 +58,14 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		scratch->allowance = ALLOWANCE_UNPROVEN;
 		scratch->verifying = false;
 	}
-	if (uses(FEATURE_PAYLOAD) && packet_is(packet, PKT_F_PORTS))
-		payload_copy(ctx, scratch);
 	if (uses(FEATURE_FLOWS) && unlikely(flow_meet(ctx, scratch)))
 		return REASON_limited;
 	if (uses(FEATURE_VERIFY_TCP) && unlikely(proof_meet(ctx, scratch)))
 		return CONSUMED;
+	if (unlikely(scratch->has_slots) && slots_refuse(ctx, scratch))
+		return REASON_limited;
+	if (uses(FEATURE_PAYLOAD) && packet_is(packet, PKT_F_PORTS))
+		payload_copy(ctx, scratch, config.payload_bytes);
 	if (unlikely(packet_opens_quic(packet)))
 		quic_meet(scratch);
 	if (uses(FEATURE_QUEUES))
@@ -130,12 +134,16 @@ int xdplimit(struct xdp_md *ctx)
 		return XDP_PASS;
 	use_as_base(scratch);
 	ticks = time_update(scratch);
-	if (unlikely(ticks))
+	if (unlikely(ticks)) {
 		sampler_ease(&scratch->sampler, ticks);
+		slots_poll(scratch);
+	}
 	parsed = parse(ctx, &scratch->packet);
 	if (uses(FEATURE_QUEUES) && queue_released(ctx, &scratch->packet))
 		return XDP_PASS;
 	reason = decide(ctx, scratch, parsed);
+	if (unlikely(sample_is_due(scratch) || scratch->captures))
+		packet_show(ctx, scratch, reason == CONSUMED ? REASON_reset : reason);
 	verdict = act(ctx, scratch, &reason);
 	count(scratch, reason);
 	return verdict;

@@ -9,6 +9,8 @@
 #define POLICY_FLAGS " config ports rate burst max count per protocol allow max-sources observe "
 
 static const struct command commands[] = {
+	{ "init", "IF", 1, 1, "", "Print a starting policy for what this host serves",
+	  init_command },
 	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode chain confirm dry-run ",
 	  "Make an interface run a policy; with none, keep the running one", attach_command },
 	{ "confirm", "IF", 1, 1, "", "Keep a change made with --confirm", confirm_command },
@@ -21,6 +23,10 @@ static const struct command commands[] = {
 	  "Change a running limit; --rate +5% or -5% scales it", set_command },
 	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
 	{ "top", "IF", 1, 1, " top by ", "Watch the limits and the heaviest sources", top_command },
+	{ "why", "IF|FILE", 1, 1, " baseline to apply for withdraw ",
+	  "Say what is flooding, and print the limits that stop it", why_command },
+	{ "capture", "IF", 1, 1, " write refused limit for ",
+	  "Write packets, each with its verdict, as pcapng", capture_command },
 	{ "explain", "IF ADDRESS", 2, 2, "", "Show an address's groups, bans and buckets",
 	  explain_command },
 	{ "ban", "IF [ADDRESS]...", 1, MAX_OPERANDS, " for from ports close ",
@@ -30,7 +36,8 @@ static const struct command commands[] = {
 	{ "bans", "IF", 1, 1, "", "List the bans", bans_command },
 	{ "group", "add|remove|list|reload IF [GROUP [ADDRESS]...]", 2, MAX_OPERANDS, " for from ",
 	  "Change or list a group's live members, or reread the list files", group_command },
-	{ "replay", "[FILE]...", 0, MAX_OPERANDS, POLICY_FLAGS " port to top html pattern compare ",
+	{ "replay", "[FILE]...", 0, MAX_OPERANDS,
+	  POLICY_FLAGS " port to top html pattern compare passed refused= ",
 	  "Show what a policy would do to captures or access logs", replay_command },
 	{ "suggest", "FILE...", 1, MAX_OPERANDS, " port ports to top spare ",
 	  "Find rates and bursts that this traffic would have fitted", suggest_command },

@@ -50,6 +50,7 @@ enum pkt_flag {
 	PKT_F_ESTABLISHED = 1 << 8,
 	PKT_F_SOCKET =
 		1 << 9, /* it stands for a SYN that is gone, of which only the tuple is known */
+	PKT_F_COMPLETES = 1 << 10, /* a handshake */
 };
 
 enum tcp_flag {
@@ -161,6 +162,7 @@ enum feature {
 	FEATURE_VERIFY_TCP = 1 << 22,
 	FEATURE_VERIFY_DNS = 1 << 23,
 	FEATURE_GATE = 1 << 24,
+	FEATURE_ADAPTIVE = 1 << 25,
 };
 
 #define FEATURES_WITH_SOCKETS (FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST)
@@ -205,9 +207,10 @@ struct config {
 	__u8 drop_unparsed; /* there is something that fragments and odd frames could get around */
 	__u8 observe;	    /* refuse nothing */
 	__u8 simulated;	    /* take the time from `simulation` */
-	__u8 has_deadline;  /* see settings.deadline_ns */
-	__u8 chained;	    /* it is one of a dispatcher's programs */
-	__u8 weak_memory;   /* the CPU may reorder loads, or stores, among themselves */
+	__u8 samples_all;
+	__u8 has_deadline; /* see settings.deadline_ns */
+	__u8 chained;	   /* it is one of a dispatcher's programs */
+	__u8 weak_memory;  /* the CPU may reorder loads, or stores, among themselves */
 	__u8 group_count;
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */

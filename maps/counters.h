@@ -71,6 +71,8 @@ enum detail {
 };
 
 #define MAX_DETAILS 32
+/* The last entries count what each slot of maps/signature.h refuses, or would. */
+#define SLOT_DETAILS 28
 
 static inline bool reason_refuses(enum reason reason)
 {

@@ -13,6 +13,7 @@
 #include "maps/counters.h"
 #include "maps/dynset.h"
 #include "maps/replica.h"
+#include "maps/samples.h"
 #include "maps/shared_state.h"
 #include "maps/static_lists.h"
 #include "maps/sync_state.h"
@@ -48,6 +49,12 @@
 		__type(value, value_type);        \
 	} name SEC(".maps")
 
+#define RINGBUF(name, bytes)                        \
+	struct {                                    \
+		__uint(type, BPF_MAP_TYPE_RINGBUF); \
+		__uint(max_entries, bytes);         \
+	} name SEC(".maps")
+
 /* The inner arrays may differ in size. Linux 6.1 wants BTF in all of them or in none. */
 #define ARRAY_OF_ARRAYS(name, entries, flags, ...)                      \
 	struct {                                                        \
@@ -74,6 +81,8 @@ ARRAY(sync_state, ARRAY, struct sync_state, 1, BPF_F_MMAPABLE);
 ARRAY(shared_state, ARRAY, struct shared_state, 1, BPF_F_MMAPABLE);
 ARRAY(control, ARRAY, struct control, 1, BPF_F_MMAPABLE);
 ARRAY(top_talkers, ARRAY, struct top_talkers, 1, BPF_F_MMAPABLE);
+ARRAY(samples, ARRAY, struct samples, 1, BPF_F_MMAPABLE);
+RINGBUF(captures, CAPTURE_RING_BYTES);
 ARRAY(dynset_index, ARRAY, struct dynset_index, 1, BPF_F_MMAPABLE);
 MAP(dynset, HASH, struct dynset_key, __u64, MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES,
     BPF_F_NO_PREALLOC);
@@ -97,11 +106,8 @@ ARRAY(replica, ARRAY, union replica_set, REPLICA_SETS + 1, BPF_F_MMAPABLE);
 MAP(journal, HASH, struct entry_id, struct journal_edit, MAX_EARNED_ENTRIES + MAX_MANUAL_ENTRIES,
     BPF_F_NO_PREALLOC);
 QUEUE(preexisting, struct conn_key, MAX_PREEXISTING);
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, USAGE_RING_BYTES);
-} usages SEC(".maps");
+RINGBUF(usages, USAGE_RING_BYTES);
+ARRAY(baseline, ARRAY, struct traffic, 1, BPF_F_MMAPABLE);
 
 /* These belong to one program. */
 ARRAY_OF_ARRAYS(lists, 1, BPF_F_MMAPABLE, __uint(key_size, sizeof(__u32));

@@ -3,7 +3,7 @@
 
 #include "maps/layout.h"
 
-/* Fixed limits over all sources, on what anyone can provoke. Add new ones at the end. */
+/* Fixed limits over all sources, on what anyone can provoke. Keep their numbers. */
 enum ratelimit {
 	RATELIMIT_DHCP,
 	RATELIMIT_TOO_BIG,
@@ -15,6 +15,8 @@ enum ratelimit {
 	RATELIMIT_DISPLACE,
 	RATELIMIT_SWEEP,
 	RATELIMIT_ANSWER,
+	RATELIMIT_CAPTURE,
+	RATELIMIT_SLOTS = 12, /* for each slot: unproven packets, proven SYNs and confirmed ones */
 };
 
 #define MAX_RATELIMITS 24

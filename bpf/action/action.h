@@ -48,11 +48,25 @@ static __always_inline int limit_act(struct xdp_md *ctx, struct scratch *scratch
 	return verdict;
 }
 
+static __always_inline int slot_act(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
+{
+	__u64 index = READ_ONCE(scratch->refuser) - FIRST_SLOT;
+	int verdict;
+
+	if (!uses(FEATURE_VERIFY_TCP | FEATURE_VERIFY_DNS) || index >= SLOT_COUNT ||
+	    !map_value(samples)->slots[bounded(index, SLOT_COUNT)].verifies)
+		return XDP_DROP;
+	verdict = verify_apply(ctx, scratch);
+	if (verdict != XDP_DROP)
+		*reason = REASON_reset;
+	return verdict;
+}
+
 /* Returns the verdict. */
 static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
 {
 	for_each_met(index, 0, config.limit_count, AT_DRIVER)
 		if (!config.limits[index].observe && READ_ONCE(scratch->refuser) == index)
 			return limit_act(ctx, scratch, index, reason);
-	return XDP_DROP;
+	return slot_act(ctx, scratch, reason);
 }

@@ -181,6 +181,7 @@ static __always_inline bool flow_meet(struct xdp_md *ctx, struct scratch *scratc
 		if (uses(FEATURE_VERIFY_TCP) && completion_is_stopped(scratch))
 			return true;
 		flow_open(scratch);
+		packet->flags |= PKT_F_COMPLETES;
 	}
 	if (standing != STRAY)
 		packet->flags |= PKT_F_ESTABLISHED;

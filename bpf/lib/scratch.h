@@ -102,7 +102,9 @@ struct scratch {
 	__u64 now_ns;  /* the fine clock, or 0 until this packet needs it */
 	__u64 clock_stamp;
 	struct sampler sampler;
-	__u32 reason;
+	__u16 reason;
+	bool has_slots; /* these two are as of the tick */
+	bool captures;
 	struct packet packet;
 	__u32 refuser; /* the limit that refused */
 	__u32 queuer;  /* the limit that has it wait, or NO_LIMIT */
@@ -126,6 +128,7 @@ struct scratch {
 	__u8 payload_length;
 	__u8 payload[PAYLOAD_WINDOW + MAX_PAYLOAD_BYTES] __attribute__((aligned(8)));
 	__u8 datagram[8 + DNS_ANSWER_BYTES + 22] __attribute__((aligned(8)));
+	struct pkt_sample sample;
 };
 
 _Static_assert(sizeof(struct scratch) <= 32768, "too large for a per-CPU map");

@@ -75,8 +75,8 @@ __noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
 	       starts_with(start, "TRACE ");
 }
 
-/* Copies as much of a TCP or UDP payload as any match looks at. */
-__noinline int payload_copy(struct xdp_md *ctx, struct scratch *scratch)
+/* Copies up to @bytes of a TCP or UDP payload. Returns where that starts. */
+__noinline int payload_copy(struct xdp_md *ctx, struct scratch *scratch, __u32 bytes)
 {
 	const struct packet *packet;
 	__u32 start, end;
@@ -93,11 +93,11 @@ __noinline int payload_copy(struct xdp_md *ctx, struct scratch *scratch)
 			return 0;
 		start = packet->transport + words / 16 * 4;
 	}
-	end = at_most(at_most(packet->end, packet->length), start + config.payload_bytes);
+	end = at_most(at_most(packet->end, packet->length), start + bytes);
 	size = bounded(end - start - 1, PAYLOAD_WINDOW) + 1;
 	if (end > start && !bpf_xdp_load_bytes(ctx, start, scratch->payload, size))
 		scratch->payload_length = size;
-	return 0;
+	return start;
 }
 
 /* For a packet with ports. Looks past the headers, if the policy asks about what is there. */

@@ -3,6 +3,13 @@
 
 #include "bpf/lib/scratch.h"
 
+static __always_inline __u8 limit_of(const struct scratch *scratch, enum reason reason)
+{
+	if (reason == REASON_queued)
+		return scratch->queuer;
+	return reason_has_limit(reason) ? scratch->refuser : NO_LIMIT;
+}
+
 static __always_inline void pkt_event_fill(struct pkt_event *event, const struct scratch *scratch,
 					   enum reason reason)
 {
@@ -16,9 +23,5 @@ static __always_inline void pkt_event_fill(struct pkt_event *event, const struct
 				     .port = packet->port,
 				     .protocol = packet->protocol,
 				     .reason = reason,
-				     .limit = NO_LIMIT };
-	if (reason == REASON_queued)
-		event->limit = scratch->queuer;
-	else if (reason_has_limit(reason))
-		event->limit = scratch->refuser;
+				     .limit = limit_of(scratch, reason) };
 }

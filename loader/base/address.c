@@ -200,3 +200,10 @@ bool prefix_of_socket(const struct sockaddr *socket, struct prefix *host)
 		*host = prefix_unmapped(prefix_from_bytes(&ipv6->sin6_addr, true));
 	return true;
 }
+
+bool host_is_loopback(const struct prefix *host)
+{
+	if (host->ipv6)
+		return !host->address.high && host->address.low == 1;
+	return host->address.high >> 56 == IN_LOOPBACKNET;
+}

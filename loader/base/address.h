@@ -54,5 +54,7 @@ void prefix_to_bytes(const struct prefix *prefix, void *bytes);
 /* False for NULL, or another family. An IPv4 address that is mapped into IPv6 is unmapped. */
 bool prefix_of_socket(const struct sockaddr *socket, struct prefix *host);
 
+bool host_is_loopback(const struct prefix *host);
+
 struct address address_mask(__u8 length);
 int address_compare(struct address a, struct address b);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
@@ -6,6 +7,7 @@
 #include "commands/replay/html.h"
 #include "commands/replay/replay_output.h"
 #include "commands/replay/traffic_args.h"
+#include "replay/dump.h"
 #include "replay/input/pattern.h"
 
 struct replay {
@@ -15,6 +17,7 @@ struct replay {
 	struct policy *variants; /* for --compare */
 	struct trial *trials[ALGORITHM_COUNT];
 	struct replay_output replay_output;
+	struct pcap_dumper *dumps[2]; /* of what passes, and of what is refused */
 };
 
 static bool same_file(const char *a, const char *b)
@@ -25,19 +28,32 @@ static bool same_file(const char *a, const char *b)
 	       one.st_ino == other.st_ino;
 }
 
-static const char *usage_fault(const struct args *args)
+static bool is_input(const struct args *args, const char *path)
 {
-	bool clobbers = same_file(args->html, args->config);
+	bool is = same_file(path, args->config);
 
 	for (int i = 0; i < args->operand_count; i++)
-		clobbers |= same_file(args->html, args->operands[i]);
+		is |= same_file(path, args->operands[i]);
+	return is;
+}
+
+static const char *usage_fault(const struct args *args)
+{
+	const char *passed = args->passed ?: "", *refused = args->refused ?: "";
+
+	if ((*passed || *refused) && args->compare)
+		return "--passed and --refused are for one policy, so not for --compare";
+	if (!strcmp(passed, "-") || !strcmp(refused, "-") || (*passed && !strcmp(passed, refused)))
+		return "--passed and --refused each need a file of their own";
+	if (is_input(args, args->passed) || is_input(args, args->refused))
+		return "--passed or --refused would overwrite an input";
 	if (!args->pattern && !args->operand_count)
 		return "give captures or access logs, or --pattern";
 	if (args->pattern && (args->operand_count || args->to))
 		return "--pattern makes its own traffic: it takes no files and no --to";
 	if (!args->config && !policy_flags_given(&args->limit))
 		return "give a policy with -c, or limit flags such as --rate 100/s";
-	return clobbers ? "--html would overwrite an input" : NULL;
+	return is_input(args, args->html) ? "--html would overwrite an input" : NULL;
 }
 
 static int check_usage(const struct args *args)
@@ -112,9 +128,11 @@ static int offer(void *context, const struct arrival *arrival, struct error *err
 	struct replay *replay = context;
 	int ret = 0;
 
-	for (int i = 0; !ret && i < replay->replay_output.count; i++)
+	for (int i = 0; ret >= 0 && i < replay->replay_output.count; i++)
 		ret = trial_offer(replay->trials[i], arrival, err);
-	return ret;
+	if (ret >= 0 && !arrival->sent)
+		dump_write(replay->dumps[ret], arrival);
+	return MIN(ret, 0);
 }
 
 static void cover(struct replay *replay, __u64 at_ns)
@@ -219,8 +237,11 @@ int replay_command(const struct args *args)
 	status = check_usage(args) ?: input_top(args, &replay.replay_output.top);
 	status = status ?: open_policy(args, &replay);
 	status = status ?: args->pattern ? open_pattern(args, &replay) : open_files(args, &replay);
-	if (!status && run(&replay, &err))
+	if (!status && (dump_open(args->passed, &replay.dumps[false], &err) ?: dump_open(args->refused, &replay.dumps[true], &err) ?: run(&replay, &err)))
 		status = fail(&err);
+	for (int i = 0; i < 2; i++)
+		if (dump_close(i ? args->refused : args->passed, replay.dumps[i], &err))
+			status = status ?: fail(&err);
 	if (!status) {
 		add_notes(args, &replay);
 		status = replay_output_present(args, &replay.replay_output);

@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "commands/common/command.h"
+#include "flood/describe.h"
 #include "kernel/attach/change.h"
 #include "kernel/state/cluster_sync.h"
 #include "kernel/state/counters.h"
@@ -126,18 +127,20 @@ static json_t *status_json(const struct status *status)
 				  "table", "slots", live->table.slots, "used", live->table.used,
 				  "lost", status->totals.limits[i].lost));
 	}
-	return json_pack("{ss ss sb ss si ss sb sb sO so so* so}", "interface",
+	return json_pack("{ss ss sb ss si ss sb sb sO so so* so so}", "interface",
 			 status->inst.iface.name, "mode", mode_name(status->inst.iface.mode),
 			 "chained", gen->chained, "version", gen->version, "program_id", gen->id,
 			 "pins", status->inst.pins.directory, "service", status->served, "healthy",
 			 !json_array_size(status->problems), "problems", status->problems, "faults",
-			 faults, "cluster", cluster_json(status), "limits", limits);
+			 faults, "cluster", cluster_json(status), "limits", limits, "adaptive",
+			 slot_limits_json(gen, &status->totals));
 }
 
 static void status_print(const struct status *status)
 {
 	const struct generation *gen = status->inst.gen;
 	const json_t *problem;
+	char line[SLOT_LINE_BYTES];
 	size_t n;
 
 	printf("%s: %s, %s mode%s, version %s, program %u%s\n", status->inst.iface.name,
@@ -167,6 +170,9 @@ static void status_print(const struct status *status)
 		       limit->observe || gen->policy->observe ? ", observing" : "",
 		       live->table.used, live->table.slots, status->totals.limits[i].lost);
 	}
+	for (int i = 0; i < SLOT_COUNT; i++)
+		if (slot_limit_line(gen, &status->totals, i, line))
+			printf("  %s\n", line);
 }
 
 /* Prints the status, or sets *json. Returns how many faults there are, or a negative errno. */

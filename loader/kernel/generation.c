@@ -25,6 +25,16 @@ const struct limit *limit_at(const struct policy *policy, int index)
 	return index < policy->limit_count ? &policy->limits[index] : &policy->fragments;
 }
 
+const char *limit_name(const struct generation *gen, int number)
+{
+	static const char *const slots[SLOT_COUNT] = { "adaptive:1", "adaptive:2", "adaptive:3",
+						       "adaptive:4" };
+
+	if (number >= FIRST_SLOT && number < FIRST_SLOT + SLOT_COUNT)
+		return slots[number - FIRST_SLOT];
+	return number < gen->nr_limits ? limit_at(gen->policy, number)->name : NULL;
+}
+
 int generation_find_limit(const struct generation *gen, const struct policy *policy, int index)
 {
 	struct error ignored;
@@ -153,8 +163,12 @@ static int open_maps(struct generation *gen, struct error *err)
 	gen->top_talkers = array_map(gen->maps[MAP_TOP_TALKERS], sizeof(*gen->top_talkers));
 	gen->shared_state = array_map(gen->maps[MAP_SHARED_STATE], sizeof(*gen->shared_state));
 	gen->control = array_map(gen->maps[MAP_CONTROL], sizeof(*gen->control));
+	if (gen->maps[MAP_SAMPLES] >= 0)
+		gen->samples = array_map(gen->maps[MAP_SAMPLES], sizeof(*gen->samples));
+	if (gen->maps[MAP_BASELINE] >= 0)
+		gen->baseline = array_map(gen->maps[MAP_BASELINE], sizeof(*gen->baseline));
 	if (!gen->control || !gen->settings || !gen->dynset_index || !gen->top_talkers ||
-	    !gen->shared_state || !gen->sync_state)
+	    !gen->shared_state || !gen->sync_state || (gen->policy->adaptive.on && !gen->baseline))
 		return error_system(err, -errno, "cannot map the program's state");
 	return 0;
 }
@@ -203,6 +217,8 @@ void generation_close(struct generation *gen)
 		return;
 	list_view_free(gen->lists);
 	array_unmap(gen->sync_state, sizeof(*gen->sync_state));
+	array_unmap(gen->samples, sizeof(*gen->samples));
+	array_unmap(gen->baseline, sizeof(*gen->baseline));
 	array_unmap(gen->control, sizeof(*gen->control));
 	array_unmap(gen->settings, sizeof(*gen->settings));
 	array_unmap(gen->top_talkers, sizeof(*gen->top_talkers));

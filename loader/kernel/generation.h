@@ -9,6 +9,7 @@
 #include "maps/control.h"
 #include "maps/dynset.h"
 #include "maps/manifest.h"
+#include "maps/samples.h"
 #include "maps/shared_state.h"
 #include "maps/sync_state.h"
 #include "maps/top_talkers.h"
@@ -39,7 +40,9 @@ struct generation {
 	struct shared_state *shared_state;
 	struct sync_state *sync_state;
 	struct control *control;
-	struct list_view *lists; /* see static_lists.h */
+	struct samples *samples;  /* NULL for a program of version 0.1.0 */
+	struct traffic *baseline; /* NULL without `adaptive` */
+	struct list_view *lists;  /* see static_lists.h */
 };
 
 /* What to load. */
@@ -51,9 +54,10 @@ struct load_opts {
 	const struct generation *fallback; /* which must stay able to run, or NULL */
 	__u64 deadline_ns;		   /* for its confirmation, or 0 */
 	bool chained;
-	bool keep_rates;	 /* the running ones, in place of the policy's */
-	bool weak_memory;	 /* order accesses as arm64 needs, even on x86 */
-	bool finds_quic;	 /* tell QUIC Initials, even if no limit asks */
+	bool keep_rates;  /* the running ones, in place of the policy's */
+	bool weak_memory; /* order accesses as arm64 needs, even on x86 */
+	bool finds_quic;  /* tell QUIC Initials, even if no limit asks */
+	bool samples_all;
 	__u64 simulated_tick_ns; /* if not 0, run on the clock of `simulation` */
 };
 
@@ -99,3 +103,5 @@ bool policy_is_guarded(const struct policy *policy);
 /* The limits as the program numbers them: the policy's, then the fragment bucket if guarded. */
 int nr_limits(const struct policy *policy);
 const struct limit *limit_at(const struct policy *policy, int index);
+/* The name of a limit or a slot, by the number that the program gives. NULL if there is none. */
+const char *limit_name(const struct generation *gen, int number);

@@ -145,6 +145,9 @@ struct policy {
 	struct gate_section gate;
 	struct watch_section watch;
 	struct cluster_section cluster;
+	struct adaptive_section {
+		bool on, observe;
+	} adaptive;
 };
 
 /* The limit flags of a command, as typed. NULL or false where one was not given. */

@@ -98,7 +98,8 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 	bin->passed += !refused;
 	if (fate.seen.flags & PKT_F_IP)
 		ranking_count(&trial->ranking, &source, refused);
-	return offenders_check(&trial->report.offenders, &trial->engine, &fate.seen, err);
+	return offenders_check(&trial->report.offenders, &trial->engine, &fate.seen, err)
+		       ?: refused;
 }
 
 int trial_finish(struct trial *trial, size_t sources, const struct report **result,

@@ -36,6 +36,7 @@ struct trial;
 /* @policy must outlive it. Free *@trial whatever it returns. */
 int trial_start(const struct policy *policy, const struct lists *lists, struct trial **trial,
 		struct error *err);
+/* Returns 1 if the arrival is refused there and then, else 0, or a negative errno. */
 int trial_offer(struct trial *trial, const struct arrival *arrival, struct error *err);
 
 /* Makes its timeline reach a time at which nothing may arrive. */

@@ -19,25 +19,6 @@
 /* So many connections were admitted, and none was seen to end in a container. */
 #define UNSEEN_HANDSHAKES 5
 
-static bool forwards(const struct iface *iface)
-{
-	bool on = false;
-
-	for (int version = 4; version <= 6; version += 2) {
-		char path[64];
-		FILE *file;
-
-		snprintf(path, sizeof(path), "/proc/sys/net/ipv%d/conf/%s/forwarding", version,
-			 iface->name);
-		file = fopen(path, "re");
-		if (file) {
-			on |= fgetc(file) == '1';
-			fclose(file);
-		}
-	}
-	return on;
-}
-
 /* Both features see only the handshakes that end on this host. @leaves: what it forwards does not.
  */
 static void check_handshakes(const struct limit *limit, const struct iface *iface, bool leaves,
@@ -97,7 +78,7 @@ static void check_listener(const struct policy *policy, const struct limit *limi
 static void check_site_ports(const struct policy *policy, const struct limit *limit,
 			     const struct iface *iface, struct faults *faults)
 {
-	if (limit->penalty.after && limit->penalty.join < 0 && !forwards(iface) &&
+	if (limit->penalty.after && limit->penalty.join < 0 && !iface_forwards(iface) &&
 	    !sockets_serve(IPPROTO_TCP, &policy->gate.ports))
 		faults_add(
 			faults, "gate",
@@ -153,7 +134,7 @@ static void check_policy(const struct policy *policy, const struct generation *g
 		if (limit->observe || policy->observe)
 			continue;
 		check_handshakes(limit, iface,
-				 forwards(iface) &&
+				 iface_forwards(iface) &&
 					 leaves_host(gen, iface, (int)(limit - policy->limits)),
 				 faults);
 		if (limit->at == AT_GATE && served)

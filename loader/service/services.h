@@ -5,3 +5,5 @@
 
 /* In the order in which they start. It ends with NULL. */
 extern const struct service *const services[];
+
+extern const struct service adaptive_service;

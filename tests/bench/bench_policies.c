@@ -133,7 +133,7 @@ struct choice {
 	int runs;
 };
 
-struct samples {
+struct timings {
 	double values[COLUMNS * MAX_RUNS];
 	int count;
 };
@@ -225,7 +225,7 @@ static void check_counters(const struct row *row, size_t column, const struct ge
 }
 
 /* Loads both programs afresh, since where their memory lands changes their speed. */
-static void run_once(const struct row *row, size_t column, double ns[2], struct samples *loads_s)
+static void run_once(const struct row *row, size_t column, double ns[2], struct timings *loads_s)
 {
 	struct course course = { row->shape, columns[column].sources, row->two_cpus ? 2 : 1 };
 	struct rivals_bpf *rivals = rivals_load();
@@ -244,7 +244,7 @@ static void run_once(const struct row *row, size_t column, double ns[2], struct 
 	rivals_bpf__destroy(rivals);
 }
 
-static void run_cell(const struct row *row, size_t column, int runs, struct samples *loads_s)
+static void run_cell(const struct row *row, size_t column, int runs, struct timings *loads_s)
 {
 	double textbook_ns[MAX_RUNS], own_ns[MAX_RUNS], ratios[MAX_RUNS], ns[2], ratio;
 	double target = row->targets[column];
@@ -274,7 +274,7 @@ static bool is_chosen(const struct choice *choice, const struct row *row, size_t
 static void run_row(const struct row *row, const struct choice *choice)
 {
 	int runs = choice->runs ?: row->reference ? 1 : RUNS;
-	struct samples loads_s = {};
+	struct timings loads_s = {};
 	double load_s;
 
 	for (size_t column = 0; column < COLUMNS; column++) {

@@ -138,14 +138,14 @@ static void runner_start(struct runner *runner, int cpu)
 static double lap(struct rivals_bpf *rivals, struct course course, int program, __u32 packets)
 {
 	struct runner runners[MAX_THREADS] = {};
-	struct traffic *traffic = rivals->bss->traffic;
+	struct workload *traffic = rivals->bss->traffic;
 	__u32 key = 0;
 	double ns = 0;
 
 	if (bpf_map_update_elem(bpf_map__fd(rivals->maps.subject), &key, &program, BPF_ANY))
 		err(EXIT_FAILURE, "cannot hand the driver its subject");
 	for (int i = 0; i < course.threads; i++) {
-		traffic[i] = (struct traffic){ traffic[i].sequence, course.sources, packets };
+		traffic[i] = (struct workload){ traffic[i].sequence, course.sources, packets };
 		runners[i].driver = bpf_program__fd(rivals->progs.drive);
 		runners[i].packets = packets;
 		frame_fill(runners[i].frame, course.shape, i);

@@ -18,7 +18,7 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-struct traffic traffic[MAX_THREADS];
+struct workload traffic[MAX_THREADS];
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
@@ -34,7 +34,7 @@ int drive(struct xdp_md *ctx)
 	struct ethhdr *eth = (void *)(long)ctx->data;
 	struct ipv6hdr *ipv6 = (void *)(eth + 1);
 	struct iphdr *ip = (void *)(eth + 1);
-	struct traffic *own;
+	struct workload *own;
 	__u32 thread, n;
 
 	if ((void *)(ipv6 + 1) > (void *)(long)ctx->data_end)

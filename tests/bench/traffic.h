@@ -4,7 +4,7 @@
 #include <linux/types.h>
 
 /* One for each thread of a run. */
-struct traffic {
+struct workload {
 	__u64 sequence; /* packets so far, over all runs */
 	__u32 sources;	/* 0 for a new one on every packet */
 	__u32 left;	/* packets in this run */

@@ -125,7 +125,8 @@ static const char everything[] =
 	"      trickle: 5/s\n"
 	"  backpressure:\n"
 	"    - { limit: paced, latency: 1s, accept-queue: 5, floor: 10% }\n"
-	"cluster: { redis: /run/r, name: edge, password-file: /p, user: u, nodes: 3 }\n";
+	"cluster: { redis: /run/r, name: edge, password-file: /p, user: u, nodes: 3 }\n"
+	"adaptive: { observe: true }\n";
 
 /* Whether @key is used somewhere under @node, which @outer describes. */
 /* NOLINTNEXTLINE(misc-no-recursion) */

@@ -331,7 +331,7 @@ int entries_remove(const struct args *args, struct instance *inst, struct target
 	const char *ifname = inst->iface.name, *group = targets->group ?: "";
 	struct removal removal = { group, &targets->read,
 				   args->limit.ports ? &targets->ports : NULL, args->manual };
-	int count, index = *group ? policy_find_group(inst->gen->policy, group, err) : 0;
+	int count, index = targets->group ? policy_find_group(inst->gen->policy, group, err) : 0;
 
 	for (size_t i = 0; i < targets->typed.count; i++)
 		ranges_add(&targets->read, &targets->typed.items[i]);

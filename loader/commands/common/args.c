@@ -16,6 +16,7 @@ static const struct flag {
 	size_t field;
 	const char *help;
 	char letter;
+	const char *word; /* in the options of a command, if two flags share the name */
 } flags[] = {
 	{ "config", "FILE", FIELD(config), "the policy, in place of limit flags", 'c' },
 	{ "ports", "LIST", FIELD(limit.ports), "destination ports: 80,443,8000-8100, or all" },
@@ -45,7 +46,16 @@ static const struct flag {
 	{ "port", "PORT", FIELD(port), "that a log's or a pattern's requests go to (default 80)" },
 	{ "to", "LIST", FIELD(to), "keep only captured packets to these prefixes" },
 	{ "top", "N", FIELD(top), "how many sources to list" },
-	{ "by", "KEY", FIELD(by), "source (default), requests or path" },
+	{ "by", "KEY", FIELD(by),
+	  "source (default), prefix, destination, port, source-port, length, requests or path" },
+	{ "baseline", "FILE", FIELD(baseline), "a capture of the usual traffic" },
+	{ "apply", NULL, FIELD(apply), "put the limits in force, by default for 10m" },
+	{ "withdraw", NULL, FIELD(withdraw), "take out all limits that were put in so" },
+	{ "write", "FILE", FIELD(write), "where to, or - for stdout", 'w' },
+	{ "refused", NULL, FIELD(only_refused), "only the packets that are refused" },
+	{ "limit", "NAME", FIELD(limit_name), "only those that this limit refuses or queues" },
+	{ "passed", "FILE", FIELD(passed), "write the packets that pass, as pcap" },
+	{ "refused", "FILE", FIELD(refused), "write those that are refused", .word = "refused=" },
 	{ "html", "FILE", FIELD(html), "write a page with charts" },
 	{ "pattern", "SPEC", FIELD(pattern),
 	  "made-up arrivals: steady, spike, edge or ramp[,rate=R][,duration=T][,sources=N]" },
@@ -64,7 +74,7 @@ static bool takes(const struct command *command, const struct flag *flag)
 {
 	char word[32];
 
-	snprintf(word, sizeof(word), " %s ", flag->name);
+	snprintf(word, sizeof(word), " %s ", flag->word ?: flag->name);
 	return strstr(command->options, word) || strstr(" json pin-root help ", word);
 }
 

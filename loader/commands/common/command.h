@@ -17,6 +17,8 @@ struct args {
 	struct policy_flags limit;
 	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
 	const char *port, *to, *top, *html, *pattern, *spare, *state_dir, *by;
+	const char *baseline, *write, *limit_name, *passed, *refused;
+	bool apply, withdraw, only_refused;
 	bool json, chain, compare, watch, print_bpftool, dry_run, check, manual, close, help;
 };
 
@@ -47,11 +49,13 @@ void print_json(json_t *json);
 int attach_command(const struct args *args);
 int ban_command(const struct args *args);
 int bans_command(const struct args *args);
+int capture_command(const struct args *args);
 int check_command(const struct args *args);
 int confirm_command(const struct args *args);
 int detach_command(const struct args *args);
 int explain_command(const struct args *args);
 int group_command(const struct args *args);
+int init_command(const struct args *args);
 int reload_command(const struct args *args);
 int reopen_command(const struct args *args);
 int replay_command(const struct args *args);
@@ -63,4 +67,5 @@ int status_command(const struct args *args);
 int suggest_command(const struct args *args);
 int top_command(const struct args *args);
 int unban_command(const struct args *args);
+int why_command(const struct args *args);
 int worker_command(const struct args *args);

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "commands/top/tally.h"
 #include "kernel/dynset/dynset.h"
+#include "kernel/flood/samples.h"
 #include "kernel/state/control.h"
 #include "policy/lists/ranges.h"
 #include "policy/protocol.h"
@@ -17,6 +19,11 @@
 
 const struct top_key_name top_key_names[] = {
 	[BY_SOURCE] = { "source", "SOURCE", true },
+	[BY_PREFIX] = { "prefix", "SOURCE PREFIX", true },
+	[BY_DESTINATION] = { "destination", "DESTINATION" },
+	[BY_PORT] = { "port", "PORT" },
+	[BY_SOURCE_PORT] = { "source-port", "SOURCE PORT" },
+	[BY_LENGTH] = { "length", "LENGTH" },
 	[BY_REQUESTS] = { "requests", "REQUESTS FROM", true },
 	[BY_PATH] = { "path", "PATH" },
 };
@@ -97,7 +104,7 @@ static void read_sources(struct top_model *model, const struct prefix *keep, __u
 	model->talker_count = count;
 }
 
-static int read_requests(struct top_model *model, const struct prefix *keep, struct error *err)
+static int read_requests(struct top_model *model, struct error *err)
 {
 	struct top_requests top;
 	const struct hits *hits = model->by == BY_PATH ? top.paths : top.clients;
@@ -119,8 +126,6 @@ static int read_requests(struct top_model *model, const struct prefix *keep, str
 					    hits[i].refused_per_s };
 		prefix_parse(row->name.text, &row->talker.source, err);
 	}
-	if (keep && top_model_find(model, keep) < 0)
-		add_source(model, &(struct top_talker){ *keep, .since_ns = ~0ULL }, 0);
 	return 0;
 }
 
@@ -209,7 +214,10 @@ int top_model_refresh(struct top_model *model, const struct prefix *keep, struct
 	if (!ret && model->by == BY_SOURCE)
 		read_sources(model, keep, before.at_ns);
 	else if (!ret)
-		ret = read_requests(model, keep, err);
+		ret = model->by < BY_REQUESTS ? top_tally(model, before.at_ns, err)
+					      : read_requests(model, err);
+	if (!ret && keep && top_model_find(model, keep) < 0)
+		add_source(model, &(struct top_talker){ *keep, .since_ns = ~0ULL }, 0);
 	if (!ret)
 		record_rates(model, &before);
 	instance_close(&before.inst);
@@ -231,6 +239,7 @@ int top_model_open(const struct args *args, enum top_key by, size_t max_sources,
 	ret = sample_take(args, &model->sample, err);
 	if (ret)
 		return ret;
+	model->next_sample = samples_end(model->sample.inst.gen);
 	model->talker_count = top_talkers_read(model->sample.inst.gen, model->talkers, ALL_TALKERS);
 	qsort(model->talkers, model->talker_count, sizeof(*model->talkers), compare_talkers);
 	return 0;

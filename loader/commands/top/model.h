@@ -22,6 +22,11 @@ enum ban_cover {
 
 enum top_key {
 	BY_SOURCE,
+	BY_PREFIX,
+	BY_DESTINATION,
+	BY_PORT,
+	BY_SOURCE_PORT,
+	BY_LENGTH,
 	BY_REQUESTS,
 	BY_PATH,
 	TOP_KEYS,
@@ -53,6 +58,7 @@ struct top_model {
 	size_t source_count, max_sources;
 	struct top_talker *talkers; /* all of them, by address, for the next refresh's rates */
 	size_t talker_count;
+	__u64 next_sample;
 };
 
 /* Close @model whatever it returns. It has no rates or sources before the first refresh. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "commands/common/totals.h"
+#include "flood/describe.h"
 #include "policy/protocol.h"
 
 const char *top_report_ban(enum ban_cover ban)
@@ -73,11 +74,12 @@ json_t *top_report_json(const struct top_model *model)
 	for (size_t i = 0; i < model->source_count; i++)
 		json_array_append_new(sources, (model->by == BY_SOURCE ? source_json : row_json)(
 						       &model->sources[i]));
-	return json_pack("{ss so so so sI ss so}", "interface", model->sample.inst.iface.name,
+	return json_pack("{ss so so so sI ss so so}", "interface", model->sample.inst.iface.name,
 			 "rates", totals_json(policy, &model->rates), "totals",
 			 totals_json(policy, &model->sample.totals), "tables", tables, "bans",
 			 (json_int_t)model->ban_count, "by", top_key_names[model->by].word,
-			 model->by == BY_SOURCE ? "sources" : "rows", sources);
+			 model->by == BY_SOURCE ? "sources" : "rows", sources, "adaptive",
+			 slot_limits_json(model->sample.inst.gen, &model->sample.totals));
 }
 
 static void print_source(const struct top_source *source)
@@ -104,9 +106,13 @@ static void print_rows(const struct top_model *model)
 void top_report_print(const struct top_model *model)
 {
 	const struct policy *policy = model->sample.inst.gen->policy;
+	char line[SLOT_LINE_BYTES];
 
 	printf("%s, per second:\n", model->sample.inst.iface.name);
 	totals_print(policy, &model->rates);
+	for (int i = 0; i < SLOT_COUNT; i++)
+		if (slot_limit_line(model->sample.inst.gen, &model->sample.totals, i, line))
+			puts(line);
 	if (policy->limit_count)
 		printf("\n%-24s %14s %16s\n", "TABLE", "USED", "SLOTS");
 	for (int i = 0; i < policy->limit_count; i++)

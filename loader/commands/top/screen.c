@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "commands/top/report.h"
 #include "commands/top/view.h"
+#include "flood/describe.h"
 
 #define ESCAPE_DELAY_MS 100
 #define PAIR_PASSED 1
@@ -268,6 +269,8 @@ static int draw_heading(const struct top_model *model)
 {
 	const struct instance *inst = &model->sample.inst;
 	const struct totals *totals = &model->sample.totals;
+	char text[SLOT_LINE_BYTES];
+	int y = 2;
 
 	line(0, A_BOLD, "%s (%s)  %zu ban%s  in all: %s passed, %s refused", inst->iface.name,
 	     mode_name(inst->iface.mode), model->ban_count, model->ban_count == 1 ? "" : "s",
@@ -276,7 +279,10 @@ static int draw_heading(const struct top_model *model)
 	     brief(8 * model->rates.passed.bytes).text, brief(8 * model->rates.refused.bytes).text,
 	     brief(model->rates.reasons[REASON_banned].packets).text,
 	     brief(model->rates.reasons[REASON_denied].packets).text);
-	return 2;
+	for (int i = 0; i < SLOT_COUNT; i++)
+		if (slot_limit_line(inst->gen, totals, i, text))
+			line(y++, A_BOLD, "%s", text);
+	return y;
 }
 
 void top_screen_draw(struct top_view *view, const struct top_model *model)

@@ -82,3 +82,22 @@ int iface_swap(struct iface *iface, enum mode mode, int old, int new, struct err
 	iface->mode = mode;
 	return 0;
 }
+
+bool iface_forwards(const struct iface *iface)
+{
+	bool on = false;
+
+	for (int version = 4; version <= 6; version += 2) {
+		char path[64];
+		FILE *file;
+
+		snprintf(path, sizeof(path), "/proc/sys/net/ipv%d/conf/%s/forwarding", version,
+			 iface->name);
+		file = fopen(path, "re");
+		if (file) {
+			on |= fgetc(file) == '1';
+			fclose(file);
+		}
+	}
+	return on;
+}

@@ -32,3 +32,6 @@ int iface_query(struct iface *iface);
 
 /* Replaces @old with @new in one step, and fails if the hook holds anything else. -1 is none. */
 int iface_swap(struct iface *iface, enum mode mode, int old, int new, struct error *err);
+
+/* Whether the host routes what arrives on it. */
+bool iface_forwards(const struct iface *iface);

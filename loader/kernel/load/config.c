@@ -102,10 +102,10 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 static struct tracking compile_tracking(struct compiler *compiler, const struct policy *policy,
 					__u8 protocol)
 {
-	struct tracking tracking = {};
+	struct tracking tracking = { .on = policy->adaptive.on };
 	struct ports ports = {};
 	struct error ignored;
-	bool all = false;
+	bool all = policy->adaptive.on;
 
 	for (const struct limit *limit = policy->limits;
 	     limit < policy->limits + policy->limit_count; limit++) {
@@ -138,6 +138,7 @@ static void compile_flows(struct compiler *compiler, const struct policy *policy
 	config->tracked_udp = compile_tracking(compiler, policy, IPPROTO_UDP);
 	config->answer_batch = MAX(policy->answers_per_s / ANSWER_BATCHES, 1);
 	config->answer_batches_per_s = policy->answers_per_s / config->answer_batch;
+	config->first_verifier = NO_LIMIT;
 	for (int i = policy->limit_count - 1; i >= 0; i--)
 		if (policy->limits[i].action == ACTION_VERIFY)
 			config->first_verifier = i;
@@ -285,6 +286,7 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->tick_ns = opts->simulated_tick_ns ?: kernel_tick_ns();
 	config->samples_per_tick = samples_per_tick(config->tick_ns);
 	config->simulated = !!opts->simulated_tick_ns;
+	config->samples_all = opts->samples_all;
 	config->generation = manifest->generation;
 	config->limit_count = policy->limit_count;
 	config->nr_limits = nr_limits(policy);

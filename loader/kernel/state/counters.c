@@ -77,6 +77,9 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 	for (int i = 0; !ret && gen->maps[MAP_DETAILS] >= 0 && i < DETAIL_COUNT; i++)
 		ret = sum_cpus(gen->maps[MAP_DETAILS], i, &totals->details[i],
 			       sizeof(totals->details[i]));
+	for (int i = 0; !ret && gen->samples && i < SLOT_COUNT; i++)
+		ret = sum_cpus(gen->maps[MAP_DETAILS], SLOT_DETAILS + i, &totals->slots[i],
+			       sizeof(totals->slots[i]));
 	if (ret)
 		return error_system(err, ret, "cannot read the counters");
 

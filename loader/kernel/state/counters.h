@@ -7,6 +7,7 @@
 struct totals {
 	struct counter reasons[REASON_COUNT];
 	struct counter details[DETAIL_COUNT];
+	struct counter slots[SLOT_COUNT]; /* refused, or observed, by all that each has held */
 	struct counter passed;
 	struct counter refused;
 	struct limit_counters limits[LIMIT_COUNT]; /* as limit_at() numbers them */

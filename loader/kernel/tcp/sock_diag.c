@@ -72,10 +72,30 @@ static int stop_if_on_port(const struct inet_diag_msg *socket, void *ports)
 }
 
 /* A UDP socket that is bound and not connected is in the state "close". */
-bool sockets_serve(int protocol, const struct ports *ports)
+static int walk_servers(int protocol, socket_visitor *visit, void *context)
 {
 	return walk_protocol(protocol, protocol == IPPROTO_TCP ? BPF_TCP_LISTEN : BPF_TCP_CLOSE,
-			     stop_if_on_port, (void *)ports) == -EALREADY;
+			     visit, context);
+}
+
+bool sockets_serve(int protocol, const struct ports *ports)
+{
+	return walk_servers(protocol, stop_if_on_port, (void *)ports) == -EALREADY;
+}
+
+static int note_port(const struct inet_diag_msg *socket, void *served)
+{
+	struct prefix address = socket_address(socket, socket->id.idiag_src);
+
+	((bool *)served)[ntohs(socket->id.idiag_sport)] |= !host_is_loopback(&address);
+	return 0;
+}
+
+int sockets_list(int protocol, bool served[PORT_COUNT], struct error *err)
+{
+	int ret = walk_servers(protocol, note_port, served);
+
+	return ret ? error_system(err, ret, "cannot list the sockets") : 0;
 }
 
 struct queue_survey {

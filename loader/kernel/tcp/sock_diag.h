@@ -23,6 +23,10 @@ __u64 socket_cgroup_id(const struct inet_diag_msg *socket);
 /* Whether a TCP or UDP socket takes traffic on any of @ports, or on any port if none is given. */
 bool sockets_serve(int protocol, const struct ports *ports);
 
+#define PORT_COUNT 65536
+/* Sets the ports on which one does, unless it is bound to loopback. */
+int sockets_list(int protocol, bool served[PORT_COUNT], struct error *err);
+
 struct accept_queue {
 	__u32 length; /* the longest */
 	bool full;    /* whether any has reached its backlog */

@@ -45,6 +45,25 @@ static void write_watch(const struct field *field, struct writer *out)
 	write_block_end(out);
 }
 
+static const struct key adaptive_keys[] = {
+	{ "observe", "Name floods and count them, and refuse nothing.",
+	  MEMBER(struct adaptive_section, observe), BOOLEAN },
+	{},
+};
+
+static int read_adaptive(const struct field *field, const struct node *node, struct error *err)
+{
+	field->policy->adaptive.on = true;
+	return node->kind == NODE_EMPTY ? 0 : key_read_map(field, node, err);
+}
+
+static void write_adaptive(const struct field *field, struct writer *out)
+{
+	if (field->policy->adaptive.on)
+		write_plain(out, field->key->name,
+			    field->policy->adaptive.observe ? "{ observe: true }" : "{}");
+}
+
 static const struct key top_level_keys[] = {
 	{ "max-sources",
 	  "Buckets that each limit tracks. Beyond that, the least in debt are forgotten.",
@@ -76,6 +95,8 @@ static const struct key top_level_keys[] = {
 	  .keys = watch_keys },
 	{ "cluster", "Share limits and bans with other nodes.", IN_POLICY(cluster),
 	  MAP_OF(cluster_keys) },
+	{ "adaptive", "Find floods, and limit them for as long as they last.", IN_POLICY(adaptive),
+	  read_adaptive, write_adaptive, .keys = adaptive_keys },
 	{},
 };
 

@@ -177,7 +177,7 @@ enum direction capture_frame(struct capture *capture, __u8 buffer[CAPTURE_FRAME_
 	capture->oversized += wire > room;
 	wire = MIN(wire, room);
 	saved = MIN(saved, room);
-	*arrival = (struct arrival){ capture->at_ns, buffer, ETH_HLEN + wire };
+	*arrival = (struct arrival){ capture->at_ns, buffer, ETH_HLEN + wire, wire - saved };
 	if (!link->open && saved && saved == wire) {
 		arrival->frame = capture->bytes;
 		return DIRECTION_UNKNOWN;

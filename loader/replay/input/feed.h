@@ -7,7 +7,8 @@ struct arrival {
 	__u64 at_ns;	   /* since the epoch; never before the last one's */
 	const __u8 *frame; /* Ethernet, at its wire length; good until the next call */
 	__u32 length;
-	bool sent; /* by the host that --to names, so it does not arrive at all */
+	__u32 unsaved; /* so many of its last bytes were not captured, and are zeros */
+	bool sent;     /* by the host that --to names, so it does not arrive at all */
 };
 
 struct feed {

@@ -62,11 +62,6 @@ json_t *event_of_policy(const struct generation *old, const struct generation *g
 			 lists_changed, "observe", gen->policy->observe);
 }
 
-static const char *limit_name(const struct generation *gen, int index)
-{
-	return index < gen->nr_limits ? limit_at(gen->policy, index)->name : "";
-}
-
 static json_t *source_of(const struct pkt_event *refusal)
 {
 	bool ipv6 = refusal->flags & PKT_F_IPV6;
@@ -85,7 +80,7 @@ json_t *event_of_refusal(const struct pkt_event *refusal, const struct generatio
 {
 	const char *limit = limit_name(gen, refusal->limit);
 
-	if (!*limit || strcmp(limit, limit_name(old, refusal->limit)) != 0)
+	if (limit && strcmp(limit, limit_name(old, refusal->limit) ?: "") != 0)
 		limit = NULL;
 	return json_pack("{ss ss ss? so? so? so? so? si}", "event", "refused", "reason",
 			 reason_name(refusal->reason), "limit", limit, "source", source_of(refusal),

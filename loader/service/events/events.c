@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "flood/describe.h"
+#include "kernel/flood/slots.h"
 #include "kernel/state/static_lists.h"
 #include "kernel/state/top_talkers.h"
 #include "maps/counters.h"
@@ -20,7 +22,8 @@ struct events {
 	__u64 identity;
 	__u64 next_refusal;
 	__u8 lists_digest[DIGEST_BYTES];
-	__u64 dropped; /* and not yet reported */
+	__u64 slots_since_ns[SLOT_COUNT]; /* of the limits that have been told of, or 0 */
+	__u64 dropped;			  /* and not yet reported */
 };
 
 /* Takes the reference. */
@@ -108,6 +111,25 @@ static bool lists_changed(struct events *events)
 	return true;
 }
 
+static void emit_slot(struct events *events, int index)
+{
+	const struct generation *gen = events->daemon->inst.gen;
+	__u64 *told_ns = &events->slots_since_ns[index];
+	struct slot_limit limit;
+	__u64 since_ns = slot_limit_read(gen, index, &limit) ? limit.since_ns : 0;
+
+	if (*told_ns && since_ns != *told_ns)
+		emit(events, json_pack("{ss ss}", "event", "adaptive_ended", "name",
+				       limit_name(gen, FIRST_SLOT + index)));
+	if (since_ns && since_ns != *told_ns) {
+		json_t *event = json_pack("{ss}", "event", "adaptive_began");
+
+		json_object_update_new(event, slot_limit_json(gen, &(struct totals){}, index));
+		emit(events, event);
+	}
+	*told_ns = since_ns;
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct events *events = context;
@@ -115,6 +137,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	struct error err = {};
 	int ret;
 
+	for (int i = 0; i < SLOT_COUNT; i++)
+		emit_slot(events, i);
 	if (has_refusals(events))
 		emit_refusals(events, gen);
 	if (lists_changed(events))

@@ -1,5 +1,6 @@
 /* What the limiter reports. docs/reference/metrics.md lists the same. */
 #include "kernel/attach/change.h"
+#include "kernel/flood/slots.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/rates.h"
 #include "kernel/state/table_reader.h"
@@ -165,6 +166,22 @@ static void expose_entries(struct exposition *out, const struct scrape *reading)
 				    &reading->entries->members[i]);
 }
 
+static void expose_slots(struct exposition *out, const struct generation *gen,
+			 const struct totals *totals)
+{
+	struct slot_limit limit;
+
+	expose_family(out, "adaptive_active", "1 while a slot holds a limit on a flood.");
+	for (int i = 0; i < SLOT_COUNT; i++)
+		expose_count(out, LABELS("limit", limit_name(gen, FIRST_SLOT + i)),
+			     slot_limit_read(gen, i, &limit));
+	expose_family(out, "adaptive_packets_total",
+		      "Packets beyond the rates of a slot's limits.");
+	for (int i = 0; i < SLOT_COUNT; i++)
+		expose_count(out, LABELS("limit", limit_name(gen, FIRST_SLOT + i)),
+			     totals->slots[i].packets);
+}
+
 int metrics_expose(const struct generation *gen, const struct dynset_count *entries,
 		   struct exposition *out, struct error *err)
 {
@@ -182,5 +199,6 @@ int metrics_expose(const struct generation *gen, const struct dynset_count *entr
 	expose_limits(out, &reading);
 	expose_queues(out, &reading);
 	expose_entries(out, &reading);
+	expose_slots(out, gen, &reading.totals);
 	return 0;
 }

@@ -37,13 +37,6 @@ struct prefix endpoint_host(const struct endpoint *endpoint)
 	return host;
 }
 
-bool host_is_loopback(const struct prefix *host)
-{
-	if (host->ipv6)
-		return !host->address.high && host->address.low == 1;
-	return host->address.high >> 56 == IN_LOOPBACKNET;
-}
-
 bool client_address_find(const struct http_request *request, bool proxy, struct prefix *source)
 {
 	/*

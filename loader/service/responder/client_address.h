@@ -13,7 +13,6 @@ bool forwarded_parse(const char *value, struct prefix *host);
 const char *forwarded_value(const struct http_request *request);
 
 struct prefix endpoint_host(const struct endpoint *endpoint);
-bool host_is_loopback(const struct prefix *host);
 
 /* With @proxy, a peer on loopback speaks for another: false if it does not say for whom. */
 bool client_address_find(const struct http_request *request, bool proxy, struct prefix *source);

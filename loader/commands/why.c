@@ -1,0 +1,233 @@
+#include <errno.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "commands/replay/traffic_args.h"
+#include "flood/describe.h"
+#include "flood/traffic.h"
+#include "kernel/flood/samples.h"
+#include "kernel/flood/slots.h"
+#include "replay/engine.h"
+
+#define WATCH_US 1000000
+#define DEFAULT_TERM_MS 600000
+
+struct why {
+	struct traffic now, baseline;
+	struct finding finding;
+	struct flow_cache *cache;
+	/* While a file is read. */
+	struct traffic *filling;
+	struct engine engine;
+	__u64 cursor, first_ns;
+};
+
+static int take(void *context, const struct arrival *arrival, struct error *err)
+{
+	__u32 saved = arrival->length - arrival->unsaved;
+	struct why *why = context;
+	struct pkt_sample sample;
+	struct fate fate;
+	int ret = engine_run(&why->engine, arrival, &fate, err);
+
+	why->first_ns = MIN(why->first_ns, arrival->at_ns);
+	why->filling->duration_ns = MAX(arrival->at_ns - why->first_ns, NS_PER_S);
+	if (!samples_next(why->engine.sim.gen, &why->cursor, &sample))
+		return ret;
+	/* What a capture has cut off is not known to be zeros. */
+	saved -= MIN(saved, sample.payload_at);
+	sample.fields[PKT_PAYLOAD_LENGTH] = MIN(sample.fields[PKT_PAYLOAD_LENGTH], saved);
+	traffic_add(arrival->sent ? NULL : why->filling, why->cache, &sample);
+	return ret;
+}
+
+/* Returns the exit status. */
+static int read_file(struct args args, const char *path, struct why *why, struct traffic *traffic)
+{
+	struct policy *policy = policy_new();
+	struct load_opts opts = { .policy = policy, .samples_all = true, .simulated_tick_ns = 1 };
+	struct feed *feed;
+	struct error err;
+	int status;
+
+	args.operands[0] = path;
+	status = input_feed(&args, &feed);
+	if (!status && feed->of_requests) {
+		notice("%s is not a capture; 'xdplimit suggest' reads logs", path);
+		status = EXIT_FAILURE;
+	}
+	why->cache = flow_cache_new();
+	why->filling = traffic;
+	why->cursor = 0;
+	why->first_ns = ~0ULL;
+	if (!status &&
+	    (simulator_load(&why->engine.sim, opts, &err) ?: input_drain(feed, take, why, &err)))
+		status = fail(&err);
+	if (!status)
+		input_print_notes(feed);
+	engine_close(&why->engine);
+	feed_close(feed);
+	free(why->cache);
+	policy_free(policy);
+	return status;
+}
+
+static void watch(const struct generation *gen, struct why *why)
+{
+	struct flow_cache *cache = gen->policy->adaptive.on ? NULL : flow_cache_new();
+	__u64 cursor = samples_end(gen), start_ns = time_ns(CLOCK_MONOTONIC);
+	struct pkt_sample sample;
+
+	if (!why->baseline.duration_ns)
+		baseline_read(gen, &why->baseline);
+	usleep(WATCH_US);
+	why->now.duration_ns = time_ns(CLOCK_MONOTONIC) - start_ns;
+	for (int n = 0; n < SAMPLE_RING && samples_next(gen, &cursor, &sample); n++)
+		traffic_add(&why->now, cache, &sample);
+	free(cache);
+}
+
+static int apply(struct instance *inst, struct finding *finding, __u64 term_ms, struct error *err)
+{
+	__u32 kept = 0, features = policy_features(inst->gen->policy);
+	int ret = instance_lock(inst, LOCK_WAIT_MS, err);
+
+	for (int i = 0; ret >= 0 && i < MIN(finding->count, SLOT_COUNT); i++) {
+		struct slot_limit limit = finding->attacks[i].limit;
+		bool tcp = limit.signature.clauses[PKT_TCP_FLAGS].count;
+
+		if (limit.verifies &&
+		    !(features & (tcp ? FEATURE_VERIFY_TCP : FEATURE_VERIFY_DNS))) {
+			limit.verifies = false;
+			notice("warning: flood-%d cannot verify, so real clients that fit it share "
+			       "its rate; it could with \"adaptive\" in the policy",
+			       i + 1);
+		}
+		limit.manual = true;
+		ret = slot_limit_apply(inst->gen, &limit, term_ms * NS_PER_MS, &kept, err);
+		if (ret >= 0)
+			notice("flood-%d is applied as %s, for %s", i + 1,
+			       limit_name(inst->gen, FIRST_SLOT + ret),
+			       duration_format(term_ms).text);
+	}
+	instance_unlock(inst);
+	if (finding->count > SLOT_COUNT)
+		notice("warning: only the %d largest floods have slots", SLOT_COUNT);
+	return MIN(ret, 0);
+}
+
+static json_t *attack_json(const struct attack *it, int index)
+{
+	return json_pack("{so ss sI sf sf sf sf sb}", "limit", json_sprintf("flood-%d", index + 1),
+			 "description", it->limit.text, "packets_per_second", it->limit.flood_per_s,
+			 "bits_per_second", it->bits_per_s, "usual_per_second", it->usual_per_s,
+			 "flood_share", it->flood_share, "rest_share", it->rest_share,
+			 "may_refuse_clients", it->is_blunt);
+}
+
+/* All but the limits are comments, so that the whole can be saved as a policy. */
+static void print(const struct args *args, const struct finding *finding)
+{
+	char *policy = finding_policy_text(finding);
+	json_t *attacks = json_array();
+
+	for (int i = 0; i < finding->count; i++)
+		json_array_append_new(attacks, attack_json(&finding->attacks[i], i));
+	if (args->json) {
+		print_json(json_pack("{sf so? sb sO ss}", "packets_per_second", finding->per_s,
+				     "usual_per_second",
+				     finding->has_baseline ? json_real(finding->usual_per_s) : NULL,
+				     "surge", finding->surge, "attacks", attacks, "policy",
+				     policy));
+		goto out;
+	}
+	printf("# %.0f packets a second arrive; ", finding->per_s);
+	if (finding->has_baseline)
+		printf("%.0f are usual.\n", finding->usual_per_s);
+	else
+		puts("with no baseline to compare, what follows is a guess.");
+	for (const struct attack *it = finding->attacks; it < finding->attacks + finding->count;
+	     it++)
+		printf("#\n# flood-%td: %llu packets and %.1f Mbit a second of\n#   %s\n"
+		       "#   Its limit fits %.1f%% of the excess, and %.2f%% of the honest "
+		       "traffic.\n%s",
+		       it - finding->attacks + 1, it->limit.flood_per_s, it->bits_per_s / 1e6,
+		       it->limit.text, 100 * it->flood_share, 100 * it->rest_share,
+		       it->is_blunt ? "#   Take care: new clients of that port may fit it too.\n"
+				    : "");
+	if (finding->surge)
+		printf("# There is a surge, which looks like the usual traffic: %s.\n",
+		       finding->surge_text);
+	fputs(finding->count ? policy : "# No attack is seen, so there is no limit to set.\n",
+	      stdout);
+out:
+	json_decref(attacks);
+	free(policy);
+}
+
+static int ask_interface(const struct args *args, struct why *why, __u64 term_ms)
+{
+	struct instance inst;
+	struct error err;
+	int ret = instance_open(args->pin_root, args->operands[0], &inst, &err)
+			  ?: samples_check(inst.gen, &err);
+
+	if (!ret && args->withdraw) {
+		int count = slot_limits_withdraw(inst.gen);
+
+		if (args->json)
+			print_json(json_pack("{sb si}", "changed", count > 0, "withdrawn", count));
+		else
+			printf("%s: withdrew %d of its slots' limits\n", inst.iface.name, count);
+	} else if (!ret) {
+		watch(inst.gen, why);
+		attacks_find(&why->now, &why->baseline, true, &why->finding);
+		ret = args->apply ? apply(&inst, &why->finding, term_ms, &err) : 0;
+		print(args, &why->finding);
+	}
+	instance_close(&inst);
+	return ret ? fail(&err) : EXIT_SUCCESS;
+}
+
+static int check_usage(const struct args *args, bool live, __u64 *term_ms, struct error *err)
+{
+	if (!live && (args->apply || args->withdraw))
+		return error_set(err, -EINVAL, "%s is not an interface, so it takes no limits",
+				 args->operands[0]);
+	if (live && args->to && !args->baseline)
+		return error_set(err, -EINVAL, "--to is for a capture");
+	if ((args->duration && !args->apply) || (args->apply && args->withdraw))
+		return error_set(err, -EINVAL,
+				 "give --apply, with --for if you like, or --withdraw");
+	return args->duration && duration_parse(args->duration, term_ms, err)
+		       ? error_wrap(err, -EINVAL, "--for")
+		       : 0;
+}
+
+int why_command(const struct args *args)
+{
+	const char *subject = args->operands[0];
+	bool live = if_nametoindex(subject);
+	__u64 term_ms = DEFAULT_TERM_MS;
+	struct error err;
+	struct why *why;
+	int status;
+
+	if (!live && strcmp(subject, "-") != 0 && access(subject, F_OK)) {
+		error_set(&err, -ENOENT, "%s is neither an interface nor a file", subject);
+		return fail(&err);
+	}
+	if (check_usage(args, live, &term_ms, &err))
+		return misuse(&err);
+	why = must(calloc(1, sizeof(*why)));
+	status = args->baseline ? read_file(*args, args->baseline, why, &why->baseline) : 0;
+	status = status
+			 ?: live ? ask_interface(args, why, term_ms)
+				 : read_file(*args, subject, why, &why->now);
+	if (!status && !live) {
+		attacks_find(&why->now, &why->baseline, false, &why->finding);
+		print(args, &why->finding);
+	}
+	free(why);
+	return status;
+}

@@ -1,0 +1,178 @@
+#include "flood/describe.h"
+
+#include <string.h>
+
+#include "base/util.h"
+#include "kernel/flood/slots.h"
+#include "policy/protocol.h"
+
+struct prefix field_prefix(__u64 first, __u64 last)
+{
+	bool ipv6 = first >> 32 != IPV4_FIELD >> 32;
+
+	return prefix_of((struct address){ ipv6 ? first : first << 32 }, ipv6,
+			 (ipv6 ? 64 : 32) - __builtin_popcountll(first ^ last));
+}
+
+static void to_ranges(const struct clause *clause, struct ports *ports)
+{
+	struct error ignored;
+
+	for (const struct span *it = clause->spans; it < clause->spans + clause->count; it++)
+		ports_insert(ports, (struct port_range){ it->first, MIN(it->last, 0xffff) },
+			     &ignored);
+}
+
+static void to_prefixes(const struct clause *clause, struct prefixes *prefixes)
+{
+	for (const struct span *it = clause->spans; it < clause->spans + clause->count; it++)
+		prefixes->items[prefixes->count++] = field_prefix(it->first, it->last);
+}
+
+static void to_payload(const struct clause *words, struct payload_match *payload)
+{
+	for (int i = 0; i < LEADING_BYTES; i++) {
+		const struct clause *word = &words[i / 8];
+
+		if (!word->count || !((const __u8 *)&word->mask)[i % 8])
+			continue;
+		payload->offset = i - payload->length;
+		payload->bytes[payload->length++] = ((const __u8 *)&word->spans->first)[i % 8];
+	}
+}
+
+/* @match starts empty. */
+static void to_match(const struct signature *signature, struct match *match)
+{
+	const struct clause *clauses = signature->clauses, *hosts = &clauses[PKT_HOST];
+	const struct clause *flags = &clauses[PKT_TCP_FLAGS];
+
+	if (clauses[PKT_PROTOCOL].count)
+		protocols_add(match->protocols, clauses[PKT_PROTOCOL].spans->first);
+	if (clauses[PKT_FRAGMENT].count == 1)
+		match->fragment =
+			clauses[PKT_FRAGMENT].spans->first ? CONDITION_TRUE : CONDITION_FALSE;
+	if (flags->count)
+		match->tcp_flags = (struct tcp_flags_match){ flags->spans->first,
+							     flags->mask & ~flags->spans->first };
+	to_ranges(&clauses[PKT_PORT], &match->ports);
+	to_ranges(&clauses[PKT_SOURCE_PORT], &match->source_ports);
+	to_ranges(&clauses[PKT_LENGTH], &match->lengths);
+	to_ranges(&clauses[PKT_TTL], &match->ttls);
+	to_prefixes(&clauses[PKT_SOURCE], &match->sources);
+	to_payload(&clauses[PKT_PAYLOAD], &match->payload);
+	if (!hosts->count)
+		to_prefixes(&clauses[PKT_DESTINATION], &match->destinations);
+	for (const struct span *it = hosts->spans; it < hosts->spans + hosts->count; it++)
+		match->destinations.items[match->destinations.count++] = prefix_of(
+			(struct address){ clauses[PKT_DESTINATION].spans->first, it->first }, true,
+			128);
+}
+
+static void say_ranges(FILE *out, const char *lead, const struct ports *ports)
+{
+	for (int i = 0; i < ports->count; i++)
+		fprintf(out, "%s%s", i ? " or " : lead, port_range_format(ports->ranges[i]).text);
+}
+
+static void say_end(FILE *out, const char *lead, const struct prefixes *prefixes,
+		    const struct ports *ports)
+{
+	fprintf(out, "%s%s", lead, prefixes->count ? "" : "many addresses");
+	for (int i = 0; i < prefixes->count; i++)
+		fprintf(out, "%s%s", i ? " or " : "", prefix_format(&prefixes->items[i]).text);
+	say_ranges(out, " port ", ports);
+}
+
+void signature_describe(const struct signature *signature, char *text, size_t size)
+{
+	const struct clause *protocol = &signature->clauses[PKT_PROTOCOL];
+	FILE *out = must(fmemopen(text, size - 1, "w"));
+	struct match match = {};
+
+	to_match(signature, &match);
+	if (protocol->count && !protocol_name(protocol->spans->first))
+		fputs("protocol ", out);
+	fputs(protocol->count ? protocol_format(protocol->spans->first).text : "IP", out);
+	for (int bit = 0; bit < 8; bit++)
+		if (match.tcp_flags.set >> bit & 1)
+			fprintf(out, "%c%s", match.tcp_flags.set % (1 << bit) ? '+' : ' ',
+				tcp_flag_names[bit]);
+	fputs(match.fragment == CONDITION_TRUE ? " fragments" : " packets", out);
+	say_end(out, " to ", &match.destinations, &match.ports);
+	say_end(out, " from ", &match.sources, &match.source_ports);
+	say_ranges(out, ", length ", &match.lengths);
+	say_ranges(out, ", TTL ", &match.ttls);
+	for (int i = 0; i < match.payload.length; i++)
+		fprintf(out, "%s%02x", i ? "" : ", payload ", match.payload.bytes[i]);
+	if (match.payload.offset)
+		fprintf(out, " at offset %u", match.payload.offset);
+	fclose(out);
+	text[size - 1] = '\0';
+}
+
+char *finding_policy_text(const struct finding *finding)
+{
+	struct policy *policy = policy_new();
+	char *text;
+
+	for (const struct attack *it = finding->attacks; it < finding->attacks + finding->count;
+	     it++) {
+		struct limit *limit = &policy->limits[policy->limit_count++];
+
+		limit_init(limit);
+		snprintf(limit->name, sizeof(limit->name), "flood-%d", policy->limit_count);
+		to_match(&it->limit.signature, &limit->classes->match);
+		limit->classes->match.established =
+			it->spares_flows ? CONDITION_FALSE : CONDITION_ANY;
+		limit->classes->rate = (struct rate){ it->limit.per_s, 1000 };
+		limit->per = PER_ALL;
+		limit->action = it->limit.verifies ? ACTION_VERIFY : ACTION_DROP;
+	}
+	text = policy_format(policy);
+	policy_free(policy);
+	return text;
+}
+
+static __u64 above(__u64 value, __u64 floor)
+{
+	return value - MIN(value, floor);
+}
+
+json_t *slot_limit_json(const struct generation *gen, const struct totals *totals, int index)
+{
+	struct slot_limit it;
+
+	if (!slot_limit_read(gen, index, &it))
+		return NULL;
+	return json_pack("{ss ss si ss sb sb sI sI sI}", "name",
+			 limit_name(gen, FIRST_SLOT + index), "description", it.text, "rate",
+			 it.per_s, "action", it.verifies ? "verify" : "drop", "observe",
+			 it.observes || gen->policy->observe, "manual", it.manual,
+			 "flood_per_second", it.flood_per_s, "refused",
+			 above(totals->slots[index].packets, it.refused_before), "expires_in_ms",
+			 above(it.until_ns, generation_now_ns(gen)) / NS_PER_MS);
+}
+
+bool slot_limit_line(const struct generation *gen, const struct totals *totals, int index,
+		     char line[SLOT_LINE_BYTES])
+{
+	struct slot_limit it;
+
+	return slot_limit_read(gen, index, &it) &&
+	       snprintf(line, SLOT_LINE_BYTES, "%s: %s: %s beyond %u/s; %llu %s, %llu s left",
+			limit_name(gen, FIRST_SLOT + index), it.text,
+			it.verifies ? "verify" : "drop", it.per_s,
+			above(totals->slots[index].packets, it.refused_before),
+			it.observes || gen->policy->observe ? "observed" : "refused",
+			above(it.until_ns, generation_now_ns(gen)) / NS_PER_S);
+}
+
+json_t *slot_limits_json(const struct generation *gen, const struct totals *totals)
+{
+	json_t *list = json_array();
+
+	for (int i = 0; i < SLOT_COUNT; i++)
+		json_array_append_new(list, slot_limit_json(gen, totals, i));
+	return list;
+}

@@ -1,0 +1,24 @@
+/* A signature in words, and in the language of policies. */
+#pragma once
+
+#include <jansson.h>
+
+#include "flood/attacks.h"
+#include "kernel/state/counters.h"
+
+/* The prefix from @first to @last, which are values of an address field. */
+struct prefix field_prefix(__u64 first, __u64 last);
+
+void signature_describe(const struct signature *signature, char *text, size_t size);
+
+/* A policy with a limit for each attack. Free it. */
+char *finding_policy_text(const struct finding *finding);
+
+#define SLOT_LINE_BYTES 640
+
+/* The limit that is in a slot; or NULL, or false, if it is free. */
+json_t *slot_limit_json(const struct generation *gen, const struct totals *totals, int index);
+bool slot_limit_line(const struct generation *gen, const struct totals *totals, int index,
+		     char line[SLOT_LINE_BYTES]);
+/* A list of them all. */
+json_t *slot_limits_json(const struct generation *gen, const struct totals *totals);

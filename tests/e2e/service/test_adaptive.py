@@ -1,0 +1,190 @@
+"""`why` on an interface, the limits in its slots, and the service that sets them."""
+
+import json
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from harness import BUILD, Nginx, Service, Tcp, wait_until
+
+FORGED = "--random --sources 16777216"
+SYNS, JUNK = f"--syn --port 80 {FORGED}", f"--port 9000 {FORGED}"
+
+
+@pytest.fixture
+def flood(link):
+    """Starts one, for half a minute at most. Answers to it go nowhere."""
+    link.server.run("ip route add default via", link.a)
+
+    def start(kind, rate=6000):
+        return link.client.start(BUILD / "tests/e2e/flood", "eth0 --seconds 30 --rate", rate, kind,
+                                 stdout=subprocess.DEVNULL)
+    return start
+
+
+def slots(xdplimit):
+    return xdplimit.json("status eth0")["adaptive"]
+
+
+def test_why_names_a_flood_and_applies_its_limit_to_the_same_program(xdplimit, flood):
+    xdplimit.run("attach eth0")
+    hook, policy = xdplimit.hook(), xdplimit.run("show eth0").stdout
+    assert xdplimit.json("why eth0")["attacks"] == []
+    flood(JUNK)
+    [attack] = xdplimit.json("why eth0")["attacks"]
+    assert attack["description"].startswith("udp packets to 192.0.2.1 port 9000 from 10.0.0.0/8")
+    assert slots(xdplimit) == []
+
+    assert "applied as adaptive:1" in xdplimit.run("why eth0 --apply --for 4s").stderr
+    wait_until(lambda: slots(xdplimit)[0]["refused"] > 1000, "it refuses")
+    assert "adaptive:1: udp packets" in xdplimit.run("status eth0").stdout
+    assert "adaptive:1: udp packets" in xdplimit.run("top eth0").stdout
+    assert (xdplimit.hook(), xdplimit.run("show eth0").stdout) == (hook, policy)
+    wait_until(lambda: slots(xdplimit) == [], "it expires")
+    time.sleep(0.05)
+    assert xdplimit.json("top eth0")["rates"]["refused"] == 0
+
+
+def test_an_applied_limit_outlasts_a_change_of_policy_until_it_is_withdrawn(xdplimit, flood):
+    xdplimit.run("attach eth0")
+    flood(SYNS)
+    assert "cannot verify" in xdplimit.run("why eth0 --apply").stderr
+    xdplimit.run("why eth0 --apply")
+    xdplimit.attach("limits: [{name: a, match: {ports: 1}, rate: 1/s}]")
+    [slot] = slots(xdplimit)
+    assert slot["manual"] and slot["action"] == "drop" and slot["expires_in_ms"] > 500000
+    assert xdplimit.json("why eth0 --withdraw") == {"changed": True, "withdrawn": 1}
+    assert slots(xdplimit) == []
+
+
+def test_the_service_stops_a_forged_flood_and_real_clients_get_in(xdplimit, link, flood):
+    link.fill_in_checksums()
+    link.client.run("ethtool --offload eth0 gro on")
+    link.server.run("ethtool --offload eth0 tx off")
+    Nginx(link.server)
+    service = Service(xdplimit, "adaptive: {}\nevents:\nmetrics: {listen: 127.0.0.1:9464}")
+    hook = xdplimit.hook()
+    flood(SYNS)
+    wait_until(lambda: slots(xdplimit) and slots(xdplimit)[0]["refused"], "it is limited")
+    assert slots(xdplimit)[0]["action"] == "verify" and xdplimit.hook() == hook
+    assert len(Tcp(link).open(20)) == 20
+    scrape = link.server.run("curl --silent --noproxy '*' http://127.0.0.1:9464/metrics").stdout
+    assert re.search(r'^xdplimit_adaptive_active{.*"adaptive:1"} 1$', scrape, re.M)
+    assert re.search(r'^xdplimit_adaptive_packets_total{.*"adaptive:1"} [1-9]', scrape, re.M)
+    wait_until(lambda: '"limit":"adaptive:1"' in service.out.read_text(), "a refusal is logged")
+    [began] = [event for event in map(json.loads, service.out.read_text().splitlines())
+               if event["event"] == "adaptive_began"]
+    assert began["description"].startswith("tcp syn packets to 192.0.2.1 port 80")
+    assert xdplimit.faults() == ""
+
+
+def test_a_limit_is_renewed_only_by_a_living_service_while_its_flood_lasts(xdplimit, flood):
+    def left_ms():
+        return [slot["expires_in_ms"] for slot in slots(xdplimit)]
+
+    service = Service(xdplimit, "adaptive: {}")
+    first = flood(SYNS)
+    wait_until(left_ms, "it is limited")
+    flood(JUNK)
+    wait_until(lambda: len(left_ms()) == 2, "both are limited")
+    first.kill()
+    wait_until(lambda: left_ms()[0] < 17000, "the first runs down")
+    assert 18000 < left_ms()[1] <= 20000
+    service.stop(signal.SIGKILL)
+    wait_until(lambda: left_ms()[1] < 17000, "the second runs down")
+    assert "none is limited" in xdplimit.faults()
+
+
+def test_a_flood_is_not_learned(xdplimit, flood):
+    Service(xdplimit, "adaptive: {observe: true}")
+    flood(f"--query --port 53 {FORGED}", 100)
+    wait_until(lambda: xdplimit.json("why eth0")["usual_per_second"], "it has a baseline")
+    flood(JUNK)
+    wait_until(lambda: slots(xdplimit) and slots(xdplimit)[0]["refused"] > 15000, "it goes on")
+    found = xdplimit.json("why eth0")
+    assert found["usual_per_second"] < 130 and len(found["attacks"]) == 1
+    assert slots(xdplimit)[0]["observe"] and xdplimit.json("stats eth0")["refused"] == 0
+
+
+def test_health_says_when_a_flood_cannot_be_told_from_clients(xdplimit, link, flood):
+    link.server.start("python3 -c", "'import socket, time; s = socket.socket(type=2); "
+                      "s.bind((\"\", 9000)); time.sleep(60)'")
+    wait_until(lambda: ":9000" in link.server.run("ss -lun").stdout, "it listens")
+    sender = flood(JUNK)
+    Service(xdplimit, "adaptive: {}")
+    wait_until(lambda: "a flood is not being limited" in xdplimit.faults(), "health says so")
+    assert slots(xdplimit) == []
+    sender.kill()
+    wait_until(lambda: xdplimit.faults() == "", "health is restored")
+
+
+def test_an_allowed_source_is_no_flood(xdplimit, flood):
+    xdplimit.attach("groups: {a: {addresses: [10.0.0.0/8]}}\nallow: a")
+    flood(JUNK)
+    assert xdplimit.json("why eth0")["attacks"] == []
+    assert xdplimit.json("stats eth0")["reasons"]["allowed"] > 1000
+
+
+def test_top_ranks_by_each_field(xdplimit, flood):
+    xdplimit.attach("limits: [{name: a, match: {ports: 80}, per: all, rate: 0/s}]")
+    flood("--syn --port 80 --source 198.51.100.7", 4000)
+    flood("--reflected " + FORGED, 1000)
+    for key, first in [("prefix", "198.51.100.0/24"), ("port", "tcp/80"), ("length", "40"),
+                       ("destination", "192.0.2.1"), ("source-port", "udp")]:
+        row = xdplimit.json("top eth0 --by", key)["rows"][0]
+        assert row["key"] == first and (row["rates"]["refused"] > 1000) == (key != "source-port")
+
+
+def comments(path):
+    fields = subprocess.run(["tshark", "-r", path, "-Tfields", "-eframe.comment", "-eip.ttl"],
+                            text=True, capture_output=True, check=True)
+    return fields.stdout.splitlines()
+
+
+def test_a_capture_has_the_verdicts_at_a_bounded_rate(xdplimit, link, flood):
+    xdplimit.attach("limits: [{name: a, match: {ports: 80}, per: all, rate: 0/s, action: reset}]")
+    flood(SYNS, 200)
+    flood(JUNK)
+    path = link.server.dir / "out.pcapng"
+    xdplimit.run("capture eth0 --for 1s -w", path)
+    assert set(comments(path)) == {"passed: unmatched\t249", "refused: limited by a\t249"}
+    assert len(comments(path)) <= 2100 and path.stat().st_mode & 0o777 == 0o600
+    for choice in "--refused", "--limit a":
+        xdplimit.run("capture eth0 --for 1s -w", path, choice)
+        lines = link.server.run("tcpdump -n -r", path).stdout.splitlines()
+        assert len(lines) > 50 and all("192.0.2.1.80: Flags [S]" in line for line in lines)
+    assert "no limit named" in xdplimit.refuses("capture eth0 --limit b -w", path)
+    assert "cannot write" in xdplimit.refuses("capture eth0 -w /no/such")
+
+
+def test_one_capture_runs_at_a_time_and_a_killed_one_leaves_nothing(xdplimit, link):
+    xdplimit.run("attach eth0")
+    first = xdplimit.start("capture eth0 -w /dev/null")
+    assert "capturing" in first.stderr.readline()
+    path = link.server.dir / "out.pcapng"
+    assert "another capture" in xdplimit.refuses("capture eth0 -w", path) and not path.exists()
+    first.kill()
+    wait_until(lambda: not xdplimit.run("capture eth0 --for 1ms -w", path, check=False).returncode,
+               "another can start")
+
+
+def test_init_describes_the_host_and_spares_its_user(xdplimit, link):
+    link.server.start("python3 -c", "'import socket, time; s = [socket.create_server(a) for a in "
+                      "[(\"\", 80), (\"\", 2222), (\"127.0.0.1\", 5432)]]; "
+                      "u = [socket.socket(type=2) for _ in range(2)]; u[0].bind((\"\", 53)); "
+                      "u[1].bind((\"\", 51820)); time.sleep(60)'")
+    wait_until(lambda: ":51820" in link.server.run("ss -lun").stdout, "it listens")
+    session = {"SSH_CONNECTION": f"{link.a} 50000 {link.address} 2222"}
+    for forwards, names in (0, []), (1, ["forwarded"]):
+        link.server.run(f"sysctl --quiet net.ipv4.ip_forward={forwards}")
+        text = xdplimit.run("init eth0", env=session).stdout
+        assert xdplimit.run("check", xdplimit.policy_file(text)).stderr == ""
+        assert "SSH" not in xdplimit.attach(text, env=session).stderr
+        assert [limit["name"] for limit in xdplimit.json("status eth0")["limits"]] == [
+            "connections", "queries", "datagrams", *names, "ping"]
+    assert "tcp, ports: [80] }" in text and "udp, ports: [51820]," in text
+    assert "[1-21, 23-2221, 2223-65535]" in text and f'["{link.a}"]' in text
+    assert "adaptive: {}" in xdplimit.run("show eth0").stdout

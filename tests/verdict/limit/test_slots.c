@@ -1,0 +1,115 @@
+/* The limits that are put in a loaded program, and the samples that they are found from. */
+#include "flood/describe.h"
+#include "kernel/flood/samples.h"
+#include "kernel/flood/slots.h"
+#include "tests/support/rig.h"
+
+static struct clause only(__u64 value)
+{
+	return (struct clause){ 1, ~0ULL, { { value, value } } };
+}
+
+/* One with no clause fits every packet. */
+static void apply(struct rig *rig, struct slot_limit limit)
+{
+	struct error err;
+	__u32 kept = 0;
+
+	assert_true(slot_limit_apply(rig->sim.gen, &limit, 10 * NS_PER_S, &kept, &err) >= 0);
+	rig_advance(rig, RIG_TICK_NS);
+}
+
+static void a_slot_holds_its_packets_to_its_rate_until_it_lapses(void **state)
+{
+	struct frame flood = FRAME(SOURCE_A, .port = 53, .hop_limit = 249);
+	struct frame honest = FRAME(SOURCE_A, .port = 53, .hop_limit = 64);
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, rate: 1/hour, burst: 40}]");
+	apply(rig, (struct slot_limit){ .per_s = 5, .signature.clauses[PKT_TTL] = only(249) });
+	assert_int_equal(rig_passes(rig, &flood, 20), 5);
+	assert_int_equal(rig_passes(rig, &honest, 20), 20);
+	assert_int_equal(rig_totals(rig).slots[0].packets, 15);
+	rig_advance(rig, 10 * NS_PER_S);
+	assert_int_equal(rig_passes(rig, &flood, 20), 40 - 25);
+}
+
+static void a_slot_spares_allowed_sources_link_upkeep_and_flows(void **state)
+{
+	static const struct fixture fixtures[] = {
+		{ "allowed", REASON_allowed, { SOURCE_B } },
+		{ "dhcp", REASON_dhcp, { SOURCE_A, .source_port = 67, .port = 68 } },
+		{ "ssh", REASON_unmatched, { SOURCE_A, .port = 2222, .flags = TCP_ACK } },
+		{ "stray", REASON_limited, { SOURCE_A, .port = 2223, .flags = TCP_ACK } },
+	};
+	struct frame ssh = frame_tcp(SOURCE_A, 2222, TCP_ACK), other = frame_udp(SOURCE_A, 9);
+	struct rig *rig = *state;
+
+	rig_load(rig, "adaptive: {}\ngroups: {a: {addresses: [" SOURCE_B "]}}\nallow: a");
+	rig_answer(rig, &ssh);
+	apply(rig, (struct slot_limit){ .per_s = 1 });
+	assert_int_equal(rig_drain(rig, &other), 1);
+	rig_check(rig, fixtures, ARRAY_SIZE(fixtures));
+}
+
+static void a_slot_that_verifies_answers_a_syn(void **state)
+{
+	struct frame syn = frame_tcp(SOURCE_V6, 80, TCP_SYN), other = frame_udp(SOURCE_A, 9);
+	struct rig *rig = *state;
+
+	rig_load(rig, "adaptive: {}");
+	rig_answer(rig, &other);
+	apply(rig, (struct slot_limit){ .per_s = 1, .verifies = true });
+	assert_int_equal(rig_send(rig, &syn, NULL), XDP_PASS);
+	assert_int_equal(rig_send(rig, &syn, NULL), XDP_TX);
+	assert_int_equal(rig_totals(rig).details[DETAIL_challenged].packets, 1);
+}
+
+static void a_policy_that_observes_keeps_slots_from_refusing(void **state)
+{
+	struct frame udp = frame_udp(SOURCE_A, 53);
+	struct rig *rig = *state;
+
+	rig_load(rig, "observe: true");
+	apply(rig, (struct slot_limit){ .per_s = 1 });
+	assert_int_equal(rig_passes(rig, &udp, 5), 5);
+	assert_int_equal(rig_totals(rig).slots[0].packets, 4);
+}
+
+static void samples_thin_out_and_still_add_up(void **state)
+{
+	struct frame udp = FRAME(SOURCE_A, .port = 53, .tags = { ETH_P_8021Q }, PAYLOAD("abc"));
+	__u64 cursor = 0, count = 0, packets = 0;
+	struct pkt_sample sample = {};
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: []");
+	for (int tick = 0; tick < 250; tick++) {
+		rig_passes(rig, &udp, 200);
+		rig_advance(rig, RIG_TICK_NS);
+	}
+	for (; samples_next(rig->sim.gen, &cursor, &sample); count++)
+		packets += sample.weight;
+	assert_in_range(count, 2000, 9000);
+	assert_in_range(packets, 46000, 54000);
+	assert_string_equal(
+		prefix_format((struct prefix[]){ field_prefix(sample.fields[PKT_SOURCE],
+							      sample.fields[PKT_SOURCE]) })
+			.text,
+		SOURCE_A);
+	assert_int_equal(sample.fields[PKT_LENGTH], 31);
+	assert_memory_equal(&sample.fields[PKT_PAYLOAD], "abc", 3);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_slot_holds_its_packets_to_its_rate_until_it_lapses),
+		RIG_TEST(a_slot_spares_allowed_sources_link_upkeep_and_flows),
+		RIG_TEST(a_slot_that_verifies_answers_a_syn),
+		RIG_TEST(a_policy_that_observes_keeps_slots_from_refusing),
+		RIG_TEST(samples_thin_out_and_still_add_up),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
