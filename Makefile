@@ -190,6 +190,7 @@ bench: all $(BENCHES) $(E2E_TOOLS)
 drills: all $(E2E_TOOLS)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/drills.py
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/web_drills.py
+	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/adaptive_drill.py
 
 include packaging/packaging.mk tests/fuzz/fuzz.mk
 

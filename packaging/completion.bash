@@ -21,6 +21,7 @@ _xdplimit_value() {
 	FILE) _xdplimit_paths -f ;;
 	DIR) _xdplimit_paths -d ;;
 	IF) _xdplimit_offer < <(sed -n 's/^ *\([^ :]*\):.*/\1/p' /proc/net/dev) ;;
+	'IF|FILE') _xdplimit_value FILE; _xdplimit_value IF ;;
 	LIMIT) _xdplimit_offer < <(command ls "$root/${interface//./:}/limits" 2>/dev/null) ;;
 	*'|'*) _xdplimit_offer <<<"${1//|/$'\n'}" ;;
 	esac

@@ -11,6 +11,7 @@ import contextlib
 import ipaddress
 import itertools
 import json
+import os
 import random
 import signal
 import socket
@@ -21,7 +22,7 @@ import time
 SERVER, OUTSIDE = "192.0.2.1", "192.0.2.10"
 REQUEST = b"GET / HTTP/1.1\r\nHost: example.org\r\n\r\n"
 PAGE_END = b"</html>"
-SECONDS = 6
+SECONDS = int(os.environ.get("DRILL_SECONDS", 6))
 PATIENCE_S = 3
 DNS_RETRY_S = 1
 TICK_PATIENCE_S = 0.25

@@ -29,8 +29,11 @@ SANITIZED_TESTS ?= tests/unit \
 	$(addprefix tests/e2e/cli/test_, bans.py check.py explain.py tuning.py \
 		top.py::test_bad_input_is_refused top.py::test_one_top_bans_and_a_second_unbans) \
 	$(addprefix tests/e2e/replay/test_, replay.py \
+		why.py::test_two_floods_are_named_each_with_its_limit why.py::test_a_crowd_is_a_surge \
 		suggest.py::test_service_ports_leave_out_ssh_replies_and_scans) \
 	$(addprefix tests/e2e/service/test_, run.py events.py watch.py \
+		adaptive.py::test_a_flood_is_not_learned adaptive.py::test_top_ranks_by_each_field \
+		adaptive.py::test_a_capture_has_the_verdicts_at_a_bounded_rate \
 		gate.py::test_nothing_that_a_client_sends_gets_it_past_the_gate \
 		gate.py::test_top_ranks_requests_and_paths_as_text \
 		gate_challenge.py::test_only_a_solved_and_unaltered_token_is_a_pass \

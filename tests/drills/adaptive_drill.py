@@ -1,0 +1,112 @@
+"""A flood that changes its shape, against no limiter and against the policy that `init` prints."""
+
+import argparse
+import json
+import os
+import shlex
+import signal
+import statistics
+import subprocess
+import sys
+import time
+
+from drills import FLOOD_PER_S, RANDOM, REACHED, SERVED, percent, visitors
+from harness import BUILD, Lab, Service
+from stage import THIEF, Stage
+
+SHAPES = {"SYNs": "--syn --port 80", "DNS queries": "--query --port 53",
+          "ACKs and RSTs": "--ack --port 80", "Reflected UDP and fragments": "--reflected"}
+CALM_S, SHAPE_S, GRACE_S, GONE_S, LOOK_S = 5, 10, 3, 60, 0.25
+SECONDS = CALM_S + len(SHAPES) * SHAPE_S
+
+
+def flood(stage, shape, seconds):
+    return stage.client.start(BUILD / "tests/e2e/flood", "eth1 --random --rate", FLOOD_PER_S,
+                              "--seconds", seconds, shape, RANDOM, stdout=subprocess.PIPE)
+
+
+def stopped_after_s(stage, shape, end):
+    """The end of the last look in which too much of the flood reached the stack."""
+    start = then = late = time.monotonic()
+    sender, before = flood(stage, shape, end - start), stage.reached()
+    while then + LOOK_S < end:
+        time.sleep(LOOK_S)
+        now, reached = time.monotonic(), stage.reached()
+        if reached - before > REACHED * FLOOD_PER_S * (now - then):
+            late = now
+        then, before = now, reached
+    sender.wait()
+    return late - start
+
+
+def gone_after_s(stage):
+    start = time.monotonic()
+    while stage.xdplimit.json("status eth0")["adaptive"] and time.monotonic() < start + 2 * GONE_S:
+        time.sleep(LOOK_S)
+    return time.monotonic() - start
+
+
+def perform(limited):
+    """Each shape's (seconds until it is stopped, share served after the grace); and the rest."""
+    os.sched_setaffinity(0, {1})
+    with Lab() as lab:
+        stage = Stage(lab)
+        stage.start_nginx()
+        stage.start_nsd()
+        if limited:
+            # The service runs wherever there is room, as under its unit.
+            os.sched_setaffinity(0, {0, 1})
+            service = Service(stage.xdplimit, stage.xdplimit.run("init eth0").stdout)
+            os.sched_setaffinity(0, {1})
+        stage.start_napi_thread()
+        visitors(stage)
+        stage.start_actors(stage.client, ["dns_new", dict(first="100.70.0.1", per_s=50)],
+                           ["shell", dict(source="100.94.0.1")])
+        stage.start_actors(stage.server, ["errands", {}])
+        stage.server.start("timeout", SECONDS, sys.executable, "-c", shlex.quote(THIEF))
+        start = time.monotonic()
+        for process in stage.cast:
+            process.send_signal(signal.SIGUSR1)
+        time.sleep(CALM_S)
+        stops = [stopped_after_s(stage, shape, start + CALM_S + (n + 1) * SHAPE_S)
+                 for n, shape in enumerate(SHAPES.values())]
+        ends = [gone_after_s(stage)] if limited else []
+        served = [[] for _ in SHAPES]
+        for process in stage.cast:
+            for times in json.loads(process.communicate()[0]).values():
+                for n, seconds in enumerate(times):
+                    shape, into = divmod(n * SECONDS / len(times) - CALM_S, SHAPE_S)
+                    if shape >= 0 and into >= GRACE_S:
+                        served[int(shape)].append(seconds is not None)
+        if limited:
+            flood(stage, SHAPES["SYNs"], GONE_S)
+            time.sleep(GRACE_S)
+            assert stage.xdplimit.json("status eth0")["adaptive"]
+            service.stop(signal.SIGKILL)
+            ends.append(gone_after_s(stage))
+        return [*stops, *map(statistics.mean, served), *ends]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3)
+    rounds = parser.parse_args().rounds
+    os.environ["DRILL_SECONDS"] = str(SECONDS)
+    bare, limited = (list(map(statistics.median, zip(*(perform(limits) for _ in range(rounds)))))
+                     for limits in (False, True))
+    count = len(SHAPES)
+    print("| Shape | Served with no limiter | Served with `init` | Stopped after, s |\n"
+          + "|---" * 4 + "|")
+    for n, title in enumerate(SHAPES):
+        print(f"| {title} | {percent(bare[count + n])} | {percent(limited[count + n])} "
+              f"| {limited[n]:.1f} |")
+    print("The limits were gone {:.0f} s after the flood, and {:.0f} s after the service was "
+          "killed under one.".format(*limited[-2:]))
+    met = (max(limited[:count]) <= GRACE_S and min(limited[count:-2]) >= SERVED
+           and max(limited[-2:]) <= GONE_S)
+    print("" if met else "MISSED")
+    return int(not met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
