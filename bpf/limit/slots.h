@@ -47,8 +47,10 @@ __noinline int slots_refuse(struct xdp_md *ctx, struct scratch *scratch)
 			return false;
 	slot = &map_value(samples)->slots[index];
 	allowance = uses(FEATURE_VERIFY_TCP) ? scratch->allowance : ALLOWANCE_UNPROVEN;
-	bucket = RATELIMIT_SLOTS + (allowance ? allowance - 1 : 0) * SLOT_COUNT + index;
-	if (global_ratelimit(bucket, slot->per_s, scratch->tick_ns))
+	bucket = RATELIMIT_SLOTS + (allowance == ALLOWANCE_PROVEN) * SLOT_COUNT + index;
+	/* Nobody chose this rate, so it holds back no client that is certain to be real. */
+	if (allowance == ALLOWANCE_CONFIRMED ||
+	    global_ratelimit(bucket, slot->per_s, scratch->tick_ns))
 		return false;
 	detail_add(SLOT_DETAILS + index, &scratch->packet);
 	scratch->refuser = FIRST_SLOT + index;

@@ -55,11 +55,15 @@ static __always_inline __u32 standing_flags(struct xdp_md *ctx, struct scratch *
 		return 0;
 	if (uses(FEATURE_FLOWS) && flow_is_tracked(packet))
 		return packet->flags & (PKT_F_ESTABLISHED | PKT_F_COMPLETES);
-	if (!tcp || config.simulated || !packet_is(packet, PKT_F_PORTS))
+	if (config.simulated || !packet_is(packet, PKT_F_PORTS))
 		return 0;
+	conn_key_of(&scratch->connection, packet);
+	if (!tcp)
+		return udp_socket_state(ctx, &scratch->connection) == BPF_TCP_ESTABLISHED
+			       ? PKT_F_ESTABLISHED
+			       : 0;
 	if (packet->port == SSH_PORT || packet->source_port == SSH_PORT)
 		return PKT_F_ESTABLISHED;
-	conn_key_of(&scratch->connection, packet);
 	state = socket_take_state(socket_find_any(ctx, &scratch->connection));
 	if (state == BPF_TCP_NEW_SYN_RECV)
 		return PKT_F_ESTABLISHED | PKT_F_COMPLETES;

@@ -1,6 +1,7 @@
 /* Telling floods from crowds, and choosing a limit for each flood. */
 #pragma once
 
+#include "kernel/attach/iface.h"
 #include "maps/samples.h"
 #include "policy/policy.h"
 
@@ -15,7 +16,7 @@ struct attack {
 	double flood_share; /* of all that is above the usual */
 	double rest_share;  /* of the traffic that is known to be honest */
 	bool spares_flows;  /* its limit needs `established: false` */
-	/* It may refuse the new clients of a service that has no way to verify them. */
+	/* It may refuse a tunnel, a stream, or new clients that there is no way to verify. */
 	bool is_blunt;
 };
 
@@ -28,6 +29,6 @@ struct finding {
 	struct attack attacks[MAX_ATTACKS]; /* the largest first */
 };
 
-/* @baseline may be empty. Live samples say what is established, which the limits then spare. */
-void attacks_find(const struct traffic *now, const struct traffic *baseline, bool live,
-		  struct finding *finding);
+/* @baseline may be empty. @live is where the samples are from, or NULL for a capture. */
+void attacks_find(const struct traffic *now, const struct traffic *baseline,
+		  const struct iface *live, struct finding *finding);

@@ -66,8 +66,8 @@ static bool converses(struct flow_cache *cache, const struct pkt_sample *sample,
 
 		own->in_step |= repeats && sample->tcp_seq - old.tcp_seq + reach < 2 * reach;
 		repeats &= !opens && old.in_step && own->in_step;
-		*completes |=
-			repeats && old.opening && !(sample->fields[PKT_TCP_FLAGS] & TCP_F_RST);
+		own->in_step &= !(sample->fields[PKT_TCP_FLAGS] & TCP_F_RST);
+		*completes |= repeats && old.opening && own->in_step;
 		return repeats || (own->answers && !opens);
 	}
 	if (own->answers || protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6)
@@ -117,6 +117,16 @@ void traffic_add(struct traffic *traffic, struct flow_cache *cache, const struct
 		       sample->flags & PKT_F_ESTABLISHED;
 	bool is_syn = sample->fields[PKT_PROTOCOL] == IPPROTO_TCP && sample->flags & PKT_F_OPENS;
 
+	/* A first fragment vouches for the rest, which have no ports. */
+	if (cache && is_flow && sample->fields[PKT_FRAGMENT]) {
+		struct pkt_sample rest = *sample;
+		struct flow_note *note;
+		__u32 tag;
+
+		rest.fields[PKT_PORT] = rest.fields[PKT_SOURCE_PORT] = ABSENT;
+		note = note_of(cache, rest.fields, false, &tag);
+		*note = (struct flow_note){ tag, sample->at_ns / NS_PER_S, .answers = true };
+	}
 	if (!traffic || is_exempt(sample->reason))
 		return;
 	traffic->unfinished += (is_syn - completes) * (__s64)sample->weight;
@@ -134,10 +144,12 @@ void traffic_learn(struct traffic *baseline, const struct traffic *more, __u64 m
 {
 	if (baseline->duration_ns > most_ns) {
 		baseline->duration_ns /= 2;
+		baseline->unfinished /= 2;
 		reservoir_thin(&baseline->flows, baseline->flows.threshold / 2, true);
 		reservoir_thin(&baseline->strays, baseline->strays.threshold / 2, true);
 	}
 	baseline->duration_ns += more->duration_ns;
+	baseline->unfinished += more->unfinished;
 	for (__u64 i = 0; i < more->flows.count; i++)
 		reservoir_add(&baseline->flows, more->flows.items[i]);
 	for (__u64 i = 0; i < more->strays.count; i++)

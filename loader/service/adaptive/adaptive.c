@@ -1,6 +1,5 @@
 /* Learns what traffic is usual, and limits floods for as long as they last. */
 #include <errno.h>
-#include <netinet/in.h>
 #include <sys/mman.h>
 
 #include "base/util.h"
@@ -8,7 +7,6 @@
 #include "flood/traffic.h"
 #include "kernel/flood/samples.h"
 #include "kernel/flood/slots.h"
-#include "kernel/tcp/sock_diag.h"
 #include "service/job.h"
 #include "service/services.h"
 
@@ -17,6 +15,8 @@
 #define LEASE_NS (20 * NS_PER_S)
 #define BASELINE_NS (600 * NS_PER_S)
 #define SAVE_STEPS 4
+/* Of a surge one step in so many is learned, so that a flood gains little by growing in stages. */
+#define SURGE_STEPS 32
 #define LEAST_LIMITED_PER_S 1000
 
 /* The job that searches writes its finding here, so this is shared with it. */
@@ -28,55 +28,76 @@ struct adaptive {
 	__u32 steps;
 	__u32 busy; /* the slots that have a flood, or that an operator has filled */
 	bool flooded;
+	struct slot_limit due[SLOT_COUNT]; /* for renewal; the others have no until_ns */
 	struct error trouble;
 	struct finding finding;
 	/* A flood's first packets may hide in a step, so each is learned only after the next. */
 	struct traffic latest, previous, baseline;
 };
 
+/* Whether there are over @times as many strays as usual, and enough more to be a flood. */
+static bool is_above(const struct adaptive *it, double times)
+{
+	return traffic_rate(&it->latest, &it->latest.strays, NULL) >
+	       times * traffic_rate(&it->baseline, &it->baseline.strays, NULL) + LEAST_FLOOD_PER_S;
+}
+
 static void learn(struct adaptive *it)
 {
-	if (it->flooded) {
-		traffic_clear(&it->previous);
-		return;
-	}
-	traffic_learn(&it->baseline, &it->previous, BASELINE_NS);
+	bool surges = it->baseline.duration_ns > 2 * NS_PER_S && is_above(it, 3);
+
+	it->steps++;
+	if (!it->flooded)
+		traffic_learn(&it->baseline, &it->previous, BASELINE_NS);
 	traffic_clear(&it->previous);
-	traffic_learn(&it->previous, &it->latest, BASELINE_NS);
-	if (++it->steps % SAVE_STEPS == 0)
+	if (!it->flooded && (!surges || it->steps % SURGE_STEPS == 0))
+		traffic_learn(&it->previous, &it->latest, BASELINE_NS);
+	if (it->steps % SAVE_STEPS == 0)
 		baseline_write(it->daemon->inst.gen, &it->baseline);
 }
 
-/* With no baseline, a port is known to have no clients only if nothing here could serve it. */
-static bool may_have_clients(const struct adaptive *it, const struct attack *attack)
+/* Takes the flood's packets out. Returns the slot that is due and has nearly all of them, or -1. */
+static int set_aside(struct adaptive *it, const struct attack *attack)
 {
-	const struct clause *clause = &attack->limit.signature.clauses[PKT_PORT];
-	struct ports ports = { .count = (int)clause->count };
+	struct traffic *latest = &it->latest;
+	double before[SLOT_COUNT], per_s;
 
-	for (int i = 0; i < ports.count; i++)
-		ports.ranges[i] =
-			(struct port_range){ clause->spans[i].first, clause->spans[i].last };
-	return it->finding.has_baseline || iface_forwards(&it->daemon->inst.iface) ||
-	       sockets_serve(IPPROTO_UDP, &ports);
+	for (int i = 0; i < SLOT_COUNT; i++)
+		before[i] = traffic_rate(latest, &latest->strays, &it->due[i].signature);
+	per_s = traffic_remove(latest, &attack->limit.signature);
+	for (int i = 0; i < SLOT_COUNT; i++)
+		if (it->due[i].until_ns &&
+		    before[i] - traffic_rate(latest, &latest->strays, &it->due[i].signature) >
+			    0.9 * per_s)
+			return i;
+	return -1;
 }
 
 static void respond(struct adaptive *it, struct attack *attack)
 {
 	const struct generation *gen = it->daemon->inst.gen;
 	struct slot_limit *limit = &attack->limit;
+	int ret = set_aside(it, attack);
 	struct error err;
-	int ret;
 
+	if (limit->flood_per_s < LEAST_LIMITED_PER_S)
+		return;
+	it->flooded = true;
 	limit->observes = gen->policy->adaptive.observe;
-	if (!limit->observes && attack->is_blunt && may_have_clients(it, attack))
+	if (!limit->observes && attack->is_blunt) {
 		ret = error_set(&err, -EPERM,
-				"a limit might refuse real clients too; 'xdplimit why %s --apply' "
-				"sets one anyway, and \"allow\" takes honest senders",
+				"it may be honest; 'xdplimit why %s --apply' limits it anyway, and "
+				"\"allow\" takes honest senders",
 				it->daemon->ifname);
-	else
+	} else if (ret >= 0 && it->due[ret].observes == limit->observes) {
+		slot_limit_renew(gen, ret, &it->due[ret], LEASE_NS);
+		it->busy |= 1U << ret;
+		return;
+	} else {
 		ret = daemon_lock(it->daemon, &err)
 			      ?: slot_limit_apply(gen, limit, LEASE_NS, &it->busy, &err);
-	daemon_unlock(it->daemon);
+		daemon_unlock(it->daemon);
+	}
 	if (ret >= 0)
 		say("adaptive: %s %llu/s of %s", limit->observes ? "would limit" : "limiting",
 		    limit->flood_per_s, limit->text);
@@ -89,7 +110,7 @@ static int search(void *context)
 {
 	struct adaptive *it = context;
 
-	attacks_find(&it->latest, &it->baseline, true, &it->finding);
+	attacks_find(&it->latest, &it->baseline, &it->daemon->inst.iface, &it->finding);
 	return 0;
 }
 
@@ -99,37 +120,30 @@ static void on_finding(void *context, int status, const char *output)
 
 	it->trouble.text[0] = '\0';
 	it->flooded |= status;
-	for (int i = 0; !status && i < it->finding.count; i++) {
-		struct attack *attack = &it->finding.attacks[i];
-
-		traffic_remove(&it->latest, &attack->limit.signature);
-		if (attack->limit.flood_per_s < LEAST_LIMITED_PER_S)
-			continue;
-		it->flooded = true;
-		respond(it, attack);
-	}
+	for (int i = 0; !status && i < it->finding.count; i++)
+		respond(it, &it->finding.attacks[i]);
 	learn(it);
 }
 
-/* Sets aside the packets that the slots have in hand, and renews those whose flood goes on. */
+/* Sets aside the packets that the slots have in hand. To be renewed, a flood must be found again.
+ */
 static void review_slots(struct adaptive *it)
 {
 	const struct generation *gen = it->daemon->inst.gen;
-	struct slot_limit limit;
 
 	it->busy = it->flooded = 0;
 	for (int i = 0; i < SLOT_COUNT; i++) {
-		bool goes_on;
+		struct slot_limit *limit = &it->due[i];
+		bool live = slot_limit_read(gen, i, limit), is_hit;
 
-		if (!slot_limit_read(gen, i, &limit) ||
-		    (limit.observes && !gen->policy->adaptive.observe))
+		if (live && !limit->manual && limit->until_ns < it->read_ns + LEASE_NS / 2)
 			continue;
-		goes_on = traffic_remove(&it->latest, &limit.signature) >
-			  (double)MAX(limit.flood_per_s / 10, LEAST_LIMITED_PER_S / 2);
-		if (goes_on && !limit.manual && limit.observes == gen->policy->adaptive.observe)
-			slot_limit_renew(gen, i, &limit, LEASE_NS);
-		it->flooded |= goes_on;
-		it->busy |= (goes_on || limit.manual) << i;
+		limit->until_ns = 0;
+		if (!live || (limit->observes && !gen->policy->adaptive.observe))
+			continue;
+		is_hit = traffic_remove(&it->latest, &limit->signature) > LEAST_FLOOD_PER_S;
+		it->flooded |= is_hit;
+		it->busy |= (is_hit || limit->manual) << i;
 	}
 }
 
@@ -148,8 +162,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	it->latest.duration_ns = now_ns - it->read_ns;
 	it->read_ns = now_ns;
 	review_slots(it);
-	if (traffic_rate(&it->latest, &it->latest.strays, NULL) >
-	    1.2 * traffic_rate(&it->baseline, &it->baseline.strays, NULL) + LEAST_FLOOD_PER_S) {
+	if (is_above(it, 1.2)) {
 		job_start(&it->job, it->daemon->loop, search, on_finding, it);
 		return;
 	}

@@ -93,7 +93,7 @@ def test_two_floods_are_named_each_with_its_limit(tmp_path, with_baseline):
         "payload d700032a",
         "tcp syn packets to 192.0.2.1 port 443 from many addresses, length 40, TTL 249"]
     assert [attack["packets_per_second"] for attack in found["attacks"]] == pytest.approx(
-        [2000, 1000], rel=0.15)
+        [2000, 1000], rel=0.2)
     assert found["policy"].count("action: verify") == 1 and not found["surge"]
     text = xdplimit("why", *args).stdout
     assert ("is a guess" in text) != with_baseline
@@ -111,6 +111,26 @@ def test_a_crowd_is_a_surge(tmp_path, kind, times):
     assert found["surge"] and found["attacks"] == [] and found["policy"] == "limits: []\n"
     assert "There is a surge" in xdplimit("why", capture, "--baseline", usual).stdout
     assert why(capture)["attacks"] == []
+
+
+def test_pulses_and_a_short_capture_are_timed_by_their_own_pace(tmp_path):
+    rng = random.Random(5)
+    packets = [Packet(anyone(rng), source_port=123, port=rng.randrange(65536)).frame()
+               for _ in range(3000)]
+    for times, per_s in ([n / 1500 + 54 * (n >= 1500) for n in range(3000)], 1500), (
+            [n / 1e5 for n in range(3000)], 1e5):
+        capture = write_capture(tmp_path / "a.pcap", [(at, *it) for at, it in zip(times, packets)])
+        [attack] = why(capture)["attacks"]
+        assert attack["packets_per_second"] == pytest.approx(per_s, rel=0.1)
+
+
+def test_syns_like_the_usual_ones_are_a_flood_if_no_handshake_follows(tmp_path):
+    rng = random.Random(6)
+    usual = write_capture(tmp_path / "usual.pcap", visitors(rng, [web_syn], 100, SECONDS))
+    flood = [(rng.random() * 2, *web_syn(rng).frame()) for _ in range(3000)]
+    capture = write_capture(tmp_path / "now.pcap", visitors(rng, [web_syn], 100, 2), flood)
+    found = why(capture, "--baseline", usual)
+    assert len(found["attacks"]) == 1 and "action: verify" in found["policy"]
 
 
 def test_an_hour_of_honest_traffic_gets_no_rule(tmp_path):

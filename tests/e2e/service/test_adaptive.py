@@ -91,8 +91,10 @@ def test_a_limit_is_renewed_only_by_a_living_service_while_its_flood_lasts(xdpli
     flood(JUNK)
     wait_until(lambda: len(left_ms()) == 2, "both are limited")
     first.kill()
-    wait_until(lambda: left_ms()[0] < 17000, "the first runs down")
-    assert 18000 < left_ms()[1] <= 20000
+    time.sleep(5)
+    wait_until(lambda: left_ms()[0] < 12000, "the first runs down")
+    wait_until(lambda: left_ms()[1] > 18000, "the second is renewed")
+    assert left_ms()[0] < 10000
     service.stop(signal.SIGKILL)
     wait_until(lambda: left_ms()[1] < 17000, "the second runs down")
     assert "none is limited" in xdplimit.faults()
@@ -109,12 +111,25 @@ def test_a_flood_is_not_learned(xdplimit, flood):
     assert slots(xdplimit)[0]["observe"] and xdplimit.json("stats eth0")["refused"] == 0
 
 
-def test_health_says_when_a_flood_cannot_be_told_from_clients(xdplimit, link, flood):
+def test_junk_that_grows_in_stages_does_not_become_usual(xdplimit, flood):
+    Service(xdplimit, "adaptive: {}")
+    flood(JUNK, 150)
+    wait_until(lambda: xdplimit.json("why eth0")["usual_per_second"], "it has a baseline")
+    flood(JUNK, 2000)
+    wait_until(lambda: slots(xdplimit), "it is limited")
+
+
+@pytest.mark.parametrize("kind", [JUNK, "--port 9000 --source 198.51.100.7"],
+                         ids=["no baseline", "a one-way stream"])
+def test_health_says_when_a_flood_may_be_honest(xdplimit, link, flood, kind):
     link.server.start("python3 -c", "'import socket, time; s = socket.socket(type=2); "
                       "s.bind((\"\", 9000)); time.sleep(60)'")
     wait_until(lambda: ":9000" in link.server.run("ss -lun").stdout, "it listens")
-    sender = flood(JUNK)
+    sender = kind == JUNK and flood(kind)
     Service(xdplimit, "adaptive: {}")
+    if not sender:
+        wait_until(lambda: xdplimit.json("why eth0")["usual_per_second"] == 0, "it has a baseline")
+        sender = flood(kind)
     wait_until(lambda: "a flood is not being limited" in xdplimit.faults(), "health says so")
     assert slots(xdplimit) == []
     sender.kill()
