@@ -1,18 +1,17 @@
-#include "service/conn_resync.h"
-
+/* Now and then, makes the counts of open connections agree with the kernel's sockets. */
 #include <stdio.h>
 
 #include "base/util.h"
 #include "kernel/tcp/conn_resync.h"
 #include "kernel/tcp/flows.h"
 #include "service/job.h"
+#include "service/services.h"
 
 #define POLL_MS 500
 #define RESYNC_NS (60 * NS_PER_S)
 
 struct resync {
 	struct daemon *daemon;
-	struct event *timer;
 	struct job *job;
 	__u64 due_ns;
 	bool hook_was_lost;
@@ -33,10 +32,8 @@ static int work(void *context)
 
 	if (gen && resync->hook_was_lost)
 		flows_adopt(gen);
-	if (ret)
-		fprintf(stderr, "xdplimit: %s\n", err.text);
 	generation_close(gen);
-	return !!ret;
+	return job_status(ret, &err);
 }
 
 static void on_done(void *context, int status, const char *output)
@@ -46,13 +43,13 @@ static void on_done(void *context, int status, const char *output)
 	resync->due_ns = time_ns(CLOCK_MONOTONIC) + RESYNC_NS;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void tick(void *context)
 {
 	struct resync *resync = context;
 	struct daemon *daemon = resync->daemon;
 
 	if (resync->job || (!daemon->inst.recount && time_ns(CLOCK_MONOTONIC) < resync->due_ns) ||
-	    !daemon_is_current(daemon))
+	    !instance_is_current(&daemon->inst))
 		return;
 	resync->hook_was_lost = daemon->inst.recount;
 	daemon->inst.recount = false;
@@ -61,11 +58,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct resync *resync = *state = must(calloc(1, sizeof(*resync)));
+	struct resync *resync = *state;
 
-	resync->daemon = daemon;
 	resync->due_ns = time_ns(CLOCK_MONOTONIC) + RESYNC_NS;
-	resync->timer = loop_every(daemon->loop, POLL_MS, on_timer, resync);
 	return 0;
 }
 
@@ -74,10 +69,14 @@ static void stop(void *state)
 	struct resync *resync = state;
 
 	job_cancel(&resync->job);
-	event_free(resync->timer);
-	free(resync);
 }
 
 const struct service conn_resync_service = {
-	.name = "open connections", .wanted = wanted, .start = start, .stop = stop
+	.name = "open connections",
+	.wanted = wanted,
+	.size = sizeof(struct resync),
+	.start = start,
+	.tick = tick,
+	.tick_ms = POLL_MS,
+	.stop = stop,
 };

@@ -7,6 +7,7 @@
 #include <event2/event.h>
 
 #include "kernel/attach/instance.h"
+#include "kernel/dynset/dynset.h"
 #include "service/responder/challenge.h"
 #include "service/say.h"
 
@@ -26,8 +27,22 @@ struct service {
 	 * runs.
 	 */
 	int (*check)(const struct policy *policy, const struct policy *running, struct error *err);
+	/*
+	 * Of its state, whose first member must be `struct daemon *`. The daemon allocates it,
+	 * zeroes the rest, and frees it after stop(). With no size, start() sets *state, and stop()
+	 * frees it.
+	 */
+	size_t size;
 	/* On failure it leaves nothing to stop, and is tried again later: soon, for -EAGAIN. */
 	int (*start)(struct daemon *daemon, void **state, struct error *err);
+	/* Optional: called every @tick_ms. */
+	void (*tick)(void *state);
+	unsigned int tick_ms;
+	/*
+	 * Optional: hears of every change to bans and group members, its own too: before a tick, or
+	 * later in a storm. Its start() must call daemon_watch_dynset().
+	 */
+	dynset_listener *on_entry;
 	/* Optional: daemon->inst.gen has replaced @old. Returns false to be started afresh. */
 	bool (*follow)(void *state, const struct generation *old);
 	/* Optional: a reload, whether or not the policy changed. */
@@ -47,9 +62,21 @@ struct service {
 
 #define MAX_SERVICES 16
 
-struct complaint {
-	struct error cause; /* no text if there is none */
-	__u64 at_ns;
+/* What the daemon keeps for each service. */
+struct hosted {
+	struct daemon *daemon;
+	const struct service *service;
+	void *state; /* NULL unless it runs */
+	struct event *timer;
+	struct error complaint; /* its last, or no text */
+	__u64 complained_ns;
+};
+
+/* One watch on the bans and group members, shared by the services that have on_entry(). */
+struct dynset_feed {
+	struct dynset_changes *watch; /* while any of them runs */
+	__u64 identity;		      /* of the kernel state that it watches */
+	bool failing;
 };
 
 struct daemon {
@@ -59,11 +86,15 @@ struct daemon {
 	const char *state_directory; /* or NULL */
 
 	struct event_base *loop;
-	struct instance inst;			   /* unlocked; it may have lost its interface */
-	struct dynset_feed *dynset_feed;	   /* while a service listens to it */
-	__u8 pass_key[TOKEN_KEY_BYTES];		   /* see gate/pass_key.h */
-	void *states[MAX_SERVICES];		   /* of the services that run */
-	struct complaint complaints[MAX_SERVICES]; /* the last of each */
+	/* Unlocked. It may have lost its interface, and can lag a change by a fifth of a second. */
+	struct instance inst;
+	struct dynset_feed feed;
+	/*
+	 * Signs passes. It is all zeros until a gate has run. The cluster replaces it with the
+	 * first that any node brought to Redis.
+	 */
+	__u8 pass_key[TOKEN_KEY_BYTES];
+	struct hosted hosted[MAX_SERVICES]; /* as @services are numbered */
 };
 
 /* Refuses a policy whose services could not start. */
@@ -98,8 +129,10 @@ void *daemon_state(const struct daemon *daemon, const struct service *service);
 int daemon_lock(struct daemon *daemon, struct error *err);
 void daemon_unlock(struct daemon *daemon);
 
-/* Whether daemon->inst.gen is still on the hook. It can lag a change by a fifth of a second. */
-bool daemon_is_current(const struct daemon *daemon);
+/* Brings daemon->feed up to date. The service that is starting hears only of later changes. */
+int daemon_watch_dynset(struct daemon *daemon, struct error *err);
+/* The same for one that runs, which hears of them all. */
+void daemon_catch_up(struct daemon *daemon);
 
 /* Calls @callback every @ms, until event_free(). */
 struct event *loop_every(struct event_base *loop, unsigned int ms, event_callback_fn callback,

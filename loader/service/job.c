@@ -45,6 +45,13 @@ static void become_job(int pipe, job_work *work, void *context)
 	_exit(status);
 }
 
+int job_status(int ret, const struct error *err)
+{
+	if (ret)
+		fprintf(stderr, "xdplimit: %s\n", err->text);
+	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 static void note_line(struct job *job, const char *line)
 {
 	size_t used = strlen(job->output);

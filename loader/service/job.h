@@ -6,10 +6,14 @@
 
 #include <event2/event.h>
 
+#include "base/error.h"
+
 struct job;
 
 /* Returns its exit status. */
 typedef int job_work(void *context);
+/* The exit status for @ret, having written @err if that is a failure. */
+int job_status(int ret, const struct error *err);
 /* Optional. @output starts what it wrote. The job is gone by then, and another may be started. */
 typedef void job_done(void *context, int status, const char *output);
 

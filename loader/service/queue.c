@@ -1,5 +1,7 @@
-#include "service/queue.h"
-
+/*
+ * Holds early packets, and releases each at its time. It has a thread, so nothing else delays
+ * one.
+ */
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -10,6 +12,7 @@
 #include "base/util.h"
 #include "kernel/queue/reinject.h"
 #include "kernel/queue/xsk_rx.h"
+#include "service/services.h"
 
 #define RELEASE_BATCH 64
 /* Long enough for a packet that the program has counted to have reached its socket. */
@@ -114,7 +117,7 @@ static int check(const struct policy *policy, const struct policy *running, stru
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct queue *queue = *state = must(calloc(1, sizeof(*queue)));
+	struct queue *queue = *state;
 	const struct instance *inst = &daemon->inst;
 	sigset_t all, old;
 	int ret = reinject_open(inst->gen, &inst->iface, &queue->reinject, err)
@@ -122,10 +125,8 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 
 	if (ret) {
 		reinject_close(&queue->reinject);
-		free(queue);
 		return ret;
 	}
-	queue->daemon = daemon;
 	queue->mode = inst->iface.mode;
 	queue->ifindex = inst->iface.ifindex;
 	queue->wake = eventfd(0, EFD_CLOEXEC);
@@ -170,7 +171,6 @@ static void stop(void *state)
 	xsk_rx_close(queue->xsk_rx);
 	reinject_close(&queue->reinject);
 	close_fd(&queue->wake);
-	free(queue);
 }
 
 const struct service queue_service = {
@@ -178,6 +178,7 @@ const struct service queue_service = {
 	.wanted = wanted,
 	.without = "holds its queue, so early packets are refused",
 	.check = check,
+	.size = sizeof(struct queue),
 	.start = start,
 	.follow = follow,
 	.stop = stop,

@@ -1,5 +1,4 @@
-#include "service/cluster/cluster.h"
-
+/* Sharing counts and bans with other nodes through Redis, which no packet ever waits for. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
@@ -15,6 +14,7 @@
 #include "service/cluster/count_sync.h"
 #include "service/events/events.h"
 #include "service/metrics/exposition.h"
+#include "service/services.h"
 
 #define SYNC_MS 50
 #define COMPARE_NS NS_PER_S
@@ -33,7 +33,6 @@
 struct cluster {
 	struct daemon *daemon;
 	struct worker *worker;
-	struct event *timer;
 	struct counts *counts;
 	struct ban_sync *ban_sync;
 
@@ -218,18 +217,7 @@ static void on_worker(void *context, struct worker *worker)
 	cluster->connected = false;
 }
 
-static void start_worker(struct cluster *cluster)
-{
-	if (cluster->worker)
-		worker_stop(cluster->worker);
-	cluster->worker =
-		worker_start(cluster->daemon, &(struct worker_plan){ .service = &cluster_service,
-								     .on_message = on_reply,
-								     .on_start = on_worker,
-								     .context = cluster });
-}
-
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void tick(void *context)
 {
 	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
 	struct cluster *cluster = context;
@@ -238,7 +226,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	/* What a node admits alone is within its share, and is not charged again afterwards. */
 	counts_collect(cluster->counts, !cluster->alone);
 	if (cluster->sent_ns && now_ns > cluster->sent_ns + STUCK_NS)
-		start_worker(cluster);
+		worker_restart(cluster->worker);
 	/* A pass replaces the outbox, of which a request that is under way has a part. */
 	if (cluster->sent_ns)
 		return;
@@ -277,7 +265,7 @@ static int check(const struct policy *policy, const struct policy *running, stru
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct cluster *cluster = *state = must(calloc(1, sizeof(*cluster)));
+	struct cluster *cluster = *state;
 	const struct generation *gen = daemon->inst.gen;
 	int ret = read_password(gen->policy->cluster.password_file, cluster->request.password, err)
 			  ?: ban_sync_open(daemon, &cluster->ban_sync, err)
@@ -285,16 +273,16 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 
 	if (ret) {
 		ban_sync_close(cluster->ban_sync);
-		free(cluster);
 		return ret;
 	}
-	cluster->daemon = daemon;
 	cluster->started_ns = time_ns(CLOCK_MONOTONIC);
 	/* A service that restarts is the same node, and its numbers go on from the last one's. */
 	cluster_node_name(gen, cluster->request.node, NODE_SIZE);
 	cluster->request.sequence = cluster->started_ns / 1000;
-	start_worker(cluster);
-	cluster->timer = loop_every(daemon->loop, SYNC_MS, on_timer, cluster);
+	cluster->worker = worker_start(daemon, &(struct worker_plan){ .service = &cluster_service,
+								      .on_message = on_reply,
+								      .on_start = on_worker,
+								      .context = cluster });
 	return 0;
 }
 
@@ -313,7 +301,7 @@ static bool follow(void *state, const struct generation *old)
 	cluster->request.bucket_count = 0;
 	cluster->compare_ns = 0;
 	ban_sync_reconsider(cluster->ban_sync);
-	start_worker(cluster);
+	worker_restart(cluster->worker);
 	return true;
 }
 
@@ -380,12 +368,10 @@ static void stop(void *state)
 	last.joined_until_ns = 0;
 	cluster_state_write(cluster->daemon->inst.gen, last);
 	hold_shares(cluster, false);
-	event_free(cluster->timer);
 	worker_stop(cluster->worker);
 	counts_close(cluster->counts);
 	ban_sync_close(cluster->ban_sync);
 	sodium_memzero(cluster->request.password, PASSWORD_SIZE);
-	free(cluster);
 }
 
 const struct service cluster_service = {
@@ -393,7 +379,10 @@ const struct service cluster_service = {
 	.section = "cluster",
 	.without = "talks to Redis, so this node limits alone",
 	.check = check,
+	.size = sizeof(struct cluster),
 	.start = start,
+	.tick = tick,
+	.tick_ms = SYNC_MS,
 	.follow = follow,
 	.reread = reread,
 	.diagnose = diagnose,

@@ -8,17 +8,16 @@
 #include "kernel/state/static_lists.h"
 #include "kernel/state/top_talkers.h"
 #include "maps/counters.h"
-#include "service/dynset_feed.h"
 #include "service/entry_json.h"
 #include "service/events/event_kinds.h"
 #include "service/log_writer.h"
+#include "service/services.h"
 
 #define POLL_MS 200
 
 struct events {
 	struct daemon *daemon;
 	struct log_writer *log_writer;
-	struct event *timer;
 	__u64 identity;
 	__u64 next_refusal;
 	__u8 lists_digest[DIGEST_BYTES];
@@ -95,7 +94,7 @@ static bool has_refusals(const struct events *events)
 	const struct generation *gen = events->daemon->inst.gen;
 
 	return gen->identity == events->identity && refusals_taken(gen) != events->next_refusal &&
-	       daemon_is_current(events->daemon);
+	       instance_is_current(&events->daemon->inst);
 }
 
 /* Whether they have since the last call. Lists are replaced with no change of program. */
@@ -130,7 +129,7 @@ static void emit_slot(struct events *events, int index)
 	*told_ns = since_ns;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void tick(void *context)
 {
 	struct events *events = context;
 	const struct generation *gen = events->daemon->inst.gen;
@@ -160,25 +159,21 @@ static int check(const struct policy *policy, const struct policy *running, stru
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	const struct generation *gen = daemon->inst.gen;
-	struct events *events = must(malloc(sizeof(*events)));
+	struct events *events = *state;
 	int ret;
 
-	*events = (struct events){ .daemon = daemon,
-				   .log_writer = log_writer_new(daemon->loop),
-				   .identity = gen->identity,
-				   .next_refusal = refusals_taken(gen) };
+	events->log_writer = log_writer_new(daemon->loop);
+	events->identity = gen->identity;
+	events->next_refusal = refusals_taken(gen);
 	ret = log_writer_open(events->log_writer, gen->policy->events.file, err)
-		      ?: dynset_feed_join(daemon, POLL_MS, on_entry, events, err);
+		      ?: daemon_watch_dynset(daemon, err);
 	if (ret) {
 		log_writer_free(events->log_writer);
-		free(events);
 		return ret;
 	}
 	lists_changed(events);
-	events->timer = loop_every(daemon->loop, POLL_MS, on_timer, events);
 	emit(events, json_pack("{ss ss}", "event", "started", "version", VERSION));
 	log_writer_flush(events->log_writer);
-	*state = events;
 	return 0;
 }
 
@@ -216,13 +211,10 @@ static void stop(void *state)
 {
 	struct events *events = state;
 
-	dynset_feed_catch_up(events->daemon);
-	dynset_feed_leave(events->daemon, events);
-	on_timer(-1, 0, events);
+	daemon_catch_up(events->daemon);
+	tick(events);
 	emit(events, json_pack("{ss}", "event", "stopped"));
-	event_free(events->timer);
 	log_writer_free(events->log_writer);
-	free(events);
 }
 
 const struct service events_service = {
@@ -230,7 +222,11 @@ const struct service events_service = {
 	.section = "events",
 	.without = "writes the event log",
 	.check = check,
+	.size = sizeof(struct events),
 	.start = start,
+	.tick = tick,
+	.tick_ms = POLL_MS,
+	.on_entry = on_entry,
 	.follow = follow,
 	.reopen = reopen,
 	.diagnose = diagnose,

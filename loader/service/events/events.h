@@ -5,8 +5,6 @@
 
 #include "service/daemon.h"
 
-extern const struct service events_service;
-
 /*
  * Logs @event, an object whose first key is "event", with the time and the interface put before it.
  * Takes the reference, even when there is no log. A line over PIPE_BUF bytes counts as dropped.

@@ -14,6 +14,7 @@
 #include "service/job.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/pages.h"
+#include "service/services.h"
 #include "service/worker.h"
 
 #define SURVEY_NS (10 * NS_PER_S)
@@ -165,17 +166,16 @@ static void stop(void *state)
 	job_cancel(&gate->storing);
 	for (int kind = 0; kind < PAGE_KINDS; kind++)
 		close_fd(&gate->pages[kind]);
-	free(gate);
 }
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct gate *gate = *state = must(calloc(1, sizeof(*gate)));
+	struct gate *gate = *state;
 	const struct listener *listener = &daemon->inst.gen->policy->gate.listener;
 	int ret;
 
-	*gate = (struct gate){ daemon, .pages = { -1, -1 },
-			       .started_ns = time_ns(CLOCK_MONOTONIC) };
+	memset(gate->pages, -1, sizeof(gate->pages));
+	gate->started_ns = time_ns(CLOCK_MONOTONIC);
 	ret = pages_copy(listener, gate->pages, err) ?: endpoint_listen(listener->listen, err);
 	if (ret < 0) {
 		stop(gate);
@@ -245,6 +245,7 @@ const struct service gate_service = {
 	.section = "gate/listen",
 	.without = "hosts the gate, so every request passes unchecked",
 	.check = check,
+	.size = sizeof(struct gate),
 	.start = start,
 	.follow = follow,
 	.reread = reread,

@@ -4,8 +4,6 @@
 #include "policy/lists/ranges.h"
 #include "service/daemon.h"
 
-extern const struct service gate_service;
-
 /* The messages between the two halves. */
 
 #define MAX_INSIDE_RANGES 256

@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "kernel/state/control.h"
 #include "service/logwatch/penalties.h"
+#include "service/services.h"
 
 #define LOOK_MS 100
 /* How long a rotation may leave the log's name without a file. */
@@ -19,7 +20,6 @@
 struct watcher {
 	struct daemon *daemon;
 	struct worker *worker;
-	struct event *looking;
 	struct stat given;		      /* the newest file that the worker has */
 	bool from_end;			      /* what the log holds now is older than the worker */
 	struct error unopened;		      /* why the log cannot be read, or no text */
@@ -82,7 +82,7 @@ static void give_log(struct watcher *watcher)
 	close(fd);
 }
 
-static void look(evutil_socket_t fd, short what, void *context)
+static void tick(void *context)
 {
 	struct watcher *watcher = context;
 	struct stat status;
@@ -174,11 +174,10 @@ static int check(const struct policy *policy, const struct policy *running, stru
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct watcher *watcher = *state = must(calloc(1, sizeof(*watcher)));
+	struct watcher *watcher = *state;
 
-	watcher->daemon = watcher->penalties.daemon = daemon;
+	watcher->penalties.daemon = daemon;
 	watcher->penalties.service = &watch_service;
-	watcher->looking = loop_every(daemon->loop, LOOK_MS, look, watcher);
 	watcher->worker = worker_start(daemon, &(struct worker_plan){ .service = &watch_service,
 								      .on_message = on_message,
 								      .on_start = on_start,
@@ -239,8 +238,6 @@ static void stop(void *state)
 	struct watcher *watcher = state;
 
 	worker_stop(watcher->worker);
-	event_free(watcher->looking);
-	free(watcher);
 }
 
 const struct service watch_service = {
@@ -248,7 +245,10 @@ const struct service watch_service = {
 	.section = "watch/log",
 	.without = "watches the access log",
 	.check = check,
+	.size = sizeof(struct watcher),
 	.start = start,
+	.tick = tick,
+	.tick_ms = LOOK_MS,
 	.follow = follow,
 	.diagnose = diagnose,
 	.measure = measure,

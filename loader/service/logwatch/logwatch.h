@@ -2,8 +2,6 @@
 
 #include "service/daemon.h"
 
-extern const struct service watch_service;
-
 /* Sixteen to each doubling, up to a minute. */
 #define LATENCY_BINS 208
 

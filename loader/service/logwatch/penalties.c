@@ -173,7 +173,7 @@ void penalties_impose(struct penalties *penalties, struct worker *worker)
 		return;
 	if (!daemon_lock(daemon, &err)) {
 		/* A newer policy may allow them. */
-		if (daemon_is_current(daemon))
+		if (instance_is_current(&daemon->inst))
 			impose_all(penalties, worker, &err);
 		daemon_unlock(daemon);
 	}

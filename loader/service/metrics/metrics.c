@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "service/health.h"
+#include "service/services.h"
 #include "service/worker.h"
 
 /* After making the text, the daemon rests this many times as long: a flood gets 2% of a core. */
@@ -80,8 +81,8 @@ static int write_text(struct metrics *metrics, FILE *file, struct error *err)
 		return ret;
 	expose_health(daemon, &out);
 	for (int i = 0; daemon->services[i]; i++)
-		if (daemon->states[i] && daemon->services[i]->measure)
-			daemon->services[i]->measure(daemon->states[i], &out);
+		if (daemon->hosted[i].state && daemon->services[i]->measure)
+			daemon->services[i]->measure(daemon->hosted[i].state, &out);
 	return fflush(file) || ferror(file) ? error_system(err, -errno, "cannot write the text")
 					    : 0;
 }
@@ -143,12 +144,10 @@ static int check(const struct policy *policy, const struct policy *running, stru
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	int listener = endpoint_listen(daemon->inst.gen->policy->metrics.listen, err);
-	struct metrics *metrics;
+	struct metrics *metrics = *state;
 
 	if (listener < 0)
 		return listener;
-	*state = metrics = must(calloc(1, sizeof(*metrics)));
-	metrics->daemon = daemon;
 	metrics->answering = must(evtimer_new(daemon->loop, answer, metrics));
 	metrics->counting = must(evtimer_new(daemon->loop, count_on, metrics));
 	count_all(metrics);
@@ -174,7 +173,6 @@ static void stop(void *state)
 	worker_stop(metrics->worker);
 	event_free(metrics->answering);
 	event_free(metrics->counting);
-	free(metrics);
 }
 
 const struct service metrics_service = {
@@ -182,6 +180,7 @@ const struct service metrics_service = {
 	.section = "metrics",
 	.without = "serves the metrics",
 	.check = check,
+	.size = sizeof(struct metrics),
 	.start = start,
 	.follow = follow,
 	.stop = stop,

@@ -8,8 +8,6 @@
 #include "service/daemon.h"
 #include "service/metrics/exposition.h"
 
-extern const struct service metrics_service;
-
 /* The limiter's own families. A service adds its own in its measure(). */
 int metrics_expose(const struct generation *gen, const struct dynset_count *entries,
 		   struct exposition *out, struct error *err);

@@ -1,5 +1,4 @@
-#include "service/overload/overload.h"
-
+/* Runs the breakers and the backpressure: feeds them, and turns their decisions into throttles. */
 #include <math.h>
 #include <string.h>
 
@@ -13,6 +12,7 @@
 #include "service/metrics/exposition.h"
 #include "service/overload/backpressure.h"
 #include "service/overload/breaker.h"
+#include "service/services.h"
 
 #define TICK_MS 100
 #define THROTTLE_MS 2000
@@ -32,7 +32,6 @@ struct controlled_limit {
 
 struct overload {
 	struct daemon *daemon;
-	struct event *timer;
 	struct controlled_limit limits[MAX_LIMITS]; /* as the policy numbers its limits */
 	struct origin_log seen;
 };
@@ -237,7 +236,7 @@ static void clear_throttles(const struct generation *gen, int limit)
 	throttle_clear(gen, limit, THROTTLE_BACKPRESSURE);
 }
 
-static void tick(evutil_socket_t fd, short what, void *context)
+static void tick(void *context)
 {
 	struct overload *overload = context;
 	const struct generation *gen = overload->daemon->inst.gen;
@@ -276,13 +275,10 @@ static void assign_limits(struct overload *overload)
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct overload *overload = must(calloc(1, sizeof(*overload)));
+	struct overload *overload = *state;
 
-	overload->daemon = daemon;
 	assign_limits(overload);
 	read_news(overload);
-	overload->timer = loop_every(daemon->loop, TICK_MS, tick, overload);
-	*state = overload;
 	return 0;
 }
 
@@ -311,7 +307,7 @@ static bool follow(void *state, const struct generation *old)
 			controlled->pressure.period_began_ms = 0; /* the counter may be another */
 		}
 	}
-	tick(-1, 0, overload);
+	tick(overload);
 	return true;
 }
 
@@ -361,15 +357,16 @@ static void stop(void *state)
 
 	for (int i = 0; i < gen->policy->limit_count; i++)
 		clear_throttles(gen, i);
-	event_free(overload->timer);
-	free(overload);
 }
 
 const struct service overload_service = {
 	.name = "overload",
 	.wanted = wanted,
 	.without = "runs the breaker or backpressure",
+	.size = sizeof(struct overload),
 	.start = start,
+	.tick = tick,
+	.tick_ms = TICK_MS,
 	.follow = follow,
 	.measure = measure,
 	.stop = stop,

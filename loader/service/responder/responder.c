@@ -10,6 +10,7 @@
 #include "service/metrics/exposition.h"
 #include "service/responder/client_address.h"
 #include "service/responder/pages.h"
+#include "service/services.h"
 #include "service/worker.h"
 
 /* Joins wait a moment for each other, so that a crowd cannot keep the lock from commands. */
@@ -155,7 +156,6 @@ static void stop(void *state)
 		for (int kind = 0; kind < PAGE_KINDS; kind++)
 			close_fd(&responder->pages[i][kind]);
 	event_free(responder->joining);
-	free(responder);
 }
 
 static int listen_all(const struct generation *gen, struct worker_plan *plan, struct error *err)
@@ -191,14 +191,13 @@ static bool follow(void *state, const struct generation *old)
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct responder *responder = must(calloc(1, sizeof(*responder)));
+	struct responder *responder = *state;
 	struct worker_plan plan = { .service = &responder_service,
 				    .on_message = on_message,
 				    .on_start = on_start,
 				    .context = responder };
 	int ret = 0;
 
-	responder->daemon = daemon;
 	responder->joining = must(evtimer_new(daemon->loop, join_all, responder));
 	memset(responder->pages, -1, sizeof(responder->pages));
 	for (int i = 0; !ret && i < section_of(responder)->count; i++)
@@ -210,7 +209,6 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	}
 	memcpy(responder->listeners, plan.fds, sizeof(responder->listeners));
 	responder->worker = worker_start(daemon, &plan);
-	*state = responder;
 	return 0;
 }
 
@@ -255,6 +253,7 @@ const struct service responder_service = {
 	.section = "responder",
 	.without = "hosts the responder, so diverted clients time out",
 	.check = check,
+	.size = sizeof(struct responder),
 	.start = start,
 	.follow = follow,
 	.reread = reread,

@@ -3,8 +3,6 @@
 
 #include "service/daemon.h"
 
-extern const struct service responder_service;
-
 /* The messages between the two halves. Each is told from the others by its size. */
 
 /* To the worker, which serves a listener once it has every kind. A file's copy rides on it. */

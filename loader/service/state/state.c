@@ -1,12 +1,11 @@
-#include "service/state/state.h"
-
+/* Keeps bans and live group members in a file, and puts them back after a reboot. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
-#include "service/dynset_feed.h"
+#include "service/services.h"
 #include "service/state/state_file.h"
 
 #define POLL_MS 250
@@ -19,7 +18,6 @@ struct state {
 	struct daemon *daemon;
 	char path[PATH_MAX];
 	__u64 identity;
-	struct event *timer;
 	bool stale;	      /* the file lacks a change */
 	bool untouched;	      /* it could be neither used nor moved, so it must not be replaced */
 	struct error failure; /* of the last save, or no text */
@@ -54,8 +52,8 @@ static void save(struct state *state)
 		return;
 	/* If this fails, so does the write, and that says why. */
 	mkdir(daemon->state_directory, 0700);
-	ret = state_file_write(state->path, state->identity, dynset_feed_changes(daemon),
-			       read_clocks(state), &err);
+	ret = state_file_write(state->path, state->identity, daemon->feed.watch, read_clocks(state),
+			       &err);
 	if (ret && strcmp(err.text, state->failure.text) != 0)
 		say("state: %s; bans may not survive a reboot", err.text);
 	else if (!ret && state->failure.text[0])
@@ -74,7 +72,7 @@ static void on_entry(const struct dynset_entry *entry, enum dynset_change change
 	state->stale = true;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void tick(void *context)
 {
 	struct state *state = context;
 
@@ -164,23 +162,18 @@ static bool wanted(const struct daemon *daemon, const struct policy *policy)
 
 static int start(struct daemon *daemon, void **result, struct error *err)
 {
-	struct state *state = must(calloc(1, sizeof(*state)));
-	int ret = 0;
+	struct state *state = *result;
+	int ret;
 
-	state->daemon = daemon;
 	state->identity = daemon->inst.gen->identity;
 	if (snprintf(state->path, PATH_MAX, "%s/%s.jsonl", daemon->state_directory,
 		     daemon->inst.iface.name) >= PATH_MAX)
-		ret = error_set(err, -ENAMETOOLONG, "the directory's path is too long");
-	ret = ret ?: restore(state, err) ?: dynset_feed_join(daemon, POLL_MS, on_entry, state, err);
-	if (ret) {
-		free(state);
+		return error_set(err, -ENAMETOOLONG, "the directory's path is too long");
+	ret = restore(state, err) ?: daemon_watch_dynset(daemon, err);
+	if (ret)
 		return ret;
-	}
 	/* At once, so that the file names this state and is never restored into it again. */
 	save(state);
-	state->timer = loop_every(daemon->loop, POLL_MS, on_timer, state);
-	*result = state;
 	return 0;
 }
 
@@ -198,17 +191,18 @@ static void stop(void *context)
 {
 	struct state *state = context;
 
-	dynset_feed_catch_up(state->daemon);
+	daemon_catch_up(state->daemon);
 	save(state);
-	dynset_feed_leave(state->daemon, state);
-	event_free(state->timer);
-	free(state);
 }
 
 const struct service state_service = {
 	.name = "state",
 	.wanted = wanted,
+	.size = sizeof(struct state),
 	.start = start,
+	.tick = tick,
+	.tick_ms = POLL_MS,
+	.on_entry = on_entry,
 	.diagnose = diagnose,
 	.stop = stop,
 };

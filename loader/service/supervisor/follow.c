@@ -38,7 +38,7 @@ bool supervisor_follow(struct supervisor *supervisor)
 	struct error err;
 	int ret;
 
-	if (daemon->inst.gen && daemon_is_current(daemon))
+	if (daemon->inst.gen && instance_is_current(&daemon->inst))
 		return true;
 	ret = instance_open_as(daemon->pin_root, daemon->ifname,
 			       INSTANCE_OPTIONAL | INSTANCE_UNTOUCHED, &now, &err);

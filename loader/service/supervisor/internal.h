@@ -34,7 +34,6 @@ struct supervisor {
 };
 
 void supervisor_quit(struct supervisor *supervisor, int status);
-int job_status(int ret, const struct error *err);
 void supervisor_run_job(struct supervisor *supervisor, job_work *work, job_done *done);
 /* The first line of a job that failed, or nothing. */
 void job_note_failure(struct error *failure, int status, const char *output);

@@ -12,13 +12,6 @@ void supervisor_quit(struct supervisor *supervisor, int status)
 	event_base_loopbreak(supervisor->daemon->loop);
 }
 
-int job_status(int ret, const struct error *err)
-{
-	if (ret)
-		fprintf(stderr, PREFIX "%s\n", err->text);
-	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
 void supervisor_run_job(struct supervisor *supervisor, job_work *work, job_done *done)
 {
 	job_start(&supervisor->job, supervisor->daemon->loop, work, done, supervisor);

@@ -1,18 +1,16 @@
-#include "service/closer/closer.h"
-
+/* Closes the connections of those who earn a penalty with `close`, here or on another node. */
 #include <string.h>
 
 #include "base/util.h"
 #include "kernel/tcp/close.h"
-#include "service/dynset_feed.h"
 #include "service/job.h"
+#include "service/services.h"
 
 #define POLL_MS 100
 #define ORIGINS (MAX_LIMITS + MAX_RULES)
 
 struct closing_list {
 	struct daemon *daemon;
-	struct event *timer;
 	struct job *job;
 	struct ranges waiting[ORIGINS];
 	bool any;
@@ -40,7 +38,7 @@ static bool wanted(const struct daemon *daemon, const struct policy *policy)
 	return false;
 }
 
-static void on_change(const struct dynset_entry *entry, enum dynset_change change, void *context)
+static void on_entry(const struct dynset_entry *entry, enum dynset_change change, void *context)
 {
 	struct closing_list *list = context;
 	const struct ports *ports;
@@ -67,10 +65,8 @@ static int work(void *context)
 		if (list->waiting[i].count && origin_at(gen->policy, i, &ports))
 			ret = connections_close(gen, &list->waiting[i], ports, &err);
 	}
-	if (ret < 0)
-		fprintf(stderr, "xdplimit: %s\n", err.text);
 	generation_close(gen);
-	return ret < 0;
+	return job_status(MIN(ret, 0), &err);
 }
 
 static void on_done(void *context, int status, const char *output)
@@ -91,7 +87,7 @@ static void forget(struct closing_list *list)
 	list->any = false;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void tick(void *context)
 {
 	struct closing_list *list = context;
 
@@ -103,32 +99,25 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	struct closing_list *list = *state = must(calloc(1, sizeof(*list)));
-	int ret = dynset_feed_join(daemon, POLL_MS, on_change, list, err);
-
-	list->daemon = daemon;
-	if (ret)
-		free(list);
-	else
-		list->timer = loop_every(daemon->loop, POLL_MS, on_timer, list);
-	return ret;
+	return daemon_watch_dynset(daemon, err);
 }
 
 static void stop(void *state)
 {
 	struct closing_list *list = state;
 
-	dynset_feed_leave(list->daemon, list);
 	job_cancel(&list->job);
-	event_free(list->timer);
 	forget(list);
-	free(list);
 }
 
 const struct service closer_service = {
 	.name = "close",
 	.wanted = wanted,
 	.without = "closes the connections of those who are penalised",
+	.size = sizeof(struct closing_list),
 	.start = start,
+	.tick = tick,
+	.tick_ms = POLL_MS,
+	.on_entry = on_entry,
 	.stop = stop,
 };
