@@ -2,8 +2,8 @@
 #include <sodium.h>
 
 #include "service/http/http_head.h"
+#include "service/responder/challenge.h"
 #include "service/responder/client_address.h"
-#include "service/responder/submission.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_submission(const char *target)

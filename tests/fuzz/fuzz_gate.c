@@ -1,9 +1,9 @@
 /* What a web server sends the gate: the head, the request that it describes, and the pass. */
 #include "accesslog/access_text.h"
-#include "service/gate/question.h"
+#include "service/gate/internal.h"
 #include "service/http/http_head.h"
 #include "service/requests/tally.h"
-#include "service/responder/submission.h"
+#include "service/responder/challenge.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char policy_text[] =

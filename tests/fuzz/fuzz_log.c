@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 
 #include "accesslog/access_text.h"
-#include "service/logwatch/rule_engine.h"
+#include "service/logwatch/internal.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Each rule catches a source by its first line that matches. */

@@ -2,7 +2,7 @@
 #include <hiredis/hiredis.h>
 #include <string.h>
 
-#include "service/cluster/sync.h"
+#include "service/cluster/internal.h"
 #include "service/entry_json.h"
 #include "tests/fuzz/fuzz.h"
 

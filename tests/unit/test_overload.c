@@ -1,5 +1,4 @@
-#include "service/overload/backpressure.h"
-#include "service/overload/breaker.h"
+#include "service/overload/internal.h"
 #include "tests/unit/unit.h"
 
 #define LIMITS                                                                \

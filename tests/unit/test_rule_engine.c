@@ -1,7 +1,7 @@
 /* Which lines a rule matches, and which sources it catches. */
 #include <sodium.h>
 
-#include "service/logwatch/rule_engine.h"
+#include "service/logwatch/internal.h"
 #include "tests/unit/unit.h"
 
 #define TIME_S 1431857103ULL

@@ -1,7 +1,7 @@
 /* Following a log. */
 #include <sys/mman.h>
 
-#include "service/logwatch/tail.h"
+#include "service/logwatch/internal.h"
 #include "tests/unit/unit.h"
 
 static char seen[256];
@@ -48,7 +48,7 @@ static void only_whole_lines_are_read(void **state)
 	append(fd, overlong);
 	assert_reads(tail, 0, "!|d|");
 	free(overlong);
-	tail_free(tail);
+	free(tail);
 }
 
 static void a_truncated_file_is_read_from_its_start_even_if_it_has_regrown(void **state)
@@ -62,7 +62,7 @@ static void a_truncated_file_is_read_from_its_start_even_if_it_has_regrown(void 
 	assert_int_equal(ftruncate(fd, 0), 0);
 	append(fd, "longer\n");
 	assert_reads(tail, 0, "longer|");
-	tail_free(tail);
+	free(tail);
 }
 
 static void an_old_file_is_read_first_and_until_it_falls_silent(void **state)
@@ -80,7 +80,7 @@ static void an_old_file_is_read_first_and_until_it_falls_silent(void **state)
 	append(old, "e\n");
 	append(new, "f\n");
 	assert_reads(tail, 1000, "f|");
-	tail_free(tail);
+	free(tail);
 }
 
 static void a_file_that_comes_back_is_not_read_twice(void **state)
@@ -92,7 +92,7 @@ static void a_file_that_comes_back_is_not_read_twice(void **state)
 	assert_reads(tail, 0, "a|b|");
 	tail_add(tail, dup(append(fd, "c\n")), 0, 0);
 	assert_reads(tail, 0, "c|");
-	tail_free(tail);
+	free(tail);
 }
 
 int main(void)

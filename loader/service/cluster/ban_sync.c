@@ -1,17 +1,31 @@
-#include "service/cluster/ban_sync.h"
-
+/* Keeping this node's replica of the shared bans and timed members in step with Redis. */
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "kernel/state/cluster_sync.h"
-#include "service/cluster/replica_store.h"
+#include "service/cluster/internal.h"
+#include "service/state/durable_file.h"
 
 #define MAX_INBOX 32768
 /* Time spent resting, for each unit of time spent in a pass. */
 #define REST_RATIO 2
 #define REFETCH_NS (10 * NS_PER_S)
+#define MIN_SAVE_REST_NS NS_PER_S
+#define SAVE_REST_RATIO 19
+/* The file also says when the node was last in touch. */
+#define REFRESH_NS (600 * NS_PER_S)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+
+/* The replica is saved beside the state file, so that a reboot forgets no edit and revives no ban.
+ */
+struct replica_store {
+	char path[PATH_MAX]; /* empty if the service has no state directory */
+	bool stale;
+	__u64 saved_ns, rested_ns;
+	struct error failure; /* of the last save */
+};
 
 struct ban_sync {
 	struct daemon *daemon;
@@ -30,6 +44,45 @@ struct ban_sync {
 	struct error no_room, failure; /* of the last pass */
 };
 
+static void open_store(struct ban_sync *sync, bool restore)
+{
+	const struct daemon *daemon = sync->daemon;
+	struct replica_store *store = &sync->store;
+	struct error err;
+	FILE *file;
+	int fd;
+
+	store->stale = true;
+	if (!daemon->state_directory)
+		return;
+	snprintf(store->path, sizeof(store->path), "%s/%s.cluster", daemon->state_directory,
+		 daemon->inst.iface.name);
+	fd = restore ? open(store->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+	if (fd < 0)
+		return;
+	file = must(fdopen(fd, "r"));
+	if (replica_restore(&sync->replica, file, &err))
+		say("cluster: %s: %s; joining as a new node", store->path, err.text);
+	fclose(file);
+}
+
+static void write_replica(FILE *file, const void *replica)
+{
+	replica_save(replica, file);
+}
+
+static void save(struct replica_store *store, const struct replica *replica)
+{
+	__u64 start_ns = time_ns(CLOCK_MONOTONIC);
+
+	store->failure = (struct error){};
+	store->stale = store->path[0] &&
+		       durable_file_write(store->path, write_replica, replica, &store->failure);
+	store->saved_ns = time_ns(CLOCK_MONOTONIC);
+	store->rested_ns = store->saved_ns +
+			   MAX(MIN_SAVE_REST_NS, SAVE_REST_RATIO * (store->saved_ns - start_ns));
+}
+
 int ban_sync_open(struct daemon *daemon, struct ban_sync **result, struct error *err)
 {
 	struct ban_sync *sync = must(calloc(1, sizeof(*sync)));
@@ -39,8 +92,8 @@ int ban_sync_open(struct daemon *daemon, struct ban_sync **result, struct error 
 		free(sync);
 		return is_new;
 	}
-	replica_store_open(&sync->store, daemon, &sync->replica, is_new);
 	sync->daemon = daemon;
+	open_store(sync, is_new);
 	sync->cursor = sync->replica.position->cursor;
 	ban_sync_reconsider(sync);
 	*result = sync;
@@ -51,7 +104,7 @@ void ban_sync_close(struct ban_sync *sync)
 {
 	if (!sync)
 		return;
-	replica_store_save(&sync->store);
+	save(&sync->store, &sync->replica);
 	replica_close(&sync->replica);
 	replica_items_clear(&sync->inbox);
 	replica_items_clear(&sync->outbox);
@@ -129,7 +182,9 @@ bool ban_sync_tend(struct ban_sync *sync)
 	} else if (!offset_ns) {
 		sync->store.stale |= replica_take_change(&sync->replica, gen);
 	}
-	replica_store_tend(&sync->store);
+	if (time_ns(CLOCK_MONOTONIC) >=
+	    (sync->store.stale ? sync->store.rested_ns : sync->store.saved_ns + REFRESH_NS))
+		save(&sync->store, &sync->replica);
 	return sync->sent < sync->outbox.count || (sync->behind && sync->inbox.count < MAX_INBOX);
 }
 

@@ -1,5 +1,4 @@
-#include "service/cluster/count_sync.h"
-
+/* What this node has admitted and Redis has not yet heard of, and the debts that come back. */
 #include <sodium.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -7,6 +6,7 @@
 #include "base/util.h"
 #include "kernel/state/cluster_sync.h"
 #include "kernel/state/rates.h"
+#include "service/cluster/internal.h"
 
 /* Sources beyond these are limited by each node alone, until there is room. */
 #define MAX_PENDING_BUCKETS 65536

@@ -6,8 +6,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "service/cluster/sync.h"
-#include "service/cluster/terms.h"
+#include "service/cluster/internal.h"
 #include "service/entry_json.h"
 
 #define MAX_ENTRY_TEXT 4096

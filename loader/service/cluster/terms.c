@@ -1,10 +1,13 @@
-#include "service/cluster/terms.h"
-
+/* What a node's shared limits are, as text that other nodes compare with their own. */
 #include <jansson.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "service/cluster/internal.h"
+
+/* The text starts with a digest of the limits, which is all that Redis compares. */
+#define TERMS_DIGEST_SIZE 16
 
 static json_t *describe(const struct limit *limit, int cls, const struct rate_class *live)
 {

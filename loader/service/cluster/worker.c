@@ -7,8 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/util.h"
-#include "service/cluster/sync.h"
-#include "service/cluster/terms.h"
+#include "service/cluster/internal.h"
 #include "service/entry_json.h"
 
 #define TIMEOUT ((struct timeval){ .tv_sec = 1 })

@@ -1,7 +1,7 @@
 /* The daemon's half: it owns the socket and the key, and says when the gate is not doing its job.
  */
-#include "service/gate/gate.h"
-
+#include <glob.h>
+#include <regex.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -9,12 +9,12 @@
 #include "kernel/state/gate.h"
 #include "kernel/state/top_talkers.h"
 #include "kernel/tcp/conn_resync.h"
-#include "service/gate/nginx_check.h"
-#include "service/gate/pass_key.h"
+#include "service/gate/internal.h"
 #include "service/job.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/pages.h"
 #include "service/services.h"
+#include "service/state/durable_file.h"
 #include "service/worker.h"
 
 #define SURVEY_NS (10 * NS_PER_S)
@@ -23,6 +23,7 @@
 #define VISIT_PACKETS 10
 #define UNASKED_PACKETS 200
 #define LOOKED_AT_TALKERS 64
+#define NGINX_FILES "/etc/nginx/{nginx.conf,conf.d/*.conf,sites-enabled/*,snippets/*}"
 
 struct gate {
 	struct daemon *daemon;
@@ -45,6 +46,40 @@ static const struct gate_section *section_of(const struct gate *gate)
 	return &gate->daemon->inst.gen->policy->gate;
 }
 
+static int count_lines(const char *path, const char *pattern)
+{
+	FILE *file = fopen(path, "re");
+	char line[1024];
+	regex_t regex;
+	int count = 0;
+
+	if (!file)
+		return 0;
+	regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB);
+	while (fgets(line, sizeof(line), file))
+		count += !regexec(&regex, line, 0, NULL, 0);
+	regfree(&regex);
+	fclose(file);
+	return count;
+}
+
+/* Looks for the one mistake in nginx's files that would open what a password guards. */
+static void nginx_check(struct error *mistake)
+{
+	glob_t found = {};
+
+	mistake->text[0] = '\0';
+	glob(NGINX_FILES, GLOB_BRACE, NULL, &found);
+	for (size_t i = 0; !mistake->text[0] && i < found.gl_pathc; i++)
+		if (count_lines(found.gl_pathv[i], "^[^#]*satisfy\\s+any") >
+		    count_lines(found.gl_pathv[i], "^[^#]*auth_request\\s+off"))
+			error_write(mistake, NULL,
+				    "%s has 'satisfy any', under which the gate's yes lets "
+				    "everyone in; write 'auth_request off' beside it",
+				    found.gl_pathv[i]);
+	globfree(&found);
+}
+
 static void set_up(void *context, struct worker *worker)
 {
 	struct gate *gate = context;
@@ -52,7 +87,6 @@ static void set_up(void *context, struct worker *worker)
 	struct ranges inside = {};
 
 	gate->surveyed_ns = time_ns(CLOCK_MONOTONIC);
-	gate->opening.text[0] = '\0';
 	nginx_check(&gate->opening);
 	sources_elsewhere(gate->daemon->inst.gen, &inside);
 	for (; setup.inside_count < MIN(inside.count, MAX_INSIDE_RANGES); setup.inside_count++)
@@ -62,6 +96,43 @@ static void set_up(void *context, struct worker *worker)
 		worker_send(worker, &setup, sizeof(setup), gate->pages[setup.part]);
 	memcpy(setup.key, gate->key, sizeof(setup.key));
 	worker_send(worker, &setup, sizeof(setup), gate_program(gate->daemon->inst.gen));
+}
+
+static const char *key_path(const struct daemon *daemon, char path[PATH_MAX])
+{
+	snprintf(path, PATH_MAX, "%s/%s.pass-key", daemon->state_directory, daemon->ifname);
+	return path;
+}
+
+/* From the state directory, or else from the interface's state. Returns whether it was stored. */
+static bool pass_key_load(struct daemon *daemon)
+{
+	char path[PATH_MAX];
+	FILE *file = daemon->state_directory ? fopen(key_path(daemon, path), "re") : NULL;
+	bool stored = file && fread(daemon->pass_key, sizeof(daemon->pass_key), 1, file);
+
+	if (file)
+		fclose(file);
+	if (!stored)
+		gate_derive_key(daemon->inst.gen, daemon->pass_key, sizeof(daemon->pass_key));
+	return stored;
+}
+
+static void write_key(FILE *file, const void *key)
+{
+	fwrite(key, TOKEN_KEY_BYTES, 1, file);
+}
+
+static int pass_key_store(void *daemon)
+{
+	char path[PATH_MAX];
+	struct error err;
+
+	if (!durable_file_write(key_path(daemon, path), write_key,
+				((struct daemon *)daemon)->pass_key, &err))
+		return 0;
+	fprintf(stderr, "xdplimit: %s; a reboot will void the passes\n", err.text);
+	return 1;
 }
 
 /* The cluster may have replaced it. */

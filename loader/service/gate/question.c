@@ -1,11 +1,11 @@
-#include "service/gate/question.h"
-
+/* From the headers that a web server sends to the question for the program. */
 #include <ctype.h>
 #include <errno.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "accesslog/access_text.h"
+#include "service/gate/internal.h"
 #include "service/responder/client_address.h"
 
 /* No two of the values that are copied are the same header's, so all fit in the room. */

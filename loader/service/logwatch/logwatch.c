@@ -8,7 +8,8 @@
 
 #include "base/util.h"
 #include "kernel/state/control.h"
-#include "service/logwatch/penalties.h"
+#include "service/logwatch/internal.h"
+#include "service/metrics/exposition.h"
 #include "service/services.h"
 
 #define LOOK_MS 100

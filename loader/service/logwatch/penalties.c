@@ -1,5 +1,4 @@
-#include "service/logwatch/penalties.h"
-
+/* Turns the worker's offenders into bans and memberships, and reports them. */
 #include <errno.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
@@ -9,6 +8,8 @@
 #include "kernel/dynset/dynset.h"
 #include "kernel/dynset/members.h"
 #include "service/events/events.h"
+#include "service/logwatch/internal.h"
+#include "service/metrics/exposition.h"
 #include "service/requests/tally.h"
 
 #define SUMMARY_PATHS 5

@@ -1,11 +1,10 @@
-#include "service/logwatch/rule_engine.h"
-
+/* Judges a log's lines by the rules: a token bucket for each rule and source, in fixed memory. */
 #include <sodium.h>
 #include <string.h>
 
 #include "accesslog/access_text.h"
 #include "base/util.h"
-#include "service/logwatch/tail.h"
+#include "service/logwatch/internal.h"
 #include "service/requests/tally.h"
 
 #define WAYS 8

@@ -1,9 +1,9 @@
-#include "service/logwatch/tail.h"
-
+/* Reads the lines that are added to a log, and to the files that it was before a rotation. */
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "service/logwatch/internal.h"
 
 /* A server writes to the old file until it is told to reopen: so long may that file be silent. */
 #define DRAIN_S 300
@@ -46,13 +46,6 @@ static void drop(struct tail *tail, int index)
 
 	close(file->fd);
 	memmove(file, file + 1, (--tail->count - index) * sizeof(*file));
-}
-
-void tail_free(struct tail *tail)
-{
-	while (tail->count)
-		drop(tail, 0);
-	free(tail);
 }
 
 static bool is_same_file(int one, int other)

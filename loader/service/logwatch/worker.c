@@ -3,8 +3,7 @@
 
 #include "accesslog/access_log.h"
 #include "base/util.h"
-#include "service/logwatch/rule_engine.h"
-#include "service/logwatch/tail.h"
+#include "service/logwatch/internal.h"
 #include "service/requests/meter.h"
 #include "service/worker.h"
 

@@ -1,6 +1,10 @@
-#include "service/overload/backpressure.h"
-
+/*
+ * Backpressure's decisions. It reads no clock and acts on nothing. Every amount of traffic here is
+ * a scale of the limit's rate.
+ */
 #include <math.h>
+
+#include "service/overload/internal.h"
 
 #define CUT 0.7
 #define STEP 0.05

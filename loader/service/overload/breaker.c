@@ -1,6 +1,6 @@
-#include "service/overload/breaker.h"
-
+/* A circuit breaker's decisions. It reads no clock and acts on nothing. */
 #include "base/util.h"
+#include "service/overload/internal.h"
 
 const char *const breaker_state_names[BREAKER_STATE_COUNT] = { "closed", "open", "half-open" };
 

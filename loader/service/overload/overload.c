@@ -10,8 +10,7 @@
 #include "service/events/events.h"
 #include "service/logwatch/logwatch.h"
 #include "service/metrics/exposition.h"
-#include "service/overload/backpressure.h"
-#include "service/overload/breaker.h"
+#include "service/overload/internal.h"
 #include "service/services.h"
 
 #define TICK_MS 100

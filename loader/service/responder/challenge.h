@@ -2,12 +2,38 @@
 #pragma once
 
 #include "base/address.h"
-#include "service/responder/submission.h"
 
 #define TOKEN_KEY_BYTES 32
 #define TOKEN_LIFE_NS (300 * NS_PER_S)
 /* A token also expires when this many more have been issued. Each takes a bit of memory. */
 #define TOKEN_WINDOW (1U << 24)
+
+/* What a browser sends to pass the challenge: POST SUBMISSION_PATH?token=HEX&nonce=DECIMAL. */
+#define SUBMISSION_PATH "/.xdplimit/challenge"
+
+/* Only we read it, so the numbers are in host order. */
+struct token {
+	__u64 serial;
+	__u64 until_ns;
+	__u8 signature[16];
+};
+
+_Static_assert(sizeof(struct token) == 32, "the page's script hashes eight words");
+
+/* The bytes that are hashed. */
+struct __attribute__((packed)) submission {
+	struct token token;
+	__be32 nonce;
+};
+
+/* Whether the request's @target has exactly that form. */
+bool submission_parse(const char *target, struct submission *submission);
+
+/* At the gate the browser sends nothing: it keeps HEX.DECIMAL in this cookie, and that is its pass.
+ */
+#define PASS_COOKIE "xdplimit_pass"
+
+bool pass_parse(const char *value, size_t length, struct submission *pass);
 
 enum responder_answer {
 	SERVED_BUSY_PAGE,

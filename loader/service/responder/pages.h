@@ -4,7 +4,7 @@
 
 #include "policy/sections/responder.h"
 #include "service/http/http.h"
-#include "service/responder/submission.h"
+#include "service/responder/challenge.h"
 
 /* On every answer, so that the script and the operator can tell it from the site's. */
 #define RESPONDER_HEADER "Xdplimit-Responder"

@@ -7,7 +7,6 @@
 #include "kernel/attach/change.h"
 #include "kernel/state/control.h"
 #include "service/supervisor/internal.h"
-#include "service/supervisor/notify.h"
 
 static void conclude(struct supervisor *supervisor)
 {

@@ -5,7 +5,6 @@
 #include "kernel/attach/change.h"
 #include "kernel/state/control.h"
 #include "service/supervisor/internal.h"
-#include "service/supervisor/restart_mark.h"
 
 /* Whether the hook is empty because the interface went, and not because somebody emptied it. */
 static bool is_lost(const struct supervisor *supervisor, const struct instance *now, int ret)

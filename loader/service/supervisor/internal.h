@@ -50,3 +50,17 @@ void attempt_begin(struct supervisor *supervisor, __u32 ticket);
 /* These two start a job. */
 void supervisor_restore(struct supervisor *supervisor);
 void supervisor_save(struct supervisor *supervisor);
+
+/* Tells the service manager, if there is one that listens. */
+void notify_systemd(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/*
+ * Tells an automatic restart from a start that somebody asked for: a file in systemd's
+ * RuntimeDirectory=, which only a service that died leaves behind.
+ */
+void restart_mark_set(const struct iface *iface);
+void restart_mark_clear(void);
+
+/* Whether the last service died on this very interface, and the limiter has been taken off since.
+ */
+bool restart_would_undo_detach(const char *ifname);

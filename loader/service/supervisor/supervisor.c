@@ -8,8 +8,6 @@
 #include "kernel/attach/change.h"
 #include "kernel/state/control.h"
 #include "service/supervisor/internal.h"
-#include "service/supervisor/notify.h"
-#include "service/supervisor/restart_mark.h"
 
 #define TICK_MS 200
 #define UPKEEP_NS NS_PER_S

@@ -1,11 +1,51 @@
-/*
- * Backpressure's decisions. It reads no clock and acts on nothing. Every amount of traffic here is
- * a scale of the limit's rate.
- */
+/* The breaker and backpressure, as their service sees them. */
 #pragma once
 
 #include "policy/sections/overload.h"
-#include "service/overload/log_stats.h"
+
+/* What the access log said of some requests. */
+struct log_stats {
+	__u64 requests;
+	__u64 errors; /* 5xx */
+	__u64 slow;
+};
+
+static inline void log_stats_add(struct log_stats *sum, struct log_stats more)
+{
+	sum->requests += more.requests;
+	sum->errors += more.errors;
+	sum->slow += more.slow;
+}
+
+/* breaker.c */
+
+#define BREAKER_SLICES 10
+
+enum breaker_state {
+	BREAKER_CLOSED,
+	BREAKER_OPEN,
+	BREAKER_HALF_OPEN,
+	BREAKER_STATE_COUNT,
+};
+
+/* Starts as zeros. */
+struct breaker {
+	enum breaker_state state;
+	__u64 since_ms;
+	__u64 openings;
+	struct log_stats grounds; /* for the last change of state */
+	struct log_stats slices[BREAKER_SLICES];
+	int slice;
+	__u64 slice_began_ms;
+};
+
+/* @news is what was logged since the last step. Returns whether the state changed. */
+bool breaker_step(struct breaker *breaker, const struct breaker_rule *rule, struct log_stats news,
+		  __u64 now_ms);
+
+extern const char *const breaker_state_names[BREAKER_STATE_COUNT];
+
+/* backpressure.c */
 
 #define BACKPRESSURE_PERIOD_MS 500
 

@@ -1,9 +1,11 @@
-/* One round trip to Redis, as the daemon asks for it and the worker answers. */
+/* What the parts of the cluster's service share. */
 #pragma once
 
 #include "kernel/dynset/replica.h"
 #include "kernel/state/cluster_sync.h"
 #include "service/worker.h"
+
+/* One round trip to Redis, as the daemon asks for it and the worker answers. */
 
 #define SYNC_BUCKETS 800
 #define SYNC_ITEMS 300
@@ -66,7 +68,7 @@ struct sync_reply {
 _Static_assert(sizeof(struct sync_request) <= MESSAGE_MAX_BYTES, "a request is one message");
 _Static_assert(sizeof(struct sync_reply) <= MESSAGE_MAX_BYTES, "a reply is one message");
 
-/* The rest is the worker's. */
+/* The worker's half. */
 
 /* A record in Redis starts so, and ends with its entry as JSON, unless it is over. */
 struct wire_version {
@@ -85,3 +87,49 @@ int sync_reply_parse(const struct redisReply *reply, __u32 bucket_count, const c
 int sync_explain_error(const char *words, struct error *err);
 
 int sync_work(const struct policy *policy, struct event_base *loop, struct error *err);
+
+/* terms.c */
+
+/* Free the result. */
+char *terms_format(const struct policy *policy, const struct sync_request *request);
+
+/* Names the other node, and the first thing that differs. @theirs may be anything. */
+void terms_compare(const char *ours, const char *theirs, char *out, size_t size);
+
+/* ban_sync.c */
+
+struct ban_sync;
+
+int ban_sync_open(struct daemon *daemon, struct ban_sync **result, struct error *err);
+void ban_sync_close(struct ban_sync *sync);
+
+/* The policy or its lists may have changed, and may suit entries that were turned down. */
+void ban_sync_reconsider(struct ban_sync *sync);
+
+/* Reconciles, if there is cause and it has rested. Returns whether to ask Redis again at once. */
+bool ban_sync_tend(struct ban_sync *sync);
+
+/* Fills in its part of @request, be that new or a retry. */
+void ban_sync_ask(struct ban_sync *sync, struct sync_request *request);
+void ban_sync_settle(struct ban_sync *sync, const struct sync_request *request,
+		     const struct sync_reply *reply);
+
+void ban_sync_diagnose(const struct ban_sync *sync, struct faults *faults);
+
+/* count_sync.c */
+
+struct counts;
+
+/* With no clustered limit it counts nothing. */
+int counts_open(const struct generation *gen, struct counts **result, struct error *err);
+void counts_close(struct counts *counts);
+
+/* Takes the program's reports. Unless @keep, it forgets them and all earlier ones. */
+void counts_collect(struct counts *counts, bool keep);
+
+/* Moves a batch into @request: caps first, then sources in the order in which they reported. */
+int counts_ask(struct counts *counts, const struct generation *gen, struct sync_request *request,
+	       struct error *err);
+
+int counts_settle(const struct generation *gen, const struct sync_request *request,
+		  const struct sync_reply *reply, struct error *err);
