@@ -13,6 +13,7 @@
 
 struct exposition;
 struct daemon;
+struct worker;
 
 struct service {
 	const char *name;
@@ -56,6 +57,10 @@ struct service {
 	void (*stop)(void *state);
 	/* Optional: the main function of its worker. */
 	int (*work)(const struct policy *policy, struct event_base *loop, struct error *err);
+	/* With that: a message from its worker, which is not to be trusted. */
+	void (*on_message)(void *state, const void *bytes, size_t size);
+	/* Optional: a process of its worker has started, the first or a later one. */
+	void (*on_worker)(void *state, struct worker *worker);
 	bool dials; /* its worker may look names up, and connect */
 	bool asks;  /* it may test-run a program that it is given */
 };

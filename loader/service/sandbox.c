@@ -1,5 +1,4 @@
-#include "service/sandbox.h"
-
+/* What a worker gives up before it reads anything. */
 #include <errno.h>
 #include <linux/bpf.h>
 #include <linux/capability.h>
@@ -11,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "base/util.h"
+#include "service/worker.h"
 
 #define NOBODY 65534
 

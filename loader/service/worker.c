@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 
 #include "base/util.h"
-#include "service/sandbox.h"
 
 #define WORKER_POLICY 4
 #define CHECK_MS 500
@@ -17,7 +16,9 @@
 
 struct worker {
 	struct daemon *daemon;
-	struct worker_plan plan;
+	const struct service *service;
+	void *state;
+	int fds[WORKER_MAX_FDS], fd_count;
 	pid_t pid;
 	int channel;
 	bool respawned;
@@ -77,10 +78,10 @@ ssize_t message_receive(int channel, void *bytes, size_t room, int *fd)
 /* In the child. Executing afresh is what sheds the daemon's memory and mappings. */
 static void become_worker(const struct worker *worker, int channel, int policy)
 {
-	int fds[2 + WORKER_MAX_FDS] = { channel, policy }, count = 2 + worker->plan.fd_count;
-	const char *argv[] = { "xdplimit", WORKER_COMMAND, worker->plan.service->name, NULL };
+	int fds[2 + WORKER_MAX_FDS] = { channel, policy }, count = 2 + worker->fd_count;
+	const char *argv[] = { "xdplimit", WORKER_COMMAND, worker->service->name, NULL };
 
-	memcpy(fds + 2, worker->plan.fds, sizeof(worker->plan.fds));
+	memcpy(fds + 2, worker->fds, sizeof(worker->fds));
 	for (int i = 0; i < count; i++)
 		fds[i] = fcntl(fds[i], F_DUPFD, WORKER_CHANNEL + count);
 	for (int i = 0; i < count; i++)
@@ -108,7 +109,7 @@ static void reap(struct worker *worker)
 
 static void respawn_later(struct worker *worker)
 {
-	daemon_complain(worker->daemon, worker->plan.service,
+	daemon_complain(worker->daemon, worker->service,
 			&(struct error){ "its worker has ended; starting another" });
 	worker->respawned = true;
 	reap(worker);
@@ -127,7 +128,7 @@ static void check(evutil_socket_t fd, short what, void *context)
 		respawn_later(worker);
 	} else if (worker->respawned) {
 		worker->respawned = false;
-		daemon_complain(worker->daemon, worker->plan.service, &(struct error){});
+		daemon_complain(worker->daemon, worker->service, &(struct error){});
 	}
 }
 
@@ -137,7 +138,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 	ssize_t size = message_receive(fd, received, sizeof(received), NULL);
 
 	if (size > 0)
-		worker->plan.on_message(worker->plan.context, received, size);
+		worker->service->on_message(worker->state, received, size);
 	else if (size != -EAGAIN && size != -EINTR)
 		respawn_later(worker);
 }
@@ -165,15 +166,18 @@ static void spawn(evutil_socket_t fd, short what, void *context)
 	worker->reading = must(event_new(worker->daemon->loop, worker->channel,
 					 EV_READ | EV_PERSIST, on_readable, worker));
 	event_add(worker->reading, NULL);
-	if (worker->plan.on_start)
-		worker->plan.on_start(worker->plan.context, worker);
+	if (worker->service->on_worker)
+		worker->service->on_worker(worker->state, worker);
 }
 
-struct worker *worker_start(struct daemon *daemon, const struct worker_plan *plan)
+struct worker *worker_start(struct daemon *daemon, const struct service *service, void *state,
+			    const int *fds, int fd_count)
 {
 	struct worker *worker = must(calloc(1, sizeof(*worker)));
 
-	*worker = (struct worker){ .daemon = daemon, .plan = *plan, .channel = -1 };
+	*worker = (struct worker){ daemon, service, state, .channel = -1 };
+	while (fd_count--)
+		worker->fds[worker->fd_count++] = *fds++;
 	worker->respawn = must(evtimer_new(daemon->loop, spawn, worker));
 	worker->checking = loop_every(daemon->loop, CHECK_MS, check, worker);
 	spawn(-1, 0, worker);
@@ -192,8 +196,8 @@ void worker_stop(struct worker *worker)
 	reap(worker);
 	event_free(worker->respawn);
 	event_free(worker->checking);
-	for (int i = 0; i < worker->plan.fd_count; i++)
-		close_fd(&worker->plan.fds[i]);
+	for (int i = 0; i < worker->fd_count; i++)
+		close_fd(&worker->fds[i]);
 	free(worker);
 }
 

@@ -24,20 +24,9 @@ int message_send(int channel, const void *bytes, size_t size, int fd);
  */
 ssize_t message_receive(int channel, void *bytes, size_t room, int *fd);
 
-struct worker;
-
-struct worker_plan {
-	const struct service *service;
-	int fds[WORKER_MAX_FDS]; /* the worker takes these over */
-	int fd_count;
-	void (*on_message)(void *context, const void *bytes, size_t size);
-	/* Optional: a process has started, the first or one after a death. */
-	void (*on_start)(void *context, struct worker *worker);
-	void *context;
-};
-
-/* The process is started again, with the policy of that moment, if it dies. */
-struct worker *worker_start(struct daemon *daemon, const struct worker_plan *plan);
+/* It takes over @fds. The process is started again, with the policy of that moment, if it dies. */
+struct worker *worker_start(struct daemon *daemon, const struct service *service, void *state,
+			    const int *fds, int fd_count);
 /* At once, with the same descriptors. */
 void worker_restart(struct worker *worker);
 void worker_stop(struct worker *worker);
@@ -50,6 +39,9 @@ typedef void worker_listener(void *context, const void *bytes, size_t size, int 
 
 /* Ends a work(): runs @loop with the channel in it, and exits when the daemon has gone. */
 _Noreturn void worker_serve(struct event_base *loop, worker_listener *listener, void *context);
+
+/* Becomes nobody, with no capability and few system calls. With @dials, it may still connect. */
+int sandbox_enter(bool dials, bool asks, struct error *err);
 
 /* The hidden command: gives up privilege, and calls the service's work(). */
 int worker_main(const struct service *const *services, const char *name, struct error *err);

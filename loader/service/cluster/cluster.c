@@ -278,10 +278,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	/* A service that restarts is the same node, and its numbers go on from the last one's. */
 	cluster_node_name(gen, cluster->request.node, NODE_SIZE);
 	cluster->request.sequence = cluster->started_ns / 1000;
-	cluster->worker = worker_start(daemon, &(struct worker_plan){ .service = &cluster_service,
-								      .on_message = on_reply,
-								      .on_start = on_worker,
-								      .context = cluster });
+	cluster->worker = worker_start(daemon, &cluster_service, cluster, NULL, 0);
 	return 0;
 }
 
@@ -388,5 +385,7 @@ const struct service cluster_service = {
 	.measure = measure,
 	.stop = stop,
 	.work = sync_work,
+	.on_message = on_reply,
+	.on_worker = on_worker,
 	.dials = true,
 };

@@ -18,7 +18,6 @@
 struct events {
 	struct daemon *daemon;
 	struct log_writer *log_writer;
-	__u64 identity;
 	__u64 next_refusal;
 	__u8 lists_digest[DIGEST_BYTES];
 	__u64 slots_since_ns[SLOT_COUNT]; /* of the limits that have been told of, or 0 */
@@ -178,7 +177,8 @@ static bool has_refusals(const struct events *events)
 {
 	const struct generation *gen = events->daemon->inst.gen;
 
-	return gen->identity == events->identity && refusals_taken(gen) != events->next_refusal &&
+	return gen->identity == events->daemon->feed.identity &&
+	       refusals_taken(gen) != events->next_refusal &&
 	       instance_is_current(&events->daemon->inst);
 }
 
@@ -248,7 +248,6 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	int ret;
 
 	events->log_writer = log_writer_new(daemon->loop);
-	events->identity = gen->identity;
 	events->next_refusal = refusals_taken(gen);
 	ret = log_writer_open(events->log_writer, gen->policy->events.file, err)
 		      ?: daemon_watch_dynset(daemon, err);

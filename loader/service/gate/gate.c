@@ -254,9 +254,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	}
 	gate->key_is_stored = pass_key_load(daemon);
 	memcpy(gate->key, daemon->pass_key, sizeof(gate->key));
-	gate->worker = worker_start(
-		daemon,
-		&(struct worker_plan){ &gate_service, { ret }, 1, on_message, set_up, gate });
+	gate->worker = worker_start(daemon, &gate_service, gate, &ret, 1);
 	tend_key(gate);
 	return 0;
 }
@@ -324,5 +322,7 @@ const struct service gate_service = {
 	.measure = measure,
 	.stop = stop,
 	.work = gate_work,
+	.on_message = on_message,
+	.on_worker = set_up,
 	.asks = true,
 };

@@ -99,7 +99,7 @@ static void tick(void *context)
 	}
 }
 
-static void on_start(void *context, struct worker *worker)
+static void on_worker(void *context, struct worker *worker)
 {
 	struct watcher *watcher = context;
 
@@ -179,10 +179,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 
 	watcher->penalties.daemon = daemon;
 	watcher->penalties.service = &watch_service;
-	watcher->worker = worker_start(daemon, &(struct worker_plan){ .service = &watch_service,
-								      .on_message = on_message,
-								      .on_start = on_start,
-								      .context = watcher });
+	watcher->worker = worker_start(daemon, &watch_service, watcher, NULL, 0);
 	return 0;
 }
 
@@ -255,6 +252,8 @@ const struct service watch_service = {
 	.measure = measure,
 	.stop = stop,
 	.work = watch_work,
+	.on_message = on_message,
+	.on_worker = on_worker,
 };
 
 const struct origin_log *watch_origin(const struct daemon *daemon)

@@ -151,11 +151,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	metrics->answering = must(evtimer_new(daemon->loop, answer, metrics));
 	metrics->counting = must(evtimer_new(daemon->loop, count_on, metrics));
 	count_all(metrics);
-	metrics->worker = worker_start(daemon, &(struct worker_plan){ .service = &metrics_service,
-								      .fds = { listener },
-								      .fd_count = 1,
-								      .on_message = on_request,
-								      .context = metrics });
+	metrics->worker = worker_start(daemon, &metrics_service, metrics, &listener, 1);
 	return 0;
 }
 
@@ -185,4 +181,5 @@ const struct service metrics_service = {
 	.follow = follow,
 	.stop = stop,
 	.work = metrics_work,
+	.on_message = on_request,
 };

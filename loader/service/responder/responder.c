@@ -50,7 +50,7 @@ static void send_pages(const struct responder *responder, struct worker *worker)
 				    sizeof(struct page_message), responder->pages[i][kind]);
 }
 
-static void on_start(void *context, struct worker *worker)
+static void on_worker(void *context, struct worker *worker)
 {
 	struct responder *responder = context;
 
@@ -158,20 +158,20 @@ static void stop(void *state)
 	event_free(responder->joining);
 }
 
-static int listen_all(const struct generation *gen, struct worker_plan *plan, struct error *err)
+static int listen_all(const struct generation *gen, int *fds, struct error *err)
 {
 	const struct responder_section *section = &gen->policy->responder;
-	int ret = 0;
+	int ret = 0, opened = 0;
 
 	for (int i = 0; !ret && i < section->count; i++) {
 		int fd = endpoint_listen(section->listeners[i].listen, err);
 
 		if (fd >= 0)
-			plan->fds[plan->fd_count++] = fd;
+			fds[opened++] = fd;
 		ret = fd < 0 ? fd : divert_enrol(gen, i, fd, err);
 	}
-	while (ret && plan->fd_count)
-		close(plan->fds[--plan->fd_count]);
+	while (ret && opened)
+		close(fds[--opened]);
 	return ret;
 }
 
@@ -192,23 +192,19 @@ static bool follow(void *state, const struct generation *old)
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
 	struct responder *responder = *state;
-	struct worker_plan plan = { .service = &responder_service,
-				    .on_message = on_message,
-				    .on_start = on_start,
-				    .context = responder };
-	int ret = 0;
+	int ret = 0, count = section_of(responder)->count;
 
 	responder->joining = must(evtimer_new(daemon->loop, join_all, responder));
 	memset(responder->pages, -1, sizeof(responder->pages));
-	for (int i = 0; !ret && i < section_of(responder)->count; i++)
+	for (int i = 0; !ret && i < count; i++)
 		ret = copy_pages(responder, i, err);
-	ret = ret ?: listen_all(daemon->inst.gen, &plan, err);
+	ret = ret ?: listen_all(daemon->inst.gen, responder->listeners, err);
 	if (ret) {
 		stop(responder);
 		return ret;
 	}
-	memcpy(responder->listeners, plan.fds, sizeof(responder->listeners));
-	responder->worker = worker_start(daemon, &plan);
+	responder->worker =
+		worker_start(daemon, &responder_service, responder, responder->listeners, count);
 	return 0;
 }
 
@@ -260,4 +256,6 @@ const struct service responder_service = {
 	.measure = measure,
 	.stop = stop,
 	.work = responder_work,
+	.on_message = on_message,
+	.on_worker = on_worker,
 };
