@@ -5,7 +5,6 @@
 
 #include "base/util.h"
 #include "kernel/attach/hooks.h"
-#include "kernel/attach/sockops.h"
 #include "kernel/attach/undo.h"
 #include "kernel/attach/xdp_hook.h"
 #include "kernel/dynset/dynset.h"

@@ -1,5 +1,7 @@
-#include "kernel/attach/sockops.h"
-
+/*
+ * The sockops program, on the root cgroup. A link would end with its pin, and so with bpffs, and
+ * leave counted connections that never close. So it is attached directly, and it names its owner.
+ */
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -12,6 +14,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "kernel/attach/hooks.h"
 #include "kernel/bpf_util.h"
 #include "kernel/tcp/sock_diag.h"
 

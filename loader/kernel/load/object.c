@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "kernel/attach/chain.h"
+#include "kernel/attach/xdp_hook.h"
 #include "kernel/bpf_util.h"
 #include "kernel/specialise/specialise.h"
 
