@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 
 #include "base/util.h"
-#include "kernel/state/list_image.h"
 #include "kernel/state/static_lists.h"
 
 #define TIMER_POLL_US 50000

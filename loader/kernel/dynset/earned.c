@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "base/util.h"
-#include "kernel/bpf_util.h"
 #include "kernel/dynset/internal.h"
 
 /* For each new entry. More than one, so that expired ones are caught up with. */

@@ -1,8 +1,8 @@
 /* The kernel's form of an entry: a key and an expiry, in a class. Only this folder needs it. */
 #pragma once
 
-#include "kernel/dynset/dynset.h"
-#include "maps/replica.h"
+#include "kernel/bpf_util.h"
+#include "kernel/dynset/replica.h"
 
 /* The entry on each class, but for its address and expiry. */
 struct class_entries {

@@ -4,9 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/bpf_util.h"
 #include "kernel/dynset/internal.h"
-#include "kernel/dynset/replica.h"
 
 /* Nodes of every version must agree on this. */
 struct entry_id entry_id(const struct dynset_entry *entry)

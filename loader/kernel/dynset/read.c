@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/bpf_util.h"
 #include "kernel/dynset/internal.h"
 
 #define BATCH_ENTRIES 1024

@@ -7,7 +7,6 @@
 
 #include "base/util.h"
 #include "kernel/dynset/internal.h"
-#include "kernel/dynset/replica.h"
 #include "kernel/state/static_lists.h"
 
 #define MAX_OUTBOX 32768

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/bpf_util.h"
 #include "kernel/dynset/internal.h"
 
 /* After the change, so that whoever has seen this number has seen the change. */

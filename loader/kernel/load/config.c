@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/load/plan.h"
+#include "kernel/load/internal.h"
 #include "policy/protocol.h"
 
 #define MIN_SAMPLES_PER_TICK 8

@@ -1,5 +1,5 @@
 /* Which parts of the program a policy needs. */
-#include "kernel/load/plan.h"
+#include "kernel/load/internal.h"
 #include "policy/protocol.h"
 
 bool limit_asks_for_known(const struct limit *limit)

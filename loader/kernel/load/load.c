@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 #include "kernel/dynset/dynset.h"
-#include "kernel/load/object.h"
+#include "kernel/load/internal.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/rates.h"
 #include "kernel/state/static_lists.h"

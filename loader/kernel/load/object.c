@@ -1,5 +1,4 @@
-#include "kernel/load/object.h"
-
+/* The built-in BPF object: choosing its programs and maps for a policy, and loading it. */
 #include <errno.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -7,6 +6,7 @@
 #include "base/util.h"
 #include "kernel/attach/xdp_hook.h"
 #include "kernel/bpf_util.h"
+#include "kernel/load/internal.h"
 #include "kernel/specialise/specialise.h"
 
 #include "bpf/xdplimit.skel.h"

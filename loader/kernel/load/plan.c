@@ -1,10 +1,10 @@
-#include "kernel/load/plan.h"
-
+/* What a new generation takes over from the running one, and where it puts the rest. */
 #include <errno.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/load/internal.h"
 #include "maps/window.h"
 
 /* Few honest sources fragment, and a heavy one stays however many others come. */

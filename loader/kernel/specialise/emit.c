@@ -3,8 +3,7 @@
 #include <stdint.h>
 
 #include "base/util.h"
-#include "kernel/specialise/graph.h"
-#include "kernel/specialise/insn.h"
+#include "kernel/specialise/internal.h"
 
 #define UNPLACED (-1)
 

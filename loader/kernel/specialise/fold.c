@@ -1,8 +1,7 @@
-#include "kernel/specialise/fold.h"
 
 #include <string.h>
 
-#include "kernel/specialise/insn.h"
+#include "kernel/specialise/internal.h"
 
 static bool value_meet(struct value *value, const struct value *other)
 {

@@ -1,4 +1,4 @@
-#include "kernel/specialise/insn.h"
+#include "kernel/specialise/internal.h"
 
 struct operands insn_operands(struct bpf_insn insn)
 {

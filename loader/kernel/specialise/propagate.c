@@ -7,8 +7,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/specialise/fold.h"
-#include "kernel/specialise/insn.h"
+#include "kernel/specialise/internal.h"
 
 #define MAX_LOOP_DEPTH 4
 #define ROLLED 0xff

@@ -1,8 +1,7 @@
 /* Dead code elimination, by the liveness of registers and of spills. */
 #include <string.h>
 
-#include "kernel/specialise/graph.h"
-#include "kernel/specialise/insn.h"
+#include "kernel/specialise/internal.h"
 
 /* What an op does. Unless it has a side effect, it is dead if all that it writes is. */
 struct effect {

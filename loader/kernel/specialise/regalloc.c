@@ -5,8 +5,7 @@
 #include <errno.h>
 
 #include "base/util.h"
-#include "kernel/specialise/insn.h"
-#include "kernel/specialise/webs.h"
+#include "kernel/specialise/internal.h"
 
 #define FIRST_SLOT_PLACE 16
 #define HOT_WEIGHT 16

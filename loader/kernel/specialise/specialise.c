@@ -6,8 +6,7 @@
 #include <errno.h>
 
 #include "base/util.h"
-#include "kernel/specialise/graph.h"
-#include "kernel/specialise/insn.h"
+#include "kernel/specialise/internal.h"
 
 /* libbpf reads the records after the callback has returned, so they last until the next load. */
 static struct {

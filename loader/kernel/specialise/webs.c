@@ -1,7 +1,6 @@
-#include "kernel/specialise/webs.h"
 
 #include "base/util.h"
-#include "kernel/specialise/insn.h"
+#include "kernel/specialise/internal.h"
 
 /* A location is a register, or one of these. */
 #define FIRST_SLOT_LOCATION (BASE_REG + 1)

@@ -1,9 +1,9 @@
-#include "kernel/state/list_image.h"
-
+/* Address lists in the form that the program searches: maps/static_lists.h has the layout. */
 #include <sodium.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/state/static_lists.h"
 
 /* With twice as many blocks as ranges, most addresses need no search. */
 #define BLOCKS_PER_RANGE 2

@@ -6,7 +6,6 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 #include "kernel/load/layout1.h"
-#include "kernel/state/list_image.h"
 
 /* An image in its map. */
 struct list_view {

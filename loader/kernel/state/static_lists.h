@@ -31,6 +31,18 @@ struct coverage {
 int static_lists_coverage(const struct generation *gen, const struct range *range,
 			  struct coverage *coverage, struct error *err);
 
+/* Chooses the shape of the index in an image of @lists. Returns the size of the image. */
+size_t list_image_plan(const struct lists *lists, struct list_header *header);
+
+/* @image is zeroed memory of that size. */
+void list_image_write(const struct lists *lists, const struct list_header *header, void *image);
+
+/* Range @index of a family, in IPv6's form. */
+struct range6 list_image_range(const struct list_header *image, bool ipv6, __u32 index);
+
+/* Sets the bits of the image's IPv4 ranges, and then turns the prefilter on. */
+void list_prefilter_write(const struct list_header *image, struct list_prefilter *prefilter);
+
 /* For generation_open() and generation_close(). */
 struct list_view *list_view_new(void);
 void list_view_free(struct list_view *view);

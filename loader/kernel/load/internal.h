@@ -1,4 +1,4 @@
-/* What a new generation takes over from the running one, and where it puts the rest. */
+/* The steps of loading: a plan, the constants, then the object. Only this folder needs them. */
 #pragma once
 
 #include "kernel/generation.h"
@@ -27,3 +27,12 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 __u32 flow_sets(const struct policy *policy);
 
 bool limit_asks_for_known(const struct limit *limit);
+
+/*
+ * Sets *gen to the loaded program, with its maps and plan->manifest bound to it. The maps that it
+ * did not take over are empty.
+ */
+int object_load(const struct load_opts *opts, const struct plan *plan, struct generation **gen,
+		struct error *err);
+
+void object_digest(__u8 digest[DIGEST_BYTES]);
