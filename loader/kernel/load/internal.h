@@ -7,9 +7,8 @@ struct plan {
 	struct manifest *manifest; /* complete but for the map IDs */
 	size_t manifest_bytes;
 	struct {
-		int ancestor; /* the running limit of the same name, or -1 */
-		bool keeps_table;
-		__u32 entries; /* of its table */
+		int kept_table; /* the running one that it takes over, or -1 */
+		__u32 entries;	/* of its table */
 	} limits[LIMIT_COUNT];
 };
 

@@ -174,9 +174,7 @@ static int prepare_maps(const struct object *object)
 		ret = bpf_map__set_max_entries(object->rates[i], limit_at(policy, i)->nr_classes)
 			      ?: bpf_map__set_max_entries(object->tables[i],
 							  object->plan->limits[i].entries);
-		if (!ret && running && object->plan->limits[i].keeps_table)
-			ret = take_over(object->tables[i],
-					running->tables[object->plan->limits[i].ancestor]);
+		ret = ret ?: take_over(object->tables[i], object->plan->limits[i].kept_table);
 	}
 	return ret;
 }

@@ -88,30 +88,31 @@ static void plan_limits(const struct load_opts *opts, struct plan *plan)
 	for (int i = 0; i < nr_limits(policy); i++) {
 		struct manifest_limit *planned = &plan->manifest->limits[i];
 		const struct limit *limit = limit_at(policy, i);
+		const struct manifest_limit *was;
 		int old = running ? generation_find_limit(running, policy, i) : -1;
 
 		planned->sets = table_sets(policy, i);
-		plan->limits[i].ancestor = old;
+		planned->serial = randombytes_random() | 1;
+		plan->limits[i].kept_table = -1;
 		plan->limits[i].entries = table_entries(limit, planned->sets);
-		plan_class_ids(limit, old < 0 ? NULL : limit_at(running->policy, old),
-			       old < 0 ? NULL : running->manifest->limits[old].class_ids,
-			       planned->class_ids);
 		if (opts->iface && limit->action == ACTION_REDIRECT)
 			planned->redirect_ifindex = if_nametoindex(limit->redirect);
-		if (old >= 0) {
-			planned->limit_id = running->manifest->limits[old].limit_id;
-			plan->limits[i].keeps_table =
-				running->manifest->limits[old].sets == planned->sets &&
-				same_buckets(limit, limit_at(running->policy, old));
-		} else if (i == policy->limit_count) {
-			planned->limit_id = FRAGMENT_LIMIT_ID;
-		} else {
-			planned->limit_id = __builtin_ctzll(~taken);
+		if (old < 0) {
+			planned->limit_id = i == policy->limit_count ? FRAGMENT_LIMIT_ID
+								     : __builtin_ctzll(~taken);
 			taken |= 1ULL << planned->limit_id;
+			plan_class_ids(limit, NULL, NULL, planned->class_ids);
+			continue;
 		}
-		planned->serial = old >= 0 && plan->limits[i].keeps_table
-					  ? running->manifest->limits[old].serial
-					  : randombytes_random() | 1;
+		was = &running->manifest->limits[old];
+		planned->limit_id = was->limit_id;
+		plan_class_ids(limit, limit_at(running->policy, old), was->class_ids,
+			       planned->class_ids);
+		if (was->sets == planned->sets &&
+		    same_buckets(limit, limit_at(running->policy, old))) {
+			plan->limits[i].kept_table = running->tables[old];
+			planned->serial = was->serial;
+		}
 	}
 }
 

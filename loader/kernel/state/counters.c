@@ -46,11 +46,6 @@ static int sum_cpus(int map, __u32 key, void *sum, size_t size)
 	return ret;
 }
 
-bool queues_are_served(const struct generation *gen)
-{
-	return gen->shared_state->queues_until_ns > generation_now_ns(gen);
-}
-
 double queue_mean_delay_ms(const struct queue_counters *queue)
 {
 	return queue->delivered ? (double)queue->waited_us / 1000 / (double)queue->delivered : 0;
@@ -59,7 +54,8 @@ double queue_mean_delay_ms(const struct queue_counters *queue)
 static void read_queue(const struct generation *gen, int limit, struct totals *totals)
 {
 	struct queue_counters *queue = &totals->queues[limit];
-	__u64 *rest = queues_are_served(gen) ? &totals->waiting[limit] : &queue->overflowed;
+	bool served = gen->shared_state->queues_until_ns > generation_now_ns(gen);
+	__u64 *rest = served ? &totals->waiting[limit] : &queue->overflowed;
 
 	*queue = gen->shared_state->queues[gen->manifest->limits[limit].limit_id];
 	*rest += queue->queued - MIN(queue->queued, queue->delivered + queue->overflowed);

@@ -28,7 +28,4 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 /* For a limit that moves into a limit ID which another has left. */
 int counters_clear_limit(const struct generation *gen, int limit, struct error *err);
 
-/* Whether a service is holding the packets that are sent to wait. */
-bool queues_are_served(const struct generation *gen);
-
 double queue_mean_delay_ms(const struct queue_counters *queue);
