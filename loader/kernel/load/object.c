@@ -11,49 +11,13 @@
 
 #include "bpf/xdplimit.skel.h"
 
-#define ALWAYS 0
+#define MAP_SPEC(id, ...) [id] = { __VA_ARGS__ },
 
 static const struct map_spec {
 	const char *name;
 	__u32 features; /* any of which needs it, or ALWAYS */
 	bool lasts;	/* the next generation takes it over */
-} map_specs[MAP_COUNT] = {
-	[MAP_COUNTERS] = { "counters", ALWAYS, true },
-	[MAP_DETAILS] = { "details", ALWAYS, true },
-	[MAP_LIMIT_COUNTERS] = { "limit_counters", ALWAYS, true },
-	[MAP_RATE_CLOCKS] = { "rate_clocks", ALWAYS, true },
-	[MAP_SYNC_STATE] = { "sync_state", ALWAYS, true },
-	[MAP_SHARED_STATE] = { "shared_state", ALWAYS, true },
-	[MAP_CONTROL] = { "control", ALWAYS, true },
-	[MAP_TOP_TALKERS] = { "top_talkers", ALWAYS, true },
-	[MAP_SAMPLES] = { "samples", ALWAYS, true },
-	[MAP_CAPTURES] = { "captures", ALWAYS, true },
-	[MAP_DYNSET_INDEX] = { "dynset_index", ALWAYS, true },
-	[MAP_DYNSET] = { "dynset", ALWAYS, true },
-	[MAP_EARNED] = { "earned", ALWAYS, true },
-	[MAP_DIVERTERS] = { "diverters", ALWAYS, true },
-	[MAP_XSKS] = { "xsks", ALWAYS, true },
-	[MAP_STRIKES] = { "strikes", FEATURE_PENALTIES, true },
-	[MAP_QUEUE_METAS] = { "queue_metas", FEATURE_QUEUES, true },
-	[MAP_SYN_CACHE] = { "syn_cache", FEATURE_OPEN | FEATURE_DIVERT | FEATURE_QUIC, true },
-	[MAP_KNOWN] = { "known", FEATURE_KNOWN, true },
-	[MAP_CONNECTIONS] = { "connections", FEATURE_OPEN | FEATURE_TRUST_SEGMENTS, true },
-	[MAP_PREEXISTING] = { "preexisting", FEATURE_OPEN, true },
-	[MAP_DIVERSIONS] = { "diversions", FEATURE_DIVERT, true },
-	[MAP_DIVERT_LISTENERS] = { "divert_listeners", FEATURE_DIVERT, true },
-	[MAP_UNREPORTED] = { "unreported", FEATURE_CLUSTER, true },
-	[MAP_USAGES] = { "usages", FEATURE_CLUSTER, true },
-	[MAP_REPLICA] = { "replica", FEATURE_REPLICA, true },
-	[MAP_JOURNAL] = { "journal", FEATURE_REPLICA, true },
-	[MAP_FLOWS] = { "flows", FEATURE_FLOWS, true },
-	[MAP_INGRESS_SYNS] = { "ingress_syns", FEATURES_WITH_SOCKETS, true },
-	[MAP_BASELINE] = { "baseline", FEATURE_ADAPTIVE, true },
-	[MAP_SETTINGS] = { ".bss", ALWAYS },
-	[MAP_LISTS] = { "lists", FEATURE_GROUPS },
-	[MAP_LIST_PREFILTER] = { "list_prefilter", FEATURE_GROUPS },
-	[MAP_REDIRECTS] = { "redirects", FEATURE_REDIRECT },
-	[MAP_LATER_RATES] = { "later_rates", FEATURE_LATER_LIMITS },
-};
+} map_specs[MAP_COUNT] = { EACH_MAP(MAP_SPEC) };
 
 static const struct aux_prog_spec {
 	const char *name;
