@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "maps/hash.h"
+#include "maps/table.h"
 
 #define PROGRAM_NAME "xdplimit"
 #define MANIFEST_NAME "manifest"

@@ -18,10 +18,8 @@
 #include "maps/static_lists.h"
 #include "maps/sync_state.h"
 #include "maps/tcp/conn_count.h"
-#include "maps/tcp/divert.h"
-#include "maps/tcp/ingress_syn.h"
 #include "maps/tcp/known.h"
-#include "maps/tcp/syn_cache.h"
+#include "maps/tcp/syn_notes.h"
 #include "maps/top_talkers.h"
 #include "maps/window.h"
 

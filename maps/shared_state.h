@@ -6,7 +6,7 @@
 
 #include "maps/cluster.h"
 #include "maps/queue.h"
-#include "maps/throttle.h"
+#include "maps/rate_clock.h"
 
 /* CPUs beyond these share a word. */
 #define ACTIVE_CPUS 1024

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "maps/hash.h"
 #include "maps/pkt_event.h"
+#include "maps/table.h"
 
 #define TALKER_SETS 2048
 #define TALKER_WAYS 4
@@ -54,10 +54,4 @@ static inline __u64 talker_score(const struct talker *talker, __u64 now_ns)
 	__u64 now = now_ns / SCORE_HALF_LIFE_NS, then = talker->last_ns / SCORE_HALF_LIFE_NS;
 
 	return talker->score >> (now > then ? at_most(now - then, 63) : 0);
-}
-
-static inline __attribute__((always_inline)) struct slot_hash
-talker_hash(const volatile struct secret *secret, __u64 address, bool ipv6)
-{
-	return slot_hash(secret, hash_group(secret, address), ipv6, TALKER_SETS);
 }

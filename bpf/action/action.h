@@ -3,7 +3,7 @@
 
 #include "bpf/action/divert.h"
 #include "bpf/action/penalty.h"
-#include "bpf/action/reset.h"
+#include "bpf/action/reply.h"
 #include "bpf/action/verify.h"
 #include "bpf/classify/known.h"
 

@@ -12,7 +12,8 @@
 
 static __always_inline struct slot_hash known_hash_of(const struct packet *packet)
 {
-	return known_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
+	return source_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6),
+			   KNOWN_SETS);
 }
 
 /* The source's word, or 0. */

@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include "bpf/lib/table.h"
-#include "bpf/limit/limit_maps.h"
-#include "bpf/limit/match.h"
+#include "bpf/limit/operation.h"
 
 /* A word of the table `unreported` is the second in which it lapses, over an amount. */
 #define UNREPORTED_BITS 36

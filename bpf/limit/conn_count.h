@@ -1,8 +1,6 @@
 /* The word of a limit on open connections: maps/tcp/conn_count.h has the layout. */
 #pragma once
 
-#include "bpf/limit/limit_maps.h"
-#include "bpf/limit/match.h"
 #include "bpf/limit/operation.h"
 
 /* The handshake that began in the slice @since is in flight no more. */

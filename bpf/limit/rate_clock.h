@@ -2,8 +2,7 @@
 #pragma once
 
 #include "bpf/lib/time.h"
-#include "bpf/limit/limit_maps.h"
-#include "bpf/limit/match.h"
+#include "bpf/limit/operation.h"
 
 /* A cached time may be this many ticks' worth of a burst before it needs the fine clock. */
 #define COARSE_TICKS 8

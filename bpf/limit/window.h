@@ -2,8 +2,6 @@
 #pragma once
 
 #include "bpf/lib/time.h"
-#include "bpf/limit/limit_maps.h"
-#include "bpf/limit/match.h"
 #include "bpf/limit/operation.h"
 #include "bpf/parse/frame.h"
 

@@ -10,7 +10,6 @@
 #define PPP_IPV6 0x57
 #define IPV4_MORE_FRAGMENTS 0x2000
 #define IPV4_OFFSET 0x1fff
-#define IPV6_MORE_FRAGMENTS 0x0001
 #define IPV6_OFFSET 0xfff8
 
 enum parsed {

@@ -99,7 +99,8 @@ __noinline int top_talkers_sample(struct scratch *scratch, __u32 reason)
 		pkt_event_fill(&seen->refusals[way], scratch, reason);
 	}
 
-	hash = talker_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6));
+	hash = source_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6),
+			   TALKER_SETS);
 	set = bounded(hash.set, TALKER_SETS);
 	way = talker_find(&seen->talkers[set], hash.tag, scratch->tick_ns);
 	talker = &seen->talkers[set][way % TALKER_WAYS];

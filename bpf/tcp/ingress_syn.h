@@ -1,4 +1,4 @@
-/* Telling which sockets came in through the interface. maps/tcp/ingress_syn.h has the layout. */
+/* Telling which sockets came in through the interface. maps/tcp/syn_notes.h has the layout. */
 #pragma once
 
 #include "bpf/tcp/sk_lookup.h"

@@ -1,7 +1,7 @@
 /* Counting the TCP connections that end on this host. */
 #pragma once
 
-#include "maps/hash.h"
+#include "maps/table.h"
 
 /* In place of a table's serial number, which is odd. */
 #define CONN_TO_RESET 0

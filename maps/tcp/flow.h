@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "maps/hash.h"
+#include "maps/table.h"
 
 #define PROOF_SETS 32768
 #define MIN_FLOW_SETS 4096

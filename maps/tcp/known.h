@@ -1,7 +1,7 @@
 /* The table behind the group `known`. */
 #pragma once
 
-#include "maps/hash.h"
+#include "maps/table.h"
 
 /* A word is the millisecond in which it lapses, over a count of visits. */
 #define KNOWN_SETS 131072
@@ -13,11 +13,4 @@ static inline bool known_word_holds(__u64 word, __u64 now_ns)
 {
 	return (word & KNOWN_VISITS) == KNOWN_VISITS &&
 	       word >> KNOWN_VISIT_BITS > now_ns / NS_PER_MS;
-}
-
-/* Of an IPv4 address or an IPv6 /64. */
-static inline __attribute__((always_inline)) struct slot_hash
-known_hash(const volatile struct secret *secret, __u64 high, bool ipv6)
-{
-	return slot_hash(secret, hash_group(secret, high), ipv6, KNOWN_SETS);
 }

@@ -218,7 +218,7 @@ int bucket_read(const struct generation *gen, int index, int class_index,
 bool source_is_known(const struct generation *gen, const struct prefix *source)
 {
 	struct slot_hash slot_id =
-		known_hash(&gen->manifest->secret, source->address.high, source->ipv6);
+		source_hash(&gen->manifest->secret, source->address.high, source->ipv6, KNOWN_SETS);
 	struct set set;
 
 	if (bpf_map_lookup_elem(gen->maps[MAP_KNOWN], &slot_id.set, &set))

@@ -26,7 +26,8 @@ size_t top_talkers_read(const struct generation *gen, struct top_talker *talkers
 
 	for (size_t i = 0; i < slots; i++) {
 		struct talker it = gen->top_talkers->talkers[i / TALKER_WAYS][i % TALKER_WAYS];
-		struct slot_hash slot_id = talker_hash(&gen->manifest->secret, it.address, it.ipv6);
+		struct slot_hash slot_id =
+			source_hash(&gen->manifest->secret, it.address, it.ipv6, TALKER_SETS);
 
 		if (slot_id.tag != it.tag || !talker_score(&it, now_ns))
 			continue;
