@@ -1,4 +1,4 @@
-
+/* Running one instruction on what is known at load time, and rewriting it with that knowledge. */
 #include <string.h>
 
 #include "kernel/specialise/internal.h"

@@ -1,3 +1,4 @@
+/* What a BPF instruction is, and what it computes. Covers the instruction set v3. */
 #include "kernel/specialise/internal.h"
 
 struct operands insn_operands(struct bpf_insn insn)

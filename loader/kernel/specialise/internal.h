@@ -79,8 +79,6 @@ int graph_allocate(struct graph *graph);
 /* Lays the blocks out, and appends them to *ops. -E2BIG if a jump cannot reach its target. */
 int graph_emit(const struct graph *graph, struct op **ops, size_t *nr_ops);
 
-/* What a BPF instruction is, and what it computes. Covers the instruction set v3. */
-
 #define REG(n) (1U << (n))
 #define CALLER_SAVED (REG(BPF_REG_6) - 1)
 #define LD_IMM64 (BPF_LD | BPF_IMM | BPF_DW)
@@ -161,8 +159,7 @@ struct bpf_insn insn_mirrored(struct bpf_insn insn);
 /* Makes the jump test the opposite. Returns false if there is no such instruction. */
 bool insn_negate(struct bpf_insn *insn);
 
-/* Running one instruction on what is known at load time, and rewriting it with that knowledge. */
-
+/* What is known at load time. */
 struct value {
 	enum {
 		VALUE_UNKNOWN,
@@ -196,10 +193,6 @@ enum branch {
 
 enum branch fold_jump(const struct facts *facts, struct bpf_insn *insn);
 
-/*
- * A function's values, free of the registers and spill slots that the compiler gave them. A web
- * joins the definitions and the uses that must share a place.
- */
 #define NO_PLACE (-1)
 
 struct web {

@@ -1,4 +1,7 @@
-
+/*
+ * A function's values, free of the registers and spill slots that the compiler gave them. A web
+ * joins the definitions and the uses that must share a place.
+ */
 #include "base/util.h"
 #include "kernel/specialise/internal.h"
 
