@@ -1,5 +1,4 @@
-/* What every algorithm starts from: the operations, and the way from a limit's index to its maps.
- */
+/* The operations that each algorithm has, and the way from a limit's index to its maps. */
 #pragma once
 
 #include "bpf/lib/table.h"
