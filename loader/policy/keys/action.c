@@ -19,10 +19,6 @@ static bool is_interface_name(const char *name)
 
 static int read_redirect(const struct field *field, const struct node *node, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
-
-	if (ret)
-		return ret;
 	if (!is_interface_name(node->text))
 		return node_error(node, err, "\"%.64s\" cannot be the name of an interface",
 				  node->text);

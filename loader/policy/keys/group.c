@@ -11,14 +11,12 @@
 
 int group_lookup(const struct policy *policy, const struct node *node, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
+	int group;
 
-	if (ret)
-		return ret;
 	if (!strcasecmp(node->text, policy->groups[GROUP_KNOWN].name))
 		return GROUP_KNOWN;
-	ret = policy_find_group(policy, node->text, err);
-	return ret < 0 ? node_blame(node, -EINVAL, err) : ret;
+	group = policy_find_group(policy, node->text, err);
+	return group < 0 ? node_blame(node, -EINVAL, err) : group;
 }
 
 int group_lookup_own(const struct policy *policy, const struct node *node, struct error *err)
@@ -57,12 +55,6 @@ void group_set_write(const struct field *field, struct writer *out)
 	write_close(out, ']');
 }
 
-/* Makes room for one more of @count items, by doubling whenever that is a power of two. */
-static void *grow(void *items, size_t count, size_t size)
-{
-	return count & (count - 1) ? items : must(reallocarray(items, count ? 2 * count : 1, size));
-}
-
 static void open_entries(const struct group *group, const char *key, char bracket,
 			 struct writer *out)
 {
@@ -83,13 +75,10 @@ static void close_entries(char bracket, struct writer *out)
 static int read_address(const struct field *field, const struct node *node, struct error *err)
 {
 	struct group *group = field->object;
-	int ret = node_expect(node, NODE_SCALAR, err);
 
-	if (ret)
-		return ret;
-	group->addresses = grow(group->addresses, group->address_count, sizeof(struct range));
-	ret = range_parse(node->text, &group->addresses[group->address_count++], err);
-	return node_blame(node, ret, err);
+	group->addresses = array_grow(group->addresses, group->address_count, sizeof(struct range));
+	return node_blame(
+		node, range_parse(node->text, &group->addresses[group->address_count++], err), err);
 }
 
 static void write_addresses(const struct field *field, struct writer *out)
@@ -112,7 +101,7 @@ static int read_file(const struct field *field, const struct node *node, struct 
 
 	if (ret)
 		return ret;
-	group->files = grow(group->files, group->file_count, sizeof(char *));
+	group->files = array_grow(group->files, group->file_count, sizeof(char *));
 	group->files[group->file_count++] = must(strdup(path));
 	return 0;
 }

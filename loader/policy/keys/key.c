@@ -59,6 +59,13 @@ static int check_names(const struct node *map, const struct key *keys, struct er
 	return ret;
 }
 
+static int read_item(const struct field *field, const struct node *node, struct error *err)
+{
+	int ret = field->key->keys ? 0 : node_expect(node, NODE_SCALAR, err);
+
+	return ret ?: field->key->read(field, node, err);
+}
+
 static int read_items(const struct field *field, const struct node *node, struct error *err)
 {
 	const struct key *key = field->key;
@@ -66,11 +73,11 @@ static int read_items(const struct field *field, const struct node *node, struct
 	int ret = named ? node_expect(node, NODE_MAP, err) : 0;
 
 	if (key->items == ITEMS_ONE || (!named && node->kind != NODE_LIST))
-		return key->read(field, node, err);
+		return read_item(field, node, err);
 	if (key->items == ITEMS_SOME && !node->first)
 		return node_error(node, err, "%s cannot be an empty list", node->key->text);
 	for (const struct node *item = node->first; !ret && item; item = item->next)
-		ret = (named ? check_unique(item, strcmp, err) : 0) ?: key->read(field, item, err);
+		ret = (named ? check_unique(item, strcmp, err) : 0) ?: read_item(field, item, err);
 	return ret;
 }
 

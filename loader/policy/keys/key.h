@@ -5,8 +5,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "policy/yaml/schema.h"
-#include "policy/yaml/writer.h"
+#include "policy/yaml/yaml.h"
 
 /* One key, in one place of one policy. */
 struct field {
@@ -18,6 +17,7 @@ struct field {
 	const char *base;    /* the directory that paths are relative to */
 };
 
+/* Unless the key has keys of its own, @node is a scalar. */
 typedef int key_reader(const struct field *field, const struct node *node, struct error *err);
 /* Writes nothing for a value that is absent, or is the default. */
 typedef void key_writer(const struct field *field, struct writer *out);

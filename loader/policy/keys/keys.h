@@ -11,7 +11,7 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 
 extern const struct key group_keys[], limit_keys[], match_keys[], action_keys[], penalty_keys[];
 extern const struct key tier_keys[], share_keys[], fragment_keys[];
-extern const struct key metrics_keys[], events_keys[], listener_keys[], gate_keys[], cluster_keys[];
+extern const struct key listener_keys[], gate_keys[], cluster_keys[];
 extern const struct key watch_keys[], line_match_keys[], breaker_keys[], backpressure_keys[];
 
 /* Each reads one item of its list or map. */
@@ -20,15 +20,10 @@ key_reader breaker_read, backpressure_read;
 key_writer groups_write, limits_write, tiers_write, shares_write, listeners_write;
 key_writer breakers_write, backpressures_write;
 
-key_reader action_read, penalty_read, events_read, match_check, prefixes_read;
+key_reader action_read, penalty_read, match_check, prefixes_read;
 key_writer action_write, prefixes_write;
 /* Leaves out the ports of the web, which are the default. */
 key_writer site_ports_write;
-
-/* A match's keys for the packet's own fields. */
-extern const struct key tcp_flags_keys[], payload_keys[];
-key_reader ranges_read, condition_read, tcp_flags_check, payload_check;
-key_writer condition_write;
 
 /* For the text of a request. The member is a struct pattern_list, or the name of a field. */
 key_reader path_pattern_read, host_pattern_read, folded_pattern_read, field_name_read;

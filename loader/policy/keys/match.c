@@ -1,4 +1,5 @@
 /* The keys that say which packets a limit or a share applies to. */
+#include <sodium.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -9,8 +10,7 @@
 
 static int read_protocol(const struct field *field, const struct node *node, struct error *err)
 {
-	return node_expect(node, NODE_SCALAR, err)
-		       ?: node_blame(node, protocols_parse(node->text, field->value, err), err);
+	return node_blame(node, protocols_parse(node->text, field->value, err), err);
 }
 
 static void write_protocols(const struct field *field, struct writer *out)
@@ -51,10 +51,8 @@ static int check_has_ports(const struct field *field, const struct node *node, s
 int prefixes_read(const struct field *field, const struct node *node, struct error *err)
 {
 	struct prefixes *prefixes = field->value;
-	int ret = node_expect(node, NODE_SCALAR, err);
+	int ret;
 
-	if (ret)
-		return ret;
 	if (prefixes->count == MAX_PREFIXES)
 		return node_error(node, err, "more than %d %ss", MAX_PREFIXES,
 				  field->key->noun ?: field->key->name);
@@ -96,6 +94,139 @@ static void write_groups(const struct field *field, struct writer *out)
 	write_close(out, ']');
 }
 
+static int read_ranges(const struct field *field, const struct node *node, struct error *err)
+{
+	struct ports *ranges = field->value;
+	int ret = ports_add(ranges, node->text, err);
+
+	if (ret && ranges->count == MAX_PORT_RANGES)
+		return node_error(node, err, "more than %d separate ranges", MAX_PORT_RANGES);
+	if (ret || ranges->ranges[ranges->count - 1].last > field->key->max)
+		return node_error(node, err,
+				  "\"%.64s\" is not a %s up to %llu, or a range from low to high "
+				  "such as 40-60",
+				  node->text, field->key->name, field->key->max);
+	return 0;
+}
+
+static int read_condition(const struct field *field, const struct node *node, struct error *err)
+{
+	int ret = key_read_boolean(field, node, err);
+
+	field_set(field, field_get(field) ? CONDITION_TRUE : CONDITION_FALSE);
+	return ret;
+}
+
+static void write_condition(const struct field *field, struct writer *out)
+{
+	if (field_get(field))
+		write_plain(out, field->key->name,
+			    field_get(field) == CONDITION_TRUE ? "true" : "false");
+}
+
+const char *const tcp_flag_names[8] = { "fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr" };
+
+static int read_flag(const struct field *field, const struct node *node, struct error *err)
+{
+	const struct tcp_flags_match *flags = field->object;
+	int bit = node_word(node, "flag", WORDS(tcp_flag_names), err);
+
+	if (bit < 0)
+		return bit;
+	field_set(field, field_get(field) | 1U << bit);
+	if (flags->set & flags->unset)
+		return node_error(node, err, "%s cannot be both set and unset",
+				  tcp_flag_names[bit]);
+	return 0;
+}
+
+static void write_flags(const struct field *field, struct writer *out)
+{
+	if (!field_get(field))
+		return;
+	write_open(out, field->key->name, '[');
+	for (size_t bit = 0; bit < ARRAY_SIZE(tcp_flag_names); bit++)
+		if (field_get(field) >> bit & 1)
+			write_plain(out, NULL, tcp_flag_names[bit]);
+	write_close(out, ']');
+}
+
+static const struct key tcp_flags_keys[] = {
+	{ "set", "Of fin, syn, rst, psh, ack, urg, ece and cwr.",
+	  MEMBER(struct tcp_flags_match, set), read_flag, write_flags, .items = ITEMS_ANY },
+	{ "unset", "Likewise.", MEMBER(struct tcp_flags_match, unset), read_flag, write_flags,
+	  .items = ITEMS_ANY },
+	{},
+};
+
+/* Refuses any protocol that was given beside TCP, and perhaps UDP. */
+static int check_protocols(const struct field *field, const struct node *node, bool udp,
+			   struct error *err)
+{
+	const struct match *match = field->object;
+
+	for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+		if (protocols_have(match->protocols, protocol) && protocol != IPPROTO_TCP &&
+		    !(udp && protocol == IPPROTO_UDP))
+			return node_error(node->key, err,
+					  "\"%s\" is for tcp%s, and protocol %s is given",
+					  field->key->name, udp ? " and udp" : "",
+					  protocol_format(protocol).text);
+	return 0;
+}
+
+static int check_tcp_flags(const struct field *field, const struct node *node, struct error *err)
+{
+	const struct tcp_flags_match *flags = field->value;
+
+	if (!(flags->set | flags->unset))
+		return node_error(node, err, "name a flag under \"set\" or \"unset\"");
+	return check_protocols(field, node, false, err);
+}
+
+static int read_hex(const struct field *field, const struct node *node, struct error *err)
+{
+	struct payload_match *payload = field->object;
+	const char *text = node->text + (strncasecmp(node->text, "0x", 2) ? 0 : 2);
+	size_t length;
+
+	if (sodium_hex2bin(payload->bytes, MAX_PAYLOAD_BYTES, text, strlen(text), " :", &length,
+			   NULL) ||
+	    !length)
+		return node_error(node, err,
+				  "\"%.64s\" is not 1 to %d bytes as pairs of hex digits",
+				  node->text, MAX_PAYLOAD_BYTES);
+	if (payload->offset + length > PAYLOAD_WINDOW)
+		return node_error(node, err, "%zu bytes at offset %u end beyond the first %d",
+				  length, payload->offset, PAYLOAD_WINDOW);
+	payload->length = length;
+	return 0;
+}
+
+/* Always quoted: other readers of YAML take some of these for numbers. */
+static void write_hex(const struct field *field, struct writer *out)
+{
+	const struct payload_match *payload = field->object;
+	char hex[2 * MAX_PAYLOAD_BYTES + 1], quoted[sizeof(hex) + 2];
+
+	snprintf(quoted, sizeof(quoted), "\"%s\"",
+		 sodium_bin2hex(hex, sizeof(hex), payload->bytes, payload->length));
+	if (payload->length)
+		write_plain(out, field->key->name, quoted);
+}
+
+static const struct key payload_keys[] = {
+	{ "offset", "From the payload's start; 0 by default.", MEMBER(struct payload_match, offset),
+	  NUMBER(0, PAYLOAD_WINDOW - 1) },
+	{ "hex", "Up to 16 bytes.", WHOLE_OBJECT, read_hex, write_hex, .required = true },
+	{},
+};
+
+static int check_payload(const struct field *field, const struct node *node, struct error *err)
+{
+	return check_protocols(field, node, true, err);
+}
+
 const struct key match_keys[] = {
 	{ "protocol", "Names such as tcp, udp and icmp, or numbers.", IN_MATCH(protocols),
 	  read_protocol, write_protocols, .items = ITEMS_SOME },
@@ -111,17 +242,17 @@ const struct key match_keys[] = {
 	{ "source", "Addresses or prefixes. Longer lists belong in a group.", IN_MATCH(sources),
 	  prefixes_read, prefixes_write, .items = ITEMS_SOME },
 	{ "length", "Lengths or ranges, of the IP packet with its header.", IN_MATCH(lengths),
-	  ranges_read, key_write_ports, .items = ITEMS_SOME, .max = UINT16_MAX },
-	{ "ttl", "TTLs or hop limits, likewise.", IN_MATCH(ttls), ranges_read, key_write_ports,
+	  read_ranges, key_write_ports, .items = ITEMS_SOME, .max = UINT16_MAX },
+	{ "ttl", "TTLs or hop limits, likewise.", IN_MATCH(ttls), read_ranges, key_write_ports,
 	  .items = ITEMS_SOME, .max = UINT8_MAX },
 	{ "tcp-flags", "Flags that must be set, or must not. They imply TCP.", IN_MATCH(tcp_flags),
-	  MAP_OF(tcp_flags_keys), .check = tcp_flags_check },
+	  MAP_OF(tcp_flags_keys), .check = check_tcp_flags },
 	{ "fragment", "Whether it is a fragment, the first included.", IN_MATCH(fragment),
-	  condition_read, condition_write },
+	  read_condition, write_condition },
 	{ "payload", "Bytes within the first 128 of a TCP or UDP payload.", IN_MATCH(payload),
-	  MAP_OF(payload_keys), .check = payload_check },
+	  MAP_OF(payload_keys), .check = check_payload },
 	{ "established", "Whether this side has sent on its connection or flow.",
-	  IN_MATCH(established), condition_read, condition_write },
+	  IN_MATCH(established), read_condition, write_condition },
 	{ "path", "At the gate: prefixes, or patterns in which * is any text.",
 	  IN_MATCH(request.paths), PATTERNS(path_pattern_read) },
 	{ "host", "At the gate: names, or such patterns.", IN_MATCH(request.hosts),

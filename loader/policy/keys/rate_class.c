@@ -20,13 +20,10 @@ int rate_read(const struct field *field, const struct node *node, struct error *
 	struct class_spec *cls = field->value;
 	struct rate *rate = &cls->rate;
 	__u32 window_ms = limit->classes[0].rate.period_ms;
-	int ret = node_expect(node, NODE_SCALAR, err);
 	bool is_size;
+	int ret = limit_is_window(limit) ? rate_parse_whole(node->text, rate, &is_size, err)
+					 : rate_parse(node->text, rate, &is_size, err);
 
-	if (ret)
-		return ret;
-	ret = limit_is_window(limit) ? rate_parse_whole(node->text, rate, &is_size, err)
-				     : rate_parse(node->text, rate, &is_size, err);
 	if (ret)
 		return node_blame(node, ret, err);
 	/* A limit that has not said what it counts says so by a size in its own rate. */
@@ -53,11 +50,9 @@ int burst_read(const struct field *field, const struct node *node, struct error 
 {
 	const struct limit *limit = field->limit;
 	struct class_spec *cls = field->value;
-	int ret = node_expect(node, NODE_SCALAR, err);
 	bool is_size;
+	int ret;
 
-	if (ret)
-		return ret;
 	if (limit_is_window(limit))
 		return node_error(node->key, err, "a window takes no burst");
 	ret = amount_parse(node->text, &cls->burst, &is_size, err);

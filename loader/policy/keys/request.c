@@ -36,11 +36,8 @@ static bool has_percent_escape(const char *path)
 /* A pattern that could never match would leave its page unguarded in silence. */
 int path_pattern_read(const struct field *field, const struct node *node, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
 	const char *path = node->text;
 
-	if (ret)
-		return ret;
 	if (*path != '/' && *path != '*')
 		return node_error(node, err, "a path starts with \"/\" or \"*\", unlike \"%.64s\"",
 				  path);
@@ -59,12 +56,12 @@ int path_pattern_read(const struct field *field, const struct node *node, struct
 
 int folded_pattern_read(const struct field *field, const struct node *node, struct error *err)
 {
-	return node_expect(node, NODE_SCALAR, err) ?: add_pattern(field->value, node, true, err);
+	return add_pattern(field->value, node, true, err);
 }
 
 int host_pattern_read(const struct field *field, const struct node *node, struct error *err)
 {
-	if (node->kind == NODE_SCALAR && strpbrk(node->text, *node->text == '[' ? "/ " : ":/ "))
+	if (strpbrk(node->text, *node->text == '[' ? "/ " : ":/ "))
 		return node_error(node, err, "a host has no scheme, port or path, unlike \"%.64s\"",
 				  node->text);
 	return folded_pattern_read(field, node, err);
@@ -87,11 +84,8 @@ static bool parse_statuses(const char *text, struct port_range *range)
 static int read_status(const struct field *field, const struct node *node, struct error *err)
 {
 	struct line_match *match = field->object;
-	int ret = node_expect(node, NODE_SCALAR, err);
 	struct port_range range;
 
-	if (ret)
-		return ret;
 	if (!parse_statuses(node->text, &range))
 		return node_error(
 			node, err,
@@ -105,12 +99,9 @@ static int read_status(const struct field *field, const struct node *node, struc
 
 int field_name_read(const struct field *field, const struct node *node, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
 	const char *name = node->text;
 	size_t length = 0;
 
-	if (ret)
-		return ret;
 	while (isalnum((unsigned char)name[length]) ||
 	       (name[length] && strchr(TOKEN_PUNCTUATION, name[length])))
 		length++;

@@ -17,11 +17,10 @@ static int read_answers(const struct field *field, const struct node *node, stru
 	struct rate rate = {};
 	bool is_size = false;
 	__u64 per_s;
-	int ret = node_expect(node, NODE_SCALAR, err)
-			  ?: node_blame(node, rate_parse(node->text, &rate, &is_size, err), err);
+	int ret = rate_parse(node->text, &rate, &is_size, err);
 
 	if (ret)
-		return ret;
+		return node_blame(node, ret, err);
 	if (is_size || rate_convert(rate, 1000, &per_s) || per_s > MAX_ANSWERS_PER_S)
 		return node_error(node, err,
 				  "expected a whole number of packets a second, such as 100k/s");
@@ -34,6 +33,29 @@ static void write_answers(const struct field *field, struct writer *out)
 	if (field_get(field) != field->key->preset)
 		write_plain(out, field->key->name,
 			    rate_format((struct rate){ field_get(field), 1000 }, false).text);
+}
+
+static const struct key metrics_keys[] = {
+	{ "listen", "An address and port.", MEMBER(struct metrics_section, listen), ENDPOINT,
+	  .required = true },
+	{},
+};
+
+static int read_events_file(const struct field *field, const struct node *node, struct error *err)
+{
+	return !strcmp(node->text, "-") ? 0 : key_read_path(field, node, err);
+}
+
+static const struct key events_keys[] = {
+	{ "file", "By default, standard output.", MEMBER(struct events_section, file),
+	  read_events_file, key_write_text },
+	{},
+};
+
+static int read_events(const struct field *field, const struct node *node, struct error *err)
+{
+	strcpy(field->policy->events.file, "-");
+	return node->kind == NODE_EMPTY ? 0 : key_read_map(field, node, err);
 }
 
 static void write_watch(const struct field *field, struct writer *out)
@@ -85,7 +107,7 @@ static const struct key top_level_keys[] = {
 	  .keys = limit_keys },
 	/* From here on, each belongs to a service. */
 	{ "metrics", "Serve Prometheus.", IN_POLICY(metrics), MAP_OF(metrics_keys) },
-	{ "events", "Log what happens, as lines of JSON.", IN_POLICY(events), events_read,
+	{ "events", "Log what happens, as lines of JSON.", IN_POLICY(events), read_events,
 	  key_write_map, .keys = events_keys },
 	{ "responder", "A list of listeners for diverted connections.", IN_POLICY(responder),
 	  listener_read, listeners_write, .items = ITEMS_ANY, .keys = listener_keys },

@@ -32,8 +32,7 @@ int key_read_duration(const struct field *field, const struct node *node, struct
 {
 	const struct key *key = field->key;
 	__u64 ms = 0;
-	int ret = node_expect(node, NODE_SCALAR, err)
-			  ?: node_blame(node, duration_parse(node->text, &ms, err), err);
+	int ret = node_blame(node, duration_parse(node->text, &ms, err), err);
 
 	if (!ret && key->max && (ms < key->min || ms > key->max))
 		return node_error(node, err, "\"%s\" must be from %s to %s", node->key->text,
@@ -96,11 +95,10 @@ int key_read_ports(const struct field *field, const struct node *node, struct er
 
 	if (node == node->parent->first)
 		*ports = (struct ports){};
-	return node_expect(node, NODE_SCALAR, err)
-		       ?: node_blame(node,
-				     alone ? ports_parse(node->text, ports, err)
-					   : ports_add(ports, node->text, err),
-				     err);
+	return node_blame(node,
+			  alone ? ports_parse(node->text, ports, err)
+				: ports_add(ports, node->text, err),
+			  err);
 }
 
 void key_write_ports(const struct field *field, struct writer *out)
@@ -149,10 +147,6 @@ static int absolute_path(const char *base, const char *file, char path[PATH_MAX]
 
 int key_read_path(const struct field *field, const struct node *node, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
-
-	if (ret)
-		return ret;
 	if (!*node->text)
 		return node_error(node, err, "a file needs a name");
 	return node_blame(node, absolute_path(field->base, node->text, field->value, err), err);
@@ -161,8 +155,7 @@ int key_read_path(const struct field *field, const struct node *node, struct err
 int key_read_endpoint(const struct field *field, const struct node *node, struct error *err)
 {
 	struct endpoint endpoint;
-	int ret = node_expect(node, NODE_SCALAR, err)
-			  ?: node_blame(node, endpoint_parse(node->text, &endpoint, err), err);
+	int ret = node_blame(node, endpoint_parse(node->text, &endpoint, err), err);
 
 	if (!ret)
 		snprintf(field->value, ENDPOINT_SIZE, "%s", node->text);

@@ -6,11 +6,10 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "policy/lists/ranges.h"
 
 #define PILE_BITS 16
 #define PILES (1 << PILE_BITS)
-
-typedef unsigned __int128 point; /* an address, as one number */
 
 struct span {
 	struct address first, last;
@@ -19,7 +18,7 @@ struct span {
 
 struct spans {
 	struct span *items;
-	size_t count, room;
+	size_t count;
 };
 
 /*
@@ -50,8 +49,8 @@ struct gatherer {
 struct sweep {
 	struct lists *lists;
 	bool ipv6;
-	__u32 groups;		/* those that hold the address reached */
-	point last[MAX_GROUPS]; /* how far each of them goes on */
+	__u32 groups;	       /* those that hold the address reached */
+	u128 last[MAX_GROUPS]; /* how far each of them goes on */
 };
 
 bool list_local_range(size_t index, struct range *range)
@@ -61,25 +60,12 @@ bool list_local_range(size_t index, struct range *range)
 	return index < ARRAY_SIZE(locals) && !range_parse(locals[index].prefix, range, &ignored);
 }
 
-static point point_of(struct address address)
-{
-	return (point)address.high << 64 | address.low;
-}
-
-static struct address address_of(point value)
-{
-	return (struct address){ value >> 64, value };
-}
-
 static void add_span(struct gatherer *gatherer, bool ipv6, struct address first,
 		     struct address last)
 {
 	struct spans *spans = &gatherer->spans[ipv6];
 
-	if (spans->count == spans->room) {
-		spans->room = MAX(2 * spans->room, 64);
-		spans->items = must(reallocarray(spans->items, spans->room, sizeof(struct span)));
-	}
+	spans->items = array_grow(spans->items, spans->count, sizeof(struct span));
 	spans->items[spans->count++] = (struct span){ first, last, gatherer->group };
 }
 
@@ -98,12 +84,12 @@ static int add_entry(void *context, const struct range *range, struct error *err
 		if (!range_overlaps(&rest, local))
 			continue;
 		gatherer->spared |= 1U << i;
-		if (point_of(rest.first) < point_of(local->first))
+		if (address_number(rest.first) < address_number(local->first))
 			add_span(gatherer, rest.ipv6, rest.first,
-				 address_of(point_of(local->first) - 1));
-		if (point_of(rest.last) <= point_of(local->last))
+				 number_address(address_number(local->first) - 1));
+		if (address_number(rest.last) <= address_number(local->last))
 			return 0;
-		rest.first = address_of(point_of(local->last) + 1);
+		rest.first = number_address(address_number(local->last) + 1);
 	}
 	add_span(gatherer, rest.ipv6, rest.first, rest.last);
 	return 0;
@@ -123,7 +109,7 @@ static void note_spared(struct lists *lists, const char *path, __u32 spared)
 		    "%s: deny skips what this file lists in %s, which could be your own network; "
 		    "to deny that too, write it under \"addresses\"",
 		    path, names);
-	lists->notes = must(reallocarray(lists->notes, lists->note_count + 1, sizeof(char *)));
+	lists->notes = array_grow(lists->notes, lists->note_count, sizeof(char *));
 	lists->notes[lists->note_count++] = must(strdup(note.text));
 }
 
@@ -150,17 +136,18 @@ static int gather_group(struct gatherer *gatherer, const struct policy *policy, 
 }
 
 /* Starts a range at @first. It replaces one that starts there too, and joins an equal one. */
-static void cut(const struct sweep *sweep, point first)
+static void cut(const struct sweep *sweep, u128 first)
 {
 	struct lists *lists = sweep->lists;
 
 	if (sweep->ipv6) {
 		size_t count = lists->ipv6_count;
 
-		if (count && point_of(lists->ipv6[count - 1].first) == first)
+		if (count && address_number(lists->ipv6[count - 1].first) == first)
 			count--;
 		if (!count || lists->ipv6[count - 1].groups != sweep->groups)
-			lists->ipv6[count++] = (struct range6){ address_of(first), sweep->groups };
+			lists->ipv6[count++] =
+				(struct range6){ number_address(first), sweep->groups };
 		lists->ipv6_count = count;
 	} else {
 		size_t count = lists->ipv4_count;
@@ -174,7 +161,7 @@ static void cut(const struct sweep *sweep, point first)
 }
 
 /* Leaves, in order, the groups that end before @address. */
-static void advance(struct sweep *sweep, point address)
+static void advance(struct sweep *sweep, u128 address)
 {
 	while (sweep->groups) {
 		int soonest = __builtin_ctz(sweep->groups);
@@ -191,8 +178,8 @@ static void advance(struct sweep *sweep, point address)
 
 static int compare_spans(const void *a, const void *b)
 {
-	point left = point_of(((const struct span *)a)->first);
-	point right = point_of(((const struct span *)b)->first);
+	u128 left = address_number(((const struct span *)a)->first);
+	u128 right = address_number(((const struct span *)b)->first);
 
 	return (left > right) - (left < right);
 }
@@ -236,13 +223,13 @@ static void flatten(struct spans *spans, bool ipv6, struct lists *lists)
 	for (size_t i = 0; i < spans->count; i++) {
 		const struct span *span = &spans->items[i];
 
-		advance(&sweep, point_of(span->first));
+		advance(&sweep, address_number(span->first));
 		/* If the group was left, its old end lies before this span. */
-		sweep.last[span->group] = MAX(sweep.last[span->group], point_of(span->last));
+		sweep.last[span->group] = MAX(sweep.last[span->group], address_number(span->last));
 		sweep.groups |= 1U << span->group;
-		cut(&sweep, point_of(span->first));
+		cut(&sweep, address_number(span->first));
 	}
-	advance(&sweep, ~(point)0);
+	advance(&sweep, ~(u128)0);
 }
 
 int lists_load(const struct policy *policy, struct lists *lists, struct error *err)

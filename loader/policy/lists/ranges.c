@@ -3,23 +3,9 @@
 #include "base/util.h"
 #include "policy/lists/lists.h"
 
-typedef unsigned __int128 u128;
-
-static u128 number_of(struct address address)
-{
-	return (u128)address.high << 64 | address.low;
-}
-
-static struct address address_of(u128 number)
-{
-	return (struct address){ number >> 64, number };
-}
-
 void ranges_add(struct ranges *ranges, const struct range *range)
 {
-	if (powerof2(ranges->count))
-		ranges->items =
-			must(reallocarray(ranges->items, 2 * ranges->count + 1, sizeof(*range)));
+	ranges->items = array_grow(ranges->items, ranges->count, sizeof(*range));
 	ranges->items[ranges->count++] = *range;
 }
 
@@ -33,7 +19,7 @@ static int compare(const void *left, const void *right)
 
 static bool runs_into(const struct range *earlier, const struct range *later)
 {
-	u128 last = number_of(earlier->last), first = number_of(later->first);
+	u128 last = address_number(earlier->last), first = address_number(later->first);
 
 	return earlier->ipv6 == later->ipv6 && (first <= last || first - 1 == last);
 }
@@ -99,12 +85,12 @@ static void cut(struct range range, const struct range *hole, struct ranges *out
 		return;
 	}
 	if (address_compare(range.first, hole->first) < 0) {
-		before.last = address_of(number_of(hole->first) - 1);
+		before.last = number_address(address_number(hole->first) - 1);
 		range.first = hole->first;
 		ranges_add(outside, &before);
 	}
 	if (address_compare(range.last, hole->last) > 0) {
-		after.first = address_of(number_of(hole->last) + 1);
+		after.first = number_address(address_number(hole->last) + 1);
 		range.last = hole->last;
 		ranges_add(outside, &after);
 	}
@@ -127,13 +113,14 @@ void ranges_take_locals(struct ranges *ranges, struct ranges *locals)
 
 bool range_take_prefix(struct range *range, struct prefix *prefix)
 {
-	u128 first = number_of(range->first), last = number_of(range->last), host = ~(u128)0;
+	u128 first = address_number(range->first), last = address_number(range->last),
+	     host = ~(u128)0;
 	__u8 length = 0;
 
 	for (; first & host || (first | host) > last; host >>= 1)
 		length++;
 	*prefix = prefix_of(range->first, range->ipv6, length);
 	first += host + 1;
-	range->first = address_of(first);
+	range->first = number_address(first);
 	return first - 1 != last;
 }

@@ -3,6 +3,18 @@
 
 #include "base/address.h"
 
+typedef unsigned __int128 u128;
+
+static inline u128 address_number(struct address address)
+{
+	return (u128)address.high << 64 | address.low;
+}
+
+static inline struct address number_address(u128 number)
+{
+	return (struct address){ number >> 64, number };
+}
+
 struct ranges {
 	struct range *items; /* free it */
 	size_t count;

@@ -75,14 +75,10 @@ int redis_address_parse(const char *text, struct redis_address *address, struct 
 static int read_redis(const struct field *field, const struct node *node, struct error *err)
 {
 	struct cluster_section *cluster = field->object;
-	int ret = node_expect(node, NODE_SCALAR, err);
 	struct redis_address address;
-	struct error cause;
 
-	if (ret)
-		return ret;
-	if (redis_address_parse(node->text, &address, &cause))
-		return node_error(node, err, "%s", cause.text);
+	if (redis_address_parse(node->text, &address, err))
+		return node_blame(node, -EINVAL, err);
 	if (address.user[0] && node_get(node->parent, "user"))
 		return node_error(node, err, "give the user in the URL or as \"user\", not both");
 	if (address.user[0] && !node_get(node->parent, "password-file"))

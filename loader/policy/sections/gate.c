@@ -15,14 +15,13 @@ static int read_listen(const struct field *field, const struct node *node, struc
 	gate->ports = web_ports;
 	gate->listener.challenge.for_ms = DEFAULT_PASS_MS;
 	gate->listener.challenge.difficulty = DEFAULT_DIFFICULTY;
-	if (node->kind == NODE_SCALAR && *node->text == '/')
+	if (*node->text == '/')
 		return snprintf(field->value, ENDPOINT_SIZE, "%s", node->text) < ENDPOINT_SIZE
 			       ? 0
 			       : node_error(node, err, "a socket's path has at most %d characters",
 					    ENDPOINT_SIZE - 1);
-	if (node->kind == NODE_SCALAR &&
-	    (responder_occupies(&field->policy->responder, node->text) ||
-	     endpoints_collide(node->text, field->policy->metrics.listen)))
+	if (responder_occupies(&field->policy->responder, node->text) ||
+	    endpoints_collide(node->text, field->policy->metrics.listen))
 		return node_error(node, err, "%s is taken by \"metrics\" or \"responder\"",
 				  node->text);
 	return key_read_endpoint(field, node, err);
@@ -44,15 +43,12 @@ static int check_ports(const struct field *field, const struct node *node, struc
 
 static int read_domain(const struct field *field, const struct node *node, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
-
-	if (!ret &&
-	    (node->text[strspn(node->text, "abcdefghijklmnopqrstuvwxyz0123456789.-")] ||
-	     snprintf(field->value, field->key->size, "%s", node->text) >= (int)field->key->size))
+	if (node->text[strspn(node->text, "abcdefghijklmnopqrstuvwxyz0123456789.-")] ||
+	    snprintf(field->value, field->key->size, "%s", node->text) >= (int)field->key->size)
 		return node_error(node, err,
 				  "\"%.64s\" is not a domain in lower case, such as example.org",
 				  node->text);
-	return ret;
+	return 0;
 }
 
 static void write_ports(const struct field *field, struct writer *out)

@@ -12,12 +12,9 @@
 
 static int read_percent(const struct field *field, const struct node *node, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
 	char digits[4], sign, extra;
 	__u64 value;
 
-	if (ret)
-		return ret;
 	if (sscanf(node->text, "%3[0-9] %c %c", digits, &sign, &extra) != 2 || sign != '%' ||
 	    !digits_parse(digits, 100, &value) || !value)
 		return node_error(node, err,
@@ -45,12 +42,10 @@ static int read_allowance(const struct field *field, const struct node *node, st
 {
 	const struct limit *limit = limit_of(field);
 	struct allowance *allowance = field->value;
-	int ret = node_expect(node, NODE_SCALAR, err);
 	bool is_size;
+	int ret;
 
 	*allowance = (struct allowance){};
-	if (ret)
-		return ret;
 	if (strchr(node->text, '%') || limit->count == COUNT_OPEN_CONNECTIONS)
 		return read_percent(field, node, err);
 	ret = rate_parse(node->text, &allowance->rate, &is_size, err);
@@ -79,10 +74,8 @@ static void write_allowance(const struct field *field, struct writer *out)
 static int read_limit(const struct field *field, const struct node *node, struct error *err)
 {
 	const struct node *rule = node->parent, *list = rule->parent;
-	int ret = node_expect(node, NODE_SCALAR, err);
+	int ret;
 
-	if (ret)
-		return ret;
 	for (const struct node *other = list->first; list->kind == NODE_LIST && other != rule;
 	     other = other->next)
 		if (!strcmp(node_get(other, "limit")->text, node->text))

@@ -38,9 +38,7 @@ static int read_rate(const struct field *field, const struct node *node, struct 
 {
 	struct rule *rule = field->object;
 	bool is_size = false;
-	int ret = node_expect(node, NODE_SCALAR, err)
-			  ?: node_blame(node, rate_parse(node->text, &rule->rate, &is_size, err),
-					err);
+	int ret = node_blame(node, rate_parse(node->text, &rule->rate, &is_size, err), err);
 
 	if (ret)
 		return ret;

@@ -1,5 +1,3 @@
-#include "policy/yaml/document.h"
-
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,6 +5,7 @@
 #include <yaml.h>
 
 #include "base/util.h"
+#include "policy/yaml/yaml.h"
 
 struct builder {
 	const char *source;

@@ -1,10 +1,9 @@
-#include "policy/yaml/schema.h"
-
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/units.h"
+#include "policy/yaml/yaml.h"
 
 /* The key that a node, or the list around it, belongs to. */
 static const char *subject(const struct node *node)
@@ -54,12 +53,9 @@ int node_word(const struct node *node, const char *what, struct words words, str
 
 int node_number(const struct node *node, __u32 min, __u32 max, __u32 *value, struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
 	__u64 number;
 	bool is_size;
 
-	if (ret)
-		return ret;
 	if (amount_parse(node->text, &number, &is_size, err) || is_size || number < min ||
 	    number > max)
 		return node_error(node, err, "%s must be a number from %u to %u, not \"%.64s\"",
@@ -70,12 +66,9 @@ int node_number(const struct node *node, __u32 min, __u32 max, __u32 *value, str
 
 int node_name(const struct node *node, char name[NAME_SIZE], struct error *err)
 {
-	int ret = node_expect(node, NODE_SCALAR, err);
 	const char *text = node->text;
 	size_t len = 0;
 
-	if (ret)
-		return ret;
 	while (isalnum((unsigned char)text[len]) || (len && (text[len] == '_' || text[len] == '-')))
 		len++;
 	if (!len || text[len])

@@ -1,11 +1,10 @@
-#include "policy/yaml/writer.h"
-
 #include <ctype.h>
 #include <string.h>
 
 #include "base/did_you_mean.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "policy/yaml/yaml.h"
 
 void writer_start(struct writer *writer)
 {
