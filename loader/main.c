@@ -87,8 +87,7 @@ static int dispatch(int argc, char **argv)
 		args_print_help(it);
 		return EXIT_SUCCESS;
 	}
-	error_set(&err, -EINVAL, "no command '%s'; see 'xdplimit --help'", name);
-	return misuse(&err);
+	return misusef("no command '%s'; see 'xdplimit --help'", name);
 }
 
 static void *json_allocate(size_t size)

@@ -207,3 +207,10 @@ bool host_is_loopback(const struct prefix *host)
 		return !host->address.high && host->address.low == 1;
 	return host->address.high >> 56 == IN_LOOPBACKNET;
 }
+
+int host_compare(const void *left, const void *right)
+{
+	const struct prefix *a = left, *b = right;
+
+	return a->ipv6 - b->ipv6 ?: address_compare(a->address, b->address);
+}

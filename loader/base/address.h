@@ -58,3 +58,5 @@ bool host_is_loopback(const struct prefix *host);
 
 struct address address_mask(__u8 length);
 int address_compare(struct address a, struct address b);
+/* Orders two struct prefix by family and address, for qsort() and the like. */
+int host_compare(const void *left, const void *right);

@@ -1,12 +1,16 @@
+/* `attach`, `confirm` and `detach`. */
 #include "commands/attach.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/util.h"
 #include "commands/common/attach_warnings.h"
 #include "commands/common/policy_diff.h"
+#include "commands/common/with_instance.h"
+#include "kernel/attach/change.h"
 #include "kernel/state/rates.h"
 #include "service/supervisor/supervisor.h"
 
@@ -143,10 +147,8 @@ int attach_policy(const struct args *args, const struct given_policy *input, enu
 
 	if (mode_parse(args->mode, &change.mode, &err))
 		return misuse(&err);
-	if (args->confirm && duration_parse(args->confirm, &change.confirm_ms, &err)) {
-		error_wrap(&err, -EINVAL, "--confirm");
-		return misuse(&err);
-	}
+	if (args->confirm && duration_parse(args->confirm, &change.confirm_ms, &err))
+		return misusef("--confirm: %s", err.text);
 	do
 		ret = attach_once(args, input, by, change, &err);
 	while (ret == -ERESTART);
@@ -165,4 +167,35 @@ int attach_command(const struct args *args)
 
 	given_policy_close(&input);
 	return status;
+}
+
+static int confirm(const struct args *args, struct instance *inst, struct error *err)
+{
+	int ret = change_confirm(inst, err);
+
+	if (!ret && args->json)
+		print_json(json_pack("{ss sb}", "interface", args->operands[0], "confirmed", true));
+	else if (!ret)
+		printf("%s: confirmed\n", args->operands[0]);
+	return ret;
+}
+
+int confirm_command(const struct args *args)
+{
+	return with_instance(args, args->operands[0], confirm);
+}
+
+int detach_command(const struct args *args)
+{
+	const char *ifname = args->operands[0];
+	struct error err;
+	int removed = instance_remove(args->pin_root, ifname, &err);
+
+	if (removed < 0)
+		return fail(&err);
+	if (args->json)
+		print_json(json_pack("{ss sb}", "interface", ifname, "changed", removed));
+	else
+		printf("%s: %s\n", ifname, removed ? "detached" : "nothing was attached");
+	return EXIT_SUCCESS;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/bans/entry_text.h"
+#include "commands/bans/bans.h"
 #include "commands/common/with_instance.h"
 #include "kernel/dynset/members.h"
 #include "kernel/state/buckets.h"

@@ -4,8 +4,7 @@
 
 #include "base/did_you_mean.h"
 #include "base/util.h"
-#include "commands/bans/edit.h"
-#include "commands/bans/entry_text.h"
+#include "commands/bans/bans.h"
 #include "commands/common/attach_warnings.h"
 #include "commands/common/ssh_session.h"
 #include "commands/common/with_instance.h"
@@ -143,20 +142,16 @@ int group_command(const struct args *args)
 	struct words words = WORDS_OF(verbs, ARRAY_SIZE(verbs));
 	int found = words_find(words, args->operands[VERB]);
 	const struct verb *verb = &verbs[MAX(found, 0)];
-	struct error err;
 
 	if (found < 0)
-		error_set(&err, -EINVAL, "group cannot \"%.64s\"; %s", args->operands[VERB],
-			  nearest_hint(words, args->operands[VERB]).text);
-	else if (args->operand_count < verb->min_operands ||
-		 args->operand_count > verb->max_operands ||
-		 (args->duration && !strstr(verb->usage, "--for")) ||
-		 (args->from && !strstr(verb->usage, "--from")))
-		error_set(&err, -EINVAL, "usage: xdplimit group %s %s", verb->name, verb->usage);
-	else if (verb->edit)
+		return misusef("group cannot \"%.64s\"; %s", args->operands[VERB],
+			       nearest_hint(words, args->operands[VERB]).text);
+	if (args->operand_count < verb->min_operands || args->operand_count > verb->max_operands ||
+	    (args->duration && !strstr(verb->usage, "--for")) ||
+	    (args->from && !strstr(verb->usage, "--from")))
+		return misusef("usage: xdplimit group %s %s", verb->name, verb->usage);
+	if (verb->edit)
 		return targets_edit(args, args->operands[INTERFACE], args->operands[GROUP],
 				    ADDRESSES, verb->edit);
-	else
-		return with_instance(args, args->operands[INTERFACE], verb->run);
-	return misuse(&err);
+	return with_instance(args, args->operands[INTERFACE], verb->run);
 }

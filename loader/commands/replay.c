@@ -4,11 +4,8 @@
 
 #include "base/util.h"
 #include "commands/common/policy_args.h"
-#include "commands/replay/html.h"
 #include "commands/replay/replay_output.h"
 #include "commands/replay/traffic_args.h"
-#include "replay/dump.h"
-#include "replay/input/pattern.h"
 
 struct replay {
 	struct given_policy source;
@@ -61,10 +58,8 @@ static int check_usage(const struct args *args)
 	const char *fault = usage_fault(args);
 	struct error err;
 
-	if (fault) {
-		notice("%s", fault);
-		return EXIT_MISUSE;
-	}
+	if (fault)
+		return misusef("%s", fault);
 	return args->html && html_check_path(args->html, &err) ? fail(&err) : EXIT_SUCCESS;
 }
 
@@ -99,8 +94,7 @@ static int open_files(const struct args *args, struct replay *replay)
 
 	if (status || replay->feed->of_requests || args->config || args->limit.ports)
 		return status;
-	notice("--ports is required with a capture, such as --ports 80,443 or --ports all");
-	return EXIT_MISUSE;
+	return misusef("--ports is required with a capture, such as --ports 80,443 or --ports all");
 }
 
 static int open_pattern(const struct args *args, struct replay *replay)
@@ -113,10 +107,8 @@ static int open_pattern(const struct args *args, struct replay *replay)
 		notice("the policy has no limit to shape a pattern for");
 		return EXIT_FAILURE;
 	}
-	if (pattern_parse(args->pattern, policy->limits, &replay->pattern, &err)) {
-		error_wrap(&err, -EINVAL, "--pattern");
-		return misuse(&err);
-	}
+	if (pattern_parse(args->pattern, policy->limits, &replay->pattern, &err))
+		return misusef("--pattern: %s", err.text);
 	status = input_port(args, &replay->pattern.port) ?: input_check_privilege();
 	if (!status)
 		replay->feed = pattern_feed(&replay->pattern);

@@ -93,10 +93,8 @@ int run_command(const struct args *args)
 				 .state_directory = directory && *directory ? directory : NULL };
 	struct error err;
 
-	if (!args->config) {
-		error_set(&err, -EINVAL, "run needs a policy file: -c FILE");
-		return misuse(&err);
-	}
+	if (!args->config)
+		return misusef("run needs a policy file: -c FILE");
 	if (require_root(&err))
 		return fail(&err);
 	if (pins_have_service(daemon.pin_root, daemon.ifname)) {

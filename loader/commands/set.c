@@ -311,6 +311,5 @@ int set_command(const struct args *args)
 {
 	if (args->limit.rate || args->limit.burst || args->limit.max)
 		return with_instance(args, args->operands[0], set);
-	notice("set needs --rate or --burst, or --max");
-	return EXIT_MISUSE;
+	return misusef("set needs --rate or --burst, or --max");
 }

@@ -1,7 +1,6 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "commands/common/counter_sample.h"
 #include "commands/common/totals.h"
 
 static void print(const struct args *args, const struct instance *inst, const struct totals *totals)

@@ -7,8 +7,7 @@
 #include "base/did_you_mean.h"
 #include "base/util.h"
 #include "commands/replay/traffic_args.h"
-#include "commands/top/report.h"
-#include "commands/top/view.h"
+#include "commands/top/top.h"
 
 #define SNAPSHOT_SOURCES 20
 #define SCREEN_SOURCES 100
@@ -74,7 +73,7 @@ static int watch(struct top_model *model, struct error *err)
 		if (!ret && time_ns(CLOCK_MONOTONIC) >= due_ns)
 			ret = top_model_refresh(model, view.picked ? &view.source : NULL, err);
 	}
-	top_screen_close();
+	endwin();
 	free(view.panel);
 	return MIN(ret, 0);
 }
@@ -97,22 +96,16 @@ int top_command(const struct args *args)
 	bool screen = !args->json && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO);
 	size_t sources = screen ? SCREEN_SOURCES : SNAPSHOT_SOURCES;
 	int ret, status = input_top(args, &sources);
-	enum top_key by = BY_SOURCE;
+	struct words keys = WORDS_OF(top_key_names, TOP_KEYS);
+	int by = args->by ? words_find(keys, args->by) : BY_SOURCE;
 	struct top_model model;
 	struct error err;
 
 	if (status)
 		return status;
-	while (args->by && by < TOP_KEYS && strcasecmp(args->by, top_key_names[by].word) != 0)
-		by++;
-	if (by == TOP_KEYS) {
-		error_set(&err, -EINVAL, "--by: no key \"%.64s\"; %s", args->by,
-			  nearest_hint((struct words){ &top_key_names->word, TOP_KEYS,
-						       sizeof(*top_key_names) },
-				       args->by)
-				  .text);
-		return misuse(&err);
-	}
+	if (by < 0)
+		return misusef("--by: no key \"%.64s\"; %s", args->by,
+			       nearest_hint(keys, args->by).text);
 	ret = top_model_open(args, by, sources, &model, &err);
 	if (!ret)
 		ret = screen ? watch(&model, &err) : snapshot(&model, &err);

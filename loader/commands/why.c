@@ -7,7 +7,7 @@
 #include "flood/traffic.h"
 #include "kernel/flood/samples.h"
 #include "kernel/flood/slots.h"
-#include "replay/engine.h"
+#include "replay/report.h"
 
 #define WATCH_US 1000000
 #define DEFAULT_TERM_MS 600000
@@ -18,7 +18,7 @@ struct why {
 	struct flow_cache *cache;
 	/* While a file is read. */
 	struct traffic *filling;
-	struct engine engine;
+	struct simulator sim;
 	__u64 cursor, first_ns;
 };
 
@@ -28,11 +28,11 @@ static int take(void *context, const struct arrival *arrival, struct error *err)
 	struct why *why = context;
 	struct pkt_sample sample;
 	struct fate fate;
-	int ret = engine_run(&why->engine, arrival, &fate, err);
+	int ret = arrival_run(&why->sim, arrival, &fate, err);
 
 	why->first_ns = MIN(why->first_ns, arrival->at_ns);
 	why->filling->duration_ns = MAX(arrival->at_ns - why->first_ns, NS_PER_S);
-	if (!samples_next(why->engine.sim.gen, &why->cursor, &sample))
+	if (!samples_next(why->sim.gen, &why->cursor, &sample))
 		return ret;
 	/* What a capture has cut off is not known to be zeros. */
 	saved -= MIN(saved, sample.payload_at);
@@ -61,11 +61,11 @@ static int read_file(struct args args, const char *path, struct why *why, struct
 	why->cursor = 0;
 	why->first_ns = ~0ULL;
 	if (!status &&
-	    (simulator_load(&why->engine.sim, opts, &err) ?: input_drain(feed, take, why, &err)))
+	    (simulator_load(&why->sim, opts, &err) ?: input_drain(feed, take, why, &err)))
 		status = fail(&err);
 	if (!status)
 		input_print_notes(feed);
-	engine_close(&why->engine);
+	simulator_close(&why->sim);
 	feed_close(feed);
 	free(why->cache);
 	policy_free(policy);

@@ -1,9 +1,8 @@
-#include "replay/compare.h"
-
 #include <errno.h>
 #include <stdio.h>
 
 #include "base/util.h"
+#include "replay/report.h"
 
 /* The queue holds what the limit would have passed at once, and none of it waits in vain. */
 static void add_queue(struct limit *limit, __u64 at_once)

@@ -2,9 +2,8 @@
  * Space-Saving, within each set of a table: a newcomer takes the place of the least refused and
  * inherits its weight, so a heavy source that starts late cannot be kept out by light ones.
  */
-#include "replay/ranking.h"
-
 #include "base/util.h"
+#include "replay/report.h"
 
 static struct ranked *find(struct ranking *ranking, __u64 high, bool ipv6)
 {

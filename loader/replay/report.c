@@ -1,32 +1,59 @@
 #include "replay/report.h"
 
+#include <search.h>
+
 #include "base/pacer.h"
 #include "base/util.h"
+#include "kernel/dynset/dynset.h"
 
 struct trial {
 	struct report report;
-	struct engine engine;
+	struct simulator sim;
 	struct ranking ranking;
 	struct pacer *pacer;
 	unsigned __int128 waited_ns;
 };
 
+/* Time 0 means never, and a capture's clock may start there. */
+static __u64 clock_ns(const struct arrival *arrival)
+{
+	return arrival->at_ns ?: 1;
+}
+
+int arrival_run(const struct simulator *sim, const struct arrival *arrival, struct fate *fate,
+		struct error *err)
+{
+	int ret = simulator_replay(sim, clock_ns(arrival), arrival->frame, arrival->length,
+				   &fate->seen, &fate->meta);
+
+	if (ret < 0)
+		return error_system(err, ret, "cannot run a frame of %u bytes", arrival->length);
+	return 0;
+}
+
 int trial_start(const struct policy *policy, const struct lists *lists, struct trial **trial,
 		struct error *err)
 {
+	struct load_opts opts = { .policy = policy, .lists = lists, .simulated_tick_ns = 1 };
+
 	*trial = must(calloc(1, sizeof(**trial)));
 	(*trial)->report.policy = policy;
 	(*trial)->pacer = pacer_new(PACER_ROOM_BYTES);
-	return engine_open(&(*trial)->engine, policy, lists, false, err);
+	return simulator_load(&(*trial)->sim, opts, err);
+}
+
+static void keep(void *item)
+{
 }
 
 void trial_free(struct trial *trial)
 {
 	if (!trial)
 		return;
-	engine_close(&trial->engine);
+	simulator_close(&trial->sim);
 	pacer_free(trial->pacer);
-	offenders_free(&trial->report.offenders);
+	tdestroy(trial->report.offenders.tree, keep);
+	free(trial->report.offenders.items);
 	free(trial->report.refused);
 	free(trial);
 }
@@ -71,6 +98,64 @@ static void enqueue(struct trial *trial, const struct fate *fate, const struct p
 	free(queued);
 }
 
+static int compare_offenders(const void *left, const void *right)
+{
+	const struct penalised_source *a = left, *b = right;
+
+	return a->limit - b->limit ?: host_compare(&a->prefix, &b->prefix);
+}
+
+static void offenders_add(struct offenders *offenders, const struct penalised_source *offender)
+{
+	struct penalised_source **known = tfind(offender, &offenders->tree, compare_offenders);
+
+	if (known) {
+		(*known)->times++;
+	} else if (offenders->count == MAX_OFFENDERS) {
+		offenders->overflowed = true;
+	} else {
+		/* All at once, since the tree points into it. */
+		if (!offenders->items)
+			offenders->items = must(calloc(MAX_OFFENDERS, sizeof(*offender)));
+		offenders->items[offenders->count] = *offender;
+		must(tsearch(&offenders->items[offenders->count++], &offenders->tree,
+			     compare_offenders));
+	}
+}
+
+/* Follows each packet that a limit has refused. */
+static int offenders_check(struct offenders *offenders, const struct generation *gen,
+			   const struct pkt_event *seen, struct error *err)
+{
+	__u64 now_ns = generation_now_ns(gen);
+	bool ipv6 = seen->flags & PKT_F_IPV6;
+	const struct limit *limit;
+	struct totals totals;
+	int ret;
+
+	if (seen->limit >= gen->policy->limit_count)
+		return 0;
+	limit = &gen->policy->limits[seen->limit];
+	/*
+	 * The counters cost system calls. A penalty of this instant shows in its class's
+	 * expiry.
+	 */
+	if (!limit->penalty.after || dynset_penalty_until_ns(gen, seen->limit, ipv6) <
+					     now_ns + limit->penalty.for_ms * NS_PER_MS)
+		return 0;
+	ret = counters_read(gen, &totals, err);
+	if (ret || totals.limits[seen->limit].penalties == offenders->penalties[seen->limit])
+		return ret;
+	offenders->penalties[seen->limit]++;
+	offenders_add(offenders,
+		      &(struct penalised_source){
+			      .prefix = prefix_of(seen->source, ipv6, limit->prefix_length[ipv6]),
+			      .limit = seen->limit,
+			      .first_ns = now_ns,
+			      .times = 1 });
+	return 0;
+}
+
 int trial_offer(struct trial *trial, const struct arrival *arrival, struct error *err)
 {
 	struct prefix source;
@@ -81,9 +166,11 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 
 	if (arrival->sent) {
 		trial->report.sent++;
-		return engine_show_sent(&trial->engine, arrival, err);
+		ret = simulator_replay_sent(&trial->sim, clock_ns(arrival), arrival->frame,
+					    arrival->length);
+		return ret ? error_system(err, ret, "cannot run a frame that was sent") : 0;
 	}
-	ret = engine_run(&trial->engine, arrival, &fate, err);
+	ret = arrival_run(&trial->sim, arrival, &fate, err);
 	if (ret)
 		return ret;
 	deliver_until(trial, arrival->at_ns);
@@ -98,7 +185,7 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 	bin->passed += !refused;
 	if (fate.seen.flags & PKT_F_IP)
 		ranking_count(&trial->ranking, &source, refused);
-	return offenders_check(&trial->report.offenders, &trial->engine, &fate.seen, err)
+	return offenders_check(&trial->report.offenders, trial->sim.gen, &fate.seen, err)
 		       ?: refused;
 }
 
@@ -113,5 +200,5 @@ int trial_finish(struct trial *trial, size_t sources, const struct report **resu
 	report->refused_count = ranking_finish(&trial->ranking, sources, report->refused);
 	report->refused_exact = !trial->ranking.forgot;
 	*result = report;
-	return counters_read(trial->engine.sim.gen, &report->totals, err);
+	return counters_read(trial->sim.gen, &report->totals, err);
 }

@@ -1,11 +1,86 @@
 /* What a policy did to a feed. */
 #pragma once
 
+#include "kernel/load/simulator.h"
 #include "kernel/state/counters.h"
-#include "replay/engine.h"
-#include "replay/offenders.h"
-#include "replay/ranking.h"
-#include "replay/timeline.h"
+#include "replay/input/input.h"
+
+/* What became of one arrival. */
+struct fate {
+	struct pkt_event seen;
+	const struct queue_meta *meta; /* for REASON_queued; good until the next call */
+};
+
+/* Runs the shipped program on it, on the feed's own clock. */
+int arrival_run(const struct simulator *sim, const struct arrival *arrival, struct fate *fate,
+		struct error *err);
+
+#define TIMELINE_BINS 360
+
+struct bin {
+	__u64 offered;
+	__u64 passed; /* when they reached the host: a queued packet counts at its release */
+};
+
+/* Packets over time, in a fixed number of bins that widen as the input goes on. */
+struct timeline {
+	__u64 start_ns; /* since the epoch; a multiple of bin_ns */
+	__u64 bin_ns;	/* 0 before the first packet */
+	int count;
+	struct bin bins[TIMELINE_BINS];
+};
+
+/* The bin of a time that is not before the first one given. Good until the next call. */
+struct bin *timeline_at(struct timeline *timeline, __u64 at_ns);
+
+/* The most that were offered, and that passed, in any run of @bins bins. */
+struct bin timeline_peak(const struct timeline *timeline, __u64 bins);
+
+#define RANKING_SET_BITS 15
+#define RANKING_WAYS 8
+
+struct source_result {
+	struct prefix source; /* an IPv4 address or an IPv6 /64 */
+	__u64 passed;
+	__u64 refused;
+};
+
+/* The sources most refused, in fixed memory however many there are. Starts as zeros. */
+struct ranking {
+	struct ranked {
+		__u64 high; /* of its address */
+		__u64 passed;
+		__u64 refused;
+		__u64 weight : 62;
+		__u64 ipv6 : 1;
+		__u64 taken : 1;
+	} entries[RANKING_WAYS << RANKING_SET_BITS];
+	bool forgot; /* a source. If that came back, its counts are too low */
+};
+
+void ranking_count(struct ranking *ranking, const struct prefix *source, bool refused);
+
+/* Gives up to @most of the sources that were refused, worst first. Nothing may be counted after. */
+size_t ranking_finish(struct ranking *ranking, size_t most, struct source_result *results);
+
+#define MAX_OFFENDERS MAX_EARNED_ENTRIES
+
+struct penalised_source {
+	struct prefix prefix;
+	int limit;
+	__u64 first_ns;
+	__u64 times;
+};
+
+/* The sources that earn a penalty, noted as they do: its entry may be gone by the end. */
+struct offenders {
+	struct penalised_source *items; /* once for each limit, in order of first penalty */
+	size_t count;
+	bool overflowed; /* there were more than MAX_OFFENDERS */
+
+	void *tree;
+	__u64 penalties[MAX_LIMITS];
+};
 
 #define REPORT_SOURCES 20
 
@@ -46,3 +121,16 @@ void trial_cover(struct trial *trial, __u64 at_ns);
 int trial_finish(struct trial *trial, size_t sources, const struct report **result,
 		 struct error *err);
 void trial_free(struct trial *trial);
+
+/* One limit under each algorithm. */
+#define ALGORITHM_COUNT (ALGORITHM_SLIDING_WINDOW + 1)
+
+/*
+ * @policy with only its first limit, under @algorithm and without tiers, shares or penalty.
+ * @variant borrows the groups of @policy, so it is not for policy_free().
+ */
+int compare_variant(const struct policy *policy, enum algorithm algorithm, struct policy *variant,
+		    struct error *err);
+
+/* What its algorithm takes beside the rate: "burst 100", "queue 100", "10 slices". */
+struct quantity compare_setting(const struct limit *limit);

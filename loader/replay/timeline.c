@@ -1,6 +1,5 @@
-#include "replay/timeline.h"
-
 #include "base/util.h"
+#include "replay/report.h"
 
 /* A round width that is a multiple of the last, so that no bin has to be split. */
 static __u64 next_width_ns(__u64 bin_ns)

@@ -1,11 +1,9 @@
-#include "commands/bans/edit.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/bans/entry_text.h"
+#include "commands/bans/bans.h"
 #include "commands/common/ssh_session.h"
 #include "kernel/dynset/members.h"
 #include "kernel/tcp/close.h"

@@ -1,11 +1,15 @@
-#include "commands/bans/entry_text.h"
-
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "commands/bans/bans.h"
 #include "policy/protocol.h"
 #include "service/entry_json.h"
+
+bool entry_is_ban(const struct dynset_entry *entry, const void *unused)
+{
+	return !entry->group[0];
+}
 
 static void append(struct scope *scope, const char *before, const char *word)
 {

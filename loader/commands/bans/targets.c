@@ -1,8 +1,7 @@
-#include "commands/bans/targets.h"
-
 #include <errno.h>
 
 #include "base/util.h"
+#include "commands/bans/bans.h"
 
 static int collect(void *ranges, const struct range *range, struct error *err)
 {

@@ -38,6 +38,7 @@ void args_print_help(const struct command *command);
 /* Each prints the error as one line, and returns the exit status. */
 int fail(const struct error *err);
 int misuse(const struct error *err);
+int misusef(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 void notice(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

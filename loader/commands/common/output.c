@@ -31,6 +31,18 @@ int misuse(const struct error *err)
 	return EXIT_MISUSE;
 }
 
+int misusef(const char *format, ...)
+{
+	struct error err;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(err.text, sizeof(err.text), format, args);
+	va_end(args);
+	error_write(&err, NULL, "%s", err.text); /* which makes it harmless */
+	return misuse(&err);
+}
+
 json_t *json_of_text(const char *text)
 {
 	json_t *json = json_string(text);

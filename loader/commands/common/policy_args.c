@@ -8,10 +8,8 @@ int given_policy_open(const struct args *args, struct given_policy *input)
 	struct error err;
 
 	*input = (struct given_policy){};
-	if (args->config && policy_flags_given(&args->limit)) {
-		error_set(&err, -EINVAL, "give -c or limit flags, not both");
-		return misuse(&err);
-	}
+	if (args->config && policy_flags_given(&args->limit))
+		return misusef("give -c or limit flags, not both");
 	if (!args->config && policy_from_flags(&args->limit, &input->policy, &err))
 		return misuse(&err);
 	if (args->config && policy_read_file(args->config, NULL, &input->policy, &err))

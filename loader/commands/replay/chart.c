@@ -1,8 +1,7 @@
-#include "commands/replay/chart.h"
-
 #include <math.h>
 
 #include "base/util.h"
+#include "commands/replay/replay_output.h"
 
 #define WIDTH 900
 #define HEIGHT 570

@@ -1,11 +1,10 @@
-#include "commands/replay/html.h"
-
 #include <errno.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "commands/replay/replay_output.h"
 
 static const char head[] =
 	"<!DOCTYPE html>\n<html lang='en'>\n<meta charset='utf-8'>\n"

@@ -4,7 +4,6 @@
 
 #include "base/util.h"
 #include "commands/common/totals.h"
-#include "commands/replay/chart.h"
 #include "commands/replay/traffic_args.h"
 
 #define MAX_TABLES 5

@@ -1,10 +1,9 @@
-#include "commands/replay/table.h"
-
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "commands/replay/replay_output.h"
 
 void table_drop_column(struct table *table, const char *key)
 {

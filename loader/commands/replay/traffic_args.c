@@ -17,28 +17,20 @@
 
 int input_top(const struct args *args, size_t *top)
 {
-	struct error err;
 	__u64 value = *top;
 
-	if (args->top && !digits_parse(args->top, MAX_TOP, &value)) {
-		error_set(&err, -EINVAL, "--top: \"%.64s\" is not a number from 0 to %d", args->top,
-			  MAX_TOP);
-		return misuse(&err);
-	}
+	if (args->top && !digits_parse(args->top, MAX_TOP, &value))
+		return misusef("--top: \"%.64s\" is not a number from 0 to %d", args->top, MAX_TOP);
 	*top = value;
 	return EXIT_SUCCESS;
 }
 
 int input_port(const struct args *args, __u16 *port)
 {
-	struct error err;
 	__u64 value = *port;
 
-	if (args->port && (!digits_parse(args->port, 65535, &value) || !value)) {
-		error_set(&err, -EINVAL, "--port: \"%.64s\" is not a port from 1 to 65535",
-			  args->port);
-		return misuse(&err);
-	}
+	if (args->port && (!digits_parse(args->port, 65535, &value) || !value))
+		return misusef("--port: \"%.64s\" is not a port from 1 to 65535", args->port);
 	*port = value;
 	return EXIT_SUCCESS;
 }
@@ -63,7 +55,7 @@ static int read_prefixes(const char *text, struct prefix **prefixes, int *count,
 	int ret = 0;
 
 	while (!ret && rest) {
-		*prefixes = must(reallocarray(*prefixes, *count + 1, sizeof(**prefixes)));
+		*prefixes = array_grow(*prefixes, *count, sizeof(**prefixes));
 		rest += strspn(rest, " ");
 		ret = prefix_parse(strsep(&rest, ","), &(*prefixes)[(*count)++], err);
 	}
@@ -130,28 +122,11 @@ void input_print_notes(const struct feed *feed)
 		notice("%s", feed->notes[i]);
 }
 
-/* A note may quote bytes that are not UTF-8, which JSON cannot carry. */
-static json_t *note_json(const char *note)
-{
-	json_t *json = json_string(note);
-	char *copy;
-
-	if (json)
-		return json;
-	copy = must(strdup(note));
-	for (char *at = copy; *at; at++)
-		if (*at & 0x80)
-			*at = '?';
-	json = json_string(copy);
-	free(copy);
-	return json;
-}
-
 json_t *input_notes_json(const struct feed *feed)
 {
 	json_t *notes = json_array();
 
 	for (size_t i = 0; i < feed->note_count; i++)
-		json_array_append_new(notes, note_json(feed->notes[i]));
+		json_array_append_new(notes, json_of_text(feed->notes[i]));
 	return notes;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands/common/command.h"
-#include "replay/input/feed.h"
+#include "replay/input/input.h"
 
 #define MAX_TOP 10000
 

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 #include "commands/common/ssh_session.h"
-#include "commands/top/view.h"
+#include "commands/top/top.h"
 
 #define KEY_ESCAPE 27
 

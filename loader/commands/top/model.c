@@ -1,14 +1,12 @@
-#include "commands/top/model.h"
-
 #include <errno.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/top/tally.h"
-#include "kernel/dynset/dynset.h"
+#include "commands/bans/bans.h"
+#include "commands/top/top.h"
+#include "flood/describe.h"
 #include "kernel/flood/samples.h"
 #include "kernel/state/control.h"
-#include "policy/lists/ranges.h"
 #include "policy/protocol.h"
 
 #define ALL_TALKERS ((size_t)TALKER_SETS * TALKER_WAYS)
@@ -28,22 +26,12 @@ const struct top_key_name top_key_names[] = {
 	[BY_PATH] = { "path", "PATH" },
 };
 
-static int compare_sources(const struct prefix *a, const struct prefix *b)
-{
-	return a->ipv6 - b->ipv6 ?: address_compare(a->address, b->address);
-}
-
-static int compare_talkers(const void *left, const void *right)
-{
-	const struct top_talker *a = left, *b = right;
-
-	return compare_sources(&a->source, &b->source);
-}
+_Static_assert(offsetof(struct top_talker, source) == 0, "host_compare() orders talkers");
 
 int top_model_find(const struct top_model *model, const struct prefix *source)
 {
 	for (size_t i = 0; i < model->source_count; i++)
-		if (!compare_sources(&model->sources[i].talker.source, source))
+		if (!host_compare(&model->sources[i].talker.source, source))
 			return i;
 	return -1;
 }
@@ -53,7 +41,7 @@ static struct top_talker talker_before(const struct top_model *model, const stru
 				       __u64 then_ns)
 {
 	const struct top_talker *known =
-		bsearch(now, model->talkers, model->talker_count, sizeof(*now), compare_talkers);
+		bsearch(now, model->talkers, model->talker_count, sizeof(*now), host_compare);
 	__u64 packets = now->passed + now->refused;
 	double old;
 
@@ -91,17 +79,95 @@ static void read_sources(struct top_model *model, const struct prefix *keep, __u
 	model->source_count = 0;
 	for (size_t i = 0; i < MIN(count, model->max_sources); i++)
 		add_source(model, &talkers[i], then_ns);
-	qsort(talkers, count, sizeof(*talkers), compare_talkers);
+	qsort(talkers, count, sizeof(*talkers), host_compare);
 	if (keep && top_model_find(model, keep) < 0) {
 		struct top_talker silent = { .source = *keep };
 		const struct top_talker *light =
-			bsearch(&silent, talkers, count, sizeof(silent), compare_talkers);
+			bsearch(&silent, talkers, count, sizeof(silent), host_compare);
 
 		add_source(model, light ?: &silent, then_ns);
 	}
 	free(model->talkers);
 	model->talkers = talkers;
 	model->talker_count = count;
+}
+
+static struct top_source row_of(enum top_key by, const struct pkt_sample *sample)
+{
+	const __u64 *fields = sample->fields;
+	__u64 port = fields[by == BY_PORT ? PKT_PORT : PKT_SOURCE_PORT];
+	__u64 refused = reason_refuses(sample->reason) * sample->weight;
+	struct top_source row = { .talker = { .score = sample->weight,
+					      .passed = sample->weight - refused,
+					      .refused = refused,
+					      .bytes = sample->weight * sample->length } };
+	struct prefix *prefix = &row.talker.source;
+	char *name = row.name.text;
+
+	if (by == BY_PREFIX) {
+		*prefix = field_prefix(fields[PKT_SOURCE], fields[PKT_SOURCE]);
+		*prefix = prefix_of(prefix->address, prefix->ipv6, prefix->ipv6 ? 48 : 24);
+	} else if (by == BY_DESTINATION) {
+		*prefix = field_prefix(fields[PKT_DESTINATION], fields[PKT_DESTINATION]);
+		prefix->address.low = fields[PKT_HOST];
+		prefix->length = prefix->ipv6 ? 128 : 32;
+	}
+	if (by <= BY_DESTINATION)
+		memcpy(name, prefix_format(prefix).text, sizeof(struct quantity));
+	else if (by == BY_LENGTH)
+		sprintf(name, "%llu", fields[PKT_LENGTH]);
+	else
+		sprintf(name, port == ABSENT ? "%s" : "%s/%llu",
+			protocol_format(fields[PKT_PROTOCOL]).text, port);
+	return row;
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct top_source *)a)->name.text,
+		      ((const struct top_source *)b)->name.text);
+}
+
+static int by_score(const void *left, const void *right)
+{
+	const struct top_source *a = left, *b = right;
+
+	return (a->talker.score < b->talker.score) - (a->talker.score > b->talker.score)
+		       ?: by_name(a, b);
+}
+
+/* The rows for a key that is a field of a packet, from the samples since @then_ns. */
+static int read_samples(struct top_model *model, __u64 then_ns, struct error *err)
+{
+	struct top_source *rows = must(calloc(SAMPLE_RING, sizeof(*rows)));
+	const struct generation *gen = model->sample.inst.gen;
+	__u64 elapsed_ns = model->sample.at_ns - then_ns;
+	size_t count = 0, used = 0;
+	struct pkt_sample sample;
+
+	while (count < SAMPLE_RING && samples_next(gen, &model->next_sample, &sample))
+		rows[count++] = row_of(model->by, &sample);
+	qsort(rows, count, sizeof(*rows), by_name);
+	for (size_t i = 0; i < count; i++) {
+		if (!used || by_name(&rows[used - 1], &rows[i])) {
+			rows[used++] = rows[i];
+			continue;
+		}
+		rows[used - 1].talker.score += rows[i].talker.score;
+		rows[used - 1].talker.passed += rows[i].talker.passed;
+		rows[used - 1].talker.refused += rows[i].talker.refused;
+		rows[used - 1].talker.bytes += rows[i].talker.bytes;
+	}
+	qsort(rows, used, sizeof(*rows), by_score);
+	model->source_count = MIN(used, model->max_sources);
+	for (size_t i = 0; i < model->source_count; i++) {
+		rows[i].passed_per_s = growth_per_second(0, rows[i].talker.passed, elapsed_ns);
+		rows[i].refused_per_s = growth_per_second(0, rows[i].talker.refused, elapsed_ns);
+		rows[i].bytes_per_s = growth_per_second(0, rows[i].talker.bytes, elapsed_ns);
+		model->sources[i] = rows[i];
+	}
+	free(rows);
+	return samples_check(gen, err);
 }
 
 static int read_requests(struct top_model *model, struct error *err)
@@ -129,16 +195,11 @@ static int read_requests(struct top_model *model, struct error *err)
 	return 0;
 }
 
-static bool is_ban(const struct dynset_entry *entry, const void *unused)
-{
-	return !entry->group[0];
-}
-
 int top_model_read_bans(struct top_model *model, struct error *err)
 {
 	struct ranges on_any_port = {}, on_all_ports = {};
 	struct dynset_entries bans;
-	int ret = dynset_list(model->sample.inst.gen, is_ban, NULL, &bans, err);
+	int ret = dynset_list(model->sample.inst.gen, entry_is_ban, NULL, &bans, err);
 
 	for (size_t i = 0; i < bans.count; i++) {
 		struct range range = prefix_range(&bans.items[i].prefix);
@@ -214,7 +275,7 @@ int top_model_refresh(struct top_model *model, const struct prefix *keep, struct
 	if (!ret && model->by == BY_SOURCE)
 		read_sources(model, keep, before.at_ns);
 	else if (!ret)
-		ret = model->by < BY_REQUESTS ? top_tally(model, before.at_ns, err)
+		ret = model->by < BY_REQUESTS ? read_samples(model, before.at_ns, err)
 					      : read_requests(model, err);
 	if (!ret && keep && top_model_find(model, keep) < 0)
 		add_source(model, &(struct top_talker){ *keep, .since_ns = ~0ULL }, 0);
@@ -241,7 +302,7 @@ int top_model_open(const struct args *args, enum top_key by, size_t max_sources,
 		return ret;
 	model->next_sample = samples_end(model->sample.inst.gen);
 	model->talker_count = top_talkers_read(model->sample.inst.gen, model->talkers, ALL_TALKERS);
-	qsort(model->talkers, model->talker_count, sizeof(*model->talkers), compare_talkers);
+	qsort(model->talkers, model->talker_count, sizeof(*model->talkers), host_compare);
 	return 0;
 }
 

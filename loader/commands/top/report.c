@@ -1,9 +1,8 @@
-#include "commands/top/report.h"
-
 #include <stdio.h>
 #include <string.h>
 
 #include "commands/common/totals.h"
+#include "commands/top/top.h"
 #include "flood/describe.h"
 #include "policy/protocol.h"
 
@@ -77,7 +76,7 @@ json_t *top_report_json(const struct top_model *model)
 	return json_pack("{ss so so so sI ss so so}", "interface", model->sample.inst.iface.name,
 			 "rates", totals_json(policy, &model->rates), "totals",
 			 totals_json(policy, &model->sample.totals), "tables", tables, "bans",
-			 (json_int_t)model->ban_count, "by", top_key_names[model->by].word,
+			 (json_int_t)model->ban_count, "by", top_key_names[model->by].name,
 			 model->by == BY_SOURCE ? "sources" : "rows", sources, "adaptive",
 			 slot_limits_json(model->sample.inst.gen, &model->sample.totals));
 }

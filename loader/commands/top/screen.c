@@ -5,8 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "commands/top/report.h"
-#include "commands/top/view.h"
+#include "commands/top/top.h"
 #include "flood/describe.h"
 
 #define ESCAPE_DELAY_MS 100
@@ -39,11 +38,6 @@ int top_screen_open(struct error *err)
 		init_pair(PAIR_REFUSED, COLOR_RED, -1);
 	}
 	return 0;
-}
-
-void top_screen_close(void)
-{
-	endwin();
 }
 
 /* Three digits and a prefix: 999, 1.00k, 12.3M. */

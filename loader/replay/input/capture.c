@@ -1,5 +1,4 @@
-#include "replay/input/capture.h"
-
+/* Captures: pcap and pcapng files to Ethernet frames in order of time, and those to pcap. */
 #include <errno.h>
 #include <net/ethernet.h>
 #include <pcap/pcap.h>
@@ -7,11 +6,26 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "replay/input/input.h"
 
 /* OpenBSD's number for DLT_RAW, which libpcap does not translate. */
 #define DLT_RAW_OPENBSD 14
 /* Room for IPv6, TCP with its usual options, and the start of a request. */
 #define HEADERS_BYTES 96
+/* The longest IP packet behind two tags. A test run takes little more. */
+#define CAPTURE_FRAME_BYTES (14 + 2 * 4 + 40 + 65535)
+
+struct capture {
+	__u64 at_ns; /* of the packet last read; never before the one before */
+	bool ended;
+
+	struct input *input;
+	struct pcap *pcap;
+	const struct link_type *link;
+	struct pcap_pkthdr *header;
+	const __u8 *bytes;
+	__u64 packets, early, shallow, oversized;
+};
 
 /* What a link's own header says about the packet behind it. */
 struct envelope {
@@ -85,7 +99,8 @@ static const struct link_type link_types[] = {
 	{ DLT_LOOP, 4, open_loopback },
 };
 
-int capture_open(struct capture *capture, struct input *input, struct error *err)
+/* Takes over @input's stream. */
+static int capture_open(struct capture *capture, struct input *input, struct error *err)
 {
 	char cause[PCAP_ERRBUF_SIZE];
 	int dlt;
@@ -107,13 +122,6 @@ int capture_open(struct capture *capture, struct input *input, struct error *err
 				 "loopback",
 				 input->name, pcap_datalink_val_to_description_or_dlt(dlt));
 	return 0;
-}
-
-void capture_close(struct capture *capture)
-{
-	if (capture->pcap)
-		pcap_close(capture->pcap);
-	capture->pcap = NULL;
 }
 
 static void note_packets(const struct capture *capture, struct feed *feed, __u64 count,
@@ -146,7 +154,8 @@ static int finish(struct capture *capture, bool failed, struct feed *feed, struc
 	return 0;
 }
 
-int capture_read(struct capture *capture, struct feed *feed, struct error *err)
+/* Moves to the next packet, or sets @ended and leaves notes in @feed. */
+static int capture_read(struct capture *capture, struct feed *feed, struct error *err)
 {
 	int ret = pcap_next_ex(capture->pcap, &capture->header, &capture->bytes);
 	__u64 at_ns;
@@ -161,8 +170,9 @@ int capture_read(struct capture *capture, struct feed *feed, struct error *err)
 	return 0;
 }
 
-enum direction capture_frame(struct capture *capture, __u8 buffer[CAPTURE_FRAME_BYTES],
-			     struct arrival *arrival)
+/* Gives the packet last read, at its wire length. It is rebuilt in @buffer if it has to be. */
+static enum direction capture_frame(struct capture *capture, __u8 buffer[CAPTURE_FRAME_BYTES],
+				    struct arrival *arrival)
 {
 	const struct link_type *link = capture->link;
 	const __u32 room = CAPTURE_FRAME_BYTES - ETH_HLEN;
@@ -193,4 +203,162 @@ enum direction capture_frame(struct capture *capture, __u8 buffer[CAPTURE_FRAME_
 	memcpy(buffer + ETH_HLEN, capture->bytes + header, saved);
 	memset(buffer + ETH_HLEN + saved, 0, wire - saved);
 	return envelope.direction;
+}
+
+struct merge {
+	struct feed feed;
+	struct prefix *to;
+	int to_count;
+	__u64 kept, left_out;
+	struct survey surveys[2]; /* IPv4, IPv6 */
+	__u8 buffer[CAPTURE_FRAME_BYTES];
+	struct capture *given; /* whose packet the caller holds; it moves on at the next call */
+	int count;
+	struct capture captures[];
+};
+
+static struct capture *earliest(struct merge *merge)
+{
+	struct capture *first = NULL;
+
+	for (struct capture *c = merge->captures; c < merge->captures + merge->count; c++)
+		if (!c->ended && (!first || c->at_ns < first->at_ns))
+			first = c;
+	return first;
+}
+
+static double progress(const struct merge *merge)
+{
+	__u64 done = 0, size = 0;
+
+	for (int i = 0; i < merge->count; i++) {
+		const struct input *input = merge->captures[i].input;
+
+		if (!input->size)
+			return -1;
+		done += MIN(input->offset, input->size);
+		size += input->size;
+	}
+	return (double)done / size;
+}
+
+static bool keeps(struct merge *merge, struct arrival *arrival, enum direction direction)
+{
+	struct ends ends;
+
+	if (!direction_ends(arrival, &ends))
+		return !merge->to_count;
+	if (!merge->to_count) {
+		direction_count(&merge->surveys[ends.source.ipv6], &ends, direction);
+		return true;
+	}
+	for (int i = 0; i < merge->to_count; i++)
+		if (prefix_contains(&merge->to[i], &ends.destination))
+			return true;
+	for (int i = 0; i < merge->to_count; i++)
+		arrival->sent |= prefix_contains(&merge->to[i], &ends.source);
+	return arrival->sent;
+}
+
+static void note_directions(struct merge *merge)
+{
+	const struct prefix *ipv4 = direction_host(&merge->surveys[0]);
+	const struct prefix *ipv6 = direction_host(&merge->surveys[1]);
+
+	if (merge->left_out)
+		feed_note(&merge->feed, "--to kept %llu of %llu packets", merge->kept,
+			  merge->kept + merge->left_out);
+	if (ipv4 || ipv6)
+		feed_note(&merge->feed,
+			  "the capture seems to hold both directions, but XDP meets only what "
+			  "arrives: try --to %s%s%s",
+			  prefix_format(ipv4 ?: ipv6).text, ipv4 && ipv6 ? "," : "",
+			  ipv4 && ipv6 ? prefix_format(ipv6).text : "");
+}
+
+static int merge_next(struct feed *feed, struct arrival *arrival, struct error *err)
+{
+	struct merge *merge = (struct merge *)feed;
+
+	for (;; merge->left_out++) {
+		int ret = merge->given ? capture_read(merge->given, feed, err) : 0;
+
+		if (ret)
+			return ret;
+		merge->given = earliest(merge);
+		if (!merge->given) {
+			note_directions(merge);
+			return 0;
+		}
+		if (keeps(merge, arrival, capture_frame(merge->given, merge->buffer, arrival)))
+			break;
+	}
+	*(arrival->sent ? &merge->left_out : &merge->kept) += 1;
+	feed->progress = progress(merge);
+	return 1;
+}
+
+static void merge_close(struct feed *feed)
+{
+	struct merge *merge = (struct merge *)feed;
+
+	for (int i = 0; i < merge->count; i++) {
+		if (merge->captures[i].pcap)
+			pcap_close(merge->captures[i].pcap);
+		input_free(merge->captures[i].input);
+	}
+	free(merge->to);
+}
+
+struct feed *merge_feed(int capacity, const struct feed_options *options)
+{
+	struct merge *merge = must(calloc(1, sizeof(*merge) + capacity * sizeof(struct capture)));
+
+	merge->feed = (struct feed){ .next = merge_next, .close = merge_close };
+	merge->to_count = options->to_count;
+	if (merge->to_count) {
+		merge->to = must(calloc(merge->to_count, sizeof(*merge->to)));
+		memcpy(merge->to, options->to, merge->to_count * sizeof(*merge->to));
+	}
+	return &merge->feed;
+}
+
+int merge_add(struct feed *feed, struct input *input, struct error *err)
+{
+	struct merge *merge = (struct merge *)feed;
+	struct capture *capture = &merge->captures[merge->count++];
+
+	return capture_open(capture, input, err) ?: capture_read(capture, feed, err);
+}
+
+int dump_open(const char *path, struct pcap_dumper **dump, struct error *err)
+{
+	pcap_t *link = must(pcap_open_dead_with_tstamp_precision(DLT_EN10MB, 1 << 18,
+								 PCAP_TSTAMP_PRECISION_NANO));
+	int ret = 0;
+
+	*dump = path ? pcap_dump_open(link, path) : NULL;
+	if (path && !*dump)
+		ret = error_set(err, -EIO, "cannot write %s", pcap_geterr(link));
+	pcap_close(link);
+	return ret;
+}
+
+void dump_write(struct pcap_dumper *dump, const struct arrival *arrival)
+{
+	struct pcap_pkthdr header = { { arrival->at_ns / NS_PER_S, arrival->at_ns % NS_PER_S },
+				      arrival->length - arrival->unsaved,
+				      arrival->length };
+
+	if (dump)
+		pcap_dump((u_char *)dump, &header, arrival->frame);
+}
+
+int dump_close(const char *path, struct pcap_dumper *dump, struct error *err)
+{
+	bool failed = dump && (pcap_dump_flush(dump) || ferror(pcap_dump_file(dump)));
+
+	if (dump)
+		pcap_dump_close(dump);
+	return failed ? error_set(err, -EIO, "cannot write all of %s", path) : 0;
 }

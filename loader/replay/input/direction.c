@@ -1,9 +1,9 @@
-#include "replay/input/direction.h"
-
 #include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <stddef.h>
+
+#include "replay/input/input.h"
 
 #define VLAN_TAG_BYTES 4
 #define PPPOE_BYTES 6

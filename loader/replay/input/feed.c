@@ -1,5 +1,3 @@
-#include "replay/input/feed.h"
-
 #include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
@@ -9,6 +7,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "replay/input/input.h"
 
 #define REQUEST_LINE "GET / HTTP/1.1\r\n"
 #define CLIENT_PORT 49152
@@ -35,7 +34,7 @@ void feed_note(struct feed *feed, const char *format, ...)
 	for (size_t i = 0; i < feed->note_count; i++)
 		if (!strcmp(feed->notes[i], note.text))
 			return;
-	feed->notes = must(reallocarray(feed->notes, feed->note_count + 1, sizeof(*feed->notes)));
+	feed->notes = array_grow(feed->notes, feed->note_count, sizeof(*feed->notes));
 	feed->notes[feed->note_count++] = must(strdup(note.text));
 }
 
@@ -46,7 +45,9 @@ void feed_close(struct feed *feed)
 	for (size_t i = 0; i < feed->note_count; i++)
 		free(feed->notes[i]);
 	free(feed->notes);
-	feed->close(feed);
+	if (feed->close)
+		feed->close(feed);
+	free(feed);
 }
 
 static __u8 *put_ipv4(__u8 *at, const struct prefix *source)

@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "replay/input/log.h"
-#include "replay/input/merge.h"
+#include "replay/input/input.h"
 
 static int check_kind(const struct input *input, const struct feed *feed,
 		      const struct feed_options *options, struct error *err)

@@ -85,7 +85,7 @@ int input_open(const char *path, struct input **opened, struct error *err)
 	int ret;
 
 	*opened = input;
-	input->name = must(strdup(is_stdin ? "stdin" : path));
+	input->name = is_stdin ? "stdin" : path;
 	input->fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 	ret = input->fd < 0 ? -errno : read_head(input);
 	if (ret)
@@ -102,6 +102,5 @@ void input_free(struct input *input)
 	if (input->file)
 		fclose(input->file);
 	close_fd(&input->fd);
-	free(input->name);
 	free(input);
 }

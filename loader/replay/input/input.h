@@ -1,10 +1,54 @@
-/* A file or a pipe, whose kind is told from its first bytes. */
+/* Frames in order of time, from wherever they come. */
 #pragma once
 
 #include <stdio.h>
 
-#include "base/error.h"
-#include "maps/layout.h"
+#include "base/address.h"
+
+/* Only declared, since libpcap's headers and the kernel's both define struct bpf_insn. */
+struct limit;
+struct pcap_dumper;
+
+struct arrival {
+	__u64 at_ns;	   /* since the epoch; never before the last one's */
+	const __u8 *frame; /* Ethernet, at its wire length; good until the next call */
+	__u32 length;
+	__u32 unsaved; /* so many of its last bytes were not captured, and are zeros */
+	bool sent;     /* by the host that --to names, so it does not arrive at all */
+};
+
+struct feed {
+	/* Returns 1 for an arrival, 0 at the end, or a negative errno. */
+	int (*next)(struct feed *feed, struct arrival *arrival, struct error *err);
+	/* Frees what the feed holds, if it holds anything. */
+	void (*close)(struct feed *feed);
+	double progress; /* from 0 to 1, or negative if the size is unknown */
+	/* Each frame stands for a line of a log: one packet, one connection and one request. */
+	bool of_requests;
+	/* Lines for the operator, complete once next() has returned 0. */
+	char **notes;
+	size_t note_count;
+};
+
+struct feed_options {
+	__u16 port;		 /* that a log's requests went to */
+	const struct prefix *to; /* if given, only captured packets to these prefixes */
+	int to_count;
+};
+
+/* Captures or access logs, merged by time. "-" is stdin. */
+int feed_open_files(const char *const *paths, int count, const struct feed_options *options,
+		    struct feed **feed, struct error *err);
+
+void feed_note(struct feed *feed, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Frees its notes too. @feed may be NULL. */
+void feed_close(struct feed *feed);
+
+#define REQUEST_FRAME_BYTES 128
+
+/* A frame that counts as a packet, a connection and a request. Returns its length. */
+__u32 feed_request_frame(__u8 frame[REQUEST_FRAME_BYTES], const struct prefix *source, __u16 port);
 
 enum input_kind {
 	INPUT_EMPTY,
@@ -12,8 +56,9 @@ enum input_kind {
 	INPUT_TEXT
 };
 
+/* A file or a pipe, whose kind is told from its first bytes. */
 struct input {
-	char *name; /* for messages */
+	const char *name; /* for messages; borrowed */
 	enum input_kind kind;
 	FILE *file; /* from the first byte on; whoever closes it sets it to NULL */
 	__u64 size; /* 0 if unknown */
@@ -27,3 +72,77 @@ struct input {
 /* "-" is stdin. Refuses what has to be unpacked first. Free *@opened whatever it returns. */
 int input_open(const char *path, struct input **opened, struct error *err);
 void input_free(struct input *input);
+
+#define SURVEY_HOSTS 16
+
+/* Which way captured packets went. XDP meets only those that arrive, but tcpdump saves both. */
+enum direction {
+	DIRECTION_UNKNOWN,
+	DIRECTION_IN,
+	DIRECTION_OUT
+};
+
+struct ends {
+	struct prefix source;
+	struct prefix destination;
+	bool to_server; /* a guess: the destination has the lower port */
+};
+
+/* The busiest addresses of one family, in fixed memory. */
+struct survey {
+	__u64 packets;
+	struct candidate {
+		struct prefix address;
+		__u64 weight;
+		__u64 sent, received, served;
+		bool local; /* the capture itself says so */
+	} hosts[SURVEY_HOSTS];
+};
+
+/* Looks through VLAN tags and PPPoE. False if the frame holds no IP header. */
+bool direction_ends(const struct arrival *arrival, struct ends *ends);
+
+void direction_count(struct survey *survey, const struct ends *ends, enum direction direction);
+
+/* The host that the capture was probably taken on, if it holds both its directions; or NULL. */
+const struct prefix *direction_host(const struct survey *survey);
+
+/* Access logs as a feed. They are read whole, since their lines can be in any order. */
+struct feed *log_feed(__u16 port);
+
+/* Reads @input to its end. Only before the first arrival is taken. */
+int log_add(struct feed *feed, struct input *input, struct error *err);
+
+/* Up to @capacity captures as one feed. They are streamed, so their size costs no memory. */
+struct feed *merge_feed(int capacity, const struct feed_options *options);
+
+/* Takes over @input, whatever it returns, and frees it in the end. */
+int merge_add(struct feed *feed, struct input *input, struct error *err);
+
+/* Writing arrivals as pcap. A dump may be NULL, for no path, and then nothing is written. */
+int dump_open(const char *path, struct pcap_dumper **dump, struct error *err);
+void dump_write(struct pcap_dumper *dump, const struct arrival *arrival);
+int dump_close(const char *path, struct pcap_dumper *dump, struct error *err);
+
+#define MAX_PATTERN_PACKETS 100000000
+#define MAX_PATTERN_SOURCES 10000000
+
+/* Made-up arrivals, shaped to try a limit. */
+struct pattern {
+	const struct shape *shape;
+	double peak_per_ns; /* packets, of all sources together */
+	__u64 period_ns;    /* of the limit */
+	__u64 start_ns;	    /* the edge of a window */
+	__u64 duration_ns;
+	__u64 sources;
+	__u64 packets;
+	__u32 frame_bytes; /* 0 for the least */
+	__u16 port;
+	bool udp;
+};
+
+/* KIND[,rate=R][,duration=T][,sources=N]. The rest follows from @limit, so that it is matched. */
+int pattern_parse(const char *text, const struct limit *limit, struct pattern *pattern,
+		  struct error *err);
+
+struct feed *pattern_feed(const struct pattern *pattern);

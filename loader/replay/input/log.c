@@ -1,10 +1,9 @@
-#include "replay/input/log.h"
-
 #include <errno.h>
 #include <string.h>
 
 #include "accesslog/access_log.h"
 #include "base/util.h"
+#include "replay/input/input.h"
 
 /* Only this much of a line is looked at. Servers refuse a request line of over 8 kB. */
 #define LINE_BYTES 65536
@@ -23,7 +22,7 @@ ASSERT_SIZE(struct request, 24);
 struct log {
 	struct feed feed;
 	struct request *requests;
-	size_t count, capacity, next;
+	size_t count, next;
 	size_t second_start, second_count; /* the requests of the current second */
 	__u16 port;
 	__u8 frame[REQUEST_FRAME_BYTES];
@@ -79,7 +78,6 @@ static int log_next(struct feed *feed, struct arrival *arrival, struct error *er
 static void log_close(struct feed *feed)
 {
 	free(((struct log *)feed)->requests);
-	free(feed);
 }
 
 struct feed *log_feed(__u16 port)
@@ -106,11 +104,7 @@ static void add_line(struct log *log, const char *line, struct lines *lines)
 			lines->first_unreadable = lines->count;
 		return;
 	}
-	if (log->count == log->capacity) {
-		log->capacity = log->capacity * 2 ?: 1024;
-		log->requests =
-			must(reallocarray(log->requests, log->capacity, sizeof(*log->requests)));
-	}
+	log->requests = array_grow(log->requests, log->count, sizeof(*log->requests));
 	log->requests[log->count] = (struct request){ access.client.address, access.time_s,
 						      log->count, access.client.ipv6 };
 	log->count++;

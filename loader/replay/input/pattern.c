@@ -2,8 +2,6 @@
  * A shape ranges a steady stream. It maps "busy" time, which the packets so far would have taken
  * at the peak rate, to the time on the clock.
  */
-#include "replay/input/pattern.h"
-
 #include <errno.h>
 #include <math.h>
 #include <net/ethernet.h>
@@ -12,7 +10,9 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "policy/policy.h"
 #include "policy/protocol.h"
+#include "replay/input/input.h"
 
 #define FIRST_SOURCE 0x0a000001ULL /* 10.0.0.1 */
 #define USUAL_PORT 80
@@ -235,16 +235,11 @@ static int player_next(struct feed *feed, struct arrival *arrival, struct error 
 	return 1;
 }
 
-static void player_close(struct feed *feed)
-{
-	free(feed);
-}
-
 struct feed *pattern_feed(const struct pattern *pattern)
 {
 	struct player *player = must(calloc(1, sizeof(*player)));
 
-	player->feed = (struct feed){ .next = player_next, .close = player_close };
+	player->feed.next = player_next;
 	player->pattern = *pattern;
 	return &player->feed;
 }

@@ -1,8 +1,7 @@
-#include "replay/suggest/demand.h"
-
 #include <math.h>
 
 #include "base/util.h"
+#include "replay/suggest/suggest.h"
 
 #define DECADE(per_s) NS_PER_S / (per_s), NS_PER_S / 2 / (per_s), NS_PER_S / 5 / (per_s)
 

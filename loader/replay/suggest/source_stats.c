@@ -1,11 +1,10 @@
-#include "replay/suggest/source_stats.h"
-
 #include <errno.h>
 #include <netinet/in.h>
 #include <search.h>
 
 #include "base/util.h"
 #include "maps/counters.h"
+#include "replay/suggest/suggest.h"
 
 #define PORT_COUNT (1 << 16)
 #define FIRST_EPHEMERAL_PORT 32768
@@ -24,13 +23,15 @@ struct visit {
 };
 
 /* The program itself says which packets would meet a limit: this one admits all that it meets. */
-static int open_engine(struct engine *engine, const char *ports, struct error *err)
+static int load_program(struct simulator *sim, const char *ports, struct error *err)
 {
 	struct policy_flags flags = { .rate = "1G/s", .burst = "4G", .per = "all", .ports = ports };
+	struct load_opts opts = { .finds_quic = true, .simulated_tick_ns = 1 };
 	struct policy *policy = NULL;
-	int ret = policy_from_flags(&flags, &policy, err)
-			  ?: engine_open(engine, policy, NULL, true, err);
+	int ret = policy_from_flags(&flags, &policy, err);
 
+	opts.policy = policy;
+	ret = ret ?: simulator_load(sim, opts, err);
 	policy_free(policy);
 	return ret;
 }
@@ -42,9 +43,9 @@ int source_stats_open(struct source_stats *stats, const char *ports, bool of_req
 	stats->clients = must(calloc(SOURCE_STATS_MAX_SOURCES, sizeof(struct client *)));
 	if (ports)
 		return ports_parse(ports, &stats->ports, err)
-			       ?: open_engine(&stats->engine, ports, err);
+			       ?: load_program(&stats->sim, ports, err);
 	stats->waiting = must(calloc(SOURCE_STATS_LOOKAHEAD, sizeof(*stats->waiting)));
-	return open_engine(&stats->engine, "1-65535", err);
+	return load_program(&stats->sim, "1-65535", err);
 }
 
 static void free_client(void *node)
@@ -58,17 +59,10 @@ static void free_client(void *node)
 
 void source_stats_close(struct source_stats *stats)
 {
-	engine_close(&stats->engine);
+	simulator_close(&stats->sim);
 	tdestroy(stats->tree, free_client);
 	free(stats->clients);
 	free(stats->waiting);
-}
-
-static int compare_addresses(const void *left, const void *right)
-{
-	const struct prefix *a = left, *b = right;
-
-	return a->ipv6 - b->ipv6 ?: address_compare(a->address, b->address);
 }
 
 static int count_visit(struct source_stats *stats, const struct visit *visit, struct error *err)
@@ -77,7 +71,7 @@ static int count_visit(struct source_stats *stats, const struct visit *visit, st
 
 	if (!ports_contain(&stats->ports, visit->port))
 		return 0;
-	found = tfind(&visit->source, &stats->tree, compare_addresses);
+	found = tfind(&visit->source, &stats->tree, host_compare);
 	if (!found && stats->count == SOURCE_STATS_MAX_SOURCES)
 		return error_set(err, -E2BIG,
 				 "more than %d sources: give a shorter stretch of input",
@@ -85,7 +79,7 @@ static int count_visit(struct source_stats *stats, const struct visit *visit, st
 	if (!found) {
 		client = stats->clients[stats->count++] = must(calloc(1, sizeof(*client)));
 		client->address = visit->source;
-		found = must(tsearch(client, &stats->tree, compare_addresses));
+		found = must(tsearch(client, &stats->tree, host_compare));
 	}
 	client = *found;
 	if (!stats->counted++)
@@ -166,7 +160,7 @@ int source_stats_add(struct source_stats *stats, const struct arrival *arrival, 
 {
 	struct visit visit;
 	struct fate fate;
-	int ret = engine_run(&stats->engine, arrival, &fate, err);
+	int ret = arrival_run(&stats->sim, arrival, &fate, err);
 
 	if (ret)
 		return ret;
@@ -174,7 +168,7 @@ int source_stats_add(struct source_stats *stats, const struct arrival *arrival, 
 	stats->unavoidable += reason_refuses(fate.seen.reason);
 	if (fate.seen.reason != REASON_admitted)
 		return 0;
-	visit = visit_of(&fate.seen, generation_now_ns(stats->engine.sim.gen));
+	visit = visit_of(&fate.seen, generation_now_ns(stats->sim.gen));
 	if (stats->ports_known)
 		return count_visit(stats, &visit, err);
 	stats->waiting[stats->waiting_count++] = visit;

@@ -1,7 +1,7 @@
-/* What `top` knows about an interface, and how that changed since it last looked. */
+/* What `top` knows about an interface, how that changed since it last looked, and its views. */
 #pragma once
 
-#include "commands/common/counter_sample.h"
+#include "commands/common/totals.h"
 #include "kernel/state/table_reader.h"
 #include "kernel/state/top_talkers.h"
 #include "service/requests/tally.h"
@@ -34,7 +34,7 @@ enum top_key {
 
 /* The word for --by, the heading, and whether rows are addresses that can be banned. */
 extern const struct top_key_name {
-	const char *word, *heading;
+	const char *name, *heading;
 	bool is_client;
 } top_key_names[TOP_KEYS];
 
@@ -74,3 +74,39 @@ int top_model_read_bans(struct top_model *model, struct error *err);
 
 /* Its place in model->sources, or -1. */
 int top_model_find(const struct top_model *model, const struct prefix *source);
+
+/* A model in words: one snapshot as text or JSON, and the cells that the screen shares with it. */
+json_t *top_report_json(const struct top_model *model);
+void top_report_print(const struct top_model *model);
+
+/* "tcp/443 udp/53 icmp", the most hit first: as many as fit in @width. */
+struct quantity top_report_ports(const struct top_talker *talker, int width);
+
+/* "all", "part", or NULL. */
+const char *top_report_ban(enum ban_cover ban);
+
+/* The full-screen view: keys change it, and the screen shows it. */
+struct top_view {
+	/* Until a source is picked, the cursor rests on whichever is the heaviest. */
+	bool picked;
+	struct prefix source;
+	bool all_limits;
+	/* Text over the foot of the screen, or NULL: a command's output, or a question. */
+	char *panel;
+	bool asking; /* whether to ban @source */
+	/* Drawing brings these back into range. */
+	int first_source, first_panel_line;
+	int page; /* how many sources fitted */
+};
+
+static inline int top_view_cursor(const struct top_view *view, const struct top_model *model)
+{
+	return view->picked ? top_model_find(model, &view->source) : 0;
+}
+
+/* endwin() closes it. */
+int top_screen_open(struct error *err);
+void top_screen_draw(struct top_view *view, const struct top_model *model);
+
+/* Acts on a key from getch(). Returns 1 to quit, 0 to go on, or a negative errno. */
+int top_keys_press(struct top_view *view, struct top_model *model, int key, struct error *err);
