@@ -46,13 +46,9 @@ int own_group_set_read(const struct field *field, const struct node *node, struc
 
 void group_set_write(const struct field *field, struct writer *out)
 {
-	if (!field_get(field))
-		return;
-	write_open(out, field->key->name, '[');
 	for (int i = 0; i < GROUP_COUNT; i++)
 		if (field_get(field) >> i & 1)
-			write_string(out, NULL, field->policy->groups[i].name);
-	write_close(out, ']');
+			write_item(out, field->key->name, field->policy->groups[i].name);
 }
 
 static void open_entries(const struct group *group, const char *key, char bracket,

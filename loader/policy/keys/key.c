@@ -101,12 +101,19 @@ int keys_read(const struct field *outer, void *object, const struct node *map, s
 	return ret;
 }
 
+void field_write(const struct field *field, struct writer *out)
+{
+	field->key->write(field, out);
+	if (out->listing)
+		write_close(out, ']');
+}
+
 void keys_write(const struct field *outer, const void *object, struct writer *out)
 {
 	for (const struct key *key = outer->key->keys; key->name; key++) {
 		struct field field = field_of(outer, key, object);
 
-		key->write(&field, out);
+		field_write(&field, out);
 	}
 }
 

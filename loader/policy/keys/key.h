@@ -74,6 +74,8 @@ key_writer key_write_ports, key_write_map;
 /* The member, as a number of whatever size it has. */
 __u64 field_get(const struct field *field);
 void field_set(const struct field *field, __u64 number);
+/* Calls its writer, and closes any list that write_item() has opened. */
+void field_write(const struct field *field, struct writer *out);
 
 /* The field of @key in @object, which lies somewhere under @outer. */
 struct field field_of(const struct field *outer, const struct key *key, const void *object);

@@ -20,18 +20,14 @@ static void write_protocols(const struct field *field, struct writer *out)
 	bool both = protocols_have(protocols, IPPROTO_ICMP) &&
 		    protocols_have(protocols, IPPROTO_ICMPV6);
 
-	if (protocols_empty(protocols))
-		return;
-	write_open(out, field->key->name, '[');
 	for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
 		if (!protocols_have(protocols, protocol) || (protocol == IPPROTO_ICMPV6 && both))
 			continue;
 		if (protocol_name(protocol) && (protocol != IPPROTO_ICMP || both))
-			write_plain(out, NULL, protocol_name(protocol));
+			write_item(out, field->key->name, protocol_name(protocol));
 		else
-			write_number(out, NULL, protocol);
+			write_item(out, field->key->name, amount_format(protocol, false).text);
 	}
-	write_close(out, ']');
 }
 
 static int check_has_ports(const struct field *field, const struct node *node, struct error *err)
@@ -64,12 +60,8 @@ void prefixes_write(const struct field *field, struct writer *out)
 {
 	const struct prefixes *prefixes = field->value;
 
-	if (!prefixes->count)
-		return;
-	write_open(out, field->key->name, '[');
 	for (int i = 0; i < prefixes->count; i++)
-		write_string(out, NULL, prefix_format(&prefixes->items[i]).text);
-	write_close(out, ']');
+		write_item(out, field->key->name, prefix_format(&prefixes->items[i]).text);
 }
 
 static int read_group(const struct field *field, const struct node *node, struct error *err)
@@ -86,12 +78,8 @@ static void write_groups(const struct field *field, struct writer *out)
 {
 	const struct match *match = field->object;
 
-	if (!match->group_count)
-		return;
-	write_open(out, field->key->name, '[');
 	for (int i = 0; i < match->group_count; i++)
-		write_string(out, NULL, field->policy->groups[match->groups[i]].name);
-	write_close(out, ']');
+		write_item(out, field->key->name, field->policy->groups[match->groups[i]].name);
 }
 
 static int read_ranges(const struct field *field, const struct node *node, struct error *err)
@@ -142,13 +130,9 @@ static int read_flag(const struct field *field, const struct node *node, struct 
 
 static void write_flags(const struct field *field, struct writer *out)
 {
-	if (!field_get(field))
-		return;
-	write_open(out, field->key->name, '[');
 	for (size_t bit = 0; bit < ARRAY_SIZE(tcp_flag_names); bit++)
 		if (field_get(field) >> bit & 1)
-			write_plain(out, NULL, tcp_flag_names[bit]);
-	write_close(out, ']');
+			write_item(out, field->key->name, tcp_flag_names[bit]);
 }
 
 static const struct key tcp_flags_keys[] = {

@@ -116,21 +116,14 @@ void patterns_write(const struct field *field, struct writer *out)
 {
 	const struct pattern_list *list = field->value;
 
-	if (!list->text[0])
-		return;
-	write_open(out, field->key->name, '[');
 	for_each_pattern(pattern, list)
-		write_string(out, NULL, pattern);
-	write_close(out, ']');
+		write_item(out, field->key->name, pattern);
 }
 
 static void write_statuses(const struct field *field, struct writer *out)
 {
 	const bool *statuses = field->value;
 
-	if (!((const struct line_match *)field->object)->by_status)
-		return;
-	write_open(out, field->key->name, '[');
 	for (int status = MIN_STATUS; status <= MAX_STATUS; status++) {
 		struct port_range range = { status, status };
 		struct quantity text;
@@ -142,9 +135,8 @@ static void write_statuses(const struct field *field, struct writer *out)
 		text = port_range_format(range);
 		if (range.first % 100 == 0 && range.last == range.first + 99)
 			snprintf(text.text, sizeof(text.text), "%dxx", range.first / 100);
-		write_plain(out, NULL, text.text);
+		write_item(out, field->key->name, text.text);
 	}
-	write_close(out, ']');
 }
 
 const struct key line_match_keys[] = {

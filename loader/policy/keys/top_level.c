@@ -170,7 +170,7 @@ char *policy_key_text(const struct policy *policy, const char *path)
 		path += length + !!path[length];
 	} while (*path);
 	writer_start(&out);
-	field.key->write(&field, &out);
+	field_write(&field, &out);
 	return writer_finish(&out);
 }
 

@@ -105,12 +105,8 @@ void key_write_ports(const struct field *field, struct writer *out)
 {
 	const struct ports *ports = field->value;
 
-	if (!ports->count)
-		return;
-	write_open(out, field->key->name, '[');
 	for (int i = 0; i < ports->count; i++)
-		write_plain(out, NULL, port_range_format(ports->ranges[i]).text);
-	write_close(out, ']');
+		write_item(out, field->key->name, port_range_format(ports->ranges[i]).text);
 }
 
 static bool is_utf8(const char *text)

@@ -118,8 +118,16 @@ void write_close(struct writer *writer, char bracket)
 {
 	fprintf(writer->out, "%s%c", bracket == '}' && !writer->fresh ? " " : "", bracket);
 	writer->flow--;
-	writer->fresh = false;
+	writer->fresh = writer->listing = false;
 	end_value(writer);
+}
+
+void write_item(struct writer *writer, const char *key, const char *text)
+{
+	if (!writer->listing)
+		write_open(writer, key, '[');
+	writer->listing = true;
+	write_string(writer, NULL, text);
 }
 
 void write_block(struct writer *writer, const char *key)

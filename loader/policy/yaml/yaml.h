@@ -74,10 +74,11 @@ int node_name(const struct node *node, char name[NAME_SIZE], struct error *err);
 /* Writes YAML as a person would: blocks outside, and short lists and maps on one line. */
 struct writer {
 	FILE *out;
-	int indent; /* levels of block around the next key */
-	int flow;   /* brackets that are open on this line */
-	bool fresh; /* nothing has been written inside the innermost of them */
-	bool item;  /* the next key starts an item of a block list */
+	int indent;   /* levels of block around the next key */
+	int flow;     /* brackets that are open on this line */
+	bool fresh;   /* nothing has been written inside the innermost of them */
+	bool item;    /* the next key starts an item of a block list */
+	bool listing; /* write_item() has opened a list */
 	char *text;
 	size_t len;
 };
@@ -99,6 +100,8 @@ void write_string(struct writer *writer, const char *key, const char *text);
 /* A list or a map on one line. @bracket is one of "[]{}". */
 void write_open(struct writer *writer, const char *key, char bracket);
 void write_close(struct writer *writer, char bracket);
+/* Adds to such a list at @key. The first opens it, so that an empty list is left out. */
+void write_item(struct writer *writer, const char *key, const char *text);
 
 /* A list or a map with a line for each entry. */
 void write_block(struct writer *writer, const char *key);
