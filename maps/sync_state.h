@@ -16,7 +16,7 @@ enum ratelimit {
 	RATELIMIT_SWEEP,
 	RATELIMIT_ANSWER,
 	RATELIMIT_CAPTURE,
-	RATELIMIT_SLOTS = 12, /* for each slot: unproven packets, proven SYNs and confirmed ones */
+	RATELIMIT_SLOTS = 12, /* for each slot: unproven packets; then proven SYNs */
 };
 
 #define MAX_RATELIMITS 24

@@ -32,7 +32,7 @@ static void stop(int signal)
 }
 
 /* Version 1.0, of unstated length; then Ethernet, in microseconds. */
-static void write_header(FILE *file)
+static bool write_header(FILE *file)
 {
 	const struct {
 		__u32 type, size, magic;
@@ -53,8 +53,7 @@ static void write_header(FILE *file)
 		     CAPTURED_BYTES,
 		     20 };
 
-	fwrite(&header, sizeof(header), 1, file);
-	fflush(file);
+	return fwrite(&header, sizeof(header), 1, file) && !fflush(file);
 }
 
 static int write_packet(void *context, void *record, size_t record_size)
@@ -93,10 +92,9 @@ static int begin(void *context, struct error *err)
 			 ? open(recording->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
 			 : dup(STDOUT_FILENO);
 
-	if (fd < 0)
+	recording->file = fd < 0 ? NULL : must(fdopen(fd, "w"));
+	if (fd < 0 || !write_header(recording->file))
 		return error_system(err, -errno, "cannot write %s", recording->path);
-	recording->file = must(fdopen(fd, "w"));
-	write_header(recording->file);
 	notice("capturing up to %d packets a second; Ctrl-C ends it", CAPTURES_PER_S);
 	return 0;
 }

@@ -11,6 +11,8 @@
 
 #define WATCH_US 1000000
 #define DEFAULT_TERM_MS 600000
+/* Fewer may be one burst, whose pace says nothing. */
+#define TIMED_PACKETS 100
 
 struct why {
 	struct traffic now, baseline;
@@ -31,7 +33,7 @@ static int take(void *context, const struct arrival *arrival, struct error *err)
 	int ret = arrival_run(&why->sim, arrival, &fate, err);
 
 	why->first_ns = MIN(why->first_ns, arrival->at_ns);
-	why->filling->duration_ns = MAX(arrival->at_ns - why->first_ns, NS_PER_S);
+	why->filling->duration_ns = arrival->at_ns - why->first_ns;
 	if (!samples_next(why->sim.gen, &why->cursor, &sample))
 		return ret;
 	/* What a capture has cut off is not known to be zeros. */
@@ -63,6 +65,8 @@ static int read_file(struct args args, const char *path, struct why *why, struct
 	if (!status &&
 	    (simulator_load(&why->sim, opts, &err) ?: input_drain(feed, take, why, &err)))
 		status = fail(&err);
+	if (!traffic->duration_ns || why->cursor < TIMED_PACKETS)
+		traffic->duration_ns = MAX(traffic->duration_ns, NS_PER_S);
 	if (!status)
 		input_print_notes(feed);
 	simulator_close(&why->sim);
@@ -103,6 +107,8 @@ static int apply(struct instance *inst, struct finding *finding, __u64 term_ms, 
 			       "its rate; it could with \"adaptive\" in the policy",
 			       i + 1);
 		}
+		if (finding->attacks[i].is_blunt)
+			notice("warning: flood-%d may be honest; --withdraw undoes this", i + 1);
 		limit.manual = true;
 		ret = slot_limit_apply(inst->gen, &limit, term_ms * NS_PER_MS, &kept, err);
 		if (ret >= 0)
@@ -123,6 +129,20 @@ static json_t *attack_json(const struct attack *it, int index)
 			 "bits_per_second", it->bits_per_s, "usual_per_second", it->usual_per_s,
 			 "flood_share", it->flood_share, "rest_share", it->rest_share,
 			 "may_refuse_clients", it->is_blunt);
+}
+
+static void print_attack(const struct finding *finding, int index)
+{
+	const struct attack *it = &finding->attacks[index];
+
+	printf("#\n# flood-%d: %llu packets and %.1f Mbit a second of\n#   %s\n", index + 1,
+	       it->limit.flood_per_s, it->bits_per_s / 1e6, it->limit.text);
+	if (finding->has_baseline)
+		printf("#   Its limit fits %.1f%% of the excess, and %.2f%% of the honest "
+		       "traffic.\n",
+		       100 * it->flood_share, 100 * it->rest_share);
+	if (it->is_blunt)
+		puts("#   Take care: a tunnel, a stream or new clients can look the same.");
 }
 
 /* All but the limits are comments, so that the whole can be saved as a policy. */
@@ -146,18 +166,13 @@ static void print(const struct args *args, const struct finding *finding)
 		printf("%.0f are usual.\n", finding->usual_per_s);
 	else
 		puts("with no baseline to compare, what follows is a guess.");
-	for (const struct attack *it = finding->attacks; it < finding->attacks + finding->count;
-	     it++)
-		printf("#\n# flood-%td: %llu packets and %.1f Mbit a second of\n#   %s\n"
-		       "#   Its limit fits %.1f%% of the excess, and %.2f%% of the honest "
-		       "traffic.\n%s",
-		       it - finding->attacks + 1, it->limit.flood_per_s, it->bits_per_s / 1e6,
-		       it->limit.text, 100 * it->flood_share, 100 * it->rest_share,
-		       it->is_blunt ? "#   Take care: new clients of that port may fit it too.\n"
-				    : "");
+	for (int i = 0; i < finding->count; i++)
+		print_attack(finding, i);
 	if (finding->surge)
-		printf("# There is a surge, which looks like the usual traffic: %s.\n",
+		printf("# There is a surge, of what look like real clients: %s.\n",
 		       finding->surge_text);
+	if (strstr(policy, "established"))
+		puts("# To replay `established`, give a capture of both directions, and --to.");
 	fputs(finding->count ? policy : "# No attack is seen, so there is no limit to set.\n",
 	      stdout);
 out:
@@ -181,7 +196,7 @@ static int ask_interface(const struct args *args, struct why *why, __u64 term_ms
 			printf("%s: withdrew %d of its slots' limits\n", inst.iface.name, count);
 	} else if (!ret) {
 		watch(inst.gen, why);
-		attacks_find(&why->now, &why->baseline, true, &why->finding);
+		attacks_find(&why->now, &why->baseline, &inst.iface, &why->finding);
 		ret = args->apply ? apply(&inst, &why->finding, term_ms, &err) : 0;
 		print(args, &why->finding);
 	}
@@ -225,7 +240,7 @@ int why_command(const struct args *args)
 			 ?: live ? ask_interface(args, why, term_ms)
 				 : read_file(*args, subject, why, &why->now);
 	if (!status && !live) {
-		attacks_find(&why->now, &why->baseline, false, &why->finding);
+		attacks_find(&why->now, &why->baseline, NULL, &why->finding);
 		print(args, &why->finding);
 	}
 	free(why);

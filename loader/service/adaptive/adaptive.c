@@ -22,7 +22,6 @@
 /* The job that searches writes its finding here, so this is shared with it. */
 struct adaptive {
 	struct daemon *daemon;
-	struct event *timer;
 	struct job *job;
 	__u64 cursor, read_ns;
 	__u32 steps;
@@ -147,9 +146,9 @@ static void review_slots(struct adaptive *it)
 	}
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void tick(void *state)
 {
-	struct adaptive *it = context;
+	struct adaptive *it = state;
 	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
 	struct pkt_sample sample;
 
@@ -181,7 +180,6 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	it->cursor = samples_end(daemon->inst.gen);
 	it->read_ns = time_ns(CLOCK_MONOTONIC);
 	baseline_read(daemon->inst.gen, &it->baseline);
-	it->timer = loop_every(daemon->loop, STEP_MS, on_timer, it);
 	*state = it;
 	return 0;
 }
@@ -199,7 +197,6 @@ static void stop(void *state)
 	struct adaptive *it = state;
 
 	job_cancel(&it->job);
-	event_free(it->timer);
 	munmap(it, sizeof(*it));
 }
 
@@ -208,6 +205,8 @@ const struct service adaptive_service = {
 	.section = "adaptive",
 	.without = "looks for floods, so none is limited",
 	.start = start,
+	.tick = tick,
+	.tick_ms = STEP_MS,
 	.diagnose = diagnose,
 	.stop = stop,
 };

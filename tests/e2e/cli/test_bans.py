@@ -185,6 +185,12 @@ def test_live_members_are_listed_and_removed(xdplimit, link, udp):
     assert "the policy lists" in xdplimit.run("group remove eth0 bad 203.0.113.5").stderr
 
 
+def test_an_empty_group_name_lifts_no_ban(xdplimit, link, udp):
+    xdplimit.run("ban eth0", link.a)
+    assert "no group named" in xdplimit.refuses("group remove eth0 ''", link.a)
+    assert udp.passes(5) == 0
+
+
 def test_reload_rereads_the_lists_and_nothing_else(xdplimit, link, udp, write):
     xdplimit.run("set eth0 client --burst 4")
     assert not xdplimit.json("group reload eth0")["changed"]

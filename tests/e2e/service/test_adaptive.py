@@ -148,9 +148,10 @@ def test_top_ranks_by_each_field(xdplimit, flood):
     flood("--syn --port 80 --source 198.51.100.7", 4000)
     flood("--reflected " + FORGED, 1000)
     for key, first in [("prefix", "198.51.100.0/24"), ("port", "tcp/80"), ("length", "40"),
-                       ("destination", "192.0.2.1"), ("source-port", "udp")]:
+                       ("destination", "192.0.2.1"), ("source-port", "udp(/53|/123)?")]:
         row = xdplimit.json("top eth0 --by", key)["rows"][0]
-        assert row["key"] == first and (row["rates"]["refused"] > 1000) == (key != "source-port")
+        assert re.fullmatch(first, row["key"])
+        assert (row["rates"]["refused"] > 1000) == (key != "source-port")
 
 
 def comments(path):
@@ -172,7 +173,8 @@ def test_a_capture_has_the_verdicts_at_a_bounded_rate(xdplimit, link, flood):
         lines = link.server.run("tcpdump -n -r", path).stdout.splitlines()
         assert len(lines) > 50 and all("192.0.2.1.80: Flags [S]" in line for line in lines)
     assert "no limit named" in xdplimit.refuses("capture eth0 --limit b -w", path)
-    assert "cannot write" in xdplimit.refuses("capture eth0 -w /no/such")
+    for bad in "/no/such", "/dev/full":
+        assert "cannot write" in xdplimit.refuses("capture eth0 -w", bad)
 
 
 def test_one_capture_runs_at_a_time_and_a_killed_one_leaves_nothing(xdplimit, link):
