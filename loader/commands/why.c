@@ -65,7 +65,7 @@ static int read_file(struct args args, const char *path, struct why *why, struct
 	if (!status &&
 	    (simulator_load(&why->sim, opts, &err) ?: input_drain(feed, take, why, &err)))
 		status = fail(&err);
-	if (!traffic->duration_ns || why->cursor < TIMED_PACKETS)
+	if (why->cursor && (!traffic->duration_ns || why->cursor < TIMED_PACKETS))
 		traffic->duration_ns = MAX(traffic->duration_ns, NS_PER_S);
 	if (!status)
 		input_print_notes(feed);

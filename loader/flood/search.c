@@ -168,6 +168,7 @@ static void fit_numbers(struct fit *fit, int field, __u64 width)
  * Adds the best prefixes over @count bins to @clause, and returns their score less their costs. If
  * they do not all fit, clause->count says how many there are.
  */
+/* NOLINTNEXTLINE(misc-no-recursion): at most 64 deep */
 static double best_prefixes(const struct fit *fit, const struct value_bin *bins, size_t count,
 			    double cost, struct clause *clause)
 {

@@ -73,8 +73,10 @@ def main(lab):
     client = Client(link.client, link.a, link.address)
     client.connect()
     pairs = [[p99_us(client.http.sock, path) for path in ("/free", "/gated")] for _ in range(RUNS)]
-    print(f"P99 through nginx at {TARGET_PER_S // 10:,}/s: {spread([free for free, _ in pairs])} us, "
-          f"and {spread([gated - free for free, gated in pairs])} us more with the gate, target 500")
+    print(f"P99 through nginx at {TARGET_PER_S // 10:,}/s: "
+          f"{spread([free for free, _ in pairs])} us, "
+          f"and {spread([gated - free for free, gated in pairs])} us more with the gate, "
+          "target 500")
 
 
 if __name__ == "__main__":

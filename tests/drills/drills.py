@@ -32,7 +32,8 @@ def customer(stage):
 
 def firewalled_customer(stage):
     """NAT answers nothing that is not its clients'."""
-    stage.client.run("nft insert rule ip router outbound ip saddr 172.16.0.0/12 snat to", NAT_ADDRESS)
+    stage.client.run("nft insert rule ip router outbound ip saddr 172.16.0.0/12 snat to",
+                     NAT_ADDRESS)
     stage.client.run("ip route add blackhole", NAT_ADDRESS)
     stage.start_actors(stage.inside, ["http_old", dict(first="172.16.0.1")],
                        ["http_new", dict(first="172.17.0.1", per_s=15)])
@@ -44,7 +45,8 @@ def resolvers(stage):
 
 
 def players(stage):
-    stage.client.run("nft insert rule ip router outbound ip saddr 172.16.0.0/12 snat to", NAT_ADDRESS)
+    stage.client.run("nft insert rule ip router outbound ip saddr 172.16.0.0/12 snat to",
+                     NAT_ADDRESS)
     stage.client.run("ip route add blackhole", NAT_ADDRESS)
     stage.start_actors(stage.inside, ["players", dict(port=GAME_PORT)])
 
@@ -142,8 +144,8 @@ def main():
     parser.add_argument("--limiters", choices=LIMITERS, nargs="+", default=LIMITERS)
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3)
     args = parser.parse_args()
-    print("| Flood | Limiter | Old clients | New clients | Host's own | P99, ms | Reached the stack "
-          "| Receive CPU |\n" + "|---" * 8 + "|")
+    print("| Flood | Limiter | Old clients | New clients | Host's own | P99, ms "
+          "| Reached the stack | Receive CPU |\n" + "|---" * 8 + "|")
     met = True
     for drill in map(DRILLS.get, args.only):
         for limiter in args.limiters:

@@ -11,7 +11,9 @@ COMMON = """
 table ip limiter {{
     set client {{ type ipv4_addr; size 1000000; flags dynamic, timeout; timeout 5s; }}
     set network {{ type ipv4_addr; size 1000000; flags dynamic, timeout; timeout 5s; }}
-    set players {{ type ipv4_addr . inet_service; size 1000000; flags dynamic, timeout; timeout 5s; }}
+    set players {{
+        type ipv4_addr . inet_service; size 1000000; flags dynamic, timeout; timeout 5s;
+    }}
     chain early {{
         type filter hook prerouting priority -450;
         ip frag-off & 0x3fff != 0 limit rate over 1000/second burst 1000 packets drop

@@ -23,7 +23,7 @@ TLS.check_hostname, TLS.verify_mode = False, ssl.CERT_NONE
 
 
 async def origin(ready):
-    """Works on each request that it has read, as most applications do, even if its client has gone."""
+    """Works on each request that it has read even if its client has gone, as most do."""
     slots, ended = asyncio.Semaphore(SLOTS), []
 
     async def serve(reader, writer):

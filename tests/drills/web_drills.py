@@ -1,4 +1,4 @@
-"""nginx over HTTPS, with kept-alive visitors and one flood: no limiter, limit_req, and an example."""
+"""nginx over HTTPS, kept-alive visitors and one flood: no limiter, limit_req, and an example."""
 
 import argparse
 import collections
@@ -57,7 +57,8 @@ class Stage:
             self.site = self.proxy = CDN
             # Or else h2load would send from the proxy's own address.
             self.client.run("ip route add local", CDN, "dev lo src", link.a)
-            Nginx(self.client, 443, f"access_log off; upstream site {{ server {link.address}:443; keepalive 512; }}",
+            Nginx(self.client, 443,
+                  f"access_log off; upstream site {{ server {link.address}:443; keepalive 512; }}",
                   f"""{PROXY} location / {{ proxy_pass https://site; proxy_bind {CDN}; }}
                   proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;""", "h2")
         self.xdplimit = Xdplimit(self.server)
@@ -67,7 +68,8 @@ class Stage:
             {gate_upstream(self.gate, self.proxy)} {ZONES * (limiter == "limit_req")}
             error_log /dev/null;
             upstream origin {{ server 127.0.0.1:{ORIGIN_PORTS[0]}; keepalive 256; }}
-            log_format timed '$remote_addr - - [$time_local] "$request" $status 0 "-" "-" $request_time "-"';""", f"""
+            log_format timed '$remote_addr - - [$time_local] "$request" $status 0 '
+                             '"-" "-" $request_time "-"';""", f"""
             listen 80 backlog=4096;
             access_log timed.log timed;
             {f"include {SNIPPETS}/nginx-server.conf;" * (limiter == "xdplimit")}
@@ -85,7 +87,8 @@ class Stage:
             self.xdplimit.run("group add eth0 cdn", self.proxy)
 
     def actor(self, host, name, **options):
-        process = host.start("nice -n", 0 if name in ("crowd", "slowloris") else -10, sys.executable,
+        process = host.start("nice -n", 0 if name in ("crowd", "slowloris") else -10,
+                             sys.executable,
                              Path(__file__).with_name("web_actors.py"), name,
                              shlex.quote(json.dumps(options)), stdout=subprocess.PIPE,
                              env={"PYTHONPATH": str(ROOT / "tests/e2e")})
@@ -94,25 +97,30 @@ class Stage:
 
     def flood(self, name, **options):
         if name == "h2load":
-            self.client.start(f"h2load -c1 -m128 -D30 https://{self.site}/", stdout=subprocess.DEVNULL)
+            self.client.start(f"h2load -c1 -m128 -D30 https://{self.site}/",
+                              stdout=subprocess.DEVNULL)
         else:
             self.actor(self.client, name, site=self.site,
                        **{"first": "100.96.0.1", **options}).send_signal(signal.SIGUSR1)
 
 
 Drill = collections.namedtuple("Drill", "title flood where visitors example cap lead_s", defaults=[
-    "host", dict(first="100.64.0.1", count=10, per_s=20, newcomers=2), "website.yaml", "strangers", 1])
+    "host", dict(first="100.64.0.1", count=10, per_s=20, newcomers=2), "website.yaml",
+    "strangers", 1])
 HTTP2 = dict(name="h2load")
 BOTS = dict(name="crowd", count=2000, per_s=4 * CAPACITY)
 DRILLS = {
-    "sale": Drill("Four times capacity; the checkout", dict(name="crowd", count=400, per_s=4 * CAPACITY),
+    "sale": Drill("Four times capacity; the checkout",
+                  dict(name="crowd", count=400, per_s=4 * CAPACITY),
                   visitors=dict(first="100.64.0.1", count=20, per_s=20, path="/checkout"),
                   example="sale-day.yaml", cap="shop"),
     "http2": Drill("A flood in one HTTP/2 connection", HTTP2),
     "bots": Drill("2,000 bots at a human rate", BOTS),
-    "slowloris": Drill("Slowloris from 60 addresses", dict(name="slowloris", count=60, each=200), lead_s=12),
+    "slowloris": Drill("Slowloris from 60 addresses",
+                       dict(name="slowloris", count=60, each=200), lead_s=12),
     "crawler": Drill("A crawler; a listed search engine",
-                     dict(name="crowd", first="100.96.0.1!", count=60, per_s=600, agent="Googlebot"),
+                     dict(name="crowd", first="100.96.0.1!", count=60, per_s=600,
+                          agent="Googlebot"),
                      visitors=dict(first=ENGINE + "!", count=10, per_s=40, agent="Googlebot")),
     "http2-dnat": Drill("HTTP/2, in a container", HTTP2, "container"),
     "bots-dnat": Drill("Bots, in a container", BOTS, "container"),
@@ -167,7 +175,8 @@ def main():
                 DRILLS[name].title if limiter == args.limiters[0] else "",
                 DRILLS[name].example if limiter == "xdplimit" else limiter, percent(it["served"]),
                 "failed" if it["p99_ms"] == float("inf") else f"{it['p99_ms']:,.0f}",
-                f"{it['flood_per_s']:.0f}", f"{it['busy']:.0%}"]), "|" + " MISSED" * misses, flush=True)
+                f"{it['flood_per_s']:.0f}", f"{it['busy']:.0%}"]),
+                "|" + " MISSED" * misses, flush=True)
     return int(missed)
 
 

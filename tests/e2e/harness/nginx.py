@@ -47,7 +47,8 @@ class Nginx:
             pem = certificate(host)
             http += f"ssl_certificate {pem}; ssl_certificate_key {pem.with_suffix('.key')};"
         (self.dir / "nginx.conf").write_text(
-            CONFIG.format(port=port, ssl=" ssl http2 backlog=4096" if tls == "h2" else " ssl" if tls else "", http=http, server=server))
+            CONFIG.format(port=port, http=http, server=server,
+                          ssl=" ssl http2 backlog=4096" if tls == "h2" else " ssl" if tls else ""))
         self.process = host.start("nginx -e stderr -c nginx.conf -p", self.dir)
         wait_until(lambda: self.process.poll() is not None or host.listens(port), "nginx listens")
         assert self.process.returncode is None, "nginx did not start"

@@ -1,4 +1,4 @@
-"""Web servers that ask the gate, by the shipped snippets; containers for them; and their clients."""
+"""Web servers that ask the gate by the shipped snippets, their containers, and their clients."""
 
 import collections
 import http.client

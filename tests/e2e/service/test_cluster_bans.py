@@ -234,7 +234,7 @@ def test_what_redis_says_is_checked(redis):
     ban = '{"address":"%s","limit":null,"ports":[],"protocols":[],"until":null}'
     script = ("local n = redis.call('HINCRBY', KEYS[1], 'counter', 1) "
               "redis.call('HSET', KEYS[1], n, "
-              "           string.rep('x', 16) .. struct.pack('<ddd', 1e300, 1e15, 1e15) .. ARGV[1]) "
+              "  string.rep('x', 16) .. struct.pack('<ddd', 1e300, 1e15, 1e15) .. ARGV[1]) "
               "redis.call('ZADD', KEYS[2], n, n) redis.call('ZADD', KEYS[3], 1e15, n)")
     for text in ban % "198.51.100.7", "{", ban % "300.1.1.1", ban % X:
         redis.call("eval", f'"{script}"', 3,

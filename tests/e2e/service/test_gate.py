@@ -229,7 +229,8 @@ def test_health_names_a_password_that_the_gate_would_stand_in_for(xdplimit, lab)
 
 def test_the_hosts_other_networks_are_limited_and_never_banned(xdplimit, link):
     inner = publish(link.server, {})
-    Service(xdplimit, GATE + "limits: [{name: few, %s, penalty: {after: 1, within: 1m, ban: 1h}}]" % FEW)
+    Service(xdplimit,
+            GATE + "limits: [{name: few, %s, penalty: {after: 1, within: 1m, ban: 1h}}]" % FEW)
     gated_nginx(link.server)
     for host, source in (inner.client, inner.a), (link.server, inner.address):
         client = Client(host, source, inner.address)
@@ -325,7 +326,8 @@ def test_a_cluster_shares_the_bucket_of_a_header(lab):
         gated_nginx(link.server)
         clients.append(Client(link.client, link.a, link.address))
     assert clients[0].admitted(20, "/", {"Key": "secret"}) == 16
-    wait_until(lambda: (keys := redis.call("keys *keys/*")) and "secret" not in keys[0], "Redis knows")
+    wait_until(lambda: (keys := redis.call("keys *keys/*")) and "secret" not in keys[0],
+               "Redis knows")
     for _ in range(8):
         clients[1].ask("/", {"Key": "secret"})
         time.sleep(0.1)

@@ -18,19 +18,22 @@ ORDER = ("location /order { proxy_pass http://127.0.0.1:9000; }"
 
 def policy(rate="rate: 0/s", keys="", challenge="", limits=""):
     return (f"gate: {{listen: 127.0.0.1:8430, {keys} challenge: {{difficulty: 8, {challenge}}}}}\n"
-            f"limits: [{{name: strangers, at: gate, per: all, {rate}, action: challenge}}, {limits}]")
+            f"limits: [{{name: strangers, at: gate, per: all, {rate}, action: challenge}}, "
+            f"{limits}]")
 
 
 def start_shop(link, scheme="http"):
     """Returns the log of its orders."""
-    gated_nginx(link.server, ORDER + "add_header Content-Security-Policy \"script-src 'none'\" always;",
+    gated_nginx(link.server,
+                ORDER + "add_header Content-Security-Policy \"script-src 'none'\" always;",
                 *((443, "h2") if scheme == "https" else ()))
     root = document_root(link.server)
     (root / "shop.html").write_text(SHOP)
     for n in range(30):
         (root / f"{n}.svg").write_text(IMAGE)
     return Nginx(link.server, 9000, "log_format body '$request_method $content_length';",
-                 "access_log orders body; default_type text/html; return 200 thanks;").dir / "orders"
+                 "access_log orders body; default_type text/html; return 200 thanks;"
+                 ).dir / "orders"
 
 
 @pytest.fixture
@@ -42,7 +45,8 @@ def earn(client):
     return {"Cookie": "theme=dark; " + solve(client.ask("/", BROWSER).text)}
 
 
-@pytest.mark.parametrize("scheme, rate", [("http", "rate: 1/hour, burst: 12"), ("https", "rate: 0/s")])
+@pytest.mark.parametrize("scheme, rate",
+                         [("http", "rate: 1/hour, burst: 12"), ("https", "rate: 0/s")])
 def test_chromium_gets_a_whole_page_a_fetch_and_a_form_through(link, xdplimit, scheme, rate):
     Service(xdplimit, policy(rate).replace("difficulty: 8,", ""))
     orders = start_shop(link, scheme)
@@ -50,7 +54,8 @@ def test_chromium_gets_a_whole_page_a_fetch_and_a_form_through(link, xdplimit, s
     browser.open(f"{scheme}://{link.address}/shop.html")
     browser.wait_for("the shop")
     assert browser.evaluate("[...document.images].filter(it => it.naturalWidth).length") == 30
-    assert browser.evaluate("fetch('/order', {method: 'POST', body: 'abc'}).then(r => r.text())") == "thanks"
+    assert browser.evaluate(
+        "fetch('/order', {method: 'POST', body: 'abc'}).then(r => r.text())") == "thanks"
     browser.evaluate("document.forms[0].submit()")
     browser.wait_for("thanks")
     wait_until(lambda: orders.read_text() == "POST 3\nPOST 11\n", "both orders are in")
@@ -121,7 +126,8 @@ def test_only_a_solved_and_unaltered_token_is_a_pass(link, xdplimit, a):
     assert a.ask().text == "Too Many Requests"
     good = earn(a)["Cookie"]
     start = good.index("pass=") + len("pass=")
-    altered = [good[:at] + "10"[good[at] != "0"] + good[at + 1:] for at in (start, start + 20, start + 63)]
+    altered = [good[:at] + "10"[good[at] != "0"] + good[at + 1:]
+               for at in (start, start + 20, start + 63)]
     unsolved = [f"{good.split('.')[0]}.{n}" for n in range(4000000000, 4000000008)]
     assert a.ask("/", {"Cookie": good}).status == 200
     assert {a.ask("/", {"Cookie": it}).status for it in altered + [good + "x", good[:-20]]} == {429}

@@ -152,7 +152,8 @@ def test_sale_day_backpressure_spares_the_checkout(lab, link, xdplimit):
 
     def strain():
         with open(NGINX_LOGS / "shop.log", "a") as log:
-            log.write(time.strftime('192.0.2.9 - - [%d/%b/%Y:%T %z] "GET /" 200 1 "-" "-" 9.000 "-"\n') * 20)
+            log.write(time.strftime(
+                '192.0.2.9 - - [%d/%b/%Y:%T %z] "GET /" 200 1 "-" "-" 9.000 "-"\n') * 20)
         return browser.admitted(10, "/socks") < 10 and refused(xdplimit)["shop"]
 
     wait_until(strain, "visitors are turned away")

@@ -127,7 +127,8 @@ def test_ban_closes_only_the_banned_on_its_ports(link, xdplimit, listener):
     done = xdplimit.json("ban eth0 192.0.2.8/29 --ports 80,443 --close")
     assert (done["closed"], done["changed"]) == (2, True)
     wait_until(lambda: is_reset(clients[link.a, 80]), "the container's is reset")
-    assert [key for key, client in clients.items() if is_reset(client)] == [(link.a, 80), (link.a, 443)]
+    assert [key for key, client in clients.items() if is_reset(client)] == [
+        (link.a, 80), (link.a, 443)]
 
 
 def test_a_penalty_closes_what_its_source_holds(link, xdplimit, listener):

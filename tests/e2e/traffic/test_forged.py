@@ -1,4 +1,4 @@
-"""`action: verify` and `established`, with real stacks on the host, in a container and behind it."""
+"""`action: verify` and `established`, with real stacks on the host, in containers and behind it."""
 
 import socket
 import time
