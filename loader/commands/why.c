@@ -47,7 +47,9 @@ static int take(void *context, const struct arrival *arrival, struct error *err)
 static int read_file(struct args args, const char *path, struct why *why, struct traffic *traffic)
 {
 	struct policy *policy = policy_new();
-	struct load_opts opts = { .policy = policy, .samples_all = true, .simulated_tick_ns = 1 };
+	struct load_opts opts = { .policy = policy,
+				  .sampling = SAMPLE_ALL,
+				  .simulated_tick_ns = 1 };
 	struct feed *feed;
 	struct error err;
 	int status;

@@ -45,6 +45,12 @@ struct generation {
 	struct list_view *lists;  /* see static_lists.h */
 };
 
+enum sampling {
+	SAMPLE_SOME,
+	SAMPLE_ALL,
+	SAMPLE_NONE,
+};
+
 /* What to load. */
 struct load_opts {
 	const struct policy *policy;
@@ -57,7 +63,7 @@ struct load_opts {
 	bool keep_rates;  /* the running ones, in place of the policy's */
 	bool weak_memory; /* order accesses as arm64 needs, even on x86 */
 	bool finds_quic;  /* tell QUIC Initials, even if no limit asks */
-	bool samples_all;
+	enum sampling sampling;
 	__u64 simulated_tick_ns; /* if not 0, run on the clock of `simulation` */
 };
 

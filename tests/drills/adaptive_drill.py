@@ -12,6 +12,7 @@ import time
 
 from drills import FLOOD_PER_S, RANDOM, REACHED, SERVED, percent, visitors
 from harness import BUILD, Lab, Service
+from harness.lab import ENVIRONMENT
 from stage import THIEF, Stage
 
 SHAPES = {"SYNs": "--syn --port 80", "DNS queries": "--query --port 53",
@@ -35,7 +36,7 @@ def stopped_after_s(stage, shape, end):
         if reached - before > REACHED * FLOOD_PER_S * (now - then):
             late = now
         then, before = now, reached
-    sender.wait()
+    assert int(sender.communicate()[0]) > 0.8 * FLOOD_PER_S * (end - start), "too weak a flood"
     return late - start
 
 
@@ -74,6 +75,7 @@ def perform(limited):
         served = [[] for _ in SHAPES]
         for process in stage.cast:
             for times in json.loads(process.communicate()[0]).values():
+                assert len(times) >= 10 * SECONDS
                 for n, seconds in enumerate(times):
                     shape, into = divmod(n * SECONDS / len(times) - CALM_S, SHAPE_S)
                     if shape >= 0 and into >= GRACE_S:
@@ -91,7 +93,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3)
     rounds = parser.parse_args().rounds
-    os.environ["DRILL_SECONDS"] = str(SECONDS)
+    ENVIRONMENT["DRILL_SECONDS"] = str(SECONDS)
     bare, limited = (list(map(statistics.median, zip(*(perform(limits) for _ in range(rounds)))))
                      for limits in (False, True))
     count = len(SHAPES)

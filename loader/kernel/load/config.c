@@ -284,9 +284,9 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 
 	config->secret = manifest->secret;
 	config->tick_ns = opts->simulated_tick_ns ?: kernel_tick_ns();
-	config->samples_per_tick = samples_per_tick(config->tick_ns);
+	config->samples_per_tick = opts->sampling ? 0 : samples_per_tick(config->tick_ns);
 	config->simulated = !!opts->simulated_tick_ns;
-	config->samples_all = opts->samples_all;
+	config->samples_all = opts->sampling == SAMPLE_ALL;
 	config->generation = manifest->generation;
 	config->limit_count = policy->limit_count;
 	config->nr_limits = nr_limits(policy);
