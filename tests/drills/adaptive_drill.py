@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import random
 import shlex
 import signal
 import statistics
@@ -64,6 +65,8 @@ def perform(limited):
         stage.start_actors(stage.client, ["dns_new", dict(first="100.70.0.1", per_s=50)],
                            ["shell", dict(source="100.94.0.1")])
         stage.start_actors(stage.server, ["errands", {}])
+        # Or the shapes would always change at one moment of the service's half-second step.
+        time.sleep(random.uniform(0, 0.5))
         stage.server.start("timeout", SECONDS, sys.executable, "-c", shlex.quote(THIEF))
         start = time.monotonic()
         for process in stage.cast:
