@@ -102,10 +102,12 @@ static bool is_virtual_host(struct slice word)
 
 static bool take_client(struct slice *rest, bool strict, struct prefix *client)
 {
-	struct slice word = take_word(rest);
+	struct slice word = take_word(rest), ahead = *rest;
+	struct prefix other;
 
+	/* Of two addresses, the first may be the Host header. */
 	if (read_address(word, client))
-		return true;
+		return !read_address(take_word(&ahead), &other);
 	if (!strict)
 		return is_virtual_host(word) && read_address(take_word(rest), client);
 	*client = (struct prefix){};

@@ -156,6 +156,16 @@ static void other_lines_are_unreadable(void **state)
 			fail_msg("accepted: %s", lines[i]);
 }
 
+/* The first may be the Host header, which would let a client name anyone. */
+static void a_line_that_starts_with_two_addresses_is_unreadable(void **state)
+{
+	static const char line[] = "203.0.113.8 " COMBINED;
+	struct access access;
+
+	assert_false(access_log_parse(line, strlen(line), &access));
+	assert_false(access_log_parse_strict(line, strlen(line), &access));
+}
+
 static void nothing_is_read_beyond_the_length(void **state)
 {
 	static const char line[] = COMBINED " 0.001 \"a\\\"b\"";
@@ -186,6 +196,7 @@ int main(void)
 		cmocka_unit_test(a_request_may_be_anything),
 		cmocka_unit_test(a_client_cannot_shift_a_field),
 		cmocka_unit_test(other_lines_are_unreadable),
+		cmocka_unit_test(a_line_that_starts_with_two_addresses_is_unreadable),
 		cmocka_unit_test(nothing_is_read_beyond_the_length),
 		cmocka_unit_test(a_nat64_client_is_its_ipv4_address),
 	};

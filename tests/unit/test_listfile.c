@@ -42,6 +42,7 @@ static void lists_read_as_published(void **state)
 		  "192.0.2.0/24\r\n\r\n\xef\xbb\xbf  2001:db8::/32 \r\n",
 		  BOTH },
 		{ "192.0.2.0/24\r2001:db8::/32\r", BOTH },
+		{ "224.0.0.0/3\n10.1.2.3/8", "224.0.0.0/3 10.0.0.0/8 " },
 		{ "# 10.0.0.1\n; a\n// b\n192.0.2.0/24 ; SBL1\n2001:db8::/32# 10.0.0.1\n", BOTH },
 		{ "Bad hosts, 25.12.2026 10:00:00\n\nnet,name\n\"192.0.2.0/24\",a\n,\n"
 		  "2001:db8::/32,http://10.0.0.1/\n",
@@ -99,6 +100,9 @@ static void what_cannot_be_read_is_named(void **state)
 		{ "192.0.2.1,198.51.100.1,203.0.113.1\n", "one entry a line" },
 		{ "192.0.2.0/24,203.0.113.0/24\n", "one entry a line" },
 		{ "192.0.2.0\t255.255.255.0\n", "netmask" },
+		{ "192.0.2.0/24\n198.51.100.0/2", ":2: \"198.51.100.0/2\" has bits" },
+		{ "2001:db8:1::/48\n2001:db8::/3", ":2: \"2001:db8::/3\" has bits" },
+		{ "deny 2001:db8::1/12", "cut short" },
 		{ "allow 192.0.2.1;\ndeny 192.0.2.0/24;\n", ":1: a list cannot hold an exception" },
 		{ "deny all;\ndeny 192.0.2.1;\n", ":1: \"all\"" },
 		{ "deny 192.0.2.1 192.0.2.2;\n", "one address" },

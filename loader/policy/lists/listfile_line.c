@@ -1,6 +1,7 @@
 /* One line of a list: an entry with its columns, or nginx directives. */
 #include <ctype.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "policy/lists/listfile.h"
@@ -29,6 +30,24 @@ static struct column next_column(char **rest)
 	*rest = next;
 	*end = '\0';
 	return column;
+}
+
+/* A length that has lost its last digit takes in much of the Internet. */
+static int entry_parse(const char *text, struct range *range, struct error *err)
+{
+	const char *slash = strchr(text, '/');
+	int ret = range_parse(text, range, err);
+	struct range host;
+	char address[64];
+
+	if (ret || !slash || strtoul(slash + 1, NULL, 10) > (range->ipv6 ? 128 : 32) / 10)
+		return ret;
+	snprintf(address, sizeof(address), "%.*s", (int)(slash - text), text);
+	if (range_parse(address, &host, err) || !address_compare(host.first, range->first))
+		return 0;
+	return error_set(err, -EINVAL,
+			 "\"%.64s\" has bits set far beyond its length; was the file cut short?",
+			 text);
 }
 
 static bool is_entry(const char *text, struct range *range)
@@ -68,7 +87,7 @@ static int read_columns(struct listfile *file, char *rest, struct error *err)
 	struct column first = next_column(&rest), second = next_column(&rest);
 	struct column third = next_column(&rest);
 	struct range range, other;
-	int ret = range_parse(first.text, &range, err);
+	int ret = entry_parse(first.text, &range, err);
 
 	if (ret && !listfile_resembles_address(first.text))
 		return error_set(err, ret, "a line must start with an address, not \"%.64s\"",
@@ -129,7 +148,7 @@ static int read_directive(struct listfile *file, char *text, struct error *err)
 				 value.text);
 	if (*extra.text)
 		return error_set(err, -EINVAL, "deny takes one address, and then \";\"");
-	return range_parse(value.text, &range, err) ?: listfile_add(file, &range, err);
+	return entry_parse(value.text, &range, err) ?: listfile_add(file, &range, err);
 }
 
 static int read_directives(struct listfile *file, char *rest, struct error *err)
