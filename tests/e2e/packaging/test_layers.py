@@ -48,7 +48,7 @@ def test_only_the_kernel_layer_touches_maps_and_mapped_state():
     private = re.findall(r"(\w+)(?:\[\w+\])?;", text.split("for kernel/ alone")[1].split("};")[0])
     assert "shared_state" in private
     uses = re.compile(rf"(gen|old|fallback)->({'|'.join(private)})\b"
-                      "|<bpf/|bpf_util.h|load/internal.h|world")
+                      "|<bpf/|bpf_util.h|kernel/load/internal.h|world")
     assert [path for path in SOURCES if path.parts[0] == "loader" and path.parts[1] != "kernel"
             and uses.search((ROOT / path).read_text())] == []
 
