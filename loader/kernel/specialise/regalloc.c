@@ -171,11 +171,13 @@ static __u32 fill(struct webs *webs, struct block *block, __u32 pc, __u32 web, b
 /* Only a move, to or from a register, can reach a spilled web. */
 static void add_spill_code(struct webs *webs, struct block *block)
 {
-	struct op *ops = block->ops, *end = ops + block->nr_ops;
+	struct op *ops = block->ops;
+	__u32 count = block->nr_ops;
 
 	block->ops = NULL;
 	block->nr_ops = 0;
-	for (const struct op *old = ops; old < end; old++) {
+	for (__u32 i = 0; i < count; i++) {
+		const struct op *old = &ops[i];
 		struct operands operands = insn_operands(old->insn);
 		struct op op = *old;
 
