@@ -58,14 +58,14 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		scratch->allowance = ALLOWANCE_UNPROVEN;
 		scratch->verifying = false;
 	}
+	if (uses(FEATURE_PAYLOAD) && packet_is(packet, PKT_F_PORTS))
+		payload_copy(ctx, scratch, config.payload_bytes);
 	if (uses(FEATURE_FLOWS) && unlikely(flow_meet(ctx, scratch)))
 		return REASON_limited;
 	if (uses(FEATURE_VERIFY_TCP) && unlikely(proof_meet(ctx, scratch)))
 		return CONSUMED;
 	if (unlikely(scratch->has_slots) && slots_refuse(ctx, scratch))
 		return REASON_limited;
-	if (uses(FEATURE_PAYLOAD) && packet_is(packet, PKT_F_PORTS))
-		payload_copy(ctx, scratch, config.payload_bytes);
 	if (unlikely(packet_opens_quic(packet)))
 		quic_meet(scratch);
 	if (uses(FEATURE_QUEUES))

@@ -96,7 +96,11 @@ __noinline int fields_read(struct xdp_md *ctx, struct scratch *scratch)
 	fields[PKT_PORT] = packet->port;
 	fields[PKT_SOURCE_PORT] = packet->source_port;
 	if (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP) {
-		sample->payload_at = payload_copy(ctx, scratch, LEADING_BYTES);
+		/* The limits have yet to match it, so the copy must be no shorter than theirs. */
+		__u32 bytes = config.payload_bytes;
+
+		sample->payload_at =
+			payload_copy(ctx, scratch, bytes > LEADING_BYTES ? bytes : LEADING_BYTES);
 		fields[PKT_PAYLOAD_LENGTH] = scratch->payload_length;
 		__builtin_memcpy(&fields[PKT_PAYLOAD], scratch->payload, LEADING_BYTES);
 	}

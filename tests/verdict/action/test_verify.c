@@ -313,9 +313,24 @@ static void tcp_proves_no_later_datagram(void **state)
 	assert_int_equal(rig_send(*state, &query, NULL), XDP_TX);
 }
 
+static void a_handshake_is_not_matched_by_an_earlier_packets_payload(void **state)
+{
+	struct frame syn_ack = FRAME(SOURCE_A, .port = 80, .flags = TCP_SYN | TCP_ACK, .seq = 7);
+	struct frame ack = FRAME(SOURCE_A, .port = 80, .flags = TCP_ACK, .ack = 8);
+	struct frame other = FRAME(SOURCE_B, .port = 9, PAYLOAD("a"));
+	struct rig *rig = *state;
+
+	rig_load(rig, "limits: [{name: a, match: {protocol: tcp, payload: {hex: \"61\"}}, "
+		      "count: connections, rate: 0/s, action: verify}]");
+	rig_answer(rig, &syn_ack);
+	assert_int_equal(rig_send(rig, &other, NULL), XDP_PASS);
+	assert_int_equal(rig_send(rig, &ack, NULL), XDP_PASS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_handshake_is_not_matched_by_an_earlier_packets_payload),
 		RIG_TEST(a_proof_admits_one_syn),
 		RIG_TEST_BOTH_PATHS(a_guessed_stolen_or_late_proof_gains_nothing),
 		RIG_TEST(challenges_differ_between_attaches),
