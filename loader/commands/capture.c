@@ -125,14 +125,10 @@ int capture_command(const struct args *args)
 	struct error err;
 	__u64 ms = 0;
 
-	if (!args->write || (!strcmp(args->write, "-") && isatty(STDOUT_FILENO))) {
-		notice("give -w FILE, or -w - into a pipe");
-		return EXIT_MISUSE;
-	}
-	if (args->duration && duration_parse(args->duration, &ms, &err)) {
-		error_wrap(&err, -EINVAL, "--for");
-		return misuse(&err);
-	}
+	if (!args->write || (!strcmp(args->write, "-") && isatty(STDOUT_FILENO)))
+		return misusef("give -w FILE, or -w - into a pipe");
+	if (args->duration && duration_parse(args->duration, &ms, &err))
+		return misusef("--for: %s", err.text);
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
 		signal(endings[i], stop);
 	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = { ms / 1000, ms % 1000 * 1000 } },

@@ -82,10 +82,8 @@ int init_command(const struct args *args)
 	struct iface iface;
 	struct error err;
 
-	if (args->json) {
-		notice("init prints a policy with comments, which JSON cannot hold");
-		return EXIT_MISUSE;
-	}
+	if (args->json)
+		return misusef("init prints a policy with comments, which JSON cannot hold");
 	if (iface_find(args->operands[0], &iface, &err) || sockets_list(IPPROTO_TCP, tcp, &err) ||
 	    sockets_list(IPPROTO_UDP, udp, &err))
 		return fail(&err);

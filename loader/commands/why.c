@@ -147,22 +147,21 @@ static void print_attack(const struct finding *finding, int index)
 		puts("#   Take care: a tunnel, a stream or new clients can look the same.");
 }
 
-/* All but the limits are comments, so that the whole can be saved as a policy. */
-static void print(const struct args *args, const struct finding *finding)
+static json_t *finding_json(const struct finding *finding, const char *policy)
 {
-	char *policy = finding_policy_text(finding);
 	json_t *attacks = json_array();
 
 	for (int i = 0; i < finding->count; i++)
 		json_array_append_new(attacks, attack_json(&finding->attacks[i], i));
-	if (args->json) {
-		print_json(json_pack("{sf so? sb sO ss}", "packets_per_second", finding->per_s,
-				     "usual_per_second",
-				     finding->has_baseline ? json_real(finding->usual_per_s) : NULL,
-				     "surge", finding->surge, "attacks", attacks, "policy",
-				     policy));
-		goto out;
-	}
+	return json_pack("{sf so? sb so ss}", "packets_per_second", finding->per_s,
+			 "usual_per_second",
+			 finding->has_baseline ? json_real(finding->usual_per_s) : NULL, "surge",
+			 finding->surge, "attacks", attacks, "policy", policy);
+}
+
+/* All but the limits are comments, so that the whole can be saved as a policy. */
+static void print_text(const struct finding *finding, const char *policy)
+{
 	printf("# %.0f packets a second arrive; ", finding->per_s);
 	if (finding->has_baseline)
 		printf("%.0f are usual.\n", finding->usual_per_s);
@@ -177,8 +176,16 @@ static void print(const struct args *args, const struct finding *finding)
 		puts("# To replay `established`, give a capture of both directions, and --to.");
 	fputs(finding->count ? policy : "# No attack is seen, so there is no limit to set.\n",
 	      stdout);
-out:
-	json_decref(attacks);
+}
+
+static void print(const struct args *args, const struct finding *finding)
+{
+	char *policy = finding_policy_text(finding);
+
+	if (args->json)
+		print_json(finding_json(finding, policy));
+	else
+		print_text(finding, policy);
 	free(policy);
 }
 

@@ -229,7 +229,7 @@ static bool judge(const struct inquiry *inquiry, double kept, struct attack *att
 	*attack = (struct attack){ .limit.signature = *signature, .usual_per_s = sum.usual };
 	measure(inquiry, sum.suspect, attack);
 	per_s = (double)attack->limit.flood_per_s;
-	if (sum.misses < LEAST_SAMPLES || per_s < fmax(LEAST_FLOOD_PER_S, all.usual / 10) ||
+	if (sum.samples < LEAST_SAMPLES || per_s < fmax(LEAST_FLOOD_PER_S, all.usual / 10) ||
 	    per_s < (syns_complete ? SYN_FLOOD_RATIO : FLOOD_RATIO) *
 			    (sum.usual + inquiry->unseen_per_s) ||
 	    is_crowd(inquiry, sum, kept))
@@ -266,7 +266,7 @@ static double find_floods(struct inquiry *inquiry, struct finding *finding)
 
 		search_seed(search);
 		search_fit(search, 1);
-		if (search_sum(search).misses < LEAST_SAMPLES / 2)
+		if (search_sum(search).samples < LEAST_SAMPLES / 2)
 			break;
 		kept = narrow(inquiry);
 		if (judge(inquiry, kept, &finding->attacks[finding->count])) {

@@ -361,7 +361,7 @@ struct point search_sum(const struct search *search)
 		sum.suspect += it->suspect;
 		sum.usual += it->usual;
 		sum.flow += it->flow;
-		sum.misses += it->suspect > 0;
+		sum.samples += it->suspect > 0;
 	}
 	return sum;
 }

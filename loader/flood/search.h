@@ -13,7 +13,8 @@ struct point {
 	double suspect;
 	double usual; /* a stray of the baseline */
 	double flow;
-	__u32 misses; /* a bit for each clause that it does not fit */
+	__u32 misses;  /* a bit for each clause that it does not fit */
+	__u32 samples; /* in a sum: how many suspects it has */
 };
 
 struct search {
@@ -31,5 +32,5 @@ void search_fit(struct search *search, double caution);
 
 void search_set(struct search *search, const struct signature *signature);
 
-/* The sums over the points that fit. Its @misses is how many suspects do. */
+/* The sums over the points that fit. */
 struct point search_sum(const struct search *search);

@@ -1,4 +1,4 @@
-/* The limits that are put in a running program. Hold the instance's lock to apply or withdraw. */
+/* The limits that are put in a running program. Hold the instance's lock to apply one. */
 #pragma once
 
 #include "kernel/generation.h"
