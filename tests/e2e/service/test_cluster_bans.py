@@ -201,6 +201,7 @@ def test_only_bans_that_forgery_cannot_earn_spread_and_none_shortens_a_manual_on
     assert first.bans() == [a, b]
     first.start(first.xdplimit.run("show eth0").stdout.split("cluster:")[0])
     all_have([second], [a, a])
+    all_have([first], [a, a, b])
     for node in nodes:
         assert node.xdplimit.json("bans eth0")["bans"][0]["seconds_left"] is None
     second.xdplimit.run("unban eth0", a)
