@@ -8,7 +8,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 
 LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp hiredis \
-	libseccomp
+	libseccomp zlib yajl libmaxminddb
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
 
@@ -16,7 +16,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 USER_FLAGS := -std=gnu17 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -Iloader -isystem $(BUILD) \
 	$(WARNINGS) -Wmissing-prototypes \
 	$(shell pkg-config --cflags $(LIBRARIES))
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lm -pthread
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lm -pthread
 BPF_FLAGS := -std=gnu17 -target bpf -mcpu=v3 -O2 -g -I. $(WARNINGS) -fdebug-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
