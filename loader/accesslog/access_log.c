@@ -1,239 +1,303 @@
+/* A line's way from its framing, through its format, to the request that the server saw. */
 #include "accesslog/access_log.h"
 
 #include <ctype.h>
-#include <netinet/in.h>
-#include <stdint.h>
 #include <string.h>
-#include <time.h>
+
+#include "accesslog/internal.h"
+#include "base/util.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-/* 0 stands for a digit and a dot for a character that is checked later. */
-#define TIME_SHAPE "[00/.../0000:00:00:00 .0000"
-#define TIME_LENGTH (sizeof(TIME_SHAPE) - 1)
-#define TIME_END "] \""
 
-static struct slice take(struct slice *rest, size_t length)
+enum diagnosis {
+	DIAGNOSIS_JSON = LOG_PRESETS, /* a lower one is the preset that fits */
+	DIAGNOSIS_TWO_ADDRESSES,
+	DIAGNOSIS_CR,
+	DIAGNOSIS_NONE,
+};
+
+struct log_parser {
+	struct log_format format;
+	bool saw_host;	   /* at the start of a line */
+	__u32 json_logged; /* JSON leaves out a header that was not sent, so any line may show it */
+	/* Docker cuts a line at 16 KiB, and the next piece could start with a client's text. */
+	struct docker_stream {
+		size_t length; /* beyond its room, if the line is too long */
+		char text[LOG_MAX_LINE];
+	} streams[2];
+	char json[LOG_MAX_LINE], text[LOG_MAX_LINE + 1];
+};
+
+int log_parser_new(const char *format, struct log_parser **parser, struct error *err)
 {
-	struct slice taken = { rest->text, length };
-
-	rest->text += length;
-	rest->length -= length;
-	return taken;
+	*parser = must(calloc(1, sizeof(**parser)));
+	return log_format_compile(format, &(*parser)->format, err);
 }
 
-static bool skip(struct slice *rest, const char *text)
+static bool starts_with(struct slice slice, const char *text)
 {
-	size_t length = strlen(text);
-
-	if (rest->length < length || memcmp(rest->text, text, length) != 0)
-		return false;
-	take(rest, length);
-	return true;
+	return slice.length >= strlen(text) && !memcmp(slice.text, text, strlen(text));
 }
 
-static void skip_spaces(struct slice *rest)
+static struct slice from(struct slice slice, size_t offset)
 {
-	while (rest->length && isspace((unsigned char)*rest->text))
-		take(rest, 1);
+	return (struct slice){ slice.text + offset, slice.length - offset };
+}
+
+static struct slice trim(struct slice line)
+{
+	while (line.length && isspace((unsigned char)line.text[line.length - 1]))
+		line.length--;
+	while (line.length && isspace((unsigned char)*line.text))
+		line = from(line, 1);
+	return line;
 }
 
 static struct slice take_word(struct slice *rest)
 {
 	const char *space = memchr(rest->text, ' ', rest->length);
-	struct slice word = take(rest, space ? (size_t)(space - rest->text) : rest->length);
+	struct slice word = { rest->text, space ? (size_t)(space - rest->text) : rest->length };
 
-	skip_spaces(rest);
+	*rest = trim(from(*rest, word.length));
 	return word;
 }
 
-/* Empty if no quote opens here. A line that was cut short ends the field too. */
-static struct slice take_quoted(struct slice *rest)
+static bool is_whole(enum log_field field, struct slice word, struct access *access)
 {
-	struct slice field;
-	size_t length = 0;
-
-	if (!skip(rest, "\""))
-		return take(rest, 0);
-	while (length < rest->length && rest->text[length] != '"')
-		length += rest->text[length] == '\\' && length + 1 < rest->length ? 2 : 1;
-	field = take(rest, length);
-	skip(rest, "\"");
-	skip_spaces(rest);
-	if (field.length == 1 && *field.text == '-')
-		field.length = 0;
-	return field;
+	return log_value_read(field, word, 0, access) == (int)word.length;
 }
 
-/* Returns -1 for anything but one to six digits. */
-static int number(const char *text, size_t length)
+static bool is_address(struct slice word)
 {
-	int value = 0;
-
-	if (!length || length > 6)
-		return -1;
-	for (size_t i = 0; i < length; i++) {
-		if (!isdigit((unsigned char)text[i]))
-			return -1;
-		value = value * 10 + text[i] - '0';
-	}
-	return value;
+	return word.length && is_whole(LOG_ADDRESS, word, &(struct access){});
 }
 
-static bool read_address(struct slice word, struct prefix *address)
+/* As in Apache's vhost_combined, where the name may be an address too. */
+static bool is_host_and_port(struct slice word)
 {
-	char text[INET6_ADDRSTRLEN] = {};
-	struct error ignored;
+	const char *colon = memchr(word.text, ':', word.length);
 
-	if (word.length >= sizeof(text))
-		return false;
-	memcpy(text, word.text, word.length);
-	if (strcspn(text, "/") != word.length || prefix_parse(text, address, &ignored))
-		return false;
-	*address = prefix_as_client(*address);
-	return true;
+	return colon && colon > word.text && memrchr(word.text, ':', word.length) == colon &&
+	       colon + 1 < word.text + word.length;
 }
 
-static bool is_virtual_host(struct slice word)
+/* Whether a second "ADDRESS - " comes before the request, as a Host or a user name can make it. */
+static bool names_another_client(struct slice rest)
 {
-	const char *colon = memrchr(word.text, ':', word.length);
-
-	return colon && number(colon + 1, word.text + word.length - colon - 1) >= 0;
+	for (take_word(&rest); rest.length && *rest.text != '"';)
+		if (is_address(take_word(&rest)) && starts_with(rest, "- "))
+			return true;
+	return false;
 }
 
-static bool take_client(struct slice *rest, bool strict, struct prefix *client)
+/* Leaves the client first. False where the Host header could be taken for it. */
+static bool skip_host(struct log_parser *parser, struct slice *line)
 {
-	struct slice word = take_word(rest), ahead = *rest;
-	struct prefix other;
+	struct slice rest = *line, first = take_word(&rest), ahead = rest;
 
-	/* Of two addresses, the first may be the Host header. */
-	if (read_address(word, client))
-		return !read_address(take_word(&ahead), &other);
-	if (!strict)
-		return is_virtual_host(word) && read_address(take_word(rest), client);
-	*client = (struct prefix){};
-	return skip(&word, "unix:");
-}
-
-static int read_month(const char *text)
-{
-	static const char names[][4] = { "Jan", "Feb", "Mar", "Apr", "May", "Jun",
-					 "Jul", "Aug", "Sep", "Oct", "Nov", "Dec" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (!strncasecmp(text, names[i], 3))
-			return i;
-	return -1;
-}
-
-/* strptime() would follow the locale, and needs a terminated string. */
-static bool read_time(const char text[TIME_LENGTH], __u32 *time_s)
-{
-	struct tm given = {
-		.tm_mday = number(text + 1, 2),
-		.tm_mon = read_month(text + 4),
-		.tm_year = number(text + 8, 4) - 1900,
-		.tm_hour = number(text + 13, 2),
-		.tm_min = number(text + 16, 2),
-		.tm_sec = number(text + 19, 2),
-	};
-	int zone_s = number(text + 23, 2) * 3600 + number(text + 25, 2) * 60;
-	struct tm normal = given;
-	char sign = text[22];
-	__s64 seconds;
-
-	for (size_t i = 0; i < TIME_LENGTH; i++)
-		if (TIME_SHAPE[i] == '0' ? !isdigit((unsigned char)text[i])
-					 : TIME_SHAPE[i] != '.' && TIME_SHAPE[i] != text[i])
+	if (is_address(take_word(&ahead))) {
+		if (!starts_with(ahead, "- ") || (is_address(first) && !is_host_and_port(first)))
 			return false;
-	if (sign != '+' && sign != '-')
-		return false;
-	seconds = timegm(&normal) + (sign == '-' ? zone_s : -zone_s);
-	*time_s = seconds;
-	/* timegm() carries a field that is out of range, such as 31 February, into the next. */
-	return normal.tm_mon == given.tm_mon && normal.tm_mday == given.tm_mday &&
-	       normal.tm_hour == given.tm_hour && normal.tm_min == given.tm_min && seconds >= 0 &&
-	       seconds <= UINT32_MAX;
+		parser->saw_host = true;
+		*line = rest;
+	}
+	return !parser->saw_host || !names_another_client(*line);
 }
 
-/*
- * The client chooses the user name, which may hold spaces and a time of its own. It cannot hold a
- * bare quote, so the true time is the one just before the quote that opens the request.
- */
-static bool take_time(struct slice *rest, __u32 *time_s)
+/* [<PRIORITY>]TIME [HOST] TAG: MESSAGE, with the time of RFC 3164 or of RFC 3339. */
+static bool skip_syslog(struct slice *line)
 {
-	const char *end = memmem(rest->text, rest->length, TIME_END, strlen(TIME_END));
+	const char *priority =
+		starts_with(*line, "<") ? memchr(line->text, '>', line->length) : NULL;
+	struct slice word;
 
-	if (!end || (size_t)(end - rest->text) < TIME_LENGTH)
+	*line = from(*line, priority ? priority + 1 - line->text : 0);
+	word = take_word(line);
+	if (word.length == strlen("Jan") && isalpha((unsigned char)*word.text)) {
+		take_word(line);
+		take_word(line);
+	} else if (!is_whole(LOG_TIME, word, &(struct access){})) {
 		return false;
-	take(rest, end - rest->text + strlen("] "));
-	return read_time(end - TIME_LENGTH, time_s);
+	}
+	for (int i = 0; i < 2; i++) {
+		word = take_word(line);
+		if (word.length && word.text[word.length - 1] == ':')
+			return true;
+	}
+	return false;
+}
+
+static enum log_line skip_docker(struct log_parser *parser, struct slice *line)
+{
+	static const struct json_key keys[] = { { LOG_REQUEST, "log" }, { LOG_HOST, "stream" } };
+	struct log_record record = {};
+	struct slice *piece = &record.texts[LOG_REQUEST];
+	struct docker_stream *stream;
+
+	if (!starts_with(*line, "{\"log\":\"") ||
+	    !log_json_read(keys, ARRAY_SIZE(keys), *line, parser->json, &record) ||
+	    !record.texts[LOG_HOST].text)
+		return LINE_READ;
+	stream = &parser->streams[starts_with(record.texts[LOG_HOST], "stderr")];
+	if (stream->length + piece->length <= LOG_MAX_LINE)
+		memcpy(stream->text + stream->length, piece->text, piece->length);
+	stream->length += piece->length;
+	if (!piece->length || piece->text[piece->length - 1] != '\n')
+		return LINE_SKIPPED;
+	*line = (struct slice){ stream->text, stream->length };
+	stream->length = 0;
+	return line->length <= LOG_MAX_LINE ? LINE_READ : LINE_UNREADABLE;
+}
+
+static bool read_json(struct log_parser *parser, struct slice line, struct log_record *record)
+{
+	const struct log_format *format = &parser->format;
+
+	if (!log_json_read(format->keys, format->key_count, line, parser->json, record))
+		return false;
+	for (int field = LOG_ADDRESS; field < LOG_REQUEST; field++)
+		if ((!record->texts[field].text ||
+		     !is_whole(field, record->texts[field], record->access)) &&
+		    field <= LOG_TIME)
+			return false;
+	return true;
 }
 
 /* Servers log whatever they were sent, such as a TLS hello: that has no method or path. */
-static void read_request(struct slice request, struct access *access)
+static void split_request(struct slice texts[LOG_FIELDS])
 {
-	struct slice method = take_word(&request), version;
-	const char *space = memrchr(request.text, ' ', request.length);
+	struct slice target = texts[LOG_REQUEST], method;
 
-	access->method = request.length ? method : request;
-	access->path = request;
-	if (!space)
+	if (!target.text)
 		return;
-	take(&request, space - request.text);
-	version = request;
-	if (skip(&version, " HTTP/"))
-		access->path.length -= request.length;
+	method = take_word(&target);
+	if (!texts[LOG_METHOD].text)
+		texts[LOG_METHOD] = target.length ? method : target;
+	if (!texts[LOG_PATH].text)
+		texts[LOG_PATH] = target;
 }
 
-/* nginx writes $request_time with three decimals. */
-static int read_duration_ms(struct slice word)
+/* nginx writes \xHH, Apache also \" and \\, and HAProxy #HH. "-" stands for nothing. */
+static struct slice plain(struct slice text, char escape, bool fold, char **room, const char *limit)
 {
-	int seconds, ms;
+	const char *c = text.text ?: "", *end = c + MIN(text.length, (size_t)(limit - *room));
+	char *start = *room, *out = start;
 
-	if (word.length < strlen("0.000") || word.text[word.length - 4] != '.')
-		return -1;
-	seconds = number(word.text, word.length - 4);
-	ms = number(word.text + word.length - 3, 3);
-	return seconds < 0 || ms < 0 ? -1 : seconds * 1000 + ms;
+	for (c += text.length == 1 && *c == '-'; c < end; out++) {
+		bool escaped = escape && *c == escape && c + 1 < end;
+		const char *digits = c + 1 + (escape == '\\');
+		int byte = escaped && (escape == '#' || c[1] == 'x') ? hex_byte(digits, end) : -1;
+
+		if (byte < 0) {
+			c += escaped && escape == '\\' && (c[1] == '"' || c[1] == '\\');
+			byte = (unsigned char)*c++;
+		} else {
+			c = digits + 2;
+		}
+		*out = (char)(fold && byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+	}
+	*room = out;
+	return (struct slice){ start, out - start };
 }
 
-static bool parse(const char *line, size_t length, bool strict, struct access *access)
+static void decode(struct log_parser *parser, struct log_record *record, char escape)
 {
-	struct slice rest = { line, length }, status;
-	int code;
+	struct request_text *text = &record->access->text;
+	struct slice *texts = record->texts;
+	char *room = parser->text, *end = room + LOG_MAX_LINE;
 
-	while (rest.length && isspace((unsigned char)line[rest.length - 1]))
-		rest.length--;
-	skip(&rest, BYTE_ORDER_MARK);
-	skip_spaces(&rest);
-	/* Servers escape it, so this is several lines, of which only the first would count. */
-	if (memchr(rest.text, '\r', rest.length))
-		return false;
-	if (!take_client(&rest, strict, &access->client) || !take_time(&rest, &access->time_s))
-		return false;
-	read_request(take_quoted(&rest), access);
-	status = take_word(&rest);
-	code = number(status.text, status.length);
-	if (status.length != 3 || code < 0)
-		return false;
-	access->status = code;
+	split_request(texts);
+	for (int field = LOG_ADDRESS; field < LOG_FIELDS; field++)
+		record->access->logged |= !!texts[field].text << field;
+	plain(texts[LOG_PATH], escape, false, &room, end);
+	*room = '\0';
+	text->path = target_path(parser->text);
+	text->method = plain(texts[LOG_METHOD], escape, true, &room, end);
+	text->host = host_without_port(plain(texts[LOG_HOST], escape, true, &room, end));
+	text->agent = plain(texts[LOG_AGENT], escape, true, &room, end);
+	text->cookies = plain(texts[LOG_COOKIE], escape, false, &room, end);
+}
 
-	take_word(&rest);   /* bytes */
-	take_quoted(&rest); /* referer */
-	access->agent = take_quoted(&rest);
-	access->duration_ms = read_duration_ms(take_word(&rest));
-	access->logs_cookies = access->duration_ms >= 0 && rest.length && *rest.text == '"' &&
-			       memchr(rest.text + 1, '"', rest.length - 1);
-	access->cookie = access->duration_ms < 0 ? take(&rest, 0) : take_quoted(&rest);
+static bool read_record(struct log_parser *parser, struct slice line, struct access *access)
+{
+	const struct log_format *format = &parser->format;
+	struct log_record record = { access };
+
+	*access = (struct access){ .duration_ms = -1 };
+	if (format->key_count && starts_with(line, "{")) {
+		if (!read_json(parser, line, &record))
+			return false;
+		decode(parser, &record, 0);
+		access->logged = parser->json_logged |= access->logged;
+		return true;
+	}
+	if (!format->template.count || (format->preset->after_host && !skip_host(parser, &line)) ||
+	    !log_template_read(&format->template, line, &record))
+		return false;
+	decode(parser, &record, format->preset->hash_escape ? '#' : '\\');
 	return true;
 }
 
-bool access_log_parse(const char *line, size_t length, struct access *access)
+enum log_line log_parse(struct log_parser *parser, const char *text, size_t length,
+			struct access *access)
 {
-	return parse(line, length, false, access);
+	struct slice line = { text, length };
+	enum log_line framed;
+
+	if (starts_with(line, BYTE_ORDER_MARK))
+		line = from(line, strlen(BYTE_ORDER_MARK));
+	framed = length > LOG_MAX_LINE ? LINE_UNREADABLE : skip_docker(parser, &line);
+	if (framed != LINE_READ)
+		return framed;
+	line = trim(line);
+	if (!line.length)
+		return LINE_SKIPPED;
+	/* Servers escape it, so this is several lines, of which only the first would count. */
+	if (memchr(line.text, '\r', line.length))
+		return LINE_UNREADABLE;
+	if (read_record(parser, line, access) ||
+	    (skip_syslog(&line) && read_record(parser, line, access)))
+		return LINE_READ;
+	return LINE_UNREADABLE;
 }
 
-bool access_log_parse_strict(const char *line, size_t length, struct access *access)
+__u32 log_diagnose(const char *text, size_t length)
 {
-	return parse(line, length, true, access);
+	struct slice line = trim((struct slice){ text, length });
+
+	for (__u32 preset = 0; preset < LOG_PRESETS; preset++) {
+		struct log_parser *parser;
+		bool fits = !log_parser_new(log_presets[preset].name, &parser, &(struct error){}) &&
+			    log_parse(parser, text, length, &(struct access){}) == LINE_READ;
+
+		free(parser);
+		if (fits)
+			return preset;
+	}
+	if (memchr(line.text, '\r', line.length))
+		return DIAGNOSIS_CR;
+	if (starts_with(line, "{"))
+		return DIAGNOSIS_JSON;
+	return is_address(take_word(&line)) && is_address(take_word(&line))
+		       ? DIAGNOSIS_TWO_ADDRESSES
+		       : DIAGNOSIS_NONE;
+}
+
+struct error log_advice(__u32 diagnosis)
+{
+	struct error advice;
+
+	if (diagnosis < LOG_PRESETS)
+		error_write(&advice, NULL, "give the format \"%s\"", log_presets[diagnosis].name);
+	else if (diagnosis == DIAGNOSIS_CR)
+		error_write(&advice, NULL, "its lines end in CR alone; change that to LF");
+	else if (diagnosis == DIAGNOSIS_JSON)
+		error_write(&advice, NULL,
+			    "give its JSON fields, such as {address: ip, time: ts, path: req.uri}");
+	else
+		error_write(&advice, NULL, "%sgive its format, as nginx's log_format would have it",
+			    diagnosis == DIAGNOSIS_TWO_ADDRESSES
+				    ? "of its two addresses, either may be a client's header; "
+				    : "");
+	return advice;
 }

@@ -1,44 +1,59 @@
-/*
- * One line of an nginx or Apache access log:
- *
- *   [HOST:PORT] ADDRESS IDENT USER [TIME] "REQUEST" STATUS BYTES
- *       ["REFERER" "AGENT" [SECONDS "COOKIE"]]
- *
- * That is common, combined and vhost_combined, and combined with ` $request_time "$http_cookie"`.
- */
+/* The lines of a web server's access log, in the format that the operator names. */
 #pragma once
 
-#include <stddef.h>
-
+#include "accesslog/access_text.h"
 #include "base/address.h"
 
-/* Part of a line, with its escapes as they were logged. It is not terminated. */
-struct slice {
-	const char *text;
-	size_t length;
+#define LOG_FORMAT_SIZE 2048
+/* Four fields of 8 KiB, nginx's default bound, with each byte escaped as four, fit twice over. */
+#define LOG_MAX_LINE (256 << 10)
+
+enum log_field {
+	LOG_OTHER,
+	/* These have a syntax of their own, */
+	LOG_ADDRESS,
+	LOG_TIME,
+	LOG_STATUS,
+	LOG_SECONDS,
+	LOG_MILLISECONDS,
+	LOG_NANOSECONDS,
+	/* and these are any text. */
+	LOG_REQUEST,
+	LOG_PATH,
+	LOG_METHOD,
+	LOG_HOST,
+	LOG_AGENT,
+	LOG_COOKIE,
+	LOG_FIELDS
 };
 
-/* A field that the line lacks, or gives as "-", is empty. */
+/* As a mapping of JSON fields has them. */
+extern const char *const log_field_names[LOG_FIELDS];
+
 struct access {
-	struct prefix client;
-	__u32 time_s; /* since the epoch */
-	__u16 status;
-	int duration_ms; /* or -1 */
-	struct slice method;
-	struct slice path; /* with its query */
-	struct slice agent;
-	struct slice cookie;
-	bool logs_cookies; /* it has that field, whole, be it empty or not */
+	struct prefix client; /* of length 0 for one on a Unix socket */
+	__u64 time_ns;	      /* since the epoch */
+	__u16 status;	      /* or 0 */
+	int duration_ms;      /* or -1 */
+	struct request_text text;
+	__u32 logged; /* a bit for each field that is there, be it empty or not */
 };
 
-/*
- * False unless the line is whole up to its status. It may have a byte order entry and a line
- * ending. The slices point into it.
- */
-bool access_log_parse(const char *line, size_t length, struct access *access);
+struct log_parser;
 
-/*
- * The same, for lines that can get their client banned: only the first field is taken for it. A
- * client on a Unix socket has a prefix of length 0.
- */
-bool access_log_parse_strict(const char *line, size_t length, struct access *access);
+enum log_line {
+	LINE_READ,
+	LINE_SKIPPED, /* it is blank, or the next one continues it */
+	LINE_UNREADABLE,
+};
+
+/* @format is a preset, nginx's log_format, or {FIELD: KEY, ...}; "" is combined. Free *@parser. */
+int log_parser_new(const char *format, struct log_parser **parser, struct error *err);
+
+/* Takes lines in their order, with or without their ending. @access is good until the next. */
+enum log_line log_parse(struct log_parser *parser, const char *line, size_t length,
+			struct access *access);
+
+/* What would read a line, as a number that a worker can pass on. The lower, the surer. */
+__u32 log_diagnose(const char *line, size_t length);
+struct error log_advice(__u32 diagnosis);

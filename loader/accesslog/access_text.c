@@ -1,38 +1,15 @@
 #include "accesslog/access_text.h"
 
-#include <ctype.h>
 #include <sodium.h>
 #include <string.h>
 
-/* The byte that two hexadecimal digits at @text stand for, or -1. */
-static int hex_byte(const char *text, const char *end)
+int hex_byte(const char *text, const char *end)
 {
 	unsigned char byte;
 
 	if (end - text < 2 || sodium_hex2bin(&byte, 1, text, 2, NULL, NULL, NULL))
 		return -1;
 	return byte;
-}
-
-/* nginx writes \xHH. Apache also writes \" and \\. */
-static size_t unescape(struct slice field, char *out)
-{
-	const char *c = field.text, *end = c + field.length;
-	size_t length = 0;
-
-	while (c < end) {
-		bool escape = *c == '\\' && c + 1 < end;
-		int byte = escape && c[1] == 'x' ? hex_byte(c + 2, end) : -1;
-
-		if (byte >= 0) {
-			out[length++] = (char)byte;
-			c += strlen("\\xHH");
-		} else {
-			c += escape && (c[1] == '"' || c[1] == '\\');
-			out[length++] = *c++;
-		}
-	}
-	return length;
 }
 
 /* The first @length bytes of @path end with a whole segment. Returns how many of them stay. */
@@ -76,19 +53,14 @@ struct slice target_path(char *target)
 	return (struct slice){ out, resolve_dots(out, length) };
 }
 
-struct slice access_path(const struct access *access, char *out)
+struct slice host_without_port(struct slice host)
 {
-	out[unescape(access->path, out)] = '\0';
-	return target_path(out);
-}
+	const char *colon = memrchr(host.text, ':', host.length);
 
-struct slice access_agent(const struct access *access, char *out)
-{
-	size_t length = unescape(access->agent, out);
-
-	for (size_t i = 0; i < length; i++)
-		out[i] = (char)tolower((unsigned char)out[i]);
-	return (struct slice){ out, length };
+	if (colon && host.text[host.length - 1] != ']')
+		host.length = colon - host.text;
+	host.length -= host.length && host.text[host.length - 1] == '.';
+	return host;
 }
 
 struct slice cookie_find(struct slice cookies, const char *name)

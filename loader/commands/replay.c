@@ -73,10 +73,8 @@ static int open_policy(const struct args *args, struct replay *replay)
 	if (!args->config && !args->limit.ports)
 		filled.limit.ports = "all";
 	status = given_policy_open(&filled, &replay->source);
-	if (!status && (args->compare || args->pattern) &&
-	    replay->source.policy->limits->at == AT_GATE) {
-		notice("this goes by the first limit, which is at the gate, where replay applies "
-		       "none");
+	if (!status && args->pattern && replay->source.policy->limits->at == AT_GATE) {
+		notice("a pattern is packets, and the first limit is at the gate; give a log");
 		return EXIT_FAILURE;
 	}
 	if (status || !args->compare)
@@ -90,7 +88,7 @@ static int open_policy(const struct args *args, struct replay *replay)
 
 static int open_files(const struct args *args, struct replay *replay)
 {
-	int status = input_feed(args, &replay->feed);
+	int status = input_feed(args, replay->source.policy, &replay->feed);
 
 	if (status || replay->feed->of_requests || args->config || args->limit.ports)
 		return status;
@@ -162,6 +160,35 @@ static int run(struct replay *replay, struct error *err)
 	return 0;
 }
 
+static void note_lack(struct feed *feed, const char *kind, const char *name, __u32 needs)
+{
+	if (needs & ~feed->logged)
+		feed_note(feed, "%s %s goes by the field \"%s\", which the log lacks", kind, name,
+			  log_field_names[__builtin_ctz(needs & ~feed->logged)]);
+}
+
+static void note_venue(struct feed *feed, const struct limit *limit)
+{
+	if (!feed->of_requests) {
+		if (limit->at == AT_GATE)
+			feed_note(feed, "limit %s is at the gate, and applies only to a log",
+				  limit->name);
+		return;
+	}
+	for (int i = 0; i < limit->nr_classes; i++)
+		note_lack(feed, "limit", limit->name,
+			  request_match_needs(&limit->classes[i].match.request));
+	if (limit->at != AT_GATE && limit->count != COUNT_BYTES)
+		feed_note(feed, "a limit at the driver sees no request in TLS or HTTP/2, and no "
+				"line shows packets or connections; \"at: gate\" counts requests");
+	if (limit->header[0])
+		feed_note(feed, "limit %s goes by a header, and here by the source", limit->name);
+	if (limit->action == ACTION_CHALLENGE)
+		feed_note(feed,
+			  "what limit %s challenges counts as refused; live, a browser passes",
+			  limit->name);
+}
+
 /* Says where the figures could mislead. */
 static void add_notes(const struct args *args, struct replay *replay)
 {
@@ -179,9 +206,7 @@ static void add_notes(const struct args *args, struct replay *replay)
 		if (feed->of_requests && policy->limits[i].count == COUNT_BYTES)
 			feed_note(feed, "limit %s counts bytes, but a log has no packet sizes",
 				  policy->limits[i].name);
-		if (policy->limits[i].at == AT_GATE)
-			feed_note(feed, "limit %s is at the gate, which replay does not apply",
-				  policy->limits[i].name);
+		note_venue(feed, &policy->limits[i]);
 		if (policy->limits[i].action == ACTION_VERIFY &&
 		    report->totals.limits[i].refused.packets)
 			feed_note(
@@ -200,8 +225,11 @@ static void add_notes(const struct args *args, struct replay *replay)
 				  "limit %s forgot a source in debt %llu times; raise max-sources",
 				  policy->limits[i].name, report->totals.limits[i].lost);
 	}
-	if (policy->watch.rule_count)
-		feed_note(feed, "replay does not apply the rules of \"watch\"");
+	if (policy->watch.rule_count && !feed->of_requests)
+		feed_note(feed, "the rules of \"watch\" apply only to a log");
+	for (int i = 0; feed->of_requests && i < policy->watch.rule_count; i++)
+		note_lack(feed, "rule", policy->watch.rules[i].name,
+			  rule_needs(&policy->watch.rules[i]));
 	if (args->compare) {
 		if (policy->limit_count > 1 || policy->limits[0].nr_classes > 1 ||
 		    policy->limits[0].penalty.after)
@@ -214,7 +242,7 @@ static void add_notes(const struct args *args, struct replay *replay)
 		feed_note(feed, "there were too many sources to count each: the most refused were "
 				"kept, and their counts may be too low");
 	if (report->offenders.overflowed)
-		feed_note(feed, "only the first %d penalised sources were kept", MAX_OFFENDERS);
+		feed_note(feed, "only the first %d penalised sources were kept", MAX_PENALISED);
 	if (report->offenders.count > replay->replay_output.top && (!args->json || args->html))
 		feed_note(feed, "%zu of %zu penalised sources are shown; see --top and --json",
 			  replay->replay_output.top, report->offenders.count);

@@ -125,11 +125,12 @@ static void print_caveats(const struct suggestion_output *found, bool ports_give
 	       "worth. There is no other headroom.\n",
 	       BURST_SECONDS);
 	if (stats->of_requests)
-		puts("# A log gives request rates, not connection rates. The kernel counts "
-		     "requests "
-		     "only in plaintext\n# HTTP/1: behind TLS or HTTP/2 this limit counts "
-		     "nothing. There, write \"at: gate\" in place of\n# its match, and have the "
-		     "web server ask the gate.");
+		printf("%s# The limit is at the gate, so it holds behind TLS, HTTP/2 and a CDN. It "
+		       "needs 'xdplimit run',\n# and the gate's snippet in the web server.\n",
+		       stats->coarse
+			       ? "# The log has only whole seconds, so two seconds' worth are "
+				 "added for requests that came bunched.\n"
+			       : "");
 	else if (!ports_given)
 		printf("# The ports are the services that the capture shows, without SSH; --ports "
 		       "chooses others.\n# They took %llu of its %llu packets.\n",
@@ -224,6 +225,7 @@ static int study(struct suggestion_output *found, const char *ports, struct erro
 	struct source_stats *stats = &found->stats;
 	int ret = source_stats_open(stats, ports, found->feed->of_requests, err);
 
+	stats->coarse = stats->of_requests && !found->feed->has_fractions;
 	ret = ret ?: input_drain(found->feed, count_arrival, stats, err);
 	if (ret)
 		return ret;
@@ -244,7 +246,7 @@ int suggest_command(const struct args *args)
 	int status = read_options(args, &found.spare_ppm, &err) ? misuse(&err) : EXIT_SUCCESS;
 
 	status = status ?: input_top(args, &found.top);
-	status = status ?: input_feed(args, &found.feed);
+	status = status ?: input_feed(args, NULL, &found.feed);
 	if (status)
 		return status;
 	if (study(&found, args->limit.ports, &err)) {

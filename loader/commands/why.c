@@ -55,7 +55,7 @@ static int read_file(struct args args, const char *path, struct why *why, struct
 	int status;
 
 	args.operands[0] = path;
-	status = input_feed(&args, &feed);
+	status = input_feed(&args, NULL, &feed);
 	if (!status && feed->of_requests) {
 		notice("%s is not a capture; 'xdplimit suggest' reads logs", path);
 		status = EXIT_FAILURE;

@@ -224,3 +224,12 @@ bool match_is_empty(const struct match *match)
 
 	return match_equals(match, &empty);
 }
+
+__u16 limit_classes_that_fit(const struct limit *limit, const struct request_text *text)
+{
+	__u16 classes = 0;
+
+	for (int i = 0; limit->at == AT_GATE && i < limit->nr_classes && (!i || classes); i++)
+		classes |= request_fits(&limit->classes[i].match.request, text) << i;
+	return classes;
+}

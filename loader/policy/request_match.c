@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "accesslog/access_text.h"
-
 /* A prefix; or, with stars, the whole path. The first place for each piece is as good as any. */
 static bool path_fits(const char *pattern, struct slice path)
 {
@@ -66,4 +64,11 @@ bool request_fits(const struct request_match *match, const struct request_text *
 	       any_fits(&match->agents, agent_fits, request->agent) &&
 	       !(match->missing_cookie[0] &&
 		 cookie_find(request->cookies, match->missing_cookie).length);
+}
+
+__u32 request_match_needs(const struct request_match *match)
+{
+	return !!match->paths.text[0] << LOG_PATH | !!match->hosts.text[0] << LOG_HOST |
+	       !!match->methods.text[0] << LOG_METHOD | !!match->agents.text[0] << LOG_AGENT |
+	       !!match->missing_cookie[0] << LOG_COOKIE;
 }

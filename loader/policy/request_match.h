@@ -22,11 +22,8 @@ struct request_match {
 	char missing_cookie[FIELD_NAME_SIZE];
 };
 
-/* As the server takes them: the path decoded, and the next three in lower case. */
-struct request_text {
-	struct slice path, host, method, agent, cookies;
-};
-
 bool request_fits(const struct request_match *match, const struct request_text *request);
+/* A bit for each enum log_field that it reads. */
+__u32 request_match_needs(const struct request_match *match);
 /* False for an empty list. */
 bool paths_hold(const struct pattern_list *paths, struct slice path);

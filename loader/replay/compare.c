@@ -45,6 +45,7 @@ int compare_variant(const struct policy *policy, enum algorithm algorithm, struc
 		return error_set(err, -EINVAL, "the policy has no limit to compare");
 	*variant = *policy;
 	variant->limit_count = limit->nr_classes = 1;
+	variant->watch.rule_count = 0;
 	variant->observe = limit->observe = limit->has_shares = false;
 	limit->penalty = (struct penalty){ .join = -1 };
 	ret = limit->algorithm == algorithm ? 0 : convert(limit, algorithm, err);

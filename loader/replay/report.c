@@ -1,10 +1,13 @@
 #include "replay/report.h"
 
 #include <search.h>
+#include <string.h>
 
 #include "base/pacer.h"
 #include "base/util.h"
-#include "kernel/dynset/dynset.h"
+#include "kernel/state/gate.h"
+#include "maps/gate.h"
+#include "requests/rule_engine.h"
 
 struct trial {
 	struct report report;
@@ -12,6 +15,11 @@ struct trial {
 	struct ranking ranking;
 	struct pacer *pacer;
 	unsigned __int128 waited_ns;
+	/* For the lines of a log. */
+	struct rule_engine *rule_engine;
+	struct offender caught[MAX_RULES];
+	int caught_count;
+	__s64 regraded[REASON_COUNT]; /* the gate's reasons, in place of the driver's */
 };
 
 /* Time 0 means never, and a capture's clock may start there. */
@@ -31,6 +39,13 @@ int arrival_run(const struct simulator *sim, const struct arrival *arrival, stru
 	return 0;
 }
 
+static void on_offender(void *context, const struct offender *offender)
+{
+	struct trial *trial = context;
+
+	trial->caught[trial->caught_count++] = *offender;
+}
+
 int trial_start(const struct policy *policy, const struct lists *lists, struct trial **trial,
 		struct error *err)
 {
@@ -39,6 +54,7 @@ int trial_start(const struct policy *policy, const struct lists *lists, struct t
 	*trial = must(calloc(1, sizeof(**trial)));
 	(*trial)->report.policy = policy;
 	(*trial)->pacer = pacer_new(PACER_ROOM_BYTES);
+	(*trial)->rule_engine = rule_engine_new(&policy->watch, on_offender, *trial);
 	return simulator_load(&(*trial)->sim, opts, err);
 }
 
@@ -51,6 +67,7 @@ void trial_free(struct trial *trial)
 	if (!trial)
 		return;
 	simulator_close(&trial->sim);
+	free(trial->rule_engine);
 	pacer_free(trial->pacer);
 	tdestroy(trial->report.offenders.tree, keep);
 	free(trial->report.offenders.items);
@@ -111,12 +128,12 @@ static void offenders_add(struct offenders *offenders, const struct penalised_so
 
 	if (known) {
 		(*known)->times++;
-	} else if (offenders->count == MAX_OFFENDERS) {
+	} else if (offenders->count == MAX_PENALISED) {
 		offenders->overflowed = true;
 	} else {
 		/* All at once, since the tree points into it. */
 		if (!offenders->items)
-			offenders->items = must(calloc(MAX_OFFENDERS, sizeof(*offender)));
+			offenders->items = must(calloc(MAX_PENALISED, sizeof(*offender)));
 		offenders->items[offenders->count] = *offender;
 		must(tsearch(&offenders->items[offenders->count++], &offenders->tree,
 			     compare_offenders));
@@ -156,6 +173,67 @@ static int offenders_check(struct offenders *offenders, const struct generation 
 	return 0;
 }
 
+/* A request that the driver has let in meets the gate, whose verdict becomes its fate. */
+static int ask_gate(struct trial *trial, const struct request_fit *fit, struct pkt_event *seen,
+		    struct error *err)
+{
+	struct gate_question question = { seen->source, .ipv6 = !!(seen->flags & PKT_F_IPV6) };
+	struct prefix client = prefix_of(seen->source, question.ipv6, question.ipv6 ? 128 : 32);
+	int ret, program = gate_program(trial->sim.gen);
+	struct gate_verdict verdict;
+
+	if (program < 0)
+		return 0;
+	memcpy(question.classes, fit->classes, sizeof(fit->classes));
+	question.spared = host_is_loopback(&client);
+	ret = gate_ask(program, &question, &verdict);
+	if (ret)
+		return error_system(err, ret, "cannot ask the gate");
+	if (verdict.reason == REASON_unmatched)
+		return 0;
+	trial->regraded[seen->reason]--;
+	trial->regraded[verdict.reason]++;
+	seen->reason = verdict.reason;
+	seen->limit = reason_has_limit(verdict.reason) ? verdict.limit : MAX_LIMITS;
+	return 0;
+}
+
+static int penalise(struct trial *trial, const struct offender *offender, struct error *err)
+{
+	const struct generation *gen = trial->sim.gen;
+	struct dynset_entry entry = offender_penalty(gen, offender);
+	struct members members;
+	int ret = rules_read_members(gen, &members, err)
+			  ?: offender_is_spared(&members, offender, err);
+
+	members_free(&members);
+	if (ret || gen->policy->observe || gen->policy->watch.rules[offender->rule].observe)
+		return MIN(ret, 0);
+	offenders_add(&trial->report.offenders,
+		      &(struct penalised_source){ entry.prefix, MAX_LIMITS + offender->rule,
+						  generation_now_ns(gen), 1 });
+	ret = dynset_add(gen, &(struct dynset_entries){ &entry, 1 }, err);
+	return MIN(ret, 0);
+}
+
+/* It reaches the web server, which asks the gate and then logs it. */
+static int serve(struct trial *trial, const struct arrival *arrival, struct pkt_event *seen,
+		 struct error *err)
+{
+	struct access line = { { seen->source, .ipv6 = seen->flags & PKT_F_IPV6 },
+			       arrival->at_ns,
+			       .text.path.text = "" };
+	int ret = ask_gate(trial, arrival->fit, seen, err);
+
+	if (trial->report.policy->watch.rule_count)
+		rule_engine_line(trial->rule_engine,
+				 arrival->fit->rules[reason_refuses(seen->reason)], &line,
+				 arrival->at_ns);
+	while (!ret && trial->caught_count)
+		ret = penalise(trial, &trial->caught[--trial->caught_count], err);
+	return ret;
+}
+
 int trial_offer(struct trial *trial, const struct arrival *arrival, struct error *err)
 {
 	struct prefix source;
@@ -171,6 +249,9 @@ int trial_offer(struct trial *trial, const struct arrival *arrival, struct error
 		return ret ? error_system(err, ret, "cannot run a frame that was sent") : 0;
 	}
 	ret = arrival_run(&trial->sim, arrival, &fate, err);
+	if (!ret && arrival->fit && fate.seen.reason != REASON_queued &&
+	    !reason_refuses(fate.seen.reason))
+		ret = serve(trial, arrival, &fate.seen, err);
 	if (ret)
 		return ret;
 	deliver_until(trial, arrival->at_ns);
@@ -193,12 +274,19 @@ int trial_finish(struct trial *trial, size_t sources, const struct report **resu
 		 struct error *err)
 {
 	struct report *report = &trial->report;
+	struct totals *totals = &report->totals;
+	int ret = counters_read(trial->sim.gen, totals, err);
 
+	for (int reason = 0; reason < REASON_queued; reason++) {
+		totals->reasons[reason].packets += trial->regraded[reason];
+		(reason_refuses(reason) ? &totals->refused : &totals->passed)->packets +=
+			trial->regraded[reason];
+	}
 	deliver_until(trial, ~0ULL);
 	report->waits.mean_ns = trial->waited_ns / MAX(report->waits.delivered, 1);
 	report->refused = must(calloc(sources + 1, sizeof(*report->refused)));
 	report->refused_count = ranking_finish(&trial->ranking, sources, report->refused);
 	report->refused_exact = !trial->ranking.forgot;
 	*result = report;
-	return counters_read(trial->sim.gen, &report->totals, err);
+	return ret;
 }

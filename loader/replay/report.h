@@ -63,11 +63,11 @@ void ranking_count(struct ranking *ranking, const struct prefix *source, bool re
 /* Gives up to @most of the sources that were refused, worst first. Nothing may be counted after. */
 size_t ranking_finish(struct ranking *ranking, size_t most, struct source_result *results);
 
-#define MAX_OFFENDERS MAX_EARNED_ENTRIES
+#define MAX_PENALISED MAX_EARNED_ENTRIES
 
 struct penalised_source {
 	struct prefix prefix;
-	int limit;
+	int limit; /* or MAX_LIMITS and the index of a rule */
 	__u64 first_ns;
 	__u64 times;
 };
@@ -76,7 +76,7 @@ struct penalised_source {
 struct offenders {
 	struct penalised_source *items; /* once for each limit, in order of first penalty */
 	size_t count;
-	bool overflowed; /* there were more than MAX_OFFENDERS */
+	bool overflowed; /* there were more than MAX_PENALISED */
 
 	void *tree;
 	__u64 penalties[MAX_LIMITS];

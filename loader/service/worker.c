@@ -252,6 +252,8 @@ int worker_main(const struct service *const *services, const char *name, struct 
 		services++;
 	if (!*services)
 		return error_set(err, -EINVAL, "only 'xdplimit run' starts workers");
+	/* A log's times may be local, and the sandbox hides the zone's file. */
+	tzset();
 	ret = read_policy(&policy, err)
 		      ?: sandbox_enter((*services)->dials, (*services)->asks, err);
 	if (!ret) {

@@ -1,8 +1,8 @@
 /* What a web server sends the gate: the head, the request that it describes, and the pass. */
 #include "accesslog/access_text.h"
+#include "requests/tally.h"
 #include "service/gate/internal.h"
 #include "service/http/http_head.h"
-#include "service/requests/tally.h"
 #include "service/responder/challenge.h"
 #include "tests/fuzz/fuzz.h"
 

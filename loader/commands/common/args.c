@@ -45,6 +45,8 @@ static const struct flag {
 	  "such as 90s, 10m or 7d (default: for good; for --apply, 10m)" },
 	{ "from", "FILE", FIELD(from), "take addresses from a list, or - for stdin" },
 	{ "port", "PORT", FIELD(port), "that a log's or a pattern's requests go to (default 80)" },
+	{ "log-format", "FORMAT", FIELD(log_format),
+	  "combined, caddy, traefik, haproxy, nginx-json, nginx's log_format, or JSON fields" },
 	{ "to", "LIST", FIELD(to), "keep only captured packets to these prefixes" },
 	{ "top", "N", FIELD(top), "how many sources to list" },
 	{ "by", "KEY", FIELD(by),

@@ -67,17 +67,31 @@ static json_t *offenders_json(const struct args *args, const struct report *repo
 
 	for (size_t i = 0; i < report->offenders.count; i++) {
 		const struct penalised_source *it = &report->offenders.items[i];
-		const struct limit *limit = &report->policy->limits[it->limit];
-		int join = limit->penalty.join;
+		const struct policy *policy = report->policy;
+		const char *name, *group;
+		__u64 for_ms;
 
-		json_array_append_new(
-			list,
-			json_pack("{ss ss ss ss? ss ss sI}", "address",
-				  prefix_format(&it->prefix).text, "limit", limit->name, "penalty",
-				  join < 0 ? "ban" : "join", "group",
-				  join < 0 ? NULL : report->policy->groups[join].name, "for",
-				  duration_format(limit->penalty.for_ms).text, "first",
-				  moment(args, report, it->first_ns).text, "times", it->times));
+		if (it->limit < MAX_LIMITS) {
+			const struct limit *limit = &policy->limits[it->limit];
+
+			name = limit->name;
+			group = limit->penalty.join < 0 ? ""
+							: policy->groups[limit->penalty.join].name;
+			for_ms = limit->penalty.for_ms;
+		} else {
+			const struct rule *rule = &policy->watch.rules[it->limit - MAX_LIMITS];
+
+			name = rule->name;
+			group = rule->join;
+			for_ms = rule->for_ms;
+		}
+		json_array_append_new(list, json_pack("{ss ss ss ss? ss ss sI}", "address",
+						      prefix_format(&it->prefix).text, "limit",
+						      name, "penalty", *group ? "join" : "ban",
+						      "group", *group ? group : NULL, "for",
+						      duration_format(for_ms).text, "first",
+						      moment(args, report, it->first_ns).text,
+						      "times", it->times));
 	}
 	return list;
 }

@@ -9,8 +9,8 @@
 /* These three print any error, and return the exit status. A flag not given leaves its value. */
 int input_top(const struct args *args, size_t *top);
 int input_port(const struct args *args, __u16 *port);
-/* The operands, with --port and --to. Fails without the privilege to run the program on them. */
-int input_feed(const struct args *args, struct feed **feed);
+/* The operands, for @policy or NULL. Fails without the privilege to run the program on them. */
+int input_feed(const struct args *args, const struct policy *policy, struct feed **feed);
 
 /* Says so, and returns a failure, if this process may not load the program. */
 int input_check_privilege(void);

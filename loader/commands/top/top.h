@@ -4,7 +4,7 @@
 #include "commands/common/totals.h"
 #include "kernel/state/table_reader.h"
 #include "kernel/state/top_talkers.h"
-#include "service/requests/tally.h"
+#include "requests/tally.h"
 
 #define HISTORY_LENGTH 60
 

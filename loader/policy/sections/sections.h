@@ -39,7 +39,8 @@ struct rule {
 };
 
 struct watch_section {
-	char log[PATH_MAX]; /* absolute; empty for none */
+	char log[PATH_MAX];	      /* absolute; empty for none */
+	char format[LOG_FORMAT_SIZE]; /* empty for combined */
 	struct rule rules[MAX_RULES];
 	int rule_count;
 	struct overload_section overload;
@@ -47,6 +48,9 @@ struct watch_section {
 
 /* The time in which a rule earns a source one request, or 0 if it allows none. */
 __u64 rule_interval_ns(const struct rule *rule);
+
+/* A bit for each enum log_field without which it skips a line. */
+__u32 rule_needs(const struct rule *rule);
 
 struct metrics_section {
 	char listen[ENDPOINT_SIZE]; /* empty for none */

@@ -15,6 +15,11 @@ __u64 rule_interval_ns(const struct rule *rule)
 	return rule->rate.amount ? rule->rate.period_ms * NS_PER_MS / rule->rate.amount : 0;
 }
 
+__u32 rule_needs(const struct rule *rule)
+{
+	return request_match_needs(&rule->match.request) | rule->match.by_status << LOG_STATUS;
+}
+
 static __u32 default_burst(struct rate rate)
 {
 	return rate.amount ? MAX(rate.amount * 1000 / rate.period_ms, 1) : 0;
@@ -157,8 +162,35 @@ static void write_rules(const struct field *field, struct writer *out)
 	keys_write_list(field, watch->rules, sizeof(struct rule), watch->rule_count, out);
 }
 
+/* A map of JSON fields is kept as the text that --log-format takes. */
+static int read_format(const struct field *field, const struct node *node, struct error *err)
+{
+	int ret = node->kind == NODE_MAP && node->first ? 0 : node_expect(node, NODE_SCALAR, err);
+	struct log_parser *parser = NULL;
+	char *text;
+	size_t length;
+	FILE *out = must(open_memstream(&text, &length));
+
+	for (const struct node *it = node->first; !ret && it; it = it->next)
+		if (!(ret = node_expect(it, NODE_SCALAR, err)))
+			fprintf(out, "%s%s: %s%s", it == node->first ? "{" : ", ", it->key->text,
+				it->text, it->next ? "" : "}");
+	fputs(node->text ?: "", out);
+	fclose(out);
+	ret = ret ?: node_blame(node, log_parser_new(text, &parser, err), err);
+	snprintf(field->value, LOG_FORMAT_SIZE, "%s", text);
+	free(parser);
+	free(text);
+	return ret;
+}
+
 const struct key watch_keys[] = {
 	{ "log", "Its path.", MEMBER(struct watch_section, log), PATH, .required = true },
+	{ "format",
+	  "combined (the default), caddy, traefik, haproxy, nginx-json, nginx's log_format, or a "
+	  "map of JSON fields.",
+	  MEMBER(struct watch_section, format), read_format, key_write_text,
+	  .keys = (const struct key[]){ {} } },
 	{ "rules", "A list of rates that no client may overrun.", WHOLE_OBJECT, read_rule,
 	  write_rules, .items = ITEMS_ANY, .keys = rule_keys },
 	{ "breaker", "A list of limits to shut while the origin is failing.",

@@ -138,6 +138,13 @@ static int finish(struct capture *capture, bool failed, struct feed *feed, struc
 	FILE *file = pcap_file(capture->pcap);
 
 	capture->ended = true;
+	/* libpcap takes only one of each for a whole file. */
+	if (failed && strstr(pcap_geterr(capture->pcap), "different from the"))
+		return error_set(
+			err, -EINVAL,
+			"cannot read %s: %s; convert it with 'editcap -F pcap IN OUT', after "
+			"'tshark -Y frame.interface_id==N' if the link types differ",
+			name, pcap_geterr(capture->pcap));
 	if (failed && !feof(file) && (ferror(file) || !capture->packets))
 		return error_set(err, -EIO, "cannot read %s: %s", name, pcap_geterr(capture->pcap));
 	if (failed && feof(file))
@@ -211,6 +218,7 @@ struct merge {
 	int to_count;
 	__u64 kept, left_out;
 	struct survey surveys[2]; /* IPv4, IPv6 */
+	struct segmenter segmenter;
 	__u8 buffer[CAPTURE_FRAME_BYTES];
 	struct capture *given; /* whose packet the caller holds; it moves on at the next call */
 	int count;
@@ -236,7 +244,7 @@ static double progress(const struct merge *merge)
 
 		if (!input->size)
 			return -1;
-		done += MIN(input->offset, input->size);
+		done += MIN(input_position(input), input->size);
 		size += input->size;
 	}
 	return (double)done / size;
@@ -280,7 +288,7 @@ static int merge_next(struct feed *feed, struct arrival *arrival, struct error *
 {
 	struct merge *merge = (struct merge *)feed;
 
-	for (;; merge->left_out++) {
+	while (!segmenter_next(&merge->segmenter, arrival)) {
 		int ret = merge->given ? capture_read(merge->given, feed, err) : 0;
 
 		if (ret)
@@ -288,13 +296,18 @@ static int merge_next(struct feed *feed, struct arrival *arrival, struct error *
 		merge->given = earliest(merge);
 		if (!merge->given) {
 			note_directions(merge);
+			segmenter_note(&merge->segmenter, feed);
 			return 0;
 		}
-		if (keeps(merge, arrival, capture_frame(merge->given, merge->buffer, arrival)))
+		if (!keeps(merge, arrival, capture_frame(merge->given, merge->buffer, arrival)))
+			merge->left_out++;
+		else if (!segmenter_take(&merge->segmenter, arrival))
 			break;
 	}
 	*(arrival->sent ? &merge->left_out : &merge->kept) += 1;
-	feed->progress = progress(merge);
+	/* It costs a system call. */
+	if (merge->kept % 1024 == 1)
+		feed->progress = progress(merge);
 	return 1;
 }
 

@@ -22,8 +22,7 @@ static __u16 word_at(const struct arrival *arrival, __u32 offset)
 	return offset + 2 <= arrival->length ? frame[offset] << 8 | frame[offset + 1] : 0;
 }
 
-/* Returns the type of what the tags hold, and where it starts. */
-static __u16 skip_tags(const struct arrival *arrival, __u32 *offset)
+__u16 arrival_skip_tags(const struct arrival *arrival, __u32 *offset)
 {
 	__u16 type = word_at(arrival, offsetof(struct ether_header, ether_type));
 
@@ -47,7 +46,7 @@ static __u16 skip_tags(const struct arrival *arrival, __u32 *offset)
 bool direction_ends(const struct arrival *arrival, struct ends *ends)
 {
 	__u32 offset;
-	__u16 type = skip_tags(arrival, &offset);
+	__u16 type = arrival_skip_tags(arrival, &offset);
 	const __u8 *ip = arrival->frame + offset;
 
 	if (type == ETH_P_IP && offset + sizeof(struct iphdr) <= arrival->length) {

@@ -36,7 +36,7 @@ static int add_file(const char *path, int count, const struct feed_options *opti
 		*feed = *feed ?: merge_feed(count, options);
 		return merge_add(*feed, input, err);
 	}
-	*feed = *feed ?: log_feed(options->port);
+	*feed = *feed ?: log_feed(options);
 	ret = log_add(*feed, input, err);
 out:
 	input_free(input);

@@ -5,6 +5,7 @@
 #include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include "base/util.h"
 
@@ -19,7 +20,6 @@ static const struct {
 	const char *what;
 	const char *unpacker;
 } wrappings[] = {
-	{ "\x1f\x8b", "compressed", "zcat" },
 	{ "BZh", "compressed", "bzcat" },
 	{ "\xfd\x37zX", "compressed", "xzcat" },
 	{ "\x28\xb5\x2f\xfd", "compressed", "zstdcat" },
@@ -34,6 +34,18 @@ static bool starts_with(const struct input *input, const char *magic)
 	return input->head_length >= strlen(magic) && !memcmp(input->head, magic, strlen(magic));
 }
 
+/* As read() does it. A capture may be cut off, but of a log the latest lines would be missing. */
+static ssize_t unpack(struct input *input, char *buffer, size_t size)
+{
+	int length = gzread(input->packed, buffer, size), cause;
+
+	gzerror(input->packed, &cause);
+	if (length > 0 || !cause || (cause == Z_BUF_ERROR && input->kind == INPUT_CAPTURE))
+		return MAX(length, 0);
+	errno = cause == Z_ERRNO ? errno : EBADMSG;
+	return -1;
+}
+
 /* A pipe cannot be rewound, so the stream gives the bytes that were looked at again. */
 static ssize_t read_stream(void *cookie, char *buffer, size_t size)
 {
@@ -44,23 +56,10 @@ static ssize_t read_stream(void *cookie, char *buffer, size_t size)
 		length = MIN(size, input->head_length - input->offset);
 		memcpy(buffer, input->head + input->offset, length);
 	} else {
-		length = read(input->fd, buffer, size);
+		length = unpack(input, buffer, size);
 	}
 	input->offset += MAX(length, 0);
 	return length;
-}
-
-static int read_head(struct input *input)
-{
-	while (input->head_length < sizeof(input->head)) {
-		ssize_t length = read(input->fd, input->head + input->head_length,
-				      sizeof(input->head) - input->head_length);
-
-		if (length <= 0)
-			return length ? -errno : 0;
-		input->head_length += length;
-	}
-	return 0;
 }
 
 static int tell_kind(struct input *input, struct error *err)
@@ -77,20 +76,35 @@ static int tell_kind(struct input *input, struct error *err)
 	return 0;
 }
 
+int input_error(const struct input *input, int code, struct error *err)
+{
+	return error_set(err, code, "cannot read %s: %s", input->name,
+			 code == -EBADMSG ? "its gzip data is damaged, or cut short"
+					  : error_words(code));
+}
+
+__u64 input_position(const struct input *input)
+{
+	return gzoffset(input->packed);
+}
+
 int input_open(const char *path, struct input **opened, struct error *err)
 {
 	struct input *input = must(calloc(1, sizeof(*input)));
 	bool is_stdin = !strcmp(path, "-");
 	struct stat status;
-	int ret;
+	int fd;
+	ssize_t length;
 
 	*opened = input;
 	input->name = is_stdin ? "stdin" : path;
-	input->fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	ret = input->fd < 0 ? -errno : read_head(input);
-	if (ret)
-		return error_system(err, ret, "cannot read %s", input->name);
-	if (!fstat(input->fd, &status) && S_ISREG(status.st_mode))
+	fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	input->packed = fd < 0 ? NULL : must(gzdopen(fd, "r"));
+	length = fd < 0 ? -1 : unpack(input, input->head, sizeof(input->head));
+	if (length < 0)
+		return input_error(input, -errno, err);
+	input->head_length = length;
+	if (!fstat(fd, &status) && S_ISREG(status.st_mode))
 		input->size = status.st_size;
 	input->file = must(fopencookie(input, "r", (cookie_io_functions_t){ .read = read_stream }));
 	__fsetlocking(input->file, FSETLOCKING_BYCALLER);
@@ -101,6 +115,6 @@ void input_free(struct input *input)
 {
 	if (input->file)
 		fclose(input->file);
-	close_fd(&input->fd);
+	gzclose(input->packed);
 	free(input);
 }

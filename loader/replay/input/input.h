@@ -3,11 +3,18 @@
 
 #include <stdio.h>
 
-#include "base/address.h"
+#include "accesslog/access_log.h"
 
 /* Only declared, since libpcap's headers and the kernel's both define struct bpf_insn. */
 struct limit;
 struct pcap_dumper;
+struct policy;
+
+/* What a logged request fits in the policy that the feed was opened with. */
+struct request_fit {
+	__u16 classes[MAX_LIMITS]; /* of each limit at the gate */
+	__u32 rules[2];		   /* of `watch`: as it was answered, and if the gate refuses it */
+};
 
 struct arrival {
 	__u64 at_ns;	   /* since the epoch; never before the last one's */
@@ -15,6 +22,7 @@ struct arrival {
 	__u32 length;
 	__u32 unsaved; /* so many of its last bytes were not captured, and are zeros */
 	bool sent;     /* by the host that --to names, so it does not arrive at all */
+	const struct request_fit *fit; /* NULL unless it is a line of a log */
 };
 
 struct feed {
@@ -25,6 +33,8 @@ struct feed {
 	double progress; /* from 0 to 1, or negative if the size is unknown */
 	/* Each frame stands for a line of a log: one packet, one connection and one request. */
 	bool of_requests;
+	bool has_fractions; /* of a second, in the log's times */
+	__u32 logged;	    /* a bit for each enum log_field that any line had */
 	/* Lines for the operator, complete once next() has returned 0. */
 	char **notes;
 	size_t note_count;
@@ -34,6 +44,8 @@ struct feed_options {
 	__u16 port;		 /* that a log's requests went to */
 	const struct prefix *to; /* if given, only captured packets to these prefixes */
 	int to_count;
+	const char *log_format;
+	const struct policy *policy; /* or NULL */
 };
 
 /* Captures or access logs, merged by time. "-" is stdin. */
@@ -60,18 +72,21 @@ enum input_kind {
 struct input {
 	const char *name; /* for messages; borrowed */
 	enum input_kind kind;
-	FILE *file; /* from the first byte on; whoever closes it sets it to NULL */
-	__u64 size; /* 0 if unknown */
-	__u64 offset;
+	FILE *file;   /* from the first byte on; whoever closes it sets it to NULL */
+	__u64 size;   /* 0 if unknown */
+	__u64 offset; /* once unpacked */
 
-	int fd;
+	struct gzFile_s *packed; /* zlib passes a plain file through */
 	char head[4];
 	size_t head_length;
 };
 
-/* "-" is stdin. Refuses what has to be unpacked first. Free *@opened whatever it returns. */
+/* "-" is stdin. Of packed files it reads gzip. Free *@opened whatever it returns. */
 int input_open(const char *path, struct input **opened, struct error *err);
+int input_error(const struct input *input, int code, struct error *err);
 void input_free(struct input *input);
+/* How far the reading has come, of its size. */
+__u64 input_position(const struct input *input);
 
 #define SURVEY_HOSTS 16
 
@@ -99,6 +114,9 @@ struct survey {
 	} hosts[SURVEY_HOSTS];
 };
 
+/* Returns the type of what any VLAN tags and PPPoE hold, and where that starts. */
+__u16 arrival_skip_tags(const struct arrival *arrival, __u32 *offset);
+
 /* Looks through VLAN tags and PPPoE. False if the frame holds no IP header. */
 bool direction_ends(const struct arrival *arrival, struct ends *ends);
 
@@ -107,8 +125,28 @@ void direction_count(struct survey *survey, const struct ends *ends, enum direct
 /* The host that the capture was probably taken on, if it holds both its directions; or NULL. */
 const struct prefix *direction_host(const struct survey *survey);
 
+#define SEGMENT_FLOWS 65536
+
+/* A capture is taken above GRO and TSO, so one of its records can be many packets of the wire. */
+struct segmenter {
+	struct segment_flow {
+		__u32 hash;
+		__u16 mss; /* the least that either side's SYN has named */
+	} flows[SEGMENT_FLOWS];
+	struct arrival whole;
+	__u32 ip, tcp, payload, next, mss; /* offsets in it, and the size of a segment */
+	__u64 records, packets, guessed;   /* merged; what those stand for; with no SYN seen */
+	__u64 long_datagrams;
+	__u8 frame[1 << 17];
+};
+
+/* Whether it is merged. If so, segmenter_next() gives its packets, and then returns false. */
+bool segmenter_take(struct segmenter *segmenter, const struct arrival *arrival);
+bool segmenter_next(struct segmenter *segmenter, struct arrival *arrival);
+void segmenter_note(const struct segmenter *segmenter, struct feed *feed);
+
 /* Access logs as a feed. They are read whole, since their lines can be in any order. */
-struct feed *log_feed(__u16 port);
+struct feed *log_feed(const struct feed_options *options);
 
 /* Reads @input to its end. Only before the first arrival is taken. */
 int log_add(struct feed *feed, struct input *input, struct error *err);

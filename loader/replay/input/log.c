@@ -1,56 +1,63 @@
 #include <errno.h>
+#include <search.h>
 #include <string.h>
 
-#include "accesslog/access_log.h"
 #include "base/util.h"
 #include "replay/input/input.h"
+#include "requests/rule_engine.h"
 
-/* Only this much of a line is looked at. Servers refuse a request line of over 8 kB. */
-#define LINE_BYTES 65536
-/* A file is given up if this much of it holds no readable line. */
+/* A file is given up if this much of it holds no readable line: at its start, and later. */
 #define PATIENCE_BYTES (1 << 20)
-#define MAX_REQUESTS (1U << 31)
+#define LATER_PATIENCE_BYTES (256 << 20)
+#define DIAGNOSED_LINES 100
+#define MAX_REQUESTS 100000000
 
-struct request {
+struct logged_request {
 	struct address client;
-	__u32 time_s;
-	__u32 order : 31; /* qsort() need not be stable */
-	__u32 ipv6 : 1;
+	__u64 time_ns;
+	const struct request_fit *fit;
+	__u32 order; /* qsort() need not be stable */
+	bool ipv6;
 };
-ASSERT_SIZE(struct request, 24);
+ASSERT_SIZE(struct logged_request, 40);
 
 struct log {
 	struct feed feed;
-	struct request *requests;
+	struct feed_options options;
+	struct logged_request *requests;
 	size_t count, next;
 	size_t second_start, second_count; /* the requests of the current second */
-	__u16 port;
+	void *fits;			   /* a tree of the few that differ */
 	__u8 frame[REQUEST_FRAME_BYTES];
+	char line[LOG_MAX_LINE + 2];
 };
 
 struct lines {
+	struct log_parser *parser;
 	__u64 count, readable, unreadable, first_unreadable;
+	__u64 patient_until; /* an offset */
+	__u32 diagnosis;
 };
 
 static int compare_requests(const void *left, const void *right)
 {
-	const struct request *a = left, *b = right;
+	const struct logged_request *a = left, *b = right;
 
-	if (a->time_s != b->time_s)
-		return a->time_s < b->time_s ? -1 : 1;
+	if (a->time_ns != b->time_ns)
+		return a->time_ns < b->time_ns ? -1 : 1;
 	return (a->order > b->order) - (a->order < b->order);
 }
 
 /* How far into its second the next request falls. */
 static __u64 spread_ns(struct log *log)
 {
-	const struct request *request = &log->requests[log->next];
+	const struct logged_request *request = &log->requests[log->next];
 
 	if (log->next == log->second_start + log->second_count) {
 		log->second_start = log->next;
 		log->second_count = 1;
 		while (log->next + log->second_count < log->count &&
-		       request[log->second_count].time_s == request->time_s)
+		       request[log->second_count].time_ns == request->time_ns)
 			log->second_count++;
 	}
 	return (log->next - log->second_start) * NS_PER_S / log->second_count;
@@ -59,7 +66,7 @@ static __u64 spread_ns(struct log *log)
 static int log_next(struct feed *feed, struct arrival *arrival, struct error *err)
 {
 	struct log *log = (struct log *)feed;
-	const struct request *request;
+	const struct logged_request *request;
 	struct prefix client;
 
 	if (log->next == log->count)
@@ -68,9 +75,10 @@ static int log_next(struct feed *feed, struct arrival *arrival, struct error *er
 		qsort(log->requests, log->count, sizeof(*request), compare_requests);
 	request = &log->requests[log->next];
 	client = prefix_of(request->client, request->ipv6, request->ipv6 ? 128 : 32);
-	arrival->at_ns = request->time_s * NS_PER_S + spread_ns(log);
+	arrival->at_ns = request->time_ns + (feed->has_fractions ? 0 : spread_ns(log));
+	arrival->fit = request->fit;
 	arrival->frame = log->frame;
-	arrival->length = feed_request_frame(log->frame, &client, log->port);
+	arrival->length = feed_request_frame(log->frame, &client, log->options.port);
 	feed->progress = (double)++log->next / log->count;
 	return 1;
 }
@@ -78,73 +86,117 @@ static int log_next(struct feed *feed, struct arrival *arrival, struct error *er
 static void log_close(struct feed *feed)
 {
 	free(((struct log *)feed)->requests);
+	tdestroy(((struct log *)feed)->fits, free);
 }
 
-struct feed *log_feed(__u16 port)
+struct feed *log_feed(const struct feed_options *options)
 {
 	struct log *log = must(calloc(1, sizeof(*log)));
 
 	log->feed = (struct feed){ .next = log_next, .close = log_close, .of_requests = true };
-	log->port = port;
+	log->options = *options;
 	feed_note(&log->feed,
 		  "each line of a log counts as one packet, connection and request to port %u",
-		  port);
+		  options->port);
 	return &log->feed;
 }
 
-static void add_line(struct log *log, const char *line, struct lines *lines)
+static int compare_fits(const void *a, const void *b)
 {
-	struct access access;
-
-	lines->count++;
-	if (!access_log_parse(line, strlen(line), &access)) {
-		bool blank = *line && !line[strspn(line, " \t\r\n")];
-
-		if (!blank && !lines->unreadable++)
-			lines->first_unreadable = lines->count;
-		return;
-	}
-	log->requests = array_grow(log->requests, log->count, sizeof(*log->requests));
-	log->requests[log->count] = (struct request){ access.client.address, access.time_s,
-						      log->count, access.client.ipv6 };
-	log->count++;
-	lines->readable++;
+	return memcmp(a, b, sizeof(struct request_fit));
 }
 
-static int read_lines(struct log *log, struct input *input, struct lines *lines)
+/* The text is matched as it is read, so that none of it has to be kept. */
+static const struct request_fit *fit_of(struct log *log, struct access *access)
 {
-	char line[LINE_BYTES];
+	const struct policy *policy = log->options.policy;
+	struct request_fit fit = {}, **known;
+
+	if (!policy)
+		return NULL;
+	for (int i = 0; i < policy->limit_count; i++) {
+		const struct limit *limit = &policy->limits[i];
+
+		if (!limit->per_pass && !(limit->action == ACTION_CHALLENGE &&
+					  paths_hold(&policy->gate.exempt, access->text.path)))
+			fit.classes[i] = limit_classes_that_fit(limit, &access->text);
+	}
+	fit.rules[false] = rules_that_fit(&policy->watch, access);
+	access->status = policy->gate.listener.status;
+	fit.rules[true] = rules_that_fit(&policy->watch, access);
+	known = tfind(&fit, &log->fits, compare_fits)
+			?: must(tsearch(memcpy(must(malloc(sizeof(fit))), &fit, sizeof(fit)),
+					&log->fits, compare_fits));
+	return *known;
+}
+
+static bool add_line(struct log *log, struct lines *lines)
+{
+	size_t length = strlen(log->line);
+	struct access access;
+	enum log_line read =
+		length ? log_parse(lines->parser, log->line, length, &access) : LINE_UNREADABLE;
+
+	lines->count++;
+	if (read == LINE_UNREADABLE && !lines->unreadable++)
+		lines->first_unreadable = lines->count;
+	/* A title, or a server's word at its start, says nothing of the format. */
+	if (read == LINE_UNREADABLE && lines->unreadable <= DIAGNOSED_LINES)
+		lines->diagnosis = MIN(lines->diagnosis, log_diagnose(log->line, length));
+	if (read != LINE_READ || !access.client.length)
+		return false;
+	log->feed.logged |= access.logged;
+	log->feed.has_fractions |= access.time_ns % NS_PER_S != 0;
+	log->requests = array_grow(log->requests, log->count, sizeof(*log->requests));
+	log->requests[log->count] =
+		(struct logged_request){ access.client.address, access.time_ns,
+					 fit_of(log, &access), log->count, access.client.ipv6 };
+	log->count++;
+	return ++lines->readable;
+}
+
+static int read_lines(struct log *log, struct input *input, struct lines *lines, struct error *err)
+{
+	char *last = &log->line[sizeof(log->line) - 2];
 	bool starts_line = true;
 
-	while (lines->readable || input->offset < PATIENCE_BYTES) {
+	while (input->offset < lines->patient_until) {
 		/* strlen() cannot tell whether the buffer was filled: a line may hold a NUL. */
-		line[sizeof(line) - 2] = '\n';
-		if (!fgets(line, sizeof(line), input->file))
-			return ferror(input->file) ? -errno : 0;
+		*last = '\n';
+		if (!fgets(log->line, sizeof(log->line), input->file))
+			return ferror(input->file) ? input_error(input, -errno, err) : 0;
 		if (log->count == MAX_REQUESTS)
-			return -EFBIG;
-		if (starts_line)
-			add_line(log, line, lines);
-		starts_line = line[sizeof(line) - 2] == '\n' || !line[sizeof(line) - 2];
+			return error_set(err, -EFBIG, "%s: more than %d requests; give fewer",
+					 input->name, MAX_REQUESTS);
+		if (starts_line && add_line(log, lines))
+			lines->patient_until = input->offset + LATER_PATIENCE_BYTES;
+		starts_line = *last == '\n' || !*last;
 	}
-	return 0;
+	return lines->readable ? error_set(err, -EFBIG, "%s: %d MiB of it hold no request",
+					   input->name, LATER_PATIENCE_BYTES >> 20)
+			       : 0;
 }
 
 int log_add(struct feed *feed, struct input *input, struct error *err)
 {
-	struct lines lines = {};
-	int ret = read_lines((struct log *)feed, input, &lines);
+	struct log *log = (struct log *)feed;
+	struct lines lines = { .patient_until = PATIENCE_BYTES, .diagnosis = log_diagnose("", 0) };
+	int ret = log_parser_new(log->options.log_format, &lines.parser, err)
+			  ?: read_lines(log, input, &lines, err);
 
+	free(lines.parser);
 	if (ret)
-		return error_system(err, ret, "cannot read %s", input->name);
+		return ret;
 	if (!lines.readable)
 		return error_set(err, -EINVAL,
-				 "%s is neither a capture (pcap, pcapng) nor an access log "
-				 "(common or combined format, with the client's address first)",
-				 input->name);
+				 "%s is neither a capture (pcap, pcapng) nor an access log in the "
+				 "format that --log-format names (by default, combined); %s",
+				 input->name, log_advice(lines.diagnosis).text);
 	if (lines.unreadable)
-		feed_note(feed, "%s: skipped %llu unreadable line%s line %llu", input->name,
+		feed_note(feed, "%s: skipped %llu unreadable line%s line %llu%s%s", input->name,
 			  lines.unreadable, lines.unreadable == 1 ? ":" : "s; the first is",
-			  lines.first_unreadable);
+			  lines.first_unreadable, lines.unreadable > lines.readable ? "; " : "",
+			  lines.unreadable > lines.readable ? log_advice(lines.diagnosis).text
+							    : "");
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/util.h"
 
@@ -122,17 +123,34 @@ static void add_limit(struct policy *policy, const struct source_stats *stats,
 	limit_init(limit);
 	limit->count = source_stats_count(stats, advice->measure);
 	snprintf(limit->name, sizeof(limit->name), "%s", count_names[limit->count]);
-	limit->classes->match.ports = stats->ports;
+	if (stats->of_requests)
+		limit->at = AT_GATE;
+	else
+		limit->classes->match.ports = stats->ports;
 	limit->classes->rate = rung_rate(advice->rung);
 	limit->classes->burst = advice->burst;
 	limit->classes->has_burst = true;
+}
+
+static struct policy *first_policy(const struct source_stats *stats)
+{
+	static const char gate[] = "gate: { listen: 127.0.0.1:8430 }";
+	struct policy *policy = NULL;
+
+	if (!stats->of_requests)
+		return policy_new();
+	policy_parse(gate, strlen(gate), "", NULL, &policy, &(struct error){});
+	if (stats->ports.count &&
+	    memcmp(&stats->ports, &(struct ports){ { { 80, 80 } }, 1 }, sizeof(stats->ports)) != 0)
+		((struct policy *)must(policy))->gate.ports = stats->ports;
+	return must(policy);
 }
 
 struct suggestion suggest_policy(struct source_stats *stats, __u32 spare_ppm)
 {
 	double *values = must(calloc(stats->count, sizeof(*values)));
 	size_t promised = share_of(stats->count, spare_ppm);
-	struct suggestion suggestion = { .promised = promised, .policy = policy_new() };
+	struct suggestion suggestion = { .promised = promised, .policy = first_policy(stats) };
 
 	for (int measure = 0; measure < MEASURES; measure++)
 		weigh(stats, measure, promised, values);
@@ -142,6 +160,8 @@ struct suggestion suggest_policy(struct source_stats *stats, __u32 spare_ppm)
 
 		if (!fit(stats->clients + stats->count - promised, promised, &advice))
 			continue;
+		/* Lines were spread over their seconds, and could have been at the nearer ends. */
+		advice.burst += stats->coarse ? (__u64)ceil(2 * rung_per_s(advice.rung)) : 0;
 		find_percentiles(stats, &advice, values);
 		suggestion.outliers += mark_outliers(stats, &advice);
 		suggestion.advice[suggestion.advice_count++] = advice;

@@ -52,6 +52,7 @@ struct source_stats {
 	struct ports ports;
 	bool ports_known;
 	bool of_requests;
+	bool coarse;	   /* its times are whole seconds */
 	__u64 packets;	   /* read */
 	__u64 counted;	   /* to the ports */
 	__u64 unavoidable; /* refused whatever the rates: unparsed, or in a flood of fragments */

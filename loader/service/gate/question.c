@@ -19,16 +19,6 @@ static struct slice folded(const struct http_request *asked, const char *name, c
 	return value;
 }
 
-static struct slice without_port(struct slice host)
-{
-	const char *colon = memrchr(host.text, ':', host.length);
-
-	if (colon && host.text[host.length - 1] != ']')
-		host.length = colon - host.text;
-	host.length -= host.length && host.text[host.length - 1] == '.';
-	return host;
-}
-
 /* Once the web server has taken the client's address from its proxies, the list starts with it too.
  */
 static bool is_relayed(const char *forwarded)
@@ -56,19 +46,10 @@ void gate_request_read(const struct http_request *asked, struct gate_request *re
 	request->path_is_plain = uri && text->path.length == strcspn(uri, "?") &&
 				 strcspn(uri, ";\\") >= text->path.length &&
 				 !memcmp(uri, text->path.text, text->path.length);
-	text->host = without_port(folded(asked, "X-Forwarded-Host", &room));
+	text->host = host_without_port(folded(asked, "X-Forwarded-Host", &room));
 	text->method = folded(asked, "X-Forwarded-Method", &room);
 	text->agent = folded(asked, "User-Agent", &room);
 	text->cookies = (struct slice){ cookies, strlen(cookies) };
-}
-
-static __u16 classes_that_fit(const struct limit *limit, const struct request_text *text)
-{
-	__u16 classes = 0;
-
-	for (int i = 0; i < limit->nr_classes && (!i || classes); i++)
-		classes |= request_fits(&limit->classes[i].match.request, text) << i;
-	return classes;
 }
 
 /* With no key, so that every node of a cluster names the bucket alike. */
@@ -104,7 +85,7 @@ int gate_question_make(const struct policy *policy, const struct gate_request *r
 	};
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit *limit = &policy->limits[i];
-		__u16 classes = limit->at == AT_GATE ? classes_that_fit(limit, &request->text) : 0;
+		__u16 classes = limit_classes_that_fit(limit, &request->text);
 		const char *value = classes && limit->header[0]
 					    ? http_header(request->asked, limit->header)
 					    : NULL;

@@ -6,7 +6,7 @@
 #include "kernel/state/gate.h"
 #include "policy/lists/lists.h"
 #include "service/gate/internal.h"
-#include "service/requests/meter.h"
+#include "service/http/meter.h"
 #include "service/responder/client_address.h"
 #include "service/responder/pages.h"
 #include "service/worker.h"

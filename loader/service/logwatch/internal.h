@@ -1,14 +1,13 @@
 /* What the parts of the watcher share. */
 #pragma once
 
-#include "accesslog/access_log.h"
+#include "requests/rule_engine.h"
 #include "service/logwatch/logwatch.h"
 #include "service/worker.h"
 
 /* What the two halves of the watcher say to each other. */
 
 #define MAX_OFFENDERS 1024
-#define REPORTED_PATHS 10
 
 enum watch_kind {
 	WATCH_FILE,	 /* to the worker, with a descriptor */
@@ -17,18 +16,11 @@ enum watch_kind {
 	WATCH_PATHS,	 /* to the daemon */
 };
 
-/* A source that has overrun a rule. It has no room for a wider prefix, or for a duration. */
-struct offender {
-	__u64 source; /* the high half of its address */
-	__u16 ipv6;
-	__u16 is_crowd; /* most of the log is its, from many user agents */
-	__u32 rule;
-};
-
 struct watch_counts {
 	__u64 lines;
 	__u64 unreadable;
-	__u64 cookieless; /* lines with no field for cookies */
+	__u32 diagnosis; /* of the first that was unreadable */
+	__u32 logged;	 /* the fields that any line had */
 	struct origin_log origin;
 };
 
@@ -67,38 +59,15 @@ void penalties_impose(struct penalties *penalties, struct worker *worker);
 
 void penalties_measure(const struct penalties *penalties, struct exposition *out);
 
-/* rule_engine.c */
-
-#define RULE_SLOTS 131072
-/* After overrunning a rule, a source is not judged by it for so long, or until its penalty ends. */
-#define QUIET_NS (10 * NS_PER_S)
-
-struct rule_engine;
-
-typedef void offender_taker(void *context, const struct offender *offender);
-
-/* Free it. */
-struct rule_engine *rule_engine_new(const struct watch_section *watch, offender_taker *take,
-				    void *context);
-
-/* @now_ns is the wall clock, some time after the line was written. Returns its access_path(). */
-struct slice rule_engine_line(struct rule_engine *rule_engine, const struct access *access,
-			      __u64 now_ns);
-
-/* The host has not spared this offender, so the requests that it was caught for are counted. */
-void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender);
-
-/* The paths most counted since the last call, most first, never overcounted. Returns how many. */
-int rule_engine_report(struct rule_engine *rule_engine, struct hits paths[REPORTED_PATHS]);
-
 /* tail.c */
 
-/* Four fields of 8 KiB, nginx's default bound, with each byte escaped as four, fit twice over. */
-#define TAIL_MAX_LINE (256 << 10)
 #define TAIL_MAX_FILES 4
 
-/* Only ever a whole line, without its newline. @line is NULL for one that was too long. */
-typedef void line_reader(void *context, const char *line, size_t length);
+/*
+ * Only ever a whole line, without its newline. @line is NULL for one that was too long. A file that
+ * is read from its top may be the old one, rewritten: *@may_repeat is set until this clears it.
+ */
+typedef void line_reader(void *context, const char *line, size_t length, bool *may_repeat);
 
 /* It lasts as long as the worker. */
 struct tail *tail_new(line_reader *read, void *context);

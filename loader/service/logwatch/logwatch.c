@@ -21,11 +21,12 @@
 struct watcher {
 	struct daemon *daemon;
 	struct worker *worker;
-	struct stat given;		      /* the newest file that the worker has */
-	bool from_end;			      /* what the log holds now is older than the worker */
-	struct error unopened;		      /* why the log cannot be read, or no text */
-	__u64 present_ns;		      /* when its name last had a file */
-	__u64 unreadable_run, cookieless_run; /* of the latest lines */
+	struct stat given;     /* the newest file that the worker has */
+	bool from_end;	       /* what the log holds now is older than the worker */
+	struct error unopened; /* why the log cannot be read, or no text */
+	__u64 present_ns;      /* when its name last had a file */
+	__u64 unreadable_run, lacking_run[MAX_RULES]; /* of the latest lines */
+	__u32 warned;				      /* a bit for each rule */
 	struct watch_counts totals;
 	struct penalties penalties;
 };
@@ -109,35 +110,42 @@ static void on_worker(void *context, struct worker *worker)
 	give_log(watcher);
 }
 
-static void warn_of_format(const struct watcher *watcher)
+static struct error lack_of(const struct watcher *watcher, const struct rule *rule)
 {
-	const struct watch_section *watch = section(watcher);
+	int field = __builtin_ctz(rule_needs(rule) & ~watcher->totals.logged ?: rule_needs(rule));
+	struct error lack;
 
-	for (const struct rule *rule = watch->rules; rule < watch->rules + watch->rule_count;
-	     rule++)
-		if (rule->match.request.missing_cookie[0])
-			say("watch: rule %s skips lines of %s that log no cookies; add "
-			    "' $request_time \"$http_cookie\"' to the combined format",
-			    rule->name, watch->log);
+	error_write(&lack, NULL,
+		    "watch: rule %s skips lines of %s, which lack the field \"%s\"; %s", rule->name,
+		    section(watcher)->log, log_field_names[field],
+		    field == LOG_COOKIE && !section(watcher)->format[0]
+			    ? "add ' $request_time \"$http_cookie\"' to the combined format"
+			    : "log it, and name it in \"format\"");
+	return lack;
 }
 
 static void add_counts(struct watcher *watcher, const struct watch_counts *counts)
 {
+	const struct watch_section *watch = section(watcher);
 	struct watch_counts *totals = &watcher->totals;
+	bool read_any = counts->unreadable < counts->lines;
 
 	if (counts->unreadable && !totals->unreadable)
-		say("watch: %s has lines that are not in the combined format, with "
-		    "the client's address first; skipping those",
-		    section(watcher)->log);
-	if (counts->cookieless && !totals->cookieless)
-		warn_of_format(watcher);
-	watcher->unreadable_run =
-		counts->unreadable < counts->lines ? 0 : watcher->unreadable_run + counts->lines;
-	watcher->cookieless_run =
-		counts->cookieless < counts->lines ? 0 : watcher->cookieless_run + counts->lines;
+		say("watch: skipping lines of %s that do not fit its format; %s", watch->log,
+		    log_advice(counts->diagnosis).text);
+	totals->diagnosis = counts->diagnosis;
+	totals->logged = read_any ? counts->logged : totals->logged;
+	watcher->unreadable_run = read_any ? 0 : watcher->unreadable_run + counts->lines;
+	for (int i = 0; read_any && i < watch->rule_count; i++) {
+		bool lacks = rule_needs(&watch->rules[i]) & ~counts->logged;
+
+		watcher->lacking_run[i] = lacks ? watcher->lacking_run[i] + counts->lines : 0;
+		if (lacks && !(watcher->warned >> i & 1))
+			say("%s", lack_of(watcher, &watch->rules[i]).text);
+		watcher->warned |= lacks << i;
+	}
 	totals->lines += counts->lines;
 	totals->unreadable += counts->unreadable;
-	totals->cookieless += counts->cookieless;
 	totals->origin.requests += counts->origin.requests;
 	totals->origin.errors += MIN(counts->origin.errors, counts->origin.requests);
 	for (int i = 0; i < LATENCY_BINS; i++)
@@ -189,6 +197,7 @@ static bool follow(void *state, const struct generation *old)
 	const struct policy *policy = watcher->daemon->inst.gen->policy;
 
 	return policy_same_key(old->policy, policy, "watch/rules") &&
+	       policy_same_key(old->policy, policy, "watch/format") &&
 	       policy_same_key(old->policy, policy, "gate/listen");
 }
 
@@ -205,16 +214,11 @@ static void diagnose(void *state, struct faults *faults)
 	if (watcher->unopened.text[0])
 		faults_add(faults, "watch", "watch: %s", watcher->unopened.text);
 	if (is_run(watcher, watcher->unreadable_run))
-		faults_add(faults, "watch",
-			   "watch: it can read none of the latest lines of %s; log in the combined "
-			   "format, with the client's address first",
-			   watch->log);
-	for (int i = 0; is_run(watcher, watcher->cookieless_run) && i < watch->rule_count; i++)
-		if (watch->rules[i].match.request.missing_cookie[0])
-			faults_add(faults, "watch",
-				   "watch: rule %s needs cookies, and %s has none; add ' "
-				   "$request_time \"$http_cookie\"' to its format",
-				   watch->rules[i].name, watch->log);
+		faults_add(faults, "watch", "watch: it can read none of the latest lines of %s; %s",
+			   watch->log, log_advice(watcher->totals.diagnosis).text);
+	for (int i = 0; i < watch->rule_count; i++)
+		if (is_run(watcher, watcher->lacking_run[i]))
+			faults_add(faults, "watch", "%s", lack_of(watcher, &watch->rules[i]).text);
 	if (watcher->penalties.proxy_until_ns > time_ns(CLOCK_MONOTONIC))
 		faults_add(faults, "watch", "%s", watcher->penalties.proxy.text);
 }

@@ -1,33 +1,15 @@
 /* Turns the worker's offenders into bans and memberships, and reports them. */
 #include <errno.h>
 #include <ifaddrs.h>
-#include <netinet/in.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "kernel/dynset/dynset.h"
-#include "kernel/dynset/members.h"
 #include "service/events/events.h"
 #include "service/logwatch/internal.h"
 #include "service/metrics/exposition.h"
-#include "service/requests/tally.h"
 
 #define SUMMARY_PATHS 5
 #define PROXY_FAULT_MS (10 * 60000ULL)
-
-static struct prefix prefix_of_offender(const struct offender *offender)
-{
-	return prefix_of((struct address){ offender->source }, offender->ipv6,
-			 offender->ipv6 ? DEFAULT_IPV6_PREFIX : DEFAULT_IPV4_PREFIX);
-}
-
-/* 127.0.0.0/8, 0.0.0.0/8, and the /64 that holds ::1. */
-static bool is_this_host(const struct prefix *prefix)
-{
-	__u64 first_byte = prefix->address.high >> 56;
-
-	return prefix->ipv6 ? !prefix->address.high : first_byte == IN_LOOPBACKNET || !first_byte;
-}
 
 static bool is_own_address(const struct ifaddrs *own, const struct prefix *prefix)
 {
@@ -55,38 +37,6 @@ static void suspect_proxy(struct penalties *penalties, const struct rule *rule,
 		time_ns(CLOCK_MONOTONIC) + MIN(rule->for_ms, PROXY_FAULT_MS) * NS_PER_MS;
 }
 
-/*
- * The worker has no lists, so a rule's groups are applied here. Returns 1 if any of @prefix is
- * allowed, is this host or is not for the rule; 0 if none is; or a negative errno.
- */
-static int is_spared(const struct members *members, const struct rule *rule,
-		     const struct prefix *prefix, struct error *err)
-{
-	struct range range = prefix_range(prefix);
-	struct coverage coverage;
-
-	return members_coverage(members, &range, &coverage, err)
-		       ?: is_this_host(prefix) ||
-				  coverage.any &
-					  (members->gen->policy->allow | rule->match.except) ||
-				  (rule->match.groups && !(coverage.any & rule->match.groups));
-}
-
-static struct dynset_entry entry_of(const struct generation *gen, const struct rule *rule,
-				    struct prefix prefix)
-{
-	struct dynset_entry entry = { prefix, .until_ns = generation_now_ns(gen) +
-							  rule->for_ms * NS_PER_MS };
-
-	memcpy(entry.limit, rule->name, NAME_SIZE);
-	memcpy(entry.group, rule->join, NAME_SIZE);
-	if (!rule->join[0]) {
-		entry.ports = rule->ports;
-		match_protocols(&(struct match){ .ports = rule->ports }, entry.protocols);
-	}
-	return entry;
-}
-
 /* Takes the waiting offenders of one rule, and adds those that it does not spare to @caught. */
 static int impose_rule(struct penalties *penalties, __u32 index, const struct members *members,
 		       const struct ifaddrs *own, struct watch_message *caught, struct error *err)
@@ -98,11 +48,11 @@ static int impose_rule(struct penalties *penalties, __u32 index, const struct me
 	int ret = 0;
 
 	for (__u32 i = 0; ret >= 0 && i < waiting->count; i++) {
-		struct prefix prefix = prefix_of_offender(&waiting->offenders[i]);
+		struct prefix prefix = offender_prefix(&waiting->offenders[i]);
 
 		if (waiting->offenders[i].rule != index)
 			continue;
-		ret = is_spared(members, rule, &prefix, err);
+		ret = offender_is_spared(members, &waiting->offenders[i], err);
 		if (!ret && is_own_address(own, &prefix)) {
 			suspect_proxy(penalties, rule, &prefix,
 				      "which is this host's own address, and so is spared");
@@ -119,7 +69,7 @@ static int impose_rule(struct penalties *penalties, __u32 index, const struct me
 		if (ret)
 			continue;
 		caught->offenders[caught->count++] = waiting->offenders[i];
-		entries.items[entries.count++] = entry_of(gen, rule, prefix);
+		entries.items[entries.count++] = offender_penalty(gen, &waiting->offenders[i]);
 		if (rule->observe || gen->policy->observe)
 			events_emit(penalties->daemon,
 				    json_pack("{ss ss ss}", "event", "watch_observed", "rule",
@@ -145,15 +95,10 @@ static void impose_all(struct penalties *penalties, struct worker *worker, struc
 {
 	const struct generation *gen = penalties->daemon->inst.gen;
 	struct watch_message caught = { WATCH_OFFENDERS };
-	__u64 groups = gen->policy->allow;
 	struct ifaddrs *own = NULL;
 	struct members members;
-	int ret;
+	int ret = rules_read_members(gen, &members, err);
 
-	for (int i = 0; i < gen->policy->watch.rule_count; i++)
-		groups |= gen->policy->watch.rules[i].match.groups |
-			  gen->policy->watch.rules[i].match.except;
-	ret = members_read(gen, groups, &members, err);
 	getifaddrs(&own);
 	for (int i = 0; !ret && i < gen->policy->watch.rule_count; i++)
 		ret = impose_rule(penalties, i, &members, own, &caught, err);

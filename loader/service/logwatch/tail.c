@@ -13,6 +13,7 @@ struct file {
 	int fd;
 	off_t offset;
 	bool mid_line; /* what comes before the next newline is not a whole line */
+	bool may_repeat;
 	time_t active_s;
 	/*
 	 * The bytes before the offset, which each read takes again. A file that is truncated can
@@ -28,7 +29,7 @@ struct tail {
 	void *context;
 	struct file files[TAIL_MAX_FILES]; /* oldest first */
 	int count;
-	char buffer[SEAM_BYTES + TAIL_MAX_LINE];
+	char buffer[SEAM_BYTES + LOG_MAX_LINE];
 };
 
 struct tail *tail_new(line_reader *read, void *context)
@@ -57,7 +58,7 @@ static bool is_same_file(int one, int other)
 
 void tail_add(struct tail *tail, int fd, off_t offset, time_t now_s)
 {
-	struct file file = { .fd = fd };
+	struct file file = { .fd = fd, .may_repeat = tail->count };
 	ssize_t length = MIN(offset, SEAM_BYTES);
 
 	if (length && pread(fd, file.seam, length, offset - length) == length) {
@@ -87,11 +88,11 @@ static size_t split(struct tail *tail, struct file *file, const char *text, size
 
 	for (; (end = memchr(line, '\n', text + length - line)); line = end + 1) {
 		if (!file->mid_line)
-			tail->read(tail->context, line, end - line);
+			tail->read(tail->context, line, end - line, &file->may_repeat);
 		file->mid_line = false;
 	}
-	if (line == text && length == TAIL_MAX_LINE && !file->mid_line) {
-		tail->read(tail->context, NULL, 0);
+	if (line == text && length == LOG_MAX_LINE && !file->mid_line) {
+		tail->read(tail->context, NULL, 0, &file->may_repeat);
 		file->mid_line = true;
 	}
 	return file->mid_line ? length : (size_t)(line - text);
@@ -105,11 +106,11 @@ static bool read_some(struct tail *tail, struct file *file)
 
 	if (fstat(file->fd, &status) || status.st_size == file->offset)
 		return false;
-	length = pread(file->fd, tail->buffer, seam + TAIL_MAX_LINE, file->offset - (off_t)seam);
+	length = pread(file->fd, tail->buffer, seam + LOG_MAX_LINE, file->offset - (off_t)seam);
 	if (length < 0)
 		return false;
 	if ((size_t)length < seam || memcmp(tail->buffer, file->seam, seam) != 0) {
-		*file = (struct file){ .fd = file->fd };
+		*file = (struct file){ .fd = file->fd, .may_repeat = true };
 		return true;
 	}
 	used = split(tail, file, tail->buffer + seam, length - seam);

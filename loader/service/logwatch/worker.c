@@ -1,10 +1,9 @@
 /* The worker's half: it reads the lines, and tells the daemon what they come to. */
 #include <sodium.h>
 
-#include "accesslog/access_log.h"
 #include "base/util.h"
+#include "service/http/meter.h"
 #include "service/logwatch/internal.h"
-#include "service/requests/meter.h"
 #include "service/worker.h"
 
 #define POLL_US 50000
@@ -13,6 +12,8 @@
 /* A report comes this long after a catch, but no sooner than a pause after the last. */
 #define REPORT_DELAY_S 1
 #define REPORT_PAUSE_S 60
+
+#define RECALLED_LINES 65536
 
 #define CROWD_LEAD 10
 #define CROWD_AGENTS 5
@@ -29,6 +30,8 @@ struct majority {
 struct log_reader {
 	struct event *polling, *reporting;
 	struct tail *tail;
+	const struct watch_section *watch;
+	struct log_parser *parser;
 	struct rule_engine *rule_engine;
 	struct meter *meter;
 	bool gated;
@@ -36,6 +39,9 @@ struct log_reader {
 	struct majority majority;
 	struct watch_message caught;
 	time_t rested_s; /* when the next report may come */
+	__u64 newest_s;	 /* of any line, or 0 */
+	__u64 skipped_s; /* when it started at the end of a log that had lines, or 0 */
+	__u64 *recalled; /* the hashes of recent lines */
 };
 
 static void tell(const struct watch_message *message)
@@ -55,10 +61,17 @@ static void tell_offenders(struct log_reader *reading)
 	reading->caught.count = 0;
 }
 
+static __u64 hash_of(struct slice text)
+{
+	__u64 hash;
+
+	crypto_shorthash((__u8 *)&hash, (const __u8 *)text.text, text.length,
+			 (__u8[crypto_shorthash_KEYBYTES]){});
+	return hash;
+}
+
 static void vote(struct majority *majority, const struct access *access)
 {
-	__u64 hash = 0;
-
 	if (!majority->lead)
 		*majority = (struct majority){ access->client.address.high };
 	if (majority->source != access->client.address.high) {
@@ -66,11 +79,8 @@ static void vote(struct majority *majority, const struct access *access)
 		return;
 	}
 	majority->lead = MIN(majority->lead + 1, MAX_LEAD);
-	if (__builtin_popcountll(majority->agents) < CROWD_AGENTS) {
-		crypto_shorthash((__u8 *)&hash, (const __u8 *)access->agent.text,
-				 access->agent.length, (__u8[crypto_shorthash_KEYBYTES]){});
-		majority->agents |= 1ULL << hash % 64;
-	}
+	if (__builtin_popcountll(majority->agents) < CROWD_AGENTS)
+		majority->agents |= 1ULL << hash_of(access->text.agent) % 64;
 }
 
 static void on_offender(void *context, const struct offender *offender)
@@ -86,23 +96,45 @@ static void on_offender(void *context, const struct offender *offender)
 		tell_offenders(reading);
 }
 
-static void on_line(void *context, const char *line, size_t length)
+/* Until a rewritten log has a line newer than any so far, it holds those that were charged. */
+static bool is_repeat(struct log_reader *reading, struct slice line, __u64 time_s, bool *may_repeat)
+{
+	__u64 hash = hash_of(line), *recalled = &reading->recalled[hash % RECALLED_LINES];
+	__u64 newest_s = reading->newest_s ?: reading->skipped_s;
+
+	*may_repeat &= time_s <= newest_s;
+	if (*may_repeat && (time_s < newest_s || *recalled == hash))
+		return true;
+	reading->newest_s = MAX(reading->newest_s, time_s);
+	/* A new file may well have the same line twice. */
+	if (!*may_repeat)
+		*recalled = hash;
+	return false;
+}
+
+static void on_line(void *context, const char *line, size_t length, bool *may_repeat)
 {
 	struct log_reader *reading = context;
 	struct watch_counts *counts = &reading->counts;
+	__u64 now_ns = time_ns(CLOCK_REALTIME);
 	struct access access;
-	struct slice path;
+	enum log_line read =
+		line ? log_parse(reading->parser, line, length, &access) : LINE_UNREADABLE;
 
-	counts->lines++;
-	if (!line || !access_log_parse_strict(line, length, &access)) {
-		counts->unreadable++;
+	counts->lines += read != LINE_SKIPPED;
+	if (read == LINE_UNREADABLE && !counts->unreadable++)
+		counts->diagnosis = log_diagnose(line ?: "", length);
+	if (read != LINE_READ)
 		return;
-	}
+	counts->logged |= access.logged;
+	if (is_repeat(reading, (struct slice){ line, length },
+		      MIN(access.time_ns, now_ns) / NS_PER_S, may_repeat))
+		return;
 	vote(&reading->majority, &access);
-	path = rule_engine_line(reading->rule_engine, &access, time_ns(CLOCK_REALTIME));
-	counts->cookieless += !access.logs_cookies;
+	rule_engine_line(reading->rule_engine, rules_that_fit(reading->watch, &access), &access,
+			 now_ns);
 	if (access.client.length)
-		meter_count(reading->meter, &access.client, path, access.status == 429);
+		meter_count(reading->meter, &access.client, access.text.path, access.status == 429);
 	/* Refusals are quick, and would hide an origin that is slow. */
 	if (access.status == 429 || (access.status == 403 && reading->gated))
 		return;
@@ -151,6 +183,8 @@ static void on_message(void *context, const void *bytes, size_t size, int file)
 	const struct watch_message *message = bytes;
 	struct log_reader *reading = context;
 
+	if (message->kind == WATCH_FILE && message->offset)
+		reading->skipped_s = time(NULL);
 	if (message->kind == WATCH_FILE)
 		tail_add(reading->tail, file, (off_t)message->offset, uptime_s());
 	else if (message->kind == WATCH_OFFENDERS)
@@ -159,8 +193,12 @@ static void on_message(void *context, const void *bytes, size_t size, int file)
 
 int watch_work(const struct policy *policy, struct event_base *loop, struct error *err)
 {
-	struct log_reader reading = { .caught.kind = WATCH_OFFENDERS };
+	struct log_reader reading = { .watch = &policy->watch, .caught.kind = WATCH_OFFENDERS };
+	int ret = log_parser_new(policy->watch.format, &reading.parser, err);
 
+	if (ret)
+		return ret;
+	reading.recalled = must(calloc(RECALLED_LINES, sizeof(*reading.recalled)));
 	reading.tail = tail_new(on_line, &reading);
 	reading.gated = policy->gate.listener.listen[0];
 	reading.meter = meter_start(loop);

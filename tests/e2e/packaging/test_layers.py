@@ -7,8 +7,8 @@ import re
 from harness import BUILD, ROOT
 from harness.lab import run
 
-LAYERS = ["base", "accesslog", "policy", "kernel", "flood", "replay", "service", "commands",
-          "main.c"]
+LAYERS = ["base", "accesslog", "policy", "kernel", "flood", "requests", "replay", "service",
+          "commands", "main.c"]
 SOURCES = [path.relative_to(ROOT) for folder in ("bpf", "maps", "loader")
            for path in (ROOT / folder).rglob("*.[ch]")]
 

@@ -1,20 +1,22 @@
 /* Judges a log's lines by the rules: a token bucket for each rule and source, in fixed memory. */
+#include "requests/rule_engine.h"
+
 #include <sodium.h>
 #include <string.h>
 
-#include "accesslog/access_text.h"
 #include "base/util.h"
-#include "service/logwatch/internal.h"
-#include "service/requests/tally.h"
 
 #define WAYS 8
 #define REMEMBERED 16384
+/* Apache's Timeout: the longest that a line is expected to lag behind its time. */
+#define LATE_NS (300 * NS_PER_S)
 
 struct rule_slot {
 	__u64 source;
-	__u64 full_ns; /* when its bucket is full again; if caught, when its quiet ends */
-	__u64 trail;   /* the last of its requests since the bucket was full, or 0 */
-	__u32 latest_s;
+	__u64 full_ns;	    /* when its bucket is full again; if caught, when its quiet ends */
+	__u64 trail;	    /* the last of its requests since the bucket was full, or 0 */
+	__u64 late_full_ns; /* of a second bucket, for lines that come out of order */
+	__u32 latest_s, late_since_s;
 	bool used, ipv6, caught, confirmed;
 };
 
@@ -36,7 +38,6 @@ struct rule_engine {
 	__u64 latest_request;
 	struct past_request requests[REMEMBERED];
 	struct tally paths; /* that the sources that were caught asked for */
-	char path[TAIL_MAX_LINE], agent[TAIL_MAX_LINE];
 	struct rule_slot tables[][RULE_SLOTS];
 };
 
@@ -53,17 +54,19 @@ struct rule_engine *rule_engine_new(const struct watch_section *watch, offender_
 	return rule_engine;
 }
 
-/* The agent is decoded when a rule first needs it. */
-static bool matches(struct rule_engine *rule_engine, const struct line_match *match,
-		    const struct access *access, struct request_text *text)
+__u32 rules_that_fit(const struct watch_section *watch, const struct access *access)
 {
-	if (match->by_status && (access->status > MAX_STATUS || !match->statuses[access->status]))
-		return false;
-	if (match->request.missing_cookie[0] && !access->logs_cookies)
-		return false;
-	if (match->request.agents.text[0] && !text->agent.text)
-		text->agent = access_agent(access, rule_engine->agent);
-	return request_fits(&match->request, text);
+	__u32 rules = 0;
+
+	for (int i = 0; access->client.length && i < watch->rule_count; i++) {
+		const struct line_match *match = &watch->rules[i].match;
+
+		if (!(rule_needs(&watch->rules[i]) & ~access->logged) &&
+		    (!match->by_status ||
+		     (access->status <= MAX_STATUS && match->statuses[access->status])))
+			rules |= request_fits(&match->request, &access->text) << i;
+	}
+	return rules;
 }
 
 static bool holds(const struct rule_slot *slot, const struct offender *source)
@@ -83,10 +86,31 @@ static struct rule_slot *find_slot(struct rule_engine *rule_engine, const struct
 	for (struct rule_slot *slot = set; slot < set + WAYS; slot++) {
 		if (holds(slot, source))
 			return slot;
-		if (slot->full_ns < least->full_ns)
+		if (MAX(slot->full_ns, slot->late_full_ns) <
+		    MAX(least->full_ns, least->late_full_ns))
 			least = slot;
 	}
 	return least;
+}
+
+/*
+ * Apache stamps a slow request with its start, and processes that buffer their lines interleave
+ * them. Whatever their order, a polite client's lines fit in its burst and in what it earned
+ * between the earliest and the latest. This bucket holds just that, so it may save up for longer.
+ */
+static bool admit_late(const struct rule *rule, struct rule_slot *slot, __u32 time_s)
+{
+	__u64 interval_ns = rule_interval_ns(rule), time_ns = time_s * NS_PER_S;
+
+	if (slot->late_full_ns + LATE_NS <= time_ns || !slot->late_full_ns) {
+		slot->late_since_s = time_s;
+		slot->late_full_ns = time_ns;
+	} else if (time_s < slot->late_since_s) {
+		slot->late_full_ns -= (slot->late_since_s - time_s) * NS_PER_S;
+		slot->late_since_s = time_s;
+	}
+	slot->late_full_ns += interval_ns;
+	return slot->late_full_ns <= (slot->latest_s + 1ULL) * NS_PER_S + rule->burst * interval_ns;
 }
 
 /*
@@ -100,9 +124,8 @@ static bool admit(const struct rule *rule, struct rule_slot *slot, __u32 time_s,
 
 	if (!rule->burst)
 		return false;
-	/* Processes that buffer their lines interleave them. The bucket of that time is gone. */
 	if (time_s + 1 < slot->latest_s)
-		return true;
+		return admit_late(rule, slot, time_s);
 	slot->latest_s = MAX(slot->latest_s, time_s);
 	until_ns = MIN((slot->latest_s + 1ULL) * NS_PER_S, now_ns);
 	if (slot->full_ns > until_ns + (rule->burst - 1) * interval_ns)
@@ -123,19 +146,21 @@ static void remember(struct rule_engine *rule_engine, struct rule_slot *slot, st
 }
 
 static void charge(struct rule_engine *rule_engine, int index, const struct access *access,
-		   struct slice path, __u64 now_ns)
+		   __u64 now_ns)
 {
+	struct slice path = access->text.path;
 	const struct prefix *client = &access->client;
 	const struct offender source = { client->address.high, client->ipv6, .rule = index };
 	const struct rule *rule = &rule_engine->watch->rules[index];
-	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(access->time_s, now_s);
+	__u32 now_s = now_ns / NS_PER_S, time_s = MIN(access->time_ns / NS_PER_S, now_s);
 	struct rule_slot *slot = find_slot(rule_engine, &source);
 	bool clock_went_back = slot->latest_s > now_s;
 
-	if (!holds(slot, &source) || clock_went_back ||
-	    slot->full_ns <= (slot->caught ? now_ns : time_s * NS_PER_S))
+	if (!holds(slot, &source) || clock_went_back || (slot->caught && slot->full_ns <= now_ns))
 		*slot = (struct rule_slot){ source.source, .latest_s = time_s, .used = true,
 					    .ipv6 = source.ipv6 };
+	if (!slot->caught && slot->full_ns <= time_s * NS_PER_S)
+		slot->trail = 0;
 	if (slot->confirmed) {
 		tally_count(&rule_engine->paths, path, false);
 		return;
@@ -148,16 +173,11 @@ static void charge(struct rule_engine *rule_engine, int index, const struct acce
 	rule_engine->take(rule_engine->context, &source);
 }
 
-struct slice rule_engine_line(struct rule_engine *rule_engine, const struct access *access,
-			      __u64 now_ns)
+void rule_engine_line(struct rule_engine *rule_engine, __u32 rules, const struct access *access,
+		      __u64 now_ns)
 {
-	struct request_text text = { .path = access_path(access, rule_engine->path),
-				     .cookies = access->cookie };
-
-	for (int i = 0; access->client.length && i < rule_engine->watch->rule_count; i++)
-		if (matches(rule_engine, &rule_engine->watch->rules[i].match, access, &text))
-			charge(rule_engine, i, access, text.path, now_ns);
-	return text.path;
+	for (; rules; rules &= rules - 1)
+		charge(rule_engine, __builtin_ctz(rules), access, now_ns);
 }
 
 void rule_engine_confirm(struct rule_engine *rule_engine, const struct offender *offender)

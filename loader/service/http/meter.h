@@ -4,7 +4,7 @@
 
 #include <event2/event.h>
 
-#include "service/requests/tally.h"
+#include "requests/tally.h"
 
 struct meter;
 

@@ -1,4 +1,4 @@
-#include "service/requests/tally.h"
+#include "requests/tally.h"
 
 #include <string.h>
 

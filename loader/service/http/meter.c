@@ -1,4 +1,4 @@
-#include "service/requests/meter.h"
+#include "service/http/meter.h"
 
 #include <string.h>
 
