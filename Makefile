@@ -129,7 +129,7 @@ $(RELEASED)/$(RELEASED_COMMIT):
 	env -i PATH="$$PATH" make --silent --jobs "$$(nproc)" -C $(RELEASED) CLANG=clang-14
 	touch $@
 
-test-programs: all released $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
+test-programs: all released crowdsec $(UNIT_TESTS) $(VERDICT_TESTS) $(E2E_TOOLS) $(BENCHES)
 
 # A target for each program, so that make -j runs them side by side.
 CHECKS := $(UNIT_TESTS:=.check) $(VERDICT_TESTS:=.check)
@@ -207,7 +207,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 
 lint: $(TIDY)
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts tests/guest tests/systemd) packaging/completion.bash packaging/debian/*
+	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts examples tests/guest tests/systemd) packaging/completion.bash packaging/debian/*
 	$(PYTHON) -m flake8 --max-line-length 100 tests
 
 format:

@@ -55,3 +55,18 @@ deb: all
 	$(MAKE) --old-file=all install PREFIX=/usr DESTDIR="$(DEB_WORK)/debian/xdplimit"
 	packaging/debian/build "$(DEB_WORK)" "$(VERSION)" "$(DEB_MAINTAINER)"
 	$(RM) -r "$(DEB_WORK)"
+
+# For the tests of examples/crowdsec. Unpacked and never installed, since the packages' scripts
+# would register this machine with CrowdSec's central API.
+CROWDSEC := $(BUILD)/crowdsec
+
+.PHONY: crowdsec
+crowdsec: $(CROWDSEC)/unpacked
+$(CROWDSEC)/unpacked:
+	$(RM) -r $(CROWDSEC)
+	mkdir -p $(CROWDSEC)
+	cd $(CROWDSEC) && download="apt-get -qq -o APT::Sandbox::User=root download" && \
+		set -- crowdsec crowdsec-custom-bouncer && \
+		{ $$download "$$@" || { apt-get -qq update && $$download "$$@"; }; } && \
+		for deb in *.deb; do dpkg -x $$deb . && $(RM) $$deb || exit; done
+	touch $@
