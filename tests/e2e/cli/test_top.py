@@ -33,7 +33,8 @@ class Terminal:
                   '[ "$before" = "$(stty -g)" ] && echo "restored, exit $status"; read line')
         self.host.start("tmux -D -u -f /dev/null -S", self.socket, stdout=subprocess.DEVNULL,
                         env={**xdplimit.env, "SHELL": "/bin/sh"})
-        wait_until(self.socket.exists, "tmux listens")
+        wait_until(lambda: str(self.socket) in self.host.run("ss -lxH state listening").stdout,
+                   "tmux listens")
         self.tmux("new-session -d -x 80 -y 24", shlex.quote(script))
 
     def tmux(self, *args):

@@ -20,8 +20,11 @@ def flood(link):
     link.server.run("ip route add default via", link.a)
 
     def start(kind, rate=6000):
-        return link.client.start(BUILD / "tests/e2e/flood", "eth0 --seconds 30 --rate", rate, kind,
-                                 stdout=subprocess.DEVNULL)
+        sender = link.client.start(BUILD / "tests/e2e/flood", "eth0 --seconds 30 --rate", rate,
+                                   kind, stdout=subprocess.DEVNULL)
+        wait_until(lambda: f"pid={sender.pid}," in link.client.run("ss --packet -ap").stdout,
+                   "the flood has its socket")
+        return sender
     return start
 
 
@@ -44,8 +47,8 @@ def test_why_names_a_flood_and_applies_its_limit_to_the_same_program(xdplimit, f
     assert "adaptive:1: udp packets" in xdplimit.run("top eth0").stdout
     assert (xdplimit.hook(), xdplimit.run("show eth0").stdout) == (hook, policy)
     wait_until(lambda: slots(xdplimit) == [], "it expires")
-    time.sleep(0.05)
-    assert xdplimit.json("top eth0")["rates"]["refused"] == 0
+    wait_until(lambda: (rates := xdplimit.json("top eth0")["rates"])["passed"]
+               and rates["refused"] == 0, "the whole flood passes")
 
 
 def test_an_applied_limit_outlasts_a_change_of_policy_until_it_is_withdrawn(xdplimit, flood):

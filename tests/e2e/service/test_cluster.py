@@ -68,8 +68,9 @@ def test_without_redis_each_node_keeps_to_its_share_and_then_rejoins(redis):
     redis.process.send_signal(signal.SIGSTOP)
     wait_until(lambda: not any(node.xdplimit.json("status eth0")["limits"][0]["portion"] == 1
                                for node in nodes), "all are alone")
-    status = nodes[0].xdplimit.json("status eth0")
-    assert "Redis" in " ".join(status["problems"]) and status["limits"][1]["portion"] == 1
+    wait_until(lambda: "Redis" in " ".join(nodes[0].xdplimit.json("status eth0")["problems"]),
+               "status says why")
+    assert nodes[0].xdplimit.json("status eth0")["limits"][1]["portion"] == 1
     assert "xdplimit_cluster_joined{interface=\"eth0\"} 0" in nodes[0].link.server.run(
         "curl --silent http://127.0.0.1:9464/metrics").stdout
     nodes[0].xdplimit.run("ban eth0 203.0.113.1")
@@ -81,6 +82,8 @@ def test_without_redis_each_node_keeps_to_its_share_and_then_rejoins(redis):
     wait_until(lambda: all(node.xdplimit.json("status eth0")["healthy"] for node in nodes),
                "all are back")
     wait_until(nodes[1].bans, "a ban from the outage has spread")
+    wait_until(lambda: nodes[0].xdplimit.json("status eth0")["limits"][0]["portion"] == 1,
+               "the whole rate is back")
     assert rate_of(nodes, [1000, 0, 0], 3) == pytest.approx(300 + 33, rel=0.1)
 
 
@@ -102,7 +105,8 @@ def test_counts_add_up_and_a_retry_counts_nothing(redis):
     wait_until(first.joined, "the node is back")
     before = debt(redis, "a/:all")
     second.udp.send(50)
-    wait_until(lambda: debt(redis, "a/:all") == before + 50, "the second has reported")
+    # The first node's ten, if Redis has yet to count them, may come after it has rejoined.
+    wait_until(lambda: debt(redis, "a/:all") in (before + 50, 160), "the second has reported")
     assert before in (100, 110)
 
 
@@ -148,9 +152,8 @@ def test_forged_sources_cause_no_traffic_to_redis(redis):
 def test_nodes_whose_shared_limits_differ_are_named(redis):
     first, second = start(redis, SOURCE, 2)
     odd = Node(redis, 2).start(SOURCE.replace("300/s", "100/s"))
-    wait_until(first.xdplimit.faults, "the odd one is noticed")
+    wait_until(lambda: "limit a is 100/s, burst 100" in first.xdplimit.faults(), "it is noticed")
     assert first.xdplimit.faults().count("cluster:") == 1
-    assert "limit a is 100/s, burst 100" in first.xdplimit.faults()
     assert f"(node {odd.status()['node']}), and 300/s" in first.xdplimit.faults()
     odd.xdplimit.run("set eth0 a --rate 300/s --burst 100")
     wait_until(lambda: not any(node.xdplimit.faults() for node in (first, second, odd)),

@@ -255,6 +255,7 @@ def test_a_fleet_is_upgraded_one_node_at_a_time(redis):
     first.xdplimit.run("ban eth0", X, Y)
     first.xdplimit.run("group add eth0 slow", Z, "--for 1h")
     all_have(nodes, [X, Y])
+    wait_until(lambda: second.members("slow"), "the member has spread")
     second.service.stop()
     first.xdplimit.run("unban eth0", X)
     first.xdplimit.run("ban eth0", Z, "--for 1h")

@@ -42,7 +42,7 @@ def test_the_manuals_acl_is_enough_for_everything(lab):
     second.service.stop()
     wait_until(lambda: redis.call("-n 2 hlen xdplimit:{edge}:peers") == ["1"], "the node is gone")
     assert redis.call("acl log") == [] and redis.call("dbsize") == ["0"]
-    assert first.xdplimit.faults() == ""
+    wait_until(lambda: first.xdplimit.faults() == "", "the first is well")
 
 
 @pytest.mark.parametrize("command, password, cause", [

@@ -198,6 +198,7 @@ def test_the_site_stays_up_without_the_service_and_health_says_so(xdplimit, site
     wait_until(lambda: ("passes unchecked" if how == signal.SIGKILL else "stopped or stuck")
                in xdplimit.faults(), "health says so")
     service.stop(signal.SIGKILL)
+    wait_until(lambda: not xdplimit.host.listens(8430), "its worker has gone too")
     Service(xdplimit, EVERYONE)
     wait_until(lambda: a.ask().status == 429, "it is asked again")
 
@@ -242,6 +243,7 @@ def test_a_unix_socket_survives_its_file(xdplimit, link, a):
     path = link.server.dir / "gate.sock"
     policy = EVERYONE.replace("127.0.0.1:8430", str(path))
     Service(xdplimit, policy).stop(signal.SIGKILL)
+    wait_until(lambda: str(path) not in link.server.run("ss -lx").stdout, "its worker has gone too")
     Service(xdplimit, policy)
     gated_nginx(link.server, gate=f"unix:{path}")
     assert a.admitted(5) == 3
@@ -299,9 +301,15 @@ def test_top_ranks_requests_and_paths_as_text(xdplimit, link, a, b):
                 for row in xdplimit.json("top eth0 --by", key)["rows"]]
 
     def knocks():
+        def has_all():
+            found[:] = rows("requests")
+            return sum(passed + refused for _, passed, refused in found) >= 60
+
+        found = []
         b.admitted(40, "/dear?page=2")
         a.admitted(20, "/%1b[2J%22%ff")
-        return rows("requests")
+        wait_until(has_all, "top has them")
+        return found
 
     [(first, passed, refused), (second, *_)] = knocks()
     assert (first, passed, refused, second) == (link.b, 3, 37, link.a)
@@ -328,8 +336,10 @@ def test_a_cluster_shares_the_bucket_of_a_header(lab):
     assert clients[0].admitted(20, "/", {"Key": "secret"}) == 16
     wait_until(lambda: (keys := redis.call("keys *keys/*")) and "secret" not in keys[0],
                "Redis knows")
-    for _ in range(8):
-        clients[1].ask("/", {"Key": "secret"})
-        time.sleep(0.1)
+    # A node hears of a bucket only by using it, and alone it would admit 16: it has 12 to hear in.
+    for pause in [0.1] * 8 + [1, 2, 4, 8]:
+        if clients[1].ask("/", {"Key": "secret"}).status == 429:
+            break
+        time.sleep(pause)
     assert clients[1].admitted(4, "/", {"Key": "secret"}) == 0
     assert clients[1].admitted(4, "/", {"Key": "other"}) == 4

@@ -164,6 +164,7 @@ def test_a_pass_survives_a_restart_and_a_reboot(link, xdplimit, a):
     gated_nginx(link.server)
     held = earn(a)
     service.stop(signal.SIGKILL)
+    wait_until(lambda: not link.server.listens(8430), "its worker has gone too")
     service = Service(xdplimit, policy(), "--state-dir", state)
     assert (a.ask().status, a.ask("/", held).status) == (429, 200)
     wait_until((state / "eth0.pass-key").exists, "the key is stored")

@@ -114,8 +114,8 @@ def test_generic_mode_warns_that_it_turns_offloads_off(link, xdplimit):
 
 
 def lines(client, count=1, path="/trap"):
-    now = time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime())
-    return "".join(f'{client} - - [{now}] "GET {path} HTTP/1.1" 200 5 "-" "agent {n}"\n'
+    """They get their time when they are written, which is long after they are collected."""
+    return "".join(f'{client} - - [NOW] "GET {path} HTTP/1.1" 200 5 "-" "agent {n}"\n'
                    for n in range(count))
 
 
@@ -129,8 +129,9 @@ def test_a_watcher_that_is_not_doing_its_job(link, xdplimit, text, cause, banned
     (log := link.server.dir / "access.log").touch()
     Service(xdplimit, f"metrics: {{listen: 127.0.0.1:9464}}\nwatch: {{log: {log}, rules: {TRAP}}}")
     assert xdplimit.faults() == "" and scrape(link.server)["healthy"] == 1
-    log.write_text(text)
+    log.write_text(text.replace("NOW", time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime())))
     wait_until(lambda: cause in xdplimit.faults(), "it is named")
+    wait_until(lambda: len(xdplimit.json("bans eth0")["bans"]) >= banned, "it has banned")
     metrics = scrape(link.server)
     assert (metrics["healthy"], metrics['faults{check="watch"}']) == (0, 1)
     assert len(xdplimit.json("bans eth0")["bans"]) == banned

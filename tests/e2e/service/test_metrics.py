@@ -304,7 +304,7 @@ def test_an_address_that_cannot_be_bound_changes_nothing(server, xdplimit):
     xdplimit.attach(policy("127.0.0.2:9464"))
     wait_until(lambda: "trying again" in service.log.read_text(), "the service has tried")
     busy.close()
-    wait_until(lambda: server.listens(9464), "it has the port")
+    wait_until(lambda: "127.0.0.2:9464" in server.run("ss -lnt").stdout, "it has the port")
     assert scrape(server, address="127.0.0.2")
 
 

@@ -61,6 +61,8 @@ class Site:
 
         wait_until(reached, f"it is {states[-1]}")
         assert tuple(event["state"] for event in self.events()) == states
+        # A state is announced before it is applied; a scrape is answered only after both.
+        scrape(self.link.server)
 
     def is_held(self):
         return "held to" in self.xdplimit.run("status eth0", check=False).stdout

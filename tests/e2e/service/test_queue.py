@@ -31,6 +31,11 @@ def queue_of(xdplimit):
     return xdplimit.json("stats eth0")["limits"][0]["queue"]
 
 
+def wait_until_empty(xdplimit):
+    """A packet can reach its socket before it is counted as delivered."""
+    wait_until(lambda: queue_of(xdplimit)["waiting"] == 0, "all are accounted for")
+
+
 def numbers(arrivals):
     return [number for number, _ in arrivals]
 
@@ -42,6 +47,7 @@ def test_a_burst_leaves_in_order_and_evenly_and_is_charged_once(xdplimit, udp, m
     assert numbers(arrivals) == list(range(1, 51))
     assert statistics.median(abs(at - arrivals[0][1] - (n - 1) / 10) for n, at in arrivals) < 0.01
 
+    wait_until_empty(xdplimit)
     stats = xdplimit.json("stats eth0")
     assert [stats[key] for key in ("packets", "passed", "refused", "queued")] == [50, 1, 0, 49]
     assert stats["limits"][0]["passed"] == 50
@@ -71,6 +77,7 @@ def test_what_does_not_fit_is_accounted_for(xdplimit, udp, keys, survivors):
     # By one receive queue: the service reads several in turn, and may be late for them.
     udp.send_numbered(50, spread=False)
     assert numbers(udp.arrivals(len(survivors))) == survivors
+    wait_until_empty(xdplimit)
     stats, queue = xdplimit.json("stats eth0"), queue_of(xdplimit)
     assert stats["passed"] + queue["delivered"] == len(survivors)
     assert stats["refused"] + queue["overflowed"] == 50 - len(survivors)
@@ -133,6 +140,7 @@ def test_the_trailer_of_a_released_frame_is_of_no_use_again(link, xdplimit, udp)
         wire.send(frame)
     _, released = tap.recv(200), tap.recv(200)
     assert released.startswith(frame) and udp.received().total() == 2
+    wait_until_empty(xdplimit)
     assert queue_of(xdplimit)["delivered"] == 1
 
     xdplimit.run("ban eth0", link.a, link.b)
@@ -189,7 +197,7 @@ def test_packets_that_a_stalled_service_misses_are_counted(xdplimit, udp):
     service.process.send_signal(signal.SIGSTOP)
     udp.send(5000)
     service.process.send_signal(signal.SIGCONT)
-    wait_until(lambda: queue_of(xdplimit)["waiting"] == 0, "all are accounted for")
+    wait_until_empty(xdplimit)
     stats, queue = xdplimit.json("stats eth0"), queue_of(xdplimit)
     assert queue["overflowed"] > 0
     assert udp.received().total() == stats["passed"] + queue["delivered"]
@@ -235,6 +243,7 @@ def test_replay_top_and_the_metrics_tell_the_same_story(link, xdplimit, udp):
         frame.time = 1e9
     wrpcap(str(capture), frames)
 
+    wait_until_empty(xdplimit)
     live = queue_of(xdplimit)
     replayed = xdplimit.json("replay -c", xdplimit.policy_file(policy), capture)["queue"]
     assert (live["delivered"], live["overflowed"]) == (replayed["delivered"], 9) == (20, 9)

@@ -126,7 +126,7 @@ def test_ban_closes_only_the_banned_on_its_ports(link, xdplimit, listener):
     assert "closed" not in xdplimit.json("ban eth0 192.0.2.8/29 --ports 80,443")
     done = xdplimit.json("ban eth0 192.0.2.8/29 --ports 80,443 --close")
     assert (done["closed"], done["changed"]) == (2, True)
-    wait_until(lambda: is_reset(clients[link.a, 80]), "the container's is reset")
+    wait_until(lambda: all(is_reset(clients[link.a, port]) for port in (80, 443)), "both are reset")
     assert [key for key, client in clients.items() if is_reset(client)] == [
         (link.a, 80), (link.a, 443)]
 
@@ -139,4 +139,5 @@ def test_a_penalty_closes_what_its_source_holds(link, xdplimit, listener):
     held = [client for _ in range(8) for client in Tcp(link).open()]
     assert len(held) == 5
     wait_until(lambda: all(map(is_reset, held)), "they are closed")
-    assert not is_reset(other) and counted(xdplimit) == 1
+    wait_until(lambda: counted(xdplimit) == 1, "they are counted out")
+    assert not is_reset(other)

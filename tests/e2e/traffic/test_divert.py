@@ -140,4 +140,4 @@ def test_a_port_that_was_diverted_reaches_the_server_once_it_is_admitted(link, x
     client.settimeout(10)
     client.bind((link.a, 40000))
     client.connect(tcp.destination)
-    assert is_reached(site)
+    wait_until(lambda: is_reached(site), "the server has it")

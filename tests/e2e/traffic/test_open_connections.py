@@ -23,6 +23,12 @@ def counted(xdplimit):
     return xdplimit.json("status eth0")["limits"][0]["open"]
 
 
+def wait_until_closed(link, count):
+    """Connections older than the limit leave the count only once their places are wanted."""
+    wait_until(lambda: link.server.run("ss -Hnt state close-wait").stdout.count("\n") == count,
+               "the server has seen the closes")
+
+
 def abort(sock):
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     sock.close()
@@ -51,7 +57,7 @@ def test_a_retransmitted_syn_has_one_place_and_a_close_frees_one(link, xdplimit,
     for _ in range(3):
         tcp.forge(*client.getsockname(), flags=ACK | 1)
     client.close()
-    assert counted(xdplimit) == 0
+    wait_until(lambda: counted(xdplimit) == 0, "it is counted out")
     assert len(tcp.open(1)) == counted(xdplimit) == 1
 
 
@@ -90,6 +96,7 @@ def test_nat64_clients_are_counted_by_their_ipv4_addresses(link, xdplimit, tcp):
 
     for client in held:
         client.close()
+    wait_until_closed(link, 3)
     assert len(nat64.open(5, a)) == 3
     assert counted(xdplimit) == 6
 
@@ -103,6 +110,7 @@ def test_connections_older_than_the_limit_are_counted_in_and_out(link, xdplimit,
     assert counted(xdplimit) == 5
     for client in older[:2]:
         client.close()
+    wait_until_closed(link, 2)
     assert len(tcp.open(10)) == 3
 
 
@@ -113,7 +121,7 @@ def test_closes_during_an_undone_change_are_made_up_for(xdplimit, tcp):
     xdplimit.attach("{}", "--confirm 1s")
     held[0].close()
     wait_until(lambda: "eth0/previous" not in xdplimit.pins(), "the change is undone")
-    assert counted(xdplimit) == 4
+    wait_until(lambda: counted(xdplimit) == 4, "the close is made up for")
     assert xdplimit.state() == before
 
 

@@ -2,7 +2,7 @@
 
 import ipaddress
 
-from harness import Nginx, Tcp
+from harness import Nginx, Tcp, wait_until
 from harness.tcp import ACK
 
 PENALTY = ("limits: [{name: a, match: {ports: 80}, count: %s, rate: 1/min, burst: 10,\n"
@@ -53,6 +53,7 @@ def test_forged_requests_ban_nobody_and_real_ones_do(link, xdplimit):
     assert banned(xdplimit) == []
     for client in tcp.open(15):
         client.sendall(REQUEST)
+    wait_until(lambda: banned(xdplimit), "it is banned")
     assert banned(xdplimit) == [link.a]
 
 
