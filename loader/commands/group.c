@@ -131,8 +131,10 @@ static const struct verb {
 	targets_editor *edit;  /* if it takes addresses, */
 	instance_command *run; /* or else this */
 } verbs[] = {
-	{ "add", "IF GROUP [ADDRESS]... [--from FILE] [--for TIME]", 3, MAX_OPERANDS, entries_add },
-	{ "remove", "IF GROUP [ADDRESS]... [--from FILE]", 3, MAX_OPERANDS, entries_remove },
+	{ "add", "IF GROUP [ADDRESS]... [--from FILE [--field NAME]] [--for TIME]", 3, MAX_OPERANDS,
+	  entries_add },
+	{ "remove", "IF GROUP [ADDRESS]... [--from FILE [--field NAME]]", 3, MAX_OPERANDS,
+	  entries_remove },
 	{ "list", "IF [GROUP]", 2, 3, .run = list },
 	{ "reload", "IF", 2, 2, .run = reload },
 };
@@ -148,7 +150,7 @@ int group_command(const struct args *args)
 			       nearest_hint(words, args->operands[VERB]).text);
 	if (args->operand_count < verb->min_operands || args->operand_count > verb->max_operands ||
 	    (args->duration && !strstr(verb->usage, "--for")) ||
-	    (args->from && !strstr(verb->usage, "--from")))
+	    ((args->from || args->field) && !strstr(verb->usage, "--from")))
 		return misusef("usage: xdplimit group %s %s", verb->name, verb->usage);
 	if (verb->edit)
 		return targets_edit(args, args->operands[INTERFACE], args->operands[GROUP],

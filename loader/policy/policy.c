@@ -36,8 +36,13 @@ void policy_free(struct policy *policy)
 	for (int i = 0; policy && i < policy->group_count; i++) {
 		struct group *group = &policy->groups[i];
 
-		for (size_t file = 0; file < group->file_count; file++)
-			free(group->files[file]);
+		for (size_t file = 0; file < group->file_count; file++) {
+			free(group->files[file].path);
+			free(group->files[file].field);
+		}
+		free(group->mmdb);
+		free(group->countries);
+		free(group->asns);
 		free(group->files);
 		free(group->addresses);
 	}

@@ -119,12 +119,21 @@ struct limit {
 	bool observe;
 };
 
+struct group_file {
+	char *path;  /* absolute */
+	char *field; /* the column or JSON key that holds the entries, or NULL */
+};
+
 struct group {
 	char name[NAME_SIZE];
 	struct range *addresses;
 	size_t address_count;
-	char **files; /* absolute paths */
+	struct group_file *files;
 	size_t file_count;
+	char *mmdb; /* an absolute path, or NULL */
+	char (*countries)[3];
+	__u32 *asns;
+	size_t country_count, asn_count;
 };
 
 struct policy {

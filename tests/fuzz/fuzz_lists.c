@@ -1,6 +1,7 @@
 /* A list file in any format. Its flattened form must agree with a search of its entries. */
 #include <sodium.h>
 #include <sys/mman.h>
+#include <zlib.h>
 
 #include "policy/lists/lists.h"
 #include "tests/fuzz/fuzz.h"
@@ -19,9 +20,14 @@ static int keep(void *context, const struct range *range, struct error *err)
 	struct entries *entries = context;
 
 	assert(address_compare(range->first, range->last) <= 0);
-	entries->items = must(reallocarray(entries->items, entries->count + 1, sizeof(*range)));
+	entries->items = array_grow(entries->items, entries->count, sizeof(*range));
 	entries->items[entries->count++] = *range;
 	return 0;
+}
+
+static void check_note(void *context, const char *line)
+{
+	assert(*line && !strchr(line, '\n'));
 }
 
 static __u32 expected_groups(const struct entries *entries, const struct entries *locals,
@@ -117,19 +123,69 @@ static bool is_sampled(const uint8_t *data, size_t size)
 	return inputs++ < 64 || hash[0] % 64 == 0;
 }
 
+/* Packed, a list must read the same. */
+static void check_packed(const uint8_t *data, size_t size, int expected,
+			 const struct entries *plain)
+{
+	const char *path = as_file(data, 0);
+	gzFile out = must(gzopen(path, "w1"));
+	struct entries entries = {};
+	struct error err;
+
+	gzwrite(out, data, size);
+	gzclose(out);
+	assert(list_read(path, NULL, &(struct list_sink){ keep, check_note, &entries }, &err) ==
+	       expected);
+	assert(entries.count == plain->count);
+	for (size_t i = 0; i < entries.count; i++)
+		assert(same_range(&entries.items[i], &plain->items[i]));
+	free(entries.items);
+}
+
+/* With a field, or as a database. */
+static void read_otherwise(const char *path, const uint8_t *data, size_t size)
+{
+	static const char *const fields[] = { "ip", "2", "a.b", "key" };
+	struct group group = { .mmdb = (char *)path };
+	struct entries entries = {};
+	struct list_sink sink = { keep, check_note, &entries };
+	char country[][3] = { "NZ" };
+	struct error err = {};
+	__u32 asn = 64496;
+	int ret;
+
+	group.countries = country;
+	group.asns = &asn;
+	group.country_count = size % 2;
+	group.asn_count = !group.country_count;
+	if (memmem(data, size, "MaxMind.com", strlen("MaxMind.com")))
+		ret = mmdb_read(&group, &sink, &err);
+	else
+		ret = list_read(path, fields[size % ARRAY_SIZE(fields)], &sink, &err);
+	if (ret)
+		check_refusal(ret, &err);
+	else
+		assert(entries.count);
+	free(entries.items);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const char *path = as_file(data, size);
 	struct entries entries = {};
 	struct error err = {};
-	int ret = list_read(path, keep, &entries, &err);
+	int ret = list_read(path, NULL, &(struct list_sink){ keep, check_note, &entries }, &err);
+	bool sampled = is_sampled(data, size);
 
 	if (ret)
 		check_refusal(ret, &err);
 	else
 		assert(entries.count);
-	if (!ret && is_sampled(data, size))
+	read_otherwise(path, data, size);
+	if (!ret && sampled)
 		check_flattened(path, &entries);
+	if (sampled && size && data[0] != 0x1f)
+		check_packed(data, size, ret, &entries);
 	free(entries.items);
 	return 0;
 }

@@ -12,7 +12,14 @@ static void check_same_group(const struct group *a, const struct group *b)
 	for (size_t i = 0; i < a->address_count; i++)
 		assert(same_range(&a->addresses[i], &b->addresses[i]));
 	for (size_t i = 0; i < a->file_count; i++)
-		assert(!strcmp(a->files[i], b->files[i]));
+		assert(!strcmp(a->files[i].path, b->files[i].path) &&
+		       !strcmp(a->files[i].field ?: "", b->files[i].field ?: ""));
+	assert(!strcmp(a->mmdb ?: "", b->mmdb ?: ""));
+	assert(a->country_count == b->country_count && a->asn_count == b->asn_count);
+	for (size_t i = 0; i < a->country_count; i++)
+		assert(!strcmp(a->countries[i], b->countries[i]));
+	for (size_t i = 0; i < a->asn_count; i++)
+		assert(a->asns[i] == b->asns[i]);
 }
 
 static void check_same_policy(const struct policy *a, const struct policy *b)

@@ -12,7 +12,14 @@ static int print_range(void *context, const struct range *range, struct error *e
 	return 0;
 }
 
-static int read_bytes(const char *text, size_t len, char found[256], struct error *err)
+/* Without the file's name. */
+static void print_note(void *context, const char *line)
+{
+	fprintf(context, "(%s) ", strchr(line + strlen("warning:"), ':'));
+}
+
+static int read_bytes(const char *text, size_t len, const char *field, char found[256],
+		      struct error *err)
 {
 	FILE *out = must(fmemopen(found, 256, "w"));
 	int fd = memfd_create("list", 0), ret;
@@ -20,7 +27,7 @@ static int read_bytes(const char *text, size_t len, char found[256], struct erro
 
 	assert_int_equal(write(fd, text, len), len);
 	snprintf(path, sizeof(path), "/dev/fd/%d", fd);
-	ret = list_read(path, print_range, out, err);
+	ret = list_read(path, field, &(struct list_sink){ print_range, print_note, out }, err);
 	fclose(out);
 	close(fd);
 	return ret;
@@ -31,7 +38,7 @@ static void refuse(const struct refusal *refusal, size_t len)
 	struct error err;
 	char found[256];
 
-	assert_refused(read_bytes(refusal->text, len, found, &err), &err, refusal);
+	assert_refused(read_bytes(refusal->text, len, NULL, found, &err), &err, refusal);
 }
 
 static void lists_read_as_published(void **state)
@@ -65,13 +72,78 @@ static void lists_read_as_published(void **state)
 		{ "{\"cidr\":\"192.0.2.0/24\"}\r\n{\"cidr\":\"2001:db8::/32\"}\n{\"records\":2}\n",
 		  BOTH },
 		{ "[{\"endIp\": \"192.0.2.255\", \"startIp\": \"192.0.2.0\"}]", "192.0.2.0/24 " },
+		{ "name,address\nBlue Shop,192.0.2.7\nname,address\nShop #2,192.0.2.8\n",
+		  "192.0.2.7 192.0.2.8 " },
+		{ "name;address\nShop, Inc.;192.0.2.7\n", "192.0.2.7 " },
+		{ "start_ip,end_ip,join_key\n192.0.2.0,192.0.2.255,192.0.2.0\n", "192.0.2.0/24 " },
+		{ "name,last,first\nA,192.0.2.9,192.0.2.1\n", "192.0.2.1-192.0.2.9 " },
+		{ "NZ,192.0.2.0,192.0.2.255\n", "192.0.2.0/24 " },
+		{ "network,prefix_length\n192.0.2.0,24\n", "192.0.2.0/24 " },
+		{ "Netmask\tNetwork\n255.255.255.0\t192.0.2.0\n", "192.0.2.0/24 " },
+		{ "192.0.2.4,30\n192.0.2.7,30\n192.0.2.9,3\n", "192.0.2.4 192.0.2.7 192.0.2.9 " },
+		{ "ip,hits\n192.0.2.0,24\n", "192.0.2.0 " },
+		{ "address,note\n192.0.2.7,\"one\n198.51.100.1\"\n192.0.2.8,5\" disk\n",
+		  "192.0.2.7 192.0.2.8 " },
+		{ "# \"first_seen\",\"dst_ip\",\"dst_port\"\n\"2026-03-04 10:00:00\",\"192.0."
+		  "2.7\",\"443\"\n# END\n",
+		  "192.0.2.7 " },
+		{ "ExitNode A\nExitAddress 192.0.2.7 2026-03-04 11:05:00\nExitNode B\n"
+		  "ExitAddress 192.0.2.8\n",
+		  "192.0.2.7 192.0.2.8 " },
+		{ "create a hash:net\nadd a 192.0.2.0/24 comment \"not 10.0.0.1\"\ncrea"
+		  "te b hash:net\nadd b 2001:db8::/32\n",
+		  "192.0.2.0/24 2001:db8::/32 " },
+		{ "/ip firewall address-list\nadd list=bad address=192.0.2.0/24 disa"
+		  "bled=no\n",
+		  "192.0.2.0/24 " },
+		{ "Example, Org:192.0.2.0-192.0.2.255\n", "192.0.2.0/24 " },
+		{ "192.000.002.010\t15\t3\n192.000.002.000 - 192.000.002.255 , 000 , A"
+		  "\n",
+		  "192.0.2.10 192.0.2.0/24 " },
+		{ "192.0.2.7:443\n[2001:db8::7]:443\n", "192.0.2.7 2001:db8::7 " },
+		{ "192.0.2.7,00:00:5e:00:53:01\n", "192.0.2.7 " },
+		{ "192.0.2.0/24 NZ;\n2001:db8::/32 AU;\n", "192.0.2.0/24 2001:db8::/32 " },
+		{ "Require all granted\nRequire not ip 192.0.2.0/24\n", "192.0.2.0/24 " },
+		{ "Order allow,deny\nAllow from all\nDeny from 192.0.2.0/24\n", "192.0.2.0/24 " },
+		{ "-A INPUT -s 192.0.2.0/24 -j DROP\n", "192.0.2.0/24 " },
+		{ "ALL: 192.0.2.7\nsshd: 192.0.2.8\n", "192.0.2.7 192.0.2.8 " },
+		{ "set_real_ip_from 192.0.2.0/24;\n", "192.0.2.0/24 " },
+		{ "[\"192.0.2.7\",\"[2001:db8::7]\"]", "192.0.2.7 2001:db8::7 " },
+		{ "[{\"network\":\"192.0.2.0\",\"prefix_length\":24}]", "192.0.2.0/24 " },
+		{ "[{\"ip_from\":\"192.0.2.0\",\"ip_to\":\"192.0.2.255\"}]", "192.0.2.0/24 " },
+		{ "{\"elem\":[{\"prefix\":{\"addr\":\"192.0.2.0\",\"len\":24}},{\"range\":[\"192"
+		  ".0.2.1\",\"192.0.2.9\"]},\"192.0.2.7\"]}",
+		  "192.0.2.0/24 192.0.2.1-192.0.2.9 192.0.2.7 " },
+		{ "{\"ranges\":[[\"192.0.2.1\",\"192.0.2.9\"]]}", "192.0.2.1-192.0.2.9 " },
+		{ "{\"prefixes\":[{\"ip_prefix\":\"192.0.2.0/24\"}],\"ipv6_prefixes\":[{\"ip"
+		  "v6_prefix\":\"2001:db8::/32\"}]}",
+		  "192.0.2.0/24 2001:db8::/32 " },
+		{ "{\"values\":[{\"properties\":{\"addressPrefixes\":[\"192.0.2.0/24\",\"192"
+		  ".0.2.7\"]}}]}",
+		  "192.0.2.0/24 192.0.2.7 " },
+		{ "{\"hooks\":[\"192.0.2.0/24\"],\"web\":[\"192.0.2.7\"]}",
+		  "192.0.2.0/24 192.0.2.7 " },
+		{ "[{\"v4\":\"192.0.2.7\",\"v6\":\"2001:db8::7\"}]", "192.0.2.7 2001:db8::7 " },
+		{ "{\"a\":{\"ip\":\"192.0.2.7\"},\"b\":{\"ip\":\"192.0.2.8\"}}",
+		  "192.0.2.7 192.0.2.8 " },
+		{ "[{\"192.0.2.7\":{\"hits\":3},\"192.0.2.8\":null}]", "192.0.2.7 192.0.2.8 " },
+		{ "192.0.2.1\n0.0.0.0/0\n::/0\n",
+		  "192.0.2.1 (:2: 0.0.0.0/0 takes in much or all of IPv4; is that m"
+		  "eant?) 0.0.0.0/0 ::/0 " },
+		{ "192.0.2.7,ssh,192.0.2.8\n",
+		  "(:1: field 3 (192.0.2.8) is not read as an entry; choose with \"f"
+		  "ield:\" or --field) 192.0.2.7 " },
+		{ "{\"a\":\"192.0.2.7\",\"b\":\"192.0.2.8\"}",
+		  "(:1: field b (192.0.2.8) is read as an entry too; choose with \"f"
+		  "ield:\" or --field) 192.0.2.7 192.0.2.8 " },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		char found[256] = "";
 		struct error err;
 
-		assert_accepted(read_bytes(cases[i][0], strlen(cases[i][0]), found, &err), &err);
+		assert_accepted(read_bytes(cases[i][0], strlen(cases[i][0]), NULL, found, &err),
+				&err);
 		assert_string_equal(found, cases[i][1]);
 	}
 }
@@ -81,7 +153,7 @@ static void what_cannot_be_read_is_named(void **state)
 	static const struct refusal cases[] = {
 		{ "", "holds no address" },
 		{ "# nothing today\n", "holds no address" },
-		{ "404: Not Found\n", ":1: a line must start with an address" },
+		{ "404: Not Found\n", ":1: there is no address" },
 		{ "Too many requests\n", "holds no address" },
 		{ "{\"error\": \"quota\"}", "holds no address" },
 		{ "\n<!DOCTYPE html>\n192.0.2.1\n", "HTML" },
@@ -90,7 +162,7 @@ static void what_cannot_be_read_is_named(void **state)
 		{ "l92.0.2.1\n192.0.2.1\n", ":1: " },
 		{ "example.com\n192.0.2.1\n", ":1: " },
 		{ "a\nb\nc\nd\ne\nf\n192.0.2.1\n", ":6: " },
-		{ "192.0.2.1\r\n\r\nwords\r\n", ":3: a line must start with an address" },
+		{ "192.0.2.1\r\n\r\nwords\r\n", ":3: there is no address" },
 		{ "192.0.2.0/33\n", "prefix length" },
 		{ "192.0.2.0 /24\n", "must touch" },
 		{ "192.0.2.1 - 9\n", "192.0.2.1-9" },
@@ -104,11 +176,58 @@ static void what_cannot_be_read_is_named(void **state)
 		{ "2001:db8:1::/48\n2001:db8::/3", ":2: \"2001:db8::/3\" has bits" },
 		{ "deny 2001:db8::1/12", "cut short" },
 		{ "allow 192.0.2.1;\ndeny 192.0.2.0/24;\n", ":1: a list cannot hold an exception" },
-		{ "deny all;\ndeny 192.0.2.1;\n", ":1: \"all\"" },
-		{ "deny 192.0.2.1 192.0.2.2;\n", "one address" },
+		{ "deny all;\ndeny 192.0.2.1;\n", ":1: there is no address in \"deny all\"" },
+		{ "deny 192.0.2.1 192.0.2.2;\n", "one entry a line" },
 		{ "\n[\n\"192.0.2.1\",\n\"192.0.2.300\"]", ":4: \"192.0.2.300\"" },
 		{ "{\"a\":\"192.0.2.1\"}\n{\"a\":\n", ":3: invalid JSON" },
-		{ "{\"a\":\"192.0.2.1\", \"a\":\"192.0.2.2\"}", "duplicate" },
+		{ "[{\"a\":\"192.0.2.1\", \"a\":\"192.0.2.2\"}]", "several fields" },
+		{ "src_ip,dst_ip,dst_port\n192.0.2.7,192.0.2.9,22\n",
+		  "src_ip (192.0.2.7), dst_ip (192.0.2.9); choose with \"field:\"" },
+		{ "192.0.2.7,203.0.113.1,22\n", ":1: several fields" },
+		{ "ssh,192.0.2.7,192.0.2.9\n", "2 (192.0.2.7), 3 (192.0.2.9)" },
+		{ "192.0.2.0,24\n198.51.100.0,25\n", ":1: field 2 (24) may be the length" },
+		{ "apnic|NZ|ipv4|192.0.2.0|256|20110412|allocated\n", "length or size" },
+		{ "network,prefix_length\n192.0.2.0,2", "does not fit" },
+		{ "192.0.2.0,192.0.2.255\n198.51.100.0,198.51", "cut short" },
+		{ "192.0.2.7,\"one\n192.0.2.8,\"two\"\n", ":1: a quoted cell" },
+		{ "name,address\nA,192.0.2\nB,192.0.2.7\n", ":2: there is no address" },
+		{ "\"3221225984\",\"3221226239\",\"NZ\"\n", "no address" },
+		{ "010.0.2.1\n", "not an IP address" },
+		{ "Too many requests from 192.0.2.7\n", "looks like a message" },
+		{ "From 192.0.2.7\n192.0.2.8\n", ":1: 192.0.2.7 stands in" },
+		{ "192.0.2.0/24 1;\n198.51.100.0/24 0;\n", ":2: a list cannot hold an exception" },
+		{ "ip,action\n192.0.2.7,block\n192.0.2.8,allow\n",
+		  ":3: a list cannot hold an exception" },
+		{ "-A INPUT ! -s 192.0.2.0/24 -j DROP\n", "exception" },
+		{ "-A INPUT -d 192.0.2.0/24 -j DROP\n", "exception" },
+		{ "-A INPUT -s 192.0.2.7 -j ACCEPT\n-A INPUT -s 192.0.2.0/24 -j DROP"
+		  "\n",
+		  "exception" },
+		{ "Require ip 192.0.2.0/24\nRequire not ip 192.0.2.7\n", "exception" },
+		{ "Require ip 10.1 192.0.2.7\n", "\"10.1\"" },
+		{ "ALL: ALL EXCEPT 192.0.2.7\n", "exception" },
+		{ "sshd: 192.0.2.1, 192.0.2.9\n", "several fields" },
+		{ "192.0.2.0/24\n!192.0.2.7\n", ":2: \"!192.0.2.7\"" },
+		{ "add a 192.0.2.7 nomatch\n", "exception" },
+		{ "add good 192.0.2.7\nadd bad 192.0.2.8\n", ":2: this adds to \"bad\"" },
+		{ "create a hash:ip\nadd a 192.0.2.7\nadd a 192.0", ":3: " },
+		{ "add address=192.0.2.7 disabled=yes list=a\n", "exception" },
+		{ "[\n\"192.0.2.0/24\",\n\"198.51.100.0/2\"]", ":3: \"198.51.100.0/2\" has bits" },
+		{ "[\n\"192.0.2.0/24\",\n\"198.51.1", ":3: invalid JSON" },
+		{ "[{\"decisions\":[{\"value\":\"192.0.2.7\"}],\"source\":{\"ip\":\"192.0.2.8\""
+		  "}}]",
+		  "decisions.value (192.0.2.7), source.ip" },
+		{ "[{\"a\":[\"192.0.2.7\"],\"b\":{\"c\":\"192.0.2.7\",\"d\":\"192.0.2.0/24\"}}]",
+		  "there is also a" },
+		{ "[{\"ip\":\"192.0.2.7\",\"range\":\"192.0.2.0/24\"}]", "ip (192.0.2.7), range" },
+		{ "{\"prefix\":\"192.0.2.0/26\",\"parent\":{\"prefix\":\"192.0.2.0/24\"}}",
+		  "parent.prefix" },
+		{ "{\"source\":{\"ip\":\"192.0.2.7\"},\"destination\":{\"ip\":\"192.0.2.8\"}}",
+		  "source.ip" },
+		{ "[{\"network\":\"192.0.2.0\",\"size\":24}]", "length or size" },
+		{ "{\"allow\":[\"192.0.2.7\"],\"deny\":[\"192.0.2.0/24\"]}", "exception" },
+		{ "{\"nftables\":[{\"rule\":{\"op\":\"!=\",\"right\":\"192.0.2.7\"}}]}",
+		  "part of a rule" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -118,6 +237,74 @@ static void what_cannot_be_read_is_named(void **state)
 				  "9\0",
 				  "UTF-8" },
 	       6);
+}
+
+static void a_field_chooses(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "SRC_IP", "src_ip,dst_ip\n192.0.2.7,203.0.113.1\n,203.0.113.2\n", "192.0.2.7 " },
+		{ "2", "203.0.113.1,192.0.2.7\n", "192.0.2.7 " },
+		{ "1", "192.0.2.0,24\n", "192.0.2.0 " },
+		{ "b", "# a,b\n203.0.113.1,192.0.2.7\n", "192.0.2.7 " },
+		{ "source.ip", "source.ip,peer\n192.0.2.7,203.0.113.1\n", "192.0.2.7 " },
+		{ "SRC", "IN=eth0 SRC=192.0.2.7 DST=203.0.113.1\n", "192.0.2.7 " },
+		{ "net", "net,len,gateway\n192.0.2.0,24,192.0.2.1\n", "192.0.2.0/24 " },
+		{ "value",
+		  "[{\"decisions\":[{\"value\":\"192.0.2.7\"}],\"source\":{\"range\":\"192.0.2"
+		  ".0/24\"}}]",
+		  "192.0.2.7 " },
+		{ "prefix",
+		  "[{\"parent\":{\"prefix\":\"192.0.0.0/16\"},\"prefix\":\"192.0.2.0/24\"}]",
+		  "192.0.2.0/24 " },
+		{ "parent.prefix",
+		  "[{\"prefix\":\"192.0.2.0/26\",\"parent\":{\"prefix\":\"192.0.2.0/24\"}}]",
+		  "192.0.2.0/24 " },
+		{ "deny", "{\"allow\":[\"192.0.2.7\"],\"deny\":[{\"cidr\":\"192.0.2.0/24\"}]}",
+		  "192.0.2.0/24 " },
+	};
+	static const struct refusal missing[] = {
+		{ "a,b\n192.0.2.1,192.0.2.2\n", ":2: there is no field \"ip\"" },
+		{ "ip,b\n192.0.2.1,x\nnone,192.0.2.2\n", ":3: \"none\"" },
+		{ "[{\"a\": \"192.0.2.1\"}]", "no address in a field \"ip\"" },
+	};
+	char found[256];
+	struct error err;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_accepted(
+			read_bytes(cases[i][1], strlen(cases[i][1]), cases[i][0], found, &err),
+			&err);
+		assert_string_equal(found, cases[i][2]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(missing); i++)
+		assert_refused(
+			read_bytes(missing[i].text, strlen(missing[i].text), "ip", found, &err),
+			&err, &missing[i]);
+}
+
+static void gzip_is_read_only_whole(void **state)
+{
+	static const char *const texts[] = { "192.0.2.0/24\r2001:db8::/32\r",
+					     "[\"192.0.2.0/24\", \"2001:db8::/32\"]" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		int fd = memfd_create("packed", 0);
+		gzFile out = must(gzdopen(dup(fd), "w"));
+		char packed[256], found[256];
+		struct error err;
+		ssize_t len;
+
+		gzputs(out, texts[i]);
+		gzclose(out);
+		len = pread(fd, packed, sizeof(packed), 0);
+		close(fd);
+		assert_accepted(read_bytes(packed, len, NULL, found, &err), &err);
+		assert_string_equal(found, BOTH);
+		for (ssize_t cut = 2; cut < len; cut++)
+			refuse(&(struct refusal){ packed, "cut short" }, cut);
+		packed[len - 6] ^= 1;
+		refuse(&(struct refusal){ packed, "damaged" }, len);
+	}
 }
 
 static void sizes_are_bounded(void **state)
@@ -139,6 +326,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lists_read_as_published),
 		cmocka_unit_test(what_cannot_be_read_is_named),
+		cmocka_unit_test(a_field_chooses),
+		cmocka_unit_test(gzip_is_read_only_whole),
 		cmocka_unit_test(sizes_are_bounded),
 	};
 

@@ -29,8 +29,8 @@ static void keys_fill_the_policy_in_any_order(void **state)
 	assert_int_equal(policy->allow, 1);
 	assert_int_equal(policy->deny, 6);
 	assert_int_equal(policy->groups[0].address_count, 1);
-	assert_string_equal(policy->groups[2].files[0], "/etc/lists/x.txt");
-	assert_string_equal(policy->groups[2].files[1], "/y.txt");
+	assert_string_equal(policy->groups[2].files[0].path, "/etc/lists/x.txt");
+	assert_string_equal(policy->groups[2].files[1].path, "/y.txt");
 	assert_int_equal(match->group_count, 2);
 	assert_memory_equal(match->groups, "\1\0", 2);
 	assert_int_equal(match->except, 4);
@@ -232,7 +232,7 @@ static void lists_lie_beside_the_file_or_under_the_base(void **state)
 		struct error err;
 
 		assert_accepted(read_padded(100, cases[i][0], &policy, &err), &err);
-		assert_string_equal(policy->groups[0].files[0], cases[i][1]);
+		assert_string_equal(policy->groups[0].files[0].path, cases[i][1]);
 		policy_free(policy);
 	}
 }
@@ -250,7 +250,7 @@ static void lists_of_a_piped_policy_lie_in_the_working_directory(void **state)
 	close(ends[1]);
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", ends[0]);
 	assert_accepted(policy_read_file(path, NULL, &policy, &err), &err);
-	assert_string_equal(policy->groups[0].files[0], "/list");
+	assert_string_equal(policy->groups[0].files[0].path, "/list");
 	policy_free(policy);
 	close(ends[0]);
 }

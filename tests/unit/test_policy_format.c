@@ -18,6 +18,9 @@ static const char everything[] =
 	"    files:\n"
 	"      - /etc/lists/level1.netset\n"
 	"      - \"/etc/lists/a b.txt\"\n"
+	"      - { path: /etc/lists/flows.csv, field: src_ip }\n"
+	"  nordic: { mmdb: /etc/lists/country.mmdb, countries: [\"NO\", SE] }\n"
+	"  cloud: { mmdb: /etc/lists/asn.mmdb, asns: [64496, 4200000000] }\n"
 	"allow: [office]\n"
 	"deny: [\"null\", bad]\n"
 	"limits:\n"
@@ -226,11 +229,11 @@ static void any_path_reads_back(void **state)
 		struct policy *policy = parsed("groups: {g: {files: /x}}"), *back;
 		char *text;
 
-		free(policy->groups[0].files[0]);
-		policy->groups[0].files[0] = must(strdup(paths[i]));
+		free(policy->groups[0].files[0].path);
+		policy->groups[0].files[0].path = must(strdup(paths[i]));
 		text = policy_format(policy);
 		back = parsed(text);
-		assert_string_equal(back->groups[0].files[0], paths[i]);
+		assert_string_equal(back->groups[0].files[0].path, paths[i]);
 		policy_free(back);
 		policy_free(policy);
 		free(text);

@@ -11,6 +11,11 @@ static int collect(void *ranges, const struct range *range, struct error *err)
 	return 0;
 }
 
+static void print_note(void *unused, const char *line)
+{
+	notice("%s", line);
+}
+
 static void add_typed(struct targets *targets, struct range range)
 {
 	struct prefix client = prefix_as_client(prefix_of(range.first, range.ipv6, 128));
@@ -30,6 +35,8 @@ static int read_args(const struct args *args, int first, struct targets *targets
 		return error_wrap(err, -EINVAL, "--for");
 	if (args->limit.ports && ports_parse(args->limit.ports, &targets->ports, err))
 		return error_wrap(err, -EINVAL, "--ports");
+	if (args->field && (!args->from || !*args->field))
+		return error_set(err, -EINVAL, "--field names a column or key of --from FILE");
 	if (first == args->operand_count && !args->from)
 		return error_set(err, -EINVAL, "give an address, or --from FILE");
 	for (int i = first; i < args->operand_count; i++) {
@@ -44,13 +51,14 @@ int targets_edit(const struct args *args, const char *ifname, const char *group,
 		 targets_editor *edit)
 {
 	struct targets targets = { .group = group };
+	struct list_sink sink = { collect, print_note, &targets.read };
 	int status = EXIT_SUCCESS;
 	struct instance inst;
 	struct error err;
 
 	if (read_args(args, first, &targets, &err)) {
 		status = misuse(&err);
-	} else if (args->from && list_read(args->from, collect, &targets.read, &err)) {
+	} else if (args->from && list_read(args->from, args->field, &sink, &err)) {
 		status = fail(&err);
 	} else {
 		ranges_sort(&targets.typed);

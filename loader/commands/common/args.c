@@ -44,6 +44,7 @@ static const struct flag {
 	{ "for", "TIME", FIELD(duration),
 	  "such as 90s, 10m or 7d (default: for good; for --apply, 10m)" },
 	{ "from", "FILE", FIELD(from), "take addresses from a list, or - for stdin" },
+	{ "field", "NAME", FIELD(field), "the list's column or JSON key that holds them" },
 	{ "port", "PORT", FIELD(port), "that a log's or a pattern's requests go to (default 80)" },
 	{ "log-format", "FORMAT", FIELD(log_format),
 	  "combined, caddy, traefik, haproxy, nginx-json, nginx's log_format, or JSON fields" },

@@ -15,7 +15,7 @@ struct args {
 	const char *operands[MAX_OPERANDS];
 	int operand_count;
 	struct policy_flags limit;
-	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *pin_root;
+	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *field, *pin_root;
 	const char *port, *to, *top, *html, *pattern, *spare, *state_dir, *by;
 	const char *baseline, *write, *limit_name, *passed, *refused, *log_format;
 	bool apply, withdraw, only_refused;

@@ -1,5 +1,7 @@
 /* The keys of a group, and the values that name one. */
+#include <ctype.h>
 #include <errno.h>
+#include <stdint.h>
 #include <string.h>
 #include <strings.h>
 
@@ -8,6 +10,7 @@
 
 /* A group with more entries than this gets a line for each. */
 #define INLINE_ENTRIES 3
+#define MAX_SELECTORS 65536
 
 int group_lookup(const struct policy *policy, const struct node *node, struct error *err)
 {
@@ -89,17 +92,51 @@ static void write_addresses(const struct field *field, struct writer *out)
 	close_entries(']', out);
 }
 
-static int read_file(const struct field *field, const struct node *node, struct error *err)
+/* The member of these three is a string on the heap. */
+static int read_path(const struct field *field, const struct node *node, struct error *err)
 {
-	struct group *group = field->object;
 	char path[PATH_MAX] = "";
 	int ret = key_read_path(&(struct field){ .value = path, .base = field->base }, node, err);
 
-	if (ret)
-		return ret;
-	group->files = array_grow(group->files, group->file_count, sizeof(char *));
-	group->files[group->file_count++] = must(strdup(path));
+	if (!ret)
+		*(char **)field->value = must(strdup(path));
+	return ret;
+}
+
+static int read_field(const struct field *field, const struct node *node, struct error *err)
+{
+	if (!*node->text)
+		return node_error(node, err, "a field needs a name, or a column's number");
+	*(char **)field->value = must(strdup(node->text));
 	return 0;
+}
+
+static void write_text(const struct field *field, struct writer *out)
+{
+	if (*(char **)field->value)
+		write_string(out, field->key->name, *(char **)field->value);
+}
+
+static const struct key file_keys[] = {
+	{ "path", "The list.", MEMBER(struct group_file, path), read_path, write_text,
+	  .required = true },
+	{ "field", "The column, by name or number, or the JSON key that holds the entries.",
+	  MEMBER(struct group_file, field), read_field, write_text },
+	{},
+};
+
+static int read_file(const struct field *field, const struct node *node, struct error *err)
+{
+	struct group *group = field->object;
+	struct group_file *file;
+	struct field path;
+
+	group->files = array_grow(group->files, group->file_count, sizeof(*file));
+	file = memset(&group->files[group->file_count++], 0, sizeof(*file));
+	if (node->kind == NODE_MAP)
+		return keys_read(field, file, node, err);
+	path = field_of(field, file_keys, file);
+	return node_expect(node, NODE_SCALAR, err) ?: read_path(&path, node, err);
 }
 
 static void write_files(const struct field *field, struct writer *out)
@@ -109,16 +146,103 @@ static void write_files(const struct field *field, struct writer *out)
 	if (!group->file_count)
 		return;
 	open_entries(group, field->key->name, '[', out);
-	for (size_t i = 0; i < group->file_count; i++)
-		write_string(out, NULL, group->files[i]);
+	for (size_t i = 0; i < group->file_count; i++) {
+		if (!group->files[i].field) {
+			write_string(out, NULL, group->files[i].path);
+			continue;
+		}
+		write_open(out, NULL, '{');
+		keys_write(field, &group->files[i], out);
+		write_close(out, '}');
+	}
 	close_entries(']', out);
+}
+
+static int check_mmdb(const struct field *field, const struct node *node, struct error *err)
+{
+	if (!node_get(node->parent, "countries") && !node_get(node->parent, "asns"))
+		return node_error(node, err, "mmdb needs \"countries\" or \"asns\"");
+	return 0;
+}
+
+static int check_selector(const struct field *field, const struct node *node, struct error *err)
+{
+	const struct group *group = field->object;
+
+	if (!group->mmdb)
+		return node_error(node->key, err, "%s needs \"mmdb\", the database to look in",
+				  field->key->name);
+	if (group->country_count && group->asn_count)
+		return node_error(
+			node->key, err,
+			"a group takes \"countries\" or \"asns\", not both; make two groups");
+	if (group->country_count + group->asn_count > MAX_SELECTORS)
+		return node_error(node->key, err, "more than %d %s", MAX_SELECTORS,
+				  field->key->name);
+	return 0;
+}
+
+static int read_country(const struct field *field, const struct node *node, struct error *err)
+{
+	struct group *group = field->object;
+	const unsigned char *text = (const unsigned char *)node->text;
+
+	if (!isalpha(text[0]) || !isalpha(text[1]) || text[2])
+		return node_error(node, err, "\"%.64s\" is not a country's two letters, such as NZ",
+				  node->text);
+	group->countries = array_grow(group->countries, group->country_count, 3);
+	sprintf(group->countries[group->country_count++], "%c%c", toupper(text[0]),
+		toupper(text[1]));
+	return 0;
+}
+
+static void write_countries(const struct field *field, struct writer *out)
+{
+	const struct group *group = field->object;
+
+	for (size_t i = 0; i < group->country_count; i++)
+		write_item(out, field->key->name, group->countries[i]);
+}
+
+static int read_asn(const struct field *field, const struct node *node, struct error *err)
+{
+	struct group *group = field->object;
+	__u64 asn;
+
+	if (!digits_parse(node->text + (strncasecmp(node->text, "AS", 2) ? 0 : 2), UINT32_MAX,
+			  &asn) ||
+	    !asn)
+		return node_error(node, err,
+				  "\"%.64s\" is not an AS number, such as 64496 or AS64496",
+				  node->text);
+	group->asns = array_grow(group->asns, group->asn_count, sizeof(*group->asns));
+	group->asns[group->asn_count++] = asn;
+	return 0;
+}
+
+static void write_asns(const struct field *field, struct writer *out)
+{
+	const struct group *group = field->object;
+
+	if (!group->asn_count)
+		return;
+	write_open(out, field->key->name, '[');
+	for (size_t i = 0; i < group->asn_count; i++)
+		write_number(out, NULL, group->asns[i]);
+	write_close(out, ']');
 }
 
 const struct key group_keys[] = {
 	{ "addresses", "Addresses, prefixes and ranges.", WHOLE_OBJECT, read_address,
 	  write_addresses, .items = ITEMS_ANY },
-	{ "files", "Lists of those, relative to the policy.", WHOLE_OBJECT, read_file, write_files,
-	  .items = ITEMS_ANY },
+	{ "files", "Lists of those, relative to the policy: each a path, or a map.", WHOLE_OBJECT,
+	  read_file, write_files, .items = ITEMS_ANY, .keys = file_keys },
+	{ "mmdb", "A MaxMind DB file, for countries or asns.", MEMBER(struct group, mmdb),
+	  read_path, write_text, check_mmdb },
+	{ "countries", "The networks of these countries, such as NZ.", WHOLE_OBJECT, read_country,
+	  write_countries, check_selector, .items = ITEMS_SOME },
+	{ "asns", "The networks of these autonomous systems.", WHOLE_OBJECT, read_asn, write_asns,
+	  check_selector, .items = ITEMS_SOME },
 	{},
 };
 

@@ -1,26 +1,17 @@
-/* What the readers of each format do with an entry that they have found. */
+/* One cell of a list: whether it is an entry, in any of the ways that lists spell them. */
 #include <ctype.h>
 #include <errno.h>
+#include <stdint.h>
+#include <string.h>
 
+#include "base/util.h"
 #include "policy/lists/listfile.h"
 
-int listfile_add(struct listfile *file, const struct range *range, struct error *err)
-{
-	if (++file->entries > MAX_LIST_ENTRIES)
-		return error_set(err, -E2BIG, "more than %d entries", MAX_LIST_ENTRIES);
-	return file->visit(file->context, range, err);
-}
+#define DIGITS "0123456789"
+#define ADDRESS_CHARACTERS DIGITS "abcdefABCDEF.:/-[]! "
+#define ENTRY_SIZE 128
 
-int listfile_add_ends(struct listfile *file, const char *first, const char *last, struct error *err)
-{
-	struct range range;
-	char text[128];
-
-	snprintf(text, sizeof(text), "%.60s-%.60s", first, last);
-	return range_parse(text, &range, err) ?: listfile_add(file, &range, err);
-}
-
-bool listfile_resembles_address(const char *text)
+bool resembles_address(const char *text)
 {
 	int dots = 0, colons = 0;
 
@@ -38,4 +29,150 @@ bool listfile_resembles_address(const char *text)
 			return true;
 	}
 	return false;
+}
+
+bool word_among(const char *word, const char *words)
+{
+	char lower[16];
+	size_t len = 0;
+
+	for (; word[len]; len++) {
+		if (len + 1 == sizeof(lower) || word[len] == ' ')
+			return false;
+		lower[len] = (char)tolower((unsigned char)word[len]);
+	}
+	lower[len] = '\0';
+	for (const char *at = words; len && (at = strstr(at, lower)); at++)
+		if ((at == words || at[-1] == ' ') && (!at[len] || at[len] == ' '))
+			return true;
+	return false;
+}
+
+/* Only all four octets at full width are certain to be padded, and not octal. */
+static bool is_padded(const char *text)
+{
+	for (size_t i = 0; i < 4; i++)
+		if (strspn(text + 4 * i, DIGITS) != 3 || (i < 3 && text[4 * i + 3] != '.'))
+			return false;
+	return true;
+}
+
+/* Takes off brackets, a port, and the zeros of 192.000.002.010. */
+static void respell(const char *text, char out[ENTRY_SIZE])
+{
+	const char *colon = strrchr(text, ':'), *end = text + strlen(text);
+	const char *close = *text == '[' ? strchr(text, ']') : NULL;
+	__u64 port;
+	int padded = 0;
+
+	if (colon && digits_parse(colon + 1, UINT16_MAX, &port) &&
+	    (close ? close + 1 == colon : colon == strchr(text, ':')))
+		end = colon;
+	for (const char *c = text + !!close; c < end; c++) {
+		bool octet_starts = c == text || !isdigit((unsigned char)c[-1]);
+
+		if (octet_starts && !padded && is_padded(c))
+			padded = 4;
+		if (octet_starts && padded && isdigit((unsigned char)*c)) {
+			c += MIN(strspn(c, "0"), 2);
+			padded--;
+		}
+		if (c != close || (c[1] && !strchr(":/", c[1])))
+			*out++ = *c;
+	}
+	*out = '\0';
+}
+
+static int entry_parse(const char *text, struct range *range, struct error *err)
+{
+	char plain[ENTRY_SIZE];
+	int ret = range_parse(text, range, err);
+	const char *slash;
+	struct range host;
+
+	if (ret && strlen(text) < ENTRY_SIZE) {
+		respell(text, plain);
+		text = plain;
+		ret = range_parse(text, range, &(struct error){}) ? ret : 0;
+	}
+	/* A length that has lost its last digit takes in much of the Internet. */
+	slash = strchr(text, '/');
+	if (ret || !slash || strtoul(slash + 1, NULL, 10) > (range->ipv6 ? 128 : 32) / 10)
+		return ret;
+	if (range_parse(strndupa(text, MIN(slash - text, ENTRY_SIZE)), &host, err) ||
+	    !address_compare(host.first, range->first))
+		return 0;
+	return error_set(err, -EINVAL,
+			 "\"%.64s\" has bits set far beyond its length; was the file cut short?",
+			 text);
+}
+
+static bool is_mac_address(const char *text)
+{
+	return strlen(text) == strlen("00:00:5e:00:53:00") && text[2] == ':' && text[14] == ':' &&
+	       !strstr(text, "::");
+}
+
+void cell_classify(struct cell *cell)
+{
+	const char *text = cell->text;
+	struct error unused;
+
+	if (!resembles_address(text) || is_mac_address(text))
+		cell->kind = CELL_TEXT;
+	else if (text[strspn(text, ADDRESS_CHARACTERS)])
+		cell->kind = CELL_MENTION;
+	else
+		cell->kind = entry_parse(text, &cell->range, &unused) ? CELL_BROKEN : CELL_ENTRY;
+	cell->bare = cell->kind >= CELL_BROKEN && !strpbrk(text, "/-");
+}
+
+/* An IPv4 /4 or an IPv6 /8 of what is routed. Lists of bogons hold more, but outside it. */
+static bool is_vast(const struct range *range)
+{
+	__u64 first = MAX(range->first.high, range->ipv6 ? 0x20ULL << 56 : 0);
+	__u64 last = MIN(range->last.high, ((range->ipv6 ? 0x40ULL : 224ULL) << 56) - 1);
+
+	return first <= last && last - first >= UINT64_MAX >> (range->ipv6 ? 8 : 4);
+}
+
+int cell_add(struct listfile *file, const struct cell *cell, struct error *err)
+{
+	struct range range = cell->range;
+	int ret = cell->kind == CELL_ENTRY ? 0 : entry_parse(cell->text, &range, err);
+
+	if (ret)
+		return ret;
+	if (++file->entries > MAX_LIST_ENTRIES)
+		return error_set(err, -E2BIG, "more than %d entries", MAX_LIST_ENTRIES);
+	if (!file->warned_wide && is_vast(&range)) {
+		error_write(err, NULL, "%s takes in much or all of IPv%d; is that meant?",
+			    range_format(&range).text, range.ipv6 ? 6 : 4);
+		listfile_warn(file, &file->warned_wide, err->text);
+	}
+	ranges_add(&file->found, &range);
+	return 0;
+}
+
+enum sense sense_of(const char *word)
+{
+	if (!isalpha((unsigned char)*word))
+		return SENSE_NONE;
+	if (word_among(word, "allow allowed accept permit pass ok return require whitelist "
+			     "allowlist"))
+		return SENSE_ALLOW;
+	return word_among(word, "deny denied drop reject block blocked ban blacklist blocklist "
+				"denylist")
+		       ? SENSE_DENY
+		       : SENSE_NONE;
+}
+
+int sense_note(struct listfile *file, enum sense sense, struct error *err)
+{
+	if (sense && file->sense && sense != file->sense)
+		return error_set(err, -EINVAL,
+				 "a list cannot hold an exception, and this entry is marked as the "
+				 "opposite of an earlier one; keep each kind in a file of its own");
+	file->sense = sense ?: file->sense;
+	return 0;
 }

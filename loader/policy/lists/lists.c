@@ -95,28 +95,39 @@ static int add_entry(void *context, const struct range *range, struct error *err
 	return 0;
 }
 
-static void note_spared(struct lists *lists, const char *path, __u32 spared)
+static void add_note(void *context, const char *line)
+{
+	struct lists *lists = ((struct gatherer *)context)->lists;
+
+	lists->notes = array_grow(lists->notes, lists->note_count, sizeof(char *));
+	lists->notes[lists->note_count++] = must(strdup(line));
+}
+
+static int note_spared(struct gatherer *gatherer, const char *path)
 {
 	struct error note; /* which makes the path harmless */
 	char names[512];
 	size_t len = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++)
-		if (spared & 1U << i)
+		if (gatherer->spared & 1U << i)
 			len += snprintf(names + len, sizeof(names) - len, "%s%s (%s)",
 					len ? ", " : "", locals[i].prefix, locals[i].kind);
 	error_write(&note, NULL,
 		    "%s: deny skips what this file lists in %s, which could be your own network; "
 		    "to deny that too, write it under \"addresses\"",
 		    path, names);
-	lists->notes = array_grow(lists->notes, lists->note_count, sizeof(char *));
-	lists->notes[lists->note_count++] = must(strdup(note.text));
+	if (gatherer->spared)
+		add_note(gatherer, note.text);
+	gatherer->spared = 0;
+	return 0;
 }
 
 static int gather_group(struct gatherer *gatherer, const struct policy *policy, int index,
 			struct error *err)
 {
 	const struct group *group = &policy->groups[index];
+	struct list_sink sink = { add_entry, add_note, gatherer };
 	int ret = 0;
 
 	gatherer->group = index;
@@ -126,12 +137,11 @@ static int gather_group(struct gatherer *gatherer, const struct policy *policy, 
 
 	/* A group that is also allowed denies nobody, and must keep all its members. */
 	gatherer->spare_locals = policy->deny & ~policy->allow & 1ULL << index;
-	for (size_t i = 0; !ret && i < group->file_count; i++) {
-		gatherer->spared = 0;
-		ret = list_read(group->files[i], add_entry, gatherer, err);
-		if (!ret && gatherer->spared)
-			note_spared(gatherer->lists, group->files[i], gatherer->spared);
-	}
+	for (size_t i = 0; !ret && i < group->file_count; i++)
+		ret = list_read(group->files[i].path, group->files[i].field, &sink, err)
+			      ?: note_spared(gatherer, group->files[i].path);
+	if (!ret && group->mmdb)
+		ret = mmdb_read(group, &sink, err) ?: note_spared(gatherer, group->mmdb);
 	return ret;
 }
 

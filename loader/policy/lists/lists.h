@@ -6,11 +6,21 @@
 
 #define MAX_LIST_ENTRIES 4000000
 
-/* Returns 0 to go on; anything else stops the reading, and must have set @err. */
-typedef int list_visitor(void *context, const struct range *range, struct error *err);
+struct list_sink {
+	/* Returns 0 to go on; anything else stops the reading, and must have set @err. */
+	int (*add)(void *context, const struct range *range, struct error *err);
+	void (*note)(void *context, const char *line); /* for the operator */
+	void *context;
+};
 
-/* Reads one file, or stdin for "-". One that yields no address is an error. */
-int list_read(const char *path, list_visitor *visit, void *context, struct error *err);
+/*
+ * Reads one file, or stdin for "-". @field, unless NULL, is the column or JSON key that holds the
+ * entries. A file that yields no address is an error.
+ */
+int list_read(const char *path, const char *field, const struct list_sink *sink, struct error *err);
+
+/* Reads the networks of a group's countries and ASNs. Finding none at all is an error. */
+int mmdb_read(const struct group *group, const struct list_sink *sink, struct error *err);
 
 /* The ranges that `deny` skips in a file, in order of address. False once @index is past them. */
 bool list_local_range(size_t index, struct range *range);
@@ -20,7 +30,7 @@ struct lists {
 	struct range6 *ipv6;
 	size_t ipv4_count, ipv6_count; /* at least 1 */
 	size_t entries[MAX_GROUPS];    /* as read, before merging */
-	/* Lines for the operator: what `deny` skipped, and why. */
+	/* Lines for the operator: what `deny` skipped, and what looks unintended. */
 	char **notes;
 	size_t note_count;
 };
