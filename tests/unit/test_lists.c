@@ -126,8 +126,9 @@ static void a_denied_file_spares_local_ranges(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
 		assert_int_equal(groups_of(&lists, denied[i]), 7);
 	assert_int_equal(lists.entries[0], 4);
-	assert_int_equal(lists.note_count, 1);
-	assert_non_null(strstr(lists.notes[0], "10.0.0.0/8 (private)"));
+	assert_int_equal(lists.note_count, 2);
+	assert_non_null(strstr(lists.notes[0], ":1: 0.0.0.0/0 takes in"));
+	assert_non_null(strstr(lists.notes[1], "10.0.0.0/8 (private)"));
 	lists_free(&lists);
 }
 

@@ -73,7 +73,7 @@ struct listfile {
 enum next {
 	NEXT_END,
 	NEXT_LINE,
-	NEXT_JSON
+	NEXT_JSON /* whose first few bytes are in the line */
 };
 
 /* Leaves out the indent and the line's end, which is LF, CRLF or CR. Returns an enum next. */
@@ -81,12 +81,14 @@ int listfile_next_line(struct listfile *file, char line[LIST_MAX_LINE_BYTES + 1]
 		       struct error *err);
 /* Fails if reading or unpacking has. */
 int listfile_check_stream(struct listfile *file, struct error *err);
+/* Refuses, before any parsing, a gzip file that is damaged or unpacks to too much. */
+int listfile_measure(struct listfile *file, int fd, struct error *err);
 int listfile_flush(struct listfile *file, struct error *err);
 void listfile_warn(struct listfile *file, bool *once, const char *text);
 
 /* These read the rest of the stream. */
 int listfile_read_lines(struct listfile *file, struct error *err);
-int listfile_read_json(struct listfile *file, struct error *err);
+int listfile_read_json(struct listfile *file, const char *start, struct error *err);
 
 /* True if some of @text was meant as an address, whether or not it is a valid one. */
 bool resembles_address(const char *text);
@@ -98,10 +100,14 @@ int cell_add(struct listfile *file, const struct cell *cell, struct error *err);
 
 /* Which of its cells is the first that could be the entry, or NULL. They must be classified. */
 const struct cell *record_first(const struct record *record);
-/* Adds the entry of a record that has a first. */
-int record_read(struct listfile *file, const struct record *record, struct error *err);
+/* Adds the entry of a record, given what record_first() found. */
+int record_read(struct listfile *file, const struct record *record, const struct cell *first,
+		struct error *err);
 /* Refuses a record for having several entries, and names them. Returns -ENOTUNIQ. */
 int record_refuse(const struct record *record, struct error *err);
+
+/* Says, once for a file, what became of a further address in a record. */
+void record_warn(struct listfile *file, const struct cell *cell, const char *fate);
 
 enum sense sense_of(const char *word);
 /* Refuses a file that allows some of its entries and denies others. */

@@ -150,11 +150,7 @@ static int feed_more(struct row *row, struct listfile *file, size_t bytes, struc
 
 		if (ret < 0)
 			return ret;
-		if (ret == NEXT_JSON) { /* or so it seems, before the first entry */
-			gzgetc(file->stream);
-			file->line--;
-			strcpy(line, "");
-		}
+		file->line -= ret == NEXT_JSON; /* only a bracket, and its line goes on */
 		bytes += strlen(line) + 1;
 		if (ret == NEXT_END || bytes > LIST_MAX_LINE_BYTES || !feed(row, line)) {
 			file->line = start;

@@ -38,7 +38,7 @@ struct frame {
 	} store[MAX_CELLS];
 };
 
-struct walk {
+struct json_walk {
 	struct listfile *file;
 	struct error *err;
 	int ret, depth;
@@ -47,7 +47,7 @@ struct walk {
 };
 
 /* `field` is a key, or the last few keys of a path. */
-static bool is_chosen(const struct walk *walk, const char *path)
+static bool is_chosen(const struct json_walk *walk, const char *path)
 {
 	const char *field = walk->file->field;
 	size_t len = strlen(path), tail = field ? strlen(field) : 0;
@@ -88,8 +88,12 @@ static int refuse_both(const struct yield *a, const struct yield *b, struct erro
 	return record_refuse(&(struct record){ RECORD_JSON, cells, 2 }, err);
 }
 
-/* Lists may stand side by side in an object, but a record's one entry stands alone. */
-static int add_yield(struct frame *frame, const struct yield *yield, bool alone, struct error *err)
+/*
+ * Lists may stand side by side in an object, and so may the entries of a dictionary. A record's one
+ * entry stands alone, as does one party to a connection.
+ */
+static int add_yield(struct json_walk *walk, struct frame *frame, const struct yield *yield,
+		     bool party)
 {
 	struct yield *known = &frame->yields[yield->range.ipv6];
 	bool lists = known->listed && yield->listed;
@@ -99,18 +103,30 @@ static int add_yield(struct frame *frame, const struct yield *yield, bool alone,
 		known->listed |= frame->array;
 		return 0;
 	}
-	if (frame->array || (lists && !alone) ||
+	if (frame->array || (lists && !party) ||
 	    (!known->listed && !yield->listed &&
 	     !address_compare(known->range.first, yield->range.first) &&
 	     !address_compare(known->range.last, yield->range.last)))
 		return 0;
-	if (alone || frame->in_record)
-		return refuse_both(known, yield, err);
-	known->listed = true;
+	if (party || frame->in_record || range_overlaps(&known->range, &yield->range))
+		return refuse_both(known, yield, walk->err);
+	if (!walk->file->field)
+		record_warn(walk->file,
+			    &(struct cell){ yield->name, range_format(&yield->range).text },
+			    "read as an entry too");
 	return 0;
 }
 
-static int read_record(struct walk *walk, struct frame *frame, struct record record)
+/* Whether the last of @found holds all from @first on. */
+static bool covers_all(const struct ranges *found, size_t first)
+{
+	while (first < found->count &&
+	       range_covers(&found->items[found->count - 1], &found->items[first]))
+		first++;
+	return first == found->count;
+}
+
+static int read_record(struct json_walk *walk, struct frame *frame, struct record record)
 {
 	const struct cell *first = record_first(&record);
 	struct listfile *file = walk->file;
@@ -137,7 +153,15 @@ static int read_record(struct walk *walk, struct frame *frame, struct record rec
 			walk->err, -EINVAL,
 			"%.48s is part of a rule; export one set, with \"nft -j list set\"",
 			first->text);
-	ret = sense_note(file, sense, walk->err) ?: record_read(file, &record, walk->err);
+	ret = sense_note(file, sense, walk->err) ?: record_read(file, &record, first, walk->err);
+	/* What is nested in a range describes it, as a list of its prefixes does. */
+	if (!ret && file->paired && frame->in_record && !frame->array && !frame->pieces &&
+	    file->found.count == found + 1 && covers_all(&file->found, frame->found)) {
+		file->found.items[frame->found] = file->found.items[found];
+		found = frame->found;
+		file->found.count = found + 1;
+		frame->yields[0].present = frame->yields[1].present = false;
+	}
 	/* If there are many, the first two tell enough. */
 	for (size_t i = found; !ret && i < MIN(file->found.count, found + 2); i++) {
 		struct yield yield = { .range = file->found.items[i], .present = true };
@@ -147,7 +171,7 @@ static int read_record(struct walk *walk, struct frame *frame, struct record rec
 			continue;
 		yield.listed = record.kind == RECORD_DICTIONARY && frame->pieces;
 		join(yield.name, first->name, "");
-		ret = add_yield(frame, &yield, !yield.listed, walk->err);
+		ret = add_yield(walk, frame, &yield, false);
 	}
 	return ret;
 }
@@ -172,7 +196,7 @@ static bool is_row(struct frame *frame)
 	return !frame->pieces && frame[-1].array && bare && entries <= 2;
 }
 
-static int read_cells(struct walk *walk, struct frame *frame)
+static int read_cells(struct json_walk *walk, struct frame *frame)
 {
 	struct record record = { frame->in_record ? RECORD_JSON : RECORD_DICTIONARY, frame->cells,
 				 frame->count };
@@ -193,7 +217,7 @@ static int read_cells(struct walk *walk, struct frame *frame)
 	return ret;
 }
 
-static void add_cell(struct walk *walk, const char *key, const unsigned char *text, size_t len)
+static void add_cell(struct json_walk *walk, const char *key, const unsigned char *text, size_t len)
 {
 	struct frame *frame = &walk->frames[walk->depth];
 	size_t i = frame->count++;
@@ -206,7 +230,7 @@ static void add_cell(struct walk *walk, const char *key, const unsigned char *te
 	cell_classify(&frame->cells[i]);
 }
 
-static int open_frame(struct walk *walk, bool array)
+static int open_frame(struct json_walk *walk, bool array)
 {
 	struct frame *outer = &walk->frames[walk->depth], *frame = outer + 1;
 
@@ -225,27 +249,26 @@ static int open_frame(struct walk *walk, bool array)
 	return 0;
 }
 
-static int close_frame(struct walk *walk)
+static int close_frame(struct json_walk *walk)
 {
 	struct frame *frame = &walk->frames[walk->depth--], *outer = frame - 1;
 	int ret = read_cells(walk, frame);
 
 	for (struct yield *yield = frame->yields; !ret && yield < frame->yields + 2; yield++) {
-		bool alone;
+		bool party;
 
 		if (!yield->present || !walk->depth)
 			continue;
 		yield->listed |= frame->keyed;
-		/* The two parties to a connection are not two entries of a dictionary. */
-		alone = word_among(outer->key, "src dst source destination client server");
+		party = word_among(outer->key, "src dst source destination client server");
 		ret = sense_note(walk->file, sense_of(outer->key), walk->err)
-			      ?: add_yield(outer, yield, alone, walk->err);
+			      ?: add_yield(walk, outer, yield, party);
 	}
 	return ret ?: walk->depth ? 0 : listfile_flush(walk->file, walk->err);
 }
 
 /* A key that is an entry makes a record of itself and its value, which ends with that value. */
-static int end_member(struct walk *walk)
+static int end_member(struct json_walk *walk)
 {
 	struct frame *frame = &walk->frames[walk->depth];
 
@@ -256,17 +279,21 @@ static int end_member(struct walk *walk)
 }
 
 /* The field that was meant may be neither of those that clashed. */
-static void name_other_fields(const struct walk *walk)
+static void name_other_fields(const struct json_walk *walk)
 {
-	for (const struct frame *frame = walk->frames + walk->depth; frame > walk->frames; frame--)
-		for (int i = 0; i < 2; i++)
-			if (frame->yields[i].present &&
-			    !strstr(walk->err->text, frame->yields[i].name))
-				error_write(walk->err, NULL, "%s; there is also %s",
-					    strdupa(walk->err->text), frame->yields[i].name);
+	for (int i = 2 * walk->depth + 1; i > 1; i--) {
+		const struct yield *yield = &walk->frames[i / 2].yields[i % 2];
+		struct error so_far = *walk->err;
+		char named[PATH_SIZE + 4];
+
+		snprintf(named, sizeof(named), " %s (", yield->name);
+		if (yield->present && *yield->name && !strstr(so_far.text, named))
+			error_write(walk->err, NULL, "%s; there is also%s%s)", so_far.text, named,
+				    range_format(&yield->range).text);
+	}
 }
 
-static int proceed(struct walk *walk, int ret)
+static int proceed(struct json_walk *walk, int ret)
 {
 	if (ret == -ENOTUNIQ)
 		name_other_fields(walk);
@@ -277,7 +304,7 @@ static int proceed(struct walk *walk, int ret)
 
 static int on_key(void *context, const unsigned char *text, size_t len)
 {
-	struct walk *walk = context;
+	struct json_walk *walk = context;
 	char *key = walk->frames[walk->depth].key;
 	struct cell cell = { "", key };
 	int ret;
@@ -300,7 +327,7 @@ static int on_key(void *context, const unsigned char *text, size_t len)
 
 static int on_string(void *context, const unsigned char *text, size_t len)
 {
-	struct walk *walk = context;
+	struct json_walk *walk = context;
 
 	if (!walk->depth)
 		return proceed(walk,
@@ -340,7 +367,7 @@ static int on_end(void *walk)
 	return proceed(walk, close_frame(walk) ?: end_member(walk));
 }
 
-static int parse(struct walk *walk, const unsigned char *text, const unsigned char *end)
+static int parse(struct json_walk *walk, const unsigned char *text, const unsigned char *end)
 {
 	static const yajl_callbacks callbacks = { on_null,   on_boolean, NULL,	    NULL,
 						  on_number, on_string,	 on_object, on_key,
@@ -371,23 +398,24 @@ static int parse(struct walk *walk, const unsigned char *text, const unsigned ch
 	return walk->ret ?: listfile_flush(walk->file, walk->err);
 }
 
-int listfile_read_json(struct listfile *file, struct error *err)
+int listfile_read_json(struct listfile *file, const char *start, struct error *err)
 {
 	unsigned char *text = must(malloc(LIST_MAX_JSON_BYTES + 1));
-	int len = gzread(file->stream, text, LIST_MAX_JSON_BYTES + 1);
+	int len = sprintf((char *)text, "%s", start);
+	int rest = gzread(file->stream, text + len, LIST_MAX_JSON_BYTES + 1 - len);
 	int ret = listfile_check_stream(file, err);
 
-	if (!ret && len > LIST_MAX_JSON_BYTES)
+	if (!ret && len + rest > LIST_MAX_JSON_BYTES)
 		ret = error_set(err, -EFBIG,
 				"a list in JSON may be at most %d MiB; write an address a line",
 				LIST_MAX_JSON_BYTES >> 20);
 	if (!ret) {
-		struct walk *walk = must(calloc(1, sizeof(*walk)));
+		struct json_walk *walk = must(calloc(1, sizeof(*walk)));
 
 		walk->file = file;
 		walk->err = err;
 		walk->line = file->line;
-		ret = parse(walk, text, text + len);
+		ret = parse(walk, text, text + len + rest);
 		free(walk);
 	}
 	free(text);

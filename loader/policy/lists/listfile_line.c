@@ -9,7 +9,7 @@
 #define MAX_TITLE_LINES 5
 #define WORD_SIZE 32
 
-struct lines {
+struct list_lines {
 	struct listfile *file;
 	struct row row;
 	/* The fullest line before the first entry. Its names are by column, from 1. */
@@ -48,7 +48,7 @@ static char *comment_in(char *line)
 	return NULL;
 }
 
-static void take_names(struct lines *lines, bool commented)
+static void take_names(struct list_lines *lines, bool commented)
 {
 	const struct row *row = &lines->row;
 	unsigned int filled = row->delimiter ? row->filled : 1;
@@ -72,24 +72,40 @@ static void take_names(struct lines *lines, bool commented)
 	}
 }
 
-/* Words for the reader, as opposed to a first entry that is mistyped or is a host's name. */
-static bool is_title(const struct lines *lines, const char *line)
+static const char *first_word(const struct row *row)
 {
-	const char *word = lines->row.cells->text, *dot = strchr(word, '.');
+	return *row->cells->text ? row->cells->text : row->cells->name;
+}
+
+/* Words for the reader, as opposed to a first entry that is mistyped or is a host's name. */
+static bool is_title(const struct list_lines *lines, const char *line)
+{
+	const char *word = first_word(&lines->row), *dot = strchr(word, '.');
 	const char *field = lines->file->field;
 
 	if (lines->title_count == MAX_TITLE_LINES || resembles_address(line) ||
-	    starts_with(line, "deny"))
+	    (starts_with(line, "deny") && (strchr(line, '.') || strcasestr(line, " all"))))
 		return false;
 	return (field && !isdigit((unsigned char)*field) && strcasestr(line, field)) ||
 	       (!(dot && isalnum((unsigned char)dot[1])) && word[strspn(word, "0123456789:/")]);
 }
 
-static int read_addressless(struct lines *lines, const char *line, struct error *err)
+static int refuse_field(const struct list_lines *lines, const char *line, struct error *err)
+{
+	char names[512] = "";
+
+	for (size_t i = 1, len = 0; i <= lines->name_count && len < sizeof(names); i++)
+		len += snprintf(names + len, sizeof(names) - len, "%s%s",
+				len ? ", " : "; the header has ", lines->names[i]);
+	return error_set(err, -EINVAL, "there is no field \"%.64s\" in \"%.64s\"%s",
+			 lines->file->field, line, names);
+}
+
+static int read_addressless(struct list_lines *lines, const char *line, struct error *err)
 {
 	const struct row *row = &lines->row;
 	struct listfile *file = lines->file;
-	const char *word = row->cells->text;
+	const char *word = first_word(row);
 	bool filled = false;
 
 	if (!file->entries && is_title(lines, line)) {
@@ -105,7 +121,7 @@ static int read_addressless(struct lines *lines, const char *line, struct error 
 		if (!strcmp(word, lines->titles[i]) && !resembles_address(line))
 			return 0;
 	for (const struct cell *cell = row->cells; cell < row->cells + row->count; cell++) {
-		if (cell->wanted && (cell->kind || file->field))
+		if (cell->wanted && cell->kind != CELL_ENTRY && (cell->kind || file->field))
 			return cell_add(file, cell, err);
 		filled |= cell->wanted;
 	}
@@ -113,8 +129,7 @@ static int read_addressless(struct lines *lines, const char *line, struct error 
 		if (!strcasecmp(lines->names[i], file->field) && i <= row->columns)
 			return 0;
 	if (file->field)
-		return error_set(err, -EINVAL, "there is no field \"%.64s\" in \"%.64s\"",
-				 file->field, line);
+		return refuse_field(lines, line, err);
 	return error_set(err, -EINVAL, "there is no address in \"%.64s\"", line);
 }
 
@@ -131,7 +146,7 @@ static bool is_partial(const char *text)
 	return true;
 }
 
-static int note_set(struct lines *lines, const struct cell *entry, const char *set,
+static int note_set(struct list_lines *lines, const struct cell *entry, const char *set,
 		    struct error *err)
 {
 	char *known = lines->sets[entry->range.ipv6];
@@ -147,7 +162,7 @@ static int note_set(struct lines *lines, const struct cell *entry, const char *s
 }
 
 /* The words around an address can turn it into the opposite of an entry. */
-static int check_statement(struct lines *lines, const struct cell *entry, struct error *err)
+static int check_statement(struct list_lines *lines, const struct cell *entry, struct error *err)
 {
 	const struct cell *cells = lines->row.cells, *end = cells + lines->row.count;
 	const char *set = !strcmp(cells->text, "add") && !*cells[1].name && !cells[1].kind
@@ -208,7 +223,7 @@ static enum sense sense_of_row(const struct row *row, const char *line)
 	return sense;
 }
 
-static void name_cells(struct lines *lines)
+static void name_cells(struct list_lines *lines)
 {
 	const char *field = lines->file->field;
 	struct row *row = &lines->row;
@@ -226,7 +241,7 @@ static void name_cells(struct lines *lines)
 		row->cells->kind = CELL_BROKEN;
 }
 
-static int read_row(struct lines *lines, char *line, struct error *err)
+static int read_row(struct list_lines *lines, char *line, struct error *err)
 {
 	struct listfile *file = lines->file;
 	struct row *row = &lines->row;
@@ -247,7 +262,7 @@ static int read_row(struct lines *lines, char *line, struct error *err)
 	}
 	ret = row->statement ? check_statement(lines, entry, err)
 			     : sense_note(file, sense_of_row(row, line), err);
-	ret = ret ?: record_read(file, &record, err);
+	ret = ret ?: record_read(file, &record, entry, err);
 	if (!ret && was_paired && !file->paired && gzeof(file->stream) && entry->bare &&
 	    entry + 2 == row->cells + row->count &&
 	    !entry[1].text[strspn(entry[1].text, "0123456789.")])
@@ -274,7 +289,7 @@ static char *strip_syntax(char *line)
 	return line;
 }
 
-static int read_line(struct lines *lines, char *line, struct error *err)
+static int read_line(struct list_lines *lines, char *line, struct error *err)
 {
 	char *comment = comment_in(line);
 	int ret = 0;
@@ -285,7 +300,8 @@ static int read_line(struct lines *lines, char *line, struct error *err)
 	/* A spreadsheet saves an empty row as its separators. */
 	if (comment || !line[strspn(line, " \"\x1a" DELIMITERS)])
 		return 0;
-	if (*line == '<' && !lines->file->entries)
+	if (*line == '<' && !lines->file->entries &&
+	    (lines->names_filled < 2 || lines->names_commented))
 		return error_set(err, -EINVAL,
 				 "this looks like HTML or other markup, not a list of addresses; "
 				 "did a download fail?");
@@ -310,7 +326,7 @@ static int read_line(struct lines *lines, char *line, struct error *err)
 
 int listfile_read_lines(struct listfile *file, struct error *err)
 {
-	struct lines *lines = must(calloc(1, sizeof(*lines)));
+	struct list_lines *lines = must(calloc(1, sizeof(*lines)));
 	char line[LIST_MAX_LINE_BYTES + 1];
 	int ret;
 
@@ -321,7 +337,7 @@ int listfile_read_lines(struct listfile *file, struct error *err)
 	       !(ret = read_line(lines, line, err)))
 		continue;
 	if (ret == NEXT_JSON)
-		ret = listfile_read_json(file, err);
+		ret = listfile_read_json(file, line, err);
 	if (!ret && lines->sentences &&
 	    (file->entries == 1 ? lines->message.votes : lines->sentences * 2 <= file->entries)) {
 		file->line = lines->message.line;

@@ -12,9 +12,9 @@
 #define CHOOSE "choose with \"field:\" or --field"
 #define MAX_NAMED 6
 
-#define for_each_cell(cell, record)                                                               \
-	for (const struct cell *cell = (record)->cells; cell < (record)->cells + (record)->count; \
-	     cell++)
+#define for_each_cell(each, record)                       \
+	for (const struct cell *(each) = (record)->cells; \
+	     (each) < (record)->cells + (record)->count; (each)++)
 
 /* Looks at the last part of a JSON path. */
 static bool name_has(const char *name, const char *words)
@@ -109,10 +109,11 @@ static int netmask_length(const struct cell *cell, const struct cell *address)
 static long number_in(const struct cell *cell)
 {
 	const char *text = cell->text + (*cell->text == '/');
-	char *end;
-	long number = isdigit((unsigned char)*text) ? strtol(text, &end, 10) : -1;
+	char *end = "";
+	double number = isdigit((unsigned char)*text) ? strtod(text, &end) : -1;
 
-	return number < 0 || end[*end == '.' ? 1 + strspn(end + 1, "0") : 0] ? -1 : number;
+	return number < 0 || number > 1e18 || *end || number != (double)(long)number ? -1
+										     : (long)number;
 }
 
 /* True if this is the first record to raise the doubt, which should then put it in words. */
@@ -128,7 +129,7 @@ static bool vote(struct listfile *file, struct doubt *doubt, bool doubtful)
 
 static bool names_a_length(const char *name, long number, int bits)
 {
-	if (name_has(name, "count prefixes max"))
+	if (name_has(name, "count prefixes max list"))
 		return false;
 	return name_has(name, number > bits ? "prefix mask cidr" : "prefix mask cidr len bits");
 }
@@ -155,13 +156,20 @@ static int find_length(struct listfile *file, const struct record *record,
 		int mask = cell == address ? -1 : netmask_length(cell, address);
 		long number = mask < 0 ? number_in(cell) : mask;
 
+		if (number < 0 && !cell->kind && *cell->text && name_has(cell->name, "len") &&
+		    name_has(cell->name, "prefix mask cidr"))
+			return error_set(err, -EINVAL, "%s (%.16s) is not a prefix length",
+					 label(cell).text, cell->text);
 		if (number < 0)
 			continue;
 		if (names_a_length(cell->name, number, bits)) {
-			*holder = cell;
-			*length = number;
-			if (number <= bits && starts_block(address, number))
+			if (number <= bits && starts_block(address, number)) {
+				*holder = cell;
+				*length = number;
 				return 0;
+			}
+			if (file->field && !name_has(cell->name, "prefix mask cidr"))
+				continue;
 			return error_set(err, -EINVAL,
 					 "%s (%.16s) does not fit %.48s as its length",
 					 label(cell).text, cell->text, address->text);
@@ -245,12 +253,6 @@ static bool find_ends(struct listfile *file, const struct record *record,
 	return false;
 }
 
-static bool covers(const struct range *outer, const struct range *inner)
-{
-	return outer->ipv6 == inner->ipv6 && address_compare(outer->first, inner->first) <= 0 &&
-	       address_compare(inner->last, outer->last) <= 0;
-}
-
 /* The entry again, or one of its ends. */
 static bool restates(const struct cell *cell, const struct range *entry)
 {
@@ -260,7 +262,7 @@ static bool restates(const struct cell *cell, const struct range *entry)
 	return cell->range.ipv6 == entry->ipv6 && shared >= (cell->bare ? 1 : 2);
 }
 
-static void warn_of_other(struct listfile *file, const struct cell *cell, const char *fate)
+void record_warn(struct listfile *file, const struct cell *cell, const char *fate)
 {
 	struct error note;
 
@@ -287,19 +289,19 @@ static int read_others(struct listfile *file, const struct record *record,
 		    (valid && restates(cell, &entry)))
 			continue;
 		if (valid && (named || (leads && !(pair[1] && cell->bare && beside))) &&
-		    covers(&entry, &cell->range))
+		    range_covers(&entry, &cell->range))
 			continue;
 		apart = record->kind != RECORD_LINE && !names_a_party(cell->name) &&
 			!names_a_party(pair[0]->name) && !range_overlaps(&entry, &cell->range);
 		if (named || (leads && !beside && !file->field)) {
 			/* The entry is clear from its names or its place, and the rest is about it.
 			 */
-			warn_of_other(file, cell, "not read as an entry");
+			record_warn(file, cell, "not read as an entry");
 		} else if (apart && !twin && cell->range.ipv6 != entry.ipv6) {
 			twin = true; /* one host's IPv4 and IPv6 address */
 			ret = cell_add(file, cell, err);
 		} else if (apart && record->kind == RECORD_DICTIONARY) {
-			warn_of_other(file, cell, "read as an entry too");
+			record_warn(file, cell, "read as an entry too");
 			ret = cell_add(file, cell, err);
 		} else {
 			ret = record_refuse(record, err);
@@ -308,9 +310,10 @@ static int read_others(struct listfile *file, const struct record *record,
 	return ret;
 }
 
-int record_read(struct listfile *file, const struct record *record, struct error *err)
+int record_read(struct listfile *file, const struct record *record, const struct cell *first,
+		struct error *err)
 {
-	const struct cell *pair[2] = { record_first(record) };
+	const struct cell *pair[2] = { first };
 	bool named = record->count > 1 && find_ends(file, record, pair);
 	struct cell entry = *pair[0];
 	long length = -1;

@@ -99,6 +99,10 @@ static void add_note(void *context, const char *line)
 {
 	struct lists *lists = ((struct gatherer *)context)->lists;
 
+	/* Several groups may read one file. */
+	for (size_t i = 0; i < lists->note_count; i++)
+		if (!strcmp(lists->notes[i], line))
+			return;
 	lists->notes = array_grow(lists->notes, lists->note_count, sizeof(char *));
 	lists->notes[lists->note_count++] = must(strdup(line));
 }

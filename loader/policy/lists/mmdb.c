@@ -27,7 +27,7 @@ struct selector {
 	bool matched;
 };
 
-struct walk {
+struct mmdb_walk {
 	MMDB_s db;
 	const struct list_sink *sink;
 	bool countries, has_values;
@@ -84,7 +84,7 @@ static __u32 value_of(const MMDB_entry_data_s *data, bool country)
 }
 
 /* Returns 1 if it is, 0 if not, or an error. */
-static int is_selected(struct walk *walk, MMDB_entry_s entry, struct error *err)
+static int is_selected(struct mmdb_walk *walk, MMDB_entry_s entry, struct error *err)
 {
 	const char *const(*path)[3] = walk->countries ? country_paths : asn_paths;
 	typeof(*walk->cache) *slot = &walk->cache[entry.offset % CACHE_SLOTS];
@@ -109,12 +109,12 @@ static int is_selected(struct walk *walk, MMDB_entry_s entry, struct error *err)
 	return slot->selected = found;
 }
 
-static int end_run(struct walk *walk, struct error *err)
+static int end_run(struct mmdb_walk *walk, struct error *err)
 {
 	return walk->running ? walk->sink->add(walk->sink->context, &walk->run, err) : 0;
 }
 
-static int add_network(struct walk *walk, struct prefix network, struct error *err)
+static int add_network(struct mmdb_walk *walk, struct prefix network, struct error *err)
 {
 	struct range range = prefix_range(&network);
 	int ret = 0;
@@ -130,7 +130,7 @@ static int add_network(struct walk *walk, struct prefix network, struct error *e
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): an address has at most 128 bits. */
-static int walk_node(struct walk *walk, __u32 number, struct prefix at, struct error *err)
+static int walk_node(struct mmdb_walk *walk, __u32 number, struct prefix at, struct error *err)
 {
 	MMDB_search_node_s node;
 	int status, ret = 0;
@@ -168,7 +168,7 @@ static int walk_node(struct walk *walk, __u32 number, struct prefix at, struct e
 	return ret;
 }
 
-static void select_from(struct walk *walk, const struct group *group)
+static void select_from(struct mmdb_walk *walk, const struct group *group)
 {
 	size_t count = group->country_count + group->asn_count;
 	struct selector *all = must(calloc(count + 1, sizeof(*all)));
@@ -184,7 +184,8 @@ static void select_from(struct walk *walk, const struct group *group)
 	walk->selectors = all;
 }
 
-static int report_unmatched(const struct walk *walk, const struct group *group, struct error *err)
+static int report_unmatched(const struct mmdb_walk *walk, const struct group *group,
+			    struct error *err)
 {
 	char names[MAX_NAMED * sizeof(", AS4294967295")] = "";
 	size_t len = 0, missing = 0;
@@ -217,7 +218,7 @@ static int report_unmatched(const struct walk *walk, const struct group *group, 
 int mmdb_read(const struct group *group, const struct list_sink *sink, struct error *err)
 {
 	struct stat file;
-	struct walk *walk;
+	struct mmdb_walk *walk;
 	int ret;
 
 	if (stat(group->mmdb, &file) || access(group->mmdb, R_OK))

@@ -62,12 +62,17 @@ static const struct range *find_overlap(const struct ranges *ranges, const struc
 	return bsearch(range, ranges->items, ranges->count, sizeof(*range), compare_overlapping);
 }
 
+bool range_covers(const struct range *outer, const struct range *inner)
+{
+	return outer->ipv6 == inner->ipv6 && address_compare(outer->first, inner->first) <= 0 &&
+	       address_compare(inner->last, outer->last) <= 0;
+}
+
 bool ranges_contain(const struct ranges *ranges, const struct range *range)
 {
 	const struct range *found = find_overlap(ranges, range);
 
-	return found && address_compare(found->first, range->first) <= 0 &&
-	       address_compare(range->last, found->last) <= 0;
+	return found && range_covers(found, range);
 }
 
 bool ranges_overlap(const struct ranges *ranges, const struct range *range)

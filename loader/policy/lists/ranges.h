@@ -20,6 +20,8 @@ struct ranges {
 	size_t count;
 };
 
+bool range_covers(const struct range *outer, const struct range *inner);
+
 void ranges_add(struct ranges *ranges, const struct range *range);
 
 /* Puts them in order, without repeats. */

@@ -116,14 +116,15 @@ def test_a_vast_entry_is_named_by_its_line(xdplimit, write):
         assert f"warning: {path}:2: 0.0.0.0/0" in done.stderr
 
 
-@pytest.mark.parametrize("head, filler, cause", [
-    (b"", b"\0", "not plain text"),
-    (b"", b"\n", "more than 16000000 lines"),
-    (b"#", b"#", "longer than 4096 bytes"),
-    (b"[", b"{},", "at most 32 MiB"),
+@pytest.mark.parametrize("head, filler, millions, cause", [
+    (b"", b"192.0.2.1,a,b,c\n", 40, "at most 512 MiB"),
+    (b"", b"\n", 17, "more than 16000000 lines"),
+    (b"#", b"#", 1, "longer than 4096 bytes"),
+    (b"[", b"{},", 12, "at most 32 MiB"),
 ])
-def test_a_bomb_is_refused_in_little_memory(xdplimit, write, tmp_path, head, filler, cause):
-    (tmp_path / "bomb.gz").write_bytes(gzip.compress(head) + gzip.compress(filler * 2**20) * 4096)
+def test_a_bomb_needs_little_memory(xdplimit, write, tmp_path, head, filler, millions, cause):
+    bomb = gzip.compress(head) + gzip.compress(filler * 10**6) * millions
+    (tmp_path / "bomb.gz").write_bytes(bomb)
     done = xdplimit.run("check", write("p.yaml", "groups: {g: {files: bomb.gz}}"),
                         under=f"prlimit --as={128 << 20} --cpu=10", check=False)
     assert done.returncode == 1 and cause in done.stderr

@@ -43,6 +43,10 @@ def test_every_yaml_block_is_valid(tmp_path, block):
             assert not name.startswith(("/", "..")), "name a list relative to its policy"
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text("203.0.113.0/24\n")
+    for name, field in re.findall(r"path: ([\w.-]+), field: (\w+)", block):
+        (tmp_path / name).write_text(f"{field},note\n203.0.113.0/24,a\n")
+    for name in re.findall(r"mmdb: ([\w.-]+)", block):
+        (tmp_path / name).symlink_to(ROOT / "tests/fuzz/seeds/lists/networks.mmdb")
     for policy in policies(block):
         path.write_text(policy)
         run(BUILD / "xdplimit", "check", path)
