@@ -283,3 +283,39 @@ bool prefix_is_local(const struct prefix *prefix)
 			return true;
 	return false;
 }
+
+static void cut_hole(struct range range, const struct range *hole, struct ranges *outside,
+		     struct ranges *inside)
+{
+	struct range before = range, after = range;
+
+	if (!range_overlaps(&range, hole)) {
+		ranges_add(outside, &range);
+		return;
+	}
+	if (address_compare(range.first, hole->first) < 0) {
+		before.last = number_address(address_number(hole->first) - 1);
+		range.first = hole->first;
+		ranges_add(outside, &before);
+	}
+	if (address_compare(range.last, hole->last) > 0) {
+		after.first = number_address(address_number(hole->last) + 1);
+		range.last = hole->last;
+		ranges_add(outside, &after);
+	}
+	ranges_add(inside, &range);
+}
+
+void ranges_take_locals(struct ranges *ranges, struct ranges *taken)
+{
+	struct range local;
+
+	for (size_t index = 0; list_local_range(index, &local); index++) {
+		struct ranges rest = {};
+
+		for (size_t i = 0; i < ranges->count; i++)
+			cut_hole(ranges->items[i], &local, &rest, taken);
+		free(ranges->items);
+		*ranges = rest;
+	}
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "maps/static_lists.h"
+#include "policy/lists/ranges.h"
 #include "policy/policy.h"
 
 #define MAX_LIST_ENTRIES 4000000
@@ -24,6 +25,9 @@ int mmdb_read(const struct group *group, const struct list_sink *sink, struct er
 
 /* The ranges that `deny` skips in a file, in order of address. False once @index is past them. */
 bool list_local_range(size_t index, struct range *range);
+
+/* Moves what lies in private, shared and link-local ranges to @taken. */
+void ranges_take_locals(struct ranges *ranges, struct ranges *taken);
 
 struct lists {
 	struct range4 *ipv4; /* neighbours differ in their groups */

@@ -1,7 +1,6 @@
 #include "policy/lists/ranges.h"
 
 #include "base/util.h"
-#include "policy/lists/lists.h"
 
 void ranges_add(struct ranges *ranges, const struct range *range)
 {
@@ -78,42 +77,6 @@ bool ranges_contain(const struct ranges *ranges, const struct range *range)
 bool ranges_overlap(const struct ranges *ranges, const struct range *range)
 {
 	return find_overlap(ranges, range);
-}
-
-static void cut(struct range range, const struct range *hole, struct ranges *outside,
-		struct ranges *inside)
-{
-	struct range before = range, after = range;
-
-	if (!range_overlaps(&range, hole)) {
-		ranges_add(outside, &range);
-		return;
-	}
-	if (address_compare(range.first, hole->first) < 0) {
-		before.last = number_address(address_number(hole->first) - 1);
-		range.first = hole->first;
-		ranges_add(outside, &before);
-	}
-	if (address_compare(range.last, hole->last) > 0) {
-		after.first = number_address(address_number(hole->last) + 1);
-		range.last = hole->last;
-		ranges_add(outside, &after);
-	}
-	ranges_add(inside, &range);
-}
-
-void ranges_take_locals(struct ranges *ranges, struct ranges *locals)
-{
-	struct range local;
-
-	for (size_t index = 0; list_local_range(index, &local); index++) {
-		struct ranges rest = {};
-
-		for (size_t i = 0; i < ranges->count; i++)
-			cut(ranges->items[i], &local, &rest, locals);
-		free(ranges->items);
-		*ranges = rest;
-	}
 }
 
 bool range_take_prefix(struct range *range, struct prefix *prefix)

@@ -32,8 +32,5 @@ void ranges_merge(struct ranges *ranges);
 bool ranges_contain(const struct ranges *ranges, const struct range *range);
 bool ranges_overlap(const struct ranges *ranges, const struct range *range);
 
-/* Moves what lies in private, shared and link-local ranges to @locals. */
-void ranges_take_locals(struct ranges *ranges, struct ranges *locals);
-
 /* Takes the widest prefix off the front of @range. Returns whether anything is left. */
 bool range_take_prefix(struct range *range, struct prefix *prefix);
