@@ -96,7 +96,10 @@ static bool skip_host(struct log_parser *parser, struct slice *line)
 	struct slice rest = *line, first = take_word(&rest), ahead = rest;
 
 	if (is_address(take_word(&ahead))) {
-		if (!starts_with(ahead, "- ") || (is_address(first) && !is_host_and_port(first)))
+		/* With a comma it is X-Forwarded-For; with no user after it, identd's answer. */
+		if (!starts_with(ahead, "- ") || starts_with(ahead, "- [") ||
+		    memchr(first.text, ',', first.length) ||
+		    (is_address(first) && !is_host_and_port(first)))
 			return false;
 		parser->saw_host = true;
 		*line = rest;

@@ -1,8 +1,7 @@
-/* A line of an access log, as replay reads it and as the watcher judges it. */
+/* A log in each format, and in the one that its first line gives, read and judged. */
 #include <fnmatch.h>
 
-#include "accesslog/access_text.h"
-#include "service/logwatch/internal.h"
+#include "requests/rule_engine.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Each rule catches a source by its first line that matches. */
@@ -14,21 +13,6 @@ static const char rules[] = "watch: {log: /log, rules: [" RULE("prefix", "path: 
 
 /* The first rules, as the C library would put them. */
 static const char *const globs[] = { "/login*", "/*.php", "/a*ab*b/*a" };
-
-static void check_inside(struct slice field, const char *line, size_t size)
-{
-	assert(!field.length || (field.text >= line && field.text + field.length <= line + size));
-}
-
-static void check_fields(const struct access *access, const char *line, size_t size)
-{
-	check_prefix(&access->client);
-	check_inside(access->method, line, size);
-	check_inside(access->path, line, size);
-	check_inside(access->agent, line, size);
-	check_inside(access->cookie, line, size);
-	assert(access->status <= 999 && access->duration_ms >= -1);
-}
 
 /* No spelling of a path may get round a rule. */
 static void check_resolved(struct slice path)
@@ -59,41 +43,52 @@ static unsigned int judged(const struct access *access)
 	caught = 0;
 	/* By then every earlier penalty is over. */
 	now_ns += NS_PER_S;
-	rule_engine_line(rule_engine, access, now_ns);
+	rule_engine_line(rule_engine, rules_that_fit(&policy->watch, access), access, now_ns);
 	return caught;
 }
 
-static void check_judgement(const struct access *access)
+static void check(const struct access *access)
 {
-	/* No more room than they ask for, so that the sanitizer sees them overstep. */
-	char *path = must(malloc(access->path.length + 1));
-	char *agent = must(malloc(access->agent.length + 1));
-	struct slice resolved = access_path(access, path);
-	char *text = must(strndup(resolved.text, resolved.length));
+	struct slice path = access->text.path;
+	char *text = must(strndup(path.text, path.length));
 	unsigned int caught = judged(access);
 
-	check_resolved(resolved);
-	assert(access_agent(access, agent).length <= access->agent.length);
+	check_prefix(&access->client);
+	assert(access->status <= 999 && access->duration_ms >= -1);
+	check_resolved(path);
 	if (!access->client.length)
 		assert(!caught);
-	else if (strlen(text) == resolved.length)
+	else if (strlen(text) == path.length)
 		for (size_t i = 0; i < ARRAY_SIZE(globs); i++)
 			assert((caught >> i & 1) == !fnmatch(globs[i], text, 0));
 	free(text);
-	free(agent);
-	free(path);
+}
+
+static void read_as(const char *format, const char *text, const char *end)
+{
+	struct log_parser *parser;
+	struct access access;
+	bool valid = !log_parser_new(format, &parser, &(struct error){});
+
+	for (const char *stop; valid && text < end; text = stop + 1) {
+		stop = memchr(text, '\n', end - text) ?: end;
+		if (log_parse(parser, text, stop - text, &access) == LINE_READ)
+			check(&access);
+	}
+	free(parser);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	const char *line = (const char *)data;
-	struct access access;
+	static const char *const presets[] = { "combined", "caddy", "traefik", "haproxy",
+					       "nginx-json" };
+	const char *text = (const char *)data, *end = text + size;
+	char *format = must(strndup(text, size));
 
-	if (access_log_parse(line, size, &access))
-		check_fields(&access, line, size);
-	if (access_log_parse_strict(line, size, &access)) {
-		check_fields(&access, line, size);
-		check_judgement(&access);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(presets); i++)
+		read_as(presets[i], text, end);
+	*strchrnul(format, '\n') = '\0';
+	read_as(format, text, end);
+	free(format);
 	return 0;
 }

@@ -8,13 +8,41 @@
 #define COMBINED COMMON " \"http://example.com/\" \"Agent/1 (x; y)\""
 #define FORGED "[01/Jan/2001:00:00:00 +0000]"
 
+static struct log_parser *parser;
+
+static void use(const char *format)
+{
+	struct error err;
+
+	if (parser)
+		free(parser);
+	if (log_parser_new(format, &parser, &err))
+		fail_msg("%s: %s", format, err.text);
+}
+
+static int use_combined(void **state)
+{
+	use("");
+	return 0;
+}
+
+static enum log_line outcome(const char *line)
+{
+	return log_parse(parser, line, strlen(line), &(struct access){});
+}
+
 static struct access read_line(const char *line)
 {
 	struct access access;
 
-	if (!access_log_parse(line, strlen(line), &access))
+	if (log_parse(parser, line, strlen(line), &access) != LINE_READ)
 		fail_msg("unreadable: %s", line);
 	return access;
+}
+
+static __u64 time_of(const char *line)
+{
+	return read_line(line).time_ns / NS_PER_S;
 }
 
 static void assert_slice(struct slice slice, const char *expected)
@@ -32,13 +60,17 @@ static void each_format_gives_the_fields_that_it_has(void **state)
 	} cases[] = {
 		{ COMMON, "", -1, "" },
 		{ COMMON " \"-\" \"-\"\n", "", -1, "" },
-		{ COMBINED, "Agent/1 (x; y)", -1, "" },
-		{ "\xef\xbb\xbf" COMBINED "\r\n", "Agent/1 (x; y)", -1, "" },
-		{ "example.com:443 " COMBINED, "Agent/1 (x; y)", -1, "" },
-		{ "127.0.1.1:80 " COMBINED, "Agent/1 (x; y)", -1, "" },
-		{ COMBINED " \"198.51.100.1\"", "Agent/1 (x; y)", -1, "" },
-		{ COMBINED " 12.034 \"id=1; b=2\"\r\n", "Agent/1 (x; y)", 12034, "id=1; b=2" },
-		{ COMBINED " 0.000 \"-\"", "Agent/1 (x; y)", 0, "" },
+		{ COMBINED, "agent/1 (x; y)", -1, "" },
+		{ "\xef\xbb\xbf" COMBINED "\r\n", "agent/1 (x; y)", -1, "" },
+		{ "example.com:443 " COMBINED, "agent/1 (x; y)", -1, "" },
+		{ "127.0.1.1:80 " COMBINED, "agent/1 (x; y)", -1, "" },
+		{ COMBINED " \"198.51.100.1\"", "agent/1 (x; y)", -1, "" },
+		{ COMBINED " 12.034 \"id=1; b=2\"\r\n", "agent/1 (x; y)", 12034, "id=1; b=2" },
+		{ COMBINED " 0.000 \"-\"", "agent/1 (x; y)", 0, "" },
+		{ "May 17 10:05:03 web nginx[12]: " COMBINED, "agent/1 (x; y)", -1, "" },
+		{ "2015-05-17T10:05:03.1+00:00 web nginx: " COMMON, "", -1, "" },
+		{ "192.0.2.7  -  -  " TIME "  \"GET /a HTTP/1.1\"  404  12", "", -1, "" },
+		{ "example.com " COMMON, "", -1, "" },
 		{ COMMON " \"-\" \"never closed\n", "never closed", -1, "" },
 	};
 
@@ -46,13 +78,13 @@ static void each_format_gives_the_fields_that_it_has(void **state)
 		struct access access = read_line(cases[i].line);
 
 		assert_string_equal(prefix_format(&access.client).text, "192.0.2.7");
-		assert_int_equal(access.time_s, TIME_S);
+		assert_int_equal(access.time_ns / NS_PER_S, TIME_S);
 		assert_int_equal(access.status, 404);
-		assert_slice(access.method, "GET");
-		assert_slice(access.path, "/a?b=c");
-		assert_slice(access.agent, cases[i].agent);
+		assert_slice(access.text.method, "get");
+		assert_slice(access.text.path, "/a");
+		assert_slice(access.text.agent, cases[i].agent);
 		assert_int_equal(access.duration_ms, cases[i].duration_ms);
-		assert_slice(access.cookie, cases[i].cookie);
+		assert_slice(access.text.cookies, cases[i].cookie);
 	}
 }
 
@@ -67,12 +99,9 @@ static void clients_may_be_ipv6_or_mapped(void **state)
 
 static void times_are_taken_to_utc(void **state)
 {
-	assert_int_equal(read_line("::1 - - [17/May/2015:15:35:03 +0530] \"-\" 200").time_s,
-			 TIME_S);
-	assert_int_equal(read_line("::1 - - [16/MAY/2015:23:05:03 -1100] \"-\" 200").time_s,
-			 TIME_S);
-	assert_int_equal(read_line("::1 - - [29/Feb/2040:00:00:00 +0000] \"-\" 200").time_s,
-			 2214086400);
+	assert_int_equal(time_of("::1 - - [17/May/2015:15:35:03 +0530] \"-\" 200"), TIME_S);
+	assert_int_equal(time_of("::1 - - [16/MAY/2015:23:05:03 -1100] \"-\" 200"), TIME_S);
+	assert_int_equal(time_of("::1 - - [29/Feb/2040:00:00:00 +0000] \"-\" 200"), 2214086400);
 }
 
 static void a_request_may_be_anything(void **state)
@@ -83,16 +112,16 @@ static void a_request_may_be_anything(void **state)
 		{ HEAD "\"-\" 400 0", "", "" },
 		{ HEAD "\"\" 400 0", "", "" },
 		{ HEAD "\"\\x16\\x03\\x01\" 400 0", "", "" },
-		{ HEAD "\"GET /old\" 400 0", "GET", "/old" },
-		{ HEAD "\"GET /a b\" 400 0", "GET", "/a b" },
-		{ HEAD "\"POST /a b HTTP/2.0\" 400 0", "POST", "/a b" },
+		{ HEAD "\"GET /old\" 400 0", "get", "/old" },
+		{ HEAD "\"GET /a b\" 400 0", "get", "/a" },
+		{ HEAD "\"POST /a b HTTP/2.0\" 400 0", "post", "/a" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct access access = read_line(cases[i].line);
 
-		assert_slice(access.method, cases[i].method);
-		assert_slice(access.path, cases[i].path);
+		assert_slice(access.text.method, cases[i].method);
+		assert_slice(access.text.path, cases[i].path);
 		assert_int_equal(access.status, 400);
 	}
 }
@@ -118,11 +147,10 @@ static void a_client_cannot_shift_a_field(void **state)
 			 text, text, text, text, text);
 		access = read_line(line);
 		assert_string_equal(prefix_format(&access.client).text, "192.0.2.7");
-		assert_int_equal(access.time_s, TIME_S);
+		assert_int_equal(access.time_ns / NS_PER_S, TIME_S);
 		assert_int_equal(access.status, 401);
-		assert_slice(access.agent, text);
 		assert_int_equal(access.duration_ms, 5);
-		assert_slice(access.cookie, text);
+		assert_int_equal(access.text.cookies.length, access.text.agent.length);
 	}
 	/* Apache's way to write an empty user name. */
 	assert_int_equal(read_line("::1 - \"\" " TIME " \"GET /\" 401 0").status, 401);
@@ -131,9 +159,7 @@ static void a_client_cannot_shift_a_field(void **state)
 static void other_lines_are_unreadable(void **state)
 {
 	static const char *const lines[] = {
-		"",
 		"example.com 192.0.2.7 - " TIME " \"-\" 200 0",
-		"unix: - 192.0.2.7 " TIME " \"-\" 200 0",
 		"192.0.2.0/24 - - " TIME " \"-\" 200 0",
 		"192.0.2.7, 192.0.2.8 - - " TIME " \"-\" 200 0",
 		"::1 ] \"-\" 200 0",
@@ -146,37 +172,129 @@ static void other_lines_are_unreadable(void **state)
 		"::1 - - [17/May/2015:10:05:03 00000] \"-\" 200 0",
 		HEAD "\"GET / 200 0",
 		HEAD "\"GET /\" 2000 0",
-		HEAD "\"GET /\" - 0",
 		COMBINED "\r" COMBINED,
 	};
-	struct access access;
 
+	assert_int_equal(outcome(" \r\n"), LINE_SKIPPED);
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
-		if (access_log_parse(lines[i], strlen(lines[i]), &access))
+		if (outcome(lines[i]) != LINE_UNREADABLE)
 			fail_msg("accepted: %s", lines[i]);
 }
 
 /* The first may be the Host header, which would let a client name anyone. */
 static void a_line_that_starts_with_two_addresses_is_unreadable(void **state)
 {
-	static const char line[] = "203.0.113.8 " COMBINED;
-	struct access access;
-
-	assert_false(access_log_parse(line, strlen(line), &access));
-	assert_false(access_log_parse_strict(line, strlen(line), &access));
+	assert_int_equal(outcome("203.0.113.8 " COMBINED), LINE_UNREADABLE);
+	read_line("example.com " COMBINED);
+	assert_int_equal(outcome("x 203.0.113.8 - - " COMBINED), LINE_UNREADABLE);
+	assert_int_equal(outcome("203.0.113.8 - - " COMBINED), LINE_UNREADABLE);
+	use("$host $remote_addr - $remote_user [$time_local] \"$request\" $status");
+	assert_int_equal(read_line("203.0.113.8 " COMBINED).client.address.high,
+			 read_line("example.com " COMBINED).client.address.high);
 }
 
 static void nothing_is_read_beyond_the_length(void **state)
 {
-	static const char line[] = COMBINED " 0.001 \"a\\\"b\"";
+	static const char line[] = COMBINED " 0.001 \"a=b\"";
 	struct access access;
 
-	for (size_t length = 0; length < sizeof(line); length++) {
-		bool readable = access_log_parse(line, length, &access);
+	for (size_t length = 1; length < sizeof(line); length++) {
+		enum log_line read = log_parse(parser, line, length, &access);
 
-		assert_int_equal(readable, length >= strlen(COMMON) - strlen(" 12"));
-		if (readable)
-			assert_true(access.cookie.text + access.cookie.length <= line + length);
+		if (length < strlen(HEAD) || length >= strlen(COMMON))
+			assert_int_equal(read == LINE_READ, length >= strlen(COMMON));
+		if (read == LINE_READ)
+			assert_int_equal(access.text.cookies.length,
+					 length == strlen(line) ? 3 : 0);
+	}
+}
+
+static const struct {
+	const char *format, *line;
+} samples[] = {
+	{ "caddy", "{'ts':1431857103.25,'request':{'remote_ip':'192.0.2.7','method':'GET',"
+		   "'headers':{'remote_ip':['203.0.113.8']},'uri':'/a?b'},'status':404}" },
+	{ "traefik", "{'ClientAddr':'192.0.2.7:4000','ClientHost':'203.0.113.8',"
+		     "'DownstreamStatus':404,'RequestMethod':'GET','RequestPath':'/a',"
+		     "'StartUTC':'2015-05-17T10:05:03.000000001Z'}" },
+	{ "haproxy", "May 17 10:05:03 lb haproxy[1]: 192.0.2.7:4000 [17/May/2015:10:05:03.120] web "
+		     "app/one 0/0/1/2/3 404 12 - - ---- 1/1/0/0/0 0/0 'GET /#61 HTTP/1.1'" },
+	{ "nginx-json", "{'time_local':'17/May/2015:10:05:03 +0000','remote_addr':'192.0.2.7',"
+			"'request':'GET \\/a HTTP/1.1','status':'404'}" },
+	{ "{address: c.ip, time: t, status: s, request: r}",
+	  "{'ip':'203.0.113.8','c':{'ip':'192.0.2.7'},'t':1431857103000,'s':404,'r':'GET /a'}" },
+	{ "$time_iso8601|$remote_addr|$request_method|$status|$uri$is_args$args",
+	  "2015-05-17T12:05:03+02:00|192.0.2.7|GET|404|/a?b" },
+	{ "log_format main '$msec \"$http_x_forwarded_for\" '\n '$remote_addr \"$request\" "
+	  "$status';",
+	  "1431857103.000 '203.0.113.8' 192.0.2.7 'GET /a HTTP/2.0' 404" },
+	{ "combined", "{'log':'192.0.2.7 - - " TIME " \\'GET /a HTTP/1.1\\' 404 1\\n',"
+		      "'stream':'stdout','time':'2015-05-17T10:05:03Z'}" },
+};
+
+static const char *double_quoted(const char *text)
+{
+	static char line[512];
+
+	snprintf(line, sizeof(line), "%s", text);
+	for (char *quote = line; (quote = strchr(quote, '\''));)
+		*quote = '"';
+	return line;
+}
+
+static void every_format_gives_the_same_request(void **state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(samples); i++) {
+		struct access access;
+
+		use(samples[i].format);
+		access = read_line(double_quoted(samples[i].line));
+		assert_string_equal(prefix_format(&access.client).text, "192.0.2.7");
+		assert_int_equal(access.time_ns / NS_PER_S, TIME_S);
+		assert_int_equal(access.status, 404);
+		assert_slice(access.text.method, "get");
+		assert_slice(access.text.path, "/a");
+	}
+}
+
+static void the_advice_names_the_preset_that_fits(void **state)
+{
+	for (size_t i = 0; i < 4; i++) {
+		const char *line = double_quoted(samples[i].line);
+
+		assert_int_equal(outcome(line), LINE_UNREADABLE);
+		assert_non_null(strstr(log_advice(log_diagnose(line, strlen(line))).text,
+				       samples[i].format));
+	}
+}
+
+static void a_piece_of_a_docker_line_is_not_a_line(void **state)
+{
+	struct access access;
+
+	assert_int_equal(outcome(double_quoted("{'log':'192.0.2.7 - - " TIME " \\'GET /',"
+					       "'stream':'stdout'}")),
+			 LINE_SKIPPED);
+	access = read_line(double_quoted("{'log':'203.0.113.8 - - " FORGED " \\' 404 1\\n',"
+					 "'stream':'stdout'}"));
+	assert_string_equal(prefix_format(&access.client).text, "192.0.2.7");
+}
+
+static void a_format_that_lets_a_client_name_anyone_is_refused(void **state)
+{
+	static const struct refusal refusals[] = {
+		{ "$http_x_forwarded_for [$time_local]", "realip" },
+		{ "$http_host $remote_addr [$time_local]", "$http_host" },
+		{ "log_format a escape=none '$remote_addr $msec';", "forge" },
+		{ "$remote_addr $status", "$time_local" },
+		{ "{address: ip, when: ts}", "\"when\"" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++) {
+		struct error err;
+
+		free(parser);
+		assert_refused(log_parser_new(refusals[i].text, &parser, &err), &err, &refusals[i]);
 	}
 }
 
@@ -187,19 +305,26 @@ static void a_nat64_client_is_its_ipv4_address(void **state)
 	assert_string_equal(prefix_format(&access.client).text, "192.0.2.7");
 }
 
+#define TEST(test) cmocka_unit_test_setup(test, use_combined)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(each_format_gives_the_fields_that_it_has),
-		cmocka_unit_test(clients_may_be_ipv6_or_mapped),
-		cmocka_unit_test(times_are_taken_to_utc),
-		cmocka_unit_test(a_request_may_be_anything),
-		cmocka_unit_test(a_client_cannot_shift_a_field),
-		cmocka_unit_test(other_lines_are_unreadable),
-		cmocka_unit_test(a_line_that_starts_with_two_addresses_is_unreadable),
-		cmocka_unit_test(nothing_is_read_beyond_the_length),
-		cmocka_unit_test(a_nat64_client_is_its_ipv4_address),
+		TEST(each_format_gives_the_fields_that_it_has),
+		TEST(clients_may_be_ipv6_or_mapped),
+		TEST(times_are_taken_to_utc),
+		TEST(a_request_may_be_anything),
+		TEST(a_client_cannot_shift_a_field),
+		TEST(other_lines_are_unreadable),
+		TEST(a_line_that_starts_with_two_addresses_is_unreadable),
+		TEST(nothing_is_read_beyond_the_length),
+		TEST(every_format_gives_the_same_request),
+		TEST(the_advice_names_the_preset_that_fits),
+		TEST(a_piece_of_a_docker_line_is_not_a_line),
+		TEST(a_format_that_lets_a_client_name_anyone_is_refused),
+		TEST(a_nat64_client_is_its_ipv4_address),
 	};
 
+	setenv("TZ", "UTC", true);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

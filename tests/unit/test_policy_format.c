@@ -106,6 +106,7 @@ static const char everything[] =
 	"exempt: [/api/] } }\n"
 	"watch:\n"
 	"  log: /var/log/a\n"
+	"  format: nginx-json\n"
 	"  rules:\n"
 	"    - name: login\n"
 	"      match: { path: [/a], status: [4xx], user-agent: [bot], missing-cookie: sid, group: "

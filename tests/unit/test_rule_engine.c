@@ -1,7 +1,7 @@
 /* Which lines a rule matches, and which sources it catches. */
 #include <sodium.h>
 
-#include "service/logwatch/internal.h"
+#include "requests/rule_engine.h"
 #include "tests/unit/unit.h"
 
 #define TIME_S 1431857103ULL
@@ -39,12 +39,20 @@ static void load(const char *match, const char *rate)
 
 static struct access line_of(const char *client, const char *request)
 {
-	static char line[512];
+	static struct log_parser *parser;
 	struct access access;
+	char line[512];
 
+	if (!parser)
+		assert_int_equal(log_parser_new("", &parser, &(struct error){}), 0);
 	snprintf(line, sizeof(line), "%s - - [17/May/2015:10:05:03 +0000] %s", client, request);
-	assert_true(access_log_parse_strict(line, strlen(line), &access));
+	assert_int_equal(log_parse(parser, line, strlen(line), &access), LINE_READ);
 	return access;
+}
+
+static void judge(const struct access *access, __u64 now_ns)
+{
+	rule_engine_line(rule_engine, rules_that_fit(&policy->watch, access), access, now_ns);
 }
 
 /* Returns whether these requests got their source caught. */
@@ -53,9 +61,9 @@ static bool send_lines(const char *client, int count, int second, __u64 now_ns)
 	struct access access = line_of(client, GET("/"));
 	int before = caught;
 
-	access.time_s += second;
+	access.time_ns += second * NS_PER_S;
 	while (count--)
-		rule_engine_line(rule_engine, &access, now_ns);
+		judge(&access, now_ns);
 	return caught > before;
 }
 
@@ -109,7 +117,7 @@ static void a_line_matches_by_what_the_server_made_of_it(void **state)
 		struct access access = line_of("192.0.2.7", cases[i].request);
 
 		load(cases[i].match, "0/s");
-		rule_engine_line(rule_engine, &access, NOW_NS);
+		judge(&access, NOW_NS);
 		if (caught != cases[i].matches)
 			fail_msg("%s on %s: %d", cases[i].match, cases[i].request, caught);
 	}
@@ -141,6 +149,18 @@ static void a_backlog_catches_only_those_who_were_fast(void **state)
 	assert_true(send_lines("192.0.2.8", 12, 0, LATER_NS));
 }
 
+static void slow_requests_are_charged_to_their_own_time(void **state)
+{
+	load("", "1/min, burst: 5");
+	assert_false(send_lines("192.0.2.7", 1, 100, LATER_NS));
+	assert_false(send_lines("192.0.2.7", 5, 40, LATER_NS));
+	assert_true(send_lines("192.0.2.7", 2, 40, LATER_NS));
+
+	load("", "1/s, burst: 1");
+	for (int second = 200; second >= 0; second--)
+		assert_false(send_lines("192.0.2.8", 1, second, LATER_NS));
+}
+
 static void a_wrong_clock_neither_catches_nor_shields(void **state)
 {
 	load("", "1/s, burst: 5");
@@ -157,7 +177,7 @@ static void a_crowd_does_not_push_out_a_heavy_source(void **state)
 	assert_false(send_lines("192.0.2.7", 5, 0, NOW_NS));
 	for (int i = 0; i < 8 * RULE_SLOTS; i++) {
 		access.client.address.high += 1ULL << 32;
-		rule_engine_line(rule_engine, &access, NOW_NS);
+		judge(&access, NOW_NS);
 	}
 	assert_int_equal(caught, 0);
 	assert_true(send_lines("192.0.2.7", 1, 0, NOW_NS));
@@ -178,7 +198,7 @@ static void the_heaviest_path_of_a_confirmed_offender_is_reported(void **state)
 
 		snprintf(request, sizeof(request), GET("/%d"), i % 10 ? i : 0);
 		access = line_of("192.0.2.7", request);
-		rule_engine_line(rule_engine, &access, NOW_NS);
+		judge(&access, NOW_NS);
 	}
 	assert_int_equal(rule_engine_report(rule_engine, paths), REPORTED_PATHS);
 	assert_memory_equal(paths[0].text, "/0", 3);
@@ -194,6 +214,7 @@ int main(void)
 		cmocka_unit_test(a_line_matches_by_what_the_server_made_of_it),
 		cmocka_unit_test(a_source_is_caught_once_past_its_burst),
 		cmocka_unit_test(a_backlog_catches_only_those_who_were_fast),
+		cmocka_unit_test(slow_requests_are_charged_to_their_own_time),
 		cmocka_unit_test(a_wrong_clock_neither_catches_nor_shields),
 		cmocka_unit_test(a_crowd_does_not_push_out_a_heavy_source),
 		cmocka_unit_test(the_heaviest_path_of_a_confirmed_offender_is_reported),

@@ -40,6 +40,8 @@ static void mistakes_are_refused_with_their_cause(void **state)
 			      "]}}]}");
 	const struct refusal refusals[] = {
 		{ "watch: {rules: []}", "\"log\" is missing" },
+		{ "watch: {log: /a, format: cady}", "caddy" },
+		{ "watch: {log: /a, format: {address: ip}}", "\"time\"" },
 		{ RULE("rate: 1/s"), "\"penalty\" is missing" },
 		{ RULE("rate: 1/s, penalty: {}"), "needs \"ban\"" },
 		{ RULE("rate: 1/s, penalty: {for: 1m}"), "goes with \"join\"" },

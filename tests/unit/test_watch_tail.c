@@ -6,7 +6,7 @@
 
 static char seen[256];
 
-static void note(void *context, const char *line, size_t length)
+static void note(void *context, const char *line, size_t length, bool *may_repeat)
 {
 	size_t used = strlen(seen);
 
@@ -39,7 +39,7 @@ static void only_whole_lines_are_read(void **state)
 {
 	struct tail *tail = tail_new(note, NULL);
 	int fd = add_file(tail, "old\nhal", 7);
-	char *overlong = repeated("", "x", 3 * TAIL_MAX_LINE, "\nd\n");
+	char *overlong = repeated("", "x", 3 * LOG_MAX_LINE, "\nd\n");
 
 	append(fd, "f\na\nb");
 	assert_reads(tail, 0, "a|");
