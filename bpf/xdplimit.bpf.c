@@ -13,6 +13,7 @@
 #include "bpf/limit/gate.h"
 #include "bpf/limit/slots.h"
 #include "bpf/parse/parse.h"
+#include "bpf/stats/ingress.h"
 #include "bpf/stats/samples.h"
 #include "bpf/stats/top_talkers.h"
 #include "bpf/tcp/sockops.h"
@@ -104,12 +105,14 @@ static __always_inline int act(struct xdp_md *ctx, struct scratch *scratch, __u6
 								: XDP_PASS;
 }
 
-static __always_inline void count(struct scratch *scratch, __u64 reason)
+static __always_inline void count(const struct xdp_md *ctx, struct scratch *scratch, __u64 reason)
 {
 	struct counter *by_reason = array_lookup(&counters, 0);
 
 	if (likely(by_reason))
 		counter_add(&by_reason[bounded(reason, REASON_COUNT)], &scratch->packet);
+	if (config.ingress_count)
+		ingress_count(scratch, ctx->ingress_ifindex, reason_refuses(reason));
 	top_talkers_count(scratch, reason);
 	if (config.simulated)
 		pkt_event_fill((struct pkt_event *)&settings.simulation.seen, scratch, reason);
@@ -145,7 +148,7 @@ int xdplimit(struct xdp_md *ctx)
 	if (unlikely(sample_is_due(scratch) || scratch->captures))
 		packet_show(ctx, scratch, reason == CONSUMED ? REASON_reset : reason);
 	verdict = act(ctx, scratch, &reason);
-	count(scratch, reason);
+	count(ctx, scratch, reason);
 	return verdict;
 }
 

@@ -11,7 +11,7 @@
 static const struct command commands[] = {
 	{ "init", "IF", 1, 1, "", "Print a starting policy for what this host serves",
 	  init_command },
-	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode chain confirm dry-run ",
+	{ "attach", "IF", 1, 1, POLICY_FLAGS " mode chain join confirm dry-run ",
 	  "Make an interface run a policy; with none, keep the running one", attach_command },
 	{ "confirm", "IF", 1, 1, "", "Keep a change made with --confirm", confirm_command },
 	{ "detach", "IF", 1, 1, "", "Remove everything that attach made", detach_command },
@@ -42,7 +42,7 @@ static const struct command commands[] = {
 	  "Show what a policy would do to captures or access logs", replay_command },
 	{ "suggest", "FILE...", 1, MAX_OPERANDS, " port log-format ports to top spare ",
 	  "Find rates and bursts that this traffic would have fitted", suggest_command },
-	{ "run", "IF", 1, 1, " config mode chain state-dir ",
+	{ "run", "IF [IF]...", 1, MAX_IFACES, " config mode chain state-dir ",
 	  "Attach, then stay and host the services that the policy names", run_command },
 	{ "reload", "IF", 1, 1, "",
 	  "Have the service reread its policy file, and wait for the result", reload_command },

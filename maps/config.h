@@ -163,6 +163,7 @@ enum feature {
 	FEATURE_VERIFY_DNS = 1 << 23,
 	FEATURE_GATE = 1 << 24,
 	FEATURE_ADAPTIVE = 1 << 25,
+	FEATURE_TRIES = 1 << 26,
 };
 
 #define FEATURES_WITH_SOCKETS (FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST)
@@ -179,6 +180,14 @@ struct tracking {
 	__u32 on;
 };
 
+#define MAX_INGRESSES 32
+
+/* What a packet's context says that it came in by: a joined interface, or a port of that bond. */
+struct ingress {
+	__u32 ifindex;
+	__u32 place; /* in manifest.ifaces */
+};
+
 struct config {
 	struct secret secret;
 	struct flow_secret flow_secret;
@@ -189,6 +198,7 @@ struct config {
 	__u64 deny;
 	__u32 features;
 	__u32 ifindex;
+	__u32 trie_groups;	/* a bit for each with `map: true` */
 	__u32 known_flags;	/* no limit asks whether a packet without these is `known` */
 	__u32 samples_per_tick; /* on each CPU */
 	__u32 generation;
@@ -199,6 +209,7 @@ struct config {
 	struct tracking tracked_tcp, tracked_udp;
 	__u16 site_ports[MAX_PORT_RANGES]; /* a ban on one holds at the gate */
 	__u8 site_port_count;
+	__u8 ingress_count;  /* 0 unless interfaces are joined */
 	__u8 payload_bytes;  /* no match looks further */
 	__u8 first_verifier; /* the limit that proofs are counted under */
 	__u8 limit_count;
@@ -214,6 +225,7 @@ struct config {
 	__u8 group_count;
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */
+	struct ingress ingresses[MAX_INGRESSES];
 	struct limit_config limits[LIMIT_COUNT];
 	struct port_range ranges[RANGE_POOL];
 	struct prefix_config prefixes[PREFIX_POOL];

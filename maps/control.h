@@ -35,14 +35,16 @@ struct top_requests {
 	struct hits paths[TOP_REQUESTS];
 };
 
+/* The interface was not attached. */
+#define UNDO_JOINED 0xff
+
 struct control {
 	/* Written under the instance's lock. */
 	__u32 newest;	/* the generation that the other hooks serve */
 	__u32 detached; /* on purpose, so that nothing puts it back */
 	__u32 undo_id;	/* the program before a change that waits to be confirmed, or 0 */
-	__u32 undo_mode;
-	__u32 pad;
-	__u32 attended; /* raised by each `attach` of a policy, and each `confirm` */
+	__u8 undo_modes[MAX_IFACES]; /* of each interface before the last change, or UNDO_JOINED */
+	__u32 attended;		     /* raised by each `attach` of a policy, and each `confirm` */
 	__u8 unconfirmed[DIGEST_BYTES]; /* the last policy on trial, unless it was confirmed */
 
 	/* A command raises `asked`. The service sets `done` to what it had read before it began. */

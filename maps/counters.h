@@ -70,9 +70,11 @@ enum detail {
 	DETAILS(DETAIL_CONSTANT) DETAIL_COUNT,
 };
 
-#define MAX_DETAILS 32
-/* The last entries count what each slot of maps/signature.h refuses, or would. */
+/* These entries count what each slot of maps/signature.h refuses, or would. */
 #define SLOT_DETAILS 28
+/* These count what each joined interface passes, and then what it refuses. */
+#define IFACE_DETAILS 32
+#define MAX_DETAILS (IFACE_DETAILS + 2 * MAX_IFACES)
 
 static inline bool reason_refuses(enum reason reason)
 {

@@ -8,6 +8,7 @@
 /* Raise this when a map that outlives its program, or the manifest, changes shape or meaning. */
 #define LAYOUT_VERSION 2
 
+#define MAX_IFACES 8 /* that one program runs on */
 #define MAX_LIMITS 16
 #define MAX_GROUPS 32
 /* Built in, after the policy's own. */

@@ -55,7 +55,10 @@
 	X(MAP_INGRESS_SYNS, "ingress_syns", FEATURES_WITH_SOCKETS, true)                  \
 	X(MAP_SAMPLES, "samples", ALWAYS, true)                                           \
 	X(MAP_CAPTURES, "captures", ALWAYS, true)                                         \
-	X(MAP_BASELINE, "baseline", FEATURE_ADAPTIVE, true)
+	X(MAP_BASELINE, "baseline", FEATURE_ADAPTIVE, true)                               \
+	X(MAP_REFUSED_SOURCES, "refused_sources", ALWAYS, true)                           \
+	X(MAP_LIMIT_NAMES, "limit_names", ALWAYS, false)                                  \
+	X(MAP_GROUP_TRIES, "group_tries", FEATURE_TRIES, false)
 
 #define MAP_ID(id, ...) id,
 enum map_id {
@@ -89,6 +92,12 @@ struct manifest_limit {
 	__u32 serial; /* random and not 0; it stays as long as the table does */
 };
 
+/* An interface keeps its place among these for as long as it is joined. */
+struct manifest_iface {
+	char name[16]; /* empty for a free place */
+	__u32 ifindex; /* 0 if there was no such interface */
+};
+
 struct manifest {
 	__u32 layout; /* first in every layout */
 	__u32 generation;
@@ -103,13 +112,15 @@ struct manifest {
 	__u32 map_ids[MAX_MAPS];	   /* 0 for one that it does not have */
 	__u32 aux_prog_ids[MAX_AUX_PROGS]; /* 0 for one that it does not have */
 	struct manifest_limit limits[LIMIT_COUNT];
-	/* Layout 1 described its lists here. */
-	struct {
-		__u64 unread[8];
-		__u32 nr_ranges[2];
-		__u64 unread_too;
-		__u32 entries[MAX_GROUPS];
-	} layout1_lists;
+	union {
+		struct manifest_iface ifaces[MAX_IFACES];
+		struct {
+			__u64 unread[8];
+			__u32 nr_ranges[2];
+			__u64 unread_too;
+			__u32 entries[MAX_GROUPS];
+		} layout1_lists;
+	};
 	char policy[]; /* as text, with a NUL */
 };
 

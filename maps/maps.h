@@ -12,6 +12,7 @@
 #include "maps/control.h"
 #include "maps/counters.h"
 #include "maps/dynset.h"
+#include "maps/public.h"
 #include "maps/replica.h"
 #include "maps/samples.h"
 #include "maps/shared_state.h"
@@ -79,6 +80,8 @@ ARRAY(sync_state, ARRAY, struct sync_state, 1, BPF_F_MMAPABLE);
 ARRAY(shared_state, ARRAY, struct shared_state, 1, BPF_F_MMAPABLE);
 ARRAY(control, ARRAY, struct control, 1, BPF_F_MMAPABLE);
 ARRAY(top_talkers, ARRAY, struct top_talkers, 1, BPF_F_MMAPABLE);
+MAP(refused_sources, LRU_HASH, struct public_address, struct refused_source, MAX_REFUSED_SOURCES,
+    0);
 ARRAY(samples, ARRAY, struct samples, 1, BPF_F_MMAPABLE);
 RINGBUF(captures, CAPTURE_RING_BYTES);
 ARRAY(dynset_index, ARRAY, struct dynset_index, 1, BPF_F_MMAPABLE);
@@ -111,9 +114,20 @@ ARRAY(baseline, ARRAY, struct traffic, 1, BPF_F_MMAPABLE);
 ARRAY_OF_ARRAYS(lists, 1, BPF_F_MMAPABLE, __uint(key_size, sizeof(__u32));
 		__uint(value_size, LIST_PAGE_BYTES));
 ARRAY(list_prefilter, ARRAY, struct list_prefilter, 1, BPF_F_MMAPABLE);
+MAP(limit_names, HASH, __u32, struct limit_name, LIMIT_COUNT + SLOT_COUNT, 0);
 ARRAY(redirects, DEVMAP, __u32, MAX_LIMITS, 0);
 ARRAY_OF_ARRAYS(later_rates, LIMIT_COUNT - DIRECT_LIMITS, 0,
 		__type(key, __u32); __type(value, struct rate_class));
+
+/* The pattern of the public groups/NAME, of which the loader makes one for each `map: true`. */
+MAP(group_trie, LPM_TRIE, struct group_key, __u32, MAX_TRIE_ENTRIES, BPF_F_NO_PREALLOC);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, MAX_GROUPS);
+	__type(key, __u32);
+	__array(values, struct { MAP_FIELDS(LPM_TRIE, struct group_key, __u32, MAX_TRIE_ENTRIES, BPF_F_NO_PREALLOC); });
+} group_tries SEC(".maps");
 
 /*
  * Each limit has its rates, which are the public limits/NAME, and its table. The program names

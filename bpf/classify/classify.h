@@ -2,14 +2,18 @@
 #pragma once
 
 #include "bpf/classify/dynset.h"
+#include "bpf/classify/group_tries.h"
 #include "bpf/classify/known.h"
 #include "bpf/classify/static_lists.h"
 #include "bpf/parse/nat64.h"
 
 static __always_inline void groups_find(struct scratch *scratch, __u64 found)
 {
-	scratch->packet.groups =
-		found | (uses(FEATURE_GROUPS) ? listed_groups(&scratch->packet) : 0);
+	struct packet *packet = &scratch->packet;
+
+	if (uses(FEATURE_TRIES))
+		found |= mapped_groups(packet);
+	packet->groups = found | (uses(FEATURE_GROUPS) ? listed_groups(packet) : 0);
 	if (unlikely(may_be_in_dynset(scratch)))
 		dynset_apply(scratch);
 }

@@ -78,6 +78,28 @@ __noinline __u64 talker_find(const struct talker (*set)[TALKER_WAYS], __u32 tag,
 	return weakest;
 }
 
+/* Shows the talker in the public refused_sources. */
+__noinline int talker_publish(const struct talker *talker, __u32 reason, __u32 limit)
+{
+	const struct limit_name *named = bpf_map_lookup_elem(&limit_names, &limit);
+	struct refused_source now, *shown;
+	struct public_address key;
+
+	if (!talker)
+		return 0;
+	key = address_to_public((struct address){ talker->address }, talker->ipv6);
+	now = (struct refused_source){ talker->passed, talker->refused, talker->bytes,
+				       talker->last_ns, reason };
+	if (named)
+		__builtin_memcpy(now.limit, named->name, sizeof(now.limit));
+	shown = bpf_map_lookup_elem(&refused_sources, &key);
+	if (shown)
+		*shown = now;
+	else
+		bpf_map_update_elem(&refused_sources, &key, &now, BPF_NOEXIST);
+	return 0;
+}
+
 /* A stranger wears down the weakest of its set, so one-packet sources only replace each other. */
 __noinline int top_talkers_sample(struct scratch *scratch, __u32 reason)
 {
@@ -120,6 +142,8 @@ __noinline int top_talkers_sample(struct scratch *scratch, __u32 reason)
 	talker->score = score + weight;
 	__sync_fetch_and_add(reason_refuses(reason) ? &talker->refused : &talker->passed, weight);
 	__sync_fetch_and_add(&talker->bytes, weight * packet->length);
+	if (reason_refuses(reason) && score)
+		talker_publish(talker, reason, limit_of(scratch, reason));
 	return talker_vote(talker, packet->protocol,
 			   packet_is(packet, PKT_F_PORTS) ? packet->port : 0, weight);
 }

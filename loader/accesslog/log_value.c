@@ -22,7 +22,7 @@ static int read_address(char *text, char next, struct prefix *client)
 	*client = (struct prefix){};
 	if (!strncmp(text, "unix:", strlen("unix:")))
 		return (int)strlen("unix:") - (next == ':');
-	if (start > text && *end != ']')
+	if (end == start || (start > text && *end != ']'))
 		return -1;
 	if (start == text && has_port)
 		end = colon;
@@ -57,7 +57,7 @@ static int read_epoch(const char *text, __u64 *time_ns)
 }
 
 /* A time with no zone is this host's. */
-static int read_time(const char *text, __u64 *time_ns)
+static int parse_time(const char *text, __u64 *time_ns)
 {
 	struct tm given = {}, normal, zone;
 	const char *end = strptime(text, "%d/%b/%Y:%T", &given) ?: strptime(text, "%F", &given);
@@ -84,6 +84,25 @@ static int read_time(const char *text, __u64 *time_ns)
 		return -1;
 	*time_ns += seconds * NS_PER_S;
 	return (int)((zoned ?: end) - text);
+}
+
+/* Parsing is slow, and the lines of a busy log share their times. */
+static int read_time(const char *text, __u64 *time_ns)
+{
+	static _Thread_local struct {
+		char text[MAX_VALUE_BYTES + 1];
+		int length;
+		__u64 ns;
+	} last;
+
+	/* After any other character, a zone might follow. */
+	if (last.length <= 0 || !strchr("]\"", last.text[last.length]) ||
+	    memcmp(text, last.text, last.length + 1) != 0) {
+		memcpy(last.text, text, sizeof(last.text));
+		last.length = parse_time(text, &last.ns);
+	}
+	*time_ns = last.ns;
+	return last.length;
 }
 
 /* A request that got no answer has "-", or from HAProxy -1. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/util.h"
@@ -11,6 +12,7 @@
 #include "commands/common/policy_diff.h"
 #include "commands/common/with_instance.h"
 #include "kernel/attach/change.h"
+#include "kernel/attach/join.h"
 #include "kernel/state/rates.h"
 #include "service/supervisor/supervisor.h"
 
@@ -49,7 +51,7 @@ static json_t *report_losses(const struct generation *old, const struct generati
 }
 
 static void report_dry_run(const struct args *args, const struct instance *inst,
-			   const struct change *change)
+			   const struct change *change, const char *what)
 {
 	const struct generation *gen = change->tried ?: inst->gen;
 	char *diff = policy_diff(inst->attached ? inst->gen->policy_text : "", gen->policy_text);
@@ -65,12 +67,9 @@ static void report_dry_run(const struct args *args, const struct instance *inst,
 				     "chained", gen->chained, "rates_reset", reset, "lists_changed",
 				     change->new_lists, "diff", diff));
 	} else {
-		printf("%s: %s\n%s", name,
-		       !change->changed ? "unchanged"
-		       : inst->attached ? "would be updated"
-					: "would be attached",
-		       diff);
-		if (inst->attached && mode != was)
+		printf("%s: %s%s\n%s", name, change->changed ? "would be " : "",
+		       change->changed ? what : "unchanged", diff);
+		if (inst->attached && was != MODE_AUTO && mode != was)
 			printf("The mode would change from %s to %s.\n", mode_name(was),
 			       mode_name(mode));
 		if (inst->attached && change->new_lists)
@@ -111,25 +110,90 @@ static void report(const struct args *args, const struct instance *inst,
 	json_decref(reset);
 }
 
+/* An attached interface that the first operand, which is not attached, is to run beside; or "". */
+static void find_partner(const struct args *args, const struct instance *inst,
+			 char name[IF_NAMESIZE])
+{
+	const struct iface *attached = joined_any(inst, STANDING_ATTACHED);
+	struct instance other;
+	struct error ignored;
+
+	snprintf(name, IF_NAMESIZE, "%s", attached ? attached->name : "");
+	for (int i = 1; !*name && i < args->operand_count; i++) {
+		if (!instance_open_as(args->pin_root, args->operands[i], INSTANCE_UNTOUCHED, &other,
+				      &ignored))
+			memcpy(name, other.iface.name, IF_NAMESIZE);
+		instance_close(&other);
+	}
+}
+
+/* Opens the interface whose program is to be replaced, and has the rest of the operands join it. */
+static int open_joined(const struct args *args, unsigned int flags, struct instance *inst,
+		       struct change *change, struct error *err)
+{
+	const char *name = args->operands[0], *partner = args->join;
+	int ret = instance_open_as(args->pin_root, name, flags, inst, err);
+	char found[IF_NAMESIZE];
+
+	change->join_mode = change->mode;
+	if (!ret && inst->attached && partner && joined_find(inst, partner) < 0)
+		return error_set(err, -EEXIST,
+				 "%s: it runs a policy of its own; 'xdplimit detach %s' first, "
+				 "which forgets its bans",
+				 name, name);
+	if (!ret && !inst->attached && !partner) {
+		find_partner(args, inst, found);
+		partner = *found ? found : NULL;
+	}
+	if (!ret && !inst->attached && partner) {
+		instance_close(inst);
+		change->mode = MODE_AUTO;
+		ret = instance_open_as(args->pin_root, partner, flags & ~INSTANCE_OPTIONAL, inst,
+				       err);
+	}
+	for (int i = 0; !ret && i < args->operand_count; i++)
+		ret = joined_add(inst, args->operands[i], err);
+	return ret;
+}
+
+/* To report on, as if that one had been opened. It owns nothing. */
+static struct instance seen_from(const struct instance *inst, int place)
+{
+	struct instance view = *inst;
+
+	if (place >= 0) {
+		view.iface = inst->joined.ifaces[place];
+		view.joined.ifaces[place] = inst->iface;
+	}
+	return view;
+}
+
 /* A reload must not put back what has been taken off meanwhile. */
 static int attach_once(const struct args *args, const struct given_policy *input, enum attacher by,
 		       struct change change, struct error *err)
 {
 	unsigned int flags = (by == BY_RELOAD ? 0 : INSTANCE_OPTIONAL) |
 			     (change.dry_run ? INSTANCE_UNTOUCHED : 0);
-	struct instance inst;
-	int ret = instance_open_as(args->pin_root, args->operands[0], flags, &inst, err);
-	const char *what = inst.attached ? "updated" : "attached";
+	struct instance inst, view;
+	int ret = open_joined(args, flags, &inst, &change, err);
+	int place = joined_find(&inst, args->operands[0]);
+	const char *what = place >= 0 ? "joined" : inst.attached ? "updated" : "attached";
 
 	if (input->given || !inst.gen) {
 		change.policy = input->policy;
 		change.lists = &input->lists;
 	}
 	ret = ret ?: change_apply(&inst, &change, err);
+	view = seen_from(&inst, place);
+	change.mode = change.join_mode;
 	if (!ret && change.dry_run)
-		report_dry_run(args, &inst, &change);
+		report_dry_run(args, &view, &change, what);
 	else if (!ret)
-		report(args, &inst, &change, what);
+		report(args, &view, &change, what);
+	if (!ret && place >= 0 && by == BY_OPERATOR && instance_has_service(&inst))
+		notice("%s: to have it joined after a reboot, name it in the service's JOIN, or "
+		       "after the first interface of 'xdplimit run'",
+		       view.iface.name);
 	change_close(&change);
 	instance_close(&inst);
 	return ret;
@@ -163,8 +227,14 @@ int attach_policy(const struct args *args, const struct given_policy *input, enu
 int attach_command(const struct args *args)
 {
 	struct given_policy input;
-	int status = given_policy_open(args, &input) ?: attach_policy(args, &input, BY_OPERATOR);
+	int status;
 
+	if (args->join && (args->config || policy_flags_given(&args->limit) || args->limit.observe))
+		return misusef(
+			"--join takes that interface's policy; change it afterwards, on either");
+	if (args->join && !strcmp(args->join, args->operands[0]))
+		return misusef("--join needs another interface than %s", args->join);
+	status = given_policy_open(args, &input) ?: attach_policy(args, &input, BY_OPERATOR);
 	given_policy_close(&input);
 	return status;
 }

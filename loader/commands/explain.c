@@ -7,6 +7,7 @@
 #include "commands/common/with_instance.h"
 #include "kernel/dynset/members.h"
 #include "kernel/state/buckets.h"
+#include "kernel/state/group_tries.h"
 #include "kernel/state/rates.h"
 
 /* Each part is written both ways, and the command prints one of them. */
@@ -98,6 +99,7 @@ static void explain_entries(struct explanation *ex, const char *group, json_t *l
 static void explain_groups(struct explanation *ex)
 {
 	const struct policy *policy = ex->gen->policy;
+	__u64 mapped = group_tries_find(ex->gen, ex->wire.address, ex->wire.ipv6);
 	json_t *groups = section(ex, "groups");
 
 	for (int i = 0; i < GROUP_COUNT; i++) {
@@ -108,7 +110,8 @@ static void explain_groups(struct explanation *ex)
 		if (!(ex->groups >> i & 1))
 			continue;
 		if (listed)
-			fprintf(ex->text, "  group %s: listed by the policy\n", name);
+			fprintf(ex->text, "  group %s: listed %s\n", name,
+				mapped >> i & 1 ? "in its map" : "by the policy");
 		if (i == GROUP_KNOWN)
 			fprintf(ex->text, "  group %s: seen here before\n", name);
 		live = json_array();

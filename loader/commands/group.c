@@ -9,6 +9,7 @@
 #include "commands/common/ssh_session.h"
 #include "commands/common/with_instance.h"
 #include "kernel/dynset/members.h"
+#include "kernel/state/group_tries.h"
 
 enum operand {
 	VERB,
@@ -41,14 +42,16 @@ static void print_groups(const struct args *args, const struct instance *inst,
 		printf("%-32s %9s %7s  %s\n", "GROUP", "LISTED", "LIVE", "ROLE");
 	for (int i = 0; i < policy->group_count; i++) {
 		const char *name = policy->groups[i].name, *role = role_of(policy, i);
-		int listed = lists->entries[i], live = 0;
+		int listed = lists->entries[i], live = 0,
+		    mapped = (int)group_trie_count(inst->gen, i);
 
 		for (size_t member = 0; member < members->count; member++)
 			live += is_in(&members->items[member], name);
-		json_array_append_new(groups, json_pack("{ss si si ss?}", "name", name, "listed",
-							listed, "live", live, "role", role));
+		json_array_append_new(groups,
+				      json_pack("{ss si si si ss?}", "name", name, "listed", listed,
+						"live", live, "mapped", mapped, "role", role));
 		if (!args->json)
-			printf("%-32s %9d %7d  %s\n", name, listed, live, role ?: "-");
+			printf("%-32s %9d %7d  %s\n", name, listed + mapped, live, role ?: "-");
 	}
 	if (args->json)
 		print_json(json_pack("{ss sO}", "interface", inst->iface.name, "groups", groups));
@@ -76,6 +79,8 @@ static int list(const struct args *args, struct instance *inst, struct error *er
 	} else {
 		printf("%s: %s: %d listed by the policy, %zu live\n", inst->iface.name, name,
 		       (int)lists.entries[group], members.count);
+		if (gen->policy->groups[group].map)
+			printf("Its map has %zu entries.\n", group_trie_count(gen, group));
 		entries_print(&members, generation_now_ns(gen));
 	}
 	free(members.items);

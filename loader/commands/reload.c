@@ -14,7 +14,7 @@ static int wait_for_answer(const struct instance *inst, enum request_kind kind,
 	struct faults ignored;
 	__u32 ticket;
 
-	if (!pins_have_service(inst->pins.root, name))
+	if (!instance_has_service(inst))
 		return error_set(err, -ESRCH, "%s: no 'xdplimit run' serves it", name);
 	if (!control_is_shared(inst->gen))
 		return error_set(err, -EPROTO, "%s: its service is of an older version; restart it",

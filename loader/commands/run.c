@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "commands/attach.h"
 #include "kernel/attach/undo.h"
@@ -61,12 +62,19 @@ static int check_saved_trial(const struct args *args, const struct given_policy 
 
 static int attach_file(const struct daemon *daemon, bool starting, const void *context)
 {
-	const struct args *args = context;
+	struct args now = *(const struct args *)context, *args = &now;
 	struct last_good saved = {};
 	struct given_policy input;
 	struct error err;
 	int status = given_policy_open(args, &input), ret = -ENOENT;
 
+	/* Only a start that was asked for joins the rest: any of them may have been detached since.
+	 */
+	now.operands[0] = daemon->followed;
+	if (!starting || daemon->restarted)
+		now.operand_count = 1;
+	if (strcmp(daemon->followed, daemon->ifname) != 0)
+		now.mode = NULL;
 	if (starting && daemon->state_directory)
 		ret = last_good_read(daemon->state_directory, daemon->ifname, &saved, &err);
 	if (status)
@@ -84,12 +92,30 @@ static int attach_file(const struct daemon *daemon, bool starting, const void *c
 	return status;
 }
 
+static bool is_served(const struct args *args)
+{
+	bool served = false;
+
+	for (int i = 0; i < args->operand_count; i++) {
+		struct instance inst;
+		struct error ignored;
+
+		instance_open_as(args->pin_root, args->operands[i],
+				 INSTANCE_OPTIONAL | INSTANCE_UNTOUCHED, &inst, &ignored);
+		served |= inst.gen ? instance_has_service(&inst)
+				   : pins_have_service(args->pin_root, args->operands[i]);
+		instance_close(&inst);
+	}
+	return served;
+}
+
 int run_command(const struct args *args)
 {
 	const char *directory = args->state_dir ?: getenv("STATE_DIRECTORY");
 	struct daemon daemon = { .services = services,
 				 .pin_root = args->pin_root,
 				 .ifname = args->operands[0],
+				 .followed = args->operands[0],
 				 .state_directory = directory && *directory ? directory : NULL };
 	struct error err;
 
@@ -97,7 +123,7 @@ int run_command(const struct args *args)
 		return misusef("run needs a policy file: -c FILE");
 	if (require_root(&err))
 		return fail(&err);
-	if (pins_have_service(daemon.pin_root, daemon.ifname)) {
+	if (is_served(args)) {
 		error_set(&err, -EBUSY, "%s: another 'xdplimit run' serves it", daemon.ifname);
 		return fail(&err);
 	}

@@ -2,16 +2,47 @@
 
 #include "base/util.h"
 #include "commands/common/totals.h"
+#include "kernel/attach/join.h"
+
+static json_t *ifaces_json(const struct instance *inst, const struct totals *totals)
+{
+	json_t *ifaces = json_array();
+
+	for (int place = 0; place < MAX_IFACES; place++) {
+		const struct iface *iface = instance_iface(inst, place);
+		const struct counter *counted = totals->ifaces[place];
+
+		if (iface)
+			json_array_append_new(ifaces, json_pack("{so sI sI sI sI}", "name",
+								json_of_text(iface->name), "passed",
+								counted[0].packets, "refused",
+								counted[1].packets, "passed_bytes",
+								counted[0].bytes, "refused_bytes",
+								counted[1].bytes));
+	}
+	return ifaces;
+}
 
 static void print(const struct args *args, const struct instance *inst, const struct totals *totals)
 {
 	if (args->json) {
-		print_json(totals_json(inst->gen->policy, totals));
+		json_t *json = totals_json(inst->gen->policy, totals);
+
+		if (!joined_are_none(inst))
+			json_object_set_new(json, "interfaces", ifaces_json(inst, totals));
+		print_json(json);
 		return;
 	}
 	if (args->watch)
 		printf("\n%s, per second:\n", inst->iface.name);
 	totals_print(inst->gen->policy, totals);
+	if (joined_are_none(inst))
+		return;
+	printf("\n%-24s %14s %16s\n", "INTERFACE", "PASSED", "REFUSED");
+	for (int place = 0; place < MAX_IFACES; place++)
+		if (instance_iface(inst, place))
+			printf("%-24s %14llu %16llu\n", instance_iface(inst, place)->name,
+			       totals->ifaces[place][0].packets, totals->ifaces[place][1].packets);
 }
 
 int stats_command(const struct args *args)

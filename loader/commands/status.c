@@ -53,7 +53,7 @@ static int read_limit(struct status *status, int index, struct error *err)
 	return ret;
 }
 
-static bool is_joined(const struct status *status)
+static bool is_in_cluster(const struct status *status)
 {
 	return status->served && cluster_is_joined(status->inst.gen);
 }
@@ -63,7 +63,7 @@ static int read_status(const char *root, const char *ifname, struct status *stat
 {
 	int ret = instance_open(root, ifname, &status->inst, err);
 
-	status->served = pins_have_service(root, ifname);
+	status->served = !ret && instance_has_service(&status->inst);
 	if (!ret)
 		health_check(&status->inst, services, status->served, &status->faults);
 	for (__u64 i = 0; i < status->faults.count; i++)
@@ -95,7 +95,7 @@ static json_t *cluster_json(const struct status *status)
 	if (!gen->policy->cluster.name[0])
 		return NULL;
 	return json_pack("{ss ss sb si}", "name", gen->policy->cluster.name, "node",
-			 node_name(gen).text, "joined", is_joined(status), "nodes",
+			 node_name(gen).text, "joined", is_in_cluster(status), "nodes",
 			 cluster_state_read(gen).nodes);
 }
 
@@ -107,8 +107,10 @@ static json_t *fault_json(const char *check, const char *text)
 static json_t *status_json(const struct status *status)
 {
 	const struct generation *gen = status->inst.gen;
-	json_t *limits = json_array(), *faults = json_array();
+	json_t *limits = json_array(), *faults = json_array(), *joined = json_array();
 
+	for_each_joined(place, &status->inst.joined)
+		json_array_append_new(joined, json_of_text(status->inst.joined.ifaces[place].name));
 	for (__u64 i = 0; i < status->faults.count; i++)
 		json_array_append_new(faults, fault_json(status->faults.items[i].check,
 							 status->faults.items[i].text));
@@ -127,13 +129,13 @@ static json_t *status_json(const struct status *status)
 				  "table", "slots", live->table.slots, "used", live->table.used,
 				  "lost", status->totals.limits[i].lost));
 	}
-	return json_pack("{ss ss sb ss si ss sb sb sO so so* so so}", "interface",
+	return json_pack("{ss ss sb ss si ss sb sb sO so so* so so so}", "interface",
 			 status->inst.iface.name, "mode", mode_name(status->inst.iface.mode),
 			 "chained", gen->chained, "version", gen->version, "program_id", gen->id,
 			 "pins", status->inst.pins.directory, "service", status->served, "healthy",
 			 !json_array_size(status->problems), "problems", status->problems, "faults",
 			 faults, "cluster", cluster_json(status), "limits", limits, "adaptive",
-			 slot_limits_json(gen, &status->totals));
+			 slot_limits_json(gen, &status->totals), "joined", joined);
 }
 
 static void status_print(const struct status *status)
@@ -149,7 +151,9 @@ static void status_print(const struct status *status)
 	       gen->id, status->served ? ", service running" : "");
 	json_array_foreach(status->problems, n, problem)
 		printf("  problem: %s\n", json_string_value(problem));
-	if (is_joined(status))
+	for_each_joined(place, &status->inst.joined)
+		printf("  joined to %s\n", status->inst.joined.ifaces[place].name);
+	if (is_in_cluster(status))
 		printf("  cluster %s: %u nodes; this is %s\n", gen->policy->cluster.name,
 		       cluster_state_read(gen).nodes, node_name(gen).text);
 	for (int i = 0; i < gen->policy->limit_count; i++) {

@@ -82,6 +82,14 @@ int generation_check_whole(const struct generation *gen, struct error *err)
 	return 0;
 }
 
+int generation_find_iface(const struct generation *gen, __u32 ifindex)
+{
+	for (int place = 0; ifindex && place < MAX_IFACES; place++)
+		if (gen->ifaces[place].ifindex == ifindex)
+			return place;
+	return -1;
+}
+
 __u64 generation_now_ns(const struct generation *gen)
 {
 	return gen->settings->simulation.now_ns ?: time_ns(CLOCK_MONOTONIC);
@@ -129,7 +137,10 @@ static int read_manifest(struct generation *gen, struct error *err)
 	gen->policy_text = gen->manifest->policy;
 	gen->version = gen->manifest->version;
 	gen->identity = gen->manifest->secret.identity;
-	gen->ifindex = gen->manifest->ifindex;
+	if (gen->manifest->layout == 1)
+		gen->ifaces[0].ifindex = gen->manifest->ifindex;
+	else
+		memcpy(gen->ifaces, gen->manifest->ifaces, sizeof(gen->ifaces));
 	gen->frame_bytes = gen->manifest->frame_bytes;
 	return 0;
 }
@@ -152,6 +163,10 @@ static int open_maps(struct generation *gen, struct error *err)
 	for (int i = 0; !ret && i < gen->nr_limits; i++)
 		ret = open_map(manifest->limits[i].rates_id, &gen->rates[i], err)
 			      ?: open_map(manifest->limits[i].table_id, &gen->tables[i], err);
+	for (__u32 i = 0, id; !ret && i < MAX_GROUPS; i++)
+		if (gen->policy->groups[i].map &&
+		    !bpf_map_lookup_elem(gen->maps[MAP_GROUP_TRIES], &i, &id))
+			ret = open_map(id, &gen->tries[i], err);
 	if (ret)
 		return ret;
 	ret = manifest->layout == 1 ? layout1_complete(gen) : 0;
@@ -182,6 +197,7 @@ int generation_open(int program, struct generation **result, struct error *err)
 	memset(gen->maps, -1, sizeof(gen->maps));
 	memset(gen->rates, -1, sizeof(gen->rates));
 	memset(gen->tables, -1, sizeof(gen->tables));
+	memset(gen->tries, -1, sizeof(gen->tries));
 	gen->lists = list_view_new();
 	gen->program = fcntl(program, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 
@@ -232,6 +248,8 @@ void generation_close(struct generation *gen)
 		close_fd(&gen->rates[i]);
 		close_fd(&gen->tables[i]);
 	}
+	for (int i = 0; i < MAX_GROUPS; i++)
+		close_fd(&gen->tries[i]);
 	close_fd(&gen->program);
 	policy_free(gen->policy);
 	free(gen->manifest);

@@ -22,10 +22,10 @@ struct generation {
 	struct policy *policy;
 	const char *policy_text;
 	const char *version;
-	__u64 identity; /* of the lasting state */
-	__u32 ifindex;
-	__u32 frame_bytes; /* the interface's, when it was loaded */
-	int nr_limits;	   /* with the fragment bucket */
+	__u64 identity;				  /* of the lasting state */
+	struct manifest_iface ifaces[MAX_IFACES]; /* those that it was loaded for */
+	__u32 frame_bytes;			  /* the largest of theirs, at that time */
+	int nr_limits;				  /* with the fragment bucket */
 
 	/* The rest is for kernel/ alone. */
 	struct manifest *manifest;
@@ -33,6 +33,7 @@ struct generation {
 	int maps[MAP_COUNT];
 	int rates[LIMIT_COUNT];
 	int tables[LIMIT_COUNT];
+	int tries[MAX_GROUPS]; /* negative for a group without `map: true` */
 	/* Mapped: the program sees each write. */
 	struct settings *settings;
 	struct dynset_index *dynset_index;
@@ -51,11 +52,33 @@ enum sampling {
 	SAMPLE_NONE,
 };
 
+enum standing {
+	STANDING_NONE,
+	STANDING_ATTACHED,
+	STANDING_OFF,	  /* somebody has emptied its hook */
+	STANDING_LOST,	  /* it has gone, or has been recreated */
+	STANDING_JOINING, /* the next change attaches it, as soon as it exists */
+};
+
+/* The interfaces that are joined to some interface, by their places in the manifest. */
+struct joined {
+	int own_place; /* that one's, where the rest has STANDING_NONE */
+	enum standing standings[MAX_IFACES];
+	struct iface ifaces[MAX_IFACES]; /* with an ifindex of 0 if there is none of that name */
+};
+
+#define for_each_joined(place, joined)                       \
+	for (int place = 0; (place) < MAX_IFACES; (place)++) \
+		if (!(joined)->standings[place])             \
+			continue;                            \
+		else
+
 /* What to load. */
 struct load_opts {
 	const struct policy *policy;
 	const struct lists *lists;	   /* NULL keeps the running ones, or lists nothing */
 	const struct iface *iface;	   /* NULL for a program that is only test-run */
+	const struct joined *joined;	   /* the other interfaces, or NULL */
 	const struct generation *running;  /* whose state to take over, or NULL */
 	const struct generation *fallback; /* which must stay able to run, or NULL */
 	__u64 deadline_ns;		   /* for its confirmation, or 0 */
@@ -90,6 +113,9 @@ bool generation_keeps_table(const struct generation *old, const struct generatio
 
 /* Fails if something that it refers to has gone or been replaced, which loading it again mends. */
 int generation_check_whole(const struct generation *gen, struct error *err);
+
+/* The place of that interface among those that @gen was loaded for, or -1. */
+int generation_find_iface(const struct generation *gen, __u32 ifindex);
 
 /* CLOCK_MONOTONIC, or the simulation's time. */
 __u64 generation_now_ns(const struct generation *gen);

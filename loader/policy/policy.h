@@ -134,6 +134,7 @@ struct group {
 	char (*countries)[3];
 	__u32 *asns;
 	size_t country_count, asn_count;
+	bool map; /* other programs may add members */
 };
 
 struct policy {

@@ -88,8 +88,11 @@ struct daemon {
 	/* The caller sets these. */
 	const struct service *const *services; /* in the order of starting; ends with NULL */
 	const char *pin_root, *ifname;
+	const char
+		*followed; /* at first @ifname; if that goes, an interface that was joined to it */
 	const char *state_directory; /* or NULL */
 
+	bool restarted; /* after it died */
 	struct event_base *loop;
 	/* Unlocked. It may have lost its interface, and can lag a change by a fifth of a second. */
 	struct instance inst;

@@ -123,7 +123,8 @@ static void check_policy(const struct policy *policy, const struct generation *g
 				   "no 'xdplimit run' %s; start it, as with 'systemctl start "
 				   "xdplimit@%s'",
 				   (*services)->without, iface->name);
-	if (!strcmp(driver_of(iface->name).name, "bridge") && driver_count_ports(iface) > 1)
+	if (!strcmp(driver_of(iface->name).name, "bridge") &&
+	    driver_list_ports(iface->ifindex, (__u32[2]){}, 2) > 1)
 		faults_add(faults, "bridge",
 			   "%s is a bridge, and what it bridges between its ports never meets the "
 			   "limiter; attach to the port that faces the clients",
@@ -170,6 +171,31 @@ static void check_bursts(const struct instance *inst, struct faults *faults)
 				   "limit %s: its burst is smaller than a frame; raise it to at "
 				   "least %u",
 				   policy->limits[i].name, inst->iface.frame_bytes);
+}
+
+static void check_joined(const struct instance *inst, struct faults *faults)
+{
+	for_each_joined(place, &inst->joined) {
+		const struct iface *iface = &inst->joined.ifaces[place];
+		const char *name = iface->name;
+
+		if (inst->joined.standings[place] == STANDING_ATTACHED)
+			continue;
+		if (!iface->ifindex)
+			faults_add(faults, "interface",
+				   "%s is joined, but there is no such interface; 'xdplimit detach "
+				   "%s' forgets it",
+				   name, name);
+		else
+			faults_add(faults, "interface",
+				   "%s is not protected: %s; 'xdplimit attach %s' puts it back, "
+				   "and 'xdplimit detach %s' forgets it",
+				   name,
+				   inst->joined.standings[place] == STANDING_OFF
+					   ? "it was taken off the hook"
+					   : "the interface was recreated",
+				   name, name);
+	}
 }
 
 static void check_service(const struct instance *inst, struct faults *faults)
@@ -223,5 +249,6 @@ void health_check(const struct instance *inst, const struct service *const *serv
 			"counts as established; route answers out of %s, and make whatever comes "
 			"before the filter pass them on (see 'bpftool net')",
 			name);
+	check_joined(inst, faults);
 	check_bursts(inst, faults);
 }

@@ -20,7 +20,7 @@ static const char everything[] =
 	"      - \"/etc/lists/a b.txt\"\n"
 	"      - { path: /etc/lists/flows.csv, field: src_ip }\n"
 	"  nordic: { mmdb: /etc/lists/country.mmdb, countries: [\"NO\", SE] }\n"
-	"  cloud: { mmdb: /etc/lists/asn.mmdb, asns: [64496, 4200000000] }\n"
+	"  cloud: { mmdb: /etc/lists/asn.mmdb, asns: [64496, 4200000000], map: true }\n"
 	"allow: [office]\n"
 	"deny: [\"null\", bad]\n"
 	"limits:\n"

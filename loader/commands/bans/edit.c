@@ -303,7 +303,7 @@ static int report_policy(const struct generation *gen, const struct removal *rem
 	}
 	if (held.count && *removal->group)
 		notice("%s%s: the policy lists addresses there in %s, and they stay until you edit "
-		       "it or its files",
+		       "it, its files or its map",
 		       held.first.text, sample_rest(&held).text, held.group);
 	else if (held.count)
 		notice("%s%s: addresses there are still denied, as part of the group %s",

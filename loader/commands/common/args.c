@@ -32,6 +32,7 @@ static const struct flag {
 	{ "observe", NULL, FIELD(limit.observe), "count what would be refused; refuse nothing" },
 	{ "mode", "MODE", FIELD(mode), "auto (default), native or generic" },
 	{ "chain", NULL, FIELD(chain), "share the hook, through libxdp's dispatcher" },
+	{ "join", "IF", FIELD(join), "share that interface's policy, buckets, bans and counters" },
 	{ "confirm", "TIME", FIELD(confirm),
 	  "undo the change unless it is confirmed in this time" },
 	{ "dry-run", NULL, FIELD(dry_run), "load it, print what would change, and change nothing" },

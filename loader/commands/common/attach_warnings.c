@@ -48,21 +48,17 @@ static void warn_about_session(const struct generation *gen)
 }
 
 /* MODE_AUTO if that is for the driver to say. */
-static enum mode coming_mode(const struct instance *inst, const struct change *change)
+static enum mode coming_mode(const struct iface *iface, enum mode asked)
 {
-	return change->mode == MODE_AUTO && inst->iface.program_id ? inst->iface.mode
-								   : change->mode;
+	return asked == MODE_AUTO && iface->program_id ? iface->mode : asked;
 }
 
-void warn_about_driver(const struct instance *inst, const struct change *change)
+static void warn_about_link(const struct iface *iface, enum mode asked)
 {
-	const struct iface *iface = &inst->iface;
 	bool was_native = iface->program_id && iface->mode == MODE_NATIVE;
-	bool native = coming_mode(inst, change) != MODE_GENERIC;
+	bool native = coming_mode(iface, asked) != MODE_GENERIC;
 	struct driver driver = driver_of(iface->name);
 
-	if (!change->new_program)
-		return;
 	if (driver_restarts(driver.name, was_native, native))
 		notice("warning: %s: its driver, %s, restarts the link for this, and loses every "
 		       "packet for up to a few seconds",
@@ -76,6 +72,20 @@ void warn_about_driver(const struct instance *inst, const struct change *change)
 		       driver.lro ? "; after a detach, 'ethtool -K' turns LRO on again" : "");
 }
 
+void warn_about_driver(const struct instance *inst, const struct change *change)
+{
+	const struct joined *joined = &inst->joined;
+
+	if (!change->new_program)
+		return;
+	warn_about_link(&inst->iface, change->mode);
+	for_each_joined(place, joined)
+		if (joined->standings[place] == STANDING_ATTACHED)
+			warn_about_link(&joined->ifaces[place], MODE_AUTO);
+		else if (joined->standings[place] == STANDING_JOINING)
+			warn_about_link(&joined->ifaces[place], change->join_mode);
+}
+
 void warn_before_swap(const struct instance *inst, const struct change *change,
 		      const struct generation *gen)
 {
@@ -86,12 +96,12 @@ void warn_before_swap(const struct instance *inst, const struct change *change,
 void warn_after_swap(const struct instance *inst, const struct change *change,
 		     const struct policy *policy)
 {
-	bool served = change->unattended || pins_have_service(inst->pins.root, inst->iface.name);
+	bool served = change->unattended || instance_has_service(inst);
 	struct iface iface = inst->iface;
 	struct faults faults;
 
 	if (change->dry_run)
-		iface.mode = coming_mode(inst, change);
+		iface.mode = coming_mode(&iface, change->mode);
 	health_foresee(policy, &iface, services, served, &faults);
 	for (__u64 i = 0; i < faults.count; i++)
 		notice("warning: %s", faults.items[i].text);

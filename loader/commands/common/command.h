@@ -16,7 +16,7 @@ struct args {
 	int operand_count;
 	struct policy_flags limit;
 	const char *config, *mode, *confirm, *base, *tier, *duration, *from, *field, *pin_root;
-	const char *port, *to, *top, *html, *pattern, *spare, *state_dir, *by;
+	const char *port, *to, *top, *html, *pattern, *spare, *state_dir, *by, *join;
 	const char *baseline, *write, *limit_name, *passed, *refused, *log_format;
 	bool apply, withdraw, only_refused;
 	bool json, chain, compare, watch, print_bpftool, dry_run, check, manual, close, help;

@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "kernel/attach/hooks.h"
+#include "kernel/attach/join.h"
 #include "kernel/attach/undo.h"
 #include "kernel/attach/xdp_hook.h"
 #include "kernel/dynset/dynset.h"
@@ -34,6 +35,7 @@ static void restore_hooks(struct instance *inst, const struct generation *failed
 {
 	struct error ignored;
 
+	joined_abandon(inst);
 	if (inst->gen) {
 		instance_repair(inst);
 	} else {
@@ -47,21 +49,27 @@ static int swap_in(struct instance *inst, const struct load_opts *opts, struct c
 		   const struct generation *gen, struct error *err)
 {
 	int ret = generation_start(opts, gen, err);
+	__u8 modes[MAX_IFACES];
 
+	memcpy(modes, gen->control->undo_modes, sizeof(modes));
+	undo_note_modes(inst, gen);
 	if (!ret && change->confirm_ms)
 		gen->settings->deadline_ns =
 			time_ns(CLOCK_MONOTONIC) + change->confirm_ms * NS_PER_MS;
 	if (!ret && opts->deadline_ns)
 		ret = undo_prepare(inst, gen, err);
-	ret = ret ?: hooks_add(&inst->pins, &inst->iface, gen, &inst->recount, err);
+	ret = ret ?: hooks_add(&inst->pins, &inst->iface, gen, &inst->recount, err)
+		  ?: joined_swap(inst, gen, change->join_mode, &change->fell_back, err);
 	if (!ret) {
 		ret = xdp_hook_swap(&inst->iface, change->mode, inst->attached ? inst->gen : NULL,
 				    gen, &change->fell_back, err);
 		if (ret)
 			error_wrap(err, ret, "%s", inst->iface.name);
 	}
-	if (ret)
+	if (ret) {
+		memcpy(gen->control->undo_modes, modes, sizeof(modes));
 		restore_hooks(inst, gen);
+	}
 	return ret;
 }
 
@@ -74,6 +82,7 @@ static int commit_program(struct instance *inst, const struct load_opts *opts,
 
 	if (ret)
 		return ret;
+	joined_commit(inst);
 	change->old = inst->gen;
 	change->stops_service = inst->gen && inst->gen->manifest->layout != LAYOUT_VERSION &&
 				pins_have_service(inst->pins.root, inst->iface.name);
@@ -158,23 +167,35 @@ static int check_unattended(const struct instance *inst, const struct change *ch
 	return 0;
 }
 
-static int check(const struct instance *inst, const struct change *change,
-		 const struct load_opts *opts, struct error *err)
+static int check_iface(const struct iface *iface, const struct policy *policy, struct error *err)
 {
-	if (!inst->iface.ethernet)
+	if (!iface->ethernet)
 		return error_set(
 			err, -EINVAL,
 			"%s: its packets have no Ethernet header; attach to the device underneath",
-			inst->iface.name);
-	return (change->unattended ? check_unattended(inst, change, err) : 0)
+			iface->name);
+	return policy_check_frame(policy, iface->frame_bytes, err);
+}
+
+static int check(const struct instance *inst, const struct change *change,
+		 const struct load_opts *opts, struct error *err)
+{
+	int ret = (change->unattended ? check_unattended(inst, change, err) : 0)
 		       ?: check_sharing(inst, opts->chained, change->mode, err)
-		       ?: policy_check_frame(opts->policy, inst->iface.frame_bytes, err);
+		       ?: check_iface(&inst->iface, opts->policy, err) ?: joined_check(inst, opts, err);
+
+	for_each_joined(place, &inst->joined)
+		if (!ret && inst->joined.standings[place] != STANDING_LOST &&
+		    inst->joined.ifaces[place].ifindex)
+			ret = check_iface(&inst->joined.ifaces[place], opts->policy, err);
+	return ret;
 }
 
 static bool keeps_program(const struct instance *inst, const struct change *change,
 			  const struct load_opts *opts)
 {
-	if (!inst->attached || (change->mode != MODE_AUTO && change->mode != inst->iface.mode))
+	if (!inst->attached || joined_any(inst, STANDING_JOINING) ||
+	    (change->mode != MODE_AUTO && change->mode != inst->iface.mode))
 		return false;
 	/* A wait ends or starts afresh with a program, and only a program can be undone. */
 	if (inst->pending ? change->policy || change->confirm_ms
@@ -188,6 +209,7 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	struct load_opts opts = { .policy = change->policy,
 				  .lists = change->lists,
 				  .iface = &inst->iface,
+				  .joined = &inst->joined,
 				  .chained = change->chain || (inst->gen && inst->gen->chained),
 				  .running = inst->gen,
 				  .fallback = inst->fallback };
@@ -269,6 +291,12 @@ int change_restore(const char *root, const char *ifname, __u32 known_id, enum mo
 		ret = error_set(err, -ECANCELED, "%s: it was detached", ifname);
 	if (!ret && (inst.attached || mode != MODE_AUTO)) {
 		change.mode = !inst.attached && mode == MODE_GENERIC ? mode : MODE_AUTO;
+		if (inst.attached && inst.iface.mode == MODE_GENERIC)
+			change.join_mode = MODE_GENERIC;
+		/* An undo would take them off again. */
+		for_each_joined(place, &inst.joined)
+			if (inst.joined.standings[place] == STANDING_LOST && !inst.pending)
+				joined_add(&inst, inst.joined.ifaces[place].name, err);
 		ret = change_apply(&inst, &change, err);
 	}
 	change_close(&change);

@@ -8,6 +8,7 @@ struct change {
 	const struct policy *policy;
 	const struct lists *lists; /* NULL keeps the running ones */
 	enum mode mode;		   /* MODE_AUTO keeps the mode in use, or prefers native */
+	enum mode join_mode;	   /* the same, for those that are joining */
 	__u64 confirm_ms;	   /* if not 0, it undoes itself after this long */
 	bool chain;		   /* share the hook. Once chained, it stays so */
 	bool observe;		   /* from now on, the policy that is kept only observes */
@@ -40,6 +41,7 @@ int change_confirm(struct instance *inst, struct error *err);
 
 /*
  * Has it run what it last ran, whole. If its pins are gone too, that is the program @known_id.
+ * Joined interfaces that have been recreated get it too.
  * @mode is the one that a lost interface had; with MODE_AUTO, an empty hook stays empty.
  */
 int change_restore(const char *root, const char *ifname, __u32 known_id, enum mode mode,

@@ -170,30 +170,33 @@ int driver_check_target(const char *target, enum mode mode, struct error *err)
 			 target);
 }
 
-struct port_count {
+struct port_list {
 	__u32 master;
-	int count;
+	__u32 *ifindexes;
+	int room, count;
 };
 
-static int count_if_port(const struct nlmsghdr *message, void *context)
+static int list_if_port(const struct nlmsghdr *message, void *context)
 {
-	struct port_count *ports = context;
 	const struct nlattr *master = netlink_attr(message, sizeof(struct ifinfomsg), IFLA_MASTER);
+	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
+	struct port_list *ports = context;
 
-	ports->count += master && mnl_attr_get_u32(master) == ports->master;
+	if (master && mnl_attr_get_u32(master) == ports->master && ports->count < ports->room)
+		ports->ifindexes[ports->count++] = link->ifi_index;
 	return MNL_CB_OK;
 }
 
-int driver_count_ports(const struct iface *iface)
+int driver_list_ports(__u32 master, __u32 *ifindexes, int room)
 {
 	__u32 buffer[NETLINK_REQUEST_WORDS];
 	struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-	struct port_count ports = { iface->ifindex };
+	struct port_list ports = { master, ifindexes, room };
 
 	message->nlmsg_type = RTM_GETLINK;
 	mnl_nlmsg_put_extra_header(message, sizeof(struct ifinfomsg));
-	mnl_attr_put_u32(message, IFLA_MASTER, iface->ifindex);
-	netlink_ask(NETLINK_ROUTE, message, NLM_F_DUMP, count_if_port, &ports);
+	mnl_attr_put_u32(message, IFLA_MASTER, master);
+	netlink_ask(NETLINK_ROUTE, message, NLM_F_DUMP, list_if_port, &ports);
 	return ports.count;
 }
 

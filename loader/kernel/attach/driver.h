@@ -19,8 +19,8 @@ bool driver_restarts(const char *driver, bool was_native, bool native);
 /* Fails, with the cause and its remedy, if frames that XDP redirects to @target will be lost. */
 int driver_check_target(const char *target, enum mode mode, struct error *err);
 
-/* How many devices have this one as their master. */
-int driver_count_ports(const struct iface *iface);
+/* The ports of a bridge or a bond. Returns how many, up to @room. */
+int driver_list_ports(__u32 master, __u32 *ifindexes, int room);
 
 /* Whether it has VLAN devices, whose tags the card takes off before XDP sees a frame. */
 bool driver_hides_vlans(const struct iface *iface);

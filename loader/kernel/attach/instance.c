@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "kernel/attach/hooks.h"
+#include "kernel/attach/join.h"
 #include "kernel/attach/xdp_hook.h"
 #include "kernel/bpf_util.h"
 #include "kernel/tcp/conn_resync.h"
@@ -87,6 +88,8 @@ static int read_state(struct instance *inst, struct error *err)
 		ret = open_generation(inst, program, &inst->gen, err) ?: open_fallback(inst, err);
 		inst->attached = !ret;
 	}
+	if (!ret)
+		joined_read(inst);
 	close_fd(&program);
 	return ret;
 }
@@ -109,7 +112,8 @@ int instance_lock(struct instance *inst, unsigned int wait_ms, struct error *err
 
 	if (ret)
 		return ret;
-	ret = lock_take(&inst->lock, inst->pins.root, inst->iface.name, wait_ms);
+	ret = lock_take(&inst->lock, inst->pins.root, inst->iface.name,
+			inst->gen ? inst->gen->identity : 0, wait_ms);
 	if (ret == -EBUSY)
 		return error_set(err, ret,
 				 "%s: another xdplimit command holds its lock; try again, or end "
@@ -122,8 +126,12 @@ int instance_lock_current(struct instance *inst, unsigned int wait_ms, struct er
 {
 	int ret = instance_lock(inst, wait_ms, err);
 
-	if (ret || instance_is_current(inst))
+	if (ret)
 		return ret;
+	if (instance_is_current(inst)) {
+		joined_read(inst);
+		return 0;
+	}
 	instance_unlock(inst);
 	return error_set(err, -ERESTART, "%s: it keeps changing; try again", inst->iface.name);
 }
@@ -133,29 +141,84 @@ void instance_unlock(struct instance *inst)
 	lock_release(&inst->lock);
 }
 
+const struct iface *instance_iface(const struct instance *inst, int place)
+{
+	if (place == inst->joined.own_place)
+		return &inst->iface;
+	return inst->joined.standings[place] ? &inst->joined.ifaces[place] : NULL;
+}
+
+bool instance_has_service(const struct instance *inst)
+{
+	for_each_joined(place, &inst->joined)
+		if (pins_have_service(inst->pins.root, inst->joined.ifaces[place].name))
+			return true;
+	return pins_have_service(inst->pins.root, inst->iface.name);
+}
+
+/* @iface is NULL for one that is lost. */
+static void repair_one(struct instance *inst, const struct pins *pins, const struct iface *iface)
+{
+	struct error cause = {};
+
+	if (!pins_publish(pins, inst->gen, &cause)) {
+		if (inst->fallback)
+			pins_put(pins, PIN_PREVIOUS, inst->fallback->program);
+		else
+			pins_remove(pins, PIN_PREVIOUS);
+	}
+	if (iface)
+		hooks_add(pins, iface, inst->gen, &inst->recount, &cause);
+	else
+		pins_prune_aux_progs(pins, NULL, NULL);
+	if (iface && pins_have_root(pins))
+		hooks_prune(pins, iface, inst->gen, inst->fallback);
+	if (cause.text[0])
+		inst->unrepaired = cause;
+}
+
 void instance_repair(struct instance *inst)
 {
-	struct error unpinned = {};
+	struct pins pins;
 
-	inst->unrepaired = unpinned;
-	if (!pins_publish(&inst->pins, inst->gen, &unpinned)) {
-		if (inst->fallback)
-			pins_put(&inst->pins, PIN_PREVIOUS, inst->fallback->program);
-		else
-			pins_remove(&inst->pins, PIN_PREVIOUS);
+	inst->unrepaired = (struct error){};
+	for_each_joined(place, &inst->joined) {
+		enum standing standing = inst->joined.standings[place];
+		struct iface *iface = &inst->joined.ifaces[place];
+
+		if (standing == STANDING_ATTACHED)
+			joined_put(iface, MODE_AUTO, inst->gen, &inst->unrepaired);
+		if (!pins_locate(inst->pins.root, iface->name, &pins, &inst->unrepaired))
+			repair_one(inst, &pins, standing == STANDING_LOST ? NULL : iface);
 	}
-	if (!hooks_add(&inst->pins, &inst->iface, inst->gen, &inst->recount, &inst->unrepaired))
-		inst->unrepaired = unpinned;
-	if (pins_have_root(&inst->pins))
-		hooks_prune(&inst->pins, &inst->iface, inst->gen, inst->fallback);
+	repair_one(inst, &inst->pins, &inst->iface);
+}
+
+/* Each of the others gets back its mode, or leaves if it came with the change. */
+static void revert_joined(struct instance *inst, const __u8 *modes)
+{
+	struct error ignored;
+
+	for_each_joined(place, &inst->joined) {
+		struct iface *iface = &inst->joined.ifaces[place];
+
+		if (!inst->fallback || modes[place] == UNDO_JOINED) {
+			joined_drop(inst->pins.root, iface);
+			inst->joined.standings[place] = STANDING_NONE;
+		} else if (inst->joined.standings[place] == STANDING_ATTACHED) {
+			joined_put(iface, modes[place], inst->fallback, &ignored);
+		}
+	}
 }
 
 int instance_revert(struct instance *inst, enum mode mode, struct error *err)
 {
 	struct generation *gen = inst->gen, *fallback = inst->fallback;
+	bool leaves = gen->control->undo_modes[inst->joined.own_place] == UNDO_JOINED;
 	struct error ignored;
 	int ret;
 
+	mode = leaves ? MODE_AUTO : mode;
 	gen->control->detached = !fallback;
 	/* The policy matters more than its mode. */
 	ret = xdp_hook_swap(&inst->iface, mode, gen, fallback, &ignored, err)
@@ -165,6 +228,7 @@ int instance_revert(struct instance *inst, enum mode mode, struct error *err)
 		gen->control->detached = false;
 		return error_wrap(err, ret, "%s: cannot undo a change", inst->iface.name);
 	}
+	revert_joined(inst, gen->control->undo_modes);
 	inst->gen = fallback;
 	inst->fallback = NULL;
 	inst->attached = fallback;
@@ -176,6 +240,11 @@ int instance_revert(struct instance *inst, enum mode mode, struct error *err)
 	} else {
 		hooks_remove(&inst->iface, gen->identity);
 		ret = MIN(0, pins_remove_all(&inst->pins, err));
+	}
+	if (fallback && leaves) {
+		joined_drop(inst->pins.root, &inst->iface);
+		generation_close(fallback);
+		*inst = (struct instance){ inst->iface, inst->pins, inst->lock };
 	}
 	generation_close(gen);
 	return ret;
@@ -212,9 +281,10 @@ static int put_right(struct instance *inst, struct error *err)
 	repairs = inst->attached && may_repair(inst, ret);
 	ret = repairs && inst->gen->chained ? chain_settle(&inst->iface, inst->gen, err) : 0;
 	if (!ret && overdue) {
-		ret = instance_revert(inst, inst->gen->control->undo_mode, err);
+		ret = instance_revert(inst, inst->gen->control->undo_modes[inst->joined.own_place],
+				      err);
 	} else if (!ret && repairs) {
-		pins_remove_former(&inst->pins, inst->gen->id);
+		joined_remove_former(inst, inst->gen->id);
 		instance_repair(inst);
 	}
 	instance_unlock(inst);
@@ -253,12 +323,13 @@ int instance_open_as(const char *root, const char *ifname, unsigned int flags,
 		return ret;
 	if (!inst->gen)
 		return error_set(err, -ENOENT, "%s: xdplimit is not attached", ifname);
-	return error_set(
-		err, -ENOENT, "%s: xdplimit is not attached: %s; 'xdplimit attach %s' puts it back",
-		ifname,
-		inst->gen->manifest->ifindex == inst->iface.ifindex ? "it was taken off the hook"
-								    : "the interface was recreated",
-		ifname);
+	return error_set(err, -ENOENT,
+			 "%s: xdplimit is not attached: %s; 'xdplimit attach %s' puts it back",
+			 ifname,
+			 generation_find_iface(inst->gen, inst->iface.ifindex) >= 0
+				 ? "it was taken off the hook"
+				 : "the interface was recreated",
+			 ifname);
 }
 
 int instance_open(const char *root, const char *ifname, struct instance *inst, struct error *err)
@@ -272,21 +343,6 @@ void instance_close(struct instance *inst)
 	generation_close(inst->gen);
 	generation_close(inst->fallback);
 	*inst = (struct instance){ .iface = inst->iface, .pins = inst->pins, .lock.fd = -1 };
-}
-
-/* Tells its service that this is on purpose. Returns the state's identity, if it can be read. */
-static __u64 mark_detached(int program)
-{
-	struct generation *gen = NULL;
-	struct error ignored;
-	__u64 identity;
-
-	if (program < 0 || generation_open(program, &gen, &ignored))
-		return 0;
-	gen->control->detached = true;
-	identity = gen->identity;
-	generation_close(gen);
-	return identity;
 }
 
 /* Sets *program to what it took off, or -1. Without the lock, the hook may change meanwhile. */
@@ -308,21 +364,38 @@ static int unhook(struct iface *iface, int *program, struct error *err)
 	return ret;
 }
 
+/* Makes inst->gen that of @program, or NULL if it cannot be read. */
+static void take_up(struct instance *inst, int program)
+{
+	struct error ignored;
+
+	generation_close(inst->gen);
+	inst->gen = NULL;
+	if (program >= 0)
+		generation_open(program, &inst->gen, &ignored);
+}
+
 /* Removes everything that attach made, whatever has become of the rest. */
-static int remove_all(const struct pins *pins, struct iface *iface, struct error *err)
+static int remove_all(struct instance *inst, struct iface *iface, struct error *err)
 {
 	int program = -1, ret = iface ? unhook(iface, &program, err) : 0;
-	bool was_attached = program >= 0, has_root = pins_have_root(pins);
+	bool was_attached = program >= 0, has_root = pins_have_root(&inst->pins), last;
 
 	if (!ret) {
 		if (program < 0)
-			program = pins_get(pins, PIN_PROGRAM);
+			program = pins_get(&inst->pins, PIN_PROGRAM);
 		if (iface)
 			chain_sweep(iface);
-		hooks_remove(iface, mark_detached(program));
+		take_up(inst, program);
+		joined_read(inst);
+		last = inst->gen && !joined_any(inst, STANDING_ATTACHED);
+		/* This tells its service that it is on purpose. */
+		if (last)
+			inst->gen->control->detached = true;
+		hooks_remove(iface, last ? inst->gen->identity : 0);
 		if (has_root && was_attached)
-			pins_remove_former(pins, object_id(program));
-		ret = (has_root ? pins_remove_all(pins, err) : 0) ?: was_attached;
+			joined_remove_former(inst, object_id(program));
+		ret = (has_root ? pins_remove_all(&inst->pins, err) : 0) ?: was_attached;
 	}
 	close_fd(&program);
 	return ret;
@@ -330,19 +403,20 @@ static int remove_all(const struct pins *pins, struct iface *iface, struct error
 
 int instance_remove(const char *root, const char *ifname, struct error *err)
 {
-	struct lock lock = { .fd = -1 };
-	struct iface iface;
-	struct pins pins;
-	int ret, found = require_root(err) ?: iface_find(ifname, &iface, err);
+	struct instance inst = { .lock.fd = -1 };
+	int ret, program, found = require_root(err) ?: iface_find(ifname, &inst.iface, err);
 
 	if (found && found != -ENODEV)
 		return found;
-	ret = pins_locate(root, ifname, &pins, err);
+	ret = pins_locate(root, ifname, &inst.pins, err);
 	if (ret)
 		return ret;
+	program = pins_get(&inst.pins, PIN_PROGRAM);
+	take_up(&inst, program);
+	close_fd(&program);
 	/* This is the way out of a lockout, so it goes ahead with the lock or without. */
-	lock_take(&lock, root, ifname, LOCK_BRIEF_MS);
-	ret = remove_all(&pins, found ? NULL : &iface, err);
-	lock_release(&lock);
+	lock_take(&inst.lock, root, ifname, inst.gen ? inst.gen->identity : 0, LOCK_BRIEF_MS);
+	ret = remove_all(&inst, found ? NULL : &inst.iface, err);
+	instance_close(&inst);
 	return ret ?: found;
 }

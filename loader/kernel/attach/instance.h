@@ -1,4 +1,4 @@
-/* xdplimit on one interface. The program on the hook leads to all of its state. */
+/* xdplimit as one interface has it. The program on the hook leads to all of its state. */
 #pragma once
 
 #include "kernel/attach/iface.h"
@@ -11,6 +11,7 @@ struct instance {
 	struct iface iface;
 	struct pins pins;
 	struct lock lock;
+	struct joined joined;	/* as it was when it was opened, or last locked */
 	struct generation *gen; /* what runs; or else the last confirmed one that ran, or NULL */
 	struct generation *fallback; /* what comes back unless @gen is confirmed, or NULL */
 	bool attached;
@@ -41,8 +42,13 @@ int instance_lock(struct instance *inst, unsigned int wait_ms, struct error *err
 int instance_lock_current(struct instance *inst, unsigned int wait_ms, struct error *err);
 void instance_unlock(struct instance *inst);
 bool instance_is_current(const struct instance *inst);
+/* The interface in that place, its own included, or NULL. */
+const struct iface *instance_iface(const struct instance *inst, int place);
+/* Whether a `run` serves it, or any that is joined to it. */
+bool instance_has_service(const struct instance *inst);
 
-/* Makes the pins and the other hooks those of inst->gen, or sets inst->unrepaired. Hold the lock.
+/* Makes the pins, the other hooks and the joined interfaces those of inst->gen, or sets
+ * inst->unrepaired. Hold the lock.
  */
 void instance_repair(struct instance *inst);
 /* The same if the lock is free, and @inst is current. It never waits. */

@@ -43,7 +43,7 @@ static int try_byte(int fd, off_t byte)
 	return other.l_type == F_UNLCK ? 0 : -EBUSY;
 }
 
-static int try_lock(struct lock *lock, const char *directory, const char *ifname)
+static int try_lock(struct lock *lock, const char *directory, const char *ifname, __u64 identity)
 {
 	static const int signals[] = {
 		SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU
@@ -60,18 +60,21 @@ static int try_lock(struct lock *lock, const char *directory, const char *ifname
 		sigaddset(&deferred, signals[i]);
 	pthread_sigmask(SIG_BLOCK, &deferred, &lock->mask);
 	ret = try_byte(lock->fd, byte_of(ifname));
+	if (!ret && identity)
+		ret = try_byte(lock->fd, (off_t)(identity >> 2));
 	if (ret)
 		lock_release(lock);
 	return ret;
 }
 
-int lock_take(struct lock *lock, const char *directory, const char *ifname, unsigned int wait_ms)
+int lock_take(struct lock *lock, const char *directory, const char *ifname, __u64 identity,
+	      unsigned int wait_ms)
 {
 	__u64 deadline_ns = time_ns(CLOCK_MONOTONIC) + wait_ms * NS_PER_MS;
 	int ret;
 
 	do
-		ret = try_lock(lock, directory, ifname);
+		ret = try_lock(lock, directory, ifname, identity);
 	while (ret == -EBUSY && pause_before(deadline_ns));
 	return ret;
 }

@@ -1,6 +1,7 @@
 /*
  * The lock under which an interface's state is changed. It is held for system calls alone: never
- * across output, parsing, loading or waiting. Each interface has its own.
+ * across output, parsing, loading or waiting. Each interface has its own, and so has each
+ * state, which joined interfaces share.
  */
 #pragma once
 
@@ -17,8 +18,10 @@ struct lock {
 	sigset_t mask;
 };
 
-/* @directory is the pin root. Returns -EBUSY after @wait_ms, or another negative errno. */
-int lock_take(struct lock *lock, const char *directory, const char *ifname, unsigned int wait_ms);
+/* @directory is the pin root, and @identity that of the state, or 0. Returns -EBUSY after @wait_ms,
+ * or another negative errno. */
+int lock_take(struct lock *lock, const char *directory, const char *ifname, __u64 identity,
+	      unsigned int wait_ms);
 void lock_release(struct lock *lock);
 
 /* flock(LOCK_EX), with the same result. */

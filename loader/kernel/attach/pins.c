@@ -14,11 +14,22 @@
 
 #include "base/util.h"
 #include "kernel/bpf_util.h"
+#include "kernel/state/group_tries.h"
 
 /* For a flock() that others hold for a system call or two. */
 #define FLOCK_WAIT_MS 100
 /* Where a pin waits to be renamed into place. */
 #define PIN_NEXT "next"
+
+static const struct public_map {
+	const char *pin;
+	enum map_id id;
+} public_maps[] = {
+	{ "counters", MAP_COUNTERS },
+	{ "limit_counters", MAP_LIMIT_COUNTERS },
+	{ "limit_names", MAP_LIMIT_NAMES },
+	{ "refused_sources", MAP_REFUSED_SOURCES },
+};
 
 struct path {
 	char text[PATH_MAX];
@@ -164,21 +175,6 @@ int pins_put(const struct pins *pins, const char *name, int fd)
 											 : 0;
 }
 
-static int remove_other_limits(const struct pins *pins, const struct policy *policy)
-{
-	DIR *directory = opendir(path_of(pins, PIN_LIMITS).text);
-	const struct dirent *entry;
-	struct error ignored;
-
-	if (!directory)
-		return -errno;
-	while ((entry = readdir(directory)))
-		if (!policy || policy_find_limit(policy, entry->d_name, &ignored) < 0)
-			unlinkat(dirfd(directory), entry->d_name, 0);
-	closedir(directory);
-	return 0;
-}
-
 static int make_directory(const char *path)
 {
 	return mkdir(path, 0700) && errno != EEXIST ? -errno : 0;
@@ -223,35 +219,81 @@ void pins_prune_aux_progs(const struct pins *pins, const struct generation *gen,
 	rmdir(path_of(pins, PIN_AUX_PROGS).text);
 }
 
+/* The map of that name under PIN_LIMITS or PIN_GROUPS, or -1. @gen may be NULL. */
+typedef int map_finder(const struct generation *gen, const char *name);
+
+static int find_rates(const struct generation *gen, const char *name)
+{
+	struct error ignored;
+	int limit = gen ? policy_find_limit(gen->policy, name, &ignored) : -1;
+
+	return limit < 0 ? -1 : gen->rates[limit];
+}
+
+static void prune_folder(const struct pins *pins, const char *folder, map_finder *find,
+			 const struct generation *gen)
+{
+	DIR *directory = opendir(path_of(pins, folder).text);
+	const struct dirent *entry;
+
+	if (!directory)
+		return;
+	while ((entry = readdir(directory)))
+		if (find(gen, entry->d_name) < 0)
+			unlinkat(dirfd(directory), entry->d_name, 0);
+	closedir(directory);
+	if (!gen || find != find_rates)
+		rmdir(path_of(pins, folder).text);
+}
+
+static int put_in_folder(const struct pins *pins, const char *folder, const char *name, int map)
+{
+	char pin[sizeof(PIN_LIMITS) + NAME_SIZE];
+
+	snprintf(pin, sizeof(pin), "%s/%s", folder, name);
+	return make_directory(path_of(pins, folder).text) ?: pins_put(pins, pin, map);
+}
+
 int pins_publish(const struct pins *pins, const struct generation *gen, struct error *err)
 {
-	char name[sizeof(PIN_LIMITS) + NAME_SIZE];
+	const struct policy *policy = gen->policy;
 	int ret = require_bpffs(pins, err);
 
 	if (ret)
 		return ret;
 	ret = make_directory(pins->directory) ?: make_directory(path_of(pins, PIN_LIMITS).text);
 	ret = ret ?: pins_put(pins, PIN_PROGRAM, gen->program);
-	ret = ret ?: pins_put(pins, PIN_COUNTERS, gen->maps[MAP_COUNTERS]);
-	for (int i = 0; !ret && i < gen->policy->limit_count; i++) {
-		snprintf(name, sizeof(name), PIN_LIMITS "/%s", gen->policy->limits[i].name);
-		ret = pins_put(pins, name, gen->rates[i]);
-	}
-	ret = ret ?: remove_other_limits(pins, gen->policy);
-	return ret ? error_system(err, ret, "cannot pin in %s", pins->directory) : 0;
+	/* Version 0.1.0 has only the first, and its detach would stop at any other. */
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(public_maps); i++)
+		if (i && gen->manifest->layout == 1)
+			pins_remove(pins, public_maps[i].pin);
+		else
+			ret = pins_put(pins, public_maps[i].pin, gen->maps[public_maps[i].id]);
+	for (int i = 0; !ret && i < policy->limit_count; i++)
+		ret = put_in_folder(pins, PIN_LIMITS, policy->limits[i].name, gen->rates[i]);
+	for (int i = 0; !ret && i < policy->group_count; i++)
+		if (gen->tries[i] >= 0)
+			ret = put_in_folder(pins, PIN_GROUPS, policy->groups[i].name,
+					    gen->tries[i]);
+	if (ret)
+		return error_system(err, ret, "cannot pin in %s", pins->directory);
+	prune_folder(pins, PIN_LIMITS, find_rates, gen);
+	prune_folder(pins, PIN_GROUPS, group_trie_named, gen);
+	return 0;
 }
 
 int pins_remove_all(const struct pins *pins, struct error *err)
 {
 	/* The program goes first, so that what an interruption leaves is never taken for state. */
-	static const char *const names[] = { PIN_PROGRAM, PIN_PREVIOUS, PIN_COUNTERS, PIN_SOCKOPS,
-					     PIN_NEXT };
+	static const char *const names[] = { PIN_PROGRAM, PIN_PREVIOUS, PIN_SOCKOPS, PIN_NEXT };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		pins_remove(pins, names[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(public_maps); i++)
+		pins_remove(pins, public_maps[i].pin);
 	pins_prune_aux_progs(pins, NULL, NULL);
-	remove_other_limits(pins, NULL);
-	rmdir(path_of(pins, PIN_LIMITS).text);
+	prune_folder(pins, PIN_LIMITS, find_rates, NULL);
+	prune_folder(pins, PIN_GROUPS, group_trie_named, NULL);
 	if (!rmdir(pins->directory))
 		return true;
 	return errno == ENOENT ? false
@@ -280,17 +322,22 @@ int pins_list(const char *root, char (**names)[IF_NAMESIZE])
 	return count;
 }
 
-void pins_remove_former(const struct pins *pins, __u32 program_id)
+void pins_remove_former(const char *root, __u32 program_id,
+			const struct manifest_iface keep[MAX_IFACES])
 {
 	char(*names)[IF_NAMESIZE];
-	int count = pins_list(pins->root, &names);
+	int count = pins_list(root, &names);
 	struct error ignored;
 	struct pins other;
 
-	for (int i = 0; program_id && i < count; i++)
-		if (!pins_locate(pins->root, names[i], &other, &ignored) &&
-		    pins_id(&other, PIN_PROGRAM) == program_id &&
-		    strcmp(other.directory, pins->directory) != 0)
+	for (int i = 0; program_id && i < count; i++) {
+		bool kept = false;
+
+		for (int place = 0; place < MAX_IFACES; place++)
+			kept |= !strcmp(names[i], keep[place].name);
+		if (!kept && !pins_locate(root, names[i], &other, &ignored) &&
+		    pins_id(&other, PIN_PROGRAM) == program_id)
 			pins_remove_all(&other, &ignored);
+	}
 	free(names);
 }

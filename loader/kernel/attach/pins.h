@@ -14,8 +14,8 @@
 
 #define PIN_PROGRAM "program"
 #define PIN_PREVIOUS "previous"
-#define PIN_COUNTERS "counters"
 #define PIN_LIMITS "limits"
+#define PIN_GROUPS "groups"
 #define PIN_SOCKOPS "sockops" /* only of layout 1 */
 #define PIN_AUX_PROGS "helpers"
 #define PIN_SK_LOOKUP PIN_AUX_PROGS "/sk_lookup" /* where 0.1.0's detach removes it too */
@@ -60,8 +60,9 @@ int pins_publish(const struct pins *pins, const struct generation *gen, struct e
 /* Removes the directory. Returns whether there was one, or a negative errno. */
 int pins_remove_all(const struct pins *pins, struct error *err);
 
-/* Removes the directory that the program's interface had before it was renamed. */
-void pins_remove_former(const struct pins *pins, __u32 program_id);
+/* Removes the directories that pin the program, but for those of these names. */
+void pins_remove_former(const char *root, __u32 program_id,
+			const struct manifest_iface keep[MAX_IFACES]);
 
 /* The interfaces that have a directory, sorted. Returns how many. Free *names. */
 int pins_list(const char *root, char (**names)[IF_NAMESIZE]);

@@ -32,11 +32,22 @@ static void timer_wait(const volatile struct settings *settings, __u32 program_i
 }
 
 /* Opening the instance is what undoes an overdue change. */
+static void undo_on(const char *root, const char *ifname)
+{
+	struct instance inst;
+	struct error ignored;
+
+	for (int i = 0;
+	     i < UNDO_TRIES && instance_open_as(root, ifname, INSTANCE_OPTIONAL, &inst, &ignored);
+	     i++) {
+		instance_close(&inst);
+		usleep(TIMER_POLL_US);
+	}
+}
+
 static void timer_run(const struct instance *inst, const struct generation *gen)
 {
 	const struct generation *kept = last_confirmed(inst);
-	struct instance again;
-	struct error ignored;
 	struct lock lock;
 
 	/* It must not hold the terminal or a caller's pipe, nor any program but the one to return.
@@ -50,14 +61,12 @@ static void timer_run(const struct instance *inst, const struct generation *gen)
 
 	timer_wait(gen->settings, gen->id);
 	/* A very short time may be up before the swap is done. */
-	lock_take(&lock, inst->pins.root, inst->iface.name, LOCK_BRIEF_MS);
+	lock_take(&lock, inst->pins.root, inst->iface.name, gen->identity, LOCK_BRIEF_MS);
 	lock_release(&lock);
-	for (int i = 0; i < UNDO_TRIES && instance_open_as(inst->pins.root, inst->iface.name,
-							   INSTANCE_OPTIONAL, &again, &ignored);
-	     i++) {
-		instance_close(&again);
-		usleep(TIMER_POLL_US);
-	}
+	undo_on(inst->pins.root, inst->iface.name);
+	/* That one may have been detached meanwhile. */
+	for_each_joined(place, &inst->joined)
+		undo_on(inst->pins.root, inst->joined.ifaces[place].name);
 }
 
 /* In a session of its own, so that it outlives the terminal. */
@@ -86,6 +95,22 @@ static void digest(const char *text, const struct list_header *lists, __u8 sum[D
 			   lists ? lists->digest : NULL, lists ? DIGEST_BYTES : 0);
 }
 
+void undo_note_modes(const struct instance *inst, const struct generation *gen)
+{
+	const struct joined *joined = &inst->joined;
+	__u8 *modes = gen->control->undo_modes;
+
+	if (!inst->pending) {
+		memset(modes, MODE_AUTO, MAX_IFACES);
+		modes[joined->own_place] = inst->iface.mode;
+	}
+	for_each_joined(place, joined)
+		if (joined->standings[place] == STANDING_JOINING)
+			modes[place] = UNDO_JOINED;
+		else if (joined->standings[place] == STANDING_ATTACHED && !inst->pending)
+			modes[place] = joined->ifaces[place].mode;
+}
+
 int undo_prepare(const struct instance *inst, const struct generation *gen, struct error *err)
 {
 	const struct generation *kept = last_confirmed(inst);
@@ -103,8 +128,6 @@ int undo_prepare(const struct instance *inst, const struct generation *gen, stru
 	if (ret)
 		return error_system(err, ret, "cannot pin in %s", inst->pins.directory);
 	gen->control->undo_id = kept ? kept->id : 0;
-	if (!inst->pending)
-		gen->control->undo_mode = inst->iface.mode;
 	/* A change of mode alone leaves nothing in the file to be wary of. */
 	if (!only_lists || memcmp(lists.digest, kept_lists.digest, DIGEST_BYTES) != 0)
 		digest(gen->policy_text, only_lists ? &lists : NULL, gen->control->unconfirmed);

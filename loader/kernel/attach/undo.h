@@ -7,6 +7,9 @@
  */
 int undo_start_timer(const struct instance *inst, const struct generation *gen, struct error *err);
 
+/* Notes how each interface is attached before @gen comes. Hold the lock. */
+void undo_note_modes(const struct instance *inst, const struct generation *gen);
+
 /* Notes what @gen is about to replace, and that its policy is on trial. Hold the lock. */
 int undo_prepare(const struct instance *inst, const struct generation *gen, struct error *err);
 

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "kernel/dynset/dynset.h"
+#include "kernel/state/group_tries.h"
 
 static bool is_member(const struct dynset_entry *entry, const void *unused)
 {
@@ -37,12 +38,15 @@ void members_free(struct members *members)
 int members_coverage(const struct members *members, const struct range *range,
 		     struct coverage *coverage, struct error *err)
 {
+	__u32 first = group_tries_find(members->gen, range->first, range->ipv6);
+	__u32 last = group_tries_find(members->gen, range->last, range->ipv6);
 	int ret;
 
 	*coverage = (struct coverage){};
 	ret = members->groups ? static_lists_coverage(members->gen, range, coverage, err) : 0;
-	coverage->all &= members->groups;
-	coverage->any &= members->groups;
+	/* A trie cannot be asked about a range, so its two ends stand for it. */
+	coverage->all = (coverage->all | (first & last)) & members->groups;
+	coverage->any = (coverage->any | first | last) & members->groups;
 	for (int i = 0; i < members->gen->policy->group_count; i++) {
 		coverage->all |= (__u32)ranges_contain(&members->live[i], range) << i;
 		coverage->any |= (__u32)ranges_overlap(&members->live[i], range) << i;

@@ -1,4 +1,4 @@
-/* Which addresses some groups hold, by their lists or as live members. */
+/* Which addresses some groups hold, by their lists, their tries or as live members. */
 #pragma once
 
 #include "kernel/state/static_lists.h"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/attach/driver.h"
 #include "kernel/load/internal.h"
 #include "policy/protocol.h"
 
@@ -276,6 +277,27 @@ static __u32 samples_per_tick(__u64 tick_ns)
 	return all ? MAX(all / sysconf(_SC_NPROCESSORS_ONLN), MIN_SAMPLES_PER_TICK) : 0;
 }
 
+static void compile_ingresses(const struct manifest *manifest, struct config *config)
+{
+	__u32 ifindexes[MAX_INGRESSES];
+	int joined = 0;
+
+	for (int place = 0; place < MAX_IFACES; place++)
+		joined += !!manifest->ifaces[place].name[0];
+	for (__u32 place = 0; joined > 1 && place < MAX_IFACES; place++) {
+		const struct manifest_iface *iface = &manifest->ifaces[place];
+		int count = !!iface->ifindex;
+
+		ifindexes[0] = iface->ifindex;
+		if (count && !strcmp(driver_of(iface->name).name, "bonding"))
+			count +=
+				driver_list_ports(iface->ifindex, ifindexes + 1, MAX_INGRESSES - 1);
+		for (int i = 0; i < count && config->ingress_count < MAX_INGRESSES; i++)
+			config->ingresses[config->ingress_count++] =
+				(struct ingress){ ifindexes[i], place };
+	}
+}
+
 void config_compile(const struct load_opts *opts, const struct manifest *manifest,
 		    struct config *config)
 {
@@ -306,8 +328,12 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->allow = policy->allow;
 	config->deny = policy->deny;
 	config->group_count = policy->group_count;
-	for (int i = 0; i < policy->group_count; i++)
+	for (int i = 0; i < policy->group_count; i++) {
 		config->group_tags[i] = group_tag(policy->groups[i].name);
+		config->trie_groups |= (__u32)policy->groups[i].map << i;
+	}
+	if (opts->iface)
+		compile_ingresses(manifest, config);
 	config->drop_unparsed = policy_is_guarded(policy);
 	config->observe = policy->observe;
 	config->guards_observe = only_observes(policy);

@@ -79,6 +79,8 @@ __u32 policy_features(const struct policy *policy)
 	features |= nr_limits(policy) > DIRECT_LIMITS ? FEATURE_LATER_LIMITS : 0;
 	features |= policy->gate.listener.listen[0] ? FEATURE_GATE : 0;
 	features |= policy->cluster.name[0] ? FEATURE_REPLICA : 0;
+	for (int i = 0; i < policy->group_count; i++)
+		features |= policy->groups[i].map ? FEATURE_TRIES : 0;
 	if (policy->adaptive.on)
 		features |=
 			FEATURE_ADAPTIVE | FEATURE_FLOWS | FEATURE_VERIFY_TCP | FEATURE_VERIFY_DNS;

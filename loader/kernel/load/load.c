@@ -10,6 +10,7 @@
 #include "kernel/state/rates.h"
 #include "kernel/state/static_lists.h"
 #include "kernel/state/throttle.h"
+#include "maps/public.h"
 
 /* For a limit with an ID that another has left. */
 static int clear_limit(const struct generation *gen, int index, struct error *err)
@@ -62,6 +63,22 @@ static int link_later_rates(const struct generation *gen, struct error *err)
 	return ret ? error_system(err, ret, "cannot hand the program its rates") : 0;
 }
 
+static int name_limits(const struct generation *gen, struct error *err)
+{
+	for (__u32 i = 0; i < FIRST_SLOT + SLOT_COUNT; i++) {
+		struct limit_name named = {
+			.counters_key = i < LIMIT_COUNT ? gen->manifest->limits[i].limit_id : ~0U
+		};
+
+		if (!limit_name(gen, (int)i))
+			continue;
+		strncpy(named.name, limit_name(gen, (int)i), sizeof(named.name) - 1);
+		if (bpf_map_update_elem(gen->maps[MAP_LIMIT_NAMES], &i, &named, BPF_ANY))
+			return error_system(err, -errno, "cannot name the limits");
+	}
+	return 0;
+}
+
 static bool inherits_lists(const struct load_opts *opts)
 {
 	return opts->running && !opts->lists;
@@ -76,7 +93,7 @@ int generation_stage(const struct load_opts *opts, struct generation **result, s
 	plan_make(opts, &plan);
 	ret = plan_check(opts, &plan, err) ?: object_load(opts, &plan, &gen, err);
 	if (gen)
-		ret = link_redirects(gen, err) ?: link_later_rates(gen, err);
+		ret = link_redirects(gen, err) ?: link_later_rates(gen, err) ?: name_limits(gen, err);
 	if (gen && !ret && !inherits_lists(opts))
 		ret = static_lists_stage(gen, opts->lists, err) ?: static_lists_install(gen, err);
 	if (ret)
@@ -96,6 +113,10 @@ int generation_start(const struct load_opts *opts, const struct generation *gen,
 		gen->settings->simulation = opts->running->settings->simulation;
 	for (int i = 0; !ret && i < gen->nr_limits; i++)
 		ret = start_limit(opts, gen, i, err);
+	for (int place = 0; !ret && opts->running && place < MAX_IFACES; place++)
+		if (gen->ifaces[place].name[0] &&
+		    strcmp(gen->ifaces[place].name, opts->running->ifaces[place].name) != 0)
+			ret = counters_clear_iface(gen, place, err);
 	return ret ?: dynset_classes_for_penalties(gen, opts, err);
 }
 
@@ -126,7 +147,11 @@ bool generation_is_current(const struct load_opts *opts)
 	same = !strcmp(wanted->policy, running->policy) &&
 	       !strcmp(wanted->version, running->version) &&
 	       !memcmp(wanted->object_digest, running->object_digest, DIGEST_BYTES) &&
-	       wanted->frame_bytes == running->frame_bytes && wanted->ifindex == running->ifindex;
+	       wanted->frame_bytes == running->frame_bytes;
+	for (int i = 0; i < MAX_IFACES; i++)
+		same &= !wanted->ifaces[i].name[0] ||
+			(running->ifaces[i].name[0] &&
+			 wanted->ifaces[i].ifindex == running->ifaces[i].ifindex);
 	for (int i = 0; i < AUX_PROG_COUNT; i++)
 		same &= !running->aux_prog_ids[i] || opts->running->aux_progs[i] >= 0;
 	for (int i = 0; i < LIMIT_COUNT; i++)

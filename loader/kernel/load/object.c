@@ -8,6 +8,7 @@
 #include "kernel/bpf_util.h"
 #include "kernel/load/internal.h"
 #include "kernel/specialise/specialise.h"
+#include "kernel/state/group_tries.h"
 
 #include "bpf/xdplimit.skel.h"
 
@@ -75,6 +76,7 @@ static void choose_maps(struct object *object)
 				choose_map(object, spec->name,
 					   !spec->features || spec->features & object->features);
 	}
+	choose_map(object, "group_trie", false);
 	for (int i = 0; i < LIMIT_COUNT; i++) {
 		snprintf(name, sizeof(name), "rates_%d", i);
 		object->rates[i] = choose_map(object, name, i < nr_limits(object->opts->policy));
@@ -193,6 +195,9 @@ static int load(struct object *object, struct generation **gen, struct error *er
 			ret == -ENOMEM ? "lower max-sources"
 				       : "run again with XDPLIMIT_DEBUG=1 for the kernel's log");
 
+	ret = group_tries_link(object->opts, skeleton->obj);
+	if (ret)
+		return error_system(err, ret, "cannot make the maps of the groups");
 	program = bpf_program__fd(skeleton->progs.xdplimit);
 	ret = bind_manifest(object, program);
 	if (ret)

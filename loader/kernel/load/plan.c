@@ -116,6 +116,23 @@ static void plan_limits(const struct load_opts *opts, struct plan *plan)
 	}
 }
 
+static void plan_ifaces(const struct load_opts *opts, struct manifest *manifest)
+{
+	const struct joined *joined = opts->joined ?: &(struct joined){};
+
+	for (int place = 0; place < MAX_IFACES; place++) {
+		const struct iface *iface =
+			place == joined->own_place ? opts->iface : &joined->ifaces[place];
+
+		if (place != joined->own_place && !joined->standings[place])
+			continue;
+		memcpy(manifest->ifaces[place].name, iface->name, IF_NAMESIZE);
+		if (joined->standings[place] != STANDING_LOST)
+			manifest->ifaces[place].ifindex = iface->ifindex;
+		manifest->frame_bytes = MAX(manifest->frame_bytes, iface->frame_bytes);
+	}
+}
+
 void plan_make(const struct load_opts *opts, struct plan *plan)
 {
 	const struct iface *iface = opts->iface;
@@ -133,6 +150,8 @@ void plan_make(const struct load_opts *opts, struct plan *plan)
 	};
 	memcpy(manifest->policy, text, strlen(text) + 1);
 	free(text);
+	if (iface)
+		plan_ifaces(opts, manifest);
 
 	if (opts->running) {
 		manifest->generation = opts->running->manifest->generation + 1;

@@ -76,6 +76,10 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 	for (int i = 0; !ret && gen->samples && i < SLOT_COUNT; i++)
 		ret = sum_cpus(gen->maps[MAP_DETAILS], SLOT_DETAILS + i, &totals->slots[i],
 			       sizeof(totals->slots[i]));
+	for (int i = 0; !ret && i < 2 * MAX_IFACES; i++)
+		if (gen->ifaces[i / 2].name[0])
+			ret = sum_cpus(gen->maps[MAP_DETAILS], IFACE_DETAILS + i,
+				       &totals->ifaces[i / 2][i % 2], sizeof(struct counter));
 	if (ret)
 		return error_system(err, ret, "cannot read the counters");
 
@@ -90,18 +94,31 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 	return 0;
 }
 
-int counters_clear_limit(const struct generation *gen, int limit, struct error *err)
+static int clear_cpus(int map, __u32 key, size_t size, struct error *err)
 {
 	int ret = libbpf_num_possible_cpus();
 
-	gen->shared_state->queues[gen->manifest->limits[limit].limit_id] =
-		(struct queue_counters){};
 	if (ret > 0) {
-		struct limit_counters *zeros = must(calloc(ret, sizeof(*zeros)));
+		void *zeros = must(calloc(ret, size));
 
-		ret = bpf_map_update_elem(gen->maps[MAP_LIMIT_COUNTERS],
-					  &gen->manifest->limits[limit].limit_id, zeros, BPF_ANY);
+		ret = bpf_map_update_elem(map, &key, zeros, BPF_ANY);
 		free(zeros);
 	}
-	return ret ? error_system(err, ret, "cannot clear a limit's counters") : 0;
+	return ret ? error_system(err, ret, "cannot clear counters") : 0;
+}
+
+int counters_clear_limit(const struct generation *gen, int limit, struct error *err)
+{
+	__u32 id = gen->manifest->limits[limit].limit_id;
+
+	gen->shared_state->queues[id] = (struct queue_counters){};
+	return clear_cpus(gen->maps[MAP_LIMIT_COUNTERS], id, sizeof(struct limit_counters), err);
+}
+
+int counters_clear_iface(const struct generation *gen, int place, struct error *err)
+{
+	int map = gen->maps[MAP_DETAILS], key = IFACE_DETAILS + 2 * place;
+
+	return clear_cpus(map, key, sizeof(struct counter), err)
+		       ?: clear_cpus(map, key + 1, sizeof(struct counter), err);
 }

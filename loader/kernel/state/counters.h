@@ -7,7 +7,8 @@
 struct totals {
 	struct counter reasons[REASON_COUNT];
 	struct counter details[DETAIL_COUNT];
-	struct counter slots[SLOT_COUNT]; /* refused, or observed, by all that each has held */
+	struct counter slots[SLOT_COUNT];     /* refused, or observed, by all that each has held */
+	struct counter ifaces[MAX_IFACES][2]; /* passed and refused, while several were joined */
 	struct counter passed;
 	struct counter refused;
 	struct limit_counters limits[LIMIT_COUNT]; /* as limit_at() numbers them */
@@ -27,5 +28,7 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 
 /* For a limit that moves into a limit ID which another has left. */
 int counters_clear_limit(const struct generation *gen, int limit, struct error *err);
+/* The same, for an interface and its place. */
+int counters_clear_iface(const struct generation *gen, int place, struct error *err);
 
 double queue_mean_delay_ms(const struct queue_counters *queue);

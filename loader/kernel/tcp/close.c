@@ -57,7 +57,7 @@ int connections_close(const struct generation *gen, const struct ranges *sources
 	sources_elsewhere(gen, &closer.elsewhere);
 	ret = ret ?: close_here(&closer);
 	closer.ports = &(struct ports){};
-	ret = ret ?: containers_visit(gen->ifindex, close_here, &closer);
+	ret = ret ?: containers_visit(gen, close_here, &closer);
 	free(closer.elsewhere.items);
 	members_free(&closer.allowed);
 	if (ret == -EOPNOTSUPP)

@@ -56,7 +56,7 @@ void sources_elsewhere(const struct generation *gen, struct ranges *elsewhere)
 
 	getifaddrs(&all);
 	for (const struct ifaddrs *it = all; it; it = it->ifa_next)
-		addressed |= if_nametoindex(it->ifa_name) == gen->ifindex &&
+		addressed |= generation_find_iface(gen, if_nametoindex(it->ifa_name)) >= 0 &&
 			     prefix_of_socket(it->ifa_addr, &host) &&
 			     host.address.high >> 48 != 0xfe80;
 	for (const struct ifaddrs *it = all; it; it = it->ifa_next) {
@@ -65,7 +65,7 @@ void sources_elsewhere(const struct generation *gen, struct ranges *elsewhere)
 		if (!prefix_of_socket(it->ifa_addr, &host) ||
 		    !prefix_of_socket(it->ifa_netmask, &mask))
 			continue;
-		if (addressed && if_nametoindex(it->ifa_name) != gen->ifindex)
+		if (addressed && generation_find_iface(gen, if_nametoindex(it->ifa_name)) < 0)
 			host = prefix_of(host.address, host.ipv6,
 					 __builtin_popcountll(mask.address.high) +
 						 __builtin_popcountll(mask.address.low));

@@ -17,6 +17,7 @@
 
 struct peers {
 	__u32 ifindex;
+	const struct generation *gen; /* or NULL */
 	int count;
 	bool unvisited[MAX_NSIDS];
 	int home;
@@ -39,6 +40,7 @@ static int on_link(const struct nlmsghdr *message, void *context)
 	struct peers *peers = context;
 
 	if (nsid < MAX_NSIDS && (__u32)link->ifi_index != peers->ifindex &&
+	    (!peers->gen || generation_find_iface(peers->gen, link->ifi_index) < 0) &&
 	    !peers->unvisited[nsid]) {
 		peers->unvisited[nsid] = true;
 		peers->count++;
@@ -86,10 +88,12 @@ static int visit_if_peer(struct peers *peers, const char *path)
 	return ret;
 }
 
-int containers_visit(__u32 ifindex, int (*visit)(void *context), void *context)
+int containers_visit(const struct generation *gen, int (*visit)(void *context), void *context)
 {
-	struct peers peers = { ifindex, .home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC),
-			       .visit = visit, .context = context };
+	struct peers peers = { .gen = gen,
+			       .home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC),
+			       .visit = visit,
+			       .context = context };
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;
 	int ret = find_peers(&peers);

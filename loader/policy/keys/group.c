@@ -243,6 +243,8 @@ const struct key group_keys[] = {
 	  write_countries, check_selector, .items = ITEMS_SOME },
 	{ "asns", "The networks of these autonomous systems.", WHOLE_OBJECT, read_asn, write_asns,
 	  check_selector, .items = ITEMS_SOME },
+	{ "map", "Also take members from the public map groups/NAME, which bpftool may write.",
+	  MEMBER(struct group, map), BOOLEAN },
 	{},
 };
 

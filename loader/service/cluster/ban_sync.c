@@ -56,7 +56,7 @@ static void open_store(struct ban_sync *sync, bool restore)
 	if (!daemon->state_directory)
 		return;
 	snprintf(store->path, sizeof(store->path), "%s/%s.cluster", daemon->state_directory,
-		 daemon->inst.iface.name);
+		 daemon->ifname);
 	fd = restore ? open(store->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
 	if (fd < 0)
 		return;

@@ -1,5 +1,6 @@
 /* What the limiter reports. docs/reference/metrics.md lists the same. */
 #include "kernel/attach/change.h"
+#include "kernel/attach/join.h"
 #include "kernel/flood/slots.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/rates.h"
@@ -73,6 +74,20 @@ static void expose_traffic(struct exposition *out, const struct scrape *reading)
 	expose_verdicts(out, reading, false);
 	expose_family(out, "limit_bytes_total", "Bytes charged to a limit, or refused by it.");
 	expose_verdicts(out, reading, true);
+}
+
+static void expose_joined(struct exposition *out, const struct instance *inst,
+			  const struct totals *totals, bool bytes)
+{
+	expose_family(out, bytes ? "joined_bytes_total" : "joined_packets_total",
+		      bytes ? "Bytes, by the joined interface that they came in by."
+			    : "Packets, by the joined interface that they came in by.");
+	for (int i = 0; !joined_are_none(inst) && i < 2 * MAX_IFACES; i++)
+		if (instance_iface(inst, i / 2))
+			expose_count(out,
+				     LABELS("ingress", instance_iface(inst, i / 2)->name, "verdict",
+					    i % 2 ? "refused" : "passed"),
+				     amount(&totals->ifaces[i / 2][i % 2], bytes));
 }
 
 static void expose_classes(struct exposition *out, const struct scrape *reading, bool bursts)
@@ -182,9 +197,10 @@ static void expose_slots(struct exposition *out, const struct generation *gen,
 			     totals->slots[i].packets);
 }
 
-int metrics_expose(const struct generation *gen, const struct dynset_count *entries,
+int metrics_expose(const struct instance *inst, const struct dynset_count *entries,
 		   struct exposition *out, struct error *err)
 {
+	const struct generation *gen = inst->gen;
 	struct scrape reading = { .policy = gen->policy, .entries = entries };
 	int ret = take_reading(gen, &reading, err);
 
@@ -196,6 +212,8 @@ int metrics_expose(const struct generation *gen, const struct dynset_count *entr
 		      "1 while a change will undo itself unless confirmed.");
 	expose_count(out, NULL, change_time_left_ms(gen) > 0);
 	expose_traffic(out, &reading);
+	expose_joined(out, inst, &reading.totals, false);
+	expose_joined(out, inst, &reading.totals, true);
 	expose_limits(out, &reading);
 	expose_queues(out, &reading);
 	expose_entries(out, &reading);

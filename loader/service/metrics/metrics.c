@@ -76,7 +76,7 @@ static int write_text(struct metrics *metrics, FILE *file, struct error *err)
 	struct exposition out = { .file = file, .interface = daemon->ifname };
 	int ret = metrics->walk.under_way ? 0 : count_entries(metrics, err);
 
-	ret = ret ?: metrics_expose(daemon->inst.gen, &metrics->entries, &out, err);
+	ret = ret ?: metrics_expose(&daemon->inst, &metrics->entries, &out, err);
 	if (ret)
 		return ret;
 	expose_health(daemon, &out);

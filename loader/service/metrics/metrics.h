@@ -9,7 +9,7 @@
 #include "service/metrics/exposition.h"
 
 /* The limiter's own families. A service adds its own in its measure(). */
-int metrics_expose(const struct generation *gen, const struct dynset_count *entries,
+int metrics_expose(const struct instance *inst, const struct dynset_count *entries,
 		   struct exposition *out, struct error *err);
 
 int metrics_work(const struct policy *policy, struct event_base *loop, struct error *err);

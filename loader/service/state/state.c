@@ -167,7 +167,7 @@ static int start(struct daemon *daemon, void **result, struct error *err)
 
 	state->identity = daemon->inst.gen->identity;
 	if (snprintf(state->path, PATH_MAX, "%s/%s.jsonl", daemon->state_directory,
-		     daemon->inst.iface.name) >= PATH_MAX)
+		     daemon->ifname) >= PATH_MAX)
 		return error_set(err, -ENAMETOOLONG, "the directory's path is too long");
 	ret = restore(state, err) ?: daemon_watch_dynset(daemon, err);
 	if (ret)

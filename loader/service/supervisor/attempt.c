@@ -65,7 +65,7 @@ static int roll_back(void *context)
 	const struct daemon *daemon = supervisor->daemon;
 	struct error err;
 
-	return job_status(change_roll_back(daemon->pin_root, daemon->ifname, daemon->inst.gen->id,
+	return job_status(change_roll_back(daemon->pin_root, daemon->followed, daemon->inst.gen->id,
 					   before->attached ? before->gen->id : 0,
 					   before->iface.mode, &err),
 			  &err);
@@ -146,7 +146,7 @@ void attempt_begin(struct supervisor *supervisor, __u32 ticket)
 	struct error ignored;
 
 	*attempt = (struct attempt){ .under_way = true, .ticket = ticket };
-	instance_open_as(daemon->pin_root, daemon->ifname, INSTANCE_UNTOUCHED, &attempt->before,
+	instance_open_as(daemon->pin_root, daemon->followed, INSTANCE_UNTOUCHED, &attempt->before,
 			 &ignored);
 	supervisor_run_job(supervisor, attach_file, on_attached);
 }

@@ -24,6 +24,7 @@ struct supervisor {
 	struct attempt attempt;
 	bool ready, hangup;
 	bool lost; /* the interface has gone, and what came back is not yet attached to */
+	char moved_to[IF_NAMESIZE]; /* holds daemon->followed, once that has changed */
 	int claim;
 	int status;
 	__u64 upkeep_ns;
@@ -44,6 +45,8 @@ const struct generation *supervisor_last_confirmed(const struct daemon *daemon);
 bool supervisor_needs_saving(struct supervisor *supervisor);
 /* Takes up the program that is on the hook, if that has changed. Returns whether one is there. */
 bool supervisor_follow(struct supervisor *supervisor);
+/* Whether it has an interface to restore. If it has lost them all, it follows that one. */
+bool supervisor_find_returned(struct supervisor *supervisor);
 /* The second step of an attempt. */
 void attempt_start_services(struct supervisor *supervisor);
 void attempt_begin(struct supervisor *supervisor, __u32 ticket);
@@ -60,6 +63,7 @@ void notify_systemd(const char *format, ...) __attribute__((format(printf, 1, 2)
  */
 void restart_mark_set(const struct iface *iface);
 void restart_mark_clear(void);
+bool restart_mark_is_set(void);
 
 /* Whether the last service died on this very interface, and the limiter has been taken off since.
  */

@@ -27,7 +27,7 @@ void job_note_failure(struct error *failure, int status, const char *output)
 void supervisor_publish(struct supervisor *supervisor)
 {
 	const struct daemon *daemon = supervisor->daemon;
-	const char *name = daemon->ifname;
+	const char *name = daemon->followed;
 	struct faults faults;
 
 	faults.count = 0;

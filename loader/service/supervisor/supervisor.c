@@ -53,9 +53,9 @@ static void keep_up(struct supervisor *supervisor, bool attached)
 		supervisor->upkeep_ns = 0;
 	if (is_busy(supervisor))
 		return;
-	if (attached ? change_time_left_ms(daemon->inst.gen) == 1 ||
-			       generation_check_whole(daemon->inst.gen, &ignored)
-		     : supervisor->lost && if_nametoindex(daemon->ifname))
+	if (supervisor_find_returned(supervisor) ||
+	    (attached && (change_time_left_ms(daemon->inst.gen) == 1 ||
+			  generation_check_whole(daemon->inst.gen, &ignored))))
 		supervisor_restore(supervisor);
 	else if (supervisor_needs_saving(supervisor))
 		supervisor_save(supervisor);
@@ -138,6 +138,7 @@ int supervise(struct daemon *daemon, file_attacher *attach, const void *context)
 		event_add(signals[i], NULL);
 	}
 
+	daemon->restarted = restart_mark_is_set();
 	if (restart_would_undo_detach(daemon->ifname)) {
 		say("%s: it was detached while the service was down; stopping", daemon->ifname);
 		notify_systemd("READY=1");

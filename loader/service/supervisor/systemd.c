@@ -59,6 +59,13 @@ void restart_mark_clear(void)
 		unlink(path);
 }
 
+bool restart_mark_is_set(void)
+{
+	char path[PATH_MAX];
+
+	return mark_path(path) && !access(path, F_OK);
+}
+
 bool restart_would_undo_detach(const char *ifname)
 {
 	char path[PATH_MAX], text[16] = "";

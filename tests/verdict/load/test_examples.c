@@ -6,7 +6,7 @@
 #include "tests/support/verifier.h"
 
 #define EXAMPLES "examples/*.yaml"
-#define MAX_BOUND_MAPS 52
+#define MAX_BOUND_MAPS 54
 
 static void loads_with_room_to_spare(void **state)
 {
