@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define DOCKER_KEY "\"log\":"
 
 enum diagnosis {
 	DIAGNOSIS_JSON = LOG_PRESETS, /* a lower one is the preset that fits */
@@ -137,8 +138,9 @@ static enum log_line skip_docker(struct log_parser *parser, struct slice *line)
 	struct slice *piece = &record.texts[LOG_REQUEST];
 	struct docker_stream *stream;
 
-	if (!starts_with(*line, "{\"log\":\"") ||
-	    !log_json_read(keys, ARRAY_SIZE(keys), *line, parser->json, &record) ||
+	if (!starts_with(*line, "{") ||
+	    !memmem(line->text, line->length, DOCKER_KEY, strlen(DOCKER_KEY)) ||
+	    !log_json_read(keys, ARRAY_SIZE(keys), *line, parser->json, &record) || !piece->text ||
 	    !record.texts[LOG_HOST].text)
 		return LINE_READ;
 	stream = &parser->streams[starts_with(record.texts[LOG_HOST], "stderr")];

@@ -24,7 +24,8 @@ const struct log_preset log_presets[LOG_PRESETS] = {
 	{ "traefik", COMBINED "$count \"$router\" \"$server\" ${milliseconds}ms",
 	  "address: ClientAddr, time: StartLocal, time: StartUTC, status: DownstreamStatus, "
 	  "nanoseconds: Duration, path: RequestPath, method: RequestMethod, host: RequestHost, "
-	  "user-agent: request_User-Agent, cookie: request_Cookie" },
+	  "user-agent: request_User-Agent, cookie: request_Cookie",
+	  .after_host = true },
 	{ "haproxy",
 	  "$remote_addr:$port [$time_local] $frontend $server $a/$b/$c/$d/$milliseconds $status "
 	  "$rest\"$request\"",
