@@ -134,8 +134,8 @@ struct segmenter {
 		__u16 mss; /* the least that either side's SYN has named */
 	} flows[SEGMENT_FLOWS];
 	struct arrival whole;
-	__u32 ip, tcp, payload, next, mss; /* offsets in it, and the size of a segment */
-	__u64 records, packets, guessed;   /* merged; what those stand for; with no SYN seen */
+	__u32 ip, tcp, payload, next, end, mss; /* offsets in it, and the size of a segment */
+	__u64 records, packets, guessed;	/* merged; what those stand for; with no SYN seen */
 	__u64 long_datagrams;
 	__u8 frame[1 << 17];
 };

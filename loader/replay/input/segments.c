@@ -46,9 +46,9 @@ static __u32 mss_option(const __u8 *option, const __u8 *end)
 
 bool segmenter_take(struct segmenter *segmenter, const struct arrival *arrival)
 {
-	__u32 ip, tcp, payload, hash, mss, type = arrival_skip_tags(arrival, &ip);
+	__u32 ip, tcp, payload, end, hash, mss, type = arrival_skip_tags(arrival, &ip);
 	const __u8 *frame = arrival->frame;
-	bool ipv6 = type == ETH_P_IPV6, is_long = arrival->length > ip + ETH_DATA_LEN;
+	bool ipv6 = type == ETH_P_IPV6;
 	struct segment_flow *flow;
 	int protocol;
 
@@ -59,10 +59,15 @@ bool segmenter_take(struct segmenter *segmenter, const struct arrival *arrival)
 		frame[ip + (ipv6 ? offsetof(struct ip6_hdr, ip6_nxt) : offsetof(struct ip, ip_p))];
 	if (!ipv6 && get(frame + ip + offsetof(struct ip, ip_off), 2) & (IP_MF | IP_OFFMASK))
 		return false;
-	segmenter->long_datagrams += protocol == IPPROTO_UDP && is_long;
-	if (protocol != IPPROTO_TCP || arrival->length < tcp + sizeof(struct tcphdr))
+	/* A tap may have kept the frame's checksum, and TSO may have left the length at 0. */
+	end = get(frame + ip +
+			  (ipv6 ? offsetof(struct ip6_hdr, ip6_plen) : offsetof(struct ip, ip_len)),
+		  2);
+	end = end ? MIN(end + (ipv6 ? tcp : ip), arrival->length) : arrival->length;
+	segmenter->long_datagrams += protocol == IPPROTO_UDP && end > ip + ETH_DATA_LEN;
+	if (protocol != IPPROTO_TCP || end < tcp + sizeof(struct tcphdr))
 		return false;
-	payload = MIN(tcp + MAX(frame[tcp + 12] >> 4, 5) * sizeof(__u32), arrival->length);
+	payload = MIN(tcp + MAX(frame[tcp + 12] >> 4, 5) * sizeof(__u32), end);
 	hash = ipv6 ? flow_hash(frame + ip + offsetof(struct ip6_hdr, ip6_src), 16, frame + tcp)
 		    : flow_hash(frame + ip + offsetof(struct ip, ip_src), 4, frame + tcp);
 	flow = &segmenter->flows[hash >> 16];
@@ -75,12 +80,13 @@ bool segmenter_take(struct segmenter *segmenter, const struct arrival *arrival)
 	}
 	mss = flow->hash == hash && flow->mss ? flow->mss + tcp + sizeof(struct tcphdr)
 					      : ip + ETH_DATA_LEN;
-	if (!is_long || arrival->length <= mss)
+	if (end <= MAX(mss, ip + ETH_DATA_LEN))
 		return false;
 	segmenter->whole = *arrival;
 	segmenter->ip = ip;
 	segmenter->tcp = tcp;
 	segmenter->payload = segmenter->next = payload;
+	segmenter->end = end;
 	segmenter->mss = mss - payload;
 	segmenter->records++;
 	segmenter->guessed += flow->hash != hash || !flow->mss;
@@ -90,7 +96,7 @@ bool segmenter_take(struct segmenter *segmenter, const struct arrival *arrival)
 bool segmenter_next(struct segmenter *segmenter, struct arrival *arrival)
 {
 	const struct arrival *whole = &segmenter->whole;
-	__u32 start = segmenter->next, size = MIN(whole->length - start, segmenter->mss);
+	__u32 start = segmenter->next, size = MIN(segmenter->end - start, segmenter->mss);
 	__u32 saved = MAX(whole->length - whole->unsaved, start) - start;
 	__u8 *ip = segmenter->frame + segmenter->ip, *tcp = segmenter->frame + segmenter->tcp;
 
@@ -106,7 +112,7 @@ bool segmenter_next(struct segmenter *segmenter, struct arrival *arrival)
 		put(ip + offsetof(struct ip, ip_len), 2, arrival->length - segmenter->ip);
 	put(tcp + 4, 4, get(tcp + 4, 4) + start - segmenter->payload);
 	segmenter->next += size;
-	if (segmenter->next < whole->length)
+	if (segmenter->next < segmenter->end)
 		tcp[13] &= ~(TH_FIN | TH_PUSH);
 	segmenter->packets++;
 	return true;
