@@ -9,6 +9,7 @@
 /* A file is given up if this much of it holds no readable line: at its start, and later. */
 #define PATIENCE_BYTES (1 << 20)
 #define LATER_PATIENCE_BYTES (256 << 20)
+#define PATIENCE_LINES 1000000
 #define DIAGNOSED_LINES 100
 #define MAX_REQUESTS 100000000
 
@@ -34,7 +35,7 @@ struct log {
 
 struct lines {
 	struct log_parser *parser;
-	__u64 count, readable, unreadable, first_unreadable;
+	__u64 count, readable, unreadable, first_unreadable, last_readable;
 	__u64 patient_until; /* an offset */
 	__u32 diagnosis;
 };
@@ -143,8 +144,15 @@ static bool add_line(struct log *log, struct lines *lines)
 	/* A title, or a server's word at its start, says nothing of the format. */
 	if (read == LINE_UNREADABLE && lines->unreadable <= DIAGNOSED_LINES)
 		lines->diagnosis = MIN(lines->diagnosis, log_diagnose(log->line, length));
-	if (read != LINE_READ || !access.client.length)
+	if (read != LINE_READ)
 		return false;
+	lines->readable++;
+	lines->last_readable = lines->count;
+	if (!access.client.length || host_is_loopback(&access.client)) {
+		feed_note(&log->feed, "requests from loopback or a Unix socket are never limited, "
+				      "and are left out; behind a proxy, log the real client");
+		return true;
+	}
 	log->feed.logged |= access.logged;
 	log->feed.has_fractions |= access.time_ns % NS_PER_S != 0;
 	log->requests = array_grow(log->requests, log->count, sizeof(*log->requests));
@@ -152,7 +160,7 @@ static bool add_line(struct log *log, struct lines *lines)
 		(struct logged_request){ access.client.address, access.time_ns,
 					 fit_of(log, &access), log->count, access.client.ipv6 };
 	log->count++;
-	return ++lines->readable;
+	return true;
 }
 
 static int read_lines(struct log *log, struct input *input, struct lines *lines, struct error *err)
@@ -160,21 +168,25 @@ static int read_lines(struct log *log, struct input *input, struct lines *lines,
 	char *last = &log->line[sizeof(log->line) - 2];
 	bool starts_line = true;
 
-	while (input->offset < lines->patient_until) {
+	while (input->offset < lines->patient_until &&
+	       lines->count < lines->last_readable + PATIENCE_LINES) {
 		/* strlen() cannot tell whether the buffer was filled: a line may hold a NUL. */
 		*last = '\n';
 		if (!fgets(log->line, sizeof(log->line), input->file))
 			return ferror(input->file) ? input_error(input, -errno, err) : 0;
-		if (log->count == MAX_REQUESTS)
+		if (MAX(log->count, lines->readable) == MAX_REQUESTS)
 			return error_set(err, -EFBIG, "%s: more than %d requests; give fewer",
 					 input->name, MAX_REQUESTS);
 		if (starts_line && add_line(log, lines))
 			lines->patient_until = input->offset + LATER_PATIENCE_BYTES;
 		starts_line = *last == '\n' || !*last;
 	}
-	return lines->readable ? error_set(err, -EFBIG, "%s: %d MiB of it hold no request",
-					   input->name, LATER_PATIENCE_BYTES >> 20)
-			       : 0;
+	return lines->readable
+		       ? error_set(err, -EFBIG,
+				   "%s: no request in the %d lines or %d MiB after line %llu",
+				   input->name, PATIENCE_LINES, LATER_PATIENCE_BYTES >> 20,
+				   lines->last_readable)
+		       : 0;
 }
 
 int log_add(struct feed *feed, struct input *input, struct error *err)
@@ -188,10 +200,13 @@ int log_add(struct feed *feed, struct input *input, struct error *err)
 	if (ret)
 		return ret;
 	if (!lines.readable)
-		return error_set(err, -EINVAL,
-				 "%s is neither a capture (pcap, pcapng) nor an access log in the "
-				 "format that --log-format names (by default, combined); %s",
-				 input->name, log_advice(lines.diagnosis).text);
+		return error_set(
+			err, -EINVAL,
+			"%s is neither a capture (pcap, pcapng) nor an access log that fits "
+			"--log-format %.40s; %s",
+			input->name,
+			*log->options.log_format ? log->options.log_format : "combined",
+			log_advice(lines.diagnosis).text);
 	if (lines.unreadable)
 		feed_note(feed, "%s: skipped %llu unreadable line%s line %llu%s%s", input->name,
 			  lines.unreadable, lines.unreadable == 1 ? ":" : "s; the first is",
