@@ -80,8 +80,12 @@ static int open_policy(const struct args *args, struct replay *replay)
 	if (status || !args->compare)
 		return status;
 	replay->variants = must(calloc(ALGORITHM_COUNT, sizeof(*replay->variants)));
+	replay->replay_output.count = 0;
+	/* A request cannot wait at the gate. */
 	for (int i = 0; i < ALGORITHM_COUNT; i++)
-		if (compare_variant(replay->source.policy, i, &replay->variants[i], &err))
+		if ((i != ALGORITHM_LEAKY_BUCKET || replay->source.policy->limits->at != AT_GATE) &&
+		    compare_variant(replay->source.policy, i,
+				    &replay->variants[replay->replay_output.count++], &err))
 			return fail(&err);
 	return EXIT_SUCCESS;
 }
@@ -140,7 +144,6 @@ static int run(struct replay *replay, struct error *err)
 	int ret = 0;
 
 	replay_output->feed = replay->feed;
-	replay_output->count = replay->variants ? ALGORITHM_COUNT : 1;
 	for (int i = 0; !ret && i < replay_output->count; i++)
 		ret = trial_start(&policies[i], &replay->source.lists, &replay->trials[i], err);
 	if (!ret && pattern->packets) {
@@ -151,7 +154,7 @@ static int run(struct replay *replay, struct error *err)
 	for (int i = 0; !ret && i < replay_output->count; i++)
 		ret = trial_finish(replay->trials[i], replay_output->top,
 				   &replay_output->reports[i], err);
-	if (ret || !replay->variants)
+	if (ret || replay_output->count < ALGORITHM_COUNT)
 		return ret;
 	/* Only a queue goes on after the last arrival. */
 	longest = &replay_output->reports[ALGORITHM_LEAKY_BUCKET]->timeline;
@@ -179,8 +182,9 @@ static void note_venue(struct feed *feed, const struct limit *limit)
 		note_lack(feed, "limit", limit->name,
 			  request_match_needs(&limit->classes[i].match.request));
 	if (limit->at != AT_GATE && limit->count != COUNT_BYTES)
-		feed_note(feed, "a limit at the driver sees no request in TLS or HTTP/2, and no "
-				"line shows packets or connections; \"at: gate\" counts requests");
+		feed_note(feed,
+			  "live, a limit at the driver counts packets, connections or plaintext "
+			  "HTTP/1; to count what a log shows, give it \"at: gate\"");
 	if (limit->header[0])
 		feed_note(feed, "limit %s goes by a header, and here by the source", limit->name);
 	if (limit->action == ACTION_CHALLENGE)
@@ -250,7 +254,7 @@ static void add_notes(const struct args *args, struct replay *replay)
 
 int replay_command(const struct args *args)
 {
-	struct replay replay = { .replay_output.top = REPORT_SOURCES };
+	struct replay replay = { .replay_output = { .top = REPORT_SOURCES, .count = 1 } };
 	struct error err;
 	int status;
 

@@ -122,20 +122,19 @@ static void print_caveats(const struct suggestion_output *found, bool ports_give
 
 	printf("#\n# A rate is the lowest round one at which the spared sources need a burst of at "
 	       "most %d seconds'\n# worth. The burst is what they need, and at least one second's "
-	       "worth. There is no other headroom.\n",
-	       BURST_SECONDS);
+	       "worth. %s\n",
+	       BURST_SECONDS,
+	       stats->coarse
+		       ? "Two seconds' worth are\n# added, since the log has only whole seconds."
+		       : "There is no other headroom.");
 	if (stats->of_requests)
-		printf("%s# The limit is at the gate, so it holds behind TLS, HTTP/2 and a CDN. It "
-		       "needs 'xdplimit run',\n# and the gate's snippet in the web server.\n",
-		       stats->coarse
-			       ? "# The log has only whole seconds, so two seconds' worth are "
-				 "added for requests that came bunched.\n"
-			       : "");
+		puts("# The limit is at the gate, so it holds behind TLS, HTTP/2 and a CDN. It "
+		     "needs 'xdplimit run',\n# and the gate's snippet in the web server.");
 	else if (!ports_given)
 		printf("# The ports are the services that the capture shows, without SSH; --ports "
 		       "chooses others.\n# They took %llu of its %llu packets.\n",
 		       stats->counted, stats->packets);
-	if (!stats->ports.count)
+	else if (!stats->ports.count)
 		puts("# All ports are limited: also SSH, and replies to this host's own requests.");
 }
 

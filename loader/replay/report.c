@@ -19,7 +19,8 @@ struct trial {
 	struct rule_engine *rule_engine;
 	struct offender caught[MAX_RULES];
 	int caught_count;
-	__s64 regraded[REASON_COUNT]; /* the gate's reasons, in place of the driver's */
+	/* What moves from the driver's reasons to the gate's. A loss wraps around. */
+	struct counter regraded[REASON_COUNT];
 };
 
 /* Time 0 means never, and a capture's clock may start there. */
@@ -173,26 +174,30 @@ static int offenders_check(struct offenders *offenders, const struct generation 
 	return 0;
 }
 
+static void counter_add(struct counter *counter, __u64 packets, __u64 bytes)
+{
+	counter->packets += packets;
+	counter->bytes += bytes;
+}
+
 /* A request that the driver has let in meets the gate, whose verdict becomes its fate. */
 static int ask_gate(struct trial *trial, const struct request_fit *fit, struct pkt_event *seen,
 		    struct error *err)
 {
 	struct gate_question question = { seen->source, .ipv6 = !!(seen->flags & PKT_F_IPV6) };
-	struct prefix client = prefix_of(seen->source, question.ipv6, question.ipv6 ? 128 : 32);
 	int ret, program = gate_program(trial->sim.gen);
 	struct gate_verdict verdict;
 
 	if (program < 0)
 		return 0;
 	memcpy(question.classes, fit->classes, sizeof(fit->classes));
-	question.spared = host_is_loopback(&client);
 	ret = gate_ask(program, &question, &verdict);
 	if (ret)
 		return error_system(err, ret, "cannot ask the gate");
 	if (verdict.reason == REASON_unmatched)
 		return 0;
-	trial->regraded[seen->reason]--;
-	trial->regraded[verdict.reason]++;
+	counter_add(&trial->regraded[seen->reason], -1, -(__u64)seen->length);
+	counter_add(&trial->regraded[verdict.reason], 1, seen->length);
 	seen->reason = verdict.reason;
 	seen->limit = reason_has_limit(verdict.reason) ? verdict.limit : MAX_LIMITS;
 	return 0;
@@ -278,9 +283,11 @@ int trial_finish(struct trial *trial, size_t sources, const struct report **resu
 	int ret = counters_read(trial->sim.gen, totals, err);
 
 	for (int reason = 0; reason < REASON_queued; reason++) {
-		totals->reasons[reason].packets += trial->regraded[reason];
-		(reason_refuses(reason) ? &totals->refused : &totals->passed)->packets +=
-			trial->regraded[reason];
+		struct counter moved = trial->regraded[reason];
+
+		counter_add(&totals->reasons[reason], moved.packets, moved.bytes);
+		counter_add(reason_refuses(reason) ? &totals->refused : &totals->passed,
+			    moved.packets, moved.bytes);
 	}
 	deliver_until(trial, ~0ULL);
 	report->waits.mean_ns = trial->waited_ns / MAX(report->waits.delivered, 1);

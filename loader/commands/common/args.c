@@ -47,7 +47,7 @@ static const struct flag {
 	{ "field", "NAME", FIELD(field), "the list's column or JSON key that holds them" },
 	{ "port", "PORT", FIELD(port), "that a log's or a pattern's requests go to (default 80)" },
 	{ "log-format", "FORMAT", FIELD(log_format),
-	  "combined, caddy, traefik, haproxy, nginx-json, nginx's log_format, or JSON fields" },
+	  "combined (default), caddy, traefik, haproxy or nginx-json; or your own" },
 	{ "to", "LIST", FIELD(to), "keep only captured packets to these prefixes" },
 	{ "top", "N", FIELD(top), "how many sources to list" },
 	{ "by", "KEY", FIELD(by),

@@ -249,9 +249,12 @@ static int write_page(const struct args *args, const struct replay_output *repla
 	put_list(&html, "Policy:", &args->config, !!args->config);
 	for (size_t i = 0; i < replay_output->feed->note_count; i++)
 		put_list(&html, "Note:", (const char *const *)&replay_output->feed->notes[i], 1);
-	for (int i = 0; i < replay_output->count; i++)
-		curves[i] = (struct curve){ args->compare ? algorithm_names[i] : "passed",
-					    &replay_output->reports[i]->timeline };
+	for (int i = 0; i < replay_output->count; i++) {
+		const struct report *report = replay_output->reports[i];
+		const char *name = algorithm_names[report->policy->limits->algorithm];
+
+		curves[i] = (struct curve){ args->compare ? name : "passed", &report->timeline };
+	}
 	chart_draw(&html, curves, replay_output->count,
 		   args->pattern ? "the start"
 				 : moment(args, first, first->timeline.start_ns).text);

@@ -140,9 +140,6 @@ static struct policy *first_policy(const struct source_stats *stats)
 	if (!stats->of_requests)
 		return policy_new();
 	policy_parse(gate, strlen(gate), "", NULL, &policy, &(struct error){});
-	if (stats->ports.count &&
-	    memcmp(&stats->ports, &(struct ports){ { { 80, 80 } }, 1 }, sizeof(stats->ports)) != 0)
-		((struct policy *)must(policy))->gate.ports = stats->ports;
 	return must(policy);
 }
 
