@@ -4,8 +4,10 @@ import collections
 import gzip
 import ipaddress
 import json
+import lzma
 import os
 import re
+import socket
 import struct
 import subprocess
 import time
@@ -311,14 +313,74 @@ def test_a_capture_of_a_link_replays_to_its_live_counters(link, xdplimit, udp):
     assert list(result.sources) == [link.a]
 
 
+def upload(source, sizes, mss):
+    """A SYN, if there is an `mss` for it to name, and then segments of these sizes."""
+    syn = [TCP(sport=50000, dport=443, options=[("MSS", mss)])] if mss else []
+    data = [TCP(sport=50000, dport=443, flags="A") / bytes(size) for size in sizes]
+    return [ether() / ip(source) / segment for segment in syn + data]
+
+
+@pytest.mark.parametrize("snaplen", [262144, 128])
+@pytest.mark.parametrize("source, mss, size", [(A, 1000, 1000), (A6, 8940, 8940), (A, None, 1460),
+                                               (A6, None, 1440)])
+def test_merged_records_count_as_the_packets_of_the_wire(source, mss, size, snaplen, save):
+    wire = save(pcap(upload(source, [size] * 14 + [7], mss), snaplen=snaplen), "wire")
+    merged = save(pcap(upload(source, [7 * size, 7 * size + 7], mss), snaplen=snaplen), "merged")
+    for command in (f"replay --ports 443 --rate 1kB/hour --burst {10 * size}B", "suggest"):
+        expected, got = (json.loads(run(BUILD / "xdplimit", command, "--json", path).stdout)
+                         for path in (wire, merged))
+        assert not expected.pop("notes")
+        [note] = got.pop("notes")
+        assert got == expected
+        assert "2 records were merged by GRO or TSO, and count as the 15 packets" in note
+        assert ("taken for 1500" in note) == (not mss)
+
+
+def test_a_capture_of_a_real_upload_has_as_many_packets_as_tcp_sent(link):
+    path = link.server.dir / "upload.pcap"
+    tcpdump = link.server.start("tcpdump -i eth0 -Q in -Z root -s 128 --immediate-mode -U -w", path,
+                                stderr=subprocess.PIPE)
+    assert "listening on" in tcpdump.stderr.readline()
+    listener, client = link.server.socket(), link.client.socket()
+    listener.bind(("", 9000))
+    listener.listen()
+    client.connect((link.address, 9000))
+    with listener.accept()[0] as server:
+        for _ in range(50):
+            client.sendall(bytes(20000))
+            server.recv(20000, socket.MSG_WAITALL)
+        info = client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 140)
+        [segs_out] = struct.unpack_from("I", info, 136)
+        wait_until(lambda: Replay(path, ONE_EACH).packets == segs_out, "the counts agree")
+        assert tcpdump_count(path) < segs_out / 2
+
+
+def test_a_long_datagram_is_pointed_out(save):
+    result = Replay(save(pcap([ether() / datagram(A, size=n) for n in (1472, 1473)])), ONE_EACH)
+    assert result.packets == 2 and "1 UDP records are over 1500 bytes" in result.notes
+
+
+def test_two_snap_lengths_get_advice_that_works(save, tmp_path):
+    parts = [save(pcap([ether() / datagram(A)], snaplen=n), str(n)) for n in (65535, 262144)]
+    both, converted = tmp_path / "both.pcapng", tmp_path / "converted.pcap"
+    run("mergecap -I none -w", both, *parts)
+    run(re.search("'(editcap .*?) IN OUT'", refusal(both))[1], both, converted)
+    assert Replay(converted, ONE_EACH).sources == {A: (1, 1)}
+
+
+def test_a_capture_may_be_compressed(ten_packets, save):
+    assert Replay(save(gzip.compress(ten_packets)), ONE_EACH).sources == {A: (1, 9)}
+
+
 @pytest.mark.parametrize("content, cause", [
     (b"", "input is empty"),
     (pcap([], link=105), "link type is 802.11"),
     (pcap([])[:10], "truncated"),
-    (gzip.compress(pcap([])), "zcat"),
+    (lzma.compress(pcap([])), "xzcat"),
+    (gzip.compress(log((A, 0)) * 9)[:-9], "cut short"),
     (log((A, 0)).decode().encode("utf-16"), "iconv"),
     (b"2023/11/14 22:13:20 [error] 7#7: no such file\n", "nor an access log"),
-], ids=["empty", "wifi", "header", "gzip", "utf-16", "error-log"])
+], ids=["empty", "wifi", "header", "xz", "cut-gzip", "utf-16", "error-log"])
 def test_a_file_that_cannot_be_used_is_refused(content, cause, save):
     assert cause in refusal(save(content))
 

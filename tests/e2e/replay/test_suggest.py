@@ -106,10 +106,31 @@ def test_a_log_gives_a_request_limit_that_refuses_its_flooder(tmp_path):
     log = write_log(tmp_path, browsing(1200) + [(n // 50, FLOODER) for n in range(3000)])
     assert outliers(log) == {FLOODER}
     text = output("suggest", log)
-    assert FLOODER in text and "plaintext" in text
+    assert FLOODER in text and "at: gate" in text
     assert "count: requests" in text and "count: connections" not in text
     output("check", "/dev/stdin", input=text)
     assert output("suggest", "-", input=log.read_text()) == text
+
+
+@pytest.mark.parametrize("fractions", [False, True], ids=["seconds", "milliseconds"])
+def test_a_policy_from_a_log_refuses_none_of_its_requests_at_their_true_times(tmp_path, fractions):
+    # Spread over their seconds, the bunched ones seem to come at an even 50/s.
+    visits = browsing(50) + [(at, FLOODER) for at in (0.999, 1.001) for _ in range(50)]
+    exact = tmp_path / "exact.log"
+    exact.write_text("".join(f"{START + at:.3f} {source}\n" for at, source in visits))
+    own = "--log-format", "$msec $remote_addr"
+    found = suggest(exact, *own) if fractions else suggest(write_log(tmp_path, visits))
+    assert [(it["rate"], it["burst"]) for it in found["limits"]] == [
+        ("10/s", 100 if fractions else 81 + 20)]
+    report = json.loads(output("replay", exact, *own, "-c", "/dev/stdin", "--json",
+                               input=found["policy"]))
+    assert (report["limits"][0]["passed"], report["refused"]) == (len(visits), 0)
+
+
+def test_this_hosts_own_requests_raise_no_rate(tmp_path):
+    alone = suggest(write_log(tmp_path, browsing(50)))
+    found = suggest(write_log(tmp_path, browsing(50) + [(0, "127.0.0.1"), (0, "::1")] * 500))
+    assert found["policy"] == alone["policy"] and "loopback" in str(found["notes"])
 
 
 def test_a_syn_flooder_is_found_behind_a_source_with_more_packets(tmp_path):
