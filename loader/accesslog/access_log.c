@@ -283,9 +283,9 @@ __u32 log_diagnose(const char *text, size_t length)
 		return DIAGNOSIS_CR;
 	if (starts_with(line, "{"))
 		return DIAGNOSIS_JSON;
-	return is_address(take_word(&line)) && is_address(take_word(&line))
-		       ? DIAGNOSIS_TWO_ADDRESSES
-		       : DIAGNOSIS_NONE;
+	if (!is_address(take_word(&line)))
+		return DIAGNOSIS_NONE;
+	return is_address(take_word(&line)) ? DIAGNOSIS_TWO_ADDRESSES : DIAGNOSIS_NONE;
 }
 
 struct error log_advice(__u32 diagnosis)

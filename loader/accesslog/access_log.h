@@ -51,9 +51,9 @@ enum log_line {
 int log_parser_new(const char *format, struct log_parser **parser, struct error *err);
 
 /* Takes lines in their order, with or without their ending. @access is good until the next. */
-enum log_line log_parse(struct log_parser *parser, const char *line, size_t length,
+enum log_line log_parse(struct log_parser *parser, const char *text, size_t length,
 			struct access *access);
 
 /* What would read a line, as a number that a worker can pass on. The lower, the surer. */
-__u32 log_diagnose(const char *line, size_t length);
+__u32 log_diagnose(const char *text, size_t length);
 struct error log_advice(__u32 diagnosis);

@@ -50,10 +50,10 @@ struct log_record {
 };
 
 /*
- * Reads a field that has a syntax of its own from the start of @text, and returns how many bytes it
- * took, or -1. @next is the byte that is known to follow the field, or 0.
+ * Reads a field that has a syntax of its own from the start of @value, and returns how many bytes
+ * it took, or -1. @next is the byte that is known to follow the field, or 0.
  */
-int log_value_read(enum log_field field, struct slice text, char next, struct access *access);
+int log_value_read(enum log_field field, struct slice value, char next, struct access *access);
 
 bool log_template_read(const struct log_template *template, struct slice line,
 		       struct log_record *record);

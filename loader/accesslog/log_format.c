@@ -207,7 +207,7 @@ int log_format_compile(const char *text, struct log_format *format, struct error
 	if (strlen(text) >= LOG_FORMAT_SIZE)
 		return error_set(err, -E2BIG, "a format is at most %d bytes", LOG_FORMAT_SIZE - 1);
 	if (preset >= 0) {
-		strcpy(keys, format->preset->keys ?: "");
+		snprintf(keys, LOG_FORMAT_SIZE - MAX_VARIABLES, "%s", format->preset->keys ?: "");
 		return (*keys ? compile_keys(keys, format, err) : 0)
 			       ?: format->preset->template
 				  ? compile_template(format->preset->template, &format->template,
@@ -215,7 +215,7 @@ int log_format_compile(const char *text, struct log_format *format, struct error
 				  : 0;
 	}
 	if (!strchr(text, '$') && *text == '{')
-		return compile_keys(strcpy(format->text, text), format, err);
+		return compile_keys(memcpy(format->text, text, strlen(text) + 1), format, err);
 	if (!strchr(text, '$'))
 		return error_set(
 			err, -EINVAL,
