@@ -6,7 +6,7 @@
 
 #define MAX_DEPTH 16
 
-struct json_walk {
+struct field_picker {
 	const struct json_key *keys;
 	int key_count;
 	struct log_record *record;
@@ -21,7 +21,7 @@ struct json_walk {
 
 static int on_key(void *context, const unsigned char *name, size_t length)
 {
-	struct json_walk *walk = context;
+	struct field_picker *walk = context;
 	int depth = walk->depth;
 
 	walk->at_value = 0;
@@ -46,7 +46,7 @@ static int on_key(void *context, const unsigned char *name, size_t length)
 /* Of several keys for one field, the last in the mapping counts; of an array, the first item. */
 static int on_number(void *context, const char *text, size_t length)
 {
-	struct json_walk *walk = context;
+	struct field_picker *walk = context;
 
 	for (; walk->at_value; walk->at_value &= walk->at_value - 1) {
 		int key = __builtin_ctz(walk->at_value);
@@ -68,7 +68,7 @@ static int on_string(void *context, const unsigned char *text, size_t length)
 
 static int on_object(void *context)
 {
-	struct json_walk *walk = context;
+	struct field_picker *walk = context;
 
 	walk->depth++;
 	return true;
@@ -76,7 +76,7 @@ static int on_object(void *context)
 
 static int on_object_end(void *context)
 {
-	struct json_walk *walk = context;
+	struct field_picker *walk = context;
 
 	walk->at_value = 0;
 	walk->depth--;
@@ -93,7 +93,7 @@ bool log_json_read(const struct json_key *keys, int count, struct slice line, ch
 		.yajl_map_key = on_key,
 		.yajl_end_map = on_object_end,
 	};
-	struct json_walk walk = {
+	struct field_picker walk = {
 		keys, count, record, room, room + LOG_MAX_LINE, .inside[1] = (1U << count) - 1
 	};
 	yajl_handle parser = yajl_alloc(&callbacks, NULL, &walk);
