@@ -281,7 +281,7 @@ __u32 log_diagnose(const char *text, size_t length)
 	}
 	if (memchr(line.text, '\r', line.length))
 		return DIAGNOSIS_CR;
-	if (starts_with(line, "{"))
+	if (starts_with(line, "{") || starts_with(line, "[{"))
 		return DIAGNOSIS_JSON;
 	if (!is_address(take_word(&line)))
 		return DIAGNOSIS_NONE;
@@ -298,7 +298,8 @@ struct error log_advice(__u32 diagnosis)
 		error_write(&advice, NULL, "its lines end in CR alone; change that to LF");
 	else if (diagnosis == DIAGNOSIS_JSON)
 		error_write(&advice, NULL,
-			    "give its JSON fields, such as {address: ip, time: ts, path: req.uri}");
+			    "give its JSON fields, such as {address: ip, time: ts, path: req.uri}, "
+			    "with one object on each line");
 	else
 		error_write(&advice, NULL, "%sgive its format, as nginx's log_format would have it",
 			    diagnosis == DIAGNOSIS_TWO_ADDRESSES
