@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define DOCKER_KEY "\"log\":"
 
 enum diagnosis {
 	DIAGNOSIS_JSON = LOG_PRESETS, /* a lower one is the preset that fits */
@@ -137,8 +138,9 @@ static enum log_line skip_docker(struct log_parser *parser, struct slice *line)
 	struct slice *piece = &record.texts[LOG_REQUEST];
 	struct docker_stream *stream;
 
-	if (!starts_with(*line, "{\"log\":\"") ||
-	    !log_json_read(keys, ARRAY_SIZE(keys), *line, parser->json, &record) ||
+	if (!starts_with(*line, "{") ||
+	    !memmem(line->text, line->length, DOCKER_KEY, strlen(DOCKER_KEY)) ||
+	    !log_json_read(keys, ARRAY_SIZE(keys), *line, parser->json, &record) || !piece->text ||
 	    !record.texts[LOG_HOST].text)
 		return LINE_READ;
 	stream = &parser->streams[starts_with(record.texts[LOG_HOST], "stderr")];
@@ -279,11 +281,11 @@ __u32 log_diagnose(const char *text, size_t length)
 	}
 	if (memchr(line.text, '\r', line.length))
 		return DIAGNOSIS_CR;
-	if (starts_with(line, "{"))
+	if (starts_with(line, "{") || starts_with(line, "[{"))
 		return DIAGNOSIS_JSON;
-	return is_address(take_word(&line)) && is_address(take_word(&line))
-		       ? DIAGNOSIS_TWO_ADDRESSES
-		       : DIAGNOSIS_NONE;
+	if (!is_address(take_word(&line)))
+		return DIAGNOSIS_NONE;
+	return is_address(take_word(&line)) ? DIAGNOSIS_TWO_ADDRESSES : DIAGNOSIS_NONE;
 }
 
 struct error log_advice(__u32 diagnosis)
@@ -296,7 +298,8 @@ struct error log_advice(__u32 diagnosis)
 		error_write(&advice, NULL, "its lines end in CR alone; change that to LF");
 	else if (diagnosis == DIAGNOSIS_JSON)
 		error_write(&advice, NULL,
-			    "give its JSON fields, such as {address: ip, time: ts, path: req.uri}");
+			    "give its JSON fields, such as {address: ip, time: ts, path: req.uri}, "
+			    "with one object on each line");
 	else
 		error_write(&advice, NULL, "%sgive its format, as nginx's log_format would have it",
 			    diagnosis == DIAGNOSIS_TWO_ADDRESSES

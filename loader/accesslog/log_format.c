@@ -24,7 +24,8 @@ const struct log_preset log_presets[LOG_PRESETS] = {
 	{ "traefik", COMBINED "$count \"$router\" \"$server\" ${milliseconds}ms",
 	  "address: ClientAddr, time: StartLocal, time: StartUTC, status: DownstreamStatus, "
 	  "nanoseconds: Duration, path: RequestPath, method: RequestMethod, host: RequestHost, "
-	  "user-agent: request_User-Agent, cookie: request_Cookie" },
+	  "user-agent: request_User-Agent, cookie: request_Cookie",
+	  .after_host = true },
 	{ "haproxy",
 	  "$remote_addr:$port [$time_local] $frontend $server $a/$b/$c/$d/$milliseconds $status "
 	  "$rest\"$request\"",
@@ -206,7 +207,7 @@ int log_format_compile(const char *text, struct log_format *format, struct error
 	if (strlen(text) >= LOG_FORMAT_SIZE)
 		return error_set(err, -E2BIG, "a format is at most %d bytes", LOG_FORMAT_SIZE - 1);
 	if (preset >= 0) {
-		strcpy(keys, format->preset->keys ?: "");
+		snprintf(keys, LOG_FORMAT_SIZE - MAX_VARIABLES, "%s", format->preset->keys ?: "");
 		return (*keys ? compile_keys(keys, format, err) : 0)
 			       ?: format->preset->template
 				  ? compile_template(format->preset->template, &format->template,
@@ -214,7 +215,7 @@ int log_format_compile(const char *text, struct log_format *format, struct error
 				  : 0;
 	}
 	if (!strchr(text, '$') && *text == '{')
-		return compile_keys(strcpy(format->text, text), format, err);
+		return compile_keys(memcpy(format->text, text, strlen(text) + 1), format, err);
 	if (!strchr(text, '$'))
 		return error_set(
 			err, -EINVAL,
