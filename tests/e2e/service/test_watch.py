@@ -1,7 +1,6 @@
 """Penalties from a real nginx's access log."""
 
 import base64
-import json
 import os
 import signal
 import ssl
@@ -9,69 +8,11 @@ import time
 
 import pytest
 
-from harness import Nginx, Service, wait_until
-from harness.prometheus import response, scrape
+from harness import Nginx, wait_until
+from harness.watch import TRAP, Watch, append, connect, get, line
 
 FORMAT = """log_format xdplimit '$remote_addr - $remote_user [$time_local] "$request" $status '
     '$body_bytes_sent "$http_referer" "$http_user_agent" $request_time "$http_cookie"';"""
-TRAP = "{name: trap, match: {path: /trap}, rate: 0/s, penalty: {ban: 10m}}"
-
-
-class Watch:
-    def __init__(self, xdplimit, log, *rules, rest=""):
-        self.xdplimit = xdplimit
-        self.head = f"{rest}\nmetrics: {{listen: 127.0.0.1:9464}}\nevents: {{}}\n"
-        self.log = log
-        self.service = Service(xdplimit, self.policy(*rules))
-
-    def policy(self, *rules):
-        return self.head + f"watch: {{log: {self.log}, rules: [{', '.join(rules)}]}}"
-
-    def metric(self, name):
-        return scrape(self.xdplimit.host)[f"watch_{name}"]
-
-    def penalties(self, outcome="imposed", rule="trap"):
-        return self.metric(f'penalties_total{{rule="{rule}",outcome="{outcome}"}}')
-
-    def wait_for(self, count, outcome="imposed", rule="trap"):
-        wait_until(lambda: self.penalties(outcome, rule) >= count, f"{count} are {outcome}")
-        assert self.penalties(outcome, rule) == count
-
-    def bans(self):
-        return {line.split()[0] for line in self.xdplimit.run("bans eth0").stdout.splitlines()
-                if "trap" in line or "flood" in line}
-
-    def event(self, name):
-        def found():
-            lines = self.service.out.read_text().split("\n")[:-1]
-            return [json.loads(line) for line in lines if f'"{name}"' in line]
-
-        wait_until(found, f"{name} is logged")
-        return found()[0]
-
-
-def connect(link, source, port=80, timeout_s=10):
-    client = link.client.socket()
-    client.settimeout(timeout_s)
-    client.bind((source, 0))
-    client.connect((link.address, port))
-    return client
-
-
-def get(link, source, target="/", headers="", port=80):
-    client = connect(link, source, port)
-    client.sendall(f"GET {target} HTTP/1.0\r\n{headers}\r\n".encode("latin-1"))
-    return response(client)[0]
-
-
-def line(client, path="/trap"):
-    now = time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime())
-    return f'{client} - - [{now}] "GET {path} HTTP/1.1" 200 5 "-" "-"\n'
-
-
-def append(log, *lines):
-    with open(log, "a") as file:
-        file.write("".join(lines))
 
 
 @pytest.fixture
@@ -214,7 +155,7 @@ allow: [office]""")
     xdplimit.run("group add eth0 office 203.0.113.0/25 203.0.113.1 203.0.113.2 2001:db8:2::5")
     xdplimit.run("group add eth0 other 203.0.113.200")
     spared = ["198.51.100.7", "2001:db8:1::5", "203.0.113.99", "2001:db8:2::5", "127.0.0.2", "::1"]
-    append(log, *map(line, [*spared, "unix:", "shop:80 192.0.2.99"]),
+    append(log, *map(line, [*spared, "unix:", "192.0.2.98 192.0.2.99"]),
            line("203.0.113.200", "/trap2"), line("2001:db8:3::5", "/trap2"))
     watch.wait_for(2)
     assert watch.bans() == {"203.0.113.200", "2001:db8:3::/64"}
