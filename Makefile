@@ -1,4 +1,4 @@
-VERSION := 0.1.0
+VERSION := 0.2.0
 PREFIX ?= /usr/local
 BUILD ?= build
 
@@ -18,7 +18,7 @@ USER_FLAGS := -std=gnu17 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -Iloader -is
 	$(shell pkg-config --cflags $(LIBRARIES))
 LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lm -pthread
 BPF_FLAGS := -std=gnu17 -target bpf -mcpu=v3 -O2 -g -I. $(WARNINGS) -fdebug-prefix-map=$(CURDIR)=. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out %.bpf.c,$(1)))
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
@@ -37,7 +37,7 @@ BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*
 E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
 SKELETON := $(BUILD)/bpf/xdplimit.skel.h
 
-.PHONY: all check test-programs test test-kernels test-compilers test-systemd soak bench drills lint format clean FORCE
+.PHONY: all check test-programs test test-kernels test-compilers soak bench drills lint format clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -140,7 +140,7 @@ $(CHECKS): %.check: % FORCE
 test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
 
-GUEST_TESTS := $(wildcard tests/guest/test_*.sh)
+GUEST_TESTS := $(filter-out %/test_portable.sh,$(wildcard tests/guest/test_*.sh))
 FLOOD := $(filter %/flood,$(E2E_TOOLS))
 EXAMPLES := $(call find,examples,*)
 XDP_OBJECTS := /usr/lib/*/bpf/xdp-dispatcher.o /usr/lib/*/bpf/xdpfilt_alw_udp.o
@@ -173,9 +173,6 @@ test-$(1)-on-host: $(call built_with,$(1),$(LOAD_TESTS))
 endef
 $(foreach compiler,$(COMPILERS),$(eval $(call compiler_tests,$(compiler))))
 
-test-systemd: deb
-	BUILD=$(BUILD) tests/systemd/run $(DEB_DIR)/xdplimit_$(VERSION)_*.deb
-
 soak: all $(E2E_TOOLS)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
@@ -192,7 +189,7 @@ drills: all $(E2E_TOOLS)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/web_drills.py
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/adaptive_drill.py
 
-include packaging/packaging.mk tests/fuzz/fuzz.mk
+include packaging/packaging.mk tests/systems.mk tests/fuzz/fuzz.mk
 
 C_FILES := $(shell find bpf maps loader packaging tests -name '*.[ch]')
 TIDY := $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
@@ -207,7 +204,8 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 
 lint: $(TIDY)
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck -x .ci/run $(shell grep -rlE '^\#!.*sh$$' scripts examples tests/guest tests/systemd) packaging/completion.bash packaging/debian/*
+	shellcheck -x .ci/run packaging/completion.bash $(shell grep -rlE '^\#!.*sh$$' \
+		scripts examples debian/*inst debian/*rm packaging tests/guest tests/systemd)
 	$(PYTHON) -m flake8 --max-line-length 100 tests
 
 format:
@@ -216,4 +214,5 @@ format:
 clean:
 	$(RM) -r $(BUILD)
 
--include $(shell find $(BUILD) -path '*/released' -prune -o -name '*.d' -print 2>/dev/null)
+-include $(shell find $(BUILD) \( -name released -o -name debian \) -prune \
+	-o -type f -name '*.d' -print 2>/dev/null)

@@ -4,7 +4,6 @@ SYSCONFDIR ?= /etc
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/xdplimit
-DEB_MAINTAINER ?= The xdplimit authors
 
 # These keep their places relative to each other, so that the manual's links hold.
 DOCUMENTS := README.md $(shell find docs examples -type f) \
@@ -21,21 +20,28 @@ COMPLETION := $(DESTDIR)$(DATADIR)/bash-completion/completions/xdplimit
 $(BUILD)/packaging/man/print_keys: %: %.o $(BUILD)/libxdplimit.a
 	$(link)
 
-all: $(BUILD)/xdplimit.yaml.5.in
-$(BUILD)/xdplimit.yaml.5.in: packaging/man/xdplimit.yaml.5.in $(BUILD)/packaging/man/print_keys
+$(BUILD)/xdplimit.yaml.5.scd: packaging/man/xdplimit.yaml.5.scd $(BUILD)/packaging/man/print_keys
 	$(word 2,$^) >$@.keys
 	sed -e '/@KEYS@/r $@.keys' -e '/@KEYS@/d' $< >$@
+
+MAN_PAGES := $(BUILD)/xdplimit.8.in $(BUILD)/xdplimit.yaml.5.in
+all: $(MAN_PAGES)
+$(BUILD)/xdplimit.8.in: packaging/man/xdplimit.8.scd
+$(BUILD)/xdplimit.yaml.5.in: $(BUILD)/xdplimit.yaml.5.scd
+$(MAN_PAGES):
+	@mkdir -p $(@D)
+	scdoc <$< >$@
 
 fill_in = install -D -m 644 $(1).in "$(2)" && sed -i -e 's|@SBINDIR@|$(SBINDIR)|g' \
 	-e 's|@DOCDIR@|$(DOCDIR)|g' -e 's|@VERSION@|$(VERSION)|g' "$(2)"
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall dsc deb portable
 
 install: all
 	install -D $(BUILD)/xdplimit "$(BINARY)"
 	$(call fill_in,packaging/xdplimit@.service,$(UNIT))
 	$(call fill_in,packaging/logrotate,$(LOGROTATE))
-	$(call fill_in,packaging/man/xdplimit.8,$(MAN8))
+	$(call fill_in,$(BUILD)/xdplimit.8,$(MAN8))
 	$(call fill_in,$(BUILD)/xdplimit.yaml.5,$(MAN5))
 	install -D -m 644 packaging/completion.bash "$(COMPLETION)"
 	@for file in $(DOCUMENTS); do \
@@ -47,14 +53,36 @@ uninstall:
 	@for file in $(DOCUMENTS) copyright; do $(RM) "$(DESTDIR)$(DOCDIR)/$$file" || exit; done
 	[ ! -d "$(DESTDIR)$(DOCDIR)" ] || find "$(DESTDIR)$(DOCDIR)" -type d -empty -delete
 
+# The package is built from its source package, out of reach of this make's settings. To save
+# time, DEB_PREBUILT names a build folder whose binary and man pages it takes as they are.
 DEB_DIR ?= $(BUILD)
-DEB_WORK = $(abspath $(DEB_DIR))/deb
+DEB_TREE = $(DEB_DIR)/debian/xdplimit-$(VERSION)
+SOURCE_FILES := .clang-format .clang-tidy LICENSE Makefile README.md pytest.ini \
+	bpf debian docs examples loader maps packaging scripts tests
 
-deb: all
-	$(RM) -r "$(DEB_WORK)"
-	$(MAKE) --old-file=all install PREFIX=/usr DESTDIR="$(DEB_WORK)/debian/xdplimit"
-	packaging/debian/build "$(DEB_WORK)" "$(VERSION)" "$(DEB_MAINTAINER)"
-	$(RM) -r "$(DEB_WORK)"
+dsc:
+	$(RM) -r "$(DEB_TREE)"
+	mkdir -p "$(DEB_TREE)"
+	cp -R $(SOURCE_FILES) "$(DEB_TREE)"
+	cd "$(DEB_TREE)/.." && dpkg-source --build xdplimit-$(VERSION)
+	mv "$(DEB_TREE)"/../xdplimit_* "$(DEB_DIR)"
+
+deb: dsc
+	cd "$(DEB_TREE)" && env -u MAKEFLAGS -u MAKELEVEL -u CFLAGS -u LDFLAGS \
+		DEB_PREBUILT="$(if $(DEB_PREBUILT),$$(cd "$(CURDIR)" && realpath "$(DEB_PREBUILT)"))" \
+		dpkg-buildpackage --build=binary --no-sign
+	mv "$(DEB_TREE)"/../*.deb "$(DEB_DIR)"
+	$(RM) -r "$(DEB_TREE)" "$(DEB_TREE)"/../xdplimit_*
+
+PORTABLE := $(BUILD)/xdplimit-portable.tar.gz
+LAUNCHER := $(BUILD)/packaging/portable/launcher
+
+$(LAUNCHER): %: %.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -static $< -o $@
+
+portable: $(PORTABLE)
+$(PORTABLE): packaging/portable/pack $(LAUNCHER) $(BUILD)/xdplimit LICENSE $(DOCUMENTS)
+	$< $@ xdplimit-$(VERSION) $(filter-out $<,$^)
 
 # For the tests of examples/crowdsec. Unpacked and never installed, since the packages' scripts
 # would register this machine with CrowdSec's central API.

@@ -90,7 +90,8 @@ static void become_worker(const struct worker *worker, int channel, int policy)
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	/* Out of reach of the terminal's signals, which are for the daemon. */
 	setsid();
-	execve("/proc/self/exe", (char **)argv, (char *[]){ NULL });
+	/* In the portable build, /proc/self/exe is the dynamic loader. */
+	execve(getenv("XDPLIMIT_LAUNCHER") ?: "/proc/self/exe", (char **)argv, (char *[]){ NULL });
 	_exit(EXIT_FAILURE);
 }
 

@@ -10,9 +10,11 @@ SERVER=192.0.2.1
 WAIT_S=60
 failures=0
 
-# Busybox's shell would prefer its own.
+# Busybox's shell would prefer its own, which knows nothing of XDP. A bare guest has no other.
+IP=/usr/bin/ip
+[ -x $IP ] || IP=/bin/ip
 ip() {
-	/usr/bin/ip "$@"
+	$IP "$@"
 }
 
 client() {
@@ -99,8 +101,10 @@ check() {
 	)
 	status=$?
 	xdplimit detach eth0 >/dev/null
-	ip link set eth0 xdp off
-	ip link set eth0 xdpgeneric off
+	if [ $IP != /bin/ip ]; then
+		ip link set eth0 xdp off
+		ip link set eth0 xdpgeneric off
+	fi
 	rm -rf /sys/fs/bpf/xdp /sys/fs/bpf/xdp-filter
 	if [ $status = 0 ]; then
 		echo "[       OK ] $1"
@@ -125,9 +129,10 @@ if [ ! -e /run/client ]; then
 	echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6
 	touch /run/client
 	unshare --net=/run/client sh -c 'echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6'
-	ip link set eth1 netns /run/client
-	client /usr/bin/ip address add 192.0.2.10/24 dev eth1
-	client /usr/bin/ip link set eth1 up
+	# Busybox's ip can name a namespace only by a process in it.
+	client sh -c "nsenter --net=/proc/1/ns/net $IP link set eth1 netns \$\$ || exit"
+	client $IP address add 192.0.2.10/24 dev eth1
+	client $IP link set eth1 up
 	ip address add $SERVER/24 dev eth0
 	ip link set eth0 up
 	ip link set lo up

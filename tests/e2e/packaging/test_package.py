@@ -70,9 +70,66 @@ def overlaid(folder, hidden=("/run", ROOT)):
     return shlex.join(["unshare", "--mount", "sh", "-c", "; ".join([*steps, 'exec "$@"']), "sh"])
 
 
-def test_the_package_installs_limits_and_goes(lab, xdplimit, udp):
-    make(f"deb DEB_DIR={lab.dir}")
-    [package] = lab.dir.glob("xdplimit_*.deb")
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    """The binary package, with its source package beside it."""
+    folder = tmp_path_factory.mktemp("deb")
+    make(f"deb DEB_DIR={folder} DEB_PREBUILT={BUILD}")
+    [path] = folder.glob("xdplimit_*.deb")
+    return path
+
+
+def test_the_package_has_the_programs_version(package):
+    version = run("dpkg-deb --field", package, "Version").stdout
+    assert run(BUILD / "xdplimit", "--version").stdout == f"xdplimit {version}"
+
+
+def test_the_source_package_asks_for_every_library(package):
+    [source] = package.parent.glob("*.dsc")
+    asked = re.search("^Build-Depends: (.*)", source.read_text(), re.M)[1].split(", ")
+    libraries = run(ROOT / "scripts/install-deps", "--libraries").stdout.split()
+    assert {name for name in asked if name.endswith("-dev")} == set(libraries) - {"libc6-dev"}
+
+
+def test_lintian_reports_no_error(package):
+    [source] = package.parent.glob("*.dsc")
+    done = subprocess.run(["lintian", "--allow-root", "--fail-on", "error", source, package],
+                          capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_package_upgrades_the_released_one(lab, xdplimit, udp, package):
+    run("env -i PATH=/usr/sbin:/usr/bin make --old-file=all -C", BUILD / "released",
+        f"deb DEB_DIR={lab.dir}")
+    [released] = lab.dir.glob("xdplimit_0.1.0_*.deb")
+    system = lab.dir / "system"
+    inside = overlaid(system)
+    install = "dpkg --no-triggers --path-include=* --install"
+    run(inside, install, released)
+    own = ["/etc/xdplimit/eth0.yaml", "/var/lib/xdplimit/eth0.jsonl",
+           "/etc/systemd/system/multi-user.target.wants/xdplimit@eth0.service"]
+    run(inside, "systemctl --root=/ enable xdplimit@eth0")
+    for path in own[:2]:
+        run(inside, "install -D /etc/passwd", path)
+    xdplimit.binary = Path("/usr/sbin/xdplimit")
+    xdplimit.run("attach eth0", LIMIT, under=inside)
+    assert udp.passes(6) == 6
+
+    run(inside, install, package)
+    assert run(inside, "dpkg --verify xdplimit").stdout == ""
+    assert run(inside, "find -L", *own, "-type f -size +0").stdout.split() == own
+    assert "version 0.1.0" in xdplimit.run("status eth0", under=inside).stdout
+    xdplimit.run("attach eth0", under=inside)
+    assert "version 0.1.0" not in xdplimit.run("status eth0", under=inside).stdout
+    assert udp.passes(50) == 4
+
+    rotation = system / "etc/logrotate.d/xdplimit"
+    rotation.write_text("# edited\n")
+    run(inside, install, package)
+    assert rotation.read_text() == "# edited\n"
+
+
+def test_the_package_installs_limits_and_goes(lab, xdplimit, udp, package):
     assert "libbpf1 (>= " in run("dpkg-deb --field", package, "Depends").stdout
     system = lab.dir / "system"
     inside = overlaid(system)
@@ -80,6 +137,7 @@ def test_the_package_installs_limits_and_goes(lab, xdplimit, udp):
     assert run(inside, "dpkg --verify xdplimit").stdout == ""
     assert not (system / "etc/systemd").exists(), "it enabled the unit"
     assert (system / "usr/share/man/man8/xdplimit.8.gz").exists()
+    assert not list(system.glob("usr/share/doc/xdplimit/*/**/*.gz")), "links to these are broken"
 
     xdplimit.binary = Path("/usr/sbin/xdplimit")
     xdplimit.run("attach eth0 -c /usr/share/doc/xdplimit/examples/website.yaml", under=inside)

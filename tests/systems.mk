@@ -1,0 +1,46 @@
+# The tests on other systems than this one. Of these, CI runs only test-portable.
+.PHONY: test-portable test-systemd test-debian-13 arm64 test-arm64
+
+test-kernels: test-portable
+test-portable: $(PORTABLE)
+	BUILD=$(BUILD) VM_LABEL=portable VM_FILES="$< tests/guest/lab.sh" \
+		scripts/vm 6.12 tests/guest/test_portable.sh
+
+test-systemd: deb released
+	env -i PATH="$$PATH" make --silent --old-file=all -C $(RELEASED) deb
+	BUILD=$(BUILD) tests/systemd/run $(DEB_DIR)/xdplimit_$(VERSION)_*.deb \
+		$(RELEASED)/build/xdplimit_*.deb
+
+test-debian-13: dsc $(PORTABLE)
+	BUILD=$(BUILD) tests/debian-13/run $(DEB_DIR)/xdplimit_$(VERSION).dsc $(PORTABLE)
+
+ARM64 := $(BUILD)/arm64
+ARM64_ROOT := $(abspath $(ARM64))/debian/root
+for_arm64 = $(patsubst $(BUILD)/%,$(ARM64)/%,$(1))
+ARM64_VM = BUILD=$(BUILD) VM_SYSROOT=$(ARM64_ROOT) VM_ARM64_APT=$(ARM64)/debian/apt.conf \
+	VM_LABEL=$(@:test-%=%) VM_TIMEOUT=3600 \
+	VM_FILES="$(EXAMPLES) tests/guest/lab.sh $(wildcard $(XDP_OBJECTS:%=$(ARM64_ROOT)%))" \
+	VM_TOOLS="$(call for_arm64,$(BUILD)/xdplimit $(FLOOD)) bash ip xdp-filter xdp-loader"
+
+$(ARM64)/debian/unpacked: scripts/arm64-root scripts/install-deps
+	scripts/arm64-root $(@D)
+	touch $@
+
+arm64: $(ARM64)/debian/unpacked
+	PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
+	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig \
+	$(MAKE) BUILD=$(ARM64) SYSROOT=$(ARM64_ROOT) AR=aarch64-linux-gnu-ar \
+		CC="aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)" \
+		$(call for_arm64,$(BUILD)/xdplimit $(FLOOD) $(UNIT_TESTS) $(VERDICT_TESTS))
+
+.PHONY: test-arm64-verdicts test-arm64-guest test-arm64-16k
+test-arm64: test-arm64-verdicts test-arm64-guest test-arm64-16k
+test-arm64-verdicts: arm64
+	$(ARM64_VM) scripts/vm 6.1 $(call for_arm64,$(call verdict_tests,races) \
+		$(filter-out %/test_races,$(VERDICT_TESTS)))
+test-arm64-guest: arm64
+	$(ARM64_VM) scripts/vm 6.1 $(call for_arm64,$(UNIT_TESTS)) $(GUEST_TESTS)
+# What maps memory, on a kernel whose pages are of 16 KiB.
+test-arm64-16k: arm64
+	$(ARM64_VM) VM_FLAVOUR=arm64-16k scripts/vm 6.12 tests/guest/test_hooks.sh \
+		$(call for_arm64,$(call verdict_tests,examples groups dynset reload cluster races))
