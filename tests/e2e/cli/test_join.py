@@ -10,7 +10,7 @@ from harness.prometheus import scrape
 
 POLICY = "limits: [{name: a, match: {ports: 9000}, rate: 1/hour, burst: 10}]\n"
 WIDER = POLICY.replace("10}", "30}")
-METRICS = "metrics: {listen: 127.0.0.1:9477}\n"
+METRICS = "metrics: {listen: 127.0.0.1:9464}\n"
 DIVERT = """
 responder: {listen: 127.0.0.1:8429}
 limits: {name: a, match: {ports: 80}, count: connections, rate: 0/s, action: {divert: 8429}}
@@ -177,7 +177,7 @@ def test_a_join_that_cannot_be_changes_nothing(link, xdplimit, second):
     assert "eth1: would be joined" in xdplimit.run("attach eth1 --join eth0 --dry-run").stdout
     assert (xdplimit.state(), xdplimit.hook("eth1")) == (before, None)
 
-    xdplimit.run("attach eth1 --rate 5/s")
+    xdplimit.run("attach eth1 --rate 5/s --ports 80")
     assert "a policy of its own" in xdplimit.refuses("attach eth1 --join eth0")
     xdplimit.run("detach eth1")
     xdplimit.attach("limits: {name: q, algorithm: leaky-bucket, rate: 100/s, queue: 10}")
@@ -191,7 +191,9 @@ def test_one_service_serves_both(link, xdplimit, second):
         assert Tcp(each).answer() == 429
     assert xdplimit.json("status eth1")["service"] and not xdplimit.faults("eth1")
     assert "another 'xdplimit run'" in xdplimit.refuses("run eth1 -c", xdplimit.policy_file(POLICY))
-    SCRAPE
+    found = scrape(link.server)
+    for name in "eth0", "eth1":
+        assert found[f'joined_packets_total{{ingress="{name}",verdict="passed"}}'] > 0
 
     xdplimit.run("detach eth0")
     wait_until(lambda: xdplimit.json("status eth1")["service"], "it goes on with eth1")
