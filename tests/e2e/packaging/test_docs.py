@@ -81,7 +81,7 @@ def test_every_make_target_does_something():
         assert re.search(rf"^{name}:( \S|\n(#.*\n)*\t)", rules, re.M), name
 
 
-def test_the_bpftool_examples_do_what_they_say(xdplimit, udp):
+def test_the_bpftool_examples_do_what_they_say(link, xdplimit, udp):
     def shell(command):
         command = command.replace("/sys/fs/bpf/xdplimit", str(xdplimit.pin_root))
         script = xdplimit.host.dir / "example.sh"
@@ -89,7 +89,7 @@ def test_the_bpftool_examples_do_what_they_say(xdplimit, udp):
         return xdplimit.host.run("sh -e", script, env=xdplimit.env).stdout
 
     text = "".join(blocks(ROOT / "docs/reference/bpftool.md", "sh")).replace("\\\n", "")
-    dump, update, counters, printing = text.splitlines()
+    dump, update, counters, printing, deny, release, *dumps = text.splitlines()
     xdplimit.run("attach eth0 --ports 9000 --rate 1/hour --burst 10")
     assert json.loads(shell(dump)) == [{"key": 0, "value": {"rate": 1, "burst": 10}}]
 
@@ -106,3 +106,10 @@ def test_the_bpftool_examples_do_what_they_say(xdplimit, udp):
     assert xdplimit.row() == (1, 10) and "232 3 0 0 0 0 0 0" in printed
     shell(printed)
     assert xdplimit.row() == (1000, 2000)
+
+    xdplimit.attach(*blocks(ROOT / "docs/reference/bpftool.md", "yaml"))
+    shell(deny)
+    assert (udp.passes(3, link.a), udp.passes(3, link.b)) == (0, 3)
+    shell(release)
+    assert udp.passes(3, link.a) == 3
+    assert "REASON_denied" in "".join(map(shell, dumps))

@@ -5,7 +5,7 @@
 #include "tests/support/rig.h"
 #include "tests/support/verifier.h"
 
-#define MAX_REFERENCED_MAPS 56
+#define MAX_REFERENCED_MAPS 58
 /* Every limit matches packets from and to this port. */
 #define PORT 3209
 /* A limit's own match, and one for each share but the last. */
@@ -186,8 +186,8 @@ static char *policy_text(void (*put)(FILE *out))
 	fprintf(out, "max-sources: %d\n", RIG_MAX_SOURCES);
 	fputs("cluster: {name: a, redis: b}\nallow: [g0]\ndeny: [g1]\ngroups:\n", out);
 	for (int group = 0; group < MAX_GROUPS; group++)
-		fprintf(out, "  g%d: {addresses: [203.0.113.%d, '2001:db8:%d::/48']}\n", group,
-			group, group);
+		fprintf(out, "  g%d: {map: true, addresses: [203.0.113.%d, '2001:db8:%d::/48']}\n",
+			group, group, group);
 	fputs("limits:\n", out);
 	put(out);
 	fclose(out);
