@@ -58,7 +58,7 @@ def main(lab):
     xdplimit = Xdplimit(link.server)
     os.sched_setaffinity(0, {0})
     text = (ROOT / "examples/website.yaml").read_text().replace("lists/", f"{ROOT}/examples/lists/")
-    worker = Service(xdplimit, text).workers()["gate"]
+    worker = Service(xdplimit, text).worker("gate")
     for limit in "requests", "strangers":
         xdplimit.run("set eth0", limit, "--rate 1M/s --burst 1M")
     gated_nginx(link.server, "access_log off; keepalive_requests 1000000;"

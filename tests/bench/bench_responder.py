@@ -15,7 +15,7 @@ responder:
 
 def main(lab):
     link = Link(lab.host(), lab.host())
-    worker = Service(Xdplimit(link.server), POLICY).workers()["responder"]
+    worker = Service(Xdplimit(link.server), POLICY).worker("responder")
 
     def used_ns():
         return int(Path(f"/proc/{worker}/schedstat").read_text().split()[0])

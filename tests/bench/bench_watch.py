@@ -91,7 +91,7 @@ def read_backlog(server, log, log_format):
     backlog.rename(log)
     wait_until(lambda: scrape(server)["watch_lines_total"] >= lines, "all lines are read")
     took_s = time.monotonic() - began
-    worker = Path(f"/proc/{service.workers()['watch']}")
+    worker = Path(f"/proc/{service.worker('watch')}")
     cpu_s = int((worker / "schedstat").read_text().split()[0]) / 1e9
     peak_kib = int(re.search(r"VmHWM:\s*(\d+)", (worker / "status").read_text())[1])
     assert scrape(server)["watch_unreadable_lines_total"] == 0

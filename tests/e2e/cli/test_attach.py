@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from harness import BUILD, Link, Udp, Xdplimit
 
 LIMIT = "--ports 9000 --rate 1/hour --burst 10"
-PINS = {"eth0", "eth0/program", "eth0/counters", "eth0/limits", "eth0/limits/default"}
+PINS = {"eth0", "eth0/program", "eth0/counters", "eth0/limits", "eth0/limits/default",
+        "eth0/limit_counters", "eth0/limit_names", "eth0/refused_sources"}
 
 
 def test_attach_pins_the_program_that_is_on_the_hook(xdplimit):

@@ -177,7 +177,7 @@ def test_live_members_are_listed_and_removed(xdplimit, link, udp):
     assert udp.passes(5) == 0
     assert banned(xdplimit) == []
     assert xdplimit.json("group list eth0")["groups"][2] == {
-        "name": "bad", "listed": 1, "live": 1, "role": "deny"}
+        "name": "bad", "listed": 1, "live": 1, "mapped": 0, "role": "deny"}
     assert link.a in xdplimit.run("group list eth0 bad").stdout
     assert xdplimit.json("group remove eth0 vip", link.a)["removed"] == 0
     assert xdplimit.run("group remove eth0 bad", link.a).stderr == ""

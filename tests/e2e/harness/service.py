@@ -5,7 +5,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from .lab import TIMEOUT_S, run
+from .lab import TIMEOUT_S, run, wait_until
 
 
 class Service:
@@ -54,6 +54,11 @@ class Service:
         found = run("pgrep --list-full --parent", self.process.pid, check=False).stdout
         return {line.split()[-1]: int(line.split()[0])
                 for line in found.splitlines() if " worker " in line}
+
+    def worker(self, name):
+        """One that was only just forked does not show its name yet."""
+        wait_until(lambda: name in self.workers(), f"the worker of {name} runs")
+        return self.workers()[name]
 
     def cpu_seconds(self):
         """Of all its threads and workers."""

@@ -172,7 +172,7 @@ def test_a_flood_in_one_http2_connection_is_banned_at_the_driver_and_closed(xdpl
     gated_nginx(link.server, port=443, tls="h2", server="keepalive_requests 1000000;")
     service = Service(xdplimit, (ROOT / "examples/website.yaml").read_text().replace(
         "lists/", f"{ROOT}/examples/lists/"))
-    assert service.workers().keys() == {"gate"}
+    wait_until(lambda: service.workers().keys() == {"gate"}, "the gate's worker runs, alone")
     link.client.start(f"h2load -c1 -m64 -n1000000 https://{link.address}/",
                       stdout=subprocess.DEVNULL)
     wait_until(lambda: xdplimit.json("bans eth0")["bans"], "it is banned")

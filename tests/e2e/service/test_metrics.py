@@ -141,14 +141,20 @@ def test_a_change_that_awaits_confirmation_shows(server, xdplimit, service):
     wait_until(lambda: scrape(server)["change_unconfirmed"] == 0, "the confirmation shows")
 
 
-def test_promtool_accepts_the_metrics_and_all_that_are_named_exist(server, xdplimit):
+def test_promtool_accepts_the_metrics_and_all_that_are_named_exist(link, server, xdplimit):
+    Link(link.server, link.client, "eth1", "198.51.100")
     Service(xdplimit, LIMITS + """
   - {name: q, match: {ports: 9003}, algorithm: leaky-bucket, rate: 1/s, queue: 1}
 cluster: {name: alone, redis: '127.0.0.1:1'}
 """ + policy().removeprefix(LIMITS))
     text = get(server, "/metrics")[1]
     promtool_accepts(text)
-    served = set(re.findall(r"^xdplimit_\w+", text, re.MULTILINE))
+    xdplimit.attach(policy())
+    xdplimit.run("attach eth1 --join eth0")
+    wait_until(lambda: "ingress=" in get(server, "/metrics")[1], "the join shows")
+    joined = get(server, "/metrics")[1]
+    promtool_accepts(joined)
+    served = set(re.findall(r"^xdplimit_\w+", text + joined, re.MULTILINE))
     for path in ALERTS, DASHBOARD, ROOT / "docs/reference/metrics.md":
         named = set(re.findall(r"xdplimit_\w+", path.read_text()))
         assert named and named <= served, path
@@ -172,7 +178,7 @@ def test_alerts_fire_when_they_should_and_only_then():
 
 
 def test_the_worker_has_no_privilege_and_nothing_of_bpf(service):
-    pid = service.workers()["metrics"]
+    pid = service.worker("metrics")
     status = status_of(pid)
     assert status["Uid"] == status["Gid"] == ["65534"] * 4
     assert (status["Groups"], status["NoNewPrivs"]) == ([], ["1"])
@@ -187,16 +193,16 @@ def test_the_worker_has_no_privilege_and_nothing_of_bpf(service):
 
 
 def test_a_killed_worker_is_replaced_and_no_scrape_is_refused(server, service):
-    first = service.workers()["metrics"]
+    first = service.worker("metrics")
     os.kill(first, signal.SIGKILL)
     wait_until(lambda: "its worker has ended" in service.log.read_text(), "the host notices")
     assert scrape(server)
-    assert service.workers()["metrics"] != first
+    assert service.worker("metrics") != first
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_worker_dies_with_the_host(server, service, number):
-    worker = os.pidfd_open(service.workers()["metrics"])
+    worker = os.pidfd_open(service.worker("metrics"))
     server.lab.callback(os.close, worker)
     service.stop(number)
     assert select.select([worker], [], [], 20)[0]
@@ -236,7 +242,7 @@ def test_each_request_gets_its_status(server, service):
 
 
 def test_crowds_neither_stall_a_scrape_nor_grow_the_worker(server, service):
-    pid = service.workers()["metrics"]
+    pid = service.worker("metrics")
     own, before_kib = len(descriptors(pid)), int(status_of(pid)["RssAnon"][0])
     for opening in [b"", REQUEST[:-1], b"x" * 20000, REQUEST] * 2:
         crowd = [connect(server) for _ in range(400)]
@@ -250,7 +256,7 @@ def test_crowds_neither_stall_a_scrape_nor_grow_the_worker(server, service):
         for client in crowd:
             client.close()
     assert int(status_of(pid)["RssAnon"][0]) < before_kib + 6144
-    assert service.workers()["metrics"] == pid
+    assert service.worker("metrics") == pid
 
 
 def test_a_drip_of_bytes_extends_no_deadline(server, service):
@@ -315,11 +321,11 @@ def test_the_service_follows_the_policy(server, xdplimit, service, by_hangup):
     def listeners():
         return server.run("ss --no-header --listening --tcp --numeric").stdout.split()[3::5]
 
-    worker, early = service.workers(), connect(server)
+    worker, early = service.worker("metrics"), connect(server)
     change(policy().replace("name: w", "name: renamed"))
     wait_until(lambda: 'table_slots{limit="renamed"}' in scrape(server), "the new name shows")
     early.sendall(REQUEST)
-    assert (response(early)[0], service.workers()) == (200, worker)
+    assert (response(early)[0], service.worker("metrics")) == (200, worker)
 
     for address, shown in ("0.0.0.0:9464", "0.0.0.0:9464"), ("[::]:9465", "*:9465"):
         change(policy(address))

@@ -151,7 +151,7 @@ def test_a_page_is_reread_on_sighup_and_outlives_its_file_and_worker(link, xdpli
     page.unlink()
     service.reload()
     assert "keeping the old page" in service.log.read_text()
-    os.kill(service.workers()["responder"], signal.SIGKILL)
+    os.kill(service.worker("responder"), signal.SIGKILL)
     wait_until(lambda: "starting another" in service.log.read_text(), "the death is seen")
     assert visitor.ask().text == "second"
 
@@ -221,7 +221,7 @@ def test_only_a_fresh_proof_from_its_own_address_passes(link, xdplimit, visitor)
     assert visitor.submit(good) == 403
     expected = {"challenge": 1, "invalid": 3, "weak": 1, "passed": 1, "replayed": 1}
     wait_until(lambda: answers(link) == expected, "all are counted")
-    os.kill(service.workers()["responder"], signal.SIGKILL)
+    os.kill(service.worker("responder"), signal.SIGKILL)
     wait_until(lambda: "starting another" in service.log.read_text(), "the death is seen")
     assert visitor.submit(good) == 403
     assert members(xdplimit) == []

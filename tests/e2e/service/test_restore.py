@@ -128,7 +128,7 @@ def test_the_service_puts_back_a_filter_and_pins(link, xdplimit, damage):
 def test_a_stopped_worker_is_replaced(link, xdplimit):
     service = Service(xdplimit, DIVERT)
     wait_until(lambda: Tcp(link).answer() == 429, "it answers")
-    os.kill(service.workers()["responder"], signal.SIGSTOP)
+    os.kill(service.worker("responder"), signal.SIGSTOP)
     wait_until(lambda: Tcp(link).answer() == 429, "it answers again")
 
 

@@ -202,7 +202,7 @@ def test_a_worker_that_dies_is_replaced(link, xdplimit, log):
     watch = Watch(xdplimit, log, TRAP)
     append(log, line(link.b, "/"))
     watch.wait_for_lines(1)
-    os.kill(watch.service.workers()["watch"], signal.SIGKILL)
+    os.kill(watch.service.worker("watch"), signal.SIGKILL)
     wait_until(lambda: append(log, line(link.a)) or watch.bans() == {link.a}, "it is banned")
 
 
