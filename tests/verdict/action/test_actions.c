@@ -5,6 +5,7 @@
 
 #include "maps/sync_state.h"
 #include "tests/support/rig.h"
+#include "tests/support/wire.h"
 
 #define V4 .source = SOURCE_A
 #define V6 .source = SOURCE_V6
@@ -23,24 +24,6 @@ enum {
 	CHECKSUM = 16
 };
 
-static __u32 number_at(const __u8 *bytes, int size)
-{
-	__u32 number = 0;
-
-	for (int i = 0; i < size; i++)
-		number = number << 8 | bytes[i];
-	return number;
-}
-
-static __u16 ones_sum(__u32 sum, const __u8 *bytes, __u32 size)
-{
-	for (__u32 i = 0; i < size; i++)
-		sum += bytes[i] << (i % 2 ? 0 : 8);
-	while (sum >> 16)
-		sum = (sum & 0xffff) + (sum >> 16);
-	return sum;
-}
-
 /* A frame's headers, as a receiver would find them. */
 struct view {
 	__u8 *ip, *addresses, *tcp;
@@ -57,12 +40,12 @@ static struct view view_of(struct frame *frame)
 	if (view.ipv6) {
 		view.addresses = ip + offsetof(struct ip6_hdr, ip6_src);
 		view.address_bytes = sizeof(struct in6_addr);
-		view.tcp_bytes = number_at(ip + offsetof(struct ip6_hdr, ip6_plen), 2);
+		view.tcp_bytes = wire_number(ip + offsetof(struct ip6_hdr, ip6_plen), 2);
 	} else {
 		view.addresses = ip + offsetof(struct iphdr, saddr);
 		view.address_bytes = sizeof(struct in_addr);
 		view.tcp_bytes =
-			number_at(ip + offsetof(struct iphdr, tot_len), 2) - (view.tcp - ip);
+			wire_number(ip + offsetof(struct iphdr, tot_len), 2) - (view.tcp - ip);
 	}
 	assert_true(frame->transport + view.tcp_bytes <= frame->length);
 	return view;
@@ -71,14 +54,14 @@ static struct view view_of(struct frame *frame)
 static __u16 tcp_sum(const struct view *view)
 {
 	__u16 pseudo =
-		ones_sum(IPPROTO_TCP + view->tcp_bytes, view->addresses, 2 * view->address_bytes);
+		wire_sum(IPPROTO_TCP + view->tcp_bytes, view->addresses, 2 * view->address_bytes);
 
-	return ones_sum(pseudo, view->tcp, view->tcp_bytes);
+	return wire_sum(pseudo, view->tcp, view->tcp_bytes);
 }
 
 static __u16 ipv4_sum(const struct view *view)
 {
-	return ones_sum(0, view->ip, sizeof(struct iphdr));
+	return wire_sum(0, view->ip, sizeof(struct iphdr));
 }
 
 static void store_checksum(__u8 *field, __u16 sum)
@@ -142,8 +125,8 @@ static void a_refused_syn_is_answered_with_a_reset(void **state)
 		assert_swapped(out.addresses, in.addresses, in.address_bytes);
 		assert_swapped(out.tcp + PORTS, in.tcp + PORTS, 2);
 		assert_int_equal(out.tcp[FLAGS], TCP_RST | TCP_ACK);
-		assert_int_equal(number_at(out.tcp + SEQ, 4), 0);
-		assert_int_equal(number_at(out.tcp + ACK, 4), shapes[i].seq + 1);
+		assert_int_equal(wire_number(out.tcp + SEQ, 4), 0);
+		assert_int_equal(wire_number(out.tcp + ACK, 4), shapes[i].seq + 1);
 		assert_true(out.ip[out.ipv6 ? offsetof(struct ip6_hdr, ip6_hlim)
 					    : offsetof(struct iphdr, ttl)] >= 64);
 	}
@@ -174,7 +157,7 @@ static void a_refused_segment_becomes_a_reset_for_the_server(void **state)
 		assert_memory_equal(out.addresses, in.addresses, 2 * in.address_bytes);
 		assert_memory_equal(out.tcp + PORTS, in.tcp + PORTS, 4);
 		assert_int_equal(out.tcp[FLAGS], TCP_RST);
-		assert_int_equal(number_at(out.tcp + SEQ, 4), shapes[i].seq);
+		assert_int_equal(wire_number(out.tcp + SEQ, 4), shapes[i].seq);
 		assert_int_equal(rig_reason(rig, &segment), REASON_reset);
 	}
 }
