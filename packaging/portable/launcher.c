@@ -3,6 +3,7 @@
  * libraries that lie beside it, since an ELF file can name its loader only by a fixed path.
  */
 #include <err.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,16 @@ static char *beside(const char *self, const char *name)
 	if (asprintf(&path, "%.*s/%s", (int)(strrchr(self, '/') - self), self, name) < 0)
 		err(EXIT_FAILURE, "cannot start");
 	return path;
+}
+
+/* ncurses splits a path at its colons, so such a folder goes by a descriptor's name. */
+static char *without_colons(char *folder)
+{
+	int fd = strchr(folder, ':') ? open(folder, O_PATH) : -1;
+
+	if (fd >= 0 && asprintf(&folder, "/proc/self/fd/%d", fd) < 0)
+		err(EXIT_FAILURE, "cannot start");
+	return folder;
 }
 
 int main(int argc, char **argv)
@@ -36,7 +47,7 @@ int main(int argc, char **argv)
 
 	if (!args || setenv("XDPLIMIT_LAUNCHER", self, 1) ||
 	    setenv("LIBXDP_OBJECT_PATH", beside(self, "lib"), 0) ||
-	    setenv("TERMINFO_DIRS", beside(self, "lib/terminfo"), 0))
+	    setenv("TERMINFO_DIRS", without_colons(beside(self, "lib/terminfo")), 0))
 		err(EXIT_FAILURE, "cannot start");
 	memcpy(args, loader, sizeof(loader));
 	for (int i = 1; i < argc; i++)

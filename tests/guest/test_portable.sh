@@ -29,7 +29,7 @@ scraped() {
 }
 
 the_guest_has_no_library() {
-	same "$(find / -xdev -name '*.so*' ! -path "$home/*")" ""
+	same "$(find / -xdev \( -name '*.so' -o -name '*.so.*' \) ! -path "$home/*")" ""
 }
 
 it_limits_and_bans() {
@@ -53,13 +53,14 @@ its_workers_serve_metrics_and_find_redis_by_name() {
 	start sh -c 'sleep 600 | nc -l -p 6379 >/tmp/heard'
 	serve 'metrics: { listen: "127.0.0.1:9464" }
 cluster: { name: edge, redis: "redis.test:6379" }'
-	becomes 1 scraped '^xdplimit_up'
+	becomes 1 scraped '^xdplimit_build_info'
 	becomes yes sh -c '[ -s /tmp/heard ] && echo yes'
 	same "$(cat /proc/$!/comm)" xdplimit
 }
 
 why_names_a_flood() {
-	xdplimit attach eth0 --max-sources 1000
+	echo 'max-sources: 1000' >/tmp/policy.yaml
+	xdplimit attach eth0 -c /tmp/policy.yaml
 	start nsenter --net=/run/client ping -q -i 0.001 -w $WAIT_S -s 333 $SERVER >/dev/null
 	becomes 1 sh -c 'xdplimit why eth0 | grep -c "^#   icmp.*192.0.2.1"'
 }
