@@ -34,7 +34,7 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 	Keep a change made with *--confirm*.
 
 *detach* _IF_
-	Remove everything that *attach* made.
+	Remove everything that *attach* made. Interfaces that are joined to it go on enforcing.
 
 *check* _FILE_
 	Validate a policy and its lists.
@@ -82,11 +82,13 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 *suggest* _FILE_...
 	Find rates and bursts that this traffic would have fitted.
 
-*run* _IF_
+*run* _IF_ [_IF_]...
 	Attach, then stay in the foreground and host the services that the policy names.
+	Further interfaces join the first, and this one service serves them all.
 	SIGHUP acts as *reload*, and SIGUSR1 as *reopen*.
 	After SIGTERM the limiter goes on enforcing.
-	The systemd unit *xdplimit@*_IF_ runs this.
+	The systemd unit *xdplimit@*_IF_ runs this; a drop-in with
+	*Environment="JOIN=eth1 eth2"* gives it further interfaces.
 
 *reload* _IF_
 	Have the service reread its policy file, and wait for the result.
@@ -152,6 +154,9 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 
 *--chain*
 	Share the hook with other programs, through libxdp's dispatcher.
+
+*--join* _IF_
+	For *attach*: share that interface's policy, buckets, bans and counters.
 
 *--confirm* _TIME_
 	For *attach*: undo the change unless *confirm* comes in this time.
@@ -292,7 +297,8 @@ A command that fails changes nothing.
 
 /sys/fs/bpf/xdplimit/_IF_/
 	Pins.
-	*bpftool*(8) can read *counters* and write *limits/*_NAME_.
+	*bpftool*(8) can read *counters*, *limit_counters*, *limit_names* and *refused_sources*,
+	and write *limits/*_NAME_ and *groups/*_NAME_.
 
 @DOCDIR@/
 	The manual, examples, a Grafana dashboard and Prometheus alert rules.

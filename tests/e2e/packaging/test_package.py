@@ -304,6 +304,8 @@ def test_completion_offers_operands_and_values(xdplimit, complete):
         "attach eth0 --mode ": {"auto", "native", "generic"},
         "attach eth0 --count = open": {"open-connections"},
         "attach eth0 --rate ": set(),
+        "attach lo --join e": {"eth0"},
+        "run lo e": {"eth0"},
         "set eth0 ": {"web", "dns"},
         "set --pin-root /nowhere eth0 ": set(),
         "group re": {"remove", "reload"},
