@@ -224,7 +224,7 @@ def use_every_service(link, xdplimit, capabilities, log_owner=WWW_DATA):
     reaches(lambda: time.monotonic() > until, "its connections have been looked for")
     assert scrape(host, port=946)["watch_lines_total"] == 1
 
-    stuck = service.workers()["metrics"]
+    stuck = service.worker("metrics")
     os.kill(stuck, signal.SIGSTOP)
     service.process.terminate()
     try:
