@@ -26,7 +26,7 @@ static int stand_in(const struct daemon *daemon, const struct args *args,
 {
 	struct instance inst;
 	struct error err;
-	bool attached = !instance_open(args->pin_root, daemon->ifname, &inst, &err);
+	bool attached = !instance_open(args->pin_root, daemon->followed, &inst, &err);
 
 	instance_close(&inst);
 	if (attached)
@@ -37,7 +37,7 @@ static int stand_in(const struct daemon *daemon, const struct args *args,
 	if (check_and_attach(daemon, args,
 			     &(struct given_policy){ saved->policy, saved->lists, true }, BY_START))
 		return EXIT_FAILURE;
-	if (!instance_open(args->pin_root, daemon->ifname, &inst, &err))
+	if (!instance_open(args->pin_root, daemon->followed, &inst, &err))
 		control_write_unconfirmed(inst.gen, saved->unconfirmed);
 	instance_close(&inst);
 	return EXIT_STAND_IN;
@@ -68,13 +68,12 @@ static int attach_file(const struct daemon *daemon, bool starting, const void *c
 	struct error err;
 	int status = given_policy_open(args, &input), ret = -ENOENT;
 
-	/* Only a start that was asked for joins the rest: any of them may have been detached since.
-	 */
+	if (strcmp(daemon->followed, now.operands[0]) != 0)
+		now.mode = NULL;
 	now.operands[0] = daemon->followed;
+	/* Only a start that was asked for joins the rest: any may have been detached since. */
 	if (!starting || daemon->restarted)
 		now.operand_count = 1;
-	if (strcmp(daemon->followed, daemon->ifname) != 0)
-		now.mode = NULL;
 	if (starting && daemon->state_directory)
 		ret = last_good_read(daemon->state_directory, daemon->ifname, &saved, &err);
 	if (status)
@@ -112,11 +111,13 @@ static bool is_served(const struct args *args)
 int run_command(const struct args *args)
 {
 	const char *directory = args->state_dir ?: getenv("STATE_DIRECTORY");
+	int start = supervisor_choose_start(args->operands, args->operand_count);
 	struct daemon daemon = { .services = services,
 				 .pin_root = args->pin_root,
 				 .ifname = args->operands[0],
-				 .followed = args->operands[0],
+				 .followed = args->operands[start],
 				 .state_directory = directory && *directory ? directory : NULL };
+	struct args reordered = *args;
 	struct error err;
 
 	if (!args->config)
@@ -127,7 +128,9 @@ int run_command(const struct args *args)
 		error_set(&err, -EBUSY, "%s: another 'xdplimit run' serves it", daemon.ifname);
 		return fail(&err);
 	}
-	return supervise(&daemon, attach_file, args);
+	reordered.operands[start] = daemon.ifname;
+	reordered.operands[0] = daemon.followed;
+	return supervise(&daemon, attach_file, &reordered);
 }
 
 int worker_command(const struct args *args)

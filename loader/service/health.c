@@ -87,14 +87,26 @@ static void check_site_ports(const struct policy *policy, const struct limit *li
 			limit->name);
 }
 
-static void check_answers(const struct limit *limit, const struct iface *iface,
-			  struct faults *faults)
+static void check_device(const struct policy *policy, const struct iface *iface,
+			 struct faults *faults)
 {
-	if (iface->mode != MODE_GENERIC && driver_hides_vlans(iface))
-		faults_add(faults, "answers",
-			   "limit %s: %s strips VLAN tags, so answers leave without theirs; run "
-			   "'ethtool -K %s rxvlan off'",
-			   limit->name, iface->name, iface->name);
+	if (!strcmp(driver_of(iface->name).name, "bridge") &&
+	    driver_list_ports(iface->ifindex, (__u32[2]){}, 2) > 1)
+		faults_add(faults, "bridge",
+			   "%s is a bridge, and what it bridges between its ports never meets the "
+			   "limiter; attach to the port that faces the clients",
+			   iface->name);
+
+	for (const struct limit *limit = policy->limits;
+	     limit < policy->limits + policy->limit_count; limit++)
+		if ((limit->action == ACTION_VERIFY || limit->action == ACTION_RESET) &&
+		    !limit->observe && !policy->observe && iface->mode != MODE_GENERIC &&
+		    driver_hides_vlans(iface))
+			faults_add(
+				faults, "answers",
+				"limit %s: %s strips VLAN tags, so answers leave without theirs; "
+				"run 'ethtool -K %s rxvlan off'",
+				limit->name, iface->name, iface->name);
 }
 
 static bool leaves_host(const struct generation *gen, const struct iface *iface, int limit)
@@ -123,12 +135,7 @@ static void check_policy(const struct policy *policy, const struct generation *g
 				   "no 'xdplimit run' %s; start it, as with 'systemctl start "
 				   "xdplimit@%s'",
 				   (*services)->without, iface->name);
-	if (!strcmp(driver_of(iface->name).name, "bridge") &&
-	    driver_list_ports(iface->ifindex, (__u32[2]){}, 2) > 1)
-		faults_add(faults, "bridge",
-			   "%s is a bridge, and what it bridges between its ports never meets the "
-			   "limiter; attach to the port that faces the clients",
-			   iface->name);
+	check_device(policy, iface, faults);
 
 	for (const struct limit *limit = policy->limits;
 	     limit < policy->limits + policy->limit_count; limit++) {
@@ -140,8 +147,6 @@ static void check_policy(const struct policy *policy, const struct generation *g
 				 faults);
 		if (limit->at == AT_GATE && served)
 			check_site_ports(policy, limit, iface, faults);
-		if (limit->action == ACTION_VERIFY || limit->action == ACTION_RESET)
-			check_answers(limit, iface, faults);
 		if (limit->action == ACTION_DIVERT)
 			check_listener(policy, limit, faults);
 		if (limit->action == ACTION_REDIRECT &&
@@ -160,17 +165,20 @@ void health_foresee(const struct policy *policy, const struct iface *iface,
 static void check_bursts(const struct instance *inst, struct faults *faults)
 {
 	const struct policy *policy = inst->gen->policy;
+	__u32 frame_bytes = inst->iface.frame_bytes;
 	struct rate_class cls;
 	struct error ignored;
 
+	for_each_joined(place, &inst->joined)
+		frame_bytes = MAX(frame_bytes, inst->joined.ifaces[place].frame_bytes);
 	for (int i = 0; i < policy->limit_count; i++)
 		if (policy->limits[i].count == COUNT_BYTES &&
 		    !rate_class_read_effective(inst->gen, i, 0, &cls, &ignored) && cls.burst &&
-		    cls.burst < inst->iface.frame_bytes)
+		    cls.burst < frame_bytes)
 			faults_add(faults, "burst",
 				   "limit %s: its burst is smaller than a frame; raise it to at "
 				   "least %u",
-				   policy->limits[i].name, inst->iface.frame_bytes);
+				   policy->limits[i].name, frame_bytes);
 }
 
 static void check_joined(const struct instance *inst, struct faults *faults)
@@ -180,8 +188,8 @@ static void check_joined(const struct instance *inst, struct faults *faults)
 		const char *name = iface->name;
 
 		if (inst->joined.standings[place] == STANDING_ATTACHED)
-			continue;
-		if (!iface->ifindex)
+			check_device(inst->gen->policy, iface, faults);
+		else if (!iface->ifindex)
 			faults_add(faults, "interface",
 				   "%s is joined, but there is no such interface; 'xdplimit detach "
 				   "%s' forgets it",

@@ -144,6 +144,8 @@ int args_parse(const struct command *command, int argc, char **argv, struct args
 	if (ret || args->help)
 		return ret;
 	args->operand_count = argc - optind;
+	if (args->operand_count > MAX_IFACES && command->max_operands == MAX_IFACES)
+		return error_set(err, -E2BIG, "at most %d interfaces can be joined", MAX_IFACES);
 	if (args->operand_count < command->min_operands ||
 	    args->operand_count > command->max_operands)
 		return error_set(err, -EINVAL, "usage: xdplimit %s %s [OPTION]...", command->name,

@@ -31,6 +31,24 @@ static bool is_changing(struct instance *now, int ret)
 	return ret == -EBUSY || ret == -ERESTART;
 }
 
+int supervisor_choose_start(const char *const *names, int count)
+{
+	bool restarted = restart_mark_is_set();
+	struct error ignored;
+	struct iface iface;
+
+	for (int i = 0; restarted && i < count; i++)
+		if (!iface_find(names[i], &iface, &ignored) && iface.program_id)
+			return i;
+	for (int i = 0; i < count; i++)
+		if (restart_would_undo_detach(names[i]))
+			return i;
+	for (int i = 0; i < count; i++)
+		if (if_nametoindex(names[i]))
+			return i;
+	return 0;
+}
+
 static void move_to(struct supervisor *supervisor, const struct iface *iface)
 {
 	memcpy(supervisor->moved_to, iface->name, IF_NAMESIZE);
@@ -105,7 +123,7 @@ bool supervisor_follow(struct supervisor *supervisor)
 		supervisor->lost = false;
 		supervisor->upkeep_ns = 0;
 		daemon_follow(daemon, &now);
-		if (!strcmp(daemon->followed, daemon->ifname))
+		if (!strcmp(daemon->followed, daemon->ifname) || !restart_mark_is_set())
 			restart_mark_set(&daemon->inst.iface);
 		return true;
 	}

@@ -139,8 +139,8 @@ int supervise(struct daemon *daemon, file_attacher *attach, const void *context)
 	}
 
 	daemon->restarted = restart_mark_is_set();
-	if (restart_would_undo_detach(daemon->ifname)) {
-		say("%s: it was detached while the service was down; stopping", daemon->ifname);
+	if (restart_would_undo_detach(daemon->followed)) {
+		say("%s: it was detached while the service was down; stopping", daemon->followed);
 		notify_systemd("READY=1");
 	} else {
 		serve(&supervisor);

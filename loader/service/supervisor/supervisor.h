@@ -15,5 +15,11 @@
  */
 typedef int file_attacher(const struct daemon *daemon, bool starting, const void *context);
 
+/*
+ * Which of the interfaces that `run` names it starts from: the first, unless that is missing, or
+ * was detached from the rest before a crash.
+ */
+int supervisor_choose_start(const char *const *names, int count);
+
 /* Runs until SIGTERM, SIGINT or a detach. Returns the exit status, having said why if not 0. */
 int supervise(struct daemon *daemon, file_attacher *attach, const void *context);

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -112,6 +113,25 @@ def test_open_connections_are_still_counted_after_one_is_detached(xdplimit, seco
     wait_until(lambda: xdplimit.json("status eth1")["limits"][0]["open"] == 1, "it is counted")
 
 
+def test_a_flow_may_be_answered_through_the_other(link, xdplimit, second):
+    link.client.run("sysctl -q", *(f"net.ipv4.conf.{name}.rp_filter=0" for name in ("all", "eth1")))
+    link.server.run("sysctl -q net.ipv4.conf.eth0.rp_filter=0")
+    link.server.run("ip route add", link.a, "via", second.a)
+    xdplimit.attach("limits: {name: a, match: {ports: 9000, established: false}, rate: 1/hour}")
+    xdplimit.run("attach eth1 --join eth0")
+    server, client = (host.socket(socket.AF_INET, socket.SOCK_DGRAM)
+                      for host in (link.server, link.client))
+    server.settimeout(5)
+    client.settimeout(5)
+    server.bind((link.address, 9000))
+    client.bind((link.a, 9000))
+    for _ in range(5):
+        server.sendto(b"?", (link.a, 9000))
+        client.sendto(client.recv(1), (link.address, 9000))
+        assert server.recv(1) == b"?"
+    assert xdplimit.json("stats eth0")["refused"] == 0
+
+
 def test_a_renamed_interface_stays_joined(link, xdplimit, joined):
     link.server.run("ip link set eth1 down")
     link.server.run("ip link set eth1 name wan")
@@ -170,6 +190,7 @@ def test_a_join_that_cannot_be_changes_nothing(link, xdplimit, second):
         ("attach eth1 --join eth1", 2, "another interface"),
         ("attach eth1 --join eth0 --rate 5/s", 2, "takes that interface's policy"),
         ("attach eth1 --join eth0 --chain", 1, "hook"),
+        ("run a b c d e f g h i -c policy.yaml", 2, "at most 8"),
         ("attach br0 --join eth0 --mode native", 1, "br0"),
     ]:
         assert why in xdplimit.refuses(command, status=status)
@@ -182,6 +203,18 @@ def test_a_join_that_cannot_be_changes_nothing(link, xdplimit, second):
     xdplimit.run("detach eth1")
     xdplimit.attach("limits: {name: q, algorithm: leaky-bucket, rate: 100/s, queue: 10}")
     assert "a queue serves one interface" in xdplimit.refuses("attach eth1 --join eth0")
+
+
+def test_health_covers_each_device(link, xdplimit):
+    Link(link.server, link.client, "eth1", "198.51.100", mtu=3000)
+    link.server.run("ip link add br0 type bridge")
+    link.server.run("ip link add left master br0 type veth peer right")
+    link.server.run("ip link set right master br0")
+    xdplimit.attach("limits: {name: a, match: {ports: 9000}, rate: 2kB/s}")
+    assert not xdplimit.faults()
+    xdplimit.run("attach eth1 --join eth0")
+    xdplimit.run("attach br0 --join eth0")
+    assert "at least 3014" in xdplimit.faults() and "br0 is a bridge" in xdplimit.faults()
 
 
 def test_one_service_serves_both(link, xdplimit, second):
@@ -219,21 +252,24 @@ def test_the_service_restores_those_that_are_recreated(link, xdplimit, udp, seco
     assert (udp.passes(3), udp1.passes(9, link.a)) == (3, 3)
 
 
-def test_an_interface_that_is_late_at_boot_is_joined_when_it_comes(link, xdplimit):
-    Service(xdplimit, POLICY, "eth1")
+@pytest.mark.parametrize("first, other", [("eth0", "eth1"), ("eth1", "eth0")])
+def test_an_interface_that_is_late_at_boot_is_joined_when_it_comes(link, xdplimit, first, other):
+    Service(xdplimit, POLICY, other, "--mode generic", interface=first)
+    assert xdplimit.hook()[0] == "generic"
     assert "eth1 is joined, but there is no such interface" in xdplimit.faults()
     Link(link.server, link.client, "eth1", "198.51.100")
     wait_until(lambda: both_run_one_program(xdplimit), "it is attached")
     assert not xdplimit.faults()
 
 
-def test_a_restart_after_a_crash_joins_nothing_that_was_detached(link, xdplimit, second):
+@pytest.mark.parametrize("gone, stays", [("eth0", "eth1"), ("eth1", "eth0")])
+def test_a_restart_after_a_crash_serves_only_what_stays(link, xdplimit, second, gone, stays):
     xdplimit.env["RUNTIME_DIRECTORY"] = str(link.server.dir)
     service = Service(xdplimit, POLICY, "eth1")
-    xdplimit.run("detach eth1")
+    xdplimit.run("detach", gone)
     service.stop(signal.SIGKILL)
     service = Service(xdplimit, POLICY, "eth1")
-    assert not xdplimit.hook("eth1")
+    assert not xdplimit.hook(gone) and xdplimit.json("status", stays)["service"]
     service.stop()
     Service(xdplimit, POLICY, "eth1")
     assert both_run_one_program(xdplimit)
