@@ -114,7 +114,7 @@ static void report(const struct args *args, const struct instance *inst,
 static void find_partner(const struct args *args, const struct instance *inst,
 			 char name[IF_NAMESIZE])
 {
-	const struct iface *attached = joined_any(inst, STANDING_ATTACHED);
+	const struct iface *attached = joined_any(inst, JOIN_ATTACHED);
 	struct instance other;
 	struct error ignored;
 

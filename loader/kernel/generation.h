@@ -52,24 +52,24 @@ enum sampling {
 	SAMPLE_NONE,
 };
 
-enum standing {
-	STANDING_NONE,
-	STANDING_ATTACHED,
-	STANDING_OFF,	  /* somebody has emptied its hook */
-	STANDING_LOST,	  /* it has gone, or has been recreated */
-	STANDING_JOINING, /* the next change attaches it, as soon as it exists */
+enum join_state {
+	JOIN_NONE,
+	JOIN_ATTACHED,
+	JOIN_OFF,     /* somebody has emptied its hook */
+	JOIN_LOST,    /* it has gone, or has been recreated */
+	JOIN_JOINING, /* the next change attaches it, as soon as it exists */
 };
 
 /* The interfaces that are joined to some interface, by their places in the manifest. */
 struct joined {
-	int own_place; /* that one's, where the rest has STANDING_NONE */
-	enum standing standings[MAX_IFACES];
+	int own_place; /* that one's, where the rest has JOIN_NONE */
+	enum join_state states[MAX_IFACES];
 	struct iface ifaces[MAX_IFACES]; /* with an ifindex of 0 if there is none of that name */
 };
 
 #define for_each_joined(place, joined)                       \
 	for (int place = 0; (place) < MAX_IFACES; (place)++) \
-		if (!(joined)->standings[place])             \
+		if (!(joined)->states[place])                \
 			continue;                            \
 		else
 

@@ -187,7 +187,7 @@ static void check_joined(const struct instance *inst, struct faults *faults)
 		const struct iface *iface = &inst->joined.ifaces[place];
 		const char *name = iface->name;
 
-		if (inst->joined.standings[place] == STANDING_ATTACHED)
+		if (inst->joined.states[place] == JOIN_ATTACHED)
 			check_device(inst->gen->policy, iface, faults);
 		else if (!iface->ifindex)
 			faults_add(faults, "interface",
@@ -199,7 +199,7 @@ static void check_joined(const struct instance *inst, struct faults *faults)
 				   "%s is not protected: %s; 'xdplimit attach %s' puts it back, "
 				   "and 'xdplimit detach %s' forgets it",
 				   name,
-				   inst->joined.standings[place] == STANDING_OFF
+				   inst->joined.states[place] == JOIN_OFF
 					   ? "it was taken off the hook"
 					   : "the interface was recreated",
 				   name, name);

@@ -80,9 +80,9 @@ void warn_about_driver(const struct instance *inst, const struct change *change)
 		return;
 	warn_about_link(&inst->iface, change->mode);
 	for_each_joined(place, joined)
-		if (joined->standings[place] == STANDING_ATTACHED)
+		if (joined->states[place] == JOIN_ATTACHED)
 			warn_about_link(&joined->ifaces[place], MODE_AUTO);
-		else if (joined->standings[place] == STANDING_JOINING)
+		else if (joined->states[place] == JOIN_JOINING)
 			warn_about_link(&joined->ifaces[place], change->join_mode);
 }
 

@@ -185,7 +185,7 @@ static int check(const struct instance *inst, const struct change *change,
 		       ?: check_iface(&inst->iface, opts->policy, err) ?: joined_check(inst, opts, err);
 
 	for_each_joined(place, &inst->joined)
-		if (!ret && inst->joined.standings[place] != STANDING_LOST &&
+		if (!ret && inst->joined.states[place] != JOIN_LOST &&
 		    inst->joined.ifaces[place].ifindex)
 			ret = check_iface(&inst->joined.ifaces[place], opts->policy, err);
 	return ret;
@@ -194,7 +194,7 @@ static int check(const struct instance *inst, const struct change *change,
 static bool keeps_program(const struct instance *inst, const struct change *change,
 			  const struct load_opts *opts)
 {
-	if (!inst->attached || joined_any(inst, STANDING_JOINING) ||
+	if (!inst->attached || joined_any(inst, JOIN_JOINING) ||
 	    (change->mode != MODE_AUTO && change->mode != inst->iface.mode))
 		return false;
 	/* A wait ends or starts afresh with a program, and only a program can be undone. */
@@ -295,7 +295,7 @@ int change_restore(const char *root, const char *ifname, __u32 known_id, enum mo
 			change.join_mode = MODE_GENERIC;
 		/* An undo would take them off again. */
 		for_each_joined(place, &inst.joined)
-			if (inst.joined.standings[place] == STANDING_LOST && !inst.pending)
+			if (inst.joined.states[place] == JOIN_LOST && !inst.pending)
 				joined_add(&inst, inst.joined.ifaces[place].name, err);
 		ret = change_apply(&inst, &change, err);
 	}

@@ -145,7 +145,7 @@ const struct iface *instance_iface(const struct instance *inst, int place)
 {
 	if (place == inst->joined.own_place)
 		return &inst->iface;
-	return inst->joined.standings[place] ? &inst->joined.ifaces[place] : NULL;
+	return inst->joined.states[place] ? &inst->joined.ifaces[place] : NULL;
 }
 
 bool instance_has_service(const struct instance *inst)
@@ -183,13 +183,13 @@ void instance_repair(struct instance *inst)
 
 	inst->unrepaired = (struct error){};
 	for_each_joined(place, &inst->joined) {
-		enum standing standing = inst->joined.standings[place];
+		enum join_state state = inst->joined.states[place];
 		struct iface *iface = &inst->joined.ifaces[place];
 
-		if (standing == STANDING_ATTACHED)
+		if (state == JOIN_ATTACHED)
 			joined_put(iface, MODE_AUTO, inst->gen, &inst->unrepaired);
 		if (!pins_locate(inst->pins.root, iface->name, &pins, &inst->unrepaired))
-			repair_one(inst, &pins, standing == STANDING_LOST ? NULL : iface);
+			repair_one(inst, &pins, state == JOIN_LOST ? NULL : iface);
 	}
 	repair_one(inst, &inst->pins, &inst->iface);
 }
@@ -204,8 +204,8 @@ static void revert_joined(struct instance *inst, const __u8 *modes)
 
 		if (!inst->fallback || modes[place] == UNDO_JOINED) {
 			joined_drop(inst->pins.root, iface);
-			inst->joined.standings[place] = STANDING_NONE;
-		} else if (inst->joined.standings[place] == STANDING_ATTACHED) {
+			inst->joined.states[place] = JOIN_NONE;
+		} else if (inst->joined.states[place] == JOIN_ATTACHED) {
 			joined_put(iface, modes[place], inst->fallback, &ignored);
 		}
 	}
@@ -388,7 +388,7 @@ static int remove_all(struct instance *inst, struct iface *iface, struct error *
 			chain_sweep(iface);
 		take_up(inst, program);
 		joined_read(inst);
-		last = inst->gen && !joined_any(inst, STANDING_ATTACHED);
+		last = inst->gen && !joined_any(inst, JOIN_ATTACHED);
 		/* This tells its service that it is on purpose. */
 		if (last)
 			inst->gen->control->detached = true;

@@ -34,8 +34,8 @@ static struct pins pins_of(const char *root, const struct iface *iface)
 	return pins;
 }
 
-static enum standing read_standing(const struct instance *inst, const struct manifest_iface *was,
-				   struct iface *iface)
+static enum join_state read_state(const struct instance *inst, const struct manifest_iface *was,
+				  struct iface *iface)
 {
 	char name[IF_NAMESIZE];
 	struct error ignored;
@@ -43,19 +43,19 @@ static enum standing read_standing(const struct instance *inst, const struct man
 
 	if (if_indextoname(was->ifindex, name) && !iface_find(name, iface, &ignored) &&
 	    is_shared(inst, iface->program_id))
-		return STANDING_ATTACHED;
+		return JOIN_ATTACHED;
 	if (!iface_find(was->name, iface, &ignored) && is_shared(inst, iface->program_id))
-		return STANDING_ATTACHED;
+		return JOIN_ATTACHED;
 	pins = pins_of(inst->pins.root, iface);
 	if (!is_shared(inst, pins_id(&pins, PIN_PROGRAM)))
-		return STANDING_NONE;
-	return iface->ifindex && iface->ifindex == was->ifindex ? STANDING_OFF : STANDING_LOST;
+		return JOIN_NONE;
+	return iface->ifindex && iface->ifindex == was->ifindex ? JOIN_OFF : JOIN_LOST;
 }
 
 static int free_place(const struct joined *joined)
 {
 	for (int place = 0; place < MAX_IFACES; place++)
-		if (place != joined->own_place && !joined->standings[place])
+		if (place != joined->own_place && !joined->states[place])
 			return place;
 	return -1;
 }
@@ -70,15 +70,15 @@ void joined_read(struct instance *inst)
 	joined->own_place = generation_find_iface(gen, inst->iface.ifindex);
 	for (int place = 0; place < MAX_IFACES; place++) {
 		const struct manifest_iface *was = &gen->ifaces[place];
-		enum standing *standing = &joined->standings[place];
+		enum join_state *state = &joined->states[place];
 
-		if (*standing == STANDING_JOINING)
+		if (*state == JOIN_JOINING)
 			continue;
-		*standing = was->name[0] && place != joined->own_place
-				    ? read_standing(inst, was, &joined->ifaces[place])
-				    : STANDING_NONE;
-		if (*standing && !strcmp(joined->ifaces[place].name, inst->iface.name)) {
-			*standing = STANDING_NONE;
+		*state = was->name[0] && place != joined->own_place
+				 ? read_state(inst, was, &joined->ifaces[place])
+				 : JOIN_NONE;
+		if (*state && !strcmp(joined->ifaces[place].name, inst->iface.name)) {
+			*state = JOIN_NONE;
 			if (joined->own_place < 0)
 				joined->own_place = place;
 		}
@@ -95,10 +95,10 @@ int joined_find(const struct instance *inst, const char *ifname)
 	return -1;
 }
 
-const struct iface *joined_any(const struct instance *inst, enum standing standing)
+const struct iface *joined_any(const struct instance *inst, enum join_state state)
 {
 	for_each_joined(place, &inst->joined)
-		if (inst->joined.standings[place] == standing)
+		if (inst->joined.states[place] == state)
 			return &inst->joined.ifaces[place];
 	return NULL;
 }
@@ -117,7 +117,7 @@ int joined_add(struct instance *inst, const char *ifname, struct error *err)
 	struct iface iface;
 
 	if (!strcmp(ifname, inst->iface.name) ||
-	    (place >= 0 && joined->standings[place] == STANDING_ATTACHED))
+	    (place >= 0 && joined->states[place] == JOIN_ATTACHED))
 		return 0;
 	ret = iface_find(ifname, &iface, err);
 	if (ret && ret != -ENODEV)
@@ -137,7 +137,7 @@ int joined_add(struct instance *inst, const char *ifname, struct error *err)
 	if (place < 0)
 		return error_set(err, -E2BIG, "%s: at most %d interfaces can be joined", ifname,
 				 MAX_IFACES);
-	joined->standings[place] = STANDING_JOINING;
+	joined->states[place] = JOIN_JOINING;
 	joined->ifaces[place] = iface;
 	return 0;
 }
@@ -185,8 +185,8 @@ int joined_swap(struct instance *inst, const struct generation *gen, enum mode m
 			struct pins pins = pins_of(inst->pins.root, iface);
 			int ret;
 
-			if (inst->joined.standings[place] !=
-				    (joining ? STANDING_JOINING : STANDING_ATTACHED) ||
+			if (inst->joined.states[place] !=
+				    (joining ? JOIN_JOINING : JOIN_ATTACHED) ||
 			    !iface->ifindex)
 				continue;
 			ret = hooks_add(&pins, iface, gen, &inst->recount, err);
@@ -206,9 +206,9 @@ void joined_commit(struct instance *inst)
 	struct joined *joined = &inst->joined;
 
 	for_each_joined(place, joined)
-		if (joined->standings[place] == STANDING_JOINING)
-			joined->standings[place] =
-				joined->ifaces[place].ifindex ? STANDING_ATTACHED : STANDING_LOST;
+		if (joined->states[place] == JOIN_JOINING)
+			joined->states[place] =
+				joined->ifaces[place].ifindex ? JOIN_ATTACHED : JOIN_LOST;
 }
 
 static void unhook(struct iface *iface)
@@ -237,13 +237,13 @@ void joined_abandon(struct instance *inst)
 		struct iface *iface = &inst->joined.ifaces[place];
 		struct pins pins = pins_of(inst->pins.root, iface);
 
-		if (inst->joined.standings[place] != STANDING_JOINING)
+		if (inst->joined.states[place] != JOIN_JOINING)
 			continue;
 		if (pins_id(&pins, PIN_PROGRAM))
 			unhook(iface);
 		else
 			joined_drop(inst->pins.root, iface);
-		inst->joined.standings[place] = STANDING_NONE;
+		inst->joined.states[place] = JOIN_NONE;
 	}
 	joined_read(inst);
 }

@@ -12,8 +12,8 @@ void joined_read(struct instance *inst);
 
 /* The place of that interface, or -1. */
 int joined_find(const struct instance *inst, const char *ifname);
-/* One that has this standing, or NULL. */
-const struct iface *joined_any(const struct instance *inst, enum standing standing);
+/* One that has this state, or NULL. */
+const struct iface *joined_any(const struct instance *inst, enum join_state state);
 bool joined_are_none(const struct instance *inst);
 
 /* Has the next change attach @ifname too. If there is none such, that is left to the service. */

@@ -105,9 +105,9 @@ void undo_note_modes(const struct instance *inst, const struct generation *gen)
 		modes[joined->own_place] = inst->iface.mode;
 	}
 	for_each_joined(place, joined)
-		if (joined->standings[place] == STANDING_JOINING)
+		if (joined->states[place] == JOIN_JOINING)
 			modes[place] = UNDO_JOINED;
-		else if (joined->standings[place] == STANDING_ATTACHED && !inst->pending)
+		else if (joined->states[place] == JOIN_ATTACHED && !inst->pending)
 			modes[place] = joined->ifaces[place].mode;
 }
 

@@ -124,10 +124,10 @@ static void plan_ifaces(const struct load_opts *opts, struct manifest *manifest)
 		const struct iface *iface =
 			place == joined->own_place ? opts->iface : &joined->ifaces[place];
 
-		if (place != joined->own_place && !joined->standings[place])
+		if (place != joined->own_place && !joined->states[place])
 			continue;
 		memcpy(manifest->ifaces[place].name, iface->name, IF_NAMESIZE);
-		if (joined->standings[place] != STANDING_LOST)
+		if (joined->states[place] != JOIN_LOST)
 			manifest->ifaces[place].ifindex = iface->ifindex;
 		manifest->frame_bytes = MAX(manifest->frame_bytes, iface->frame_bytes);
 	}

@@ -99,8 +99,7 @@ bool supervisor_find_returned(struct supervisor *supervisor)
 			continue;
 		if (supervisor->lost)
 			move_to(supervisor, iface);
-		if (supervisor->lost ||
-		    (inst->joined.standings[place] == STANDING_LOST && !inst->pending))
+		if (supervisor->lost || (inst->joined.states[place] == JOIN_LOST && !inst->pending))
 			return true;
 	}
 	return false;

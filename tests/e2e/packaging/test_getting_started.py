@@ -17,7 +17,7 @@ sudoedit() { sed -i 's|198.51.100.0/28|192.0.2.11|' "$1"; }
 systemctl() {
     [ "$1 $2" = "enable --now" ]
     command systemctl --root=/ enable "$3"
-    start=$(sed -n "s/^ExecStart=//p" /etc/systemd/system/*.wants/"$3".service)
+    start=$(sed -n 's/$JOIN//; s/^ExecStart=//p' /etc/systemd/system/*.wants/"$3".service)
     STATE_DIRECTORY=/var/lib/xdplimit ${start//%i/${3#*@}} >/dev/null &
     trap "kill $!" EXIT
     until xdplimit status | grep -q 'service running'; do kill -0 $!; sleep 0.1; done

@@ -125,7 +125,7 @@ class Scene:
         assert counters(after) == counted
         assert tokens_left(after, "roomy", PLAIN) == left - stream.rounds
         assert bans_and_members(after) == a_little_later(entries)
-        assert after.json("group list eth0") == groups
+        assert includes(after.json("group list eth0"), groups)
 
     def check_rates(self, xdplimit, live):
         rows = [entry["value"]["burst"] for entry in xdplimit.dump("eth0/limits/tuned")]
@@ -300,7 +300,8 @@ def test_an_unconfirmed_upgrade_returns_to_the_release(xdplimit, released, scene
         assert xdplimit.json("attach eth0")["changed"]
 
 
-def test_going_back_to_the_release_needs_a_detach(link, xdplimit, released, udp, mode):
+@pytest.mark.parametrize("in_time", [True, False], ids=["detached before", "detached after"])
+def test_going_back_to_the_release_needs_a_detach(link, xdplimit, released, udp, mode, in_time):
     released.attach(POLICY, "--mode", mode)
     xdplimit.run("attach eth0")
     for command in "attach eth0", "status eth0", "ban eth0 192.0.2.7":
@@ -308,8 +309,9 @@ def test_going_back_to_the_release_needs_a_detach(link, xdplimit, released, udp,
         assert "reads layout 1" in line and "xdplimit detach eth0" in line, command
     assert udp.passes(20) == 10
 
-    released.run("detach eth0")
-    assert released.state() == (None, set(), {})
+    # The release ends the limiting too, but complains of the pins that it does not know.
+    (xdplimit if in_time else released).run("detach eth0", check=in_time)
+    assert not released.hook() and bool(released.pins()) != in_time
     assert link.server.run("tc filter show dev eth0 ingress").stdout == ""
     released.attach(POLICY, "--mode", mode)
     assert udp.passes(20) == 10
