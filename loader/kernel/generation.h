@@ -67,10 +67,10 @@ struct joined {
 	struct iface ifaces[MAX_IFACES]; /* with an ifindex of 0 if there is none of that name */
 };
 
-#define for_each_joined(place, joined)                       \
-	for (int place = 0; (place) < MAX_IFACES; (place)++) \
-		if (!(joined)->states[place])                \
-			continue;                            \
+#define for_each_joined(place, joined)                        \
+	for (int(place) = 0; (place) < MAX_IFACES; (place)++) \
+		if (!(joined)->states[place])                 \
+			continue;                             \
 		else
 
 /* What to load. */

@@ -216,6 +216,8 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	struct generation *gen = NULL;
 	int ret;
 
+	if (!change->policy && !inst->gen)
+		return error_set(err, -ENOENT, "%s: there is no policy to keep", inst->iface.name);
 	if (!change->policy) {
 		inst->gen->policy->observe |= change->observe;
 		opts.policy = inst->gen->policy;

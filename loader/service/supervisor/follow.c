@@ -67,7 +67,7 @@ static int open_followed(struct supervisor *supervisor, struct instance *now, st
 		struct instance other;
 		struct error ignored;
 
-		if (!ret && now->attached)
+		if (!daemon->inst.gen || (!ret && now->attached))
 			break;
 		if (instance_open_as(daemon->pin_root, joined->ifaces[place].name, flags, &other,
 				     &ignored) ||
