@@ -205,7 +205,8 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 lint: $(TIDY)
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x .ci/run packaging/completion.bash $(shell grep -rlE '^\#!.*sh$$' \
-		scripts examples debian/*inst debian/*rm packaging tests/guest tests/systemd)
+		scripts examples debian/*inst debian/*rm packaging tests/guest tests/systemd \
+		tests/debian-13)
 	$(PYTHON) -m flake8 --max-line-length 100 tests
 
 format:

@@ -66,7 +66,7 @@ why_names_a_flood() {
 }
 
 top_draws_with_its_own_terminfo() {
-	limit_pings
+	limit_pings --mode native
 	start sh -c 'TERM=xterm exec xdplimit top eth0 </dev/tty1 >/dev/tty1'
 	becomes 1 grep -c default /dev/vcs1
 }
