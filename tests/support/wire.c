@@ -15,7 +15,7 @@ __u32 wire_number(const __u8 *bytes, int size)
 	return number;
 }
 
-__u16 wire_sum(__u32 sum, const __u8 *bytes, __u32 size)
+static __u16 ones_sum(__u32 sum, const __u8 *bytes, __u32 size)
 {
 	for (__u32 i = 0; i < size; i++)
 		sum += bytes[i] << (i % 2 ? 0 : 8);
@@ -56,7 +56,7 @@ static __u16 transport_sum(const struct frame *frame)
 {
 	__u32 size = wire_transport_bytes(frame);
 
-	return wire_sum(wire_sum(protocol_of(frame) + size, &frame->bytes[addresses_at(frame)],
+	return ones_sum(ones_sum(protocol_of(frame) + size, &frame->bytes[addresses_at(frame)],
 				 2 * address_bytes(frame)),
 			&frame->bytes[frame->transport], size);
 }
@@ -73,14 +73,14 @@ void wire_set_checksums(struct frame *frame)
 
 	store_checksum(&frame->bytes[frame->transport + TCP_CHECKSUM], transport_sum(frame));
 	if (!is_ipv6(frame))
-		store_checksum(ip + IPV4_CHECKSUM, wire_sum(0, ip, IPV4_BYTES));
+		store_checksum(ip + IPV4_CHECKSUM, ones_sum(0, ip, IPV4_BYTES));
 }
 
 bool wire_checksums_hold(const struct frame *frame)
 {
 	return frame->transport + wire_transport_bytes(frame) <= frame->length &&
 	       transport_sum(frame) == 0xffff &&
-	       (is_ipv6(frame) || wire_sum(0, &frame->bytes[frame->network], IPV4_BYTES) == 0xffff);
+	       (is_ipv6(frame) || ones_sum(0, &frame->bytes[frame->network], IPV4_BYTES) == 0xffff);
 }
 
 static bool is_swapped(const struct frame *a, const struct frame *b, __u32 at, size_t size)

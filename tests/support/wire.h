@@ -4,8 +4,6 @@
 #include "tests/support/frame.h"
 
 __u32 wire_number(const __u8 *bytes, int size);
-/* Adds bytes to a sum in ones' complement. */
-__u16 wire_sum(__u32 sum, const __u8 *bytes, __u32 size);
 
 /* The length that the IP header gives what follows it. */
 __u32 wire_transport_bytes(const struct frame *frame);

@@ -20,8 +20,7 @@ enum {
 	SEQ = 4,
 	ACK = 8,
 	WORDS = 12,
-	FLAGS = 13,
-	CHECKSUM = 16
+	FLAGS = 13
 };
 
 /* A frame's headers, as a receiver would find them. */
@@ -40,54 +39,30 @@ static struct view view_of(struct frame *frame)
 	if (view.ipv6) {
 		view.addresses = ip + offsetof(struct ip6_hdr, ip6_src);
 		view.address_bytes = sizeof(struct in6_addr);
-		view.tcp_bytes = wire_number(ip + offsetof(struct ip6_hdr, ip6_plen), 2);
 	} else {
 		view.addresses = ip + offsetof(struct iphdr, saddr);
 		view.address_bytes = sizeof(struct in_addr);
-		view.tcp_bytes =
-			wire_number(ip + offsetof(struct iphdr, tot_len), 2) - (view.tcp - ip);
 	}
+	view.tcp_bytes = wire_transport_bytes(frame);
 	assert_true(frame->transport + view.tcp_bytes <= frame->length);
 	return view;
-}
-
-static __u16 tcp_sum(const struct view *view)
-{
-	__u16 pseudo =
-		wire_sum(IPPROTO_TCP + view->tcp_bytes, view->addresses, 2 * view->address_bytes);
-
-	return wire_sum(pseudo, view->tcp, view->tcp_bytes);
-}
-
-static __u16 ipv4_sum(const struct view *view)
-{
-	return wire_sum(0, view->ip, sizeof(struct iphdr));
-}
-
-static void store_checksum(__u8 *field, __u16 sum)
-{
-	field[0] = ~sum >> 8;
-	field[1] = ~sum;
 }
 
 static struct frame with_checksums(const struct shape *shape)
 {
 	struct frame frame = frame_build(shape);
-	struct view view = view_of(&frame);
 
-	store_checksum(view.tcp + CHECKSUM, tcp_sum(&view));
-	if (!view.ipv6)
-		store_checksum(view.ip + offsetof(struct iphdr, check), ipv4_sum(&view));
+	wire_set_checksums(&frame);
 	return frame;
 }
 
-static void assert_valid_and_empty(const struct view *view)
+static void assert_valid_and_empty(struct frame *frame)
 {
-	assert_true(view->tcp_bytes >= 20);
-	assert_int_equal(view->tcp_bytes, (view->tcp[WORDS] >> 4) * 4);
-	assert_int_equal(tcp_sum(view), 0xffff);
-	if (!view->ipv6)
-		assert_int_equal(ipv4_sum(view), 0xffff);
+	struct view view = view_of(frame);
+
+	assert_true(view.tcp_bytes >= 20);
+	assert_int_equal(view.tcp_bytes, (view.tcp[WORDS] >> 4) * 4);
+	assert_true(wire_checksums_hold(frame));
 }
 
 static void assert_swapped(const __u8 *pair, const __u8 *was, size_t size)
@@ -118,7 +93,7 @@ static void a_refused_syn_is_answered_with_a_reset(void **state)
 
 		assert_int_equal(rig_send(rig, &syn, &reply), XDP_TX);
 		out = view_of(&reply);
-		assert_valid_and_empty(&out);
+		assert_valid_and_empty(&reply);
 		assert_swapped(reply.bytes, syn.bytes, ETH_ALEN);
 		assert_memory_equal(&reply.bytes[2 * ETH_ALEN], &syn.bytes[2 * ETH_ALEN],
 				    syn.network - 2 * ETH_ALEN);
@@ -152,7 +127,7 @@ static void a_refused_segment_becomes_a_reset_for_the_server(void **state)
 
 		assert_int_equal(rig_send(rig, &segment, &reset), XDP_PASS);
 		out = view_of(&reset);
-		assert_valid_and_empty(&out);
+		assert_valid_and_empty(&reset);
 		assert_memory_equal(reset.bytes, segment.bytes, segment.network);
 		assert_memory_equal(out.addresses, in.addresses, 2 * in.address_bytes);
 		assert_memory_equal(out.tcp + PORTS, in.tcp + PORTS, 4);
