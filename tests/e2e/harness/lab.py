@@ -45,9 +45,10 @@ def run(*command, check=True, env=None):
 
 def wait_until(condition, what):
     deadline = time.monotonic() + TIMEOUT_S
-    while not condition():
+    while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.01)
+    return result
 
 
 @functools.cache

@@ -57,8 +57,7 @@ class Service:
 
     def worker(self, name):
         """One that was only just forked does not show its name yet."""
-        wait_until(lambda: name in self.workers(), f"the worker of {name} runs")
-        return self.workers()[name]
+        return wait_until(lambda: self.workers().get(name), f"the worker of {name} runs")
 
     def cpu_seconds(self):
         """Of all its threads and workers."""

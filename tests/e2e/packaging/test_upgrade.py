@@ -125,7 +125,9 @@ class Scene:
         assert counters(after) == counted
         assert tokens_left(after, "roomy", PLAIN) == left - stream.rounds
         assert bans_and_members(after) == a_little_later(entries)
-        assert includes(after.json("group list eth0"), groups)
+        if after is not before:
+            groups["groups"] = [group | {"mapped": 0} for group in groups["groups"]]
+        assert after.json("group list eth0") == groups
 
     def check_rates(self, xdplimit, live):
         rows = [entry["value"]["burst"] for entry in xdplimit.dump("eth0/limits/tuned")]
@@ -309,9 +311,15 @@ def test_going_back_to_the_release_needs_a_detach(link, xdplimit, released, udp,
         assert "reads layout 1" in line and "xdplimit detach eth0" in line, command
     assert udp.passes(20) == 10
 
-    # The release ends the limiting too, but complains of the pins that it does not know.
-    (xdplimit if in_time else released).run("detach eth0", check=in_time)
-    assert not released.hook() and bool(released.pins()) != in_time
+    if in_time:
+        xdplimit.run("detach eth0")
+        assert released.state() == (None, set(), {})
+    else:
+        # The release ends the limiting too, but complains of the pins that it does not know.
+        assert released.run("detach eth0", check=False).returncode == 1
+        assert not released.hook()
+        assert released.pins() == {"eth0", "eth0/limit_counters", "eth0/limit_names",
+                                   "eth0/refused_sources"}
     assert link.server.run("tc filter show dev eth0 ingress").stdout == ""
     released.attach(POLICY, "--mode", mode)
     assert udp.passes(20) == 10

@@ -325,7 +325,7 @@ def test_the_service_follows_the_policy(server, xdplimit, service, by_hangup):
     change(policy().replace("name: w", "name: renamed"))
     wait_until(lambda: 'table_slots{limit="renamed"}' in scrape(server), "the new name shows")
     early.sendall(REQUEST)
-    assert (response(early)[0], service.worker("metrics")) == (200, worker)
+    assert (response(early)[0], service.workers()) == (200, {"metrics": worker})
 
     for address, shown in ("0.0.0.0:9464", "0.0.0.0:9464"), ("[::]:9465", "*:9465"):
         change(policy(address))
