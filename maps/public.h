@@ -3,7 +3,7 @@
 
 #include "maps/counters.h"
 
-#define MAX_TRIE_ENTRIES (1 << 20)
+#define MAX_TRIE_ENTRIES ((1 << 20) + 1) /* with the hole for IPv4 */
 #define MAX_REFUSED_SOURCES 8192
 #define LIMIT_NAME_BYTES 36
 

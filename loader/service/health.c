@@ -9,6 +9,7 @@
 #include "kernel/state/cluster_sync.h"
 #include "kernel/state/control.h"
 #include "kernel/state/counters.h"
+#include "kernel/state/group_tries.h"
 #include "kernel/state/rates.h"
 #include "kernel/tcp/conn_resync.h"
 #include "kernel/tcp/containers.h"
@@ -181,6 +182,16 @@ static void check_bursts(const struct instance *inst, struct faults *faults)
 				   policy->limits[i].name, frame_bytes);
 }
 
+static void check_tries(const struct generation *gen, struct faults *faults)
+{
+	for (int i = 0; i < gen->policy->group_count; i++)
+		if (group_trie_spans_ipv4(gen, i))
+			faults_add(faults, "groups",
+				   "group %s: an IPv6 prefix in its map covers all of IPv4 too; "
+				   "write a 0 for ::ffff:0:0/96",
+				   gen->policy->groups[i].name);
+}
+
 static void check_joined(const struct instance *inst, struct faults *faults)
 {
 	for_each_joined(place, &inst->joined) {
@@ -259,4 +270,5 @@ void health_check(const struct instance *inst, const struct service *const *serv
 			name);
 	check_joined(inst, faults);
 	check_bursts(inst, faults);
+	check_tries(inst->gen, faults);
 }

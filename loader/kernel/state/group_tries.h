@@ -14,4 +14,8 @@ int group_trie_named(const struct generation *gen, const char *name);
 /* The groups whose tries hold @host. */
 __u32 group_tries_find(const struct generation *gen, struct address host, bool ipv6);
 
+/* Whether an IPv6 prefix covers IPv4, since the hole that the trie began with is gone. */
+bool group_trie_spans_ipv4(const struct generation *gen, int group);
+
+/* Its entries, without that hole. */
 size_t group_trie_count(const struct generation *gen, int group);

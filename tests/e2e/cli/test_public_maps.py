@@ -46,7 +46,8 @@ def test_bpftool_denies_and_releases_an_address(link, xdplimit, udp):
     assert "group bad: listed in its map" in xdplimit.run("explain eth0", link.a).stdout
     assert xdplimit.json("group list eth0")["groups"][0]["mapped"] == 1
     assert xdplimit.dump("eth0/groups/bad") == [
-        {"key": {"prefix_length": 128, "address": {"bytes": address_bytes(link.a)}}, "value": 1}]
+        {"key": {"prefix_length": 128, "address": {"bytes": address_bytes(link.a)}}, "value": 1},
+        {"key": {"prefix_length": 96, "address": {"bytes": address_bytes("0.0.0.0")}}, "value": 0}]
     xdplimit.bpftool("map delete", "eth0/groups/bad", "key", *key(link.a))
     assert udp.passes(3) == 3
 
@@ -62,6 +63,27 @@ def test_a_map_holds_ipv6(link, xdplimit):
     udp = Udp(link, address=link.add_ipv6(inside, outside))
     put(xdplimit, "bad", "2001:db8:1::/48")
     assert (udp.passes(3, inside), udp.passes(3, outside)) == (0, 3)
+
+
+@pytest.mark.parametrize("prefix", ["::/0", "::/8"])
+def test_an_ipv6_prefix_does_not_cover_ipv4(link, xdplimit, udp, prefix):
+    put(xdplimit, "bad", prefix)
+    assert udp.passes(3) == 3
+    assert "group bad" not in xdplimit.run("explain eth0", link.a).stdout
+    xdplimit.run("status eth0 --check")
+
+    xdplimit.bpftool("map delete", "eth0/groups/bad", "key", *key("0.0.0.0/0"))
+    status = xdplimit.run("status eth0 --check", check=False)
+    assert status.returncode and "group bad: an IPv6 prefix" in status.stdout
+    put(xdplimit, "bad", "0.0.0.0/0", 0)
+    xdplimit.run("status eth0 --check")
+
+
+def test_a_map_can_hold_all_of_ipv4(xdplimit, udp):
+    put(xdplimit, "bad", "0.0.0.0/0")
+    assert udp.passes(3) == 0
+    assert xdplimit.json("group list eth0")["groups"][0]["mapped"] == 1
+    xdplimit.run("status eth0 --check")
 
 
 def test_a_member_of_an_allowed_map_is_neither_limited_nor_banned(link, xdplimit, udp):
