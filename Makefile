@@ -184,10 +184,11 @@ bench: all $(BENCHES) $(E2E_TOOLS)
 	@for bench in $(wildcard tests/bench/bench_*.py); do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done
 
+# A missed target fails it only after every table is printed.
 drills: all $(E2E_TOOLS)
-	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/drills.py
-	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/web_drills.py
-	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/adaptive_drill.py
+	@missed=0; for drill in drills web_drills adaptive_drill; do \
+		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/$$drill.py || missed=1; \
+	done; exit $$missed
 
 include packaging/packaging.mk tests/systems.mk tests/fuzz/fuzz.mk
 
