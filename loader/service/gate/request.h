@@ -26,7 +26,12 @@ struct gate_request {
 	struct request_text text; /* as limits match it, with the path in lower case */
 	struct navigation navigation;
 
+	/* Who goes first while the origin is strained. Set before the request is judged. */
+	__u64 verified_groups; /* a bit for each group with `dns` that the client is in */
+	bool fits_flood;       /* the limit that `adaptive` has found against a flood */
+
 	struct judgement judgement;
+	float origin_ms; /* what requests of its kind cost the origin, whatever the judgement */
 
 	/* The texts are different parts of one question, and only the URI is copied twice. */
 	char room[2 * SPOP_MAX_FRAME_BYTES + SPOP_OVERHEAD_BYTES];

@@ -10,6 +10,8 @@ struct gate_worker {
 	const struct policy *policy;
 	struct event_base *loop;
 	bool is_serving;
+	bool origin_is_pressed; /* requests wait for it, or are shed */
+	bool origin_is_strained;
 	int program;
 	struct gate_setup setup;
 	struct gate_report report;
