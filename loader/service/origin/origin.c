@@ -1,0 +1,457 @@
+#include "service/origin/origin.h"
+
+#include <math.h>
+
+#include "base/util.h"
+#include "service/origin/flights.h"
+
+/* One in so many static requests is reported, in case it has ceased to be static. */
+#define STATIC_SAMPLING 16
+
+/* How long a request waits under strain. A stranger does better to solve the challenge. */
+#define PATIENT_WAIT_S 10.0
+#define USUAL_WAIT_S 2.0
+#define STRANGER_WAIT_S 0.4
+/*
+ * Each that waits holds a connection of the web server. Under strain, only so many do, or as many
+ * as are served in USUAL_WAIT_S.
+ */
+#define STRAINED_WAITING 256
+/* One that cannot wait at the gate may queue at the origin, for this much of its wait. */
+#define QUEUED_PART_OF_WAIT 0.4
+#define MAX_QUEUED_S 1.0
+
+struct origin {
+	struct origin_memory *memory;
+	bool observes;
+	unsigned int statics;
+	struct entry_list ranks[RANKS]; /* those that wait, the oldest first */
+	int waiting;
+	double waiting_work_s[STANDINGS];
+	double unsure_work_s; /* of those, what may be long polls or slow uploads */
+	bool lacked_room; /* since the last tick */
+	__u32 served, shed;
+	struct flights flights;
+};
+
+const size_t origin_memory_bytes = sizeof(struct origin_memory);
+
+struct origin *origin_new(void *memory, bool observes)
+{
+	struct origin *origin = must(calloc(1, sizeof(*origin)));
+
+	origin->memory = memory;
+	origin->observes = observes;
+	if (!origin->memory->has_secret)
+		crypto_shorthash_keygen(origin->memory->kinds.secret);
+	origin->memory->has_secret = true;
+	for (int rank = 0; rank < RANKS; rank++)
+		TAILQ_INIT(&origin->ranks[rank]);
+	flights_init(&origin->flights, memory);
+	return origin;
+}
+
+void origin_free(struct origin *origin)
+{
+	free(origin);
+}
+
+__u64 origin_name(const struct origin *origin, __u64 first, __u64 second)
+{
+	const __u64 words[] = { first, second };
+	__u64 hash;
+
+	crypto_shorthash((__u8 *)&hash, (const __u8 *)words, sizeof(words),
+			 origin->memory->kinds.secret);
+	return hash | 1ULL << 32;
+}
+
+enum origin_state origin_state(const struct origin *origin)
+{
+	return origin->memory->condition.state;
+}
+
+bool origin_is_pressed(const struct origin *origin)
+{
+	return origin->memory->condition.onset_s > 0;
+}
+
+static bool is_strained(const struct origin *origin)
+{
+	return origin_state(origin) == ORIGIN_STRAINED;
+}
+
+static struct circumstances circumstances_of(const struct origin *origin, double now_s)
+{
+	const struct origin_memory *memory = origin->memory;
+
+	return (struct circumstances){ now_s, capacity_workers(&memory->capacity),
+				       capacity_usual_s(&memory->capacity),
+				       memory->condition.onset_s,
+				       memory->condition.state == ORIGIN_WELL };
+}
+
+static enum window window_of(const struct origin *origin, const struct entry *entry)
+{
+	static const enum window windows[STANDINGS] = {
+		[STANDING_SHARE] = WINDOW_FIRST,    [STANDING_REGULAR] = WINDOW_FIRST,
+		[STANDING_MACHINE] = WINDOW_SECOND, [STANDING_VISITOR] = WINDOW_SECOND,
+		[STANDING_NEWCOMER] = WINDOW_THIRD, [STANDING_COSTLY] = WINDOW_SPARE,
+		[STANDING_STRANGER] = WINDOW_SPARE, [STANDING_HEAVY] = WINDOW_SPARE,
+	};
+
+	if (!is_strained(origin))
+		return WINDOW_WELL;
+	if (windows[entry->rank.standing] == WINDOW_SPARE && entry->rank.is_costly)
+		return WINDOW_COSTLY;
+	return windows[entry->rank.standing];
+}
+
+static bool has_room(const struct origin *origin, const struct entry *entry, double delay_s,
+		     double now_s)
+{
+	const struct origin_memory *memory = origin->memory;
+	struct flight_load load = flights_load(&origin->flights, entry);
+
+	return origin_state(origin) == ORIGIN_FAILING ||
+	       load.count < memory->condition.slack + capacity_window(&memory->capacity,
+								      window_of(origin, entry),
+								      load, delay_s, now_s);
+}
+
+static double patience_s(const struct origin *origin, const struct entry *entry)
+{
+	if (!is_strained(origin) || entry->rank.is_patient)
+		return PATIENT_WAIT_S;
+	return entry->rank.standing == STANDING_STRANGER ? STRANGER_WAIT_S : USUAL_WAIT_S;
+}
+
+/* A long poll keeps no worker for as long as it lasts. */
+static double charge_of(const struct entry *entry, const struct circumstances *at)
+{
+	return entry->estimate.lingers ? at->usual_s : entry_cost_s(entry);
+}
+
+static struct origin_decision admit(struct origin *origin, struct entry *entry, bool is_cheap,
+				    double now_s)
+{
+	struct circumstances at = circumstances_of(origin, now_s);
+
+	standing_note_admitted(&origin->memory->standings, &entry->claim, charge_of(entry, &at), &at);
+	flights_start(&origin->flights, entry, is_cheap, now_s);
+	origin->served += !is_cheap;
+	return (struct origin_decision){ ORIGIN_ADMIT, entry->ticket, entry_cost_s(entry), is_cheap,
+					 entry->owner };
+}
+
+static struct origin_decision shed(struct origin *origin, struct entry *entry)
+{
+	struct origin_decision decision = { ORIGIN_REFUSE, 0, entry_cost_s(entry), false,
+					    entry->owner };
+
+	if (!entry->claim.pass && !entry->claim.crawler && entry->rank.standing > STANDING_MACHINE)
+		decision.verdict = ORIGIN_CHALLENGE;
+	origin->shed++;
+	origin->memory->condition.shed++;
+	flights_free_entry(&origin->flights, entry);
+	return decision;
+}
+
+/* For one that has no room and can wait no longer. */
+static struct origin_decision settle(struct origin *origin, struct entry *entry, double now_s)
+{
+	double unspent_s = patience_s(origin, entry) - entry->max_wait_s;
+
+	if (is_strained(origin) && unspent_s > 0 && entry->rank.standing != STANDING_HEAVY &&
+	    has_room(origin, entry, fmin(QUEUED_PART_OF_WAIT * unspent_s, MAX_QUEUED_S), now_s))
+		return admit(origin, entry, false, now_s);
+	if (is_strained(origin) && !origin->observes)
+		return shed(origin, entry);
+	origin->memory->condition.shed += is_strained(origin);
+	origin->shed += is_strained(origin);
+	entry->is_forced = true;
+	return admit(origin, entry, false, now_s);
+}
+
+static void count_waiting(struct origin *origin, const struct entry *entry, int sign)
+{
+	origin->waiting += sign;
+	origin->waiting_work_s[entry->rank.standing] += sign * entry_cost_s(entry);
+	if (!entry_is_steady(entry))
+		origin->unsure_work_s += sign * entry_cost_s(entry);
+}
+
+static void start_waiting(struct origin *origin, struct entry *entry, double now_s)
+{
+	entry->state = ENTRY_WAITING;
+	entry->began_s = now_s;
+	TAILQ_INSERT_TAIL(&origin->ranks[entry->rank.order], entry, link);
+	count_waiting(origin, entry, 1);
+}
+
+static void stop_waiting(struct origin *origin, struct entry *entry)
+{
+	if (entry->state == ENTRY_EXPIRED) {
+		TAILQ_REMOVE(&origin->flights.lists[ENTRY_EXPIRED], entry, link);
+		return;
+	}
+	TAILQ_REMOVE(&origin->ranks[entry->rank.order], entry, link);
+	count_waiting(origin, entry, -1);
+}
+
+static void expire(struct origin *origin, struct entry *entry)
+{
+	stop_waiting(origin, entry);
+	entry->state = ENTRY_EXPIRED;
+	TAILQ_INSERT_TAIL(&origin->flights.lists[ENTRY_EXPIRED], entry, link);
+}
+
+/* How long the origin needs for those that wait, down to @last. */
+static double backlog_s(const struct origin *origin, enum standing last)
+{
+	double work_s = 0;
+
+	for (enum standing standing = 0; standing <= last; standing++)
+		work_s += origin->waiting_work_s[standing];
+	return work_s / capacity_workers(&origin->memory->capacity);
+}
+
+static int most_waiting(const struct origin *origin)
+{
+	const struct capacity *capacity = &origin->memory->capacity;
+	double served = 0;
+
+	if (!is_strained(origin))
+		return MAX_WAITING;
+	if (capacity->cost_s > 0)
+		served = USUAL_WAIT_S * capacity_workers(capacity) / capacity->cost_s;
+	return (int)fmin(fmax(served, STRAINED_WAITING), MAX_WAITING);
+}
+
+static void expire_the_last(struct origin *origin)
+{
+	int most = most_waiting(origin);
+
+	for (int rank = RANKS - 1; origin->waiting > most; rank--)
+		while (origin->waiting > most && !TAILQ_EMPTY(&origin->ranks[rank]))
+			expire(origin, TAILQ_FIRST(&origin->ranks[rank]));
+}
+
+static bool may_wait(const struct origin *origin, const struct entry *entry)
+{
+	if (origin->waiting >= MAX_WAITING && !is_strained(origin))
+		return false;
+	return !is_strained(origin) || entry->rank.standing != STANDING_STRANGER ||
+	       backlog_s(origin, STANDING_STRANGER) < STRANGER_WAIT_S;
+}
+
+static struct origin_decision ask_static(struct origin *origin, const struct claim *claim,
+					 double now_s)
+{
+	const struct condition *condition = &origin->memory->condition;
+	struct circumstances at = { .now_s = now_s,
+				    .onset_s = condition->onset_s,
+				    .is_well = condition->state == ORIGIN_WELL };
+
+	standing_note_static(&origin->memory->standings, claim, &at);
+	return (struct origin_decision){ ORIGIN_ADMIT, .is_cheap = true };
+}
+
+static struct origin_decision ask_costly(struct origin *origin, struct entry *entry, double now_s)
+{
+	struct origin_memory *memory = origin->memory;
+	bool needs_rank = is_strained(origin) || !has_room(origin, entry, 0, now_s);
+	struct circumstances at;
+
+	memory->condition.asked++;
+	if (needs_rank)
+		condition_press(&memory->condition, now_s);
+	at = circumstances_of(origin, now_s);
+	if (needs_rank)
+		entry->rank = standing_rank(&memory->standings, &entry->claim,
+					    charge_of(entry, &at), &at);
+	standing_note_asked(&memory->standings, &entry->claim, entry->rank.standing,
+			    charge_of(entry, &at), &at);
+	/* Whoever waits now has no room, so this one takes nobody's. */
+	if (!needs_rank || has_room(origin, entry, 0, now_s))
+		return admit(origin, entry, false, now_s);
+	origin->lacked_room = memory->capacity.cycle.was_full = true;
+	if (entry->max_wait_s == 0)
+		return settle(origin, entry, now_s);
+	if (!may_wait(origin, entry))
+		return shed(origin, entry);
+	start_waiting(origin, entry, now_s);
+	expire_the_last(origin);
+	return (struct origin_decision){ ORIGIN_WAIT, entry->ticket, entry_cost_s(entry) };
+}
+
+struct origin_decision origin_ask(struct origin *origin, const struct origin_question *question,
+				  double now_s)
+{
+	struct origin_memory *memory = origin->memory;
+	struct kind_names names;
+	struct entry *entry;
+	bool is_static;
+
+	kinds_name_exactly(&memory->kinds, &question->line, &names);
+	is_static = !question->has_body && kinds_is_static(&memory->kinds, &names);
+	if (is_static && ++origin->statics % STATIC_SAMPLING)
+		return ask_static(origin, &question->claim, now_s);
+	kinds_name_coarsely(&memory->kinds, &question->line, &names);
+
+	entry = flights_take_entry(&origin->flights);
+	entry->names = names;
+	entry->estimate = kinds_estimate(&memory->kinds, &names, capacity_usual_s(&memory->capacity));
+	entry->claim = question->claim;
+	entry->has_body = question->has_body;
+	entry->is_logged = question->is_logged;
+	entry->max_wait_s = origin->observes ? 0 : question->max_wait_s;
+	if (is_static || (flights_is_cheap(&origin->flights, entry) &&
+			  flights_have_cheap_room(&origin->flights, now_s)))
+		return admit(origin, entry, true, now_s);
+	return ask_costly(origin, entry, now_s);
+}
+
+void origin_own(struct origin *origin, __u64 ticket, void *owner)
+{
+	flights_find(&origin->flights, ticket)->owner = owner;
+}
+
+void origin_withdraw(struct origin *origin, __u64 ticket)
+{
+	struct entry *entry = flights_find(&origin->flights, ticket);
+
+	stop_waiting(origin, entry);
+	flights_free_entry(&origin->flights, entry);
+}
+
+void origin_answered(struct origin *origin, __u64 ticket, struct origin_answer answer, double now_s)
+{
+	struct entry *entry = flights_find(&origin->flights, ticket);
+
+	if (entry && entry->state >= ENTRY_STEADY)
+		flights_end(&origin->flights, entry, answer, now_s);
+}
+
+/* Where most will be shed, the latest goes first: its client is the likeliest still to be there. */
+static struct entry *first_of_rank(const struct origin *origin, int rank)
+{
+	struct entry *first = TAILQ_FIRST(&origin->ranks[rank]);
+
+	if (first && is_strained(origin) && !first->rank.is_patient)
+		return TAILQ_LAST(&origin->ranks[rank], entry_list);
+	return first;
+}
+
+static struct entry *next_with_room(const struct origin *origin, double now_s)
+{
+	for (int rank = 0; origin->waiting && rank < RANKS; rank++) {
+		struct entry *entry = first_of_rank(origin, rank);
+
+		if (entry && has_room(origin, entry, 0, now_s))
+			return entry;
+		/* What is left is for the first that waits, unless it is too costly for it. */
+		if (entry && is_strained(origin) && window_of(origin, entry) != WINDOW_COSTLY)
+			break;
+	}
+	return NULL;
+}
+
+bool origin_next(struct origin *origin, struct origin_decision *decision, double now_s)
+{
+	struct origin_memory *memory = origin->memory;
+	struct entry *entry = TAILQ_FIRST(&origin->flights.lists[ENTRY_EXPIRED]);
+	bool has_expired = entry;
+
+	if (!entry)
+		entry = next_with_room(origin, now_s);
+	if (!entry)
+		return false;
+	stop_waiting(origin, entry);
+	/* More may be known of its kind by now. */
+	entry->estimate =
+		kinds_estimate(&memory->kinds, &entry->names, capacity_usual_s(&memory->capacity));
+	if (has_expired)
+		*decision = settle(origin, entry, now_s);
+	else
+		*decision = admit(origin, entry, false, now_s);
+	return true;
+}
+
+static void expire_the_overdue(struct origin *origin, double now_s)
+{
+	for (int rank = 0; origin->waiting && rank < RANKS; rank++) {
+		struct entry *entry = TAILQ_FIRST(&origin->ranks[rank]), *next;
+
+		for (; entry; entry = next) {
+			next = TAILQ_NEXT(entry, link);
+			if (now_s - entry->began_s >=
+			    fmin(patience_s(origin, entry), entry->max_wait_s))
+				expire(origin, entry);
+		}
+	}
+}
+
+static int in_flight(const struct origin *origin)
+{
+	const struct flight_load *loads = origin->flights.loads;
+
+	return loads[ENTRY_STEADY].count + loads[ENTRY_UNSURE].count;
+}
+
+static struct symptoms examine(struct origin *origin, double now_s)
+{
+	const struct capacity *capacity = &origin->memory->capacity;
+	bool has_overdue = flights_tick(&origin->flights, now_s);
+	double beyond_s = origin->flights.forced_work_s;
+	struct symptoms symptoms = {
+		.lacks_room = origin->waiting || origin->lacked_room,
+		.is_queueing = has_overdue || capacity_is_queueing(capacity, now_s),
+		.overflows = origin->waiting >= MAX_WAITING,
+	};
+
+	/* If other requests are answered promptly, these are not what keeps the origin busy. */
+	if (origin->flights.last_was_prompt && !has_overdue)
+		beyond_s -= origin->unsure_work_s;
+	symptoms.backlog_s = backlog_s(origin, STANDING_HEAVY) + beyond_s / capacity_workers(capacity);
+	/* Until something has been answered, no request has a cost to count. */
+	if (capacity_usual_s(capacity) == 0)
+		symptoms.backlog_s = origin->waiting;
+	return symptoms;
+}
+
+bool origin_tick(struct origin *origin, double now_s)
+{
+	struct origin_memory *memory = origin->memory;
+	struct symptoms symptoms = examine(origin, now_s);
+
+	origin->lacked_room = false;
+	condition_tick(&memory->condition, symptoms, now_s);
+	capacity_tick(&memory->capacity, is_strained(origin), now_s);
+	memory->was_strained |= is_strained(origin);
+	expire_the_overdue(origin, now_s);
+	expire_the_last(origin);
+	return origin_is_pressed(origin) || origin_state(origin) != ORIGIN_WELL ||
+	       in_flight(origin) || origin->flights.loads[ENTRY_CHEAP].count;
+}
+
+struct origin_report origin_report(struct origin *origin)
+{
+	const struct capacity *capacity = &origin->memory->capacity;
+	struct origin_report report = {
+		.state = origin_state(origin),
+		.in_flight = in_flight(origin),
+		.waiting = origin->waiting,
+		.served = origin->served,
+		.shed = origin->shed,
+		.errors = origin->flights.errors,
+		.latency_ms = (float)(1000 * capacity->latency_s),
+		.unloaded_ms = (float)(1000 * capacity->cost_s),
+	};
+
+	if (origin->memory->was_strained && capacity_usual_s(capacity) > 0)
+		report.capacity_per_s =
+			(float)(capacity_workers(capacity) / capacity_usual_s(capacity));
+	origin->served = origin->shed = origin->flights.errors = 0;
+	return report;
+}
