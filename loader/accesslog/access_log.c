@@ -28,6 +28,7 @@ struct log_parser {
 	void *context;
 	struct slice latest, bare; /* the latest line, and what was left without its prefixes */
 	struct container_stream streams[2];
+	struct request_header headers[MAX_LOGGED_HEADERS];
 	char room[LOG_MAX_LINE], text[LOG_MAX_LINE + 1];
 };
 
@@ -147,22 +148,62 @@ static bool repeats_peer(struct slice forwarded, struct slice peer)
 	       peer.text[forwarded.length] == ':';
 }
 
+/* A log has "-", or nothing, for a header that was not sent. */
+static struct slice as_header(struct slice value)
+{
+	if (!value.length || slice_is(value, "-"))
+		return (struct slice){};
+	return value;
+}
+
+static void decode_headers(struct log_record *record, char escape, char **room, const char *limit)
+{
+	const struct request_text *text = &record->access->text;
+	struct headers *headers = &record->headers;
+	const struct slice *texts = record->texts;
+
+	for (struct request_header *it = headers->items; it < headers->items + headers->count;
+	     it++) {
+		if (escape && memchr(it->value.text, escape, it->value.length))
+			it->value = plain(it->value, escape, false, room, limit);
+		if (headers->is_partial)
+			it->value = as_header(it->value);
+	}
+	if (!headers->is_partial)
+		return;
+	if (texts[LOG_AGENT].text)
+		record_add_header(record, slice_of("User-Agent"), as_header(text->agent));
+	if (texts[LOG_COOKIE].text)
+		record_add_header(record, slice_of("Cookie"), as_header(text->cookies));
+	if (texts[LOG_FORWARDED].text)
+		record_add_header(record, slice_of("X-Forwarded-For"),
+				  as_header(texts[LOG_FORWARDED]));
+}
+
 static void decode(struct log_parser *parser, struct log_record *record, char escape)
 {
 	struct request_text *text = &record->access->text;
 	struct slice *texts = record->texts;
 	char *room = parser->text, *end = room + LOG_MAX_LINE;
+	struct slice target;
 
 	split_request(texts);
 	for (int field = LOG_ADDRESS; field < LOG_FIELDS; field++)
 		record->access->logged |= !!texts[field].text << field;
-	plain(texts[LOG_PATH], escape, false, &room, end);
+	if (texts[LOG_PATH].text && !parser->format.template.lacks_query)
+		record->access->logged |= 1U << LOG_QUERY;
+	target = plain(texts[LOG_PATH], escape, false, &room, end);
 	*room = '\0';
+	text->query = target_query(target);
 	text->path = target_path(parser->text);
+	if (!text->query.length)
+		text->query = plain(texts[LOG_QUERY], escape, false, &room, end);
 	text->method = plain(texts[LOG_METHOD], escape, true, &room, end);
 	text->host = host_without_port(plain(texts[LOG_HOST], escape, true, &room, end));
 	text->agent = plain(texts[LOG_AGENT], escape, true, &room, end);
 	text->cookies = plain(texts[LOG_COOKIE], escape, false, &room, end);
+	decode_headers(record, escape, &room, end);
+	text->headers = record->headers;
 	if (texts[LOG_FORWARDED].length && !repeats_peer(texts[LOG_FORWARDED], texts[LOG_ADDRESS]))
 		log_follow_proxies(texts[LOG_FORWARDED], parser->is_proxy, parser->context,
 				   record->access);
@@ -218,7 +259,9 @@ static enum log_line read_record(struct log_parser *parser, struct slice line,
 				 struct access *access)
 {
 	const struct log_format *format = &parser->format;
-	struct log_record record = { access };
+	struct log_record record = {
+		access, .headers = { parser->headers, .room = MAX_LOGGED_HEADERS, .is_partial = true }
+	};
 
 	*access = (struct access){ .duration_ms = -1 };
 	if (format->preset->w3c) {

@@ -20,11 +20,13 @@ enum log_field {
 	/* and these are any text. */
 	LOG_REQUEST,
 	LOG_PATH,
+	LOG_QUERY,
 	LOG_METHOD,
 	LOG_HOST,
 	LOG_AGENT,
 	LOG_COOKIE,
 	LOG_FORWARDED,
+	LOG_HEADERS, /* any others, each by its name */
 	LOG_FIELDS
 };
 

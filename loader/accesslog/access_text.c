@@ -53,6 +53,58 @@ struct slice target_path(char *target)
 	return (struct slice){ out, resolve_dots(out, length) };
 }
 
+static struct slice up_to(struct slice text, char stop)
+{
+	const char *found = memchr(text.text, stop, text.length);
+
+	if (found)
+		text.length = found - text.text;
+	return text;
+}
+
+struct slice target_query(struct slice target)
+{
+	const char *mark = memchr(target.text, '?', target.length);
+
+	if (!mark)
+		return slice_of("");
+	target = up_to(up_to(target, ' '), '#');
+	if (mark >= target.text + target.length)
+		return slice_of("");
+	return (struct slice){ mark + 1, target.text + target.length - mark - 1 };
+}
+
+bool query_next(struct slice *query, char separator, struct slice *parameter)
+{
+	while (query->length && *query->text == separator) {
+		query->text++;
+		query->length--;
+	}
+	if (!query->length)
+		return false;
+	*parameter = up_to(*query, separator);
+	query->text += parameter->length;
+	query->length -= parameter->length;
+	return true;
+}
+
+struct slice query_decode(struct slice text, char *out)
+{
+	const char *end = text.text + text.length;
+	size_t length = 0;
+
+	for (const char *c = text.text; c < end; c++) {
+		int byte = *c == '%' ? hex_byte(c + 1, end) : -1;
+
+		if (byte >= 0)
+			c += strlen("XX");
+		else
+			byte = *c == '+' ? ' ' : *c;
+		out[length++] = (char)byte;
+	}
+	return (struct slice){ out, length };
+}
+
 struct slice host_without_port(struct slice host)
 {
 	const char *colon = memrchr(host.text, ':', host.length);

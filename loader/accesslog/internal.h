@@ -8,6 +8,7 @@
 
 #define MAX_VARIABLES 96
 #define MAX_JSON_KEYS 24
+#define MAX_LOGGED_HEADERS 64
 #define MAX_W3C_COLUMNS 128
 #define W3C_HEADER "#Fields:"
 
@@ -45,10 +46,12 @@ struct log_template {
 	struct log_variable {
 		enum log_field field;
 		const char *after;
+		const char *header; /* its name, for LOG_HEADERS */
 	} variables[MAX_VARIABLES];
 	int count;
 	int last_needed; /* what follows this variable may be missing from a line */
 	bool has_tabs;
+	bool lacks_query; /* the path is $uri alone */
 };
 
 struct json_key {
@@ -82,7 +85,20 @@ int log_format_compile(const char *text, struct log_format *format, struct error
 struct log_record {
 	struct access *access;
 	struct slice texts[LOG_FIELDS];
+	struct headers headers; /* with room for MAX_LOGGED_HEADERS */
 };
+
+/* Past the room that there is, the rest are not known. */
+static inline void record_add_header(struct log_record *record, struct slice name,
+				     struct slice value)
+{
+	struct headers *headers = &record->headers;
+
+	if (headers->count < headers->room)
+		headers->items[headers->count++] = (struct request_header){ name, value };
+	else
+		headers->is_partial = true;
+}
 
 /*
  * Reads a field that has a syntax of its own from the start of @value, and returns how many bytes

@@ -8,10 +8,11 @@
 #include "base/util.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define HEADER_VARIABLE "http_"
 #define BLANKS " \t\r\n"
 #define CLOUD_HINT "; for AWS or IIS, give \"alb\" or \"w3c\""
 #define COMBINED                                                                    \
-	"$remote_addr $user[$time_local] \"$request\" $status $bytes \"$referer\" " \
+	"$remote_addr $user[$time_local] \"$request\" $status $bytes \"$http_referer\" " \
 	"\"$http_user_agent\" "
 /* The time that counts is the target's. */
 #define BALANCER                                                                          \
@@ -55,7 +56,7 @@ const struct log_preset log_presets[LOG_PRESETS] = {
 
 const char *const log_field_names[LOG_FIELDS] = {
 	"",	   "address", "time",	"status", "seconds",	"milliseconds", "nanoseconds",
-	"request", "path",    "method", "host",	  "user-agent", "cookie",	"forwarded",
+	"request", "path", "query", "method", "host",	  "user-agent", "cookie",	"forwarded", "headers",
 };
 
 static const struct known_variable {
@@ -73,6 +74,8 @@ static const struct known_variable {
 	{ "request", LOG_REQUEST },
 	{ "request_uri", LOG_PATH },
 	{ "uri", LOG_PATH },
+	{ "args", LOG_QUERY },
+	{ "query_string", LOG_QUERY },
 	{ "request_method", LOG_METHOD, true },
 	{ "host", LOG_HOST, true },
 	{ "http_host", LOG_HOST },
@@ -95,7 +98,21 @@ static struct known_variable variable_named(const char *name, size_t length)
 		if (strlen(known_variables[i].name) == length &&
 		    !strncasecmp(known_variables[i].name, name, length))
 			return known_variables[i];
+	if (length > strlen(HEADER_VARIABLE) &&
+	    !strncasecmp(name, HEADER_VARIABLE, strlen(HEADER_VARIABLE)))
+		return (struct known_variable){ .field = LOG_HEADERS };
 	return (struct known_variable){};
+}
+
+/* nginx has $http_x_api_key for X-Api-Key. */
+static const char *take_header_name(const char *name, size_t length, char **room)
+{
+	const char *start = *room;
+
+	for (size_t i = strlen(HEADER_VARIABLE); i < length; i++)
+		*(*room)++ = (char)(name[i] == '_' ? '-' : name[i]);
+	*(*room)++ = '\0';
+	return start;
 }
 
 /* Makes one string of the quoted pieces in a directive that was pasted from nginx.conf. */
@@ -132,6 +149,21 @@ static const char *take_text(const char **rest, char **room)
 	return text;
 }
 
+/* Of several variables for one field, the first counts. @found has a bit for each field so far. */
+static void add_variable(struct log_template *template, enum log_field field, struct slice name,
+			 __u32 found, char **room)
+{
+	struct log_variable *variable = &template->variables[template->count++];
+
+	if (field == LOG_HEADERS)
+		variable->header = take_header_name(name.text, name.length, room);
+	else if (found >> field & 1)
+		field = LOG_OTHER;
+	if (field == LOG_PATH)
+		template->lacks_query = slice_is(name, "uri");
+	variable->field = field;
+}
+
 static int compile_template(const char *rest, struct log_template *template, char *room,
 			    struct error *err)
 {
@@ -156,11 +188,13 @@ static int compile_template(const char *rest, struct log_template *template, cha
 				(int)loose.length, loose.text);
 		rest = name + length + (rest[1] == '{' && name[length] == '}');
 		/* As in $uri$is_args$args, where the path takes it all. */
-		if (template->count && variable[-1].field == LOG_PATH && !*variable[-1].after)
+		if (template->count && variable[-1].field == LOG_PATH && !*variable[-1].after) {
 			variable--;
-		else
-			template->variables[template->count++].field =
-				found >> known.field & 1 ? LOG_OTHER : known.field;
+			template->lacks_query = false;
+		} else {
+			add_variable(template, known.field, (struct slice){ name, length }, found,
+				     &room);
+		}
 		variable->after = take_text(&rest, &room);
 		/* With no fence after it, a client could end it early, at an address of its choice.
 		 */
@@ -208,8 +242,8 @@ static int compile_keys(char *rest, struct log_format *format, struct error *err
 			return error_set(
 				err, -EINVAL,
 				"\"%.64s\" is not one of address, time, status, request, "
-				"path, method, host, user-agent, cookie, forwarded, seconds, "
-				"milliseconds and nanoseconds, followed by its key",
+				"path, query, method, host, user-agent, cookie, forwarded, headers, "
+				"seconds, milliseconds and nanoseconds, followed by its key",
 				name);
 		format->keys[format->key_count++] = (struct json_key){ field, trimmed(path) };
 		found |= 1U << field;

@@ -63,6 +63,16 @@ static struct open_variable open_at(const struct log_template *template, int ind
 	return (struct open_variable){ index, at, resume, fence };
 }
 
+/* A variable that is tried again replaces what it took before. */
+static void note_header(struct log_record *record, const char *name, struct slice value)
+{
+	struct headers *headers = &record->headers;
+
+	if (headers->count && headers->items[headers->count - 1].name.text == name)
+		headers->count--;
+	record_add_header(record, slice_of(name), value);
+}
+
 /* Lets it end at the next place that its text follows. Returns what comes after that, or NULL. */
 static const char *extend(struct open_variable *open, const struct log_variable *variable,
 			  const char *end, struct log_record *record)
@@ -76,6 +86,9 @@ static const char *extend(struct open_variable *open, const struct log_variable 
 		next = skip_text(stop, end, variable->after);
 		open->resume = stop < end && *stop == ' ' ? skip_spaces(stop, end) : stop + 1;
 	}
+	if (next && variable->header)
+		note_header(record, variable->header,
+			    (struct slice){ open->start, stop - open->start });
 	/* A line that was cut short may have lost the very cookie or proxy that matters. */
 	if (next || variable->field < LOG_COOKIE)
 		record->texts[variable->field] =

@@ -20,6 +20,7 @@ enum column {
 	COLUMN_AGENT,
 	COLUMN_COOKIE,
 	COLUMN_FORWARDED,
+	COLUMN_REFERER,
 	COLUMNS
 };
 
@@ -41,6 +42,7 @@ static const struct {
 	{ "x-host-header", COLUMN_ALIAS },
 	{ "cs(User-Agent)", COLUMN_AGENT },
 	{ "cs(Cookie)", COLUMN_COOKIE },
+	{ "cs(Referer)", COLUMN_REFERER },
 	{ "x-forwarded-for", COLUMN_FORWARDED },
 	{ "cs(X-Forwarded-For)", COLUMN_FORWARDED },
 };
@@ -183,5 +185,7 @@ enum log_line log_w3c_read(struct w3c_columns *columns, struct slice line, char 
 	texts[LOG_AGENT] = unescape(values[COLUMN_AGENT], false, pluses, &room);
 	texts[LOG_COOKIE] = unescape(values[COLUMN_COOKIE], false, pluses, &room);
 	texts[LOG_FORWARDED] = unescape(values[COLUMN_FORWARDED], false, pluses, &room);
+	if (values[COLUMN_REFERER].text)
+		record_add_header(record, slice_of("Referer"), values[COLUMN_REFERER]);
 	return LINE_READ;
 }

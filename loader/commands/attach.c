@@ -54,7 +54,8 @@ static void report_dry_run(const struct args *args, const struct instance *inst,
 			   const struct change *change, const char *what)
 {
 	const struct generation *gen = change->tried ?: inst->gen;
-	char *diff = policy_diff(inst->attached ? inst->gen->policy_text : "", gen->policy_text);
+	char *before = inst->attached ? policy_format(inst->gen->policy) : must(strdup(""));
+	char *after = policy_format(gen->policy), *diff = policy_diff(before, after);
 	json_t *reset = report_losses(change->tried ? inst->gen : NULL, gen, !change->policy);
 	enum mode was = inst->iface.program_id ? inst->iface.mode : MODE_AUTO;
 	enum mode mode = change->mode == MODE_AUTO ? was : change->mode;
@@ -79,6 +80,8 @@ static void report_dry_run(const struct args *args, const struct instance *inst,
 	}
 	json_decref(reset);
 	free(diff);
+	free(before);
+	free(after);
 }
 
 /* The service's standard output is for events. */

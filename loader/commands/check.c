@@ -49,6 +49,10 @@ static void print_summary(const struct policy *policy, const struct lists *lists
 	for (int i = 0; i < policy->watch.rule_count; i++)
 		printf("rule %s: log lines at %s per source\n", policy->watch.rules[i].name,
 		       rate_format(policy->watch.rules[i].rate, false).text);
+	for (size_t i = 0; i < policy->agent_list_count; i++)
+		printf("user agents in %s%s: %zu\n", policy->agent_lists[i]->paths[0],
+		       policy->agent_lists[i]->path_count > 1 ? " and others" : "",
+		       policy->agent_lists[i]->name_count);
 	puts("the policy is valid");
 }
 
@@ -75,6 +79,8 @@ static json_t *summary_json(const struct policy *policy, const struct lists *lis
 						"entries", (json_int_t)lists->entries[i], "allow",
 						(int)(policy->allow >> i & 1), "deny",
 						(int)(policy->deny >> i & 1)));
+	for (size_t i = 0; i < policy->warning_count; i++)
+		json_array_append_new(notes, json_of_text(policy->warnings[i].text));
 	for (size_t i = 0; i < lists->note_count; i++)
 		json_array_append_new(notes, json_string(lists->notes[i]));
 	return json_pack("{sb so so so}", "valid", true, "limits", limits, "groups", groups,
@@ -105,6 +111,8 @@ int check_command(const struct args *args)
 		ret = responder_check_pages(&policy->responder, &err)
 			      ?: listener_check_pages(&policy->gate.listener, &err) ?: lists_load(policy, &lists, &err);
 	if (!ret) {
+		for (size_t i = 0; i < policy->warning_count; i++)
+			notice("warning: %s", policy->warnings[i].text);
 		for (size_t i = 0; i < lists.note_count; i++)
 			notice("%s", lists.notes[i]);
 		if (args->json)

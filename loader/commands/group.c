@@ -113,6 +113,8 @@ static int reload(const struct args *args, struct instance *inst, struct error *
 	struct change change = { .lists = &lists, .preview = warn };
 	int ret = lists_load(inst->gen->policy, &lists, err);
 
+	if (!ret)
+		ret = agent_files_read(inst->gen->policy, err);
 	for (size_t i = 0; !ret && i < lists.note_count; i++)
 		notice("%s", lists.notes[i]);
 	ret = ret ?: change_apply(inst, &change, err);

@@ -33,7 +33,16 @@ bool policy_sets_fragments(const struct policy *policy)
 
 void policy_free(struct policy *policy)
 {
-	for (int i = 0; policy && i < policy->group_count; i++) {
+	if (!policy)
+		return;
+	for (size_t i = 0; i < policy->agent_list_count; i++)
+		agent_list_free(policy->agent_lists[i]);
+	for (size_t i = 0; i < policy->exclusion_count; i++)
+		free(policy->exclusions[i]);
+	free(policy->agent_lists);
+	free(policy->exclusions);
+	free(policy->warnings);
+	for (int i = 0; i < policy->group_count; i++) {
 		struct group *group = &policy->groups[i];
 
 		for (size_t file = 0; file < group->file_count; file++) {

@@ -1,4 +1,4 @@
-/* A validated policy, and its text. Nothing here touches the kernel or opens a list file. */
+/* A validated policy, and its text. Nothing here touches the kernel or opens a list of addresses. */
 #pragma once
 
 #include <net/if.h>
@@ -159,6 +159,12 @@ struct policy {
 	struct adaptive_section {
 		bool on, observe;
 	} adaptive;
+	/* What its matches of requests point to, in the order of its text. */
+	struct agent_list **agent_lists;
+	struct exclusion **exclusions;
+	size_t agent_list_count, exclusion_count;
+	struct error *warnings; /* of what is valid, and looks unintended */
+	size_t warning_count;
 };
 
 /* The limit flags of a command, as typed. NULL or false where one was not given. */
@@ -175,7 +181,10 @@ void policy_free(struct policy *policy);
 int policy_parse(const char *text, size_t len, const char *source, const char *base,
 		 struct policy **policy, struct error *err);
 
-/* @base may be NULL, for the file's own directory, or the working directory if it is a pipe. */
+/*
+ * Also reads its files of user agents. @base may be NULL, for the file's own directory, or the
+ * working directory if it is a pipe.
+ */
 int policy_read_file(const char *path, const char *base, struct policy **policy, struct error *err);
 
 /* Whether they describe a limit, or part of one. */
@@ -186,6 +195,8 @@ int policy_from_flags(const struct policy_flags *flags, struct policy **policy, 
 
 /* YAML that parses back to an equal policy, and is the same for equal policies. Free it. */
 char *policy_format(const struct policy *policy);
+/* The same, and then the names from its files of user agents, which policy_parse() takes back. */
+char *policy_format_stored(const struct policy *policy);
 
 /*
  * These go by that text, for the key at @path, such as "metrics" or "watch/rules". A key that has

@@ -16,6 +16,8 @@ int given_policy_open(const struct args *args, struct given_policy *input)
 		return fail(&err);
 	input->given = args->config || policy_flags_given(&args->limit);
 	input->policy->observe |= args->limit.observe;
+	for (size_t i = 0; i < input->policy->warning_count; i++)
+		notice("warning: %s", input->policy->warnings[i].text);
 	if (lists_load(input->policy, &input->lists, &err))
 		return fail(&err);
 	for (size_t i = 0; i < input->lists.note_count; i++)

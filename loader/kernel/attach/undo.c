@@ -143,7 +143,7 @@ bool undo_names(const __u8 unconfirmed[DIGEST_BYTES], const struct policy *polic
 
 	if (sodium_is_zero(unconfirmed, DIGEST_BYTES))
 		return false;
-	text = must(policy_format(policy));
+	text = policy_format_stored(policy);
 	list_image_plan(lists, &header);
 	digest(text, NULL, alone);
 	digest(text, &header, with_lists);

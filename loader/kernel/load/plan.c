@@ -136,7 +136,7 @@ static void plan_ifaces(const struct load_opts *opts, struct manifest *manifest)
 void plan_make(const struct load_opts *opts, struct plan *plan)
 {
 	const struct iface *iface = opts->iface;
-	char *text = must(policy_format(opts->policy));
+	char *text = policy_format_stored(opts->policy);
 	struct manifest *manifest;
 
 	*plan = (struct plan){ .manifest_bytes = sizeof(*manifest) + strlen(text) + 1 };

@@ -61,7 +61,8 @@ static int check_names(const struct node *map, const struct key *keys, struct er
 
 static int read_item(const struct field *field, const struct node *node, struct error *err)
 {
-	int ret = field->key->keys ? 0 : node_expect(node, NODE_SCALAR, err);
+	bool is_scalar = !field->key->keys && !field->key->takes_any_node;
+	int ret = is_scalar ? node_expect(node, NODE_SCALAR, err) : 0;
 
 	return ret ?: field->key->read(field, node, err);
 }

@@ -47,6 +47,7 @@ struct key {
 	enum items items;
 	bool writes_preset;
 	bool required;
+	bool takes_any_node; /* its reader checks the kind */
 };
 
 /* These fill a row's offset and size, */

@@ -239,16 +239,7 @@ const struct key match_keys[] = {
 	  IN_MATCH(established), read_condition, write_condition },
 	{ "listening", "Whether something may serve its destination port. In doubt, true.",
 	  IN_MATCH(listening), read_condition, write_condition },
-	{ "path", "At the gate: prefixes, or patterns in which * is any text.",
-	  IN_MATCH(request.paths), PATTERNS(path_pattern_read) },
-	{ "host", "At the gate: names, or such patterns.", IN_MATCH(request.hosts),
-	  PATTERNS(host_pattern_read) },
-	{ "method", "At the gate. GET covers HEAD.", IN_MATCH(request.methods),
-	  PATTERNS(folded_pattern_read) },
-	{ "user-agent", "At the gate: text that it contains, in any case.",
-	  IN_MATCH(request.agents), PATTERNS(folded_pattern_read) },
-	{ "missing-cookie", "At the gate: the name of a cookie that the request lacks.",
-	  IN_MATCH(request.missing_cookie), field_name_read, key_write_text },
+	REQUEST_KEYS(offsetof(struct match, request), " Only at the gate."),
 	{},
 };
 

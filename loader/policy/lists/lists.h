@@ -23,6 +23,11 @@ int list_read(const char *path, const char *field, const struct list_sink *sink,
 /* Reads the networks of a group's countries and ASNs. Finding none at all is an error. */
 int mmdb_read(const struct group *group, const struct list_sink *sink, struct error *err);
 
+#define MAX_AGENT_NAMES_BYTES (2 << 20)
+
+/* Gives each `user-agent` key the names that its files hold now. */
+int agent_files_read(struct policy *policy, struct error *err);
+
 /* The ranges that `deny` skips in a file, in order of address. False once @index is past them. */
 bool list_local_range(size_t index, struct range *range);
 

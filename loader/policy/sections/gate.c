@@ -171,7 +171,7 @@ int gate_complete(const struct field *root, const struct node *document, struct 
 
 	for (struct limit *it = policy->limits; it < policy->limits + policy->limit_count; it++)
 		for (int i = 0; i < it->nr_classes; i++)
-			patterns_fold(&it->classes[i].match.request.paths);
+			request_match_fold_paths(&it->classes[i].match.request);
 	if (ret || !lacks_limit_on_passes(policy))
 		return ret;
 	return add_limit_on_passes(policy, document, err);

@@ -53,6 +53,8 @@ void gate_request_complete(struct gate_request *request)
 	text->method = folded(request->method, &room);
 	text->agent = folded(headers_value(headers, "User-Agent"), &room);
 	text->cookies = joined_cookies(headers, room);
+	text->query = target_query(uri);
+	text->headers = *headers;
 	request->navigation = navigation_read(headers, request->authority, request->method);
 }
 
