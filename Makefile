@@ -8,7 +8,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 
 LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp hiredis \
-	libseccomp zlib yajl libmaxminddb
+	libseccomp zlib simdjson libmaxminddb
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
 
@@ -16,7 +16,10 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 USER_FLAGS := -std=gnu17 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -Iloader -isystem $(BUILD) \
 	$(WARNINGS) -Wmissing-prototypes \
 	$(shell pkg-config --cflags $(LIBRARIES))
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lunistring -lm -pthread
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lunistring -lstdc++ -lm -pthread
+# For the one file that calls simdjson.
+CXX_FLAGS := -x c++ -std=gnu++17 -fno-exceptions -fno-rtti -Iloader $(WARNINGS) \
+	$(shell pkg-config --cflags simdjson)
 BPF_FLAGS := -std=gnu17 -target bpf -mcpu=v3 -O2 -g -I. $(WARNINGS) -fdebug-prefix-map=$(CURDIR)=. \
 	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 
@@ -27,7 +30,8 @@ find = $(sort $(shell find $(1) -type f -name '$(2)'))
 
 LOADER_SOURCES := $(call find,loader,*.c)
 COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOURCES)))
-CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES)))
+CXX_SOURCES := $(call find,loader,*.cpp)
+CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES))) $(CXX_SOURCES:%.cpp=$(BUILD)/%.o)
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 UNIT_TESTS := $(call programs,tests/unit/test_*.c)
 VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
@@ -68,6 +72,10 @@ $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
 $(BUILD)/%.o: %.c Makefile | $(SKELETON)
 	@mkdir -p $(@D)
 	$(call compile_user)
+
+$(BUILD)/%.o: %.cpp Makefile
+	@mkdir -p $(@D)
+	$(CC) $(CXX_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
 
 # The assembler includes the scripts, so the compiler does not list them as dependencies.
 $(call objects,$(shell grep -l '\.incbin' $(LOADER_SOURCES))): $(call find,loader,*.lua) \
@@ -204,8 +212,8 @@ drills: all nginx-module $(E2E_TOOLS)
 
 include nginx/nginx.mk packaging/packaging.mk tests/systems.mk tests/fuzz/fuzz.mk
 
-C_FILES := $(shell find bpf maps loader nginx packaging tests -name '*.[ch]')
-TIDY := $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+C_FILES := $(shell find bpf maps loader nginx packaging tests -name '*.[ch]') $(CXX_SOURCES)
+TIDY := $(patsubst %,$(BUILD)/%.tidy,$(basename $(filter %.c %.cpp,$(C_FILES))))
 
 $(BUILD)/%.bpf.tidy: %.bpf.c $(BUILD)/%.bpf.o .clang-tidy
 	clang-tidy --quiet $< -- $(BPF_FLAGS) 2>/dev/null
@@ -213,6 +221,10 @@ $(BUILD)/%.bpf.tidy: %.bpf.c $(BUILD)/%.bpf.o .clang-tidy
 
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	clang-tidy --quiet $< -- $(USER_FLAGS) 2>/dev/null
+	@touch $@
+
+$(BUILD)/%.tidy: %.cpp $(BUILD)/%.o .clang-tidy
+	clang-tidy --quiet $< -- $(CXX_FLAGS) 2>/dev/null
 	@touch $@
 
 lint: $(TIDY)

@@ -295,6 +295,39 @@ static void a_piece_of_a_docker_line_is_not_a_line(void **state)
 	assert_string_equal(prefix_format(&access.client).text, "192.0.2.7");
 }
 
+#define JSON_LINE(agent) \
+	"{'remote_addr':'192.0.2.7','msec':1431857103,'http_user_agent':'" agent "','status':404}"
+
+static void no_text_of_a_client_hides_a_json_line(void **state)
+{
+	static const char *const cases[][2] = {
+		{ JSON_LINE("a\xff\xc3"), "a\xff\xc3" },
+		{ JSON_LINE("\xff\\u00e9\\t"), "\xff\xc3\xa9\t" },
+		{ JSON_LINE("\\ud800 bot"), "\\ud800 bot" },
+		{ JSON_LINE("\\\\"), "\\" },
+	};
+
+	use("nginx-json");
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct access access = read_line(double_quoted(cases[i][0]));
+
+		assert_slice(access.text.agent, cases[i][1]);
+		assert_int_equal(access.status, 404);
+	}
+}
+
+static void a_json_line_must_be_one_whole_object(void **state)
+{
+	static const char *const lines[] = {
+		JSON_LINE("a") JSON_LINE("b"), JSON_LINE("a") "}",     JSON_LINE("a' 'b"),
+		JSON_LINE("a','b':nul,'c':'"), JSON_LINE("a','b':['"), JSON_LINE("a'"),
+	};
+
+	use("nginx-json");
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		assert_int_equal(outcome(double_quoted(lines[i])), LINE_UNREADABLE);
+}
+
 static void a_format_that_lets_a_client_name_anyone_is_refused(void **state)
 {
 	static const struct refusal refusals[] = {
@@ -337,6 +370,8 @@ int main(void)
 		TEST(a_piece_of_a_cri_line_is_not_a_line),
 		TEST(the_advice_names_the_preset_that_fits),
 		TEST(a_piece_of_a_docker_line_is_not_a_line),
+		TEST(no_text_of_a_client_hides_a_json_line),
+		TEST(a_json_line_must_be_one_whole_object),
 		TEST(a_format_that_lets_a_client_name_anyone_is_refused),
 		TEST(a_nat64_client_is_its_ipv4_address),
 	};

@@ -93,7 +93,8 @@ int listfile_next_line(struct listfile *file, char line[LIST_MAX_LINE_BYTES + 1]
 int listfile_take_json(struct listfile *file, char **text, struct error *err);
 int listfile_flush(struct listfile *file, struct error *err);
 int listfile_read_lines(struct listfile *file, struct error *err);
-int listfile_read_json(struct listfile *file, const char *text, size_t length, struct error *err);
+/* @text is from listfile_take_json(), which pads it. */
+int listfile_read_json(struct listfile *file, char *text, size_t length, struct error *err);
 
 /* A line as cells. Start it zeroed. */
 struct row {

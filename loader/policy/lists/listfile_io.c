@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/json_scan.h"
 #include "base/unpack.h"
 #include "base/util.h"
 #include "policy/lists/listfile.h"
@@ -70,7 +71,7 @@ int listfile_take_json(struct listfile *file, char **text, struct error *err)
 	if (*c != '{' && (*c != '[' || c[1 + strspn(c + 1, "0123456789abcdefABCDEF")] == ':'))
 		return 0;
 	file->line++;
-	*text = must(malloc(LIST_MAX_JSON_BYTES));
+	*text = must(malloc(LIST_MAX_JSON_BYTES + JSON_SCAN_PADDING));
 	for (file->next += c - start; peek(file) != EOF; file->next = file->length) {
 		if (taken + file->length - file->next > LIST_MAX_JSON_BYTES)
 			return error_set(
@@ -80,6 +81,7 @@ int listfile_take_json(struct listfile *file, char **text, struct error *err)
 		memcpy(*text + taken, file->buffer + file->next, file->length - file->next);
 		taken += file->length - file->next;
 	}
+	memset(*text + taken, 0, JSON_SCAN_PADDING);
 	return check_stream(file, err) ?: taken;
 }
 

@@ -2,8 +2,8 @@
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
-#include <yajl/yajl_parse.h>
 
+#include "base/json_scan.h"
 #include "base/util.h"
 #include "policy/lists/listfile.h"
 
@@ -31,8 +31,9 @@ struct json_walk {
 	struct listfile *file;
 	struct error *err;
 	int ret, depth;
-	size_t line;
-	struct cell latest; /* entry */
+	const char *text;
+	size_t offset, line; /* of the latest token */
+	struct cell latest;  /* entry */
 	char latest_name[LIST_NAME_SIZE], latest_text[TEXT_SIZE];
 	int shared_depth; /* of the innermost frame that holds that entry, and is still open */
 	struct frame frames[MAX_DEPTH + 1]; /* the first stands for the file */
@@ -56,7 +57,7 @@ static const char *last_key(const char *path)
 	return dot ? dot + 1 : path;
 }
 
-static void copy_text(char out[TEXT_SIZE], const unsigned char *text, size_t len)
+static void copy_text(char out[TEXT_SIZE], const char *text, size_t len)
 {
 	for (; len && *text == ' '; len--)
 		text++;
@@ -68,7 +69,7 @@ static void copy_text(char out[TEXT_SIZE], const unsigned char *text, size_t len
 	out[len] = '\0';
 }
 
-static void add_cell(struct json_walk *walk, const char *key, const unsigned char *text, size_t len)
+static void add_cell(struct json_walk *walk, const char *key, const char *text, size_t len)
 {
 	struct frame *frame = &walk->frames[walk->depth];
 	size_t i = frame->count++;
@@ -202,17 +203,8 @@ static int end_member(struct json_walk *walk)
 	return frame->count == MAX_CELLS ? read_cells(walk, frame) : 0;
 }
 
-static int proceed(struct json_walk *walk, int ret)
+static int read_key(struct json_walk *walk, const char *text, size_t len)
 {
-	walk->ret = ret;
-	if (!ret)
-		walk->file->line = walk->line;
-	return !ret;
-}
-
-static int on_key(void *context, const unsigned char *text, size_t len)
-{
-	struct json_walk *walk = context;
 	char *key = walk->frames[walk->depth].key;
 	struct cell cell = { "", key };
 	int ret;
@@ -220,94 +212,85 @@ static int on_key(void *context, const unsigned char *text, size_t len)
 	copy_text(key, text, len);
 	cell_classify(&cell);
 	if (cell.kind < CELL_BROKEN && !(cell.kind && isdigit((unsigned char)*key)))
-		return true;
+		return 0;
 	*key = '\0';
 	ret = open_frame(walk, false);
-	if (!ret) {
-		walk->frames[walk->depth].keyed = true;
-		add_cell(walk, "key", text, len);
-		strcpy(walk->frames[walk->depth].key, "value");
-	}
-	return proceed(walk, ret);
+	if (ret)
+		return ret;
+	walk->frames[walk->depth].keyed = true;
+	add_cell(walk, "key", text, len);
+	strcpy(walk->frames[walk->depth].key, "value");
+	return 0;
 }
 
-static int on_string(void *context, const unsigned char *text, size_t len)
+static int read_token(struct json_walk *walk, const struct json_token *token)
+{
+	switch (token->kind) {
+	case TOKEN_OBJECT:
+	case TOKEN_ARRAY:
+		return open_frame(walk, token->kind == TOKEN_ARRAY);
+	case TOKEN_OBJECT_END:
+	case TOKEN_ARRAY_END:
+		return close_frame(walk) ?: end_member(walk);
+	case TOKEN_KEY:
+		return read_key(walk, token->text, token->length);
+	default:
+		add_cell(walk, walk->frames[walk->depth].key, token->text, token->length);
+		return end_member(walk);
+	}
+}
+
+static void count_lines(struct json_walk *walk, size_t offset)
+{
+	while (walk->offset < offset) {
+		const char *newline =
+			memchr(walk->text + walk->offset, '\n', offset - walk->offset);
+
+		walk->offset = newline ? (size_t)(newline + 1 - walk->text) : offset;
+		walk->line += newline != NULL;
+	}
+}
+
+static bool on_token(void *context, const struct json_token *token)
 {
 	struct json_walk *walk = context;
 
-	if (!walk->depth)
-		return proceed(walk,
-			       error_set(walk->err, -EINVAL,
-					 "invalid JSON: a value outside any object or array"));
-	add_cell(walk, walk->frames[walk->depth].key, text, len);
-	return proceed(walk, end_member(walk));
+	count_lines(walk, token->offset);
+	walk->ret = read_token(walk, token);
+	if (!walk->ret)
+		walk->file->line = walk->line;
+	return !walk->ret;
 }
 
-static int on_number(void *walk, const char *text, size_t len)
+static void blank_fences(char *text, size_t length)
 {
-	return on_string(walk, (const unsigned char *)text, len);
+	char *end = text + length;
+
+	while ((text = memmem(text, end - text, "\n" FENCE, strlen("\n" FENCE))))
+		for (text++; text < end && *text != '\n'; text++)
+			*text = ' ';
 }
 
-static int on_null(void *walk)
+int listfile_read_json(struct listfile *file, char *text, size_t length, struct error *err)
 {
-	return on_number(walk, "", 0);
-}
-
-static int on_boolean(void *walk, int value)
-{
-	return on_null(walk);
-}
-
-static int on_object(void *walk)
-{
-	return proceed(walk, open_frame(walk, false));
-}
-
-static int on_array(void *walk)
-{
-	return proceed(walk, open_frame(walk, true));
-}
-
-static int on_end(void *walk)
-{
-	return proceed(walk, close_frame(walk) ?: end_member(walk));
-}
-
-int listfile_read_json(struct listfile *file, const char *text, size_t length, struct error *err)
-{
-	static const yajl_callbacks callbacks = { on_null,   on_boolean, NULL,	    NULL,
-						  on_number, on_string,	 on_object, on_key,
-						  on_end,    on_array,	 on_end };
 	struct json_walk *walk = must(calloc(1, sizeof(*walk)));
-	yajl_handle parser = must(yajl_alloc(&callbacks, NULL, walk));
-	yajl_status status = yajl_status_ok;
+	struct json_fault fault;
 	int ret;
 
 	walk->file = file;
 	walk->err = err;
+	walk->text = text;
 	walk->line = file->line;
-	yajl_config(parser, yajl_allow_multiple_values, 1);
-	/* yajl keeps no positions, so it is given a line at a time. */
-	for (const char *end = text + length, *next; !status && text < end; text = next) {
-		const char *newline = memchr(text, '\n', end - text);
-
-		next = newline ? newline + 1 : end;
-		if (next - text < (int)strlen(FENCE) || memcmp(text, FENCE, strlen(FENCE)) != 0)
-			status = yajl_parse(parser, (const unsigned char *)text, next - text);
-		walk->line += newline && !status;
-	}
-	if ((status || yajl_complete_parse(parser)) && !walk->ret) {
-		char *words = must(yajl_get_error(parser, 0, NULL, 0));
-
+	blank_fences(text, length);
+	if (!json_scan_file(text, length, on_token, walk, &fault) && !walk->ret) {
+		count_lines(walk, fault.offset);
 		file->line = walk->line;
-		walk->ret = error_set(err, -EINVAL, "invalid JSON: %.*s; %s",
-				      (int)strcspn(words, ".\n"), words,
-				      status ? "if it is YAML or a script, write one entry a line"
-					     : "was the file cut short?");
-		yajl_free_error(parser, (unsigned char *)words);
+		walk->ret = error_set(
+			err, -EINVAL, "invalid JSON: %s; %s", fault.words,
+			fault.is_cut_short ? "was the file cut short?"
+					   : "if it is YAML or a script, write one entry a line");
 	}
 	ret = walk->ret;
-	yajl_free(parser);
 	free(walk);
 	return ret;
 }
