@@ -169,6 +169,8 @@ static void decode_headers(struct log_record *record, char escape, char **room, 
 		if (headers->is_partial)
 			it->value = as_header(it->value);
 	}
+	if (texts[LOG_HOST].text)
+		record_add_header(record, slice_of("Host"), as_header(text->host));
 	if (!headers->is_partial)
 		return;
 	if (texts[LOG_AGENT].text)
@@ -259,9 +261,9 @@ static enum log_line read_record(struct log_parser *parser, struct slice line,
 				 struct access *access)
 {
 	const struct log_format *format = &parser->format;
-	struct log_record record = {
-		access, .headers = { parser->headers, .room = MAX_LOGGED_HEADERS, .is_partial = true }
-	};
+	struct log_record record = { access,
+				     .headers = { parser->headers, .room = MAX_LOGGED_HEADERS,
+						  .is_partial = true } };
 
 	*access = (struct access){ .duration_ms = -1 };
 	if (format->preset->w3c) {

@@ -7,7 +7,7 @@
 #include "accesslog/access_log.h"
 
 #define MAX_VARIABLES 96
-#define MAX_JSON_KEYS 24
+#define MAX_JSON_KEYS 30
 #define MAX_LOGGED_HEADERS 64
 #define MAX_W3C_COLUMNS 128
 #define W3C_HEADER "#Fields:"

@@ -11,7 +11,7 @@
 #define HEADER_VARIABLE "http_"
 #define BLANKS " \t\r\n"
 #define CLOUD_HINT "; for AWS or IIS, give \"alb\" or \"w3c\""
-#define COMBINED                                                                    \
+#define COMBINED                                                                         \
 	"$remote_addr $user[$time_local] \"$request\" $status $bytes \"$http_referer\" " \
 	"\"$http_user_agent\" "
 /* The time that counts is the target's. */
@@ -27,12 +27,13 @@ const struct log_preset log_presets[LOG_PRESETS] = {
 		  "path: request.uri, method: request.method, host: request.host, "
 		  "user-agent: request.headers.User-Agent, forwarded: request.headers.X-Real-Ip, "
 		  "forwarded: request.headers.Cf-Connecting-Ip, "
-		  "forwarded: request.headers.X-Forwarded-For" },
+		  "forwarded: request.headers.X-Forwarded-For, headers: request.headers." },
 	/* ClientHost can come from X-Forwarded-For. */
 	{ "traefik", COMBINED "$count \"$router\" \"$server\" ${milliseconds}ms",
 	  "address: ClientAddr, time: StartLocal, time: StartUTC, status: DownstreamStatus, "
 	  "nanoseconds: Duration, path: RequestPath, method: RequestMethod, host: RequestHost, "
-	  "user-agent: request_User-Agent, cookie: request_Cookie, forwarded: ClientHost",
+	  "user-agent: request_User-Agent, cookie: request_Cookie, forwarded: ClientHost, "
+	  "headers: request_",
 	  .after_host = true },
 	{ "haproxy",
 	  "$remote_addr:$port [$time_local] $frontend $server $a/$b/$c/$d/$milliseconds $status "
@@ -45,7 +46,8 @@ const struct log_preset log_presets[LOG_PRESETS] = {
 		  "method: method, method: request_method, host: http_host, host: host, "
 		  "user-agent: user_agent, user-agent: http_user_agent, cookie: http_cookie, "
 		  "forwarded: http_x_real_ip, forwarded: http_cf_connecting_ip, "
-		  "forwarded: x_forwarded_for, forwarded: http_x_forwarded_for" },
+		  "forwarded: x_forwarded_for, forwarded: http_x_forwarded_for, "
+		  "query: args, query: query_string, headers: http_" },
 	{ "alb", BALANCER, .balancer = true },
 	{ "w3c", .w3c = true },
 	/* Other names for those two. */
@@ -55,8 +57,9 @@ const struct log_preset log_presets[LOG_PRESETS] = {
 };
 
 const char *const log_field_names[LOG_FIELDS] = {
-	"",	   "address", "time",	"status", "seconds",	"milliseconds", "nanoseconds",
-	"request", "path", "query", "method", "host",	  "user-agent", "cookie",	"forwarded", "headers",
+	"",	     "address", "time",	 "status", "seconds", "milliseconds", "nanoseconds",
+	"request",   "path",	"query", "method", "host",    "user-agent",   "cookie",
+	"forwarded", "headers",
 };
 
 static const struct known_variable {
@@ -242,7 +245,8 @@ static int compile_keys(char *rest, struct log_format *format, struct error *err
 			return error_set(
 				err, -EINVAL,
 				"\"%.64s\" is not one of address, time, status, request, "
-				"path, query, method, host, user-agent, cookie, forwarded, headers, "
+				"path, query, method, host, user-agent, cookie, forwarded, "
+				"headers, "
 				"seconds, milliseconds and nanoseconds, followed by its key",
 				name);
 		format->keys[format->key_count++] = (struct json_key){ field, trimmed(path) };

@@ -3,6 +3,7 @@
 
 #include "accesslog/internal.h"
 #include "base/json_scan.h"
+#include "base/util.h"
 
 #define MAX_DEPTH 16
 
@@ -17,13 +18,52 @@ struct field_picker {
 	size_t offset[MAX_DEPTH + 1];
 	__u32 at_value; /* the keys whose path ends at the value that comes next */
 	int rank[LOG_FIELDS];
+	struct slice header; /* the name of the one whose value comes next, if it has any text */
+	bool header_has_value;
 };
+
+static struct slice keep(struct field_picker *walk, const char *text, size_t length)
+{
+	struct slice copy = { walk->room, MIN(length, (size_t)(walk->room_end - walk->room)) };
+
+	walk->room = mempcpy(walk->room, text, copy.length);
+	return copy;
+}
+
+/* @start is what the keys of headers begin with. If it is empty, the object holds them all. */
+static void on_header_key(struct field_picker *walk, const char *start, struct slice key)
+{
+	char *name = walk->room;
+
+	if (!starts_with(key, start) || strchr(start, '.'))
+		return;
+	if (!*start && !walk->record->headers.count)
+		walk->record->headers.is_partial = false;
+	walk->header = keep(walk, key.text + strlen(start), key.length - strlen(start));
+	for (; *start && name < walk->room; name++)
+		if (*name == '_')
+			*name = '-';
+	/* Caddy leaves out the value of a cookie or a password. */
+	record_add_header(walk->record, walk->header, slice_of(""));
+	walk->header_has_value = false;
+}
+
+static void on_header_value(struct field_picker *walk, struct slice value)
+{
+	struct headers *headers = &walk->record->headers;
+
+	if (!walk->header_has_value && headers->count < headers->room)
+		headers->count--;
+	record_add_header(walk->record, walk->header, value);
+	walk->header_has_value = true;
+}
 
 static void on_key(struct field_picker *walk, const char *name, size_t length)
 {
 	int depth = walk->depth;
 
 	walk->at_value = 0;
+	walk->header.length = 0;
 	if (depth >= MAX_DEPTH)
 		return;
 	walk->inside[depth + 1] = 0;
@@ -31,6 +71,8 @@ static void on_key(struct field_picker *walk, const char *name, size_t length)
 	for (__u32 rest = walk->inside[depth]; rest; rest &= rest - 1) {
 		const char *path = walk->keys[__builtin_ctz(rest)].path + walk->offset[depth];
 
+		if (walk->keys[__builtin_ctz(rest)].field == LOG_HEADERS)
+			on_header_key(walk, path, (struct slice){ name, length });
 		if (*path != *name || strnlen(path, length) < length ||
 		    memcmp(path, name, length) != 0)
 			continue;
@@ -47,6 +89,8 @@ static void on_key(struct field_picker *walk, const char *name, size_t length)
  */
 static void on_text(struct field_picker *walk, const char *text, size_t length)
 {
+	if (walk->header.length)
+		on_header_value(walk, keep(walk, text, length));
 	for (__u32 rest = walk->at_value; rest; rest &= rest - 1) {
 		int key = __builtin_ctz(rest);
 		enum log_field field = walk->keys[key].field;
@@ -58,8 +102,7 @@ static void on_text(struct field_picker *walk, const char *text, size_t length)
 		if (field == LOG_FORWARDED && length <= strlen("-") && walk->rank[field] <= key)
 			continue;
 		walk->rank[field] = key + 1;
-		walk->record->texts[field] = (struct slice){ walk->room, length };
-		walk->room = mempcpy(walk->room, text, length);
+		walk->record->texts[field] = keep(walk, text, length);
 	}
 }
 
@@ -74,6 +117,7 @@ static bool on_token(void *context, const struct json_token *token)
 		break;
 	case TOKEN_OBJECT_END:
 		walk->at_value = 0;
+		walk->header.length = 0;
 		walk->depth--;
 		break;
 	case TOKEN_KEY:

@@ -38,7 +38,8 @@ static void take_names(struct policy *policy, const char *at, const char *end)
 
 	for (size_t list = 0; at < end && list < policy->agent_list_count; at++) {
 		if (*at == '\t' && strnlen(name, at - name) >= MIN_AGENT_NAME_BYTES)
-			agent_list_add(policy->agent_lists[list], (struct slice){ name, at - name });
+			agent_list_add(policy->agent_lists[list],
+				       (struct slice){ name, at - name });
 		if (*at == '\t' || *at == '\n')
 			name = at + 1;
 		list += *at == '\n';

@@ -1,4 +1,5 @@
-/* A validated policy, and its text. Nothing here touches the kernel or opens a list of addresses. */
+/* A validated policy, and its text. Nothing here touches the kernel or opens a list of addresses.
+ */
 #pragma once
 
 #include <net/if.h>
@@ -135,7 +136,8 @@ struct group {
 	char (*countries)[3];
 	__u32 *asns;
 	size_t country_count, asn_count;
-	bool map; /* other programs may add members */
+	struct pattern_list domains; /* of `dns`, in lower case */
+	bool map;		     /* other programs may add members */
 };
 
 struct policy {
@@ -206,6 +208,11 @@ char *policy_key_text(const struct policy *policy, const char *path);
 bool policy_has_key(const struct policy *policy, const char *path);
 bool policy_same_key(const struct policy *a, const struct policy *b, const char *path);
 char *policy_limit_text(const struct policy *policy, int index);
+
+/* A bit for each group that has `dns`. */
+__u64 policy_dns_groups(const struct policy *policy);
+/* A bit for each of those that has a domain in which the host @name lies. */
+__u64 policy_groups_of_name(const struct policy *policy, const char *name);
 
 /* Whether the bucket for fragments differs from the default. */
 bool policy_sets_fragments(const struct policy *policy);

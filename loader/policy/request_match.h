@@ -20,7 +20,7 @@ struct pattern_list {
 struct request_match {
 	struct pattern_list paths;
 	struct pattern_list hosts, methods, agents; /* in lower case */
-	struct pattern_list queries;	   /* NAME or NAME=VALUE, in lower case */
+	struct pattern_list queries;		    /* NAME or NAME=VALUE, in lower case */
 	/* NAME:PATTERN, with the pattern in lower case. Those of one name are neighbours. */
 	struct pattern_list headers;
 	char missing_cookie[FIELD_NAME_SIZE];

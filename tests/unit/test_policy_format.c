@@ -21,6 +21,7 @@ static const char everything[] =
 	"      - { path: /etc/lists/flows.csv, field: src_ip }\n"
 	"  nordic: { mmdb: /etc/lists/country.mmdb, countries: [\"NO\", SE] }\n"
 	"  cloud: { mmdb: /etc/lists/asn.mmdb, asns: [64496, 4200000000], map: true }\n"
+	"  search: { dns: [googlebot.com, search.msn.com] }\n"
 	"allow: [office]\n"
 	"deny: [\"null\", bad]\n"
 	"limits:\n"
@@ -80,8 +81,11 @@ static const char everything[] =
 	"    scope: cluster\n"
 	"  - name: keys\n"
 	"    at: gate\n"
-	"    match: { path: [/api/], host: [a.example], method: [post], user-agent: [bot], "
-	"missing-cookie: sid }\n"
+	"    match: { path: [/api/], query: [q, \"do=diff\"], host: [a.example], method: [post], "
+	"user-agent: [bot, { files: [/u] }], header: { Referer: \"*\", Accept: [a, b] }, "
+	"missing-cookie: sid, not: [{ path: [/c] }, { path: [/b], query: { other-than: [q] }, "
+	"host: [b], method: [put], user-agent: { files: [/u] }, header: { A: \"\" }, "
+	"missing-cookie: s }] }\n"
 	"    count: requests\n"
 	"    per: { header: X-Key }\n"
 	"    rate: 1/s\n"
@@ -110,7 +114,8 @@ static const char everything[] =
 	"  format: nginx-json\n"
 	"  rules:\n"
 	"    - name: login\n"
-	"      match: { path: [/a], status: [4xx], user-agent: [bot], missing-cookie: sid, group: "
+	"      match: { path: [/a], query: [q], host: [a], method: [get], user-agent: [bot], "
+	"header: { A: b }, missing-cookie: sid, not: { query: [r] }, status: [4xx], group: "
 	"[bad], except: [office] }\n"
 	"      rate: 5/min\n"
 	"      burst: 7\n"
@@ -265,6 +270,36 @@ static void the_text_of_a_large_policy_reads_back(void **state)
 	free(input);
 }
 
+/* Compares what they point to, and then the rest. It leaves them without their pointers. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void assert_same_match(struct request_match *a, struct request_match *b)
+{
+	struct exclusion *left = a->exclusions, *right = b->exclusions;
+
+	for (; left && right; left = left->next, right = right->next)
+		assert_same_match(&left->match, &right->match);
+	assert_ptr_equal(left, right);
+	assert_int_equal(!a->agent_list, !b->agent_list);
+	if (a->agent_list && b->agent_list) {
+		assert_int_equal(a->agent_list->path_count, b->agent_list->path_count);
+		for (size_t i = 0; i < a->agent_list->path_count; i++)
+			assert_string_equal(a->agent_list->paths[i], b->agent_list->paths[i]);
+	}
+	a->exclusions = b->exclusions = NULL;
+	a->agent_list = b->agent_list = NULL;
+	assert_true(!memcmp((const char *)a, (const char *)b, sizeof(*a)));
+}
+
+static void assert_same_limits(struct policy *a, struct policy *b)
+{
+	for (int i = 0; i < a->limit_count; i++)
+		for (int cls = 0; cls < a->limits[i].nr_classes; cls++)
+			assert_same_match(&a->limits[i].classes[cls].match.request,
+					  &b->limits[i].classes[cls].match.request);
+	/* Policies start zeroed, so their padding is equal too. */
+	assert_memory_equal(a->limits, b->limits, b->limit_count * sizeof(struct limit));
+}
+
 /* Whatever is accepted will be stored as text, so it must come back the same. */
 static void every_accepted_variation_reads_back(void **state)
 {
@@ -272,7 +307,7 @@ static void every_accepted_variation_reads_back(void **state)
 
 	for (size_t at = 0; at < strlen(everything); at++) {
 		for (const char *c = "0 #,-"; *c; c++) {
-			char variant[sizeof(everything)], *text;
+			char variant[sizeof(everything)], *text, *again;
 			struct policy *policy, *back;
 			struct error err;
 
@@ -282,11 +317,12 @@ static void every_accepted_variation_reads_back(void **state)
 				continue;
 			text = policy_format(policy);
 			back = parsed(text);
-			/* Policies start zeroed, so their padding is equal too. */
-			assert_memory_equal(back->limits, policy->limits,
-					    policy->limit_count * sizeof(struct limit));
-			assert_formats_as(back, text);
+			again = policy_format(back);
+			assert_string_equal(again, text);
+			assert_same_limits(back, policy);
+			policy_free(back);
 			policy_free(policy);
+			free(again);
 			free(text);
 			accepted++;
 		}

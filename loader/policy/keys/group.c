@@ -11,6 +11,8 @@
 /* A group with more entries than this gets a line for each. */
 #define INLINE_ENTRIES 3
 #define MAX_SELECTORS 65536
+#define MAX_DOMAIN_BYTES 253
+#define DOMAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 int group_lookup(const struct policy *policy, const struct node *node, struct error *err)
 {
@@ -234,6 +236,33 @@ static void write_asns(const struct field *field, struct writer *out)
 	write_close(out, ']');
 }
 
+/* Search engines publish theirs as googlebot.com, .googlebot.com or *.googlebot.com. */
+static int read_domain(const struct field *field, const struct node *node, struct error *err)
+{
+	const char *text = node->text + !strncmp(node->text, "*.", strlen("*."));
+	char domain[MAX_DOMAIN_BYTES + 1];
+	size_t length;
+
+	text += *text == '.';
+	length = strlen(text);
+	length -= length && text[length - 1] == '.';
+	if (!length || length > MAX_DOMAIN_BYTES || text[strspn(text, DOMAIN_CHARACTERS)] ||
+	    *text == '.' || strstr(text, "..") || !text[strspn(text, "0123456789.")])
+		return node_error(node, err, "\"%.64s\" is not a domain, such as googlebot.com",
+				  node->text);
+	domain[text_fold((struct slice){ text, length }, domain).length] = '\0';
+	if (!strchr(domain, '.'))
+		return node_error(
+			node, err,
+			"anyone may have a name under \"%s\"; give a whole domain, such as "
+			"googlebot.com",
+			domain);
+	if (!patterns_add(field->value, domain))
+		return node_error(node, err, "these domains take over %d bytes",
+				  PATTERNS_BYTES - 1);
+	return 0;
+}
+
 const struct key group_keys[] = {
 	{ "addresses", "Addresses, prefixes and ranges.", WHOLE_OBJECT, read_address,
 	  write_addresses, .items = ITEMS_ANY },
@@ -245,6 +274,8 @@ const struct key group_keys[] = {
 	  write_countries, check_selector, .items = ITEMS_SOME },
 	{ "asns", "The networks of these autonomous systems.", WHOLE_OBJECT, read_asn, write_asns,
 	  check_selector, .items = ITEMS_SOME },
+	{ "dns", "Domains. A client joins if its reverse name is in one, and resolves back to it.",
+	  MEMBER(struct group, domains), PATTERNS(read_domain) },
 	{ "map", "Also take members from the public map groups/NAME, which bpftool may write.",
 	  MEMBER(struct group, map), BOOLEAN },
 	{},

@@ -69,9 +69,10 @@ int path_pattern_read(const struct field *field, const struct node *node, struct
 		return node_error(node, err, "a path starts with \"/\" or \"*\", unlike \"%.64s\"",
 				  path);
 	if (strchr(path, '?'))
-		return node_error(node, err,
-				  "paths are matched without their query, and the only wildcard is "
-				  "\"*\": leave out the \"?\", and give parameters under \"query\"");
+		return node_error(
+			node, err,
+			"paths are matched without their query, and the only wildcard is "
+			"\"*\": leave out the \"?\", and give parameters under \"query\"");
 	if (strstr(path, "//") || strstr(path, "/./") || strstr(path, "/../") ||
 	    has_percent_escape(path))
 		return node_error(node, err,
@@ -134,8 +135,7 @@ static int check_field_name(const struct node *node, const char *what, struct er
 	       (name[length] && strchr(TOKEN_PUNCTUATION, name[length])))
 		length++;
 	if (!length || name[length] || length >= FIELD_NAME_SIZE)
-		return node_error(node, err, "\"%.64s\" cannot be the name of a %s", name,
-				  what);
+		return node_error(node, err, "\"%.64s\" cannot be the name of a %s", name, what);
 	return 0;
 }
 
@@ -209,7 +209,8 @@ void queries_write(const struct field *field, struct writer *out)
 	if (match->queries_are_usual)
 		key_write_map(field, out);
 	else
-		patterns_write(&(struct field){ field->key, .value = (void *)&match->queries }, out);
+		patterns_write(&(struct field){ field->key, .value = (void *)&match->queries },
+			       out);
 }
 
 static int read_agent_file(const struct field *field, const struct node *node, struct error *err)
@@ -284,7 +285,8 @@ int header_read(const struct field *field, const struct node *node, struct error
 		return ret;
 	for (const struct node *other = node->parent->first; other != node; other = other->next)
 		if (!strcasecmp(other->key->text, node->key->text))
-			return node_error(node->key, err, "the header %s is given twice; use a list",
+			return node_error(node->key, err,
+					  "the header %s is given twice; use a list",
 					  node->key->text);
 	if (node->kind == NODE_EMPTY || (node->kind == NODE_LIST && !node->first))
 		return node_error(node->key, err,

@@ -38,7 +38,8 @@ static char *trimmed(char *text)
 	return text;
 }
 
-/* Without a comment, a list's dash, quotes, or the backslashes of a list that was made for nginx. */
+/* Without a comment, a list's dash, quotes, or the backslashes of a list that was made for nginx.
+ */
 static char *bare_name(char *line)
 {
 	char *name = trimmed(line), *out;
@@ -87,7 +88,8 @@ static const char *fault_of(const char *name)
 		return "is so short that most user agents contain it";
 	for (size_t i = 0; i < ARRAY_SIZE(browsers); i++)
 		if (strstr(browsers[i], name))
-			return "is part of an ordinary browser's user agent; if that is meant, write "
+			return "is part of an ordinary browser's user agent; if that is meant, "
+			       "write "
 			       "it in the policy";
 	return NULL;
 }

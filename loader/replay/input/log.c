@@ -114,6 +114,30 @@ static int compare_fits(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct request_fit));
 }
 
+static void note_unknown_header(struct log *log, const char *name,
+				const struct request_match *match, const struct access *access)
+{
+	struct slice header = request_match_unknown_header(match, &access->text.headers);
+
+	if (header.length)
+		feed_note(&log->feed, "%s goes by the header %.*s, and skips lines that lack it",
+			  name, (int)header.length, header.text);
+}
+
+/* For the first line only: the rest have the same format. */
+static void note_unknown_headers(struct log *log, const struct access *access)
+{
+	const struct policy *policy = log->options.policy;
+
+	for (const struct limit *it = policy->limits; it < policy->limits + policy->limit_count;
+	     it++)
+		for (int i = 0; i < it->nr_classes; i++)
+			note_unknown_header(log, it->name, &it->classes[i].match.request, access);
+	for (int i = 0; i < policy->watch.rule_count; i++)
+		note_unknown_header(log, policy->watch.rules[i].name,
+				    &policy->watch.rules[i].match.request, access);
+}
+
 /* The text is matched as it is read, so that none of it has to be kept. */
 static const struct request_fit *fit_of(struct log *log, struct access *access)
 {
@@ -123,6 +147,8 @@ static const struct request_fit *fit_of(struct log *log, struct access *access)
 
 	if (!policy)
 		return NULL;
+	if (!log->count)
+		note_unknown_headers(log, access);
 	text.path = text_fold(text.path, log->folded);
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit *limit = &policy->limits[i];
