@@ -8,7 +8,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 
 LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp hiredis \
-	libseccomp zlib simdjson libmaxminddb
+	libseccomp zlib simdjson libmaxminddb libcares
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
 

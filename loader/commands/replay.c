@@ -6,6 +6,7 @@
 #include "commands/common/policy_args.h"
 #include "commands/replay/replay_output.h"
 #include "commands/replay/traffic_args.h"
+#include "policy/dns_groups.h"
 
 struct replay {
 	struct given_policy source;
@@ -206,6 +207,8 @@ static void add_notes(const struct args *args, struct replay *replay)
 	    !report->totals.refused.packets && !reasons[REASON_queued].packets)
 		feed_note(feed, "no packet matched a limit%s",
 			  feed->of_requests ? "; --port says where a log's requests went" : "");
+	if (policy_dns_groups(policy))
+		feed_note(feed, "replay looks nobody up, so no client is in a group by \"dns\"");
 	for (int i = 0; i < report->policy->limit_count; i++) {
 		if (feed->of_requests && policy->limits[i].count == COUNT_BYTES)
 			feed_note(feed, "limit %s counts bytes, but a log has no packet sizes",

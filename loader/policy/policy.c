@@ -58,40 +58,6 @@ void policy_free(struct policy *policy)
 	free(policy);
 }
 
-__u64 policy_dns_groups(const struct policy *policy)
-{
-	__u64 groups = 0;
-
-	for (int i = 0; i < policy->group_count; i++)
-		if (policy->groups[i].domains.text[0])
-			groups |= 1ULL << i;
-	return groups;
-}
-
-static bool lies_in(const char *name, const char *domain)
-{
-	const char *tail;
-
-	if (strlen(name) < strlen(domain))
-		return false;
-	tail = name + strlen(name) - strlen(domain);
-	return !strcasecmp(tail, domain) && (tail == name || tail[-1] == '.');
-}
-
-__u64 policy_groups_of_name(const struct policy *policy, const char *name)
-{
-	__u64 groups = 0;
-
-	/* A dot within a label is escaped, and would pass for the start of a domain. */
-	if (strchr(name, '\\'))
-		return 0;
-	for (int i = 0; i < policy->group_count; i++)
-		for_each_pattern(domain, &policy->groups[i].domains)
-			if (lies_in(name, domain))
-				groups |= 1ULL << i;
-	return groups;
-}
-
 static int check_frame(const struct limit *limit, int cls, __u32 frame_bytes, struct error *err)
 {
 	bool window = limit_is_window(limit);

@@ -209,11 +209,6 @@ bool policy_has_key(const struct policy *policy, const char *path);
 bool policy_same_key(const struct policy *a, const struct policy *b, const char *path);
 char *policy_limit_text(const struct policy *policy, int index);
 
-/* A bit for each group that has `dns`. */
-__u64 policy_dns_groups(const struct policy *policy);
-/* A bit for each of those that has a domain in which the host @name lies. */
-__u64 policy_groups_of_name(const struct policy *policy, const char *name);
-
 /* Whether the bucket for fragments differs from the default. */
 bool policy_sets_fragments(const struct policy *policy);
 

@@ -16,6 +16,7 @@ extern const struct service gate_service;
 extern const struct service metrics_service;
 extern const struct service overload_service;
 extern const struct service queue_service;
+extern const struct service resolver_service;
 extern const struct service responder_service;
 extern const struct service state_service;
 extern const struct service watch_service;

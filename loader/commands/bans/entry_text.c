@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "commands/bans/bans.h"
+#include "policy/dns_groups.h"
 #include "policy/protocol.h"
 #include "service/entry_json.h"
 
@@ -56,7 +57,9 @@ struct quantity entry_origin(const struct dynset_entry *entry)
 {
 	struct quantity out = { "manual" };
 
-	if (entry->limit[0])
+	if (origin_is_dns(entry->limit))
+		snprintf(out.text, sizeof(out.text), "verified by DNS");
+	else if (entry->limit[0])
 		snprintf(out.text, sizeof(out.text), "limit %s", entry->limit);
 	return out;
 }

@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "kernel/dynset/internal.h"
+#include "policy/dns_groups.h"
 
 /* An entry that would set more of the filter's bits than 2^this turns the filter off instead. */
 #define MAX_FILTER_SPREAD 16
@@ -178,7 +179,8 @@ struct class_entries *class_entries_read(const struct generation *gen)
 		for (int group = 0; scope->group_tag && group < policy->group_count; group++)
 			if (group_tag(policy->groups[group].name) == scope->group_tag)
 				memcpy(entry->group, policy->groups[group].name, NAME_SIZE);
-		classes->orphaned[i] = scope->group_tag && !entry->group[0];
+		classes->orphaned[i] = scope->group_tag &&
+				       !policy_group_of_member(policy, entry->group, entry->limit);
 	}
 	return classes;
 }

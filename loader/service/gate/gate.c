@@ -11,6 +11,7 @@
 #include "service/gate/internal.h"
 #include "service/logwatch/answers.h"
 #include "service/metrics/exposition.h"
+#include "service/resolver/resolver.h"
 #include "service/responder/pages.h"
 #include "service/services.h"
 #include "service/state/durable_file.h"
@@ -32,6 +33,7 @@ struct gate {
 	struct gate_signs signs;
 	__u64 surveyed_ns;
 	int silent_ticks;
+	__u64 verified_version; /* that the worker has */
 };
 
 static const struct gate_section *section_of(const struct gate *gate)
@@ -138,6 +140,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 
 	if (size == sizeof(struct top_requests))
 		control_publish_requests(gate->daemon->inst.gen, bytes);
+	resolver_hear(gate->daemon, bytes, size);
 	if (size != sizeof(*report))
 		return;
 	gate->silent_ticks = 0;
@@ -163,6 +166,7 @@ static void tick(void *state)
 		worker_restart(gate->worker);
 	}
 	tend_key(gate);
+	resolver_tell(gate->daemon, gate->worker, &gate->verified_version);
 	if (gate->surveyed_ns + SURVEY_NS < time_ns(CLOCK_MONOTONIC))
 		set_up(gate, gate->worker);
 }
@@ -172,7 +176,9 @@ static void on_worker(void *state, struct worker *worker)
 	struct gate *gate = state;
 
 	gate->silent_ticks = 0;
+	gate->verified_version = 0;
 	set_up(gate, worker);
+	resolver_tell(gate->daemon, worker, &gate->verified_version);
 }
 
 /* Our own sockets will be closed before new ones are made. */

@@ -39,10 +39,17 @@ static void count_request(struct gate_worker *worker, const struct gate_request 
 	answers_add(worker->answers, &refusal);
 }
 
+static void prepare_request(struct gate_worker *worker, struct gate_request *request)
+{
+	gate_request_complete(request);
+	request->verified_groups =
+		sightings_note(worker->sightings, &request->client, request->text.agent);
+}
+
 void gate_decide_requests(struct gate_worker *worker, int count)
 {
 	for (int i = 0; i < count; i++)
-		gate_request_complete(&worker->requests[i]);
+		prepare_request(worker, &worker->requests[i]);
 	gate_judge(worker, count);
 	for (int i = 0; i < count; i++)
 		count_request(worker, &worker->requests[i]);

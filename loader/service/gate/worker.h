@@ -4,6 +4,7 @@
 #include "maps/gate.h"
 #include "service/gate/request.h"
 #include "service/logwatch/answers.h"
+#include "service/resolver/sightings.h"
 #include "service/responder/pages.h"
 
 struct gate_worker {
@@ -19,6 +20,7 @@ struct gate_worker {
 	struct meter *meter;
 	struct answers *answers; /* NULL unless `watch` reads them */
 	struct recent *recent;
+	struct sightings *sightings;
 	struct gate_request requests[QUESTIONS_AT_ONCE]; /* those in hand */
 };
 

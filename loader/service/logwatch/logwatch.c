@@ -11,6 +11,7 @@
 #include "service/logwatch/answers.h"
 #include "service/logwatch/internal.h"
 #include "service/metrics/exposition.h"
+#include "service/resolver/resolver.h"
 #include "service/services.h"
 
 #define LOOK_MS 100
@@ -170,6 +171,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 	/* The gate sees more: what is not logged, and what is still in progress. */
 	if (size == sizeof(struct top_requests) && !gen->policy->gate.listener.listen[0])
 		control_publish_requests(gen, bytes);
+	resolver_hear(watcher->daemon, bytes, size);
 	if (size != sizeof(*message))
 		return;
 	if (message->kind == WATCH_COUNTS)

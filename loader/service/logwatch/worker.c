@@ -5,6 +5,7 @@
 #include "service/http/meter.h"
 #include "service/logwatch/answers.h"
 #include "service/logwatch/internal.h"
+#include "service/resolver/sightings.h"
 #include "service/worker.h"
 
 #define POLL_US 50000
@@ -38,6 +39,7 @@ struct log_reader {
 	struct log_parser *parser;
 	struct rule_engine *rule_engine;
 	struct meter *meter;
+	struct sightings *sightings;
 	bool gated;
 	__u32 rules_stamp;
 	struct watch_counts counts;
@@ -223,6 +225,7 @@ static void on_line(void *context, const char *line, size_t length, bool *may_re
 		      MIN(access.time_ns, now_ns) / NS_PER_S, may_repeat))
 		return;
 	note_relay(reading, &access, now_ns);
+	sightings_note(reading->sightings, &access.client, access.text.agent);
 	if (access.client.length)
 		meter_count(reading->meter, &access.client, access.text.path, access.status == 429);
 	judge(reading, rules_that_fit(reading->watch, &access), &access,
@@ -298,6 +301,7 @@ int watch_work(const struct policy *policy, struct event_base *loop, struct erro
 	reading.recalled = must(calloc(RECALLED_LINES, sizeof(*reading.recalled)));
 	reading.tail = tail_new(on_line, &reading);
 	reading.gated = policy->gate.listener.listen[0];
+	reading.sightings = sightings_start(policy, loop);
 	reading.meter = meter_start(loop);
 	reading.polling = must(evtimer_new(loop, on_poll, &reading));
 	reading.reporting = must(evtimer_new(loop, report, &reading));

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/util.h"
+#include "policy/dns_groups.h"
 #include "service/services.h"
 #include "service/state/durable_file.h"
 #include "service/state/state_file.h"
@@ -95,7 +96,6 @@ static void set_aside(struct state *state, const char *why)
 
 static void keep_usable(const struct generation *gen, struct dynset_entries *entries)
 {
-	struct error ignored;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < entries->count; i++) {
@@ -103,7 +103,7 @@ static void keep_usable(const struct generation *gen, struct dynset_entries *ent
 
 		if (entry->until_ns &&
 		    (!entry->group[0] ||
-		     policy_find_group(gen->policy, entry->group, &ignored) >= 0))
+		     policy_group_of_member(gen->policy, entry->group, entry->limit)))
 			entries->items[kept++] = *entry;
 	}
 	entries->count = kept;
