@@ -36,7 +36,11 @@ class Terminal:
                         env={**xdplimit.env, "SHELL": "/bin/sh"})
         wait_until(lambda: str(self.socket) in self.host.run("ss -lxH state listening").stdout,
                    "tmux listens")
-        self.tmux("new-session -d -x 80 -y 24", shlex.quote(script))
+        shell = int(self.tmux("new-session -d -x 80 -y 24 -P -F '#{pane_pid}'",
+                              shlex.quote(script)))
+        # Before tmux goes. A hangup brings SIGCONT, which cancels the SIGSTOP that the sanitizer's
+        # leak check is waiting for, and a sanitized top would then spin as it exits.
+        self.host.lab.callback(os.killpg, shell, signal.SIGKILL)
 
     def tmux(self, *args):
         return self.host.run("tmux -N -u -S", self.socket, *args).stdout
