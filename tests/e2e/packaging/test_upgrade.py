@@ -42,6 +42,10 @@ limits:
   - {name: slow, match: {ports: 9007, group: slowed}, rate: 0/s}
   - {name: open, match: {ports: 80}, count: open-connections, max: 5, action: {divert: 8429}}
 """
+# What only that release and later ones can say.
+NEWER_LIMITS = {"0.1.0": "", "0.2.0": """\
+  - {name: strays, match: {ports: 80, established: false, tcp-flags: {unset: syn}}, rate: 0/s}
+"""}
 PORTS = {name: 9000 + n for n, name in enumerate(
     ["bucket", "sliding", "fixed", "roomy", "tuned", "bans", "joins", "slow"])}
 # The link's own chatter, such as MLD, has none of these.
@@ -214,9 +218,9 @@ def released(link, version):
 
 
 @pytest.fixture
-def scene(link, released, mode):
+def scene(link, released, version, mode):
     scene = Scene(link)
-    released.attach(BUSY_POLICY, "--mode", mode)
+    released.attach(BUSY_POLICY + NEWER_LIMITS[version], "--mode", mode)
     scene.fill(released)
     return scene
 
@@ -240,23 +244,15 @@ def test_an_upgrade_under_traffic_loses_nothing(xdplimit, released, scene, mode,
     assert not xdplimit.json("attach eth0", *file_option(xdplimit, with_file))["changed"]
 
 
-@with_and_without_file
-def test_an_upgrade_from_layout_2_loses_nothing(link, xdplimit, with_file):
-    released, scene = Xdplimit.released(link.server, "0.2.0"), Scene(link)
-    released.attach(BUSY_POLICY + "  - {name: strays, match: {ports: 80, established: false, "
-                    "tcp-flags: {unset: syn}}, rate: 0/s}")
-    scene.fill(released)
+@last_release_only
+def test_why_reads_the_last_release_and_applies_nothing_to_it(xdplimit, released):
+    released.attach(POLICY)
     assert xdplimit.json("why eth0")["attacks"] == []
     assert "'xdplimit attach' upgrades it" in xdplimit.refuses("why eth0 --apply")
-    with scene.nothing_lost(released, xdplimit):
-        assert xdplimit.json("attach eth0", *file_option(xdplimit, with_file))["changed"]
-    scene.check_rates(xdplimit, live=not with_file)
-    scene.check_connections(xdplimit)
-    assert "reads up to layout 2" in released.refuses("status eth0")
 
 
-def test_a_limit_that_an_operator_applied_in_layout_2_stays(link, xdplimit):
-    released = Xdplimit.released(link.server, "0.2.0")
+@last_release_only
+def test_a_limit_that_an_operator_applied_stays(link, xdplimit, released):
     released.run("attach eth0")
     link.client.start(BUILD / "tests/e2e/flood", "eth0 --seconds 30 --rate 5000 --random",
                       "--sources 65536", stdout=subprocess.DEVNULL)
@@ -391,6 +387,7 @@ def test_going_back_to_a_release_takes_a_detach(link, xdplimit, released, udp, m
     for command in "attach eth0", "status eth0", "ban eth0 192.0.2.7":
         line = released.refuses(command)
         assert "has layout" in line and "xdplimit detach eth0" in line, command
+        assert "reads up to layout 2" in line, command
     assert udp.passes(20) == 10
     xdplimit.run("detach eth0")
     assert released.state() == (None, set(), {})
