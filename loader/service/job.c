@@ -13,6 +13,8 @@
 
 #define PATIENCE_S 80
 #define OUTPUT_BYTES 4000
+/* The exit status of work whose cause of failure has been said already. */
+#define EXIT_FAILED_AGAIN 100
 
 struct job {
 	struct job **slot;
@@ -48,8 +50,23 @@ static void become_job(int pipe, job_work *work, void *context)
 int job_status(int ret, const struct error *err)
 {
 	if (ret)
-		fprintf(stderr, "xdplimit: %s\n", err->text);
+		fprintf(stderr, SAY_PREFIX "%s\n", err->text);
 	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int job_status_if_new(int ret, const struct error *err, const struct error *last)
+{
+	if (ret && !strcmp(err->text, last->text))
+		return EXIT_FAILED_AGAIN;
+	return job_status(ret, err);
+}
+
+void job_note_failure(struct error *failure, int status, const char *output)
+{
+	const char *line = output + MIN(strlen(output), strlen(SAY_PREFIX));
+
+	if (status != EXIT_FAILED_AGAIN)
+		error_write(failure, NULL, "%.*s", status ? (int)strcspn(line, "\n") : 0, line);
 }
 
 static void note_line(struct job *job, const char *line)
@@ -77,7 +94,7 @@ static void finish(struct job *job)
 	if (job->pid > 0)
 		waitpid(job->pid, &status, 0);
 	if (!WIFEXITED(status))
-		note_line(job, "xdplimit: a child process did not finish its work");
+		note_line(job, SAY_PREFIX "a child process did not finish its work");
 	*job->slot = NULL;
 	if (job->done)
 		job->done(job->context, WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE,

@@ -14,6 +14,10 @@ struct job;
 typedef int job_work(void *context);
 /* The exit status for @ret, having written @err if that is a failure. */
 int job_status(int ret, const struct error *err);
+/* The same for work that is retried: @err is not written if it is the @last failure again. */
+int job_status_if_new(int ret, const struct error *err, const struct error *last);
+/* For a job_done: keeps the first line of a job that failed, or nothing. */
+void job_note_failure(struct error *failure, int status, const char *output);
 /* Optional. @output starts what it wrote. The job is gone by then, and another may be started. */
 typedef void job_done(void *context, int status, const char *output);
 

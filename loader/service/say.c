@@ -30,8 +30,8 @@ void say_verbatim(const char *line)
 
 void say(const char *format, ...)
 {
-	char line[PIPE_BUF] = "xdplimit: ";
-	size_t used = sizeof("xdplimit: ") - 1;
+	char line[PIPE_BUF] = SAY_PREFIX;
+	size_t used = sizeof(SAY_PREFIX) - 1;
 	va_list args;
 
 	va_start(args, format);

@@ -1,6 +1,8 @@
 /* The service's own messages, on a standard error whose reader may be stuck. */
 #pragma once
 
+#define SAY_PREFIX "xdplimit: "
+
 #include <event2/event.h>
 
 void say_open(struct event_base *loop);

@@ -9,11 +9,11 @@
 #include "requests/tally.h"
 #include "service/events/events.h"
 #include "service/gate/internal.h"
+#include "service/gate/pass_key.h"
 #include "service/logwatch/answers.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/pages.h"
 #include "service/services.h"
-#include "service/state/durable_file.h"
 #include "service/worker.h"
 
 #define SURVEY_NS (10 * NS_PER_S)
@@ -26,8 +26,7 @@ struct gate {
 	struct worker *worker;
 	int pages[PAGE_KINDS];
 	__u8 key[TOKEN_KEY_BYTES]; /* that the worker has */
-	bool key_is_stored;
-	struct error key_failure; /* of the last attempt to store it, or no text */
+	struct pass_key_file key_file;
 	__u64 answers[GATE_ANSWERS], unchecked;
 	struct gate_signs signs;
 	__u64 surveyed_ns;
@@ -56,43 +55,6 @@ static void set_up(void *context, struct worker *worker)
 	worker_send(worker, &setup, sizeof(setup), gate_program(gate->daemon->inst.gen));
 }
 
-static const char *key_path(const struct daemon *daemon, char path[PATH_MAX])
-{
-	snprintf(path, PATH_MAX, "%s/%s.pass-key", daemon->state_directory, daemon->ifname);
-	return path;
-}
-
-/* From the state directory, or else from the interface's state. Returns whether it was stored. */
-static bool pass_key_load(struct daemon *daemon)
-{
-	char path[PATH_MAX];
-	FILE *file = daemon->state_directory ? fopen(key_path(daemon, path), "re") : NULL;
-	bool stored = file && fread(daemon->pass_key, sizeof(daemon->pass_key), 1, file);
-
-	if (file)
-		fclose(file);
-	if (!stored)
-		gate_derive_key(daemon->inst.gen, daemon->pass_key, sizeof(daemon->pass_key));
-	return stored;
-}
-
-static void write_key(FILE *file, const void *key)
-{
-	fwrite(key, TOKEN_KEY_BYTES, 1, file);
-}
-
-static void pass_key_store(struct gate *gate)
-{
-	struct error err = {};
-	char path[PATH_MAX];
-
-	gate->key_is_stored =
-		!durable_file_write(key_path(gate->daemon, path), write_key, gate->key, &err);
-	if (!gate->key_is_stored && strcmp(err.text, gate->key_failure.text) != 0)
-		say("gate: %s; a reboot would void the passes", err.text);
-	gate->key_failure = err;
-}
-
 /* The cluster may have replaced it. */
 static void tend_key(struct gate *gate)
 {
@@ -100,11 +62,9 @@ static void tend_key(struct gate *gate)
 
 	if (memcmp(gate->key, daemon->pass_key, sizeof(gate->key)) != 0) {
 		memcpy(gate->key, daemon->pass_key, sizeof(gate->key));
-		gate->key_is_stored = false;
 		set_up(gate, gate->worker);
 	}
-	if (!gate->key_is_stored && daemon->state_directory)
-		pass_key_store(gate);
+	pass_key_store(&gate->key_file);
 }
 
 static json_t *text_of(const struct hits *hits)
@@ -202,6 +162,7 @@ static void stop(void *state)
 
 	if (gate->worker)
 		worker_stop(gate->worker);
+	job_cancel(&gate->key_file.job);
 	for (int kind = 0; kind < PAGE_KINDS; kind++)
 		close_fd(&gate->pages[kind]);
 }
@@ -209,21 +170,23 @@ static void stop(void *state)
 /* Returns how many. */
 static int open_sockets(const struct gate_section *section, int fds[GATE_FDS], struct error *err)
 {
-	int count = section->spoe[0] ? GATE_FDS : GATE_FD_SPOE;
+	int ret = fds[GATE_FD_ANSWERS] = answers_channel(ANSWERS_SENDER, err);
 
-	for (int i = 0; i < count; i++) {
-		if (i == GATE_FD_ANSWERS)
-			fds[i] = answers_channel(ANSWERS_SENDER, err);
-		else
-			fds[i] = endpoint_listen(
-				i == GATE_FD_SPOE ? section->spoe : section->listener.listen, err);
-		if (fds[i] >= 0)
-			continue;
-		for (int opened = 0; opened < i; opened++)
-			close(fds[opened]);
-		return fds[i];
-	}
-	return count;
+	if (ret < 0)
+		return ret;
+	ret = fds[GATE_FD_LISTEN] = endpoint_listen(section->listener.listen, err);
+	if (ret < 0)
+		goto close_answers;
+	if (!section->spoe[0])
+		return GATE_FDS - 1;
+	ret = fds[GATE_FD_SPOE] = endpoint_listen(section->spoe, err);
+	if (ret >= 0)
+		return GATE_FDS;
+
+	close(fds[GATE_FD_LISTEN]);
+close_answers:
+	close(fds[GATE_FD_ANSWERS]);
+	return ret;
 }
 
 static int start(struct daemon *daemon, void **state, struct error *err)
@@ -240,7 +203,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 		stop(gate);
 		return ret;
 	}
-	gate->key_is_stored = pass_key_load(daemon);
+	pass_key_load(&gate->key_file, daemon);
 	memcpy(gate->key, daemon->pass_key, sizeof(gate->key));
 	gate->worker = worker_start(daemon, &gate_service, gate, fds, ret);
 	tend_key(gate);
@@ -277,9 +240,8 @@ static void diagnose(void *state, struct faults *faults)
 	const struct gate *gate = state;
 
 	gate_signs_diagnose(&gate->signs, section_of(gate), faults);
-	if (gate->key_failure.text[0])
-		faults_add(faults, "state", "%s; a reboot would void the passes",
-			   gate->key_failure.text);
+	if (gate->key_file.failure.text[0])
+		faults_add(faults, "state", "%s", gate->key_file.failure.text);
 }
 
 static void measure(void *state, struct exposition *out)

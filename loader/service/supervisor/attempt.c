@@ -9,9 +9,6 @@
 #include "service/state/durable_file.h"
 #include "service/supervisor/internal.h"
 
-/* Of a save whose cause of failure has been said already. */
-#define EXIT_FAILED_AGAIN 100
-
 static void conclude(struct supervisor *supervisor)
 {
 	struct attempt *attempt = &supervisor->attempt;
@@ -46,9 +43,7 @@ static int save(void *context)
 	int ret = last_good_write(daemon->state_directory, daemon->ifname,
 				  supervisor_last_confirmed(daemon)->id, &err);
 
-	if (ret && !strcmp(err.text, supervisor->unsaved.text))
-		return EXIT_FAILED_AGAIN;
-	return job_status(ret, &err);
+	return job_status_if_new(ret, &err, &supervisor->unsaved);
 }
 
 static void on_saved(void *context, int status, const char *output)
@@ -57,8 +52,7 @@ static void on_saved(void *context, int status, const char *output)
 
 	if (!status && supervisor->unsaved.text[0])
 		say("state: the last good policy is saved again");
-	if (status != EXIT_FAILED_AGAIN)
-		job_note_failure(&supervisor->unsaved, status, output);
+	job_note_failure(&supervisor->unsaved, status, output);
 	if (status) {
 		supervisor->saved = (struct last_good_key){};
 		supervisor->save_retry_ns = durable_file_rest_until_ns(supervisor->save_started_ns);
@@ -116,7 +110,7 @@ void attempt_start_services(struct supervisor *supervisor)
 		return;
 	if (ret) {
 		say("%s", err.text);
-		snprintf(attempt->output + used, sizeof(attempt->output) - used, PREFIX "%s\n",
+		snprintf(attempt->output + used, sizeof(attempt->output) - used, SAY_PREFIX "%s\n",
 			 err.text);
 		attempt->status = EXIT_FAILURE;
 	}

@@ -24,12 +24,12 @@ static void take_requests(struct supervisor *supervisor)
 	__u32 ticket;
 
 	if (control_is_asked(daemon->inst.gen, REQUEST_REOPEN, &ticket)) {
-		char line[sizeof(err.text) + sizeof(PREFIX) + 1];
+		char line[sizeof(err.text) + sizeof(SAY_PREFIX) + 1];
 		int ret = daemon_reopen(daemon, &err);
 
 		if (ret)
 			say("%s", err.text);
-		snprintf(line, sizeof(line), PREFIX "%s\n", err.text);
+		snprintf(line, sizeof(line), SAY_PREFIX "%s\n", err.text);
 		control_answer(daemon->inst.gen, REQUEST_REOPEN, ticket, !!ret, ret ? line : "");
 	}
 	if (!is_busy(supervisor) &&

@@ -1,6 +1,7 @@
-"""A state directory that fills up. Once it has room, all that was missed is saved."""
+"""A state directory that fills up or stalls. Once it works again, all that was missed is saved."""
 
 import contextlib
+from pathlib import Path
 
 import pytest
 
@@ -53,3 +54,19 @@ def test_the_pass_key_is_saved_once_there_is_room(link, xdplimit, state):
     wait_until(lambda: "No space left" not in xdplimit.faults(), "all is saved")
     assert len((state / "eth0.pass-key").read_bytes()) == 32
     assert service.log.read_text().count("eth0.pass-key: No space left") == 1
+
+
+def test_a_stalled_write_of_the_pass_key_does_not_hold_up_the_service(link, xdplimit, udp, state):
+    service = Service(xdplimit, POLICY % 3, "--state-dir", state)
+    pid, draft = service.process.pid, state / "eth0.pass-key.new"
+    stall = link.server.start("strace -qqq -f -o /dev/null -e inject=fsync:delay_enter=600s",
+                              "-P", draft, "-p", pid)
+    wait_until(lambda: f"TracerPid:\t{stall.pid}" in Path(f"/proc/{pid}/status").read_text(),
+               "it is traced")
+    gate = "gate: {listen: '127.0.0.1:8430'}"
+    service.reload(POLICY % 3 + gate)
+    wait_until(draft.exists, "the write has begun")
+    service.reload(POLICY % 2 + gate)
+    assert udp.passes(5) == 2 and draft.exists()
+    stall.kill()
+    wait_until((state / "eth0.pass-key").exists, "the key is stored")
