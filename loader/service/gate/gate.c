@@ -12,7 +12,7 @@
 #include "service/gate/pass_key.h"
 #include "service/logwatch/answers.h"
 #include "service/metrics/exposition.h"
-#include "service/responder/pages.h"
+#include "service/responder/page_files.h"
 #include "service/services.h"
 #include "service/worker.h"
 
@@ -24,7 +24,7 @@
 struct gate {
 	struct daemon *daemon;
 	struct worker *worker;
-	int pages[PAGE_KINDS];
+	struct page_files pages;
 	__u8 key[TOKEN_KEY_BYTES]; /* that the worker has */
 	struct pass_key_file key_file;
 	__u64 answers[GATE_ANSWERS], unchecked;
@@ -49,8 +49,7 @@ static void set_up(void *context, struct worker *worker)
 	for (; setup.inside_count < MIN(inside.count, MAX_INSIDE_RANGES); setup.inside_count++)
 		setup.inside[setup.inside_count] = inside.items[setup.inside_count];
 	free(inside.items);
-	for (; setup.part < PAGE_KINDS; setup.part++)
-		worker_send(worker, &setup, sizeof(setup), gate->pages[setup.part]);
+	page_files_send(&gate->pages, 0, worker);
 	memcpy(setup.key, gate->key, sizeof(setup.key));
 	worker_send(worker, &setup, sizeof(setup), gate_program(gate->daemon->inst.gen));
 }
@@ -153,7 +152,9 @@ static int check(const struct policy *policy, const struct policy *running, stru
 
 	if (!ret)
 		ret = check_address(policy->gate.spoe, running, err);
-	return ret ?: listener_check_pages(&policy->gate.listener, err);
+	if (!ret)
+		ret = listener_check_pages(&policy->gate.listener, err);
+	return ret;
 }
 
 static void stop(void *state)
@@ -163,8 +164,7 @@ static void stop(void *state)
 	if (gate->worker)
 		worker_stop(gate->worker);
 	job_cancel(&gate->key_file.job);
-	for (int kind = 0; kind < PAGE_KINDS; kind++)
-		close_fd(&gate->pages[kind]);
+	page_files_close(&gate->pages);
 }
 
 /* Returns how many. */
@@ -194,9 +194,9 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	struct gate *gate = *state;
 	int ret, fds[GATE_FDS];
 
-	memset(gate->pages, -1, sizeof(gate->pages));
+	gate->pages = PAGE_FILES_NONE;
 	gate->signs.quiet_since_ns = time_ns(CLOCK_MONOTONIC);
-	ret = pages_copy(&section_of(gate)->listener, gate->pages, err);
+	ret = page_files_read(&gate->pages, &section_of(gate)->listener, err);
 	if (!ret)
 		ret = open_sockets(section_of(gate), fds, err);
 	if (ret < 0) {
@@ -215,7 +215,7 @@ static void reread(void *state)
 	struct gate *gate = state;
 	struct error err;
 
-	if (pages_copy(&section_of(gate)->listener, gate->pages, &err))
+	if (page_files_read(&gate->pages, &section_of(gate)->listener, &err))
 		say("gate: %s; keeping the old page", err.text);
 	set_up(gate, gate->worker);
 }
@@ -228,7 +228,7 @@ static bool follow(void *state, const struct generation *old)
 
 	if (strcmp(old->policy->gate.spoe, section_of(gate)->spoe) != 0)
 		return false;
-	if (pages_copy(&section_of(gate)->listener, gate->pages, &err))
+	if (page_files_read(&gate->pages, &section_of(gate)->listener, &err))
 		daemon_complain(gate->daemon, &gate_service, &err);
 	gate_signs_follow(&gate->signs);
 	worker_restart(gate->worker);

@@ -16,9 +16,8 @@
 
 #define MAX_INSIDE_RANGES 256
 
-/* To the worker, with a descriptor: each enum page_kind, and then the program. */
+/* To the worker, after its pages. The program rides on it. */
 struct gate_setup {
-	__u32 part;
 	__u8 key[TOKEN_KEY_BYTES];
 	/* This host and its other networks, whose addresses stand for many clients. Merged. */
 	__u32 inside_count;

@@ -6,6 +6,7 @@
 #include "service/gate/recent.h"
 #include "service/http/meter.h"
 #include "service/responder/client_address.h"
+#include "service/responder/page_files.h"
 #include "service/worker.h"
 
 /* One for each request in progress by HTTP. The web server asks again if its own is dropped. */
@@ -59,11 +60,12 @@ static void serve(struct gate_worker *worker)
 
 static void on_message(void *context, const void *bytes, size_t size, int file)
 {
+	const struct page_message *page = bytes;
 	const struct gate_setup *setup = bytes;
 	struct gate_worker *worker = context;
 
-	if (setup->part < PAGE_KINDS) {
-		pages_take(&worker->pages, setup->part, file);
+	if (size == sizeof(*page)) {
+		pages_take(&worker->pages, page->kind, file);
 		return;
 	}
 	close_fd(&worker->program);

@@ -9,6 +9,9 @@
 
 #define TOKEN_DIGITS (2 * sizeof(struct token))
 
+/* What a pass is signed for, in place of an address. */
+static const struct prefix any_source;
+
 static const char *after(const char *text, const char *start)
 {
 	return strncmp(text, start, strlen(start)) ? NULL : text + strlen(start);
@@ -86,20 +89,34 @@ static bool shows_work(const struct submission *submission, __u32 difficulty)
 	return !(be32toh(hash[0]) >> (32 - difficulty));
 }
 
+static enum responder_answer judge_proof(const __u8 key[TOKEN_KEY_BYTES],
+					 const struct submission *submission,
+					 const struct prefix *source, __u32 difficulty,
+					 __u64 now_ns)
+{
+	struct token token = submission->token;
+	struct token genuine = sign(key, token.serial, token.until_ns, source);
+
+	if (sodium_memcmp(&token, &genuine, sizeof(token)))
+		return PROOF_INVALID;
+	if (now_ns >= token.until_ns)
+		return PROOF_EXPIRED;
+	return shows_work(submission, difficulty) ? PROOF_GOOD : PROOF_WEAK;
+}
+
 enum responder_answer challenge_redeem(struct challenger *challenger,
 				       const struct submission *submission,
 				       const struct prefix *source, __u64 now_ns)
 {
-	struct token token = submission->token;
-	struct token genuine = sign(challenger->key, token.serial, token.until_ns, source);
-	__u64 *spent = spent_word(challenger, token.serial), bit = 1ULL << token.serial % 64;
+	enum responder_answer proof =
+		judge_proof(challenger->key, submission, source, challenger->difficulty, now_ns);
+	__u64 serial = submission->token.serial;
+	__u64 *spent = spent_word(challenger, serial), bit = 1ULL << serial % 64;
 
-	if (sodium_memcmp(&token, &genuine, sizeof(token)))
-		return PROOF_INVALID;
-	if (now_ns >= token.until_ns || challenger->next_serial - token.serial > TOKEN_WINDOW)
+	if (proof != PROOF_GOOD)
+		return proof;
+	if (challenger->next_serial - serial > TOKEN_WINDOW)
 		return PROOF_EXPIRED;
-	if (!shows_work(submission, challenger->difficulty))
-		return PROOF_WEAK;
 	if (*spent & bit)
 		return PROOF_REPLAYED;
 	*spent |= bit;
@@ -111,15 +128,11 @@ struct token pass_issue(const __u8 key[TOKEN_KEY_BYTES], __u64 until_ns)
 	__u64 serial;
 
 	randombytes_buf(&serial, sizeof(serial));
-	return sign(key, serial, until_ns, &(struct prefix){});
+	return sign(key, serial, until_ns, &any_source);
 }
 
 bool pass_is_good(const __u8 key[TOKEN_KEY_BYTES], const struct submission *pass, __u32 difficulty,
 		  __u64 now_ns)
 {
-	struct token token = pass->token;
-	struct token genuine = sign(key, token.serial, token.until_ns, &(struct prefix){});
-
-	return !sodium_memcmp(&token, &genuine, sizeof(token)) && now_ns < token.until_ns &&
-	       shows_work(pass, difficulty);
+	return judge_proof(key, pass, &any_source, difficulty, now_ns) == PROOF_GOOD;
 }

@@ -1,4 +1,7 @@
-/* Signed tokens, and the proof of work on them. */
+/*
+ * A signed token, and the proof of work on it. The gate and the responder use the same. The
+ * responder signs it for one source and takes it once, since it buys that source a membership.
+ */
 #pragma once
 
 #include "base/address.h"

@@ -1,9 +1,7 @@
 #include "service/responder/pages.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <sodium.h>
-#include <sys/mman.h>
 
 #include "base/util.h"
 
@@ -57,28 +55,6 @@ static const char *const initiators[] = {
 };
 
 static char body[MAX_BODY_BYTES];
-
-static int copy_page(const char *path, int *copy, struct error *err)
-{
-	struct busy_page page;
-	int fd = -1, ret = *path ? responder_read_page(path, &page, err) : 0;
-
-	if (!ret && *path) {
-		fd = memfd_create("page", MFD_CLOEXEC);
-		if (fd < 0 || write(fd, page.bytes, page.size) != (ssize_t)page.size)
-			ret = error_set(err, -ENOMEM, "cannot keep a copy of the page %s", path);
-	}
-	close_fd(ret ? &fd : copy);
-	if (!ret)
-		*copy = fd;
-	return ret;
-}
-
-int pages_copy(const struct listener *listener, int copies[PAGE_KINDS], struct error *err)
-{
-	return copy_page(listener->page, &copies[PAGE_BUSY], err)
-		       ?: copy_page(listener->challenge.page, &copies[PAGE_CHALLENGE], err);
-}
 
 void pages_take(struct pages *pages, enum page_kind kind, int copy)
 {

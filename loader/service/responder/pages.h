@@ -1,4 +1,4 @@
-/* The busy page and the challenge, for the responder and the gate. */
+/* The busy page and the challenge, as the workers of the responder and the gate make them. */
 #pragma once
 
 #include "policy/sections/responder.h"
@@ -11,20 +11,13 @@ enum page_kind {
 	PAGE_KINDS,
 };
 
-/*
- * For the daemon: replaces @copies, which start as -1, with copies in memory of the listener's
- * files. On failure, the copy that there was stays.
- */
-int pages_copy(const struct listener *listener, int copies[PAGE_KINDS], struct error *err);
-
-/* The rest is for a worker. */
 struct pages {
 	const struct listener *listener;
 	bool is_given[PAGE_KINDS]; /* by the operator */
 	struct busy_page texts[PAGE_KINDS];
 };
 
-/* Closes @copy, which is -1 for the built-in page. */
+/* Takes what page_files_send() sent. Closes @copy, which is -1 for the built-in page. */
 void pages_take(struct pages *pages, enum page_kind kind, int copy);
 
 #define MAX_PAGE_HEADERS 8

@@ -9,7 +9,6 @@
 #include "kernel/tcp/divert.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/client_address.h"
-#include "service/responder/pages.h"
 #include "service/services.h"
 #include "service/worker.h"
 
@@ -24,8 +23,8 @@ _Static_assert(MAX_LISTENERS <= WORKER_MAX_FDS, "the worker takes every listener
 struct responder {
 	struct daemon *daemon;
 	struct worker *worker;
-	int listeners[MAX_LISTENERS];	      /* the worker's to close */
-	int pages[MAX_LISTENERS][PAGE_KINDS]; /* copies in memory; -1 for the built-in page */
+	int listeners[MAX_LISTENERS]; /* the worker's to close */
+	struct page_files pages[MAX_LISTENERS];
 	struct join_message joins[MAX_WAITING_JOINS];
 	int join_count;
 	struct event *joining;
@@ -39,15 +38,14 @@ static const struct responder_section *section_of(const struct responder *respon
 
 static int copy_pages(struct responder *responder, int index, struct error *err)
 {
-	return pages_copy(&section_of(responder)->listeners[index], responder->pages[index], err);
+	return page_files_read(&responder->pages[index], &section_of(responder)->listeners[index],
+			       err);
 }
 
 static void send_pages(const struct responder *responder, struct worker *worker)
 {
 	for (int i = 0; i < section_of(responder)->count; i++)
-		for (int kind = 0; kind < PAGE_KINDS; kind++)
-			worker_send(worker, &(struct page_message){ i, kind },
-				    sizeof(struct page_message), responder->pages[i][kind]);
+		page_files_send(&responder->pages[i], i, worker);
 }
 
 static void on_worker(void *context, struct worker *worker)
@@ -153,8 +151,7 @@ static void stop(void *state)
 	if (responder->worker)
 		worker_stop(responder->worker);
 	for (int i = 0; i < MAX_LISTENERS; i++)
-		for (int kind = 0; kind < PAGE_KINDS; kind++)
-			close_fd(&responder->pages[i][kind]);
+		page_files_close(&responder->pages[i]);
 	event_free(responder->joining);
 }
 
@@ -166,24 +163,28 @@ static int listen_all(const struct generation *gen, int *fds, struct error *err)
 	for (int i = 0; !ret && i < section->count; i++) {
 		int fd = endpoint_listen(section->listeners[i].listen, err);
 
-		if (fd >= 0)
-			fds[opened++] = fd;
-		ret = fd < 0 ? fd : divert_enrol(gen, i, fd, err);
+		if (fd < 0) {
+			ret = fd;
+			break;
+		}
+		fds[opened++] = fd;
+		ret = divert_enrol(gen, i, fd, err);
 	}
 	while (ret && opened)
 		close(fds[--opened]);
 	return ret;
 }
 
+/* A new program must be given the sockets. If the section has changed, the daemon restarts us. */
 static bool follow(void *state, const struct generation *old)
 {
 	const struct responder *responder = state;
 	const struct generation *gen = responder->daemon->inst.gen;
 	struct error err;
 
-	for (int i = 0; policy_same_key(gen->policy, old->policy, "responder") &&
-			i < section_of(responder)->count;
-	     i++)
+	if (!policy_same_key(gen->policy, old->policy, "responder"))
+		return true;
+	for (int i = 0; i < section_of(responder)->count; i++)
 		if (divert_enrol(gen, i, responder->listeners[i], &err))
 			daemon_complain(responder->daemon, &responder_service, &err);
 	return true;
@@ -195,10 +196,12 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	int ret = 0, count = section_of(responder)->count;
 
 	responder->joining = must(evtimer_new(daemon->loop, join_all, responder));
-	memset(responder->pages, -1, sizeof(responder->pages));
+	for (int i = 0; i < MAX_LISTENERS; i++)
+		responder->pages[i] = PAGE_FILES_NONE;
 	for (int i = 0; !ret && i < count; i++)
 		ret = copy_pages(responder, i, err);
-	ret = ret ?: listen_all(daemon->inst.gen, responder->listeners, err);
+	if (!ret)
+		ret = listen_all(daemon->inst.gen, responder->listeners, err);
 	if (ret) {
 		stop(responder);
 		return ret;

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "service/daemon.h"
+#include "service/responder/page_files.h"
 
 /* The messages between the two halves. Each is told from the others by its size. */
-
-/* To the worker, which serves a listener once it has every kind. A file's copy rides on it. */
-struct page_message {
-	__u32 listener;
-	__u32 kind;
-};
 
 /* To the daemon, and back with `joined` set. The group and the time are not the worker's to say. */
 struct join_message {
