@@ -28,7 +28,7 @@ struct remote_debt {
 };
 
 struct cluster_state {
-	__u64 joined_until_ns;
+	__u64 connected_until_ns;
 	__u64 wall_offset_ns; /* from CLOCK_MONOTONIC to Redis's clock, or 0 if it never answered */
 	__u32 nodes;
 	__u32 pad;

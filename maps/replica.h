@@ -40,10 +40,10 @@ struct replica_record {
 #define REPLICA_SETS 32768
 #define REPLICA_WAYS 8
 
-enum join_phase {
-	JOIN_IMPORT, /* reading the records that version 0.1.0 left */
-	JOIN_PULL,
-	JOIN_DONE,
+enum replica_phase {
+	REPLICA_IMPORTING, /* reading the records that version 0.1.0 left */
+	REPLICA_PULLING,
+	REPLICA_CAUGHT_UP,
 };
 
 #define EPOCH_SIZE 48

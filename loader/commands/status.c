@@ -56,7 +56,7 @@ static int read_limit(struct status *status, int index, struct error *err)
 
 static bool is_in_cluster(const struct status *status)
 {
-	return status->served && cluster_is_joined(status->inst.gen);
+	return status->served && cluster_is_connected(status->inst.gen);
 }
 
 static int read_status(const char *root, const char *ifname, struct status *status,

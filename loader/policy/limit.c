@@ -71,7 +71,7 @@ void limit_init(struct limit *limit)
 	limit->prefix_length[0] = DEFAULT_IPV4_PREFIX;
 	limit->prefix_length[1] = DEFAULT_IPV6_PREFIX;
 	limit->max_wait_ms = DEFAULT_MAX_WAIT_MS;
-	limit->penalty.join = -1;
+	limit->penalty.group = -1;
 }
 
 /* What @rate earns in @ms. */

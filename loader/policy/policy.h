@@ -90,7 +90,7 @@ struct penalty {
 	__u32 after; /* 0 for no penalty */
 	__u64 within_ms;
 	__u64 for_ms;
-	int join; /* index of policy.groups, or -1 to ban */
+	int group; /* index of policy.groups, or -1 to ban */
 	bool trust_any;
 	bool close;
 };

@@ -47,7 +47,7 @@ int compare_variant(const struct policy *policy, enum algorithm algorithm, struc
 	variant->limit_count = limit->nr_classes = 1;
 	variant->watch.rule_count = 0;
 	variant->observe = limit->observe = limit->has_shares = false;
-	limit->penalty = (struct penalty){ .join = -1 };
+	limit->penalty = (struct penalty){ .group = -1 };
 	ret = limit->algorithm == algorithm ? 0 : convert(limit, algorithm, err);
 	return ret ? error_wrap(err, ret, "limit %s as a %s", limit->name,
 				algorithm_names[algorithm])

@@ -36,10 +36,13 @@ int offender_is_spared(const struct members *members, const struct offender *off
 	struct prefix prefix = offender_prefix(offender);
 	struct range range = prefix_range(&prefix);
 	struct coverage coverage;
+	int ret = members_coverage(members, &range, &coverage, err);
 
-	return members_coverage(members, &range, &coverage, err)
-		       ?: is_this_host(&prefix) || coverage.any & (policy->allow | match->except) ||
-				  (match->groups && !(coverage.any & match->groups));
+	if (ret)
+		return ret;
+	if (is_this_host(&prefix) || coverage.any & (policy->allow | match->except))
+		return 1;
+	return match->groups && !(coverage.any & match->groups);
 }
 
 struct dynset_entry offender_penalty(const struct generation *gen, const struct offender *offender)
@@ -50,8 +53,8 @@ struct dynset_entry offender_penalty(const struct generation *gen, const struct 
 					      generation_now_ns(gen) + rule->for_ms * NS_PER_MS };
 
 	memcpy(entry.limit, rule->name, NAME_SIZE);
-	memcpy(entry.group, rule->join, NAME_SIZE);
-	if (!rule->join[0]) {
+	memcpy(entry.group, rule->group, NAME_SIZE);
+	if (!rule->group[0]) {
 		entry.ports = rule->ports;
 		match_protocols(&(struct match){ .ports = rule->ports }, entry.protocols);
 	}

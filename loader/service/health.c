@@ -79,7 +79,7 @@ static void check_listener(const struct policy *policy, const struct limit *limi
 static void check_site_ports(const struct policy *policy, const struct limit *limit,
 			     const struct iface *iface, struct faults *faults)
 {
-	if (limit->penalty.after && limit->penalty.join < 0 && !iface_forwards(iface) &&
+	if (limit->penalty.after && limit->penalty.group < 0 && !iface_forwards(iface) &&
 	    !sockets_serve(IPPROTO_TCP, &policy->gate.ports))
 		faults_add(
 			faults, "gate",
@@ -219,7 +219,7 @@ static void check_joined(const struct instance *inst, struct faults *faults)
 
 static void check_service(const struct instance *inst, struct faults *faults)
 {
-	bool alone = inst->gen->policy->cluster.name[0] && !cluster_is_joined(inst->gen);
+	bool alone = inst->gen->policy->cluster.name[0] && !cluster_is_connected(inst->gen);
 	struct faults told;
 
 	if (!control_read_faults(inst->gen, &told))

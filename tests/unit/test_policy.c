@@ -45,7 +45,7 @@ static void keys_fill_the_policy_in_any_order(void **state)
 	assert_int_equal(web->classes[1].rate.period_ms, 60000);
 	assert_int_equal(web->classes[1].match.groups[0], 1);
 	assert_int_equal(web->action, ACTION_REDIRECT);
-	assert_int_equal(web->penalty.join, 1);
+	assert_int_equal(web->penalty.group, 1);
 	assert_int_equal(web->penalty.within_ms, 10000);
 	assert_int_equal(web->penalty.for_ms, 600000);
 	policy_free(policy);

@@ -75,14 +75,15 @@ static json_t *offenders_json(const struct args *args, const struct report *repo
 			const struct limit *limit = &policy->limits[it->limit];
 
 			name = limit->name;
-			group = limit->penalty.join < 0 ? ""
-							: policy->groups[limit->penalty.join].name;
+			group = limit->penalty.group < 0
+					? ""
+					: policy->groups[limit->penalty.group].name;
 			for_ms = limit->penalty.for_ms;
 		} else {
 			const struct rule *rule = &policy->watch.rules[it->limit - MAX_LIMITS];
 
 			name = rule->name;
-			group = rule->join;
+			group = rule->group;
 			for_ms = rule->for_ms;
 		}
 		json_array_append_new(list, json_pack("{ss ss ss ss? ss ss sI}", "address",

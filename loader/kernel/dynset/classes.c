@@ -113,12 +113,12 @@ static int class_get(const struct generation *gen, const struct load_opts *opts,
 static struct dynset_scope scope_of_penalty(const struct policy *policy, const struct limit *limit,
 					    bool ipv6)
 {
-	int join = limit->penalty.join;
+	int group = limit->penalty.group;
 	struct match match = limit->classes[0].match;
 
 	match.ports = *limit_ports(policy, limit);
 	return scope_of(ipv6, limit->prefix_length[ipv6], &match,
-			join < 0 ? "" : policy->groups[join].name, limit->name);
+			group < 0 ? "" : policy->groups[group].name, limit->name);
 }
 
 int dynset_classes_for_penalties(const struct generation *gen, const struct load_opts *opts,

@@ -69,9 +69,9 @@ int cluster_sync_apply(const struct generation *gen, const struct remote_debt *d
 	return 0;
 }
 
-bool cluster_is_joined(const struct generation *gen)
+bool cluster_is_connected(const struct generation *gen)
 {
-	return gen->shared_state->cluster.joined_until_ns > generation_now_ns(gen);
+	return gen->shared_state->cluster.connected_until_ns > generation_now_ns(gen);
 }
 
 struct cluster_state cluster_state_read(const struct generation *gen)

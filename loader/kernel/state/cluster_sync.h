@@ -22,7 +22,7 @@ int cluster_sync_apply(const struct generation *gen, const struct remote_debt *d
 		       struct error *err);
 
 /* Whether a service is exchanging counts with Redis. */
-bool cluster_is_joined(const struct generation *gen);
+bool cluster_is_connected(const struct generation *gen);
 
 /* What Redis last said, which outlasts the service. */
 struct cluster_state cluster_state_read(const struct generation *gen);

@@ -137,24 +137,24 @@ int penalty_check_for(const struct field *field, const struct node *node, struct
 	return 0;
 }
 
-static int read_join(const struct field *field, const struct node *node, struct error *err)
+static int read_penalty_group(const struct field *field, const struct node *node, struct error *err)
 {
-	int group = field->limit->penalty.join = penalty_read_group(field->policy, node, err);
+	int group = field->limit->penalty.group = penalty_read_group(field->policy, node, err);
 
 	return group < 0 ? group : 0;
 }
 
-static void write_join(const struct field *field, struct writer *out)
+static void write_penalty_group(const struct field *field, struct writer *out)
 {
-	if (field->limit->penalty.join >= 0)
+	if (field->limit->penalty.group >= 0)
 		write_string(out, field->key->name,
-			     field->policy->groups[field->limit->penalty.join].name);
+			     field->policy->groups[field->limit->penalty.group].name);
 }
 
 /* "ban" and "for" fill the same member. */
 static void write_term(const struct field *field, struct writer *out)
 {
-	if ((field->limit->penalty.join < 0) == !strcmp(field->key->name, "ban"))
+	if ((field->limit->penalty.group < 0) == !strcmp(field->key->name, "ban"))
 		key_write_duration(field, out);
 }
 
@@ -166,7 +166,8 @@ const struct key penalty_keys[] = {
 	{ "within", "in this time.", IN_PENALTY(within_ms), DURATION, .required = true },
 	{ "ban", "Ban the source for this long.", IN_PENALTY(for_ms), key_read_duration,
 	  write_term },
-	{ "join", "Or put it in this group,", WHOLE_OBJECT, read_join, write_join },
+	{ "join", "Or put it in this group,", WHOLE_OBJECT, read_penalty_group,
+	  write_penalty_group },
 	{ "for", "for this long.", IN_PENALTY(for_ms), key_read_duration, write_term,
 	  .check = penalty_check_for },
 	{ "trust", "With any, which UDP and forwarded traffic need, forged packets can earn it.",

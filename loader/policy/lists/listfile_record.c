@@ -130,7 +130,7 @@ static int refuse_pair(const struct record *record, struct pair pair, const char
 }
 
 /* Widens @range from the first cell to both. Returns what stands against that, or NULL. */
-static const char *join(struct pair pair, struct range *range)
+static const char *range_of_pair(struct pair pair, struct range *range)
 {
 	long length = length_in(pair.second);
 	struct prefix prefix;
@@ -210,7 +210,7 @@ static struct pair find_pair(const struct listfile *file, const struct record *r
 		struct range range = next->range;
 
 		if (next->column == file->paired_column ||
-		    (!file->entries && !join(reversed, &range) &&
+		    (!file->entries && !range_of_pair(reversed, &range) &&
 		     !is_doubtful(reversed, &range, false)))
 			return reversed;
 		return (struct pair){ first, next, PAIR_POSSIBLE_ENDS };
@@ -271,7 +271,7 @@ static int read_entry(struct listfile *file, const struct record *record, struct
 			note_numbers(file, record, first);
 		return cell_add(file, entry, err);
 	}
-	if ((fault = join(pair, &entry->range)))
+	if ((fault = range_of_pair(pair, &entry->range)))
 		return refuse_pair(record, pair, fault, err);
 	if (!is_doubtful(pair, &entry->range, expected)) {
 		file->paired_column = first->column;

@@ -21,7 +21,7 @@ bool responder_occupies(const struct responder_section *section, const char *add
 	return false;
 }
 
-static int read_join(const struct field *field, const struct node *node, struct error *err)
+static int read_pass_group(const struct field *field, const struct node *node, struct error *err)
 {
 	int group = group_lookup_own(field->policy, node, err);
 
@@ -34,8 +34,8 @@ static int read_join(const struct field *field, const struct node *node, struct 
 }
 
 static const struct key challenge_keys[] = {
-	{ "join", "The group that a browser joins when it has done the work,", IN_CHALLENGE(join),
-	  read_join, key_write_text, .required = true },
+	{ "join", "The group that a browser joins when it has done the work,", IN_CHALLENGE(group),
+	  read_pass_group, key_write_text, .required = true },
 	{ "for", "for this long.", IN_CHALLENGE(for_ms), DURATION, .preset = DEFAULT_PASS_MS,
 	  .writes_preset = true },
 	{ "difficulty", "Each step doubles the work.", IN_CHALLENGE(difficulty),

@@ -16,7 +16,7 @@
 #define DEFAULT_PASS_MS 3600000
 
 struct challenge {
-	char join[NAME_SIZE]; /* empty for no challenge */
+	char group[NAME_SIZE]; /* empty for no challenge */
 	__u64 for_ms;
 	__u32 difficulty; /* leading zero bits of the hash */
 	char page[PATH_MAX];

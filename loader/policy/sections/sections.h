@@ -31,7 +31,7 @@ struct rule {
 	struct line_match match;
 	struct rate rate;
 	__u32 burst;
-	char join[NAME_SIZE]; /* a group; empty to ban */
+	char group[NAME_SIZE]; /* empty to ban */
 	__u64 for_ms;
 	struct ports ports; /* what a ban covers */
 	bool close;

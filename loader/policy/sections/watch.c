@@ -97,23 +97,26 @@ static void write_burst(const struct field *field, struct writer *out)
 		key_write_number(field, out);
 }
 
-static int read_join(const struct field *field, const struct node *node, struct error *err)
+static int read_penalty_group(const struct field *field, const struct node *node, struct error *err)
 {
 	int group = penalty_read_group(field->policy, node, err);
 
 	return group < 0 ? group : key_read_name(field, node, err);
 }
 
-/* "ban" and "for" fill the same member. */
+/* "ban" and "for" fill the same member, and only the one that the rule has is written. */
 static void write_term(const struct field *field, struct writer *out)
 {
-	if (!((const struct rule *)field->object)->join[0] == !strcmp(field->key->name, "ban"))
+	const struct rule *rule = field->object;
+	const char *term = rule->group[0] ? "for" : "ban";
+
+	if (!strcmp(field->key->name, term))
 		key_write_duration(field, out);
 }
 
 static const struct key rule_penalty_keys[] = {
 	{ "ban", "Ban the client for this long.", IN_RULE(for_ms), key_read_duration, write_term },
-	{ "join", "Or put it in this group,", IN_RULE(join), read_join, key_write_text },
+	{ "join", "Or put it in this group,", IN_RULE(group), read_penalty_group, key_write_text },
 	{ "for", "for this long.", IN_RULE(for_ms), key_read_duration, write_term,
 	  .check = penalty_check_for },
 	{ "close", "Also close its open connections.", IN_RULE(close), BOOLEAN },
@@ -129,7 +132,7 @@ static int check_penalty(const struct field *field, const struct node *node, str
 
 static int check_bans(const struct field *field, const struct node *node, struct error *err)
 {
-	if (((const struct rule *)field->object)->join[0])
+	if (((const struct rule *)field->object)->group[0])
 		return node_error(node->key, err,
 				  "\"ports\" is what a ban covers, and this rule does not ban");
 	return 0;
@@ -193,7 +196,8 @@ static int read_format(const struct field *field, const struct node *node, struc
 				it->text, it->next ? "" : "}");
 	fputs(node->text ?: "", out);
 	fclose(out);
-	ret = ret ?: node_blame(node, log_parser_new(text, &parser, err), err);
+	if (!ret)
+		ret = node_blame(node, log_parser_new(text, &parser, err), err);
 	snprintf(field->value, LOG_FORMAT_SIZE, "%s", text);
 	free(parser);
 	free(text);

@@ -34,7 +34,7 @@ struct ban_sync {
 	size_t sent, asked; /* of the outbox: what Redis has, and what it has been asked to take */
 	__u64 cursor;	    /* ahead of the position's by the inbox */
 	bool behind;	    /* Redis has more to tell */
-	bool pulled;	    /* it has told all since the node joined */
+	bool pulled;	    /* it has told all since the node last started over */
 	bool wants_pass;
 	bool more_unsent;
 	bool wants_refetch;
@@ -118,10 +118,10 @@ void ban_sync_reconsider(struct ban_sync *sync)
 static int reconcile(struct ban_sync *sync, __u64 offset_ns, struct error *err)
 {
 	struct replica_position *position = sync->replica.position;
-	bool joined = position->phase == JOIN_DONE || sync->pulled;
+	bool caught_up = position->phase == REPLICA_CAUGHT_UP || sync->pulled;
 	/* Nothing is sent before all is heard: most of it is usually there. */
-	struct reconciliation job = { offset_ns, &sync->inbox, joined ? &sync->outbox : NULL,
-				      .drops_stale = joined };
+	struct reconciliation job = { offset_ns, &sync->inbox, caught_up ? &sync->outbox : NULL,
+				      .drops_stale = caught_up };
 	int ret = daemon_lock(sync->daemon, err);
 
 	if (ret)
@@ -131,9 +131,9 @@ static int reconcile(struct ban_sync *sync, __u64 offset_ns, struct error *err)
 	daemon_unlock(sync->daemon);
 	if (ret)
 		return ret;
-	if (joined) {
+	if (caught_up) {
 		position->stale_before_us = 0;
-		position->phase = JOIN_DONE;
+		position->phase = REPLICA_CAUGHT_UP;
 	}
 	replica_items_clear(&sync->inbox);
 	position->cursor = sync->cursor;
@@ -152,7 +152,7 @@ static bool has_cause(const struct ban_sync *sync)
 	if (sync->inbox.count && (!sync->behind || sync->inbox.count >= MAX_INBOX))
 		return true;
 	if (sync->sent < sync->outbox.count || sync->behind)
-		return !cluster_is_joined(sync->daemon->inst.gen) &&
+		return !cluster_is_connected(sync->daemon->inst.gen) &&
 		       replica_is_due(&sync->replica, sync->daemon->inst.gen);
 	return sync->wants_pass || sync->more_unsent ||
 	       replica_is_due(&sync->replica, sync->daemon->inst.gen);
@@ -190,7 +190,8 @@ void ban_sync_ask(struct ban_sync *sync, struct sync_request *request)
 	struct replica_position *position = sync->replica.position;
 	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
 
-	if (sync->wants_refetch && position->phase == JOIN_DONE && now_ns >= sync->refetch_ns) {
+	if (sync->wants_refetch && position->phase == REPLICA_CAUGHT_UP &&
+	    now_ns >= sync->refetch_ns) {
 		position->cursor = sync->cursor = 0;
 		position->refused = sync->wants_refetch = false;
 		sync->refetch_ns = now_ns + REFETCH_NS;
@@ -198,19 +199,19 @@ void ban_sync_ask(struct ban_sync *sync, struct sync_request *request)
 	memcpy(request->epoch, position->epoch, EPOCH_SIZE);
 	request->acked = position->acked;
 	request->cursor = sync->cursor;
-	request->importing = position->phase == JOIN_IMPORT;
+	request->importing = position->phase == REPLICA_IMPORTING;
 	request->wanted = sync->inbox.count < MAX_INBOX ? SYNC_ITEMS : 0;
 	request->item_count = 0;
 	for (sync->asked = sync->sent;
 	     sync->asked < sync->outbox.count && request->item_count < SYNC_ITEMS; sync->asked++)
 		if (replica_is_unsent(&sync->replica, &sync->outbox.items[sync->asked].version))
 			request->items[request->item_count++] = sync->outbox.items[sync->asked];
-	request->settles = position->phase == JOIN_DONE && sync->asked == sync->outbox.count &&
-			   !sync->more_unsent;
+	request->settles = position->phase == REPLICA_CAUGHT_UP &&
+			   sync->asked == sync->outbox.count && !sync->more_unsent;
 }
 
 /* Redis does not have all that it once acknowledged, or the node has not been there for days. */
-static void join(struct ban_sync *sync, const struct sync_reply *reply)
+static void start_over(struct ban_sync *sync, const struct sync_reply *reply)
 {
 	struct replica_position *position = sync->replica.position;
 	__u64 now_ms = reply->wall_ns / NS_PER_MS;
@@ -221,7 +222,7 @@ static void join(struct ban_sync *sync, const struct sync_reply *reply)
 	replica_mark_all_unsent(&sync->replica);
 	replica_items_clear(&sync->outbox);
 	position->stale_before_us = adopts ? (now_ms - MAX_ABSENCE_MS) * 1000 : 0;
-	position->phase = JOIN_IMPORT;
+	position->phase = REPLICA_IMPORTING;
 	position->cursor = sync->cursor = 0;
 	position->acked = 0;
 	snprintf(position->epoch, EPOCH_SIZE, "%.*s", EPOCH_SIZE - 1, reply->epoch);
@@ -271,7 +272,7 @@ void ban_sync_settle(struct ban_sync *sync, const struct sync_request *request,
 	struct replica_position *position = sync->replica.position;
 
 	if (reply->unknown) {
-		join(sync, reply);
+		start_over(sync, reply);
 		return;
 	}
 	position->acked = request->sequence;
@@ -289,9 +290,9 @@ void ban_sync_settle(struct ban_sync *sync, const struct sync_request *request,
 
 	if (request->importing && !sync->behind) {
 		position->cursor = sync->cursor = 0;
-		position->phase = JOIN_PULL;
+		position->phase = REPLICA_PULLING;
 		sync->behind = true;
-	} else if (!sync->behind && position->phase == JOIN_PULL) {
+	} else if (!sync->behind && position->phase == REPLICA_PULLING) {
 		sync->pulled = sync->wants_pass = true;
 	} else if (!sync->behind) {
 		position->synced_ms = reply->wall_ns / NS_PER_MS;

@@ -78,7 +78,7 @@ static void take_stock(struct cluster *cluster, __u64 now_ns)
 {
 	const struct generation *gen = cluster->daemon->inst.gen;
 	const char *why = cluster->failure.text[0] ? cluster->failure.text : "it does not answer";
-	bool alone = !cluster_is_joined(gen);
+	bool alone = !cluster_is_connected(gen);
 
 	if (alone && !cluster->syncs && now_ns < cluster->started_ns + SILENCE_NS)
 		return;
@@ -161,7 +161,7 @@ static void note_cluster(struct cluster *cluster, const struct sync_reply *reply
 	if (!state.wall_offset_ns || step_ns > CLOCK_JITTER_NS ||
 	    step_ns < -(CLOCK_JITTER_NS + (__s64)(now_ns - cluster->sent_ns)))
 		state.wall_offset_ns = reply->wall_offset_ns;
-	state.joined_until_ns = now_ns + SILENCE_NS;
+	state.connected_until_ns = now_ns + SILENCE_NS;
 	cluster_state_write(cluster->daemon->inst.gen, state);
 }
 
@@ -329,7 +329,7 @@ static void diagnose(void *state, struct faults *faults)
 	const struct cluster *cluster = state;
 	const struct generation *gen = cluster->daemon->inst.gen;
 
-	if (!cluster_is_joined(gen))
+	if (!cluster_is_connected(gen))
 		faults_add(faults, "cluster",
 			   "no Redis at %s: %s; this node limits alone until that is mended",
 			   gen->policy->cluster.redis,
@@ -344,7 +344,7 @@ static void measure(void *state, struct exposition *out)
 	const struct cluster *cluster = state;
 
 	expose_family(out, "cluster_joined", "1 while this node exchanges counts with Redis.");
-	expose_count(out, NULL, cluster_is_joined(cluster->daemon->inst.gen));
+	expose_count(out, NULL, cluster_is_connected(cluster->daemon->inst.gen));
 	expose_family(out, "cluster_nodes", "The nodes that Redis last told of.");
 	expose_count(out, NULL, cluster_state_read(cluster->daemon->inst.gen).nodes);
 	expose_family(out, "cluster_exchanges_total", "Round trips to Redis.");
@@ -357,7 +357,7 @@ static void stop(void *state)
 	struct cluster *cluster = state;
 	struct cluster_state last = cluster_state_read(cluster->daemon->inst.gen);
 
-	last.joined_until_ns = 0;
+	last.connected_until_ns = 0;
 	cluster_state_write(cluster->daemon->inst.gen, last);
 	hold_shares(cluster, false);
 	worker_stop(cluster->worker);

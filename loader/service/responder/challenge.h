@@ -45,8 +45,8 @@ enum responder_answer {
 	SERVED_BUSY_PAGE,
 	SERVED_CHALLENGE,
 	PROOF_GOOD,
-	PROOF_NOT_JOINED, /* good, but the daemon could not add its source to the group */
-	PROOF_INVALID,	  /* altered, or issued to another source or under another key */
+	PROOF_NOT_ADDED, /* good, but the daemon could not add its source to the group */
+	PROOF_INVALID,	 /* altered, or issued to another source or under another key */
 	PROOF_EXPIRED,
 	PROOF_WEAK,
 	PROOF_REPLAYED,

@@ -191,7 +191,7 @@ void page_make_challenge(const struct pages *pages, const struct page_reader *re
 	sodium_bin2hex(hex, sizeof(hex), (const __u8 *)token, sizeof(*token));
 	end += sprintf(end, "<script data-token=%s data-bits=%u data-lasts=%llu data-domain='%s'",
 		       hex, challenge->difficulty,
-		       challenge->join[0] ? 0 : challenge->for_ms / 1000, challenge->domain);
+		       challenge->group[0] ? 0 : challenge->for_ms / 1000, challenge->domain);
 	end = put_script(end, reader->navigation, challenge_script);
 	page->body = (struct slice){ body, end - body };
 }

@@ -12,9 +12,9 @@
 #include "service/services.h"
 #include "service/worker.h"
 
-/* Joins wait a moment for each other, so that a crowd cannot keep the lock from commands. */
-#define JOIN_DELAY_US 10000
-#define MAX_WAITING_JOINS 128
+/* New members wait a moment for each other, so that a crowd cannot keep the lock from commands. */
+#define BATCH_DELAY_US 10000
+#define MAX_WAITING_MEMBERS 128
 /* Stands where an earned entry names its limit. */
 #define EARNED_BY "challenge"
 
@@ -25,9 +25,9 @@ struct responder {
 	struct worker *worker;
 	int listeners[MAX_LISTENERS]; /* the worker's to close */
 	struct page_files pages[MAX_LISTENERS];
-	struct join_message joins[MAX_WAITING_JOINS];
-	int join_count;
-	struct event *joining;
+	struct member_message waiting[MAX_WAITING_MEMBERS];
+	int waiting_count;
+	struct event *adding;
 	struct tally_message totals;
 };
 
@@ -53,29 +53,30 @@ static void on_worker(void *context, struct worker *worker)
 	struct responder *responder = context;
 
 	/* A new process numbers its requests afresh. */
-	responder->join_count = 0;
+	responder->waiting_count = 0;
 	send_pages(responder, worker);
 }
 
-static int add_member(const struct generation *gen, const struct join_message *join,
+static int add_member(const struct generation *gen, const struct member_message *member,
 		      struct error *err)
 {
 	const struct challenge *challenge =
-		&gen->policy->responder.listeners[join->listener].challenge;
-	struct dynset_entry entry = { .prefix = client_address_source(join->address, join->ipv6),
-				      .limit = EARNED_BY,
-				      .until_ns = generation_now_ns(gen) +
-						  challenge->for_ms * NS_PER_MS };
+		&gen->policy->responder.listeners[member->listener].challenge;
+	struct dynset_entry entry = {
+		.prefix = client_address_source(member->address, member->ipv6),
+		.limit = EARNED_BY,
+		.until_ns = generation_now_ns(gen) + challenge->for_ms * NS_PER_MS
+	};
 	int skipped;
 
-	memcpy(entry.group, challenge->join, sizeof(entry.group));
+	memcpy(entry.group, challenge->group, sizeof(entry.group));
 	skipped = dynset_impose(gen, &(struct dynset_entries){ &entry, 1 }, err);
 	if (skipped > 0)
 		return error_set(err, -ENOSPC, "no room for more earned bans and memberships");
 	return skipped;
 }
 
-static void join_all(evutil_socket_t fd, short what, void *context)
+static void add_waiting(evutil_socket_t fd, short what, void *context)
 {
 	struct responder *responder = context;
 	struct daemon *daemon = responder->daemon;
@@ -83,35 +84,36 @@ static void join_all(evutil_socket_t fd, short what, void *context)
 	int ret = daemon_lock(daemon, &err);
 
 	if (ret == -EAGAIN) {
-		evtimer_add(responder->joining, &(struct timeval){ .tv_usec = JOIN_DELAY_US });
+		evtimer_add(responder->adding, &(struct timeval){ .tv_usec = BATCH_DELAY_US });
 		return;
 	}
-	for (int i = 0; !ret && i < responder->join_count; i++)
-		responder->joins[i].joined =
-			!add_member(daemon->inst.gen, &responder->joins[i], &err);
+	for (int i = 0; !ret && i < responder->waiting_count; i++)
+		responder->waiting[i].added =
+			!add_member(daemon->inst.gen, &responder->waiting[i], &err);
 	daemon_unlock(daemon);
-	for (int i = 0; i < responder->join_count; i++)
-		worker_send(responder->worker, &responder->joins[i], sizeof(*responder->joins), -1);
-	responder->join_count = 0;
+	for (int i = 0; i < responder->waiting_count; i++)
+		worker_send(responder->worker, &responder->waiting[i], sizeof(*responder->waiting),
+			    -1);
+	responder->waiting_count = 0;
 	daemon_complain(daemon, &responder_service, &err);
 }
 
-static void on_join(struct responder *responder, struct join_message join)
+static void on_member(struct responder *responder, struct member_message member)
 {
 	const struct responder_section *section = section_of(responder);
 
 	/* With no group, the entry would be a ban. */
-	if (join.listener >= (__u32)section->count ||
-	    !section->listeners[join.listener].challenge.join[0])
+	if (member.listener >= (__u32)section->count ||
+	    !section->listeners[member.listener].challenge.group[0])
 		return;
-	join.joined = false;
-	if (responder->join_count == MAX_WAITING_JOINS) {
-		worker_send(responder->worker, &join, sizeof(join), -1);
+	member.added = false;
+	if (responder->waiting_count == MAX_WAITING_MEMBERS) {
+		worker_send(responder->worker, &member, sizeof(member), -1);
 		return;
 	}
-	if (!responder->join_count)
-		evtimer_add(responder->joining, &(struct timeval){ .tv_usec = JOIN_DELAY_US });
-	responder->joins[responder->join_count++] = join;
+	if (!responder->waiting_count)
+		evtimer_add(responder->adding, &(struct timeval){ .tv_usec = BATCH_DELAY_US });
+	responder->waiting[responder->waiting_count++] = member;
 }
 
 static void on_message(void *context, const void *bytes, size_t size)
@@ -119,8 +121,8 @@ static void on_message(void *context, const void *bytes, size_t size)
 	const struct tally_message *tally = bytes;
 	struct responder *responder = context;
 
-	if (size == sizeof(struct join_message))
-		on_join(responder, *(const struct join_message *)bytes);
+	if (size == sizeof(struct member_message))
+		on_member(responder, *(const struct member_message *)bytes);
 	else if (size == sizeof(*tally))
 		for (int i = 0; i < MAX_LISTENERS; i++)
 			for (int outcome = 0; outcome < RESPONDER_ANSWERS; outcome++)
@@ -152,7 +154,7 @@ static void stop(void *state)
 		worker_stop(responder->worker);
 	for (int i = 0; i < MAX_LISTENERS; i++)
 		page_files_close(&responder->pages[i]);
-	event_free(responder->joining);
+	event_free(responder->adding);
 }
 
 static int listen_all(const struct generation *gen, int *fds, struct error *err)
@@ -195,7 +197,7 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	struct responder *responder = *state;
 	int ret = 0, count = section_of(responder)->count;
 
-	responder->joining = must(evtimer_new(daemon->loop, join_all, responder));
+	responder->adding = must(evtimer_new(daemon->loop, add_waiting, responder));
 	for (int i = 0; i < MAX_LISTENERS; i++)
 		responder->pages[i] = PAGE_FILES_NONE;
 	for (int i = 0; !ret && i < count; i++)
@@ -226,7 +228,7 @@ static void measure(void *state, struct exposition *out)
 {
 	static const char *const names[RESPONDER_ANSWERS] = {
 		[SERVED_BUSY_PAGE] = "busy", [SERVED_CHALLENGE] = "challenge",
-		[PROOF_GOOD] = "passed",     [PROOF_NOT_JOINED] = "not_joined",
+		[PROOF_GOOD] = "passed",     [PROOF_NOT_ADDED] = "not_joined",
 		[PROOF_INVALID] = "invalid", [PROOF_EXPIRED] = "expired",
 		[PROOF_WEAK] = "weak",	     [PROOF_REPLAYED] = "replayed",
 	};
@@ -238,7 +240,7 @@ static void measure(void *state, struct exposition *out)
 	for (int i = 0; i < section->count; i++) {
 		const struct listener *listener = &section->listeners[i];
 		int outcomes =
-			listener->challenge.join[0] ? RESPONDER_ANSWERS : SERVED_BUSY_PAGE + 1;
+			listener->challenge.group[0] ? RESPONDER_ANSWERS : SERVED_BUSY_PAGE + 1;
 
 		for (int outcome = 0; outcome < outcomes; outcome++)
 			expose_count(out,

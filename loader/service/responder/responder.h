@@ -6,13 +6,13 @@
 
 /* The messages between the two halves. Each is told from the others by its size. */
 
-/* To the daemon, and back with `joined` set. The group and the time are not the worker's to say. */
-struct join_message {
+/* To the daemon, and back with `added` set. The group and the time are not the worker's to say. */
+struct member_message {
 	__u64 request;
 	struct address address;
 	__u32 listener;
 	__u16 ipv6;
-	__u16 joined;
+	__u16 added;
 };
 
 /* To the daemon: what has happened since the last one. */

@@ -95,18 +95,18 @@ static void serve_challenge(const struct port *port, struct http_request *reques
 }
 
 /* @request is NULL if its client has gone. */
-static void conclude(const struct port *port, struct http_request *request, bool joined)
+static void conclude(const struct port *port, struct http_request *request, bool added)
 {
-	count(port, joined ? PROOF_GOOD : PROOF_NOT_JOINED);
+	count(port, added ? PROOF_GOOD : PROOF_NOT_ADDED);
 	if (request)
-		answer(port, request, joined ? 200 : 503);
+		answer(port, request, added ? 200 : 503);
 }
 
 /* A good proof is answered only once the daemon has added its source to the group. */
 static void check_proof(const struct port *port, struct http_request *request,
 			const struct prefix *source)
 {
-	struct join_message join = { request->id, source->address, port->index, source->ipv6 };
+	struct member_message member = { request->id, source->address, port->index, source->ipv6 };
 	enum responder_answer proof = PROOF_INVALID;
 	struct submission submission;
 
@@ -116,7 +116,7 @@ static void check_proof(const struct port *port, struct http_request *request,
 	if (proof != PROOF_GOOD) {
 		count(port, proof);
 		answer(port, request, 403);
-	} else if (message_send(WORKER_CHANNEL, &join, sizeof(join), -1)) {
+	} else if (message_send(WORKER_CHANNEL, &member, sizeof(member), -1)) {
 		conclude(port, request, false);
 	}
 }
@@ -157,14 +157,14 @@ static void on_message(void *context, const void *bytes, size_t size, int file)
 {
 	struct responder_worker *worker = context;
 	const struct page_message *page = bytes;
-	const struct join_message *join = bytes;
+	const struct member_message *member = bytes;
 
 	if (size == sizeof(*page)) {
 		take_page(&worker->ports[page->listener], page->kind, file);
 	} else {
-		const struct port *port = &worker->ports[join->listener];
+		const struct port *port = &worker->ports[member->listener];
 
-		conclude(port, http_waiting(port->server, join->request), join->joined);
+		conclude(port, http_waiting(port->server, member->request), member->added);
 	}
 }
 
@@ -184,7 +184,7 @@ int responder_work(const struct policy *policy, struct event_base *loop, struct 
 		port->worker = worker;
 		port->pages.listener = &section->listeners[i];
 		port->index = i;
-		if (section->listeners[i].challenge.join[0])
+		if (section->listeners[i].challenge.group[0])
 			port->challenger =
 				challenger_new(section->listeners[i].challenge.difficulty);
 	}
