@@ -122,7 +122,9 @@ static int read_duration(const char *text, double ms_per_unit, int *duration_ms)
 	double ms = strtod(text, &end) * ms_per_unit;
 
 	*duration_ms = end > text && ms >= 0 && ms < INT32_MAX ? (int)lround(ms) : -1;
-	return end > text ? (int)(end - text) : *text == '-' ? 1 : -1;
+	if (end > text)
+		return (int)(end - text);
+	return *text == '-' ? 1 : -1;
 }
 
 int log_value_read(enum log_field field, struct slice value, char next, struct access *access)

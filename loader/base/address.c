@@ -212,5 +212,7 @@ int host_compare(const void *left, const void *right)
 {
 	const struct prefix *a = left, *b = right;
 
-	return a->ipv6 - b->ipv6 ?: address_compare(a->address, b->address);
+	if (a->ipv6 != b->ipv6)
+		return a->ipv6 - b->ipv6;
+	return address_compare(a->address, b->address);
 }

@@ -61,8 +61,9 @@ int endpoint_listen(const char *text, struct error *err)
 	    (*text == '/' && chmod(text, 0666)) || listen(fd, SOMAXCONN)) {
 		ret = error_system(err, -errno, "cannot listen on %s", text);
 		close_fd(&fd);
+		return ret;
 	}
-	return ret ?: fd;
+	return fd;
 }
 
 /* [::] takes both families, and 0.0.0.0 only its own. */

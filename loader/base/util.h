@@ -42,5 +42,7 @@ static inline void *must(void *memory)
 /* Makes room in an array of @count for one more. It doubles at each power of two. */
 static inline void *array_grow(void *items, size_t count, size_t size)
 {
-	return count & (count - 1) ? items : must(reallocarray(items, 2 * count ?: 1, size));
+	if (count & (count - 1))
+		return items;
+	return must(reallocarray(items, MAX(2 * count, 1), size));
 }

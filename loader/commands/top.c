@@ -60,7 +60,9 @@ static int watch(struct top_model *model, struct error *err)
 
 	take_signals(&waiting);
 	usleep(FIRST_REFRESH_US);
-	ret = top_model_refresh(model, NULL, err) ?: top_screen_open(err);
+	ret = top_model_refresh(model, NULL, err);
+	if (!ret)
+		ret = top_screen_open(err);
 	if (ret)
 		return ret;
 	while (!ret && !stopping) {

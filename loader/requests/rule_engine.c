@@ -1,4 +1,10 @@
-/* Judges a log's lines by the rules: a token bucket for each rule and source, in fixed memory. */
+/*
+ * Judges a log's lines by the rules: a token bucket for each rule and source, in fixed memory.
+ *
+ * These are not the program's buckets, which run on one clock that only goes forward. A log's lines
+ * come in bunches and out of order, so on that clock a polite client would look fast, and be
+ * banned. Here each line is charged at its own time.
+ */
 #include "requests/rule_engine.h"
 
 #include <sodium.h>
@@ -13,11 +19,12 @@
 
 struct rule_slot {
 	__u64 source;
-	__u64 full_ns;	    /* when its bucket is full again; if caught, when its quiet ends */
+	__u64 full_ns;	    /* when its bucket is full again; if caught, when it is judged again */
 	__u64 trail;	    /* the last of its requests since the bucket was full, or 0 */
 	__u64 late_full_ns; /* of a second bucket, for lines that come out of order */
 	__u32 latest_s, late_since_s;
-	bool used, ipv6, caught, confirmed;
+	bool used, ipv6, caught;
+	bool confirmed; /* the daemon did not spare it */
 };
 
 /*
@@ -73,7 +80,7 @@ static bool holds(const struct rule_slot *slot, const struct offender *source)
 	return slot->used && slot->source == source->source && slot->ipv6 == source->ipv6;
 }
 
-/* Its own slot, or else the one with the least debt: a crowd only replaces itself. */
+/* Its own slot, or else the one with the least debt, so that light sources evict no heavy one. */
 static struct rule_slot *find_slot(struct rule_engine *rule_engine, const struct offender *source)
 {
 	struct rule_slot *set, *least;

@@ -35,16 +35,22 @@ void tally_count(struct tally *tally, struct slice text, bool refused)
 	row = find_row(tally, (struct slice){ text.text, MIN(text.length, HITS_TEXT_BYTES) });
 	row->weight++;
 	row->hits.score++;
-	(*(refused ? &row->hits.refused : &row->hits.passed))++;
-	(*(refused ? &row->hits.refused_per_s : &row->hits.passed_per_s))++;
+	if (refused) {
+		row->hits.refused++;
+		row->hits.refused_per_s++;
+	} else {
+		row->hits.passed++;
+		row->hits.passed_per_s++;
+	}
 }
 
 static int compare_rows(const void *left, const void *right)
 {
 	const struct tally_row *a = left, *b = right;
 
-	return (a->hits.score < b->hits.score) - (a->hits.score > b->hits.score)
-		       ?: memcmp(a->hits.text, b->hits.text, sizeof(a->hits.text));
+	if (a->hits.score != b->hits.score)
+		return a->hits.score < b->hits.score ? 1 : -1;
+	return memcmp(a->hits.text, b->hits.text, sizeof(a->hits.text));
 }
 
 int tally_top(struct tally *tally, struct hits *top, int room)

@@ -91,9 +91,24 @@ static void ask_to_ban(struct top_view *view, const struct top_source *source)
 	view->asking = true;
 }
 
+/* NULL for a key that declines. */
+static const char *ban_duration(int key)
+{
+	switch (key) {
+	case 'y':
+		return "10m";
+	case 'h':
+		return "1h";
+	case 'd':
+		return "1d";
+	default:
+		return NULL;
+	}
+}
+
 static int answer(struct top_view *view, struct top_model *model, int key, struct error *err)
 {
-	const char *duration = key == 'y' ? "10m" : key == 'h' ? "1h" : key == 'd' ? "1d" : NULL;
+	const char *duration = ban_duration(key);
 
 	panel_close(view);
 	return duration ? run(view, model, "ban", ban_command, duration, err) : 0;

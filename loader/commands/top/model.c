@@ -132,8 +132,9 @@ static int by_score(const void *left, const void *right)
 {
 	const struct top_source *a = left, *b = right;
 
-	return (a->talker.score < b->talker.score) - (a->talker.score > b->talker.score)
-		       ?: by_name(a, b);
+	if (a->talker.score != b->talker.score)
+		return a->talker.score < b->talker.score ? 1 : -1;
+	return by_name(a, b);
 }
 
 /* The rows for a key that is a field of a packet, from the samples since @then_ns. */
@@ -282,7 +283,11 @@ int top_model_refresh(struct top_model *model, const struct prefix *keep, struct
 	if (!ret)
 		record_rates(model, &before);
 	instance_close(&before.inst);
-	return ret ?: measure_tables(model, err) ?: top_model_read_bans(model, err);
+	if (!ret)
+		ret = measure_tables(model, err);
+	if (!ret)
+		ret = top_model_read_bans(model, err);
+	return ret;
 }
 
 int top_model_open(const struct args *args, enum top_key by, size_t max_sources,

@@ -135,10 +135,12 @@ static int limit_rank(const struct top_model *model, int index)
 
 	for (int i = 0; i < model->sample.inst.gen->policy->limit_count; i++) {
 		const struct history *other = &model->limit_histories[i];
-		__s64 lead = sum(other->refused) - sum(own->refused)
-				     ?: sum(other->passed) - sum(own->passed);
+		__s64 lead = sum(other->refused) - sum(own->refused);
 
-		rank += lead ? lead > 0 : i < index;
+		if (!lead)
+			lead = sum(other->passed) - sum(own->passed);
+		if (lead > 0 || (!lead && i < index))
+			rank++;
 	}
 	return rank;
 }

@@ -10,8 +10,10 @@
 
 static int read_file(struct listfile *file, int fd, struct error *err)
 {
-	int ret = listfile_start(file, fd, err) ?: listfile_read_lines(file, err);
+	int ret = listfile_start(file, fd, err);
 
+	if (!ret)
+		ret = listfile_read_lines(file, err);
 	if (ret)
 		return ret;
 	file->line = 0;

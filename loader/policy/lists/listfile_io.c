@@ -59,7 +59,7 @@ int listfile_start(struct listfile *file, int fd, struct error *err)
 int listfile_take_json(struct listfile *file, char **text, struct error *err)
 {
 	char start[64] = "", *c = start;
-	int taken = 0;
+	int ret, taken = 0;
 
 	if (peek(file) != EOF)
 		memcpy(start, file->buffer + file->next,
@@ -82,7 +82,8 @@ int listfile_take_json(struct listfile *file, char **text, struct error *err)
 		taken += file->length - file->next;
 	}
 	memset(*text + taken, 0, JSON_SCAN_PADDING);
-	return check_stream(file, err) ?: taken;
+	ret = check_stream(file, err);
+	return ret ? ret : taken;
 }
 
 int listfile_next_line(struct listfile *file, char line[LIST_MAX_LINE_BYTES + 1], struct error *err)

@@ -40,7 +40,7 @@ struct json_walk {
 };
 
 /* A path that is too long loses its start. */
-static void join(char path[LIST_NAME_SIZE], const char *outer, const char *key)
+static void make_path(char path[LIST_NAME_SIZE], const char *outer, const char *key)
 {
 	size_t len = strlen(outer), room = LIST_NAME_SIZE - 1 - strlen(key) - !!*key;
 
@@ -76,7 +76,7 @@ static void add_cell(struct json_walk *walk, const char *key, const char *text, 
 	struct cell *cell = &frame->cells[i];
 
 	frame->store[i].line = walk->line;
-	join(frame->store[i].name, frame->path, key);
+	make_path(frame->store[i].name, frame->path, key);
 	copy_text(frame->store[i].text, text, len);
 	*cell = (struct cell){ frame->store[i].name, frame->store[i].text, .chosen = CHOSEN };
 	if (!frame->chosen)
@@ -126,13 +126,17 @@ static int read_record(struct json_walk *walk, struct frame *frame, struct recor
 			first->text);
 	if (!sense && strcmp(first->name, walk->latest_name) != 0)
 		sense = sense_of(last_key(first->name));
-	ret = sense_note(file, sense, walk->err) ?: check_nesting(walk, first);
+	ret = sense_note(file, sense, walk->err);
+	if (!ret)
+		ret = check_nesting(walk, first);
+	if (ret)
+		return ret;
 	walk->latest = (struct cell){ walk->latest_name, walk->latest_text,    0, CHOSEN,
 				      CELL_ENTRY,	 .range = first->range };
-	join(walk->latest_name, first->column ? frame->path : first->name, "");
+	make_path(walk->latest_name, first->column ? frame->path : first->name, "");
 	memcpy(walk->latest_text, first->text, TEXT_SIZE);
 	walk->shared_depth = walk->depth;
-	return ret ?: record_read(file, &record, first, walk->err);
+	return record_read(file, &record, first, walk->err);
 }
 
 static int read_cells(struct json_walk *walk, struct frame *frame)
@@ -147,8 +151,8 @@ static int read_cells(struct json_walk *walk, struct frame *frame)
 	if (record.count == 2 && frame->cells[0].bare && frame->cells[1].bare && !frame->pieces &&
 	    word_among(last_key(frame->path),
 		       is_row ? "range ranges ip_ranges ipranges" : "range ip_range iprange")) {
-		join(frame->store[0].name, frame->path, "start");
-		join(frame->store[1].name, frame->path, "end");
+		make_path(frame->store[0].name, frame->path, "start");
+		make_path(frame->store[1].name, frame->path, "end");
 		return read_record(walk, frame, record);
 	}
 	for_each_cell(cell, &record) {
@@ -171,7 +175,7 @@ static int open_frame(struct json_walk *walk, bool array)
 	if (walk->depth == MAX_DEPTH)
 		return error_set(walk->err, -EINVAL, "nested more than %d deep", MAX_DEPTH);
 	walk->depth++;
-	join(frame->path, outer->path, outer->key);
+	make_path(frame->path, outer->path, outer->key);
 	frame->key[0] = '\0';
 	frame->array = array;
 	frame->chosen = outer->chosen || field_chooses(&walk->file->field, frame->path, 0) & CHOSEN;
@@ -189,7 +193,9 @@ static int close_frame(struct json_walk *walk)
 	walk->shared_depth = MIN(walk->shared_depth, walk->depth);
 	if (!ret && walk->file->found.count > frame->found)
 		ret = sense_note(walk->file, sense_of(frame[-1].key), walk->err);
-	return ret || walk->depth ? ret : listfile_flush(walk->file, walk->err);
+	if (!ret && !walk->depth)
+		ret = listfile_flush(walk->file, walk->err);
+	return ret;
 }
 
 /* A key that is an entry makes a record of itself and its value, which ends with that value. */
@@ -199,8 +205,10 @@ static int end_member(struct json_walk *walk)
 
 	if (frame->keyed)
 		return close_frame(walk);
-	frame->pieces |= frame->count == MAX_CELLS;
-	return frame->count == MAX_CELLS ? read_cells(walk, frame) : 0;
+	if (frame->count < MAX_CELLS)
+		return 0;
+	frame->pieces = true;
+	return read_cells(walk, frame);
 }
 
 static int read_key(struct json_walk *walk, const char *text, size_t len)
@@ -225,13 +233,16 @@ static int read_key(struct json_walk *walk, const char *text, size_t len)
 
 static int read_token(struct json_walk *walk, const struct json_token *token)
 {
+	int ret;
+
 	switch (token->kind) {
 	case TOKEN_OBJECT:
 	case TOKEN_ARRAY:
 		return open_frame(walk, token->kind == TOKEN_ARRAY);
 	case TOKEN_OBJECT_END:
 	case TOKEN_ARRAY_END:
-		return close_frame(walk) ?: end_member(walk);
+		ret = close_frame(walk);
+		return ret ? ret : end_member(walk);
 	case TOKEN_KEY:
 		return read_key(walk, token->text, token->length);
 	default:

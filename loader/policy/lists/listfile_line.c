@@ -182,14 +182,16 @@ static int check_statement(struct list_lines *lines, const struct cell *entry, i
 		    !word->text[strspn(word->text, "0123456789.*")] &&
 		    strlen(strrchr(dot, '.')) < strlen(".2026"))
 			return cell_add(lines->file, word, err);
-		sense = sense ?: sense_of(word->text);
+		if (!sense)
+			sense = sense_of(word->text);
 		*strays += !word->kind && !*word->name && isalpha((unsigned char)*word->text);
 	}
 	if (sense || *set || lines->file->field.text ||
 	    lines->row.record.count == lines->header.record.count)
 		*strays = 0;
-	return note_set(lines, entry, set, err)
-		       ?: sense_note(lines->file, sense ?: SENSE_DENY, err);
+	if (note_set(lines, entry, set, err))
+		return -EINVAL;
+	return sense_note(lines->file, sense ?: SENSE_DENY, err);
 }
 
 /* A verdict in a column of its own, or as the word after the entry, or nginx's "ADDRESS 0;". */
@@ -286,10 +288,13 @@ static int read_row(struct list_lines *lines, char *line, struct error *err)
 		return refuse_sentence(lines, strays ? file->line : lines->stray_line, err);
 	lines->strays = strays;
 	lines->stray_line = file->line;
-	lines->delimiter = row->delimiter ?: lines->delimiter;
+	if (row->delimiter)
+		lines->delimiter = row->delimiter;
 	if (!ret)
 		ret = record_read(file, &row->record, entry, err);
-	return ret ?: listfile_flush(file, err);
+	if (!ret)
+		ret = listfile_flush(file, err);
+	return ret;
 }
 
 /* Leaves of "NAME:FIRST-LAST", and of other statements, what the rule should see. */

@@ -234,8 +234,11 @@ int mmdb_read(const struct group *group, const struct list_sink *sink, struct er
 			group->mmdb);
 	}
 	select_from(walk, group);
-	ret = walk_node(walk, 0, (struct prefix){ .ipv6 = walk->db.metadata.ip_version == 6 }, err)
-		      ?: end_run(walk, err) ?: report_unmatched(walk, group, err);
+	ret = walk_node(walk, 0, (struct prefix){ .ipv6 = walk->db.metadata.ip_version == 6 }, err);
+	if (!ret)
+		ret = end_run(walk, err);
+	if (!ret)
+		ret = report_unmatched(walk, group, err);
 	MMDB_close(&walk->db);
 	free(walk->selectors);
 	free(walk);

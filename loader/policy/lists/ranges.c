@@ -11,9 +11,13 @@ void ranges_add(struct ranges *ranges, const struct range *range)
 static int compare(const void *left, const void *right)
 {
 	const struct range *a = left, *b = right;
+	int order = a->ipv6 - b->ipv6;
 
-	return a->ipv6 - b->ipv6 ?: address_compare(a->first, b->first)
-				 ?: address_compare(a->last, b->last);
+	if (!order)
+		order = address_compare(a->first, b->first);
+	if (!order)
+		order = address_compare(a->last, b->last);
+	return order;
 }
 
 static bool runs_into(const struct range *earlier, const struct range *later)

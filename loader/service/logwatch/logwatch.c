@@ -120,7 +120,8 @@ static void on_worker(void *context, struct worker *worker)
 
 static struct error lack_of(const struct watcher *watcher, const struct rule *rule)
 {
-	int field = __builtin_ctz(rule_needs(rule) & ~watcher->totals.logged ?: rule_needs(rule));
+	__u32 missing = rule_needs(rule) & ~watcher->totals.logged;
+	int field = __builtin_ctz(missing ? missing : rule_needs(rule));
 	struct error lack;
 
 	error_write(&lack, NULL,
