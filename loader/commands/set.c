@@ -263,6 +263,17 @@ static int find_class(const struct limit *limit, const char *name, struct error 
 			.text);
 }
 
+static int find_limit(const struct policy *policy, const char *name, struct error *err)
+{
+	for (int i = 0; i < policy->watch.rule_count; i++)
+		if (!strcmp(name, policy->watch.rules[i].name))
+			return error_set(err, -EINVAL,
+					 "%s is a rule of \"watch\", not a limit; change it in the "
+					 "policy, and reload",
+					 name);
+	return policy_find_limit(policy, name, err);
+}
+
 static int make_edit(const struct args *args, const struct instance *inst, struct edit *edit,
 		     struct error *err)
 {
@@ -270,7 +281,7 @@ static int make_edit(const struct args *args, const struct instance *inst, struc
 	struct rate_class former[MAX_CLASSES];
 	int ret = 0;
 
-	edit->index = policy_find_limit(gen->policy, args->operands[1], err);
+	edit->index = find_limit(gen->policy, args->operands[1], err);
 	if (edit->index < 0)
 		return edit->index;
 	edit->limit = &gen->policy->limits[edit->index];

@@ -212,6 +212,11 @@ def test_only_a_regular_file_is_opened(xdplimit, log):
     assert "not a regular file" in xdplimit.refuses("run eth0 -c", policy)
 
 
+def test_set_says_how_a_rule_is_changed(xdplimit, log):
+    Watch(xdplimit, log, "{name: flood, rate: 1/min, penalty: {ban: 10m}}")
+    assert "change it in the policy" in xdplimit.refuses("set eth0 flood --rate 5/min")
+
+
 def test_a_nat64_client_is_banned_alone(xdplimit, log):
     log.touch()
     watch = Watch(xdplimit, log, "{name: flood, rate: 1/min, burst: 5, penalty: {ban: 10m}}")
