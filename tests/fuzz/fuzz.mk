@@ -1,7 +1,9 @@
 # The fuzzers, and the tests under sanitizers. They share one build, made by a second make.
 SANITIZED := $(BUILD)/sanitized
+# The check `function` is for C++ alone, and its runtime is not in a program that is linked as C.
 SANITIZE := SANITIZING=1 BUILD=$(SANITIZED) CC=$(CLANG) CFLAGS='-O1 -g -fno-omit-frame-pointer \
-	-fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link -fno-sanitize-recover=all'
+	-fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link -fno-sanitize=function \
+	-fno-sanitize-recover=all'
 sanitized = $(patsubst $(BUILD)/%,$(SANITIZED)/%,$(1))
 
 FUZZERS := $(call programs,tests/fuzz/fuzz_*.c)
