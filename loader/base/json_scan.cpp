@@ -62,7 +62,7 @@ static error_code scan_string(const json_scan *scan, ondemand::value value, std:
 
 static std::string_view without_space(std::string_view token)
 {
-	while (!token.empty() && token.back() <= ' ')
+	while (!token.empty() && (unsigned char)token.back() <= ' ')
 		token.remove_suffix(1);
 	return token;
 }
@@ -228,6 +228,10 @@ bool json_scan_file(const char *text, size_t length, json_visitor *visit, void *
 	ondemand::parser parser;
 	ondemand::document_stream documents;
 	json_scan scan = { &parser, text, room.get(), visit, context };
+
+#ifdef SIMDJSON_THREADS_ENABLED
+	parser.threaded = false;
+#endif
 	/* As one batch, since a batch must hold a whole document. */
 	error_code error = parser.iterate_many(text, length, length + 1).get(documents);
 
