@@ -12,15 +12,20 @@
 groups:
   office: { addresses: [198.51.100.0/28, "2001:db8:1::/48"] }
   cdn:                                          # its ranges, if there is one in front
-  crawlers: { files: [lists/crawlers.json] }    # relative to this file
-  blocked: { files: [lists/blocked.txt] }
+  blocked: { files: [lists/blocked.txt] }       # relative to this file
+  crawlers:                                     # verified by DNS, so a fake gains nothing
+    dns: [googlebot.com, search.msn.com, applebot.apple.com, yandex.com, crawl.baidu.com]
   # A load balancer or a proxy in front speaks for many clients, so no limit per source meets it.
   private: { addresses: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, "fc00::/7"] }
 
 allow: [office, cdn]
 deny: [blocked]
 
+# These two keep the application up with no number to guess. While it is well, nobody is refused.
+# While it is strained, those who were here before and the crawlers go first, and newcomers are
+# challenged. `adaptive` also finds floods of packets that the limits below do not name.
 gate: { listen: 127.0.0.1:8430 }
+adaptive: {}
 
 limits:
   # What the server can take: set it from a load test. A forged flood fills this, and real clients
@@ -78,28 +83,11 @@ limits:
     per: all
     rate: 10k/s
 
-  # The rest count requests, however few connections carry them. A page can take a hundred.
+  # One address's requests, however few connections carry them. This spares the web server itself,
+  # and leaves room for page after page of a thousand images.
   - name: requests
     at: gate
     match: { except: private }
-    rate: 30/s
-    burst: 300
-    tiers:
-      crawlers: { rate: 100/s, burst: 300 }
-    penalty: { after: 300, within: 10s, ban: 2m, close: true }
-
-  # Crawlers that are not listed above, fake Googlebots among them.
-  - name: robots
-    at: gate
-    match: { user-agent: [bot, crawl, spider], except: [crawlers, private] }
-    rate: 2/s
-    burst: 10
-
-  # Beyond this, a browser does a moment's work for a pass, and a bot that runs no script gets
-  # nowhere. Those with a pass come on top, so leave room for them in what the application can take.
-  - name: strangers
-    at: gate
-    match: { except: crawlers }
-    per: all
-    rate: 1000/s
-    action: challenge
+    rate: 300/s
+    burst: 5000
+    penalty: { after: 3000, within: 10s, ban: 2m, close: true }

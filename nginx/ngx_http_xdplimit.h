@@ -28,6 +28,8 @@ typedef struct {
 	ngx_array_t headers; /* of a refusal: ngx_keyval_t */
 	ngx_str_t body;
 	ngx_str_t ticket; /* if the gate wants to hear of the answer, what to tell it with */
+	bool is_urgent;	  /* other requests may be waiting for it to hear */
+	bool is_held;	  /* the gate has it wait for the origin */
 } ngx_http_xdplimit_question_t;
 
 /* link.c */
@@ -55,6 +57,10 @@ u_char *ngx_http_xdplimit_put_request(u_char *start, ngx_http_xdplimit_question_
 /* SPOP_OVERHEAD_BYTES and the ticket. */
 u_char *ngx_http_xdplimit_put_answer(u_char *start, ngx_http_xdplimit_question_t *question);
 
-/* Fills in the verdict and the rest. NGX_DECLINED for nonsense, NGX_ERROR for no memory. */
+/* For a request that has gone: gives back the ticket among @variables, with no status. */
+u_char *ngx_http_xdplimit_put_unused(u_char *start, struct spop_reader *variables);
+#define NGX_HTTP_XDPLIMIT_MAX_TICKET_BYTES 1024
+
+/* Fills in the verdict and the rest, or is_held. NGX_DECLINED for nonsense, NGX_ERROR for no memory. */
 ngx_int_t ngx_http_xdplimit_read_verdict(struct spop_reader *in,
 					 ngx_http_xdplimit_question_t *question);

@@ -4,7 +4,6 @@
 #define MIN_REFUSAL_STATUS 400
 #define MAX_REFUSAL_STATUS 599
 #define USUAL_HEADERS 8
-#define MAX_TICKET_BYTES 1024
 
 #define for_each_header(part, header, r)                                                          \
 	for (ngx_list_part_t * (part) = &(r)->headers_in.headers.part; (part);                    \
@@ -173,24 +172,48 @@ static ngx_int_t keep_header(ngx_http_xdplimit_question_t *question, struct spop
 	return keep(r, value, &header->value);
 }
 
+/* Returns false for nonsense. */
+static bool next_variable(struct spop_reader *in, struct spop_text *name, struct spop_value *value)
+{
+	if (spop_read_byte(in) != SPOP_SET_VAR || spop_read_byte(in) != SPOP_SET_VAR_ARGUMENTS ||
+	    spop_read_byte(in) != SPOP_SCOPE_TRANSACTION)
+		return false;
+	*name = spop_read_text(in);
+	*value = spop_read_value(in);
+	return !in->failed && name->length;
+}
+
+u_char *ngx_http_xdplimit_put_unused(u_char *start, struct spop_reader *variables)
+{
+	struct spop_value value;
+	struct spop_text name;
+	u_char *at;
+
+	while (next_variable(variables, &name, &value)) {
+		if (!spop_text_is(name, "ticket") ||
+		    value.text.length > NGX_HTTP_XDPLIMIT_MAX_TICKET_BYTES)
+			continue;
+		at = begin_message(start, SPOP_UNACKNOWLEDGED, SPOP_ANSWER, 1);
+		at = spop_put_name(at, "ticket", SPOP_BINARY);
+		return spop_end_frame(start, spop_put_text(at, value.text.bytes, value.text.length));
+	}
+	return start;
+}
+
 static ngx_int_t read_variable(struct spop_reader *in, ngx_http_xdplimit_question_t *question)
 {
 	struct spop_value value;
 	struct spop_text name;
 
-	if (spop_read_byte(in) != SPOP_SET_VAR || spop_read_byte(in) != SPOP_SET_VAR_ARGUMENTS ||
-	    spop_read_byte(in) != SPOP_SCOPE_TRANSACTION)
+	if (!next_variable(in, &name, &value))
 		return NGX_DECLINED;
-	name = spop_read_text(in);
-	value = spop_read_value(in);
-	if (in->failed || !name.length)
-		return NGX_DECLINED;
-
+	question->is_held |= spop_text_is(name, SPOP_HELD);
+	question->is_urgent |= spop_text_is(name, "urgent");
 	if (spop_text_is(name, "verdict"))
 		return keep(question->request, value.text, &question->verdict);
 	if (spop_text_is(name, "body"))
 		return keep(question->request, value.text, &question->body);
-	if (spop_text_is(name, "ticket") && value.text.length <= MAX_TICKET_BYTES)
+	if (spop_text_is(name, "ticket") && value.text.length <= NGX_HTTP_XDPLIMIT_MAX_TICKET_BYTES)
 		return keep(question->request, value.text, &question->ticket);
 	if (spop_text_is(name, "status")) {
 		question->status = value.number;
@@ -208,9 +231,10 @@ ngx_int_t ngx_http_xdplimit_read_verdict(struct spop_reader *in,
 	ngx_http_xdplimit_question_t before = *question;
 	ngx_int_t rc = NGX_OK;
 
+	question->is_held = false;
 	while (rc == NGX_OK && spop_has_more(in))
 		rc = read_variable(in, question);
-	if (rc == NGX_OK && !question->verdict.len)
+	if (rc == NGX_OK && question->is_held == (question->verdict.len > 0))
 		rc = NGX_DECLINED;
 	if (rc != NGX_OK)
 		*question = before;

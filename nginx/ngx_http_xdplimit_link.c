@@ -1,6 +1,7 @@
 /*
  * A worker's one connection to a gate. The questions of each turn of the event loop leave in one
- * write, and the gate answers them in order.
+ * write, and the gate answers them in order. Its answer may be that a request is held for the
+ * origin; the verdict then comes later, out of order.
  *
  * A request waits for as long as the gate keeps answering, however long the queue. It passes
  * unchecked only if the gate is gone, which a refused connection shows, or has stalled.
@@ -14,6 +15,8 @@
  * and not timed: each follows a look at the socket, so a pause of nginx itself counts only once.
  */
 #define STALL_TICKS 15
+/* The gate holds no request for this long. */
+#define HELD_STALL_TICKS 150
 /* A connection to a stalled gate is made again after so many, in case its other end is lost. */
 #define REDIAL_TICKS 50
 /* A gate that ends more connections in a row, with no verdict between, is as good as gone. */
@@ -43,14 +46,14 @@ struct ngx_http_xdplimit_link_s {
 	ngx_atomic_t *unchecked;
 
 	ngx_connection_t *connection;
-	ngx_queue_t unsent, sent;
+	ngx_queue_t unsent, sent, held;
 	uint64_t last_id;
 	ngx_buf_t *in, *out;
 	ngx_event_t flush, tick;
 	ngx_log_t quiet; /* nginx would log each failed connection, which may be one a request */
 	ngx_uint_t asked, gathered; /* since the last tick, and since the last flush */
 	ngx_uint_t ungathered_ticks;
-	ngx_uint_t silent_ticks;
+	ngx_uint_t silent_ticks, held_ticks;
 	ngx_uint_t losses; /* of connections, since the last verdict or quiet tick */
 
 	bool gathers, waited_in_vain;
@@ -64,11 +67,14 @@ struct ngx_http_xdplimit_link_s {
 static ngx_str_t unchecked = ngx_string("unchecked");
 static ngx_str_t unasked = ngx_string("unasked");
 
+static ngx_http_xdplimit_question_t *question_at(ngx_queue_t *place)
+{
+	return ngx_queue_data(place, ngx_http_xdplimit_question_t, queue);
+}
+
 static ngx_http_xdplimit_question_t *first_of(ngx_queue_t *queue)
 {
-	if (ngx_queue_empty(queue))
-		return NULL;
-	return ngx_queue_data(ngx_queue_head(queue), ngx_http_xdplimit_question_t, queue);
+	return ngx_queue_empty(queue) ? NULL : question_at(ngx_queue_head(queue));
 }
 
 static bool has_questions(ngx_http_xdplimit_link_t *link)
@@ -77,19 +83,51 @@ static bool has_questions(ngx_http_xdplimit_link_t *link)
 }
 
 /* A worker that is shutting down stays for as long as it has a timer that cannot be cancelled. */
+static bool is_idle(ngx_http_xdplimit_link_t *link)
+{
+	return !has_questions(link) && ngx_queue_empty(&link->held);
+}
+
 static void keep_ticking(ngx_http_xdplimit_link_t *link)
 {
 	ngx_event_t *tick = &link->tick;
 
-	tick->cancelable = !has_questions(link);
+	tick->cancelable = is_idle(link);
 	if (!tick->timer_set || (ngx_msec_int_t)(tick->timer.key - ngx_current_msec) > TICK_MS)
 		ngx_add_timer(tick, TICK_MS);
 }
 
 static void resume(ngx_http_xdplimit_question_t *question)
 {
+	ngx_http_request_t *r = question->request;
+
 	ngx_http_xdplimit_withdraw(question);
-	ngx_post_event(question->request->connection->write, &ngx_posted_events);
+	if (r->read_event_handler == ngx_http_test_reading)
+		r->read_event_handler = ngx_http_block_reading;
+	ngx_post_event(r->connection->write, &ngx_posted_events);
+}
+
+/* As limit_req does when it delays one, nginx looks out for the client's leaving. */
+static void hold(ngx_http_xdplimit_question_t *question)
+{
+	ngx_http_request_t *r = question->request;
+
+	ngx_queue_remove(&question->queue);
+	ngx_queue_insert_tail(&question->link->held, &question->queue);
+	r->read_event_handler = ngx_http_test_reading;
+	if (r->connection->read->ready) {
+		ngx_post_event(r->connection->read, &ngx_posted_events);
+	}
+}
+
+static void ask_again(ngx_http_xdplimit_link_t *link, ngx_queue_t *questions)
+{
+	while (!ngx_queue_empty(questions)) {
+		ngx_queue_t *last = ngx_queue_last(questions);
+
+		ngx_queue_remove(last);
+		ngx_queue_insert_head(&link->unsent, last);
+	}
 }
 
 static void pass_unchecked(ngx_http_xdplimit_question_t *question)
@@ -113,12 +151,9 @@ static void hang_up(ngx_http_xdplimit_link_t *link)
 	link->connected = link->greeted = false;
 	link->in->pos = link->in->last = link->in->start;
 	link->out->pos = link->out->last = link->out->start;
-	while (!ngx_queue_empty(&link->sent)) {
-		ngx_queue_t *last = ngx_queue_last(&link->sent);
-
-		ngx_queue_remove(last);
-		ngx_queue_insert_head(&link->unsent, last);
-	}
+	link->held_ticks = 0;
+	ask_again(link, &link->sent);
+	ask_again(link, &link->held);
 }
 
 /* With @stalled, later requests do not try the gate either. */
@@ -176,6 +211,37 @@ static void on_greeted(ngx_http_xdplimit_link_t *link)
 	ngx_post_event(&link->flush, &ngx_posted_events);
 }
 
+static bool has_room(ngx_http_xdplimit_link_t *link)
+{
+	return link->out->end - link->out->last >=
+	       SPOP_OVERHEAD_BYTES + NGX_HTTP_XDPLIMIT_MAX_TICKET_BYTES;
+}
+
+/* Its client has left. The gate must not go on counting it as in flight. */
+static void give_back(ngx_http_xdplimit_link_t *link, struct spop_frame *frame)
+{
+	if (!has_room(link))
+		return;
+	link->out->last = ngx_http_xdplimit_put_unused(link->out->last, &frame->payload);
+	ngx_post_event(&link->flush, &ngx_posted_events);
+}
+
+/* The gate mostly lets go the oldest or the newest, so this looks from both ends. */
+static ngx_http_xdplimit_question_t *find_held(ngx_http_xdplimit_link_t *link, uint64_t id)
+{
+	ngx_queue_t *older = ngx_queue_head(&link->held), *newer = ngx_queue_last(&link->held);
+
+	for (; older != ngx_queue_sentinel(&link->held); older = older->next, newer = newer->prev) {
+		ngx_http_xdplimit_question_t *a = question_at(older), *b = question_at(newer);
+
+		if (a->id > id || b->id < id)
+			break;
+		if (a->id == id || b->id == id)
+			return a->id == id ? a : b;
+	}
+	return NULL;
+}
+
 /* Returns false for nonsense. */
 static bool on_frame(ngx_http_xdplimit_link_t *link, struct spop_frame *frame)
 {
@@ -191,10 +257,13 @@ static bool on_frame(ngx_http_xdplimit_link_t *link, struct spop_frame *frame)
 		on_greeted(link);
 		return true;
 	}
-	link->silent_ticks = link->losses = 0;
-	/* Its client has left. */
+	link->silent_ticks = link->held_ticks = link->losses = 0;
 	if (!question || frame->id < question->id)
+		question = find_held(link, frame->id);
+	if (!question) {
+		give_back(link, frame);
 		return true;
+	}
 	if (frame->id > question->id)
 		return false;
 	rc = ngx_http_xdplimit_read_verdict(&frame->payload, question);
@@ -202,7 +271,10 @@ static bool on_frame(ngx_http_xdplimit_link_t *link, struct spop_frame *frame)
 		return false;
 	if (rc == NGX_ERROR)
 		refuse_unasked(question, NGX_HTTP_INTERNAL_SERVER_ERROR);
-	resume(question);
+	if (question->verdict.len)
+		resume(question);
+	else
+		hold(question);
 	return true;
 }
 
@@ -237,7 +309,7 @@ static void on_readable(ngx_event_t *event)
 			return;
 		}
 	}
-	link->tick.cancelable = !has_questions(link);
+	link->tick.cancelable = is_idle(link);
 	if (ngx_handle_read_event(event, 0) != NGX_OK)
 		hang_up(link);
 }
@@ -361,14 +433,25 @@ static void on_tick(ngx_event_t *event)
 		else
 			give_up(link, true, "does not answer");
 	}
+	if (!ngx_queue_empty(&link->held) && ++link->held_ticks > HELD_STALL_TICKS)
+		give_up(link, true, "does not answer");
 	if (link->ungathered_ticks)
 		link->ungathered_ticks--;
 	link->gathers = link->asked >= BUSY_QUESTIONS && !link->ungathered_ticks;
 	link->asked = 0;
 	report_unchecked(link);
 	on_flush(&link->flush);
-	event->cancelable = !has_questions(link);
-	ngx_add_timer(event, has_questions(link) || link->stalled ? TICK_MS : IDLE_TICK_MS);
+	event->cancelable = is_idle(link);
+	ngx_add_timer(event, !is_idle(link) || link->stalled ? TICK_MS : IDLE_TICK_MS);
+}
+
+static void flush_soon(ngx_http_xdplimit_link_t *link)
+{
+	if (!link->gathers || link->gathered >= GATHERED_QUESTIONS) {
+		ngx_post_event(&link->flush, &ngx_posted_events);
+	} else if (!link->flush.timer_set) {
+		ngx_add_timer(&link->flush, GATHER_MS);
+	}
 }
 
 void ngx_http_xdplimit_ask(ngx_http_xdplimit_question_t *question)
@@ -383,11 +466,8 @@ void ngx_http_xdplimit_ask(ngx_http_xdplimit_question_t *question)
 	ngx_queue_insert_tail(&link->unsent, &question->queue);
 	if (++link->asked == BUSY_QUESTIONS)
 		link->gathers = !link->ungathered_ticks;
-	if (!link->gathers || ++link->gathered >= GATHERED_QUESTIONS) {
-		ngx_post_event(&link->flush, &ngx_posted_events);
-	} else if (!link->flush.timer_set) {
-		ngx_add_timer(&link->flush, GATHER_MS);
-	}
+	link->gathered++;
+	flush_soon(link);
 	keep_ticking(link);
 }
 
@@ -397,16 +477,16 @@ void ngx_http_xdplimit_withdraw(ngx_http_xdplimit_question_t *question)
 	ngx_queue_init(&question->queue);
 }
 
-/* It leaves with the next questions or the next tick. It is lost if the gate is far behind. */
+/* Unless it is urgent, it leaves with the next questions or tick. It is lost if the gate is behind. */
 void ngx_http_xdplimit_report(ngx_http_xdplimit_question_t *question)
 {
 	ngx_http_xdplimit_link_t *link = question->link;
-	ngx_buf_t *out = link->out;
 
-	if (!link->greeted ||
-	    (size_t)(out->end - out->last) < SPOP_OVERHEAD_BYTES + question->ticket.len)
+	if (!link->greeted || !has_room(link))
 		return;
-	out->last = ngx_http_xdplimit_put_answer(out->last, question);
+	link->out->last = ngx_http_xdplimit_put_answer(link->out->last, question);
+	if (question->is_urgent)
+		flush_soon(link);
 	keep_ticking(link);
 }
 
@@ -481,6 +561,7 @@ void ngx_http_xdplimit_link_start(ngx_http_xdplimit_link_t *link, ngx_cycle_t *c
 {
 	ngx_queue_init(&link->unsent);
 	ngx_queue_init(&link->sent);
+	ngx_queue_init(&link->held);
 	link->last_id = GREETING_ID;
 	link->quiet = *cycle->log;
 	link->quiet.log_level = NGX_LOG_EMERG;

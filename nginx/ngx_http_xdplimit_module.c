@@ -138,13 +138,23 @@ static ngx_int_t check_early(ngx_http_request_t *r)
 	return has_own_realip(r) ? NGX_DECLINED : check(r);
 }
 
+/* Once: with the header, or else when the request ends. */
 static ngx_int_t report(ngx_http_request_t *r)
 {
 	ngx_http_xdplimit_question_t *question = r == r->main ? question_of(r) : NULL;
 
-	if (question && question->ticket.len)
+	if (question && question->ticket.len) {
 		ngx_http_xdplimit_report(question);
+		question->ticket.len = 0;
+	}
 	return NGX_OK;
+}
+
+/* What follows the header goes at the client's pace, as a download or a WebSocket does. */
+static ngx_int_t filter_header(ngx_http_request_t *r)
+{
+	report(r);
+	return send_header(r);
 }
 
 static ngx_int_t get_verdict(ngx_http_request_t *r, ngx_http_variable_value_t *value,
@@ -215,6 +225,7 @@ static ngx_int_t install(ngx_conf_t *cf)
 		return NGX_OK;
 	send_header = ngx_http_top_header_filter;
 	send_body = ngx_http_top_body_filter;
+	ngx_http_top_header_filter = filter_header;
 	realip_module = NULL;
 	for (ngx_module_t **module = cf->cycle->modules; *module; module++)
 		if (!ngx_strcmp((*module)->name, "ngx_http_realip_module"))

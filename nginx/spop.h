@@ -21,6 +21,8 @@
 #define SPOP_REQUEST "xdplimit-request"
 #define SPOP_ANSWER "xdplimit-answer"
 #define SPOP_MODULE "xdplimit-module"
+/* The only variable of an ACK that tells the module to wait for a second one. */
+#define SPOP_HELD "held"
 
 enum spop_frame_type {
 	SPOP_HELLO = 1,

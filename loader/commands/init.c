@@ -1,5 +1,8 @@
 #include <errno.h>
+#include <glob.h>
 #include <netinet/in.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "base/util.h"
 #include "commands/common/command.h"
@@ -8,6 +11,29 @@
 
 #define SSH_PORT 22
 #define DNS_PORT 53
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+#define GATE "127.0.0.1:8430"
+#define RECIPES "/usr/share/doc/xdplimit/examples/gate"
+
+struct web_server {
+	const char *process;
+	const char *keys; /* of the gate */
+	const char *step;
+	const char *log; /* if it reports no answers */
+};
+
+/* A proxy comes before what it may stand in front of. */
+static const struct web_server web_servers[] = {
+	{ "haproxy", ", spoe: 127.0.0.1:8432",
+	  "copy the marked lines of " RECIPES "/haproxy.cfg to HAProxy's configuration" },
+	{ "traefik", "", "add the middleware in " RECIPES "/traefik-dynamic.yaml to Traefik",
+	  "{ log: /var/log/traefik/access.log, format: traefik }" },
+	{ "caddy", "", "import " RECIPES "/xdplimit.caddy, and add 'import xdplimit' to each site",
+	  "{ log: /var/log/caddy/access.log, format: caddy }" },
+	{ "nginx", "",
+	  "install libnginx-mod-http-xdplimit, and add 'xdplimit " GATE ";' to nginx's http block" },
+};
 
 static const char preamble[] =
 	"# A starting policy, from what this host served when `xdplimit init` ran.\n"
@@ -20,6 +46,26 @@ static const char groups[] =
 	"  # A load balancer or a proxy in front speaks for many clients, so no limit per source\n"
 	"  # meets it.\n"
 	"  private: { addresses: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, \"fc00::/7\"] }\n";
+
+static const char gate[] =
+	"# The web server asks about each request. While the application is strained, those who were\n"
+	"# here before go first, and newcomers are challenged. To connect the web server,\n"
+	"# %s.\n"
+	"gate: { listen: " GATE "%s }\n";
+
+static const char access_log[] =
+	"# The application's times are read from the access log. Name that here, or it is not protected.\n"
+	"# watch: %s\n";
+
+static const char no_gate[] =
+	"# nginx, HAProxy, Caddy or Traefik could ask about each request, and so keep the site up under\n"
+	"# a flood of them. None was found outside a container. See docs/guides/gate.md.\n"
+	"# gate: { listen: " GATE " }\n\n";
+
+static const char crawlers[] =
+	"  # Search engines, verified by DNS. They keep a share of an application that is strained.\n"
+	"  crawlers:\n"
+	"    dns: [googlebot.com, search.msn.com, applebot.apple.com, yandex.com, crawl.baidu.com]\n";
 
 static const char admin[] = "  # Where your SSH session came from. Put a CDN's ranges here too.\n"
 			    "  trusted: { addresses: [\"%s\"] }\n"
@@ -83,11 +129,66 @@ static void print_limit(const char *format, const bool served[PORT_COUNT])
 		printf(format, text);
 }
 
+/* Only root may see where another user's process runs. For others, it is taken to be here. */
+static bool shares_our_network(const char *process)
+{
+	struct stat ours, its;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/ns/net", process);
+	if (stat(path, &its))
+		return errno == EACCES;
+	return !stat("/proc/self/ns/net", &ours) && ours.st_ino == its.st_ino;
+}
+
+static bool is_named(const char *process, const char *wanted)
+{
+	char path[PATH_MAX], name[32];
+	bool is_read;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/comm", process);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	is_read = fscanf(file, "%31s", name) == 1;
+	fclose(file);
+	return is_read && !strcmp(name, wanted);
+}
+
+static const struct web_server *find_web_server(void)
+{
+	const struct web_server *found = NULL;
+	glob_t processes = {};
+
+	glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes);
+	for (size_t kind = 0; !found && kind < ARRAY_SIZE(web_servers); kind++)
+		for (size_t i = 0; i < processes.gl_pathc; i++)
+			if (is_named(processes.gl_pathv[i], web_servers[kind].process) &&
+			    shares_our_network(processes.gl_pathv[i]))
+				found = &web_servers[kind];
+	globfree(&processes);
+	return found;
+}
+
+static void print_gate(const struct web_server *server)
+{
+	printf(gate, server->step, server->keys);
+	if (server->log)
+		printf(access_log, server->log);
+	putchar('\n');
+	/* The policy is going to a file, which may not be read. */
+	if (!isatty(STDOUT_FILENO))
+		fprintf(stderr, "Found %s. To protect it from floods of requests, %s.\n",
+			server->process, server->step);
+}
+
 int init_command(const struct args *args)
 {
 	static bool tcp[PORT_COUNT], udp[PORT_COUNT], any[PORT_COUNT];
 	struct session session = { .port = SSH_PORT };
 	bool remote = session_find(&session), has_dns;
+	const struct web_server *web_server = find_web_server();
 	struct iface iface;
 	struct error err;
 
@@ -104,7 +205,13 @@ int init_command(const struct args *args)
 	udp[DNS_PORT] = false;
 
 	fputs(preamble, stdout);
+	if (web_server)
+		print_gate(web_server);
+	else if (tcp[HTTP_PORT] || tcp[HTTPS_PORT])
+		fputs(no_gate, stdout);
 	fputs(groups, stdout);
+	if (web_server)
+		fputs(crawlers, stdout);
 	if (remote)
 		printf(admin, prefix_format(&session.client).text);
 	puts("\nlimits:");

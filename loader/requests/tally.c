@@ -6,6 +6,15 @@
 
 #include "base/util.h"
 
+static void add_hits(struct hits *sum, const struct hits *more)
+{
+	sum->score += more->score;
+	sum->passed += more->passed;
+	sum->refused += more->refused;
+	sum->passed_per_s += more->passed_per_s;
+	sum->refused_per_s += more->refused_per_s;
+}
+
 static struct tally_row *find_row(struct tally *tally, struct slice text)
 {
 	__u64 checksum = crc32_z(0, (const Bytef *)text.text, text.length), least = UINT64_MAX;
@@ -20,6 +29,7 @@ static struct tally_row *find_row(struct tally *tally, struct slice text)
 			lightest = row;
 		}
 	}
+	add_hits(&tally->others, &lightest->hits);
 	lightest->checksum = checksum;
 	lightest->hits = (struct hits){ .length = text.length };
 	memcpy(lightest->hits.text, text.text, text.length);

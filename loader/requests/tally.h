@@ -14,6 +14,7 @@ struct tally {
 		__u64 checksum; /* of the text, so that few are compared */
 		struct hits hits;
 	} rows[TALLY_ROWS];
+	struct hits others; /* what the rows that were taken over had counted */
 };
 
 void tally_count(struct tally *tally, struct slice text, bool refused);

@@ -73,10 +73,11 @@ static void try_spop(struct gate_worker *worker, const uint8_t *data, size_t siz
 {
 	static uint8_t out[SPOE_MAX_REPLY_BYTES];
 	struct spop_reader in = { data, data + size };
-	struct spoe_session session = { worker };
 	const uint8_t *before = NULL;
+	struct spoe_session session;
 	struct spop_frame frame;
 
+	spoe_begin(&session, worker, NULL);
 	while (!session.is_over && in.at != before) {
 		struct spop_reader replies = { out };
 

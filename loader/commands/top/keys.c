@@ -148,17 +148,20 @@ static const struct top_source *pick(struct top_view *view, const struct top_mod
 
 static int act_on_source(struct top_view *view, struct top_model *model, int key, struct error *err)
 {
+	bool acts = key == 'b' || key == 'u' || key == 'e' || key == '\n' || key == KEY_ENTER;
+
+	/* A row that stands for many clients has no address to act on. */
+	if (acts && !pick(view, model, 0)->talker.source.length)
+		return 0;
 	switch (key) {
 	case 'b':
 		ask_to_ban(view, pick(view, model, 0));
 		return 0;
 	case 'u':
-		pick(view, model, 0);
 		return run(view, model, "unban", unban_command, NULL, err);
 	case 'e':
 	case '\n':
 	case KEY_ENTER:
-		pick(view, model, 0);
 		return run(view, model, "explain", explain_command, NULL, err);
 	default:
 		if (stride(view, key))

@@ -214,6 +214,8 @@ int top_model_read_bans(struct top_model *model, struct error *err)
 		struct top_source *source = &model->sources[i];
 		struct range range = prefix_range(&source->talker.source);
 
+		if (!source->talker.source.length)
+			continue;
 		if (ranges_contain(&on_all_ports, &range))
 			source->ban = BAN_ALL;
 		else

@@ -24,7 +24,7 @@ struct agent {
 
 static void agent_end(struct agent *agent)
 {
-	agent->session.worker->report.modules -= agent->session.is_module;
+	spoe_end(&agent->session);
 	event_free(agent->reading);
 	event_free(agent->writing);
 	close(agent->fd);
@@ -35,11 +35,13 @@ static void agent_end(struct agent *agent)
 static bool answer_frames(struct agent *agent)
 {
 	struct spop_reader in = { agent->in, agent->in + agent->in_size };
-	const uint8_t *before = NULL;
+	const uint8_t *read_before = NULL, *written_before = NULL;
 	uint8_t *end = agent->out;
 
-	while (!agent->session.is_over && end < agent->out + TURN_BYTES && in.at != before) {
-		before = in.at;
+	while (!agent->session.is_over && end < agent->out + TURN_BYTES &&
+	       (in.at != read_before || end != written_before)) {
+		read_before = in.at;
+		written_before = end;
 		end = spoe_reply(&agent->session, &in, end);
 	}
 	agent->session.is_over |= in.failed;
@@ -104,11 +106,11 @@ void agent_start(void *context, int fd)
 	struct gate_worker *worker = context;
 
 	memset(agent, 0, offsetof(struct agent, out));
-	agent->session.worker = worker;
 	agent->fd = fd;
 	agent->reading =
 		must(event_new(worker->loop, fd, EV_READ | EV_PERSIST, on_readable, agent));
 	agent->writing = must(event_new(worker->loop, fd, EV_WRITE, on_writable, agent));
+	spoe_begin(&agent->session, worker, agent->writing);
 	/* A Unix socket has no use for either. */
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));

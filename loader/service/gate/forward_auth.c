@@ -15,6 +15,8 @@ void forward_auth_read(struct gate_request *request, const struct http_request *
 	request->method = headers_value(&request->headers, "X-Forwarded-Method");
 	request->authority = headers_value(&request->headers, "X-Forwarded-Host");
 	request->host = slice_of("");
+	request->is_reported = false;
+	request->max_wait_s = 0;
 }
 
 /* A client's headers come with the question, so only the server's own target vouches for one. */

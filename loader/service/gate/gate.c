@@ -12,6 +12,7 @@
 #include "service/gate/pass_key.h"
 #include "service/logwatch/answers.h"
 #include "service/metrics/exposition.h"
+#include "service/origin/strain.h"
 #include "service/resolver/resolver.h"
 #include "service/responder/page_files.h"
 #include "service/services.h"
@@ -30,6 +31,7 @@ struct gate {
 	struct pass_key_file key_file;
 	__u64 answers[GATE_ANSWERS], unchecked;
 	struct gate_signs signs;
+	struct strain strain;
 	__u64 surveyed_ns;
 	int silent_ticks;
 	__u64 verified_version; /* that the worker has */
@@ -113,6 +115,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 	}
 	for (__u32 i = 0; i < MIN(report->reference_count, MAX_REFERENCES); i++)
 		emit_reference(gate, &report->references[i]);
+	strain_read(&gate->strain, gate->daemon, &report->origin);
 	gate_signs_read(&gate->signs, gate->daemon->inst.gen, report);
 }
 
@@ -180,9 +183,12 @@ static int open_sockets(const struct gate_section *section, int fds[GATE_FDS], s
 
 	if (ret < 0)
 		return ret;
-	ret = fds[GATE_FD_LISTEN] = endpoint_listen(section->listener.listen, err);
+	ret = fds[GATE_FD_ORIGIN] = strain_open_memory(err);
 	if (ret < 0)
 		goto close_answers;
+	ret = fds[GATE_FD_LISTEN] = endpoint_listen(section->listener.listen, err);
+	if (ret < 0)
+		goto close_origin;
 	if (!section->spoe[0])
 		return GATE_FDS - 1;
 	ret = fds[GATE_FD_SPOE] = endpoint_listen(section->spoe, err);
@@ -190,6 +196,8 @@ static int open_sockets(const struct gate_section *section, int fds[GATE_FDS], s
 		return GATE_FDS;
 
 	close(fds[GATE_FD_LISTEN]);
+close_origin:
+	close(fds[GATE_FD_ORIGIN]);
 close_answers:
 	close(fds[GATE_FD_ANSWERS]);
 	return ret;
@@ -246,6 +254,7 @@ static void diagnose(void *state, struct faults *faults)
 	const struct gate *gate = state;
 
 	gate_signs_diagnose(&gate->signs, section_of(gate), faults);
+	strain_diagnose(&gate->strain, gate->daemon->inst.gen->policy, faults);
 	if (gate->key_file.failure.text[0])
 		faults_add(faults, "state", "%s", gate->key_file.failure.text);
 }
@@ -260,6 +269,8 @@ static void measure(void *state, struct exposition *out)
 	expose_family(out, "gate_unchecked_total",
 		      "Requests that nginx let pass while the gate did not answer.");
 	expose_count(out, NULL, gate->unchecked);
+	if (origin_is_protected(gate->daemon->inst.gen->policy))
+		strain_measure(&gate->strain, out);
 }
 
 const struct service gate_service = {

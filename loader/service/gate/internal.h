@@ -3,14 +3,15 @@
  *
  * In the daemon, gate.c owns the sockets and the key, and signs.c says when the gate is not doing
  * its job. In the worker, a question comes by HTTP (forward_auth.c) or by SPOP (agent.c, spoe.c),
- * becomes a struct gate_request (request.c), is judged (judge.c), and is counted and given its page
- * (outcome.c).
+ * becomes a struct gate_request (request.c), is judged by the limits (judge.c) and by the origin's
+ * room (admission.c), and is counted and given its page (outcome.c).
  */
 #pragma once
 
 #include "maps/control.h"
 #include "policy/lists/ranges.h"
 #include "service/daemon.h"
+#include "service/origin/origin.h"
 
 /* The messages between the two halves. */
 
@@ -27,6 +28,7 @@ struct gate_setup {
 /* The descriptors that the worker starts with, from WORKER_FIRST_FD on. */
 enum gate_fd {
 	GATE_FD_ANSWERS,
+	GATE_FD_ORIGIN,
 	GATE_FD_LISTEN,
 	GATE_FD_SPOE, /* only if the policy has it */
 	GATE_FDS,
@@ -88,6 +90,7 @@ struct gate_report {
 	__u32 signs;	     /* a bit for each */
 	int error;	     /* of the program */
 	struct prefix relay, stranger; /* the last such; a peer that is not trusted */
+	struct origin_report origin;
 	__u32 reference_count;
 	struct gate_reference references[MAX_REFERENCES];
 };
@@ -105,6 +108,7 @@ struct gate_signs {
 	__u64 heard_ns;	       /* when a web server was last in touch */
 	__u64 site_packets;    /* as last counted */
 	__u64 unheard_packets; /* since then */
+	bool has_baseline;     /* site_packets has been counted since the last question */
 	bool was_asked, bypassed;
 };
 

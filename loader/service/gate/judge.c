@@ -99,7 +99,6 @@ static bool find_limits(struct gate_inquiry *inquiry)
 {
 	const struct gate_request *request = inquiry->request;
 	const struct policy *policy = inquiry->worker->policy;
-	bool exempt = request->path_is_plain && paths_hold(&policy->gate.exempt, request->path);
 
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit *limit = &policy->limits[i];
@@ -115,7 +114,7 @@ static bool find_limits(struct gate_inquiry *inquiry)
 			inquiry->pass_burst = MIN(inquiry->pass_burst, limit_burst(limit, 0, 1));
 		} else if (limit->action != ACTION_CHALLENGE) {
 			inquiry->dropping |= 1U << i;
-		} else if (!exempt) {
+		} else if (!request->is_exempt) {
 			inquiry->challenging |= 1U << i;
 		}
 	}
@@ -177,10 +176,10 @@ static struct judgement settle(const struct gate_inquiry *inquiry, struct charge
 }
 
 /* A browser may send several, as from a host and its domain, and a stale one may come first. */
-static bool find_pass(const struct gate_inquiry *inquiry, const char *name, struct token *token)
+static bool find_named_pass(const struct gate_worker *worker, struct slice cookies, const char *name,
+			    struct token *token)
 {
-	struct slice cookies = inquiry->request->text.cookies, cookie;
-	const struct gate_worker *worker = inquiry->worker;
+	struct slice cookie;
 	const char *end = cookies.text + cookies.length;
 	struct submission pass;
 
@@ -198,6 +197,24 @@ static bool find_pass(const struct gate_inquiry *inquiry, const char *name, stru
 	return false;
 }
 
+static bool find_pass(const struct gate_worker *worker, const struct gate_request *request,
+		      struct token *token)
+{
+	return find_named_pass(worker, request->text.cookies, PASS_COOKIE, token) ||
+	       find_named_pass(worker, request->text.cookies, PLAIN_PASS_COOKIE, token);
+}
+
+bool gate_find_pass(const struct gate_worker *worker, const struct gate_request *request,
+		    __u64 *serial)
+{
+	struct token token;
+
+	if (!find_pass(worker, request, &token))
+		return false;
+	*serial = token.serial;
+	return true;
+}
+
 /* Names the bucket that the request may spend from as a pass holder's, if there is one. */
 static bool pass_of(const struct gate_inquiry *inquiry, __u64 *pass)
 {
@@ -205,8 +222,7 @@ static bool pass_of(const struct gate_inquiry *inquiry, __u64 *pass)
 	struct recent *recent = inquiry->worker->recent;
 	struct token token;
 
-	if (find_pass(inquiry, PASS_COOKIE, &token) ||
-	    find_pass(inquiry, PLAIN_PASS_COOKIE, &token)) {
+	if (find_pass(inquiry->worker, inquiry->request, &token)) {
 		*pass = token.serial;
 		/* A bucket apart, so that a neighbour behind one NAT cannot empty the holder's. */
 		recent_write(recent, MEMO_PASS, inquiry->source, ~token.serial,
@@ -331,6 +347,7 @@ static void inquiry_end(const struct gate_inquiry *inquiry, struct gate_verdict 
 	if (judgement.answer == UNDECIDED)
 		judgement = may_borrow(inquiry) ? borrow(inquiry) : judge_page(inquiry);
 	request->judgement = judgement;
+	request->has_share = verdict.reason == REASON_allowed || verdict.reason == REASON_unconfirmed;
 
 	if (inquiry->policy_challenges && judgement.answer == GATE_ADMITTED &&
 	    request->navigation.opens_page)

@@ -42,6 +42,8 @@ static void count_request(struct gate_worker *worker, const struct gate_request 
 static void prepare_request(struct gate_worker *worker, struct gate_request *request)
 {
 	gate_request_complete(request);
+	request->is_exempt =
+		request->path_is_plain && paths_hold(&worker->policy->gate.exempt, request->path);
 	request->verified_groups =
 		sightings_note(worker->sightings, &request->client, request->text.agent);
 }
@@ -51,8 +53,22 @@ void gate_decide_requests(struct gate_worker *worker, int count)
 	for (int i = 0; i < count; i++)
 		prepare_request(worker, &worker->requests[i]);
 	gate_judge(worker, count);
-	for (int i = 0; i < count; i++)
-		count_request(worker, &worker->requests[i]);
+	for (struct gate_request *it = worker->requests; it < worker->requests + count; it++) {
+		admission_apply(it, (struct origin_decision){ ORIGIN_ADMIT });
+		if (worker->origin && !gate_refuses(it->judgement.answer))
+			admission_decide(worker, it);
+		if (it->origin.verdict != ORIGIN_WAIT)
+			count_request(worker, it);
+	}
+}
+
+void gate_conclude_request(struct gate_worker *worker, struct gate_request *request,
+			   enum gate_answer admitted, struct origin_decision decision)
+{
+	prepare_request(worker, request);
+	request->judgement = (struct judgement){ admitted, MAX_LIMITS };
+	admission_apply(request, decision);
+	count_request(worker, request);
 }
 
 static void copy_text(struct hits *hits, struct slice text)

@@ -18,6 +18,8 @@ struct gate_request {
 	struct slice authority; /* the host and port, as the client wrote them */
 	struct slice host;	/* the server's own reading of that, or empty */
 	struct headers headers;
+	bool is_reported;  /* the web server will report its answer */
+	double max_wait_s; /* and can hold it for so long */
 
 	/* gate_request_complete() works out these. */
 	bool is_named;	    /* the web server gave both the client and the URI */
@@ -31,7 +33,11 @@ struct gate_request {
 	bool fits_flood;       /* the limit that `adaptive` has found against a flood */
 
 	struct judgement judgement;
-	float origin_ms; /* what requests of its kind cost the origin, whatever the judgement */
+	bool is_exempt; /* from challenges */
+	bool has_share; /* it is allowed, or a share's guarantee has paid for it */
+	/* While its verdict is to wait, the judgement is only that of the limits. */
+	struct origin_decision origin;
+	float origin_ms; /* what requests of its kind cost the origin; 0 if a limit refused it */
 
 	/* The texts are different parts of one question, and only the URI is copied twice. */
 	char room[2 * SPOP_MAX_FRAME_BYTES + SPOP_OVERHEAD_BYTES];

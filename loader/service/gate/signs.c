@@ -93,9 +93,10 @@ static bool is_bypassed(struct gate_signs *signs, const struct generation *gen,
 	struct site_traffic traffic = site_traffic_read(gen, signs->quiet_since_ns);
 	__u64 now_ns = time_ns(CLOCK_MONOTONIC);
 
-	if (traffic.packets > signs->site_packets)
+	if (signs->has_baseline && traffic.packets > signs->site_packets)
 		signs->unheard_packets += traffic.packets - signs->site_packets;
 	signs->site_packets = traffic.packets;
+	signs->has_baseline = true;
 	if (report->modules || report->health_checks) {
 		signs->heard_ns = now_ns;
 		signs->unheard_packets = 0;
@@ -129,7 +130,7 @@ void gate_signs_read(struct gate_signs *signs, const struct generation *gen,
 		return;
 	}
 	signs->quiet_since_ns = signs->heard_ns = time_ns(CLOCK_MONOTONIC);
-	signs->site_packets = site_traffic_read(gen, signs->quiet_since_ns).packets;
+	signs->has_baseline = false;
 	signs->unheard_packets = 0;
 	signs->was_asked = true;
 	signs->bypassed = false;

@@ -9,6 +9,34 @@
 /* What HAProxy answers when it has no server to ask. */
 #define FAILURE_STATUS 503
 #define MAX_FAILURES 1000
+/* How long each holds a request. The shipped recipe has HAProxy give up after 2 s. */
+#define MODULE_WAIT_S 10.0
+#define HAPROXY_WAIT_S 1.6
+/* A question is copied while it waits, unless it is larger. */
+#define MAX_HELD_BYTES 16384
+
+/* A question whose request waits for the origin. */
+struct held {
+	TAILQ_ENTRY(held) link;
+	struct spoe_session *session;
+	uint64_t stream, id;
+	enum gate_answer admitted; /* as the limits judged it */
+	struct origin_decision decision;
+	size_t size;
+	uint8_t arguments[];
+};
+
+/* The web server gives this back with the answer. */
+struct ticket {
+	__u64 origin;
+	struct answer answer; /* only if `watch` reads them, and then only answer_size() of it */
+};
+
+/* A frame that has a question. */
+struct asking {
+	struct spop_frame frame;
+	struct spop_text arguments;
+};
 
 /* Those of every message. What is not given is empty, or 0. */
 struct arguments {
@@ -73,6 +101,7 @@ static void read_question(const struct arguments *given, struct gate_request *re
 	if (client->text.length && (client->type == SPOP_IPV4 || client->type == SPOP_IPV6))
 		request->client = prefix_unmapped(
 			prefix_from_bytes(client->text.bytes, client->type == SPOP_IPV6));
+	request->is_reported = true;
 	request->method = slice_from(given->method.text);
 	/* HAProxy has none for CONNECT or "OPTIONS *". */
 	request->uri = given->uri.text.length ? slice_from(given->uri.text) : slice_of("/");
@@ -130,31 +159,44 @@ static uint8_t *put_verdict(struct spoe_session *session, const struct gate_requ
 {
 	const char *verdict = gate_answer_names[request->judgement.answer];
 	struct gate_worker *worker = session->worker;
-	struct answer ticket;
+	struct ticket ticket;
+	size_t size = offsetof(struct ticket, answer);
 
 	at = spop_put_string(begin_variable(at), "verdict", verdict, strlen(verdict));
 	if (gate_refuses(request->judgement.answer))
 		return put_refusal(session, request, at);
-	if (!worker->answers)
+	ticket.origin = request->origin.ticket;
+	if (!worker->answers && !ticket.origin)
 		return at;
-	answer_begin(worker->answers, &request->client, request->path, request->text, &ticket);
+	if (worker->answers) {
+		answer_begin(worker->answers, &request->client, request->path, request->text,
+			     &ticket.answer);
+		size += answer_size(&ticket.answer);
+	}
+	if (session->is_module && ticket.origin && !request->origin.is_cheap)
+		at = spop_put_integer(begin_variable(at), "urgent", 1);
 	at = spop_put_name(begin_variable(at), "ticket", SPOP_BINARY);
-	return spop_put_text(at, &ticket, answer_size(&ticket));
+	return spop_put_text(at, &ticket, size);
 }
 
 static void take_answer(struct gate_worker *worker, const struct arguments *given)
 {
-	struct spop_text ticket = given->ticket.text;
-	struct answer answer = {};
+	struct spop_text text = given->ticket.text;
+	struct ticket ticket = {};
+	struct answer *answer = &ticket.answer;
 
-	if (!worker->answers || !ticket.length || ticket.length > sizeof(answer))
+	if (!text.length || text.length > sizeof(ticket))
 		return;
-	memcpy(&answer, ticket.bytes, ticket.length);
-	answer.status = MIN(given->status.number, MAX_STATUS);
-	answer.duration_ms = -1;
+	memcpy(&ticket, text.bytes, text.length);
+	answer->status = MIN(given->status.number, MAX_STATUS);
+	answer->duration_ms = -1;
 	if (given->ms.type != SPOP_NULL && given->ms.number <= INT_MAX)
-		answer.duration_ms = (int)given->ms.number;
-	answers_add(worker->answers, &answer);
+		answer->duration_ms = (int)given->ms.number;
+	admission_answered(worker, ticket.origin,
+			   (struct origin_answer){ answer->status, answer->duration_ms });
+	/* With no status, the client had left before its verdict came. */
+	if (worker->answers && text.length > offsetof(struct ticket, answer) && answer->status)
+		answers_add(worker->answers, answer);
 }
 
 /* HAProxy cannot report the errors that it answers itself, so its next question counts them. */
@@ -187,13 +229,15 @@ static uint8_t *disconnect(struct spoe_session *session, int status, const char 
 }
 
 /* Returns whether the frame has a question, which is then in @request. */
-static bool read_messages(struct spoe_session *session, struct spop_reader *in,
+static bool read_messages(struct spoe_session *session, struct asking *asking,
 			  struct gate_request *request)
 {
+	struct spop_reader *in = &asking->frame.payload;
 	bool has_question = false;
 
 	while (spop_has_more(in)) {
 		struct spop_text message = spop_read_text(in);
+		const uint8_t *start = in->at;
 		struct arguments given = {};
 
 		read_arguments(in, &given);
@@ -202,6 +246,10 @@ static bool read_messages(struct spoe_session *session, struct spop_reader *in,
 		take_failures(session->worker, given.failures.number);
 		if (spop_text_is(message, SPOP_REQUEST)) {
 			read_question(&given, request);
+			asking->arguments = (struct spop_text){ start, in->at - start };
+			request->max_wait_s = session->is_module ? MODULE_WAIT_S : HAPROXY_WAIT_S;
+			if (asking->arguments.length > MAX_HELD_BYTES)
+				request->max_wait_s = 0;
 			has_question = true;
 		} else if (spop_text_is(message, SPOP_ANSWER)) {
 			take_answer(session->worker, &given);
@@ -212,15 +260,72 @@ static bool read_messages(struct spoe_session *session, struct spop_reader *in,
 	return has_question;
 }
 
-static uint8_t *answer_questions(struct spoe_session *session, const struct spop_frame *frames,
+/* The module takes silence for a stall, so it is told. HAProxy gets its one ACK later. */
+static uint8_t *hold(struct spoe_session *session, const struct asking *asking,
+		     const struct gate_request *request, uint8_t *out)
+{
+	struct held *held = must(malloc(sizeof(*held) + asking->arguments.length));
+	uint8_t *at;
+
+	*held = (struct held){ .session = session,
+			       .stream = asking->frame.stream,
+			       .id = asking->frame.id,
+			       .admitted = request->judgement.answer,
+			       .decision = request->origin,
+			       .size = asking->arguments.length };
+	memcpy(held->arguments, asking->arguments.bytes, held->size);
+	TAILQ_INSERT_TAIL(&session->waiting, held, link);
+	origin_own(session->worker->origin, held->decision.ticket, held);
+	if (!session->is_module)
+		return out;
+	at = spop_begin_frame(out, SPOP_ACK, held->stream, held->id);
+	return spop_end_frame(out, spop_put_integer(begin_variable(at), SPOP_HELD, 1));
+}
+
+void spoe_on_turn(void *owner, struct origin_decision decision)
+{
+	struct held *held = owner;
+	struct spoe_session *session = held->session;
+
+	held->decision = decision;
+	TAILQ_REMOVE(&session->waiting, held, link);
+	TAILQ_INSERT_TAIL(&session->decided, held, link);
+	event_active(session->wake, EV_WRITE, 0);
+}
+
+static uint8_t *answer_held(struct spoe_session *session, struct held *held, uint8_t *out)
+{
+	struct spop_reader in = { held->arguments, held->arguments + held->size };
+	uint8_t *at = spop_begin_frame(out, SPOP_ACK, held->stream, held->id);
+	struct gate_request *request = session->worker->requests;
+	struct arguments given = {};
+
+	read_arguments(&in, &given);
+	read_question(&given, request);
+	gate_conclude_request(session->worker, request, held->admitted, held->decision);
+	out = spop_end_frame(out, put_verdict(session, request, at));
+	TAILQ_REMOVE(&session->decided, held, link);
+	free(held);
+	return out;
+}
+
+static uint8_t *answer_questions(struct spoe_session *session, const struct asking *askings,
 				 int count, uint8_t *out)
 {
 	gate_decide_requests(session->worker, count);
 	for (int i = 0; i < count; i++) {
-		uint8_t *at = spop_begin_frame(out, SPOP_ACK, frames[i].stream, frames[i].id);
+		const struct gate_request *request = &session->worker->requests[i];
+		const struct spop_frame *frame = &askings[i].frame;
+		uint8_t *at;
 
-		out = spop_end_frame(out, put_verdict(session, &session->worker->requests[i], at));
+		if (request->origin.verdict == ORIGIN_WAIT) {
+			out = hold(session, &askings[i], request, out);
+			continue;
+		}
+		at = spop_begin_frame(out, SPOP_ACK, frame->stream, frame->id);
+		out = spop_end_frame(out, put_verdict(session, request, at));
 	}
+	admission_release(session->worker);
 	return out;
 }
 
@@ -257,19 +362,46 @@ static uint8_t *reply_to_other(struct spoe_session *session, struct spop_frame *
 
 uint8_t *spoe_reply(struct spoe_session *session, struct spop_reader *in, uint8_t *out)
 {
-	struct spop_frame frames[QUESTIONS_AT_ONCE];
+	struct asking askings[QUESTIONS_AT_ONCE];
 	int count = 0;
 
-	while (count < QUESTIONS_AT_ONCE && spop_read_frame(in, &frames[count])) {
-		struct spop_frame *frame = &frames[count];
+	if (!TAILQ_EMPTY(&session->decided))
+		return answer_held(session, TAILQ_FIRST(&session->decided), out);
+	while (count < QUESTIONS_AT_ONCE && spop_read_frame(in, &askings[count].frame)) {
+		struct spop_frame *frame = &askings[count].frame;
 		bool notifies = frame->type == SPOP_NOTIFY && session->frame_bytes;
 
 		if (notifies &&
-		    read_messages(session, &frame->payload, &session->worker->requests[count]))
+		    read_messages(session, &askings[count], &session->worker->requests[count]))
 			count++;
 		else if (!notifies || frame->payload.failed || frame->id != SPOP_UNACKNOWLEDGED)
 			return reply_to_other(session, frame,
-					      answer_questions(session, frames, count, out));
+					      answer_questions(session, askings, count, out));
 	}
-	return answer_questions(session, frames, count, out);
+	return answer_questions(session, askings, count, out);
+}
+
+void spoe_begin(struct spoe_session *session, struct gate_worker *worker, struct event *wake)
+{
+	*session = (struct spoe_session){ worker, wake };
+	TAILQ_INIT(&session->waiting);
+	TAILQ_INIT(&session->decided);
+}
+
+void spoe_end(struct spoe_session *session)
+{
+	struct gate_worker *worker = session->worker;
+	struct held *held, *next;
+
+	worker->report.modules -= session->is_module;
+	for (held = TAILQ_FIRST(&session->waiting); held; held = next) {
+		next = TAILQ_NEXT(held, link);
+		origin_withdraw(worker->origin, held->decision.ticket);
+		free(held);
+	}
+	for (held = TAILQ_FIRST(&session->decided); held; held = next) {
+		next = TAILQ_NEXT(held, link);
+		admission_answered(worker, held->decision.ticket, (struct origin_answer){ 0, -1 });
+		free(held);
+	}
 }

@@ -5,6 +5,7 @@
 #include "policy/lists/lists.h"
 #include "service/gate/recent.h"
 #include "service/http/meter.h"
+#include "service/origin/strain.h"
 #include "service/responder/client_address.h"
 #include "service/responder/page_files.h"
 #include "service/worker.h"
@@ -36,6 +37,8 @@ static void report(evutil_socket_t fd, short what, void *context)
 {
 	struct gate_worker *worker = context;
 
+	if (worker->origin)
+		origin_report(worker->origin, &worker->report.origin);
 	if (!message_send(WORKER_CHANNEL, &worker->report, sizeof(worker->report), -1))
 		worker->report = (struct gate_report){ .modules = worker->report.modules };
 }
@@ -100,6 +103,13 @@ int gate_work(const struct policy *policy, struct event_base *loop, struct error
 	/* Requests go on being judged while the daemon is behind. */
 	evutil_make_socket_nonblocking(WORKER_CHANNEL);
 	worker = gate_worker_new(policy, loop);
+	if (origin_is_protected(policy)) {
+		int ret = admission_start(worker, WORKER_FIRST_FD + GATE_FD_ORIGIN,
+					  WORKER_FIRST_FD + GATE_FD_ANSWERS, spoe_on_turn, err);
+
+		if (ret)
+			return ret;
+	}
 	loop_every(loop, REPORT_MS, report, worker);
 	worker_serve(loop, on_message, worker);
 }

@@ -34,6 +34,27 @@ static __u32 checksum_of(struct slice text)
 	return crc32_z(0, (const Bytef *)text.text, text.length);
 }
 
+__u32 logged_path(struct slice path)
+{
+	return checksum_of(path);
+}
+
+void logged_answers_send(struct logged_answers *logged, int channel)
+{
+	if (logged->count)
+		send(channel, logged->items, logged->count * sizeof(*logged->items), MSG_NOSIGNAL);
+	logged->count = 0;
+}
+
+void logged_answers_add(struct logged_answers *logged, int channel, const struct access *access)
+{
+	logged->items[logged->count++] = (struct logged_answer){
+		access->client, logged_path(access->text.path), access->duration_ms, access->status
+	};
+	if (logged->count == ANSWERS_AT_ONCE)
+		logged_answers_send(logged, channel);
+}
+
 __u32 answers_stamp(const struct policy *policy)
 {
 	char *text = policy_key_text(policy, "watch/rules");

@@ -6,6 +6,7 @@
 
 #include <event2/event.h>
 
+#include "accesslog/access_log.h"
 #include "maps/control.h"
 #include "policy/policy.h"
 
@@ -28,6 +29,24 @@ static inline size_t answer_size(const struct answer *answer)
 {
 	return offsetof(struct answer, path) + answer->path_length;
 }
+
+/* The other way, from the watcher's worker: a line of the log, for the origin's controller. */
+struct logged_answer {
+	struct prefix client;
+	__u32 path; /* see logged_path() */
+	int duration_ms;
+	__u16 status;
+};
+
+struct logged_answers {
+	size_t count;
+	struct logged_answer items[ANSWERS_AT_ONCE];
+};
+
+__u32 logged_path(struct slice path);
+/* They are sent when there is no room for more, or dropped if the gate is far behind. */
+void logged_answers_add(struct logged_answers *logged, int channel, const struct access *access);
+void logged_answers_send(struct logged_answers *logged, int channel);
 
 enum answers_end {
 	ANSWERS_SENDER,

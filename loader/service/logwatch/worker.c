@@ -41,6 +41,7 @@ struct log_reader {
 	struct meter *meter;
 	struct sightings *sightings;
 	bool gated;
+	struct logged_answers logged; /* for the gate */
 	__u32 rules_stamp;
 	struct watch_counts counts;
 	struct majority majority;
@@ -225,6 +226,8 @@ static void on_line(void *context, const char *line, size_t length, bool *may_re
 		      MIN(access.time_ns, now_ns) / NS_PER_S, may_repeat))
 		return;
 	note_relay(reading, &access, now_ns);
+	if (reading->gated && access.status != 429)
+		logged_answers_add(&reading->logged, WORKER_FIRST_FD, &access);
 	sightings_note(reading->sightings, &access.client, access.text.agent);
 	if (access.client.length)
 		meter_count(reading->meter, &access.client, access.text.path, access.status == 429);
@@ -240,6 +243,7 @@ static void on_poll(evutil_socket_t fd, short what, void *context)
 	for (int step = 0; more && step < STEPS; step++)
 		more = tail_step(reading->tail, uptime_s());
 	tell_offenders(reading);
+	logged_answers_send(&reading->logged, WORKER_FIRST_FD);
 	if (reading->counts.lines)
 		tell(&(struct watch_message){ WATCH_COUNTS, .counts = reading->counts });
 	reading->counts = (struct watch_counts){};

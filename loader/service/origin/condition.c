@@ -9,6 +9,7 @@
 #define RELIEF_S 0.5
 /* With no sign of a queue, the window grows so many times in each second that requests wait. */
 #define SLACK_GROWTH 8.0
+#define MAX_SLACK 1e6
 
 #define SPAN_S 2.5
 #define USUAL_SPANS 48
@@ -28,7 +29,7 @@
 
 const char *const origin_state_names[ORIGIN_STATES] = { "well", "strained", "failing" };
 
-static void enter(struct condition *condition, enum origin_state state, double now_s)
+static void enter(struct origin_condition *condition, enum origin_state state, double now_s)
 {
 	condition->state = state;
 	condition->since_s = condition->shedding_s = now_s;
@@ -38,14 +39,14 @@ static void enter(struct condition *condition, enum origin_state state, double n
 		condition->onset_s = 0;
 }
 
-void condition_press(struct condition *condition, double now_s)
+void condition_press(struct origin_condition *condition, double now_s)
 {
 	if (condition->onset_s == 0)
 		condition->onset_s = now_s;
 	condition->pressed_s = now_s;
 }
 
-void condition_note_answer(struct condition *condition, enum answer_quality quality, double now_s)
+void condition_note_answer(struct origin_condition *condition, enum answer_quality quality, double now_s)
 {
 	condition->errors += quality == ANSWER_ERROR;
 	if (quality == ANSWER_PROMPT || quality == ANSWER_LATE) {
@@ -58,7 +59,7 @@ void condition_note_answer(struct condition *condition, enum answer_quality qual
 	}
 }
 
-static void end_span(struct condition *condition, double now_s)
+static void end_span(struct origin_condition *condition, double now_s)
 {
 	double span_s = now_s - condition->span_began_s;
 
@@ -77,17 +78,17 @@ static void end_span(struct condition *condition, double now_s)
 	condition->span_began_s = now_s;
 }
 
-static bool is_flooded(const struct condition *condition)
+static bool is_flooded(const struct origin_condition *condition)
 {
 	return condition->asked_per_s > FLOOD_OF_USUAL * condition->usual_per_s;
 }
 
-static bool gives_only_errors(const struct condition *condition, double now_s)
+static bool gives_only_errors(const struct origin_condition *condition, double now_s)
 {
 	return condition->errors >= FAILING_ERRORS && now_s - condition->succeeded_s > TRIAL_S;
 }
 
-static void tick_well(struct condition *condition, struct symptoms symptoms, double now_s)
+static void tick_well(struct origin_condition *condition, struct symptoms symptoms, double now_s)
 {
 	double pressed_for_s = now_s - condition->onset_s;
 
@@ -102,12 +103,12 @@ static void tick_well(struct condition *condition, struct symptoms symptoms, dou
 	if (!symptoms.lacks_room || pressed_for_s < PATIENCE_S)
 		return;
 	if (!symptoms.is_queueing)
-		condition->slack = fmax(condition->slack * pow(SLACK_GROWTH, ORIGIN_TICK_S), 1);
+		condition->slack = fmin(fmax(condition->slack * pow(SLACK_GROWTH, ORIGIN_TICK_S), 1), MAX_SLACK);
 	else if (symptoms.backlog_s >= STRAINING_BACKLOG_S)
 		enter(condition, ORIGIN_STRAINED, now_s);
 }
 
-static void tick_strained(struct condition *condition, double now_s)
+static void tick_strained(struct origin_condition *condition, double now_s)
 {
 	double tried_s = now_s - fmax(condition->since_s, condition->prompt_s);
 
@@ -119,7 +120,7 @@ static void tick_strained(struct condition *condition, double now_s)
 		enter(condition, ORIGIN_FAILING, now_s);
 }
 
-void condition_tick(struct condition *condition, struct symptoms symptoms, double now_s)
+void condition_tick(struct origin_condition *condition, struct symptoms symptoms, double now_s)
 {
 	if (symptoms.lacks_room)
 		condition_press(condition, now_s);

@@ -22,7 +22,7 @@ enum origin_state {
 extern const char *const origin_state_names[ORIGIN_STATES];
 
 /* Starts as zeros. A time is 0 for never. */
-struct condition {
+struct origin_condition {
 	enum origin_state state;
 	double since_s;
 	double onset_s, pressed_s; /* the first and the last moment of an unbroken lack of room */
@@ -54,6 +54,6 @@ enum answer_quality {
 };
 
 /* For a request that finds no room. */
-void condition_press(struct condition *condition, double now_s);
-void condition_note_answer(struct condition *condition, enum answer_quality quality, double now_s);
-void condition_tick(struct condition *condition, struct symptoms symptoms, double now_s);
+void condition_press(struct origin_condition *condition, double now_s);
+void condition_note_answer(struct origin_condition *condition, enum answer_quality quality, double now_s);
+void condition_tick(struct origin_condition *condition, struct symptoms symptoms, double now_s);

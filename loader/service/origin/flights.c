@@ -252,7 +252,7 @@ static void learn_from_success(struct flights *flights, struct entry *entry, dou
 /* An error that the web server makes itself, as for a wrong password, says nothing of the URL. */
 static bool is_static_answer(int status)
 {
-	return status < 400 || status == 404;
+	return (status >= 200 && status < 400) || status == 404;
 }
 
 void flights_end(struct flights *flights, struct entry *entry, struct origin_answer answer,
@@ -262,7 +262,7 @@ void flights_end(struct flights *flights, struct entry *entry, struct origin_ans
 
 	flights->cheap_answers += entry->state == ENTRY_CHEAP || answer.upstream_ms < 0;
 	if (answer.upstream_ms < 0) {
-		if (answer.status && is_static_answer(answer.status))
+		if (is_static_answer(answer.status))
 			kinds_learn(&memory->kinds, &entry->names, (struct kind_sample){}, now_s);
 	} else if (answer.status == STATUS_CLIENT_LEFT) {
 		entry->is_abandoned = true;

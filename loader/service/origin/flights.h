@@ -16,7 +16,7 @@
 
 struct origin_memory {
 	bool has_secret, was_strained;
-	struct condition condition;
+	struct origin_condition condition;
 	struct capacity capacity;
 	struct kinds kinds;
 	struct standings standings;

@@ -245,16 +245,20 @@ static bool may_wait(const struct origin *origin, const struct entry *entry)
 	       backlog_s(origin, STANDING_STRANGER) < STRANGER_WAIT_S;
 }
 
-static struct origin_decision ask_static(struct origin *origin, const struct claim *claim,
-					 double now_s)
+bool origin_admits_static(struct origin *origin, const struct origin_question *question,
+			  double now_s)
 {
-	const struct condition *condition = &origin->memory->condition;
+	struct origin_memory *memory = origin->memory;
 	struct circumstances at = { .now_s = now_s,
-				    .onset_s = condition->onset_s,
-				    .is_well = condition->state == ORIGIN_WELL };
+				    .onset_s = memory->condition.onset_s,
+				    .is_well = memory->condition.state == ORIGIN_WELL };
+	struct kind_names names;
 
-	standing_note_static(&origin->memory->standings, claim, &at);
-	return (struct origin_decision){ ORIGIN_ADMIT, .is_cheap = true };
+	kinds_name_exactly(&memory->kinds, &question->line, &names);
+	if (!kinds_is_static(&memory->kinds, &names) || ++origin->statics % STATIC_SAMPLING == 0)
+		return false;
+	standing_note_static(&memory->standings, &question->claim, &at);
+	return true;
 }
 
 static struct origin_decision ask_costly(struct origin *origin, struct entry *entry, double now_s)
@@ -289,24 +293,17 @@ struct origin_decision origin_ask(struct origin *origin, const struct origin_que
 				  double now_s)
 {
 	struct origin_memory *memory = origin->memory;
-	struct kind_names names;
-	struct entry *entry;
-	bool is_static;
+	struct entry *entry = flights_take_entry(&origin->flights);
 
-	kinds_name_exactly(&memory->kinds, &question->line, &names);
-	is_static = !question->has_body && kinds_is_static(&memory->kinds, &names);
-	if (is_static && ++origin->statics % STATIC_SAMPLING)
-		return ask_static(origin, &question->claim, now_s);
-	kinds_name_coarsely(&memory->kinds, &question->line, &names);
-
-	entry = flights_take_entry(&origin->flights);
-	entry->names = names;
-	entry->estimate = kinds_estimate(&memory->kinds, &names, capacity_usual_s(&memory->capacity));
+	kinds_name_exactly(&memory->kinds, &question->line, &entry->names);
+	kinds_name_coarsely(&memory->kinds, &question->line, &entry->names);
+	entry->estimate =
+		kinds_estimate(&memory->kinds, &entry->names, capacity_usual_s(&memory->capacity));
 	entry->claim = question->claim;
 	entry->has_body = question->has_body;
 	entry->is_logged = question->is_logged;
 	entry->max_wait_s = origin->observes ? 0 : question->max_wait_s;
-	if (is_static || (flights_is_cheap(&origin->flights, entry) &&
+	if (kinds_is_static(&memory->kinds, &entry->names) || (flights_is_cheap(&origin->flights, entry) &&
 			  flights_have_cheap_room(&origin->flights, now_s)))
 		return admit(origin, entry, true, now_s);
 	return ask_costly(origin, entry, now_s);
@@ -355,6 +352,11 @@ static struct entry *next_with_room(const struct origin *origin, double now_s)
 			break;
 	}
 	return NULL;
+}
+
+bool origin_has_waiting(const struct origin *origin)
+{
+	return origin->waiting || !TAILQ_EMPTY(&origin->flights.lists[ENTRY_EXPIRED]);
 }
 
 bool origin_next(struct origin *origin, struct origin_decision *decision, double now_s)
@@ -435,23 +437,20 @@ bool origin_tick(struct origin *origin, double now_s)
 	       in_flight(origin) || origin->flights.loads[ENTRY_CHEAP].count;
 }
 
-struct origin_report origin_report(struct origin *origin)
+void origin_report(struct origin *origin, struct origin_report *report)
 {
 	const struct capacity *capacity = &origin->memory->capacity;
-	struct origin_report report = {
-		.state = origin_state(origin),
-		.in_flight = in_flight(origin),
-		.waiting = origin->waiting,
-		.served = origin->served,
-		.shed = origin->shed,
-		.errors = origin->flights.errors,
-		.latency_ms = (float)(1000 * capacity->latency_s),
-		.unloaded_ms = (float)(1000 * capacity->cost_s),
-	};
 
+	report->state = origin_state(origin);
+	report->in_flight = in_flight(origin);
+	report->waiting = origin->waiting;
+	report->latency_ms = (float)(1000 * capacity->latency_s);
+	report->unloaded_ms = (float)(1000 * capacity->cost_s);
 	if (origin->memory->was_strained && capacity_usual_s(capacity) > 0)
-		report.capacity_per_s =
+		report->capacity_per_s =
 			(float)(capacity_workers(capacity) / capacity_usual_s(capacity));
+	report->served += origin->served;
+	report->shed += origin->shed;
+	report->errors += origin->flights.errors;
 	origin->served = origin->shed = origin->flights.errors = 0;
-	return report;
 }

@@ -6,7 +6,7 @@
  *   kinds.c      what each kind of request costs
  *   capacity.c   how many the origin can work on at once, and so the bound
  *   condition.c  whether it is well, strained or failing
- *   standing.c   who goes first, by the clients' accounts.c
+ *   standing.c   who goes first, by the clients' accounts.c and the paths of machines.c
  *   flights.c    the requests in flight, and what their answers teach
  *   origin.c     admitting, waiting and shedding
  *   strain.c     the daemon's half: events, health and metrics
@@ -66,11 +66,14 @@ void origin_free(struct origin *origin);
 /* A keyed hash for a claim, which is never 0. */
 __u64 origin_name(const struct origin *origin, __u64 first, __u64 second);
 
+/* Most static requests need no more than this. Of the claim, it reads the address and the page. */
+bool origin_admits_static(struct origin *origin, const struct origin_question *question,
+			  double now_s);
 struct origin_decision origin_ask(struct origin *origin, const struct origin_question *question,
 				  double now_s);
-/* Must follow ORIGIN_WAIT, before any other call. origin_next() gives @owner back. */
+/* Must follow ORIGIN_WAIT, before origin_next(), which gives @owner back. */
 void origin_own(struct origin *origin, __u64 ticket, void *owner);
-/* For one that is waiting. */
+/* For one that origin_next() has not given back yet. */
 void origin_withdraw(struct origin *origin, __u64 ticket);
 /* A ticket that is unknown, or given twice, is ignored. */
 void origin_answered(struct origin *origin, __u64 ticket, struct origin_answer answer,
@@ -79,8 +82,10 @@ void origin_answered(struct origin *origin, __u64 ticket, struct origin_answer a
 bool origin_tick(struct origin *origin, double now_s);
 /* After any of those: takes a waiting request whose verdict has come. False if there is none. */
 bool origin_next(struct origin *origin, struct origin_decision *decision, double now_s);
+bool origin_has_waiting(const struct origin *origin);
 
 enum origin_state origin_state(const struct origin *origin);
 /* Whether requests lack room, be the origin strained yet or not. */
 bool origin_is_pressed(const struct origin *origin);
-struct origin_report origin_report(struct origin *origin);
+/* Adds to its counts, and sets the rest. */
+void origin_report(struct origin *origin, struct origin_report *report);

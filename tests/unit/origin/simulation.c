@@ -195,7 +195,10 @@ static void ask(struct simulation *it, struct simulated *request)
 		.max_wait_s = it->scenario->max_wait_s,
 	};
 
-	obey(it, request, origin_ask(it->origin, &question, it->now_s));
+	if (origin_admits_static(it->origin, &question, it->now_s))
+		obey(it, request, (struct origin_decision){ ORIGIN_ADMIT });
+	else
+		obey(it, request, origin_ask(it->origin, &question, it->now_s));
 }
 
 /* How many arrive in this step, by Poisson's law. */
@@ -372,6 +375,7 @@ static void watch(struct simulation *it)
 {
 	enum origin_state state = origin_state(it->origin);
 	struct outcome *outcome = &it->outcome;
+	struct origin_report report = {};
 
 	if (state == ORIGIN_STRAINED && outcome->strained_after_s < 0)
 		outcome->strained_after_s = fabs(it->now_s - it->began_s);
@@ -379,8 +383,9 @@ static void watch(struct simulation *it)
 		outcome->failing_after_s = it->now_s - it->began_s;
 	if (state != ORIGIN_WELL)
 		outcome->released_after_s = it->now_s - it->ends_s;
+	origin_report(it->origin, &report);
 	if (it->now_s < it->ends_s)
-		outcome->capacity_per_s = origin_report(it->origin).capacity_per_s;
+		outcome->capacity_per_s = report.capacity_per_s;
 }
 
 static void free_all(struct simulated_list *list)
