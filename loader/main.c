@@ -23,7 +23,7 @@ static const struct command commands[] = {
 	  "Change a running limit; --rate +5% or -5% scales it", set_command },
 	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
 	{ "top", "IF", 1, 1, " top by ", "Watch the limits and the heaviest sources", top_command },
-	{ "why", "IF|FILE", 1, 1, " baseline to apply for withdraw ",
+	{ "why", "IF|FILE", 1, 1, " baseline log-format to apply for withdraw ",
 	  "Say what is flooding, and print the limits that stop it", why_command },
 	{ "capture", "IF", 1, 1, " write refused limit for ",
 	  "Write packets, each with its verdict, as pcapng", capture_command },

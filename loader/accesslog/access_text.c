@@ -74,7 +74,7 @@ struct slice target_query(struct slice target)
 	return (struct slice){ mark + 1, target.text + target.length - mark - 1 };
 }
 
-bool query_next(struct slice *query, char separator, struct slice *parameter)
+bool slice_next(struct slice *query, char separator, struct slice *parameter)
 {
 	while (query->length && *query->text == separator) {
 		query->text++;

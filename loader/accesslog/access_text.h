@@ -60,7 +60,7 @@ static inline struct slice headers_value(const struct headers *headers, const ch
 struct slice target_query(struct slice target);
 
 /* Takes from *@query the text up to the next @separator. False once it is used up. */
-bool query_next(struct slice *query, char separator, struct slice *parameter);
+bool slice_next(struct slice *query, char separator, struct slice *parameter);
 
 /* Copies a name or a value with "+" and %XX decoded, which is never longer. */
 struct slice query_decode(struct slice text, char *out);

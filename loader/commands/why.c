@@ -4,9 +4,12 @@
 
 #include "base/util.h"
 #include "commands/replay/traffic_args.h"
+#include "commands/why/requests.h"
 #include "flood/describe.h"
+#include "flood/requests/history.h"
 #include "flood/signature.h"
 #include "flood/traffic.h"
+#include "kernel/flood/request_report.h"
 #include "kernel/flood/samples.h"
 #include "kernel/flood/slots.h"
 #include "replay/report.h"
@@ -20,6 +23,11 @@ struct why {
 	struct traffic now, baseline;
 	struct finding finding;
 	struct flow_cache *cache;
+	/* Of requests. Each history is NULL unless its file is a log. */
+	struct request_history *log, *calm_log;
+	struct request_finding requests;
+	bool has_requests;
+	const char *gate_listen;
 	/* While a file is read. */
 	struct traffic *filling;
 	struct simulator sim;
@@ -45,23 +53,16 @@ static int take(void *context, const struct arrival *arrival, struct error *err)
 	return ret;
 }
 
-/* Returns the exit status. */
-static int read_file(struct args args, const char *path, struct why *why, struct traffic *traffic)
+/* This and the next return the exit status. */
+static int read_capture(struct feed *feed, struct why *why, struct traffic *traffic)
 {
 	struct policy *policy = policy_new();
 	struct load_opts opts = { .policy = policy,
 				  .sampling = SAMPLE_ALL,
 				  .simulated_tick_ns = 1 };
-	struct feed *feed;
+	int status = input_check_privilege();
 	struct error err;
-	int status;
 
-	args.operands[0] = path;
-	status = input_feed(&args, NULL, &feed);
-	if (!status && feed->of_requests) {
-		notice("%s is not a capture; 'xdplimit suggest' reads logs", path);
-		status = EXIT_FAILURE;
-	}
 	why->cache = flow_cache_new();
 	why->filling = traffic;
 	why->cursor = 0;
@@ -71,12 +72,38 @@ static int read_file(struct args args, const char *path, struct why *why, struct
 		status = fail(&err);
 	if (why->cursor && (!traffic->duration_ns || why->cursor < TIMED_PACKETS))
 		traffic->duration_ns = MAX(traffic->duration_ns, NS_PER_S);
-	if (!status)
-		input_print_notes(feed);
 	simulator_close(&why->sim);
-	feed_close(feed);
 	free(why->cache);
 	policy_free(policy);
+	return status;
+}
+
+static void take_request(void *history, const struct access *access)
+{
+	request_history_add(history, access);
+}
+
+/* A capture goes to @traffic, and a log to *@log. */
+static int read_file(struct args args, const char *path, struct why *why, struct traffic *traffic,
+		     struct request_history **log)
+{
+	struct request_history *history = request_history_new();
+	struct feed_options options = { .take_request = take_request, .context = history };
+	struct feed *feed;
+	int status;
+
+	args.operands[0] = path;
+	status = input_feed_with(&args, options, &feed);
+	if (!status && feed->of_requests) {
+		*log = history;
+	} else {
+		request_history_free(history);
+		if (!status)
+			status = read_capture(feed, why, traffic);
+	}
+	if (!status)
+		input_print_notes(feed);
+	feed_close(feed);
 	return status;
 }
 
@@ -172,21 +199,23 @@ static void print_attack(const struct finding *finding, int index)
 		     "clients can look the same.");
 }
 
-static json_t *finding_json(const struct finding *finding, const char *policy,
-			    const json_t *in_force)
+static json_t *finding_json(const struct why *why, const char *policy, const json_t *in_force)
 {
-	json_t *attacks = json_array();
+	const struct finding *finding = &why->finding;
+	json_t *attacks = json_array(), *json;
 
 	for (int i = 0; i < finding->count; i++)
 		json_array_append_new(attacks, attack_json(&finding->attacks[i], i));
-	return json_pack(
+	json = json_pack(
 		"{sf so? sb so ss sO*}", "packets_per_second", finding->per_s, "usual_per_second",
 		finding->has_baseline ? json_real(finding->usual_per_s) : NULL, "surge",
 		finding->surge, "attacks", attacks, "policy", policy, "adaptive", in_force);
+	if (why->has_requests)
+		why_requests_json(&why->requests, json);
+	return json;
 }
 
-/* All but the limits are comments, so that the whole can be saved as a policy. */
-static void print_text(const struct finding *finding, const char *policy, const json_t *in_force)
+static void print_packets(const struct finding *finding, const json_t *in_force)
 {
 	const json_t *slot;
 	size_t n;
@@ -206,22 +235,48 @@ static void print_text(const struct finding *finding, const char *policy, const 
 		       json_string_value(json_object_get(slot, "name")),
 		       json_string_value(json_object_get(slot, "evidence")),
 		       json_string_value(json_object_get(slot, "description")));
-	if (strstr(policy, "established"))
+}
+
+static bool sees_attack(const struct why *why)
+{
+	return why->finding.count || why->requests.count;
+}
+
+/* All but the limits are comments, so that the whole can be saved as a policy. */
+static void print_text(const struct why *why, const char *policy, const json_t *in_force)
+{
+	if (!why->log)
+		print_packets(&why->finding, in_force);
+	if (why->has_requests)
+		why_requests_print(&why->requests, why->finding.count);
+	if (strstr(policy, "established: "))
 		puts("# To replay `established`, give a capture of both directions, and --to.");
-	fputs(finding->count ? policy : "# No attack is seen, so there is no limit to set.\n",
+	fputs(sees_attack(why) ? policy : "# No attack is seen, so there is no limit to set.\n",
 	      stdout);
 }
 
-/* @in_force lists the limits in the slots, or is NULL for a capture. */
-static void print(const struct args *args, const struct finding *finding, const json_t *in_force)
+/* @in_force lists the limits in the slots, or is NULL for a file. */
+static void print(const struct args *args, const struct why *why, const json_t *in_force)
 {
-	char *policy = finding_policy_text(finding);
+	char *packets = finding_policy_text(&why->finding);
+	char *policy = why_requests_policy(&why->requests, packets, why->gate_listen);
 
 	if (args->json)
-		print_json(finding_json(finding, policy, in_force));
+		print_json(finding_json(why, policy, in_force));
 	else
-		print_text(finding, policy, in_force);
+		print_text(why, policy, in_force);
+	free(packets);
 	free(policy);
+}
+
+/* Only the service sees requests, so it has done the search. */
+static void read_requests(const struct generation *gen, struct why *why)
+{
+	why->has_requests = request_report_read(gen, &why->requests, sizeof(why->requests));
+	if (!why->has_requests)
+		why->requests = (struct request_finding){};
+	request_finding_sanitise(&why->requests);
+	why->gate_listen = gen->policy->gate.listener.listen;
 }
 
 static int examine(const struct args *args, struct instance *inst, struct why *why, __u64 term_ms,
@@ -236,13 +291,17 @@ static int examine(const struct args *args, struct instance *inst, struct why *w
 	watch(inst->gen, why);
 	attacks_find(&why->now, &why->baseline, &scope, &why->finding);
 	note_harm(inst->gen, why);
+	read_requests(inst->gen, why);
 	ret = counters_read(inst->gen, &totals, err);
 	if (ret)
 		return ret;
 	in_force = slot_limits_json(inst->gen, &totals);
 	if (args->apply)
 		ret = apply(inst, &why->finding, term_ms, err);
-	print(args, &why->finding, in_force);
+	if (args->apply && why->requests.count)
+		notice("warning: --apply sets no limit at the gate; add those to the policy, and "
+		       "reload");
+	print(args, why, in_force);
 	json_decref(in_force);
 	return ret;
 }
@@ -284,14 +343,34 @@ static int check_usage(const struct args *args, bool live, __u64 *term_ms, struc
 		       : 0;
 }
 
+static int ask_file(const struct args *args, struct why *why)
+{
+	int status = read_file(*args, args->operands[0], why, &why->now, &why->log);
+
+	if (status)
+		return status;
+	if (args->baseline && !why->log != !why->calm_log) {
+		notice("%s is %s capture, unlike its baseline: give two captures or two logs",
+		       args->operands[0], why->log ? "not a" : "a");
+		return EXIT_FAILURE;
+	}
+	why->has_requests = why->log;
+	if (why->log)
+		request_history_examine(why->log, why->calm_log, &why->requests);
+	else
+		attacks_find(&why->now, &why->baseline, &(struct search_scope){}, &why->finding);
+	print(args, why, NULL);
+	return EXIT_SUCCESS;
+}
+
 int why_command(const struct args *args)
 {
 	const char *subject = args->operands[0];
 	bool live = if_nametoindex(subject);
 	__u64 term_ms = DEFAULT_TERM_MS;
 	struct error err;
+	int status = EXIT_SUCCESS;
 	struct why *why;
-	int status;
 
 	if (!live && strcmp(subject, "-") != 0 && access(subject, F_OK)) {
 		error_set(&err, -ENOENT, "%s is neither an interface nor a file", subject);
@@ -300,14 +379,18 @@ int why_command(const struct args *args)
 	if (check_usage(args, live, &term_ms, &err))
 		return misuse(&err);
 	why = must(calloc(1, sizeof(*why)));
-	status = args->baseline ? read_file(*args, args->baseline, why, &why->baseline) : 0;
-	status = status
-			 ?: live ? ask_interface(args, why, term_ms)
-				 : read_file(*args, subject, why, &why->now);
-	if (!status && !live) {
-		attacks_find(&why->now, &why->baseline, &(struct search_scope){}, &why->finding);
-		print(args, &why->finding, NULL);
+	why->gate_listen = "";
+	if (args->baseline)
+		status = read_file(*args, args->baseline, why, &why->baseline, &why->calm_log);
+	if (!status && live && why->calm_log) {
+		notice("%s is not a capture; the service learns the usual requests by itself",
+		       args->baseline);
+		status = EXIT_FAILURE;
 	}
+	if (!status)
+		status = live ? ask_interface(args, why, term_ms) : ask_file(args, why);
+	request_history_free(why->log);
+	request_history_free(why->calm_log);
 	free(why);
 	return status;
 }

@@ -54,9 +54,9 @@ void inquiry_add(struct inquiry *inquiry, const struct traffic *traffic,
 
 		/* Junk is never usual, however long it has been coming. */
 		if (!(it->flags & unwanted_flags) && !(kind.usual && is_junk))
-			search->points[search->count++] =
-				(struct point){ it, kind.suspect * per_s, kind.usual * per_s,
-						kind.flow * per_s };
+			search->points[search->count++] = (struct point){
+				{ it }, kind.suspect * per_s, kind.usual * per_s, kind.flow * per_s
+			};
 	}
 }
 

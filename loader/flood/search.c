@@ -1,61 +1,30 @@
 #include "flood/search.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/util.h"
+#include "flood/fit.h"
 
 /* These are parts of the suspects that the other clauses let in. */
 #define TOLERANCE 0.005 /* may be lost for the sake of a narrower clause */
 #define BLIND_TOLERANCE 0.1
-#define SEED_PART 0.2
 #define LISTED_PART 0.03 /* earns a value its place in a list */
+#define ROUNDING 1e-9
 #define PREFIX_COST 0.015
 #define WIDTH_COST 0.2 /* of a range as wide as the field's usual values */
 
-#define SEED_SAMPLES 10
 #define LISTED_SAMPLES 3
 #define SHORTEST_PREFIX 8
-#define PASSES 2
-#define BIT(field) (1U << (field))
-#define PAYLOAD_FIELDS (BIT(PKT_FIELDS) - BIT(PKT_PAYLOAD_LENGTH))
 
-/* The points that have one value. */
-struct value_bin {
-	__u64 value;
-	double score;
-	int suspects;
-};
-
-/* What is being fitted: some fields, over the points that fit all the other clauses. */
-struct fit {
-	struct search *search;
-	double caution;
-	__u32 fields;
-	double score, suspect, slack;
-	struct value_bin *bins; /* in order of value */
-	size_t count;
-};
-
-#define for_each_member(it, fit)                                          \
-	for (const struct point *(it) = (fit)->search->points;            \
-	     (it) < (fit)->search->points + (fit)->search->count; (it)++) \
-		if (!((it)->misses & ~(fit)->fields))
-
-static double score_of(const struct fit *fit, const struct point *point)
-{
-	return point->suspect - fit->caution * (point->usual + (fit->caution > 1) * point->flow);
-}
-
-static void clause_set(struct search *search, int field, struct clause clause)
+void clause_set(struct search *search, int field, struct clause clause)
 {
 	search->signature.clauses[field] = clause;
 	for (struct point *it = search->points; it < search->points + search->count; it++)
-		it->misses = (it->misses & ~BIT(field)) |
-			     !clause_holds(&clause, it->sample->fields[field]) << field;
+		it->misses = (it->misses & ~BIT(field)) | !clause_holds(&clause, it->fields[field])
+								  << field;
 }
 
-static struct clause clause_of(__u64 mask, __u64 first, __u64 last)
+struct clause clause_of(__u64 mask, __u64 first, __u64 last)
 {
 	return (struct clause){ 1, mask, { { first, last } } };
 }
@@ -67,23 +36,34 @@ static int by_value(const void *left, const void *right)
 	return (a->value > b->value) - (a->value < b->value);
 }
 
-/* Bins the first of @fields, but for the points that lack it. */
-static void fit_begin(struct fit *fit, __u32 fields)
+struct fit fit_new(struct search *search, double caution)
 {
-	int field = __builtin_ctz(fields);
-	size_t count = 0;
+	return (struct fit){ search, caution,
+			     .bins = must(calloc(search->count + 1, sizeof(struct value_bin))) };
+}
 
+static void fit_choose(struct fit *fit, __u32 fields)
+{
 	fit->fields = fields;
 	fit->score = fit->suspect = 0;
 	for_each_member(it, fit) {
 		fit->score += score_of(fit, it);
 		fit->suspect += it->suspect;
-		if (it->sample->fields[field] != ABSENT)
-			fit->bins[count++] =
-				(struct value_bin){ it->sample->fields[field], score_of(fit, it),
-						    it->suspect > 0 };
 	}
 	fit->slack = fit->suspect * (fit->search->blind ? BLIND_TOLERANCE : TOLERANCE);
+}
+
+void fit_begin(struct fit *fit, __u32 fields)
+{
+	int field = __builtin_ctz(fields);
+	size_t count = 0;
+
+	fit_choose(fit, fields);
+	for_each_member(it, fit)
+		if (it->fields[field] != ABSENT)
+			fit->bins[count++] =
+				(struct value_bin){ it->fields[field], score_of(fit, it),
+						    it->suspect > 0 };
 	qsort(fit->bins, count, sizeof(*fit->bins), by_value);
 	fit->count = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -96,7 +76,7 @@ static void fit_begin(struct fit *fit, __u32 fields)
 	}
 }
 
-static struct value_bin best_bin(const struct fit *fit)
+struct value_bin best_bin(const struct fit *fit)
 {
 	struct value_bin best = {};
 
@@ -146,8 +126,7 @@ static double best_range(const struct fit *fit, __u64 width, struct clause *clau
 	return best_score;
 }
 
-/* @width is that of the field's usual values, or 0 if a range of them would mean nothing. */
-static void fit_numbers(struct fit *fit, int field, __u64 width)
+void fit_numbers(struct fit *fit, int field, __u64 width)
 {
 	struct clause list, range = {};
 	double listed, ranged;
@@ -196,7 +175,7 @@ static double best_prefixes(const struct fit *fit, const struct value_bin *bins,
 	return whole;
 }
 
-static void fit_addresses(struct fit *fit, int field)
+void fit_addresses(struct fit *fit, int field)
 {
 	struct clause clause = { .count = MAX_ALTERNATIVES + 1, .mask = ~0ULL };
 	double score = 0;
@@ -214,141 +193,92 @@ static void fit_addresses(struct fit *fit, int field)
 		   score < fit->score - fit->slack ? (struct clause){} : clause);
 }
 
-/* The host is told only within one IPv6 network. */
-static void fit_destination(struct fit *fit)
+/* For each bit of the field, the sums over the members that have it. */
+struct bit_sums {
+	double scores[64], usual[64];
+	int suspects[64];
+};
+
+/* Of the members that have all of @needed, and none of @barred. */
+static void sum_bits(const struct fit *fit, int field, __u64 needed, __u64 barred,
+		     struct bit_sums *sums)
 {
-	const struct clause *network = &fit->search->signature.clauses[PKT_DESTINATION];
-
-	clause_set(fit->search, PKT_HOST, (struct clause){});
-	fit_addresses(fit, PKT_DESTINATION);
-	if (network->count == 1 && network->spans->first == network->spans->last &&
-	    network->spans->first >> 32 != IPV4_FIELD >> 32)
-		fit_numbers(fit, PKT_HOST, 0);
-}
-
-/* As many bits as may be of the commonest combination. */
-static void fit_flags(struct fit *fit)
-{
-	double scores[256] = {}, best;
-	__u64 common, mask = 0;
-
-	fit_begin(fit, BIT(PKT_TCP_FLAGS));
-	common = best_bin(fit).value;
-	best = fit->score;
-	for (int i = 1; i < 256; i++) {
-		for (size_t bin = 0; bin < fit->count; bin++)
-			scores[i] += (fit->bins[bin].value ^ common) & i ? 0 : fit->bins[bin].score;
-		best = fmax(best, scores[i]);
-	}
-	for (int i = 1; i < 256; i++)
-		if (fit->count && scores[i] >= best - fit->slack &&
-		    __builtin_popcount(i) > __builtin_popcountll(mask))
-			mask = i;
-	clause_set(fit->search, PKT_TCP_FLAGS,
-		   mask ? clause_of(ABSENT | mask, common & mask, common & mask)
-			: (struct clause){});
-}
-
-static const __u8 *payload_of(const struct point *point, int *length)
-{
-	*length = (int)MIN(point->sample->fields[PKT_PAYLOAD_LENGTH], LEADING_BYTES);
-	return (const __u8 *)&point->sample->fields[PKT_PAYLOAD];
-}
-
-static void commonest_bytes(const struct fit *fit, __u8 common[LEADING_BYTES])
-{
-	double votes[LEADING_BYTES][256] = {};
-	int length;
-
+	*sums = (struct bit_sums){};
 	for_each_member(it, fit) {
-		const __u8 *bytes = payload_of(it, &length);
+		double score = score_of(fit, it);
 
-		for (int i = 0; i < length; i++)
-			votes[i][bytes[i]] += score_of(fit, it);
-	}
-	for (int i = 0; i < LEADING_BYTES; i++)
-		for (int byte = 0; byte < 256; byte++)
-			common[i] = votes[i][byte] > votes[i][common[i]] ? byte : common[i];
-}
-
-/* As long a run as may be of the commonest bytes. */
-static void fit_payload(struct fit *fit)
-{
-	__u64 common[LEADING_BYTES / 8] = {}, mask[LEADING_BYTES / 8] = {};
-	double scores[LEADING_BYTES][MAX_PAYLOAD_BYTES + 1] = {}, best;
-	int offset = 0, length = 0, saved;
-
-	fit_begin(fit, PAYLOAD_FIELDS);
-	commonest_bytes(fit, (__u8 *)common);
-	for_each_member(it, fit) {
-		const __u8 *bytes = payload_of(it, &saved);
-
-		for (int i = saved - 1, run = 0; i >= 0; i--) {
-			run = bytes[i] == ((__u8 *)common)[i] ? run + 1 : 0;
-			scores[i][MIN(run, MAX_PAYLOAD_BYTES)] += score_of(fit, it);
+		if (needed & ~it->fields[field] || barred & it->fields[field])
+			continue;
+		for (__u64 rest = it->fields[field] & ~needed; rest; rest &= rest - 1) {
+			sums->scores[__builtin_ctzll(rest)] += score;
+			sums->usual[__builtin_ctzll(rest)] += it->usual;
+			sums->suspects[__builtin_ctzll(rest)] += it->suspect > 0;
 		}
 	}
-	best = fit->score;
-	for (int i = 0; i < LEADING_BYTES; i++)
-		for (int run = MAX_PAYLOAD_BYTES; run; run--) {
-			scores[i][run - 1] += scores[i][run];
-			best = fmax(best, scores[i][run]);
+}
+
+/* Of those that score next to the best, the least usual, and then the first. -1 if none scores. */
+static int best_bit(const struct bit_sums *sums, double least, double slack)
+{
+	double best = least;
+	int found = -1;
+
+	for (int bit = 0; bit < 64; bit++)
+		if (sums->suspects[bit] >= LISTED_SAMPLES)
+			best = fmax(best, sums->scores[bit]);
+	for (int bit = 0; bit < 64; bit++)
+		if (sums->suspects[bit] >= LISTED_SAMPLES &&
+		    sums->scores[bit] > fmax(least, best - slack) &&
+		    (found < 0 || sums->usual[bit] < sums->usual[found]))
+			found = bit;
+	return found;
+}
+
+/* A greedy cover. */
+void fit_any_bit(struct fit *fit, int field)
+{
+	struct clause clause = {};
+	struct bit_sums sums;
+	double score = 0;
+	__u64 bits = 0;
+
+	fit_choose(fit, BIT(field));
+	for (int bit = 0; bit >= 0;) {
+		sum_bits(fit, field, 0, bits, &sums);
+		bit = best_bit(&sums, fit->slack, fit->slack);
+		if (bit >= 0) {
+			bits |= 1ULL << bit;
+			score += sums.scores[bit];
 		}
-	for (int i = 0; i < LEADING_BYTES; i++)
-		for (int run = length + 1; run <= MAX_PAYLOAD_BYTES; run++)
-			if (scores[i][run] > fmax(best - fit->slack, 0)) {
-				offset = i;
-				length = run;
-			}
-	memset((__u8 *)mask + offset, 0xff, length);
-	clause_set(fit->search, PKT_PAYLOAD_LENGTH,
-		   length ? clause_of(~0ULL, offset + length, ~0ULL) : (struct clause){});
-	for (size_t i = 0; i < ARRAY_SIZE(mask); i++)
-		clause_set(fit->search, PKT_PAYLOAD + (int)i,
-			   mask[i] ? clause_of(mask[i], common[i] & mask[i], common[i] & mask[i])
-				   : (struct clause){});
+	}
+	if (bits && score >= fit->score - fit->slack)
+		clause = clause_of(bits, 1, ~0ULL);
+	clause_set(fit->search, field, clause);
+}
+
+void fit_all_bits(struct fit *fit, int field)
+{
+	struct bit_sums sums;
+	__u64 bits = 0;
+	double score;
+
+	fit_choose(fit, BIT(field));
+	score = fit->score;
+	for (int bit = 0; bit >= 0;) {
+		sum_bits(fit, field, bits, 0, &sums);
+		bit = best_bit(&sums, score + fit->slack, ROUNDING * fit->suspect);
+		if (bit >= 0) {
+			bits |= 1ULL << bit;
+			score = sums.scores[bit];
+		}
+	}
+	clause_set(fit->search, field, bits ? clause_of(bits, bits, bits) : (struct clause){});
 }
 
 void search_set(struct search *search, const struct signature *signature)
 {
 	for (int field = 0; field < PKT_FIELDS; field++)
 		clause_set(search, field, signature->clauses[field]);
-}
-
-void search_seed(struct search *search)
-{
-	struct fit fit = { search, 1, .bins = must(calloc(search->count + 1, sizeof(*fit.bins))) };
-
-	search_set(search, &(struct signature){});
-	for (int field = PKT_PROTOCOL; field <= PKT_TTL; field++) {
-		struct value_bin best;
-
-		fit_begin(&fit, BIT(field));
-		best = best_bin(&fit);
-		if (best.suspects >= SEED_SAMPLES && best.score >= SEED_PART * fit.score)
-			clause_set(search, field, clause_of(~0ULL, best.value, best.value));
-	}
-	free(fit.bins);
-}
-
-/* The protocol stays as it was seeded: one limit is for one protocol. */
-void search_fit(struct search *search, double caution)
-{
-	struct fit fit = { search, caution,
-			   .bins = must(calloc(search->count + 1, sizeof(*fit.bins))) };
-
-	for (int pass = 0; pass < PASSES; pass++) {
-		fit_numbers(&fit, PKT_TTL, 256);
-		fit_numbers(&fit, PKT_LENGTH, 1500);
-		fit_numbers(&fit, PKT_SOURCE_PORT, 65536);
-		fit_numbers(&fit, PKT_PORT, 65536);
-		fit_destination(&fit);
-		fit_flags(&fit);
-		fit_numbers(&fit, PKT_FRAGMENT, 0);
-		fit_addresses(&fit, PKT_SOURCE);
-		fit_payload(&fit);
-	}
-	free(fit.bins);
 }
 
 struct point search_sum(const struct search *search)

@@ -9,7 +9,10 @@
 
 /* One of the three rates is not 0. */
 struct point {
-	const struct pkt_sample *sample;
+	union {
+		const struct pkt_sample *sample;
+		const __u64 *fields; /* as many as a signature has clauses */
+	};
 	double suspect;
 	double usual; /* a stray of the baseline */
 	double flow;
@@ -23,6 +26,8 @@ struct search {
 	bool blind; /* with no baseline, a flood is taken to be what most of the packets share */
 	struct signature signature;
 };
+
+/* These two are for packets. See fit.h for other samples. */
 
 /* Starts afresh, from the values that the largest part of the excess has. */
 void search_seed(struct search *search);

@@ -58,6 +58,19 @@ void policy_free(struct policy *policy)
 	free(policy);
 }
 
+struct request_match *policy_add_exclusion(struct policy *policy, struct request_match *match)
+{
+	struct exclusion **place = &match->exclusions;
+
+	while (*place)
+		place = &(*place)->next;
+	*place = must(calloc(1, sizeof(**place)));
+	policy->exclusions =
+		array_grow(policy->exclusions, policy->exclusion_count, sizeof(struct exclusion *));
+	policy->exclusions[policy->exclusion_count++] = *place;
+	return &(*place)->match;
+}
+
 static int check_frame(const struct limit *limit, int cls, __u32 frame_bytes, struct error *err)
 {
 	bool window = limit_is_window(limit);

@@ -209,6 +209,9 @@ bool policy_has_key(const struct policy *policy, const char *path);
 bool policy_same_key(const struct policy *a, const struct policy *b, const char *path);
 char *policy_limit_text(const struct policy *policy, int index);
 
+/* A new, empty match under the `not` of @match, which is one of the policy's. */
+struct request_match *policy_add_exclusion(struct policy *policy, struct request_match *match);
+
 /* Whether the bucket for fragments differs from the default. */
 bool policy_sets_fragments(const struct policy *policy);
 

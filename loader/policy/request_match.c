@@ -200,7 +200,7 @@ static bool pieces_fit(const struct pattern_list *patterns, struct slice raw)
 
 	if (!memchr(raw.text, ';', raw.length))
 		return false;
-	while (query_next(&raw, ';', &piece))
+	while (slice_next(&raw, ';', &piece))
 		if (parameter_fits(patterns, piece))
 			return true;
 	return false;
@@ -212,7 +212,7 @@ static bool query_fits(const struct request_match *match, struct slice query)
 
 	if (!match->queries.text[0])
 		return true;
-	while (query_next(&query, '&', &raw)) {
+	while (slice_next(&query, '&', &raw)) {
 		bool is_listed =
 			parameter_fits(&match->queries, raw) || pieces_fit(&match->queries, raw);
 

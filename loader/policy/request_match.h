@@ -54,7 +54,7 @@ struct parameter {
 	struct slice name, value;
 };
 
-/* @raw is from query_next(). @out has room for as many bytes. */
+/* @raw is from slice_next(). @out has room for as many bytes. */
 struct parameter parameter_read(struct slice raw, char *out);
 
 /* False for an empty list. */

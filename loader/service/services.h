@@ -19,4 +19,5 @@ extern const struct service queue_service;
 extern const struct service resolver_service;
 extern const struct service responder_service;
 extern const struct service state_service;
+extern const struct service triage_service;
 extern const struct service watch_service;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "maps/flood/host.h"
+#include "maps/flood/request_report.h"
 #include "maps/flood/samples.h"
 
 /* Each part has sets of its own, so that a flood of one kind pushes out no note of another. */
@@ -20,6 +21,7 @@ struct floods {
 	struct samples samples;
 	struct slots slots;
 	struct host host;
+	struct request_report requests;
 };
 
-ASSERT_SIZE(struct floods, 3644576);
+ASSERT_SIZE(struct floods, 3660960);

@@ -63,30 +63,37 @@ static int read_prefixes(const char *text, struct prefix **prefixes, int *count,
 	return ret ? error_wrap(err, ret, "--to") : 0;
 }
 
-int input_feed(const struct args *args, const struct policy *policy, struct feed **feed)
+int input_feed_with(const struct args *args, struct feed_options options, struct feed **feed)
 {
-	struct feed_options options = { .port = DEFAULT_PORT,
-					.policy = policy,
-					.log_format = args->log_format
-							      ?: policy ? policy->watch.format
-									: "" };
-	int status = input_port(args, &options.port);
+	int status;
 	struct log_parser *parser;
 	struct prefix *to = NULL;
 	struct error err;
 
 	*feed = NULL;
+	options.log_format = options.policy ? options.policy->watch.format : "";
+	if (args->log_format)
+		options.log_format = args->log_format;
+	options.port = DEFAULT_PORT;
+	status = input_port(args, &options.port);
 	if (!status && args->to && read_prefixes(args->to, &to, &options.to_count, &err))
 		status = misuse(&err);
 	if (log_parser_new(options.log_format, &parser, &err))
 		status = status ?: misusef("--log-format: %s", err.text);
 	free(parser);
 	options.to = to;
-	status = status ?: input_check_privilege();
+	/* Lines that are taken as they are read meet no program. */
+	if (!status && !options.take_request)
+		status = input_check_privilege();
 	if (!status && feed_open_files(args->operands, args->operand_count, &options, feed, &err))
 		status = fail(&err);
 	free(to);
 	return status;
+}
+
+int input_feed(const struct args *args, const struct policy *policy, struct feed **feed)
+{
+	return input_feed_with(args, (struct feed_options){ .policy = policy }, feed);
 }
 
 static void draw_bar(const struct feed *feed, __u64 count)

@@ -11,6 +11,8 @@ int input_top(const struct args *args, size_t *top);
 int input_port(const struct args *args, __u16 *port);
 /* The operands, for @policy or NULL. Fails without the privilege to run the program on them. */
 int input_feed(const struct args *args, const struct policy *policy, struct feed **feed);
+/* The same, with those of @options that the arguments do not give. */
+int input_feed_with(const struct args *args, struct feed_options options, struct feed **feed);
 
 /* Says so, and returns a failure, if this process may not load the program. */
 int input_check_privilege(void);

@@ -336,8 +336,6 @@ const struct key exclusion_keys[] = {
 
 int exclusion_read(const struct field *field, const struct node *node, struct error *err)
 {
-	struct request_match *match = field->value;
-	struct exclusion **place = &match->exclusions;
 	struct policy *policy = field->policy;
 	int ret = node_expect(node, NODE_MAP, err);
 
@@ -352,13 +350,7 @@ int exclusion_read(const struct field *field, const struct node *node, struct er
 	if (policy->exclusion_count == MAX_EXCLUSIONS)
 		return node_error(node, err, "more than %d matches under \"not\" in the policy",
 				  MAX_EXCLUSIONS);
-	while (*place)
-		place = &(*place)->next;
-	*place = must(calloc(1, sizeof(**place)));
-	policy->exclusions =
-		array_grow(policy->exclusions, policy->exclusion_count, sizeof(struct exclusion *));
-	policy->exclusions[policy->exclusion_count++] = *place;
-	return keys_read(field, &(*place)->match, node, err);
+	return keys_read(field, policy_add_exclusion(policy, field->value), node, err);
 }
 
 void exclusions_write(const struct field *field, struct writer *out)

@@ -46,6 +46,9 @@ struct feed_options {
 	int to_count;
 	const char *log_format;
 	const struct policy *policy; /* or NULL */
+	/* If this is given, it takes each line of a log as that is read, and none is kept. */
+	void (*take_request)(void *context, const struct access *access);
+	void *context;
 };
 
 /* Captures or access logs, merged by time. "-" is stdin. */

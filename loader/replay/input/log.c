@@ -103,9 +103,11 @@ struct feed *log_feed(const struct feed_options *options)
 
 	log->feed = (struct feed){ .next = log_next, .close = log_close, .of_requests = true };
 	log->options = *options;
-	feed_note(&log->feed,
-		  "each line of a log counts as one packet, connection and request to port %u",
-		  options->port);
+	if (!options->take_request)
+		feed_note(&log->feed,
+			  "each line of a log counts as one packet, connection and request to port "
+			  "%u",
+			  options->port);
 	return &log->feed;
 }
 
@@ -212,6 +214,10 @@ static bool add_line(struct log *log, struct lines *lines)
 		return true;
 	}
 	log->feed.logged |= access.logged;
+	if (log->options.take_request) {
+		log->options.take_request(log->options.context, &access);
+		return true;
+	}
 	log->feed.has_fractions |= access.time_ns % NS_PER_S != 0;
 	log->requests = array_grow(log->requests, log->count, sizeof(*log->requests));
 	log->requests[log->count] =

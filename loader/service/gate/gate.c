@@ -15,6 +15,7 @@
 #include "service/responder/pages.h"
 #include "service/services.h"
 #include "service/state/durable_file.h"
+#include "service/triage/triage.h"
 #include "service/worker.h"
 
 #define SURVEY_NS (10 * NS_PER_S)
@@ -33,7 +34,7 @@ struct gate {
 	struct gate_signs signs;
 	__u64 surveyed_ns;
 	int silent_ticks;
-	__u64 verified_version; /* that the worker has */
+	__u64 verified_version, floods_version; /* that the worker has */
 };
 
 static const struct gate_section *section_of(const struct gate *gate)
@@ -141,6 +142,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 	if (size == sizeof(struct top_requests))
 		control_publish_requests(gate->daemon->inst.gen, bytes);
 	resolver_hear(gate->daemon, bytes, size);
+	triage_hear(gate->daemon, bytes, size);
 	if (size != sizeof(*report))
 		return;
 	gate->silent_ticks = 0;
@@ -157,6 +159,12 @@ static void on_message(void *context, const void *bytes, size_t size)
 	gate_signs_read(&gate->signs, gate->daemon->inst.gen, report);
 }
 
+static void bring_up_to_date(struct gate *gate, struct worker *worker)
+{
+	triage_tell(gate->daemon, worker, &gate->floods_version);
+	resolver_tell(gate->daemon, worker, &gate->verified_version);
+}
+
 static void tick(void *state)
 {
 	struct gate *gate = state;
@@ -166,7 +174,7 @@ static void tick(void *state)
 		worker_restart(gate->worker);
 	}
 	tend_key(gate);
-	resolver_tell(gate->daemon, gate->worker, &gate->verified_version);
+	bring_up_to_date(gate, gate->worker);
 	if (gate->surveyed_ns + SURVEY_NS < time_ns(CLOCK_MONOTONIC))
 		set_up(gate, gate->worker);
 }
@@ -176,9 +184,9 @@ static void on_worker(void *state, struct worker *worker)
 	struct gate *gate = state;
 
 	gate->silent_ticks = 0;
-	gate->verified_version = 0;
+	gate->verified_version = gate->floods_version = 0;
 	set_up(gate, worker);
-	resolver_tell(gate->daemon, worker, &gate->verified_version);
+	bring_up_to_date(gate, worker);
 }
 
 /* Our own sockets will be closed before new ones are made. */

@@ -22,6 +22,18 @@ static int status_of(const struct gate_worker *worker, enum gate_answer answer)
 	return answer == GATE_MALFORMED ? 400 : (int)worker->pages.listener->status;
 }
 
+/* A web server that asks by HTTP reports no times. */
+static void sample_request(struct gate_worker *worker, const struct gate_request *request)
+{
+	struct seen_request seen = { &request->client, &request->text, .ms = request->origin_ms };
+
+	worker->has_origin_times |= request->origin_ms > 0;
+	if (!worker->has_origin_times)
+		seen.ms = UNKNOWN_MS;
+	sampler_note(worker->sampler, seen);
+	sampler_note_origin(worker->sampler, worker->origin_is_pressed, worker->origin_is_strained);
+}
+
 static void count_request(struct gate_worker *worker, const struct gate_request *request)
 {
 	enum gate_answer answer = request->judgement.answer;
@@ -30,6 +42,7 @@ static void count_request(struct gate_worker *worker, const struct gate_request 
 	worker->report.answers[answer]++;
 	if (!request->is_named)
 		gate_note(worker, SIGN_NAMELESS);
+	sample_request(worker, request);
 	meter_count(worker->meter, &request->client, request->path, gate_refuses(answer));
 	if (!gate_refuses(answer) || !worker->answers)
 		return;
@@ -44,6 +57,7 @@ static void prepare_request(struct gate_worker *worker, struct gate_request *req
 	gate_request_complete(request);
 	request->verified_groups =
 		sightings_note(worker->sightings, &request->client, request->text.agent);
+	request->fits_flood = applied_floods_fit(&worker->floods, &request->client, &request->text);
 }
 
 void gate_decide_requests(struct gate_worker *worker, int count)

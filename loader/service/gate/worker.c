@@ -62,7 +62,8 @@ static void on_message(void *context, const void *bytes, size_t size, int file)
 	const struct gate_setup *setup = bytes;
 	struct gate_worker *worker = context;
 
-	if (sightings_hear(worker->sightings, bytes, size))
+	if (sightings_hear(worker->sightings, bytes, size) ||
+	    applied_floods_hear(&worker->floods, bytes, size))
 		return;
 	if (setup->part < PAGE_KINDS) {
 		pages_take(&worker->pages, setup->part, file);
@@ -85,6 +86,7 @@ struct gate_worker *gate_worker_new(const struct policy *policy, struct event_ba
 	worker->pages.listener = &policy->gate.listener;
 	worker->recent = recent_new();
 	worker->sightings = sightings_start(policy, loop);
+	worker->sampler = sampler_start(loop);
 	worker->meter = meter_start(loop);
 	if (watch_reads_answers(&policy->watch))
 		worker->answers = answers_start(policy, loop, WORKER_FIRST_FD + GATE_FD_ANSWERS);

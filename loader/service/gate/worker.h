@@ -6,6 +6,8 @@
 #include "service/logwatch/answers.h"
 #include "service/resolver/sightings.h"
 #include "service/responder/pages.h"
+#include "service/triage/applied.h"
+#include "service/triage/sampler.h"
 
 struct gate_worker {
 	const struct policy *policy;
@@ -21,6 +23,9 @@ struct gate_worker {
 	struct answers *answers; /* NULL unless `watch` reads them */
 	struct recent *recent;
 	struct sightings *sightings;
+	struct sampler *sampler;
+	bool has_origin_times; /* some request has had one */
+	struct applied_floods floods;
 	struct gate_request requests[QUESTIONS_AT_ONCE]; /* those in hand */
 };
 

@@ -13,6 +13,7 @@
 #include "service/metrics/exposition.h"
 #include "service/resolver/resolver.h"
 #include "service/services.h"
+#include "service/triage/triage.h"
 
 #define LOOK_MS 100
 /* How long a rotation may leave the log's name without a file. */
@@ -172,6 +173,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 	if (size == sizeof(struct top_requests) && !gen->policy->gate.listener.listen[0])
 		control_publish_requests(gen, bytes);
 	resolver_hear(watcher->daemon, bytes, size);
+	triage_hear(watcher->daemon, bytes, size);
 	if (size != sizeof(*message))
 		return;
 	if (message->kind == WATCH_COUNTS)

@@ -6,6 +6,7 @@
 #include "service/logwatch/answers.h"
 #include "service/logwatch/internal.h"
 #include "service/resolver/sightings.h"
+#include "service/triage/sampler.h"
 #include "service/worker.h"
 
 #define POLL_US 50000
@@ -40,6 +41,7 @@ struct log_reader {
 	struct rule_engine *rule_engine;
 	struct meter *meter;
 	struct sightings *sightings;
+	struct sampler *sampler; /* NULL if the gate has one */
 	bool gated;
 	__u32 rules_stamp;
 	struct watch_counts counts;
@@ -226,6 +228,8 @@ static void on_line(void *context, const char *line, size_t length, bool *may_re
 		return;
 	note_relay(reading, &access, now_ns);
 	sightings_note(reading->sightings, &access.client, access.text.agent);
+	if (reading->sampler)
+		sampler_note(reading->sampler, seen_in_log(&access));
 	if (access.client.length)
 		meter_count(reading->meter, &access.client, access.text.path, access.status == 429);
 	judge(reading, rules_that_fit(reading->watch, &access), &access,
@@ -302,6 +306,8 @@ int watch_work(const struct policy *policy, struct event_base *loop, struct erro
 	reading.tail = tail_new(on_line, &reading);
 	reading.gated = policy->gate.listener.listen[0];
 	reading.sightings = sightings_start(policy, loop);
+	if (!reading.gated)
+		reading.sampler = sampler_start(loop);
 	reading.meter = meter_start(loop);
 	reading.polling = must(evtimer_new(loop, on_poll, &reading));
 	reading.reporting = must(evtimer_new(loop, report, &reading));
