@@ -16,6 +16,7 @@
 #include "service/resolver/resolver.h"
 #include "service/responder/page_files.h"
 #include "service/services.h"
+#include "service/triage/triage.h"
 #include "service/worker.h"
 
 #define SURVEY_NS (10 * NS_PER_S)
@@ -34,7 +35,7 @@ struct gate {
 	struct strain strain;
 	__u64 surveyed_ns;
 	int silent_ticks;
-	__u64 verified_version; /* that the worker has */
+	__u64 verified_version, floods_version; /* that the worker has */
 };
 
 static const struct gate_section *section_of(const struct gate *gate)
@@ -102,6 +103,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 	if (size == sizeof(struct top_requests))
 		control_publish_requests(gate->daemon->inst.gen, bytes);
 	resolver_hear(gate->daemon, bytes, size);
+	triage_hear(gate->daemon, bytes, size);
 	if (size != sizeof(*report))
 		return;
 	gate->silent_ticks = 0;
@@ -119,6 +121,12 @@ static void on_message(void *context, const void *bytes, size_t size)
 	gate_signs_read(&gate->signs, gate->daemon->inst.gen, report);
 }
 
+static void bring_up_to_date(struct gate *gate, struct worker *worker)
+{
+	triage_tell(gate->daemon, worker, &gate->floods_version);
+	resolver_tell(gate->daemon, worker, &gate->verified_version);
+}
+
 static void tick(void *state)
 {
 	struct gate *gate = state;
@@ -128,7 +136,7 @@ static void tick(void *state)
 		worker_restart(gate->worker);
 	}
 	tend_key(gate);
-	resolver_tell(gate->daemon, gate->worker, &gate->verified_version);
+	bring_up_to_date(gate, gate->worker);
 	if (gate->surveyed_ns + SURVEY_NS < time_ns(CLOCK_MONOTONIC))
 		set_up(gate, gate->worker);
 }
@@ -138,9 +146,9 @@ static void on_worker(void *state, struct worker *worker)
 	struct gate *gate = state;
 
 	gate->silent_ticks = 0;
-	gate->verified_version = 0;
+	gate->verified_version = gate->floods_version = 0;
 	set_up(gate, worker);
-	resolver_tell(gate->daemon, worker, &gate->verified_version);
+	bring_up_to_date(gate, worker);
 }
 
 /* Our own sockets will be closed before new ones are made. */

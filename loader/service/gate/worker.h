@@ -9,6 +9,8 @@
 #include "service/logwatch/answers.h"
 #include "service/resolver/sightings.h"
 #include "service/responder/pages.h"
+#include "service/triage/applied.h"
+#include "service/triage/sampler.h"
 
 struct gate_worker {
 	const struct policy *policy;
@@ -26,6 +28,9 @@ struct gate_worker {
 	struct sightings *sightings;
 	struct origin *origin; /* these two are NULL unless it is protected */
 	struct admission *admission;
+	struct sampler *sampler;
+	bool has_origin_times; /* some request has had one */
+	struct applied_floods floods;
 	struct gate_request requests[QUESTIONS_AT_ONCE]; /* those in hand */
 };
 
