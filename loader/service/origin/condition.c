@@ -110,7 +110,7 @@ static void tick_well(struct origin_condition *condition, struct symptoms sympto
 
 static void tick_strained(struct origin_condition *condition, double now_s)
 {
-	double tried_s = now_s - fmax(condition->since_s, condition->prompt_s);
+	double tried_s = now_s - fmax(fmax(condition->since_s, condition->prompt_s), condition->idle_s);
 
 	if (now_s - condition->shedding_s > RELEASE_S)
 		enter(condition, ORIGIN_WELL, now_s);
@@ -120,17 +120,29 @@ static void tick_strained(struct origin_condition *condition, double now_s)
 		enter(condition, ORIGIN_FAILING, now_s);
 }
 
+/* A flood that begins meanwhile gets a trial of its own. */
+static void tick_failing(struct origin_condition *condition, double now_s)
+{
+	if (condition->prompt_answers >= RECOVERED_ANSWERS ||
+	    now_s - condition->busy_s > RELEASE_S ||
+	    (is_flooded(condition) && !gives_only_errors(condition, now_s) &&
+	     now_s - condition->since_s > TRIAL_S))
+		enter(condition, ORIGIN_WELL, now_s);
+}
+
 void condition_tick(struct origin_condition *condition, struct symptoms symptoms, double now_s)
 {
 	if (symptoms.lacks_room)
 		condition_press(condition, now_s);
+	if (symptoms.is_idle)
+		condition->idle_s = now_s;
+	else
+		condition->busy_s = now_s;
 	end_span(condition, now_s);
 	if (condition->state == ORIGIN_WELL)
 		tick_well(condition, symptoms, now_s);
 	else if (condition->state == ORIGIN_STRAINED)
 		tick_strained(condition, now_s);
-	else if (condition->prompt_answers >= RECOVERED_ANSWERS ||
-		 (is_flooded(condition) && !gives_only_errors(condition, now_s) &&
-		  now_s - condition->since_s > TRIAL_S))
-		enter(condition, ORIGIN_WELL, now_s);
+	else
+		tick_failing(condition, now_s);
 }

@@ -28,6 +28,7 @@ struct origin_condition {
 	double onset_s, pressed_s; /* the first and the last moment of an unbroken lack of room */
 	double shedding_s;	   /* the end of the last span in which many were shed */
 	double succeeded_s, prompt_s;
+	double idle_s, busy_s; /* the last tick of each */
 	int errors;	    /* since the last success */
 	int prompt_answers; /* since it began to fail */
 	double slack;	    /* added to the window, for requests that are long by their nature */
@@ -42,6 +43,7 @@ struct origin_condition {
 struct symptoms {
 	bool lacks_room;  /* requests are waiting, or would be if they could */
 	bool is_queueing; /* by the origin's answers, or by their absence */
+	bool is_idle;	  /* nothing is in flight or waiting */
 	bool overflows;	  /* no more can wait */
 	double backlog_s; /* how long the origin needs for those beyond the window */
 };

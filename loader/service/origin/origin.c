@@ -409,6 +409,7 @@ static struct symptoms examine(struct origin *origin, double now_s)
 	struct symptoms symptoms = {
 		.lacks_room = origin->waiting || origin->lacked_room,
 		.is_queueing = has_overdue || capacity_is_queueing(capacity, now_s),
+		.is_idle = !origin->waiting && !in_flight(origin),
 		.overflows = origin->waiting >= MAX_WAITING,
 	};
 
