@@ -1,17 +1,30 @@
-/* Answering a DNS query with its own question and the TC bit, which sends a resolver to TCP. */
+/*
+ * Answering a DNS query with its own question and the TC bit, which sends a resolver to TCP.
+ *
+ * The answer is the query, cut short in place. Offsets count from the UDP header.
+ */
 #pragma once
 
-#include "bpf/action/reply.h"
+#include "bpf/action/turn.h"
 
 #define DNS_RESPONSE 0x8000
 #define DNS_OPCODE 0x7800
 #define DNS_TRUNCATED 0x0200
-#define DNS_ECHOED 0x0110 /* RD and CD */
+#define DNS_RECURSION_DESIRED 0x0100
+#define DNS_RECURSION_AVAILABLE 0x0080
+#define DNS_CHECKING_DISABLED 0x0010
 #define DNS_MAX_LABEL 63
 #define DNS_MAX_NAME 255
+#define DNS_TYPE_AND_CLASS_BYTES 4
 #define DNS_TYPE_OPT 41
-#define DNS_OPT_BYTES 11
-#define DNS_UDP_BYTES 1232
+
+#define EDNS_UDP_BYTES 1232
+#define EDNS_DNSSEC_OK 0x8000
+#define EDNS_MAX_OPTIONS 8
+#define EDNS_COOKIE 10
+/* A client's cookie with a server's after it (RFC 7873, 4). */
+#define COOKIE_MIN_BYTES 16
+#define COOKIE_MAX_BYTES 40
 
 struct dns_header {
 	struct udphdr udp;
@@ -23,90 +36,215 @@ struct dns_header {
 	__be16 additionals;
 };
 
-/* Where the question ends in scratch->datagram, or 0 if its name is not one. */
-__noinline __u64 dns_question_end(const struct scratch *scratch)
+struct edns_record {
+	__u8 name;
+	__be16 type;
+	__be16 udp_bytes;
+	__be16 code_and_version;
+	__be16 flags;
+	__be16 option_bytes;
+} __attribute__((packed));
+
+struct edns_option {
+	__be16 code;
+	__be16 length;
+};
+
+#define DNS_ANSWER_BYTES                                                       \
+	(sizeof(struct dns_header) + DNS_MAX_NAME + DNS_TYPE_AND_CLASS_BYTES + \
+	 sizeof(struct edns_record) + sizeof(struct edns_option) + COOKIE_MAX_BYTES)
+
+/* Nothing that starts further into a query is read. */
+#define DNS_WINDOW 512
+#define dns_at(dns, offset) bytes_at(dns, offset, DNS_WINDOW)
+
+_Static_assert(sizeof(((struct scratch *)0)->frame_copy) >=
+		       MAX_HEADER_OFFSET + DNS_WINDOW + sizeof(struct edns_record),
+	       "the window must fit");
+
+static __always_inline bool is_plain_query(const struct dns_header *dns, __u32 size)
 {
-	const __u8 *name;
-	__u64 at = 0;
+	return bpf_ntohs(dns->udp.len) == size && dns->udp.source &&
+	       !(dns->flags & bpf_htons(DNS_RESPONSE | DNS_OPCODE)) &&
+	       dns->questions == bpf_htons(1) && !dns->answers && !dns->authorities;
+}
 
-	if (!scratch)
-		return 0;
-	name = scratch->datagram + sizeof(struct dns_header);
-	for (int label = 0; label <= DNS_MAX_NAME / 2 && at < DNS_MAX_NAME; label++) {
-		__u64 length = name[wrapped(at, DNS_MAX_NAME + 1)];
+/* Where the question ends, or 0 if its name is not one. */
+static __always_inline __u64 dns_question_end(struct dns_header *dns, const void *end)
+{
+	__u64 at = sizeof(*dns);
 
-		if (!length)
-			return sizeof(struct dns_header) + at + 1 + 4;
-		if (length > DNS_MAX_LABEL)
+#pragma nounroll
+	for (int label = 0; label <= DNS_MAX_NAME / 2; label++) {
+		const __u8 *length;
+
+		/* With the same bounds on every round, the verifier follows only one exit. */
+		at = wrapped(at, DNS_WINDOW);
+		length = opaque((__u8 *)dns + at);
+		if (at >= sizeof(*dns) + DNS_MAX_NAME || (void *)(length + 1) > end ||
+		    *length > DNS_MAX_LABEL)
 			break;
-		at = opaque(at + length + 1) & 0x1ff;
+		if (!*length)
+			return at + 1 + DNS_TYPE_AND_CLASS_BYTES;
+		at += 1 + *length;
 	}
 	return 0;
 }
 
+static __always_inline bool dns_move(struct dns_header *dns, const void *end, __u64 to, __u64 from,
+				     __u64 size)
+{
+#pragma nounroll
+	for (__u64 i = 0; i < sizeof(struct edns_option) + COOKIE_MAX_BYTES; i++) {
+		__u8 *source = dns_at(dns, from + i), *target = dns_at(dns, to + i);
+
+		if (opaque(i) >= opaque(size))
+			break;
+		if ((void *)(source + 1) > end || (void *)(target + 1) > end)
+			return false;
+		*target = *source;
+	}
+	return true;
+}
+
+/*
+ * A resolver that holds a server's cookie discards answers without one (RFC 7873, 5.3), so it gets
+ * its own back. Makes that the first of the options from @first to @last, and returns its size or
+ * 0.
+ */
+static __always_inline __u64 edns_keep_cookie(struct dns_header *dns, const void *end, __u64 first,
+					      __u64 last)
+{
+	__u64 at = first, size = 0;
+	bool found = false;
+
+#pragma nounroll
+	for (int i = 0; i < EDNS_MAX_OPTIONS && !found; i++) {
+		const struct edns_option *option;
+
+		at += size;
+		option = dns_at(dns, at);
+		if (at + sizeof(*option) > last || (void *)(option + 1) > end)
+			return 0;
+		size = sizeof(*option) + bpf_ntohs(option->length);
+		found = option->code == bpf_htons(EDNS_COOKIE);
+	}
+	if (!found || at + size > last || size < sizeof(struct edns_option) + COOKIE_MIN_BYTES ||
+	    size > sizeof(struct edns_option) + COOKIE_MAX_BYTES)
+		return 0;
+	return at == first || dns_move(dns, end, first, at, size) ? size : 0;
+}
+
 /* Keeps an OPT record, or the resolver would stop using EDNS with this server. Returns its size. */
-static __always_inline __u32 dns_keep_opt(__u8 *opt, __u32 room)
+static __always_inline __u64 edns_keep(struct dns_header *dns, const void *end, __u64 at,
+				       __u64 query_bytes)
 {
-	if (room < DNS_OPT_BYTES || opt[0] || opt[1] || opt[2] != DNS_TYPE_OPT)
+	struct edns_record *record = dns_at(dns, at);
+	__u64 first = at + sizeof(*record), last, kept = 0;
+
+	if (!dns->additionals || first > query_bytes || (void *)(record + 1) > end ||
+	    record->name || record->type != bpf_htons(DNS_TYPE_OPT))
 		return 0;
-	opt[3] = DNS_UDP_BYTES >> 8;
-	opt[4] = DNS_UDP_BYTES & 0xff;
-	/* The code, the version, all flags but DO, and the options. */
-	opt[5] = opt[6] = opt[8] = opt[9] = opt[10] = 0;
-	opt[7] &= 0x80;
-	return DNS_OPT_BYTES;
+	last = at_most(first + bpf_ntohs(record->option_bytes), at_most(query_bytes, DNS_WINDOW));
+	if (record->option_bytes)
+		kept = edns_keep_cookie(dns, end, first, last);
+	record->udp_bytes = bpf_htons(EDNS_UDP_BYTES);
+	record->code_and_version = 0;
+	record->flags &= bpf_htons(EDNS_DNSSEC_OK);
+	record->option_bytes = bpf_htons(kept);
+	return sizeof(*record) + kept;
 }
 
-/* Builds the answer in scratch->datagram. Returns its size, or 0 if the packet is no query. */
-__noinline __u64 dns_answer_build(struct xdp_md *ctx, struct scratch *scratch)
+static __always_inline void dns_turn_header(struct dns_header *dns, __u64 size, bool has_edns)
 {
-	const __u64 most = sizeof(struct udphdr) + DNS_ANSWER_BYTES;
-	const struct packet *packet;
-	struct dns_header *dns;
-	__u64 size, end, opt;
+	__be16 flags = dns->flags & bpf_htons(DNS_RECURSION_DESIRED | DNS_CHECKING_DISABLED);
 
-	if (!scratch)
-		return 0;
-	packet = &scratch->packet;
-	dns = (struct dns_header *)scratch->datagram;
-	size = at_most(packet->end - packet->transport, most);
-	if (size <= sizeof(*dns) || packet->end > packet->length ||
-	    bpf_xdp_load_bytes(ctx, packet->transport, dns, bounded(size - 1, most) + 1) ||
-	    bpf_ntohs(dns->udp.len) != packet->end - packet->transport || !dns->udp.source ||
-	    dns->flags & bpf_htons(DNS_RESPONSE | DNS_OPCODE) || dns->questions != bpf_htons(1) ||
-	    dns->answers || dns->authorities)
-		return 0;
-	end = bounded(dns_question_end(scratch), most);
-	if (!end || end > size)
-		return 0;
-	opt = dns->additionals ? dns_keep_opt(&scratch->datagram[end], size - end) : 0;
-	dns->additionals = opt ? bpf_htons(1) : 0;
-	dns->flags = (dns->flags & bpf_htons(DNS_ECHOED)) | bpf_htons(DNS_RESPONSE | DNS_TRUNCATED);
+	/* glibc passes over an empty answer with neither RA nor AA, before it looks at TC. */
+	if (flags & bpf_htons(DNS_RECURSION_DESIRED))
+		flags |= bpf_htons(DNS_RECURSION_AVAILABLE);
+	dns->flags = flags | bpf_htons(DNS_RESPONSE | DNS_TRUNCATED);
+	dns->additionals = has_edns ? bpf_htons(1) : 0;
 	swap(dns->udp.source, dns->udp.dest);
-	dns->udp.len = bpf_htons(end + opt);
+	dns->udp.len = bpf_htons(size);
 	dns->udp.check = 0;
-	return end + opt;
 }
 
-/* Returns the verdict. */
-__noinline int dns_answer_send(struct xdp_md *ctx, struct scratch *scratch, __u64 size)
+/*
+ * Adds up the whole answer, which is a few words. The query's checksum is no place to start from:
+ * IPv4 may have none, and a guest or a container on this host leaves it unfinished.
+ */
+static __always_inline bool dns_set_checksum(struct dns_header *dns, const void *end, __u64 size,
+					     __u64 sum)
 {
-	const __u64 most = sizeof(struct udphdr) + DNS_ANSWER_BYTES;
-	struct udphdr *udp;
-	__u32 whole;
-	long sum;
+	const __u8 *last_two = dns_at(dns, size - 2);
+	const any_u32 *words = (any_u32 *)dns;
 
-	if (!scratch)
-		return XDP_DROP;
-	udp = (struct udphdr *)scratch->datagram;
-	size = bounded(size - 1, most) + 1;
-	sum = rewrite_ip(ctx, &scratch->packet, size, true);
-	if (sum < 0)
-		return XDP_DROP;
-	/* The helper adds up whole words. */
-	scratch->datagram[size] = scratch->datagram[size + 1] = scratch->datagram[size + 2] = 0;
-	whole = bpf_csum_diff(NULL, 0, (__be32 *)udp, bounded((size + 3) & ~3, most + 4), sum);
-	udp->check = checksum_fold(whole) ?: 0xffff;
-	return bpf_xdp_store_bytes(ctx, scratch->packet.transport, udp, size) ? XDP_DROP
-									      : send_back(ctx);
+	if ((void *)(last_two + 2) > end)
+		return false;
+	if (size & 1)
+		sum += bpf_htons(last_two[1] << 8);
+	if (size & 2) {
+		const any_u16 *half = dns_at(dns, size & ~3);
+
+		if ((void *)(half + 1) > end)
+			return false;
+		sum += *half;
+	}
+#pragma nounroll
+	for (__u64 i = 1; i <= DNS_ANSWER_BYTES / 4 && i <= opaque(size / 4); i++) {
+		if ((void *)(words + 1) > end)
+			return false;
+		sum += *words;
+		words = opaque(words + 1);
+	}
+	dns->udp.check = checksum_of(sum) ?: 0xffff;
+	return true;
+}
+
+/* False if it is no query that can be answered. The frame may then be spoilt. */
+static __always_inline bool dns_truncate_in(void *frame, const void *end,
+					    const struct packet *packet)
+{
+	struct dns_header *dns = bytes_at(frame, packet->transport, MAX_HEADER_OFFSET);
+	__u64 query_bytes = packet->end - packet->transport, size, edns_bytes, sum;
+
+	if (!can_turn(frame, end, packet) || (void *)(dns + 1) > end ||
+	    !is_plain_query(dns, query_bytes))
+		return false;
+	turn_ethernet(frame);
+	size = dns_question_end(dns, end);
+	if (!size || size > query_bytes)
+		return false;
+	edns_bytes = edns_keep(dns, end, size, query_bytes);
+	size += edns_bytes;
+	dns_turn_header(dns, size, edns_bytes);
+	sum = turn_ip(frame, end, packet, IPPROTO_UDP, size);
+	return sum && dns_set_checksum(dns, end, size, sum);
+}
+
+/* Some drivers leave even the headers out of the first buffer. */
+__noinline int dns_truncate_copy(struct xdp_md *ctx, struct scratch *scratch)
+{
+	const __u64 most = MAX_HEADER_OFFSET + DNS_WINDOW;
+	__u64 size;
+
+	if (!scratch || scratch->packet.end > scratch->packet.length)
+		return false;
+	size = bounded(at_most(scratch->packet.end, most) - 1, most) + 1;
+	return !bpf_xdp_load_bytes(ctx, 0, scratch->frame_copy, size) &&
+	       dns_truncate_in(scratch->frame_copy, scratch->frame_copy + size, &scratch->packet) &&
+	       !bpf_xdp_store_bytes(ctx, 0, scratch->frame_copy, size);
+}
+
+/*
+ * Makes the frame its own answer, or returns false. This has loops, so call it from a __noinline
+ * function, which the verifier follows once.
+ */
+static __always_inline bool dns_truncate(struct xdp_md *ctx, struct scratch *scratch)
+{
+	void *frame = (void *)(long)ctx->data, *end = (void *)(long)ctx->data_end;
+
+	if (unlikely(scratch->packet.end > end - frame))
+		return dns_truncate_copy(ctx, scratch);
+	return dns_truncate_in(frame, end, &scratch->packet);
 }

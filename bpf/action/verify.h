@@ -1,6 +1,7 @@
 /* Asking a refused packet to prove its source. bpf/flow/proof.h says how a SYN does. */
 #pragma once
 
+#include "bpf/action/reply.h"
 #include "bpf/action/truncate.h"
 #include "bpf/flow/proof.h"
 #include "bpf/lib/global_ratelimit.h"
@@ -54,15 +55,10 @@ __noinline int verify_syn(struct xdp_md *ctx, struct scratch *scratch)
 
 __noinline int verify_query(struct xdp_md *ctx, struct scratch *scratch)
 {
-	__u64 size;
-
-	if (!scratch || !is_answerable(ctx, &scratch->packet))
-		return XDP_DROP;
-	size = dns_answer_build(ctx, scratch);
-	if (!size || !answer_take(scratch))
+	if (!scratch || !dns_truncate(ctx, scratch) || !answer_take(scratch))
 		return XDP_DROP;
 	detail_add(DETAIL_truncated, &scratch->packet);
-	return dns_answer_send(ctx, scratch, size);
+	return XDP_TX;
 }
 
 static __always_inline int verify_apply(struct xdp_md *ctx, struct scratch *scratch)

@@ -87,9 +87,6 @@ enum allowance_kind {
 	ALLOWANCE_CONFIRMED, /* those that the sender's host has not disowned either */
 };
 
-/* A header, a name of the greatest length, its type and class, and an empty OPT record. */
-#define DNS_ANSWER_BYTES (12 + 255 + 4 + 11)
-
 struct sampler {
 	__u32 left;  /* packets to skip */
 	__u32 gap;   /* from one sample to the next, on average */
@@ -128,7 +125,7 @@ struct scratch {
 	bool verifying; /* the packet is a SYN, and SYNs are being challenged */
 	__u8 payload_length;
 	__u8 payload[PAYLOAD_WINDOW + MAX_PAYLOAD_BYTES] __attribute__((aligned(8)));
-	__u8 datagram[8 + DNS_ANSWER_BYTES + 22] __attribute__((aligned(8)));
+	__u8 frame_copy[600] __attribute__((aligned(8))); /* of a query in several buffers */
 	struct pkt_sample sample;
 	__u64 unforwarded_ns[2]; /* the last tick in which forwarding was off: IPv4, IPv6 */
 	struct packet quoted;	 /* by an ICMP error */

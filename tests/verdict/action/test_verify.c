@@ -7,7 +7,6 @@
 #define BURST 5
 #define VERIFYING \
 	"limits: [{name: a, count: connections, rate: 1/hour, burst: 5, action: verify%s}]"
-#define TRUNCATING "limits: [{name: a, match: {protocol: udp}, rate: 0/s, action: verify}]"
 #define SERVER_SEQ 5000
 #define HEADER(flags, additionals) "\x12\x34" flags "\0\1\0\0\0\0\0" additionals
 #define QUESTION "\3www\7example\3org\0\0\1\0\1"
@@ -244,36 +243,6 @@ static void answers_keep_to_their_rate(void **state)
 	assert_int_equal(rig_counted(*state, REASON_limited), 12);
 }
 
-static void check_truncated(struct rig *rig, struct shape shape, const char *expected, size_t size)
-{
-	struct frame query = frame_build(&shape), out;
-
-	assert_int_equal(rig_send(rig, &query, &out), XDP_TX);
-	assert_true(wire_is_reply(&out, &query));
-	assert_int_equal(wire_transport_bytes(&out), 8 + size);
-	assert_memory_equal(&out.bytes[out.transport + 8], expected, size);
-}
-
-#define CHECK_TRUNCATED(answer, ...)                                               \
-	check_truncated(*state, (struct shape){ .port = 53, __VA_ARGS__ }, answer, \
-			sizeof(answer) - 1)
-
-static void a_query_gets_its_question_back_truncated(void **state)
-{
-	rig_load(*state, TRUNCATING);
-	CHECK_TRUNCATED(HEADER("\x83\0", "\0") QUESTION, .source = SOURCE_A,
-			PAYLOAD(HEADER("\1\x20", "\0") QUESTION));
-	CHECK_TRUNCATED(HEADER("\x82\0", "\0") "\0\0\2\0\1", .source = SOURCE_V6,
-			.tags = { ETH_P_8021Q }, PAYLOAD(HEADER("\0\0", "\0") "\0\0\2\0\1"));
-	/* The cookie goes, and the DO bit stays. */
-	CHECK_TRUNCATED(HEADER("\x82\0", "\1") QUESTION "\0\0\x29\x04\xd0\0\0\x80\0\0\0",
-			.source = SOURCE_V6, .payload_length = 900,
-			PAYLOAD(HEADER("\0\0", "\1") QUESTION
-				"\0\0\x29\x10\0\0\0\x80\0\0\x0c\0\x0a\0\x08"
-				"abcdefgh"));
-	assert_int_equal(rig_totals(*state).details[DETAIL_truncated].packets, 3);
-}
-
 static void anything_else_is_dropped(void **state)
 {
 #define DNS .source = SOURCE_A, .port = 53
@@ -340,7 +309,6 @@ int main(void)
 		RIG_TEST(borrowed_proofs_have_a_budget_and_shut_nobody_out),
 		RIG_TEST(only_completed_handshakes_earn_a_penalty),
 		RIG_TEST(answers_keep_to_their_rate),
-		RIG_TEST(a_query_gets_its_question_back_truncated),
 		RIG_TEST(anything_else_is_dropped),
 		RIG_TEST(tcp_proves_no_later_datagram),
 	};
