@@ -215,7 +215,8 @@ struct config {
 	struct tracking asked_udp;	   /* the part that limits ask about, without `adaptive` */
 	__u16 site_ports[MAX_PORT_RANGES]; /* a ban on one holds at the gate */
 	__u8 site_port_count;
-	__u8 ingress_count;  /* 0 unless interfaces are joined */
+	__u8 ingress_count; /* 0 unless interfaces are joined */
+	__u8 raw_ip_count;
 	__u8 payload_bytes;  /* no match looks further */
 	__u8 first_verifier; /* the limit that proofs are counted under */
 	__u8 limit_count;
@@ -233,6 +234,7 @@ struct config {
 	__u8 credits_fragments;
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */
+	__u32 raw_ip_ifindexes[MAX_IFACES]; /* of those whose packets have no link header */
 	struct ingress ingresses[MAX_INGRESSES];
 	struct limit_config limits[LIMIT_COUNT];
 	struct port_range ranges[RANGE_POOL];

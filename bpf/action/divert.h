@@ -60,8 +60,9 @@ static __always_inline bool skb_parse_tcp(struct __sk_buff *skb, struct packet *
 	struct ipv6hdr ipv6 __attribute__((aligned(8)));
 	struct tcphdr tcp;
 	struct iphdr ip;
-	__u32 offset = ETH_HLEN;
+	__u32 offset = device_is_raw_ip(skb->ifindex) ? 0 : ETH_HLEN;
 
+	packet->network = offset;
 	if (skb->protocol == bpf_htons(ETH_P_IP)) {
 		if (bpf_skb_load_bytes(skb, offset, &ip, sizeof(ip)) || ip.protocol != IPPROTO_TCP)
 			return false;
@@ -142,7 +143,7 @@ static __always_inline void steer_cookie(struct __sk_buff *skb, const struct pac
 		return;
 	}
 	/* An IPv4 header and a TCP one are as long as this. */
-	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)) ||
+	if (bpf_skb_load_bytes(skb, packet->network, &ip, sizeof(ip)) ||
 	    bpf_skb_load_bytes(skb, packet->transport, &tcp, sizeof(tcp)))
 		return;
 	socket = listener_find(skb, packet, port);

@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "bpf/action/turn.h"
 #include "bpf/lib/global_ratelimit.h"
-#include "bpf/parse/frame.h"
 
 #define REPLY_TTL 64
 #define IPV4_DONT_FRAGMENT 0x4000
@@ -100,28 +100,25 @@ __noinline int rewrite_segment(struct xdp_md *ctx, const struct packet *packet, 
 	return !bpf_xdp_store_bytes(ctx, packet->transport, &tcp, sizeof(tcp));
 }
 
-/* An answer to a group address, or from one, would be many answers or none. */
 __noinline int is_answerable(struct xdp_md *ctx, const struct packet *packet)
 {
-	struct ethhdr buffer;
-	const struct ethhdr *eth = frame_pointer(ctx, 0, &buffer, sizeof(*eth));
+	struct ethhdr eth;
 
-	return packet && eth && has_bare_header(packet) &&
-	       !((eth->h_dest[0] | eth->h_source[0]) & 1) &&
-	       packet->source.high >> 56 < (packet_is(packet, PKT_F_IPV6) ? 0xff : 224) &&
-	       packet->destination.high >> 56 < (packet_came_as_ipv6(packet) ? 0xff : 224);
+	return packet && !bpf_xdp_load_bytes(ctx, 0, &eth, sizeof(eth)) &&
+	       can_turn(&eth, &eth + 1, packet);
 }
 
 /* Returns the verdict. */
-__noinline int send_back(struct xdp_md *ctx)
+__noinline int send_back(struct xdp_md *ctx, const struct packet *packet)
 {
 	__u16 macs[ETH_ALEN];
 
-	if (bpf_xdp_load_bytes(ctx, 0, macs, sizeof(macs)))
+	if (!packet || bpf_xdp_load_bytes(ctx, 0, macs, sizeof(macs)))
 		return XDP_DROP;
-	for (int i = 0; i < ETH_ALEN / 2; i++)
+	for (int i = 0; i < ETH_ALEN / 2 && !packet_is_raw_ip(packet); i++)
 		swap(macs[i], macs[i + ETH_ALEN / 2]);
-	return bpf_xdp_store_bytes(ctx, 0, macs, sizeof(macs)) ? XDP_DROP : XDP_TX;
+	return bpf_xdp_store_bytes(ctx, 0, macs, sizeof(macs)) ? XDP_DROP
+							       : turned_verdict(ctx, packet);
 }
 
 /* Turns a refused segment into a reset: a SYN goes back, any other on. Returns the verdict. */
@@ -148,6 +145,6 @@ __noinline int reset_apply(struct xdp_md *ctx, struct scratch *scratch)
 			       : XDP_DROP;
 	return global_ratelimit(RATELIMIT_RESET, RESETS_PER_S, scratch->tick_ns) &&
 			       rewrite_segment(ctx, packet, TCP_F_RST | TCP_F_ACK, 0, seq + 1)
-		       ? send_back(ctx)
+		       ? send_back(ctx, packet)
 		       : XDP_DROP;
 }

@@ -211,7 +211,7 @@ static __always_inline bool dns_truncate_in(void *frame, const void *end,
 	if (!can_turn(frame, end, packet) || (void *)(dns + 1) > end ||
 	    !is_plain_query(dns, query_bytes))
 		return false;
-	turn_ethernet(frame);
+	turn_ethernet(frame, packet);
 	size = dns_question_end(dns, end);
 	if (!size || size > query_bytes)
 		return false;

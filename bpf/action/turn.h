@@ -32,7 +32,8 @@ static __always_inline bool can_turn(const void *frame, const void *end,
 {
 	const struct ethhdr *eth = frame;
 
-	if ((void *)(eth + 1) > end || (eth->h_dest[0] | eth->h_source[0]) & 1)
+	if ((void *)(eth + 1) > end ||
+	    (!packet_is_raw_ip(packet) && (eth->h_dest[0] | eth->h_source[0]) & 1))
 		return false;
 	return has_bare_header(packet) &&
 	       packet->source.high >> 56 < (packet_is(packet, PKT_F_IPV6) ? 0xff : 224) &&
@@ -40,8 +41,10 @@ static __always_inline bool can_turn(const void *frame, const void *end,
 }
 
 /* After can_turn(). */
-static __always_inline void turn_ethernet(void *frame)
+static __always_inline void turn_ethernet(void *frame, const struct packet *packet)
 {
+	if (packet_is_raw_ip(packet))
+		return;
 	swap(*(any_u32 *)frame, *(any_u32 *)(frame + ETH_ALEN));
 	swap(*(any_u16 *)(frame + 4), *(any_u16 *)(frame + ETH_ALEN + 4));
 }
@@ -87,4 +90,25 @@ static __always_inline __u64 turn_ip(void *frame, const void *end, const struct 
 	if (packet_came_as_ipv6(packet))
 		return ip + sizeof(struct ipv6hdr) <= end ? sum + turn_ipv6(ip, protocol, size) : 0;
 	return ip + sizeof(struct iphdr) <= end ? sum + turn_ipv4(ip, protocol, size) : 0;
+}
+
+/*
+ * The verdict for a frame that has been turned round. No pointer into it holds after this.
+ *
+ * Generic XDP takes bytes 12 and 13 for an EtherType even where they are part of an IP address.
+ * When they change, it sets skb->protocol from the two bytes before the packet, and a tunnel drops
+ * or mislabels what it does not know. So the true type is left there, in the headroom.
+ */
+static __always_inline int turned_verdict(struct xdp_md *ctx, const struct packet *packet)
+{
+	__be16 type;
+
+	if (!packet_is_raw_ip(packet))
+		return XDP_TX;
+	type = packet_came_as_ipv6(packet) ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
+	if (bpf_xdp_adjust_head(ctx, -(int)sizeof(type)) ||
+	    bpf_xdp_store_bytes(ctx, 0, &type, sizeof(type)) ||
+	    bpf_xdp_adjust_head(ctx, sizeof(type)))
+		return XDP_DROP;
+	return XDP_TX;
 }

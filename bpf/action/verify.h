@@ -50,7 +50,7 @@ __noinline int verify_syn(struct xdp_md *ctx, struct scratch *scratch)
 	if (!rewrite_segment(ctx, packet, TCP_F_ACK, 0, ack))
 		return XDP_DROP;
 	detail_add(DETAIL_challenged, packet);
-	return send_back(ctx);
+	return send_back(ctx, packet);
 }
 
 __noinline int verify_query(struct xdp_md *ctx, struct scratch *scratch)
@@ -58,7 +58,7 @@ __noinline int verify_query(struct xdp_md *ctx, struct scratch *scratch)
 	if (!scratch || !dns_truncate(ctx, scratch) || !answer_take(scratch))
 		return XDP_DROP;
 	detail_add(DETAIL_truncated, &scratch->packet);
-	return XDP_TX;
+	return turned_verdict(ctx, &scratch->packet);
 }
 
 static __always_inline int verify_apply(struct xdp_md *ctx, struct scratch *scratch)

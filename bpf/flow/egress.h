@@ -13,6 +13,10 @@ static __always_inline __be16 egress_parse_tags(struct __sk_buff *skb, __u32 *of
 {
 	__be16 type = 0, ppp = 0;
 
+	if (device_is_raw_ip(skb->ifindex)) {
+		*offset = 0;
+		return skb->protocol;
+	}
 	*offset = ETH_HLEN;
 	for (int i = 0; i <= MAX_VLAN_TAGS; i++) {
 		bpf_skb_load_bytes(skb, *offset - sizeof(type), &type, sizeof(type));

@@ -18,6 +18,20 @@
 #define MAX_VLAN_TAGS 2
 #define TCP_FLAGS_OFFSET 13
 
+/* A tunnel's packets start with their IP header, so that packet.network is 0. */
+static __always_inline bool device_is_raw_ip(__u32 ifindex)
+{
+	for_each_bounded(i, 0, config.raw_ip_count, MAX_IFACES)
+		if (config.raw_ip_ifindexes[i] == ifindex)
+			return true;
+	return false;
+}
+
+static __always_inline bool packet_is_raw_ip(const struct packet *packet)
+{
+	return config.raw_ip_count && !packet->network;
+}
+
 /* @size bytes at @offset, if the frame's first buffer holds them. */
 static __always_inline void *frame_direct(const struct xdp_md *ctx, __u64 offset, __u32 size)
 {

@@ -61,6 +61,27 @@ static __always_inline int parse_tags(struct xdp_md *ctx, struct packet *packet,
 	return type;
 }
 
+/* Sets packet->network. Returns the type of what is there, or -1. */
+static __always_inline int parse_link(struct xdp_md *ctx, struct packet *packet)
+{
+	const __be16 *type;
+	const __u8 *first;
+	__be16 buffer;
+
+	if (!device_is_raw_ip(ctx->ingress_ifindex)) {
+		type = frame_pointer(ctx, offsetof(struct ethhdr, h_proto), &buffer,
+				     sizeof(buffer));
+		return type ? parse_tags(ctx, packet, *type) : -1;
+	}
+	packet->network = 0;
+	first = frame_pointer(ctx, 0, &buffer, sizeof(*first));
+	if (!first)
+		return -1;
+	if (*first >> 4 == 4)
+		return bpf_htons(ETH_P_IP);
+	return *first >> 4 == 6 ? bpf_htons(ETH_P_IPV6) : 0;
+}
+
 static __always_inline bool is_ipv4_fragment(const struct iphdr *ip)
 {
 	return ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET);
@@ -247,9 +268,6 @@ static __always_inline enum parsed parse_transport(struct xdp_md *ctx, struct pa
 
 __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 {
-	__be16 buffer;
-	const __be16 *outer =
-		frame_pointer(ctx, offsetof(struct ethhdr, h_proto), &buffer, sizeof(buffer));
 	enum parsed parsed;
 	int type;
 
@@ -257,7 +275,7 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 		return PARSED_NOTHING;
 	packet->length = bpf_xdp_get_buff_len(ctx);
 	packet->flags = 0;
-	type = outer ? parse_tags(ctx, packet, *outer) : -1;
+	type = parse_link(ctx, packet);
 	if (type == bpf_htons(ETH_P_IP))
 		parsed = parse_ipv4(ctx, packet);
 	else if (type == bpf_htons(ETH_P_IPV6))
@@ -332,7 +350,7 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 
 static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
 {
-	if (unlikely(!parse_plain(ctx, packet))) {
+	if (unlikely(device_is_raw_ip(ctx->ingress_ifindex) || !parse_plain(ctx, packet))) {
 		enum parsed parsed = parse_any(ctx, packet);
 
 		if (parsed != PARSED || !packet_is(packet, PKT_F_PORTS))

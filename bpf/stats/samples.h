@@ -54,6 +54,7 @@ static __always_inline void capture_take(struct xdp_md *ctx, struct scratch *scr
 	record->length = scratch->packet.length;
 	record->reason = reason;
 	record->limit = limit;
+	record->raw_ip = packet_is_raw_ip(&scratch->packet);
 	if (bpf_xdp_load_bytes(ctx, 0, record->frame, bounded(size - 1, CAPTURED_BYTES) + 1))
 		bpf_ringbuf_discard(record, 0);
 	else

@@ -1,6 +1,8 @@
 /* pcapng, which libpcap reads but cannot write, for the sake of its comments. */
 #include <errno.h>
 #include <fcntl.h>
+#include <net/ethernet.h>
+#include <netinet/in.h>
 #include <pcap/dlt.h>
 #include <signal.h>
 #include <string.h>
@@ -56,10 +58,26 @@ static bool write_header(FILE *file)
 	return fwrite(&header, sizeof(header), 1, file) && !fflush(file);
 }
 
+/* libpcap reads no file of two link types, so a tunnel's packet is given an Ethernet header. */
+static struct captured as_ethernet(const struct captured *packet)
+{
+	struct ether_header header = { .ether_type = htons(ETH_P_IP) };
+	struct captured frame = *packet;
+
+	if (!packet->raw_ip)
+		return frame;
+	if (packet->frame[0] >> 4 == 6)
+		header.ether_type = htons(ETH_P_IPV6);
+	memcpy(mempcpy(frame.frame, &header, sizeof(header)), packet->frame,
+	       sizeof(frame.frame) - sizeof(header));
+	frame.length += sizeof(header);
+	return frame;
+}
+
 static int write_packet(void *context, void *record, size_t record_size)
 {
 	struct recording *recording = context;
-	const struct captured *it = record;
+	const struct captured frame = as_ethernet(record), *it = &frame;
 	const char *limit = limit_name(recording->gen, it->limit);
 	__u64 at_us = (it->at_ns + time_ns(CLOCK_REALTIME) - time_ns(CLOCK_MONOTONIC)) / 1000;
 	__u32 saved = MIN(it->length, CAPTURED_BYTES), words = 7 + howmany(saved, 4);

@@ -46,6 +46,7 @@ struct captured {
 	__u8 reason;
 	__u8 limit;
 	__u8 frame[CAPTURED_BYTES];
+	bool raw_ip; /* it has no Ethernet header */
 };
 
 /* A fair sample of any amount of traffic. No item weighs less than the threshold. */

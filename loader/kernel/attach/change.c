@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/attach/driver.h"
 #include "kernel/attach/hooks.h"
 #include "kernel/attach/join.h"
 #include "kernel/attach/undo.h"
@@ -172,12 +173,9 @@ static int check_unattended(const struct instance *inst, const struct change *ch
 
 static int check_iface(const struct iface *iface, const struct policy *policy, struct error *err)
 {
-	if (!iface->ethernet)
-		return error_set(
-			err, -EINVAL,
-			"%s: its packets have no Ethernet header; attach to the device underneath",
-			iface->name);
-	return policy_check_frame(policy, iface->frame_bytes, err);
+	int ret = driver_check_framing(iface, policy, err);
+
+	return ret ?: policy_check_frame(policy, iface->frame_bytes, err);
 }
 
 static int check(const struct instance *inst, const struct change *change,

@@ -143,6 +143,31 @@ static bool can_transmit(const struct iface *iface, const struct driver *driver)
 					  iface->program_id && iface->mode == MODE_NATIVE);
 }
 
+int driver_check_framing(const struct iface *iface, const struct policy *policy, struct error *err)
+{
+	if (iface->framing == FRAMING_OUTER_IP)
+		return error_set(err, -EINVAL,
+				 "%s: XDP sees only the outer header on multipoint GRE; make a "
+				 "tunnel for each remote address, and join them",
+				 iface->name);
+	if (iface->framing == FRAMING_UNKNOWN)
+		return error_set(err, -EINVAL,
+				 "%s: it is neither Ethernet nor tun, WireGuard, GRE, IPIP, SIT or "
+				 "PPP; attach to the device underneath",
+				 iface->name);
+	for (int i = 0; iface->framing == FRAMING_RAW_IP && i < policy->limit_count; i++) {
+		const struct limit *limit = &policy->limits[i];
+
+		if (limit->queue || limit->action == ACTION_REDIRECT)
+			return error_set(err, -EINVAL,
+					 "limit %s: a %s needs an Ethernet header, and the packets "
+					 "of %s have none; remove it",
+					 limit->name, limit->queue ? "queue" : "redirect",
+					 iface->name);
+	}
+	return 0;
+}
+
 int driver_check_target(const char *target, enum mode mode, struct error *err)
 {
 	struct driver driver = driver_of(target);
@@ -152,6 +177,10 @@ int driver_check_target(const char *target, enum mode mode, struct error *err)
 		return error_set(err, -ENODEV, "%s is gone; make it again", target);
 	if (!driver.up)
 		return error_set(err, -ENETDOWN, "%s is down; bring it up", target);
+	if (iface.framing != FRAMING_ETHERNET)
+		return error_set(err, -EOPNOTSUPP,
+				 "%s cannot transmit Ethernet frames; choose another device",
+				 target);
 	if (mode == MODE_GENERIC || can_transmit(&iface, &driver))
 		return 0;
 	if (!strcmp(driver.name, "veth"))

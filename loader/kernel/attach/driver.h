@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/attach/iface.h"
+#include "policy/policy.h"
 
 struct driver {
 	char name[32];	 /* empty if it does not say */
@@ -15,6 +16,9 @@ struct driver driver_of(const char *ifname);
 
 /* Whether a new program restarts the link, by what Linux 6.12's source says. */
 bool driver_restarts(const char *driver, bool was_native, bool native);
+
+/* Refuses a device whose packets the program cannot read, or on which @policy cannot act. */
+int driver_check_framing(const struct iface *iface, const struct policy *policy, struct error *err);
 
 /* Fails, with the cause and its remedy, if frames that XDP redirects to @target will be lost. */
 int driver_check_target(const char *target, enum mode mode, struct error *err);

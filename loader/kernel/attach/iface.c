@@ -1,21 +1,72 @@
 #include "kernel/attach/iface.h"
 
 #include <errno.h>
+#include <linux/if_arp.h>
 #include <linux/if_ether.h>
-#include <linux/if_link.h>
-#include <net/if_arp.h>
+#include <linux/rtnetlink.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/util.h"
 #include "kernel/bpf_util.h"
+#include "kernel/netlink.h"
+
+/* By Linux's source. Others, such as xfrm and vti, may keep the header of the device underneath. */
+static const char *const raw_ip_kinds[] = { "tun",  "wireguard", "gre",	   "ip6gre",
+					    "ipip", "sit",	 "ip6tnl", "ppp" };
 
 const char *mode_name(enum mode mode)
 {
 	static const char *const names[] = { "auto", "native", "generic" };
 
 	return names[mode];
+}
+
+static bool is_multipoint_gre(const struct nlmsghdr *message)
+{
+	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
+	const struct nlattr *remote = netlink_attr(message, sizeof(*link), IFLA_BROADCAST);
+
+	if (link->ifi_type != ARPHRD_IPGRE && link->ifi_type != ARPHRD_IP6GRE)
+		return false;
+	return link->ifi_flags & IFF_BROADCAST ||
+	       (remote &&
+		sodium_is_zero(mnl_attr_get_payload(remote), mnl_attr_get_payload_len(remote)));
+}
+
+static int note_framing(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *kind = netlink_nested(
+		netlink_attr(message, sizeof(struct ifinfomsg), IFLA_LINKINFO), IFLA_INFO_KIND);
+	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
+	enum framing *framing = context;
+
+	/* A TAP device is of the same kind as tun, and either can be given any link type. */
+	if (kind && !strcmp(mnl_attr_get_str(kind), "tun") && !(link->ifi_flags & IFF_POINTOPOINT))
+		return MNL_CB_OK;
+	for (size_t i = 0; kind && i < ARRAY_SIZE(raw_ip_kinds); i++)
+		if (!strcmp(mnl_attr_get_str(kind), raw_ip_kinds[i]))
+			*framing = is_multipoint_gre(message) ? FRAMING_OUTER_IP : FRAMING_RAW_IP;
+	return MNL_CB_OK;
+}
+
+static int read_framing(struct iface *iface, int hardware_type)
+{
+	__u32 buffer[NETLINK_REQUEST_WORDS];
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(request, sizeof(*link));
+
+	if (hardware_type == ARPHRD_ETHER || hardware_type == ARPHRD_LOOPBACK) {
+		iface->framing = FRAMING_ETHERNET;
+		iface->frame_bytes += ETH_HLEN;
+		return 0;
+	}
+	iface->framing = FRAMING_UNKNOWN;
+	request->nlmsg_type = RTM_GETLINK;
+	link->ifi_index = (int)iface->ifindex;
+	return netlink_ask(NETLINK_ROUTE, request, NLM_F_ACK, note_framing, &iface->framing);
 }
 
 static int describe(int sock, struct iface *iface)
@@ -29,13 +80,11 @@ static int describe(int sock, struct iface *iface)
 	iface->ifindex = request.ifr_ifindex;
 	if (ioctl(sock, SIOCGIFMTU, &request))
 		return -errno;
-	iface->frame_bytes = request.ifr_mtu + ETH_HLEN;
-	if (ioctl(sock, SIOCGIFHWADDR, &request))
+	iface->frame_bytes = request.ifr_mtu;
+	if (ioctl(sock, SIOCGIFHWADDR, &request) ||
+	    getsockopt(sock, SOL_SOCKET, SO_NETNS_COOKIE, &iface->netns_cookie, &len))
 		return -errno;
-	iface->ethernet = request.ifr_hwaddr.sa_family == ARPHRD_ETHER ||
-			  request.ifr_hwaddr.sa_family == ARPHRD_LOOPBACK;
-	return getsockopt(sock, SOL_SOCKET, SO_NETNS_COOKIE, &iface->netns_cookie, &len) ? -errno
-											 : 0;
+	return read_framing(iface, request.ifr_hwaddr.sa_family);
 }
 
 int iface_query(struct iface *iface)

@@ -12,12 +12,20 @@ enum mode {
 	MODE_GENERIC,
 };
 
+/* What XDP finds at the start of a device's packets. */
+enum framing {
+	FRAMING_ETHERNET,
+	FRAMING_RAW_IP,
+	FRAMING_OUTER_IP, /* GRE with no one remote leaves the outer header in front */
+	FRAMING_UNKNOWN,
+};
+
 struct iface {
 	char name[IF_NAMESIZE];
 	__u32 ifindex;
 	__u64 netns_cookie;
-	__u32 frame_bytes; /* the MTU and an Ethernet header */
-	bool ethernet;
+	__u32 frame_bytes; /* the MTU and any Ethernet header */
+	enum framing framing;
 	__u32 program_id; /* of whatever is on the hook, or 0 */
 	enum mode mode;	  /* if there is one */
 };

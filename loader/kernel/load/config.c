@@ -343,6 +343,22 @@ static void compile_ingresses(const struct manifest *manifest, struct config *co
 	}
 }
 
+static void note_if_raw_ip(const struct iface *iface, struct config *config)
+{
+	if (iface->framing == FRAMING_RAW_IP)
+		config->raw_ip_ifindexes[config->raw_ip_count++] = iface->ifindex;
+}
+
+static void compile_framings(const struct load_opts *opts, struct config *config)
+{
+	note_if_raw_ip(opts->iface, config);
+	if (!opts->joined)
+		return;
+	for_each_joined(place, opts->joined)
+		if (opts->joined->states[place] != JOIN_LOST)
+			note_if_raw_ip(&opts->joined->ifaces[place], config);
+}
+
 void config_compile(const struct load_opts *opts, const struct manifest *manifest,
 		    struct config *config)
 {
@@ -377,8 +393,10 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 		config->group_tags[i] = group_tag(policy->groups[i].name);
 		config->trie_groups |= (__u32)policy->groups[i].map << i;
 	}
-	if (opts->iface)
+	if (opts->iface) {
 		compile_ingresses(manifest, config);
+		compile_framings(opts, config);
+	}
 	config->drop_unparsed = policy_is_guarded(policy);
 	config->credits_fragments = credits_fragments(policy);
 	config->observe = policy->observe;

@@ -1,12 +1,15 @@
 """Bad input gets one line that names the cause, and changes nothing."""
 
+import fcntl
 import shutil
+import struct
 
 import pytest
 
 from harness import BUILD, Link, Udp, Xdplimit
 
 LIMIT = "--ports 9000 --rate 1/hour --burst 10"
+TUNSETIFF, TUNSETLINK, IFF_TAP, IFF_NO_PI, ARPHRD_IEEE80211 = 0x400454ca, 0x400454cd, 2, 0x1000, 801
 ON_ETH0 = ["attach eth0", "detach eth0", "status eth0", "stats eth0", "set eth0 default --burst 5"]
 
 
@@ -117,9 +120,12 @@ def test_auto_falls_back_to_generic_and_says_why(lopsided):
     assert Udp(lopsided).passes(50) == 10
 
 
-def test_a_device_without_ethernet_headers(link, xdplimit):
-    link.server.run("ip tuntap add tun0 mode tun")
-    assert "Ethernet" in xdplimit.refuses("attach tun0", LIMIT, interface="tun0")
+def test_a_device_of_an_unknown_link_type(link, xdplimit):
+    link.server.run("ip tuntap add tap0 mode tap")
+    with link.server.entered(), open("/dev/net/tun", "rb", 0) as tap:
+        fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", b"tap0", IFF_TAP | IFF_NO_PI))
+        fcntl.ioctl(tap, TUNSETLINK, ARPHRD_IEEE80211)
+    assert "Ethernet" in xdplimit.refuses("attach tap0", LIMIT, interface="tap0")
 
 
 def test_a_pin_root_outside_bpffs(link, xdplimit):

@@ -106,14 +106,20 @@ class Host:
         if process.returncode is None:
             os.killpg(process.pid, signal.SIGKILL)
 
-    def socket(self, *args):
-        """Open a socket on this host, for use in this process."""
+    @contextlib.contextmanager
+    def entered(self):
+        """What this thread opens meanwhile belongs to this host."""
         with open("/proc/thread-self/ns/net") as home, open(self.netns) as there:
             syscall("setns", there.fileno(), CLONE_NEWNET)
             try:
-                return self.lab.enter_context(socket.socket(*args))
+                yield
             finally:
                 syscall("setns", home.fileno(), CLONE_NEWNET)
+
+    def socket(self, *args):
+        """Open a socket on this host, for use in this process."""
+        with self.entered():
+            return self.lab.enter_context(socket.socket(*args))
 
     def listens(self, port):
         return bool(self.run(f"ss --no-header --listening --tcp sport = {port}").stdout)
