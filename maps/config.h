@@ -37,7 +37,7 @@ enum venue {
 	AT_GATE,
 };
 
-/* What a packet is. The parser sets them; a match may require some. */
+/* What a packet is. The parser and flow_standing() set them; a match may require some. */
 enum pkt_flag {
 	PKT_F_IPV6 = 1 << 0, /* its source is */
 	PKT_F_FRAGMENT = 1 << 1,
@@ -54,8 +54,12 @@ enum pkt_flag {
 	PKT_F_UNSEEN = 1 << 11,	   /* it counts as established, since we would not see an answer */
 	PKT_F_CLOSED = 1 << 12,	   /* nothing listens for it */
 	PKT_F_LOCAL = 1 << 13,	   /* it is in no flow, and for one of the host's addresses */
-	PKT_F_JUDGED = 1 << 14,	   /* flow_meet() has found its standing */
-	PKT_F_SAMPLED = 1 << 15,   /* scratch->sample is of this packet */
+	PKT_F_JUDGED = 1 << 14,	   /* it has been given its standing */
+	/* No match or sample has these. */
+	PKT_F_EVIDENCE = 1 << 16,     /* its evidence has been found */
+	PKT_F_FINAL_ACK = 1 << 17,    /* of a handshake that this side has answered */
+	PKT_F_VERIFYING = 1 << 18,    /* a SYN, while SYNs are being verified */
+	PKT_F_WANTS_COOKIE = 1 << 19, /* a SYN whose sender seems unable to answer a challenge */
 };
 
 enum tcp_flag {
@@ -109,8 +113,8 @@ struct class_config {
 struct penalty_config {
 	__u64 within_ms;
 	__u64 for_ms;
-	__u32 after;	/* 0 for none */
-	__u32 verifies; /* only what cannot be forged earns it */
+	__u32 after;		 /* 0 for none */
+	__u32 trusts_handshakes; /* only what cannot be forged earns it */
 };
 
 struct limit_config {
@@ -161,7 +165,7 @@ enum feature {
 	FEATURE_LATER_LIMITS = 1 << 16, /* beyond DIRECT_LIMITS */
 	FEATURE_REPLICA = 1 << 17,
 	FEATURE_SOURCES = 1 << 18,
-	FEATURE_HEADERS = 1 << 19, /* lengths, TTLs and TCP flags */
+	FEATURE_HEADERS = 1 << 19, /* lengths, TTLs, and TCP's flags and numbers */
 	FEATURE_PAYLOAD = 1 << 20,
 	FEATURE_FLOWS = 1 << 21,
 	FEATURE_VERIFY_TCP = 1 << 22,
@@ -169,9 +173,11 @@ enum feature {
 	FEATURE_GATE = 1 << 24,
 	FEATURE_ADAPTIVE = 1 << 25,
 	FEATURE_TRIES = 1 << 26,
+	FEATURE_COOKIES = 1 << 27, /* it verifies TCP, and the kernel has SYN cookies */
 };
 
 #define FEATURES_WITH_SOCKETS (FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST)
+#define FEATURES_WITH_SYN_NOTES (FEATURES_WITH_SOCKETS | FEATURE_DIVERT | FEATURE_QUIC)
 
 /* In a packet's groups, beyond those of the policy. */
 #define GROUP_BANNED (1ULL << 63)
@@ -206,6 +212,8 @@ struct config {
 	__u32 trie_groups;	/* a bit for each with `map: true` */
 	__u32 known_flags;	/* no limit asks whether a packet without these is `known` */
 	__u32 samples_per_tick; /* on each CPU */
+	__u32 socket_checks_per_tick;
+	__u32 resends_per_tick;
 	__u32 generation;
 	__u32 required_flags; /* no limit but `fragments` matches a packet without these */
 	__u32 flow_sets;

@@ -45,30 +45,44 @@ struct counters {
 	struct counter queued; /* sent to wait in userspace */
 };
 
-/* Indexes struct counters as an array. */
+/*
+ * The shape of `counters` is frozen. A newer reason counts there under the nearest old one, and
+ * again in the map `details`, in this order. Add new ones at the end.
+ */
+#define NEWER_REASONS(X)                                                  \
+	X(mld_query, neighbour_discovery)                                 \
+	X(challenged, reset)  /* a SYN was asked to prove its source */   \
+	X(proof, reset)	      /* the answer to that */                    \
+	X(truncated, reset)   /* a DNS query was told to come over TCP */ \
+	X(cookie, reset)      /* a SYN was answered with a SYN cookie */  \
+	X(twin_syn, unparsed) /* the same SYN has just gone to another port */
+
+#define NEWER_CONSTANT(name, public) REASON_##name,
+
+/* The first of these index struct counters as an array. */
 enum reason {
 	PASS_REASONS(REASON_CONSTANT) REFUSE_REASONS(REASON_CONSTANT) REASON_queued,
-	REASON_COUNT,
+	NEWER_REASONS(NEWER_CONSTANT) REASON_COUNT,
 };
+
+#define PUBLIC_REASONS (REASON_queued + 1)
+/* From a stage that leaves the packet to the next. */
+#define REASON_NONE REASON_COUNT
 
 ASSERT_SIZE(struct counters, 320);
-ASSERT_SIZE(struct counters, REASON_COUNT * sizeof(struct counter));
+ASSERT_SIZE(struct counters, PUBLIC_REASONS * sizeof(struct counter));
 
-/*
- * The size of `counters` is frozen. A newer reason counts there under the nearest old one, and
- * again in the map `details`. Add new ones at the end.
- */
-#define DETAILS(X)                                                     \
-	X(mld_query, neighbour_discovery)                              \
-	X(challenged, reset) /* a SYN was asked to prove its source */ \
-	X(proof, reset)	     /* the answer to that */                  \
-	X(truncated, reset)  /* a DNS query was told to come over TCP */
-
-#define DETAIL_CONSTANT(name, reason) DETAIL_##name,
-
+/* Entries of `details`, after those of the newer reasons. */
 enum detail {
-	DETAILS(DETAIL_CONSTANT) DETAIL_COUNT,
+	DETAIL_RESENT_ADMITTED = 11, /* a SYN, for being sent again */
+	DETAIL_COOKIE_RETURNED,
+	/* The old reasons that share their entries of `counters`. Layout 2 had none of these. */
+	DETAIL_NEIGHBOUR_DISCOVERY,
+	DETAIL_RESET,
+	DETAIL_UNPARSED,
 };
+
+_Static_assert(REASON_COUNT - PUBLIC_REASONS <= DETAIL_RESENT_ADMITTED, "too many reasons");
 
 /* These entries count what each slot of maps/flood/slots.h refuses, or would. */
 #define SLOT_DETAILS 16
@@ -82,16 +96,53 @@ static inline __u32 slot_detail(__u32 index)
 	return SLOT_DETAILS + (index + SLOT_COUNT - LAYOUT2_SLOTS) % SLOT_COUNT;
 }
 
-static inline bool reason_refuses(enum reason reason)
+#define REASON_BIT(name) (1U << REASON_##name)
+#define OR_REASON_BIT(name) | REASON_BIT(name)
+#define OR_SHARING_BITS(name, public) | REASON_BIT(name) | REASON_BIT(public)
+#define PUBLIC_CASE(name, public) \
+	case REASON_##name:       \
+		return REASON_##public;
+
+static inline __attribute__((always_inline)) bool reason_refuses(enum reason reason)
 {
-	return reason >= REASON_limited && reason < REASON_queued;
+	const __u32 passing =
+		REASON_BIT(queued) | REASON_BIT(mld_query) PASS_REASONS(OR_REASON_BIT);
+
+	return !(passing >> reason & 1);
 }
 
 /* Whether one of the limits refused it. */
-static inline bool reason_has_limit(enum reason reason)
+static inline __attribute__((always_inline)) bool reason_has_limit(enum reason reason)
 {
-	return reason_refuses(reason) && reason != REASON_denied && reason != REASON_banned &&
-	       reason != REASON_unparsed;
+	const __u32 limitless = REASON_BIT(denied) | REASON_BIT(banned) | REASON_BIT(unparsed) |
+				REASON_BIT(twin_syn);
+
+	return reason_refuses(reason) && !(limitless >> reason & 1);
+}
+
+/* The reason that it counts under in `counters`. */
+static inline __attribute__((always_inline)) enum reason reason_in_public(enum reason reason)
+{
+	switch (reason) {
+		NEWER_REASONS(PUBLIC_CASE)
+	default:
+		return reason;
+	}
+}
+
+/* Whether it shares its entry of `counters`, and so has one of `details`. */
+static inline __attribute__((always_inline)) bool reason_has_detail(enum reason reason)
+{
+	return (0 NEWER_REASONS(OR_SHARING_BITS)) >> reason & 1;
+}
+
+static inline __attribute__((always_inline)) __u32 reason_detail(enum reason reason)
+{
+	if (reason >= PUBLIC_REASONS)
+		return reason - PUBLIC_REASONS;
+	if (reason == REASON_reset)
+		return DETAIL_RESET;
+	return reason == REASON_unparsed ? DETAIL_UNPARSED : DETAIL_NEIGHBOUR_DISCOVERY;
 }
 
 /* One for each limit ID and CPU. */

@@ -15,51 +15,52 @@
  * The maps that are not one limit's own: the ID, the name in the object, the features of which any
  * needs it, and whether the next generation takes it over. IDs are stored: add new ones at the end.
  */
-#define EACH_MAP(X)                                                                       \
-	X(MAP_COUNTERS, "counters", ALWAYS, true)                                         \
-	X(MAP_LIMIT_COUNTERS, "limit_counters", ALWAYS, true)                             \
-	X(MAP_RATE_CLOCKS, "rate_clocks", ALWAYS, true)                                   \
-	X(MAP_LAYOUT1_BUDGETS, NULL, 0, false)                                            \
-	X(MAP_SETTINGS, ".bss", ALWAYS, false)                                            \
-	X(MAP_LAYOUT1_PREFILTER, NULL, 0, false)                                          \
-	X(MAP_LAYOUT1_BLOCKS, NULL, 0, false)                                             \
-	X(MAP_LAYOUT1_RANGES4, NULL, 0, false)                                            \
-	X(MAP_LAYOUT1_RANGES6, NULL, 0, false)                                            \
-	X(MAP_DYNSET_INDEX, "dynset_index", ALWAYS, true)                                 \
-	X(MAP_DYNSET, "dynset", ALWAYS, true)                                             \
-	X(MAP_EARNED, "earned", ALWAYS, true)                                             \
-	X(MAP_STRIKES, "strikes", FEATURE_PENALTIES, true)                                \
-	X(MAP_REDIRECTS, "redirects", FEATURE_REDIRECT, false)                            \
-	X(MAP_XSKS, "xsks", ALWAYS, true)                                                 \
-	X(MAP_QUEUE_METAS, "queue_metas", FEATURE_QUEUES, true)                           \
-	X(MAP_TOP_TALKERS, "top_talkers", ALWAYS, true)                                   \
-	X(MAP_SHARED_STATE, "shared_state", ALWAYS, true)                                 \
-	X(MAP_SYN_CACHE, "syn_cache", FEATURE_OPEN | FEATURE_DIVERT | FEATURE_QUIC, true) \
-	X(MAP_KNOWN, "known", FEATURE_KNOWN, true)                                        \
-	X(MAP_CONNECTIONS, "connections", FEATURE_OPEN | FEATURE_TRUST_SEGMENTS, true)    \
-	X(MAP_PREEXISTING, "preexisting", FEATURE_OPEN, true)                             \
-	X(MAP_DIVERTERS, "diverters", ALWAYS, true)                                       \
-	X(MAP_UNREPORTED, "unreported", FEATURE_CLUSTER, true)                            \
-	X(MAP_USAGES, "usages", FEATURE_CLUSTER, true)                                    \
-	X(MAP_SYNC_STATE, "sync_state", ALWAYS, true)                                     \
-	X(MAP_DETAILS, "details", ALWAYS, true)                                           \
-	X(MAP_LISTS, "lists", FEATURE_GROUPS, false)                                      \
-	X(MAP_LIST_PREFILTER, "list_prefilter", FEATURE_GROUPS, false)                    \
-	X(MAP_LATER_RATES, "later_rates", FEATURE_LATER_LIMITS, false)                    \
-	X(MAP_CONTROL, "control", ALWAYS, true)                                           \
-	X(MAP_DIVERSIONS, "diversions", FEATURE_DIVERT, true)                             \
-	X(MAP_DIVERT_LISTENERS, "divert_listeners", FEATURE_DIVERT, true)                 \
-	X(MAP_REPLICA, "replica", FEATURE_REPLICA, true)                                  \
-	X(MAP_JOURNAL, "journal", FEATURE_REPLICA, true)                                  \
-	X(MAP_FLOWS, "flows", FEATURE_FLOWS, true)                                        \
-	X(MAP_INGRESS_SYNS, "ingress_syns", FEATURES_WITH_SOCKETS, true)                  \
-	X(MAP_LAYOUT2_SAMPLES, NULL, 0, false)                                            \
-	X(MAP_CAPTURES, "captures", ALWAYS, true)                                         \
-	X(MAP_BASELINE, "baseline", FEATURE_ADAPTIVE, true)                               \
-	X(MAP_REFUSED_SOURCES, "refused_sources", ALWAYS, true)                           \
-	X(MAP_LIMIT_NAMES, "limit_names", ALWAYS, false)                                  \
-	X(MAP_GROUP_TRIES, "group_tries", FEATURE_TRIES, false)                           \
-	X(MAP_FLOODS, "floods", ALWAYS, true)
+#define EACH_MAP(X)                                                                    \
+	X(MAP_COUNTERS, "counters", ALWAYS, true)                                      \
+	X(MAP_LIMIT_COUNTERS, "limit_counters", ALWAYS, true)                          \
+	X(MAP_RATE_CLOCKS, "rate_clocks", ALWAYS, true)                                \
+	X(MAP_LAYOUT1_BUDGETS, NULL, 0, false)                                         \
+	X(MAP_SETTINGS, ".bss", ALWAYS, false)                                         \
+	X(MAP_LAYOUT1_PREFILTER, NULL, 0, false)                                       \
+	X(MAP_LAYOUT1_BLOCKS, NULL, 0, false)                                          \
+	X(MAP_LAYOUT1_RANGES4, NULL, 0, false)                                         \
+	X(MAP_LAYOUT1_RANGES6, NULL, 0, false)                                         \
+	X(MAP_DYNSET_INDEX, "dynset_index", ALWAYS, true)                              \
+	X(MAP_DYNSET, "dynset", ALWAYS, true)                                          \
+	X(MAP_EARNED, "earned", ALWAYS, true)                                          \
+	X(MAP_STRIKES, "strikes", FEATURE_PENALTIES, true)                             \
+	X(MAP_REDIRECTS, "redirects", FEATURE_REDIRECT, false)                         \
+	X(MAP_XSKS, "xsks", ALWAYS, true)                                              \
+	X(MAP_QUEUE_METAS, "queue_metas", FEATURE_QUEUES, true)                        \
+	X(MAP_TOP_TALKERS, "top_talkers", ALWAYS, true)                                \
+	X(MAP_SHARED_STATE, "shared_state", ALWAYS, true)                              \
+	X(MAP_LAYOUT2_SYN_CACHE, NULL, 0, false)                                       \
+	X(MAP_KNOWN, "known", FEATURE_KNOWN, true)                                     \
+	X(MAP_CONNECTIONS, "connections", FEATURE_OPEN | FEATURE_TRUST_SEGMENTS, true) \
+	X(MAP_PREEXISTING, "preexisting", FEATURE_OPEN, true)                          \
+	X(MAP_DIVERTERS, "diverters", ALWAYS, true)                                    \
+	X(MAP_UNREPORTED, "unreported", FEATURE_CLUSTER, true)                         \
+	X(MAP_USAGES, "usages", FEATURE_CLUSTER, true)                                 \
+	X(MAP_SYNC_STATE, "sync_state", ALWAYS, true)                                  \
+	X(MAP_DETAILS, "details", ALWAYS, true)                                        \
+	X(MAP_LISTS, "lists", FEATURE_GROUPS, false)                                   \
+	X(MAP_LIST_PREFILTER, "list_prefilter", FEATURE_GROUPS, false)                 \
+	X(MAP_LATER_RATES, "later_rates", FEATURE_LATER_LIMITS, false)                 \
+	X(MAP_CONTROL, "control", ALWAYS, true)                                        \
+	X(MAP_DIVERSIONS, "diversions", FEATURE_DIVERT, true)                          \
+	X(MAP_DIVERT_LISTENERS, "divert_listeners", FEATURE_DIVERT, true)              \
+	X(MAP_REPLICA, "replica", FEATURE_REPLICA, true)                               \
+	X(MAP_JOURNAL, "journal", FEATURE_REPLICA, true)                               \
+	X(MAP_FLOWS, "flows", FEATURE_FLOWS, true)                                     \
+	X(MAP_SYN_NOTES, "syn_notes", FEATURES_WITH_SYN_NOTES, true)                   \
+	X(MAP_LAYOUT2_SAMPLES, NULL, 0, false)                                         \
+	X(MAP_CAPTURES, "captures", ALWAYS, true)                                      \
+	X(MAP_BASELINE, "baseline", FEATURE_ADAPTIVE, true)                            \
+	X(MAP_REFUSED_SOURCES, "refused_sources", ALWAYS, true)                        \
+	X(MAP_LIMIT_NAMES, "limit_names", ALWAYS, false)                               \
+	X(MAP_GROUP_TRIES, "group_tries", FEATURE_TRIES, false)                        \
+	X(MAP_FLOODS, "floods", ALWAYS, true)                                          \
+	X(MAP_RESENDS, "resends", FEATURE_VERIFY_TCP, true)
 
 #define MAP_ID(id, ...) id,
 enum map_id {
@@ -82,6 +83,17 @@ enum aux_prog {
 };
 
 #define MAX_AUX_PROGS 8
+
+/* The entries of the map `scratches`. */
+enum scratch_owner {
+	SCRATCH_XDP,
+	SCRATCH_HANDSHAKE, /* the XDP program's second */
+	SCRATCH_SOCKOPS,
+	SCRATCH_CONN_RESYNC,
+	SCRATCH_GATE,
+	SCRATCH_REMOTE_DEBT,
+	SCRATCH_COUNT,
+};
 
 struct manifest_limit {
 	__u32 rates_id; /* the kernel's map IDs */

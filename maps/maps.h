@@ -20,6 +20,7 @@
 #include "maps/sync_state.h"
 #include "maps/tcp/conn_count.h"
 #include "maps/tcp/known.h"
+#include "maps/tcp/resend.h"
 #include "maps/tcp/syn_notes.h"
 #include "maps/top_talkers.h"
 #include "maps/window.h"
@@ -95,8 +96,8 @@ ARRAY(xsks, XSKMAP, __u32, MAX_RX_QUEUES, 0);
 ARRAY(strikes, ARRAY, struct set, STRIKE_SETS, BPF_F_MMAPABLE);
 /* The last entry holds the next number. */
 ARRAY(queue_metas, ARRAY, struct queue_meta, QUEUE_METAS + 1, BPF_F_MMAPABLE);
-ARRAY(syn_cache, ARRAY, union syn_note, SYN_NOTES, 0);
-ARRAY(ingress_syns, ARRAY, struct ingress_syn, INGRESS_SYNS, BPF_F_MMAPABLE);
+ARRAY(syn_notes, ARRAY, struct syn_note, SYN_NOTES, BPF_F_MMAPABLE);
+ARRAY(resends, ARRAY, struct resend_set, RESEND_SETS, BPF_F_MMAPABLE);
 ARRAY(unreported, ARRAY, struct set, USAGE_SETS, BPF_F_MMAPABLE);
 ARRAY(known, ARRAY, struct set, KNOWN_SETS, BPF_F_MMAPABLE);
 ARRAY(flows, ARRAY, struct set, SIZED_AT_LOAD, BPF_F_MMAPABLE);

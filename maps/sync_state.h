@@ -48,11 +48,12 @@ struct sync_state {
 	__u64 saw_container;	      /* a handshake has ended in another namespace */
 	__u64 missed_closes; /* sockops was off its hook since the counts were last checked */
 	__u64 gap[2];
-	/* Packets read these three, and they change at most once a tick. */
-	__u64 egress_ns;     /* when the egress hook last ran */
-	__u64 unanswered_ns; /* not 0 if this side has since sent a segment that it missed */
-	__u64 challenged_ns; /* when `verify` last answered a SYN */
-	__u64 spare[21];
+	/* Packets read these four, and they change at most once a tick. */
+	__u64 egress_ns;	/* when the egress hook last ran */
+	__u64 unanswered_ns;	/* not 0 if this side has since sent a segment that it missed */
+	__u64 challenged_ns;	/* when `verify` last refused a SYN */
+	__u64 cookies_until_ns; /* SYN cookies of ours may still come back */
+	__u64 spare[20];
 	/*
 	 * Generic XDP sees a frame again when the service releases it from a queue. So the service
 	 * appends a random cookie, which it also puts here at cookie % REINJECT_COOKIES. The

@@ -1,74 +1,40 @@
-/* What becomes of a packet that a limit has refused. */
+/* Which action a refusal has, and the actions that need only the packet. */
 #pragma once
 
 #include "bpf/action/divert.h"
-#include "bpf/action/penalty.h"
-#include "bpf/action/reply.h"
-#include "bpf/action/verify.h"
-#include "bpf/classify/known.h"
+#include "bpf/action/segment.h"
+#include "bpf/limit/limits.h"
+#include "bpf/limit/live.h"
 
-/* An action that cannot be carried out leaves the packet dropped, and its reason as it was. */
-static __always_inline int limit_act(struct xdp_md *ctx, struct scratch *scratch, __u64 index,
-				     __u64 *reason)
+/* A live limit cannot tell DNS by its policy, so it goes by the port. */
+static __always_inline enum action live_limit_action(const struct packet *packet, __u64 index)
 {
-	const volatile struct limit_config *limit = &config.limits[index];
-	int verdict = XDP_DROP;
-
-	if (uses(FEATURE_KNOWN))
-		known_note_refusal(scratch, index);
-	if (limit->penalty.after && (!limit->penalty.verifies || verified_is_spent(scratch, index)))
-		penalty_strike(scratch, index);
-
-	switch ((enum action)limit->action) {
-	case ACTION_DROP:
-	case ACTION_CHALLENGE:
-		break;
-	case ACTION_RESET:
-		verdict = reset_apply(ctx, scratch);
-		if (verdict != XDP_DROP)
-			*reason = REASON_reset;
-		break;
-	case ACTION_REDIRECT:
-		if (!config.simulated)
-			verdict = bpf_redirect_map(&redirects, index, XDP_DROP);
-		if (config.simulated || verdict != XDP_DROP)
-			*reason = REASON_redirected;
-		break;
-	case ACTION_DIVERT:
-		verdict = divert_apply(ctx, scratch, limit->divert_port);
-		if (verdict != XDP_DROP)
-			*reason = REASON_diverted;
-		break;
-	case ACTION_VERIFY:
-		verdict = verify_apply(ctx, scratch);
-		if (verdict != XDP_DROP)
-			*reason = REASON_reset;
-		break;
-	}
-	return verdict;
-}
-
-static __always_inline int slot_act(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
-{
-	__u64 index = READ_ONCE(scratch->refuser) - FIRST_SLOT;
-	const struct packet *packet = &scratch->packet;
-	int verdict;
-
-	if (!uses(FEATURE_VERIFY_TCP | FEATURE_VERIFY_DNS) || index >= SLOT_COUNT ||
-	    !map_value(floods)->slots.limits[bounded(index, SLOT_COUNT)].verifies ||
+	if (!live_limit_at(index)->verifies ||
 	    (packet->protocol == IPPROTO_UDP && packet->port != DNS_PORT))
-		return XDP_DROP;
-	verdict = verify_apply(ctx, scratch);
-	if (verdict != XDP_DROP)
-		*reason = REASON_reset;
-	return verdict;
+		return ACTION_DROP;
+	return ACTION_VERIFY;
 }
 
-/* Returns the verdict. */
-static __always_inline int action_apply(struct xdp_md *ctx, struct scratch *scratch, __u64 *reason)
+static __always_inline enum action refusal_action(const struct limiter *limiter)
 {
 	for_each_met(index, 0, config.limit_count, AT_DRIVER)
-		if (!config.limits[index].observe && READ_ONCE(scratch->refuser) == index)
-			return limit_act(ctx, scratch, index, reason);
-	return slot_act(ctx, scratch, reason);
+		if (config.limits[index].action != ACTION_DROP && !config.limits[index].observe &&
+		    READ_ONCE(limiter->refuser) == index)
+			return config.limits[index].action;
+	if (uses(FEATURE_VERIFY_TCP | FEATURE_VERIFY_DNS) &&
+	    READ_ONCE(limiter->refuser) >= FIRST_SLOT)
+		return live_limit_action(&limiter->packet,
+					 READ_ONCE(limiter->refuser) - FIRST_SLOT);
+	return ACTION_DROP;
+}
+
+/* Returns the verdict. A simulation has no devices, and counts the packet as redirected. */
+static __always_inline int redirect_apply(__u32 index)
+{
+	return config.simulated ? XDP_DROP : bpf_redirect_map(&redirects, index, XDP_DROP);
+}
+
+static __always_inline __u16 divert_port_of(__u32 index)
+{
+	return config.limits[bounded(index, MAX_LIMITS)].divert_port;
 }

@@ -11,10 +11,10 @@
 
 #include <linux/pkt_cls.h>
 
+#include "bpf/flow/sockets.h"
+#include "bpf/flow/syn_notes.h"
 #include "bpf/lib/global_ratelimit.h"
 #include "bpf/parse/parse.h"
-#include "bpf/tcp/sk_lookup.h"
-#include "bpf/tcp/syn_cache.h"
 
 /* Whether tc will find the same tuple in it. */
 static __always_inline bool is_divertible(const struct packet *packet)
@@ -24,31 +24,31 @@ static __always_inline bool is_divertible(const struct packet *packet)
 }
 
 /* Returns the verdict. */
-__noinline int divert_apply(struct xdp_md *ctx, struct scratch *scratch, __u32 port)
+__noinline int divert_apply(struct xdp_md *ctx, const struct packet *packet, __u32 port)
 {
 	struct sync_state *sync = map_value(sync_state);
 	struct conn_key connection;
 	__u32 at;
 	__u8 flags;
 
-	if (!scratch || !is_divertible(&scratch->packet) ||
-	    !global_ratelimit(RATELIMIT_DIVERT, DIVERTS_PER_S, scratch->tick_ns))
+	if (!packet || !is_divertible(packet) ||
+	    !global_ratelimit(RATELIMIT_DIVERT, DIVERTS_PER_S, packet->now_ns))
 		return XDP_DROP;
-	conn_key_of(&connection, &scratch->packet);
+	conn_key_of(&connection, packet);
 	connection.port = port;
 	if (!config.simulated && socket_state(ctx, &connection) != BPF_TCP_LISTEN) {
 		conn_key_to_loopback(&connection);
 		if (socket_state(ctx, &connection) != BPF_TCP_LISTEN)
 			return XDP_DROP;
 	}
-	at = scratch->packet.transport + TCP_FLAGS_OFFSET;
+	at = packet->transport + TCP_FLAGS_OFFSET;
 	if (bpf_xdp_load_bytes(ctx, at, &flags, sizeof(flags)) || flags & TCP_F_RST)
 		return XDP_DROP;
 	flags |= TCP_F_RST;
 	if (bpf_xdp_store_bytes(ctx, at, &flags, sizeof(flags)))
 		return XDP_DROP;
-	syn_remember(scratch, syn_hash(&scratch->packet), port);
-	sync->diverted_ns = scratch->tick_ns;
+	syn_note_write(packet, packet->seq, NOT_PENDING, port);
+	sync->diverted_ns = packet->now_ns;
 	__sync_fetch_and_add(&sync->unsteered, 1);
 	return XDP_PASS;
 }
@@ -87,6 +87,8 @@ static __always_inline bool skb_parse_tcp(struct __sk_buff *skb, struct packet *
 	packet->source_port = bpf_ntohs(tcp.source);
 	packet->port = bpf_ntohs(tcp.dest);
 	packet->flags |= opens_tcp(&tcp) ? PKT_F_OPENS : 0;
+	packet->protocol = IPPROTO_TCP;
+	packet->seq = bpf_ntohl(tcp.seq);
 	packet->transport = offset;
 	key->source_port = tcp.source;
 	return true;
@@ -160,8 +162,7 @@ static __always_inline int divert_steer(struct __sk_buff *skb)
 	struct diversion diversion, *earlier;
 	struct diversion_key key = {};
 	struct packet packet = {};
-	struct slot_hash hash;
-	__u64 now_ns;
+	const struct syn_note *note;
 	__u8 flags;
 
 	if (!skb_parse_tcp(skb, &packet, &key))
@@ -181,16 +182,13 @@ static __always_inline int divert_steer(struct __sk_buff *skb)
 	    !(flags & TCP_F_RST))
 		return TC_ACT_UNSPEC;
 
-	now_ns = bpf_ktime_get_ns();
-	hash = syn_hash(&packet);
-	diversion = (struct diversion){
-		.until_ns = now_ns + DIVERSION_NS,
-		.port = syn_recall(array_lookup(&syn_cache, hash.set), hash.tag, now_ns)
-				.divert_port,
-		.is_syn = true,
-	};
-	if (!diversion.port)
+	packet.now_ns = bpf_ktime_get_ns();
+	note = syn_note_find(&packet, packet.seq);
+	if (!note || !note->divert_port)
 		return TC_ACT_UNSPEC;
+	diversion = (struct diversion){ .until_ns = packet.now_ns + DIVERSION_NS,
+					.port = note->divert_port,
+					.is_syn = true };
 	WRITE_ONCE(map_value(sync_state)->unsteered, 0);
 	flags &= ~TCP_F_RST;
 	if (bpf_skb_store_bytes(skb, packet.transport + TCP_FLAGS_OFFSET, &flags, sizeof(flags),

@@ -58,7 +58,7 @@ struct edns_option {
 #define DNS_WINDOW 512
 #define dns_at(dns, offset) bytes_at(dns, offset, DNS_WINDOW)
 
-_Static_assert(sizeof(((struct scratch *)0)->frame_copy) >=
+_Static_assert(sizeof(struct frame_copy) >=
 		       MAX_HEADER_OFFSET + DNS_WINDOW + sizeof(struct edns_record),
 	       "the window must fit");
 
@@ -223,28 +223,30 @@ static __always_inline bool dns_truncate_in(void *frame, const void *end,
 }
 
 /* Some drivers leave even the headers out of the first buffer. */
-__noinline int dns_truncate_copy(struct xdp_md *ctx, struct scratch *scratch)
+__noinline int dns_truncate_copy(struct xdp_md *ctx, const struct packet *packet,
+				 struct frame_copy *copy)
 {
 	const __u64 most = MAX_HEADER_OFFSET + DNS_WINDOW;
 	__u64 size;
 
-	if (!scratch || scratch->packet.end > scratch->packet.length)
+	if (!packet || !copy || packet->end > packet->length)
 		return false;
-	size = bounded(at_most(scratch->packet.end, most) - 1, most) + 1;
-	return !bpf_xdp_load_bytes(ctx, 0, scratch->frame_copy, size) &&
-	       dns_truncate_in(scratch->frame_copy, scratch->frame_copy + size, &scratch->packet) &&
-	       !bpf_xdp_store_bytes(ctx, 0, scratch->frame_copy, size);
+	size = bounded(at_most(packet->end, most) - 1, most) + 1;
+	return !bpf_xdp_load_bytes(ctx, 0, copy->bytes, size) &&
+	       dns_truncate_in(copy->bytes, copy->bytes + size, packet) &&
+	       !bpf_xdp_store_bytes(ctx, 0, copy->bytes, size);
 }
 
 /*
  * Makes the frame its own answer, or returns false. This has loops, so call it from a __noinline
  * function, which the verifier follows once.
  */
-static __always_inline bool dns_truncate(struct xdp_md *ctx, struct scratch *scratch)
+static __always_inline bool dns_truncate(struct xdp_md *ctx, const struct packet *packet,
+					 struct frame_copy *copy)
 {
 	void *frame = (void *)(long)ctx->data, *end = (void *)(long)ctx->data_end;
 
-	if (unlikely(scratch->packet.end > end - frame))
-		return dns_truncate_copy(ctx, scratch);
-	return dns_truncate_in(frame, end, &scratch->packet);
+	if (unlikely(packet->end > end - frame))
+		return dns_truncate_copy(ctx, packet, copy);
+	return dns_truncate_in(frame, end, packet);
 }

@@ -11,6 +11,11 @@
 /* Past two VLAN tags, PPPoE and an IPv6 header. */
 #define MAX_HEADER_OFFSET 72
 
+/* For a frame whose start is not all in its first buffer. */
+struct frame_copy {
+	__u8 bytes[600] __attribute__((aligned(8)));
+};
+
 typedef __u16 __attribute__((may_alias)) any_u16;
 typedef __u32 __attribute__((may_alias)) any_u32;
 typedef __u64 __attribute__((may_alias)) any_u64;

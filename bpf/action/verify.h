@@ -1,72 +1,110 @@
-/* Asking a refused packet to prove its source. bpf/flow/proof.h says how a SYN does. */
+/* The answers that ask a refused packet to prove its source. bpf/proof/ says how a SYN does. */
 #pragma once
 
-#include "bpf/action/reply.h"
+#include "bpf/action/segment.h"
 #include "bpf/action/truncate.h"
-#include "bpf/flow/proof.h"
-#include "bpf/lib/global_ratelimit.h"
+#include "bpf/proof/allowance.h"
+
+/* One CPU's part of the top-level key `answers`. */
+struct answers {
+	__u64 spent_ns; /* the last tick in which there were no more */
+	__u32 left;
+};
 
 /* In batches, or all CPUs would fight for one word. */
-static __always_inline bool answer_take(struct scratch *scratch)
+static __always_inline bool answer_take(struct answers *answers, __u64 now_ns)
 {
-	if (unlikely(!scratch->answers_left)) {
-		if (!config.answer_batches_per_s ||
-		    !global_ratelimit(RATELIMIT_ANSWER, config.answer_batches_per_s,
-				      scratch->tick_ns))
+	if (unlikely(!answers->left)) {
+		if (!config.answer_batches_per_s || answers->spent_ns == now_ns)
 			return false;
-		scratch->answers_left = config.answer_batch;
+		if (!global_ratelimit(RATELIMIT_ANSWER, config.answer_batches_per_s, now_ns)) {
+			answers->spent_ns = now_ns;
+			return false;
+		}
+		answers->left = config.answer_batch;
 	}
-	scratch->answers_left--;
+	answers->left--;
 	return true;
 }
 
-/* Returns the verdict. */
-__noinline int verify_syn(struct xdp_md *ctx, struct scratch *scratch)
+static __always_inline bool is_plain_syn(const struct packet *packet)
 {
 	const __u8 telling = TCP_F_SYN | TCP_F_ACK | TCP_F_RST | TCP_F_FIN;
+
+	return packet_is(packet, PKT_F_OPENS) && (packet->tcp_flags & telling) == TCP_F_SYN;
+}
+
+/* Makes all CPUs look for proofs. */
+static __always_inline void verifying_prolong(__u64 now_ns)
+{
 	struct sync_state *sync = map_value(sync_state);
-	const struct packet *packet;
-	__u32 seq, ack;
 
-	if (!scratch)
-		return XDP_DROP;
-	packet = &scratch->packet;
-	if (!packet_is(packet, PKT_F_OPENS) || (packet->tcp_flags & telling) != TCP_F_SYN ||
-	    scratch->allowance == ALLOWANCE_CONFIRMED || !is_answerable(ctx, packet) ||
-	    !segment_seq(ctx, packet, &seq) || !answer_take(scratch))
-		return XDP_DROP;
-	if (!scratch->verifying) {
-		scratch->flow_sum = flow_sum(packet);
-		scratch->syn_mac = syn_mac(scratch, seq);
-	}
-	if (sync->challenged_ns + NS_PER_S < scratch->tick_ns)
-		sync->challenged_ns = scratch->tick_ns;
-	if (scratch->allowance == ALLOWANCE_PROVEN) {
-		proof_advance(scratch, scratch->syn_mac, PROOF_PROBED, 0);
-		ack = seq + 1;
-	} else {
-		ack = (__u32)tuple_mac(scratch, proof_epoch(scratch)) << 16 | scratch->syn_mac;
-	}
-	if (!rewrite_segment(ctx, packet, TCP_F_ACK, 0, ack))
-		return XDP_DROP;
-	detail_add(DETAIL_challenged, packet);
-	return send_back(ctx, packet);
+	if (unlikely(sync->challenged_ns + NS_PER_S < now_ns))
+		sync->challenged_ns = now_ns;
 }
 
-__noinline int verify_query(struct xdp_md *ctx, struct scratch *scratch)
+/* Challenges a SYN, or probes one that has a proof already. Returns the verdict. */
+static __always_inline int challenge_send(struct xdp_md *ctx, const struct packet *packet,
+					  bool has_proof, struct frame_copy *copy)
 {
-	if (!scratch || !dns_truncate(ctx, scratch) || !answer_take(scratch))
+	__u32 digest = seq_digest(packet->seq), ack = packet->seq + 1;
+	void *frame, *end;
+
+	if (unlikely(has_proof))
+		proof_advance(packet, digest, PROOF_PROBED, 0);
+	else
+		ack = challenge_number(packet, digest, proof_epoch(packet));
+	frame = (void *)(long)ctx->data;
+	end = (void *)(long)ctx->data_end;
+	if (unlikely(packet->end > end - frame))
+		return segment_send(ctx, packet,
+				    &(struct segment){ .ack = ack, .flags = TCP_F_ACK }, copy);
+	if (!segment_write_in(frame, end, packet,
+			      &(struct segment){ .ack = ack, .flags = TCP_F_ACK }))
 		return XDP_DROP;
-	detail_add(DETAIL_truncated, &scratch->packet);
-	return turned_verdict(ctx, &scratch->packet);
+	return turned_verdict(ctx, packet);
 }
 
-static __always_inline int verify_apply(struct xdp_md *ctx, struct scratch *scratch)
+/* Whether the SYN's listener would take a cookie. If it only has yet to overflow, that is asked
+ * for. */
+__noinline int cookie_is_available(const struct packet *packet, __u32 is_resent)
 {
-	__u8 protocol = scratch->packet.protocol;
+	struct cookie_service *service = packet ? cookie_service_find(packet) : NULL;
 
-	if (uses(FEATURE_VERIFY_TCP) && protocol == IPPROTO_TCP)
-		return verify_syn(ctx, scratch);
-	return uses(FEATURE_VERIFY_DNS) && protocol == IPPROTO_UDP ? verify_query(ctx, scratch)
-								   : XDP_DROP;
+	if (!service || !cookie_could_serve(service, packet->now_ns))
+		return false;
+	if (is_resent && service->wanted_ns + COOKIE_WANTED_NS / 2 < packet->now_ns)
+		service->wanted_ns = packet->now_ns;
+	return has_overflowed(service, OVERFLOW_HOLD_NS, packet->now_ns);
+}
+
+/* Answers as the listener would, with no option but the MSS. Returns the verdict. */
+__noinline int cookie_send(struct xdp_md *ctx, const struct packet *packet, struct frame_copy *copy)
+{
+	const struct cookie_service *service = packet ? cookie_service_find(packet) : NULL;
+	long cookie = service ? cookie_make(ctx, packet, &service->listener) : -1;
+	struct sync_state *sync = map_value(sync_state);
+	struct segment syn_ack;
+
+	if (!service || cookie < 0)
+		return XDP_DROP;
+	syn_ack = (struct segment){ .seq = cookie,
+				    .ack = packet->seq + 1,
+				    .window = service->window,
+				    .flags = TCP_F_SYN | TCP_F_ACK };
+	if (packet->end >= packet->transport + sizeof(struct tcphdr) + sizeof(struct mss_option))
+		syn_ack.mss = service->mss;
+	if (sync->cookies_until_ns + NS_PER_S < packet->now_ns + COOKIE_NS)
+		sync->cookies_until_ns = packet->now_ns + COOKIE_NS;
+	return segment_send(ctx, packet, &syn_ack, copy);
+}
+
+/* Returns the verdict. */
+__noinline int truncation_send(struct xdp_md *ctx, const struct packet *packet,
+			       struct answers *answers, struct frame_copy *copy)
+{
+	if (!packet || !answers || answers->spent_ns == packet->now_ns ||
+	    !dns_truncate(ctx, packet, copy) || !answer_take(answers, packet->now_ns))
+		return XDP_DROP;
+	return turned_verdict(ctx, packet);
 }

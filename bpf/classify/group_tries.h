@@ -1,7 +1,7 @@
 /* The groups that other programs have put a source in, through groups/NAME. */
 #pragma once
 
-#include "bpf/lib/scratch.h"
+#include "bpf/parse/packet.h"
 
 /* As an argument, the key is also described whole in BTF, which clang omits for an inner map. */
 __noinline __u32 tries_search(const struct group_key *given)

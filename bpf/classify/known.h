@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/lib/table.h"
-#include "bpf/tcp/sk_lookup.h"
+#include "bpf/parse/packet.h"
 
 /* Visits count if they are this far apart, and this close. */
 #define VISIT_GAP_MS 1000
@@ -26,6 +26,13 @@ static __always_inline __u64 known_read(const struct packet *packet)
 	return set && slot_read(set, hash.tag, &slot) ? slot.word : 0;
 }
 
+/* Adds to packet->groups. */
+static __always_inline void known_apply(struct packet *packet)
+{
+	if (known_word_holds(known_read(packet), packet->now_ns))
+		packet->groups |= 1ULL << GROUP_KNOWN;
+}
+
 /* Any known source outweighs every mere visitor. */
 static __always_inline __u64 known_weigh(const void *now_ms, __u32 tag, __u64 word)
 {
@@ -35,20 +42,20 @@ static __always_inline __u64 known_weigh(const void *now_ms, __u32 tag, __u64 wo
 }
 
 /* A lost race costs one visit, or one refresh. */
-__noinline int known_write(const struct scratch *scratch, __u64 visits)
+__noinline int known_write(const struct packet *packet, __u64 visits)
 {
 	__u64 now_ms, until_ms, least = ~0ULL;
 	struct slot_hash hash;
 	struct slot slot;
 	struct set *set;
 
-	if (!scratch)
+	if (!packet)
 		return 0;
-	hash = known_hash_of(&scratch->packet);
+	hash = known_hash_of(packet);
 	set = array_lookup(&known, hash.set);
 	if (!set || !slot_read(set, hash.tag, &slot))
 		return 0;
-	now_ms = scratch->tick_ns / NS_PER_MS;
+	now_ms = packet->now_ns / NS_PER_MS;
 	until_ms = now_ms + (visits == KNOWN_VISITS ? KNOWN_FOR_MS : VISIT_MEMORY_MS);
 	for (int i = 0; i < SET_SLOTS; i++)
 		least = at_most(least, known_weigh(&now_ms, 0, set->words[i]));
@@ -57,26 +64,23 @@ __noinline int known_write(const struct scratch *scratch, __u64 visits)
 			  &now_ms);
 }
 
-/* For an admitted packet. TCP that ends here has a handshake to prove itself by, and only that. */
-__noinline int known_visit(struct xdp_md *ctx, struct scratch *scratch)
+/* How many visits the source has made with this packet, or 0 if it does not count as one. */
+__noinline int known_count_visits(const struct packet *packet)
 {
 	__u64 word, until_ms, now_ms, visits = 0;
 
-	if (!scratch || scratch->tick_ns < map_value(shared_state)->cap_refused_ns + CALM_NS)
+	if (!packet || packet->now_ns < map_value(shared_state)->cap_refused_ns + CALM_NS)
 		return 0;
-	word = known_read(&scratch->packet);
+	word = known_read(packet);
 	until_ms = word >> KNOWN_VISIT_BITS;
-	now_ms = scratch->tick_ns / NS_PER_MS;
+	now_ms = packet->now_ns / NS_PER_MS;
 	if (until_ms > now_ms) {
 		visits = word & KNOWN_VISITS;
 		if (until_ms - now_ms + VISIT_GAP_MS >
 		    (visits == KNOWN_VISITS ? KNOWN_FOR_MS : VISIT_MEMORY_MS))
 			return 0;
 	}
-	if (scratch->packet.protocol == IPPROTO_TCP && !config.simulated &&
-	    packet_socket_state(ctx, scratch))
-		return 0;
-	return known_write(scratch, at_most(visits + 1, KNOWN_VISITS));
+	return at_most(visits + 1, KNOWN_VISITS);
 }
 
 static __always_inline bool known_matters(const struct packet *packet)
@@ -86,10 +90,10 @@ static __always_inline bool known_matters(const struct packet *packet)
 	return uses(FEATURE_KNOWN) && (packet->flags & flags) == flags;
 }
 
-static __always_inline void known_note_refusal(const struct scratch *scratch, __u64 index)
+static __always_inline void known_note_cap_refusal(__u64 now_ns)
 {
 	struct shared_state *shared = map_value(shared_state);
 
-	if (config.limits[index].per > PER_FLOW && shared->cap_refused_ns < scratch->tick_ns)
-		shared->cap_refused_ns = scratch->tick_ns;
+	if (shared->cap_refused_ns < now_ns)
+		shared->cap_refused_ns = now_ns;
 }

@@ -1,7 +1,7 @@
 /* The groups that the policy's lists put a source in. maps/static_lists.h has the layout. */
 #pragma once
 
-#include "bpf/lib/scratch.h"
+#include "bpf/parse/packet.h"
 
 /* Enough for two ranges to every list entry. */
 #define MAX_HALVINGS 24

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "bpf/flow/host.h"
 #include "bpf/flow/notes.h"
 
 #define ADDRESS_HOLD_NS (120 * NS_PER_S)
@@ -32,9 +33,9 @@ static __always_inline __u64 address_key(const struct packet *packet)
 	return key_of(KEY_ADDRESS, destination_sum(packet));
 }
 
-static __always_inline bool address_is_seen(const struct packet *packet, __u64 now_ns)
+static __always_inline bool address_is_seen(const struct packet *packet)
 {
-	return note_read(NOTES_OF_DESTINATIONS, address_key(packet)) > now_ns;
+	return note_read(NOTES_OF_DESTINATIONS, address_key(packet)) > packet->now_ns;
 }
 
 /* Until when the destination's service counts as one that answers. */
@@ -43,64 +44,68 @@ static __always_inline __u64 service_answers_until(const struct packet *packet)
 	return note_read(NOTES_OF_DESTINATIONS, key_of(KEY_SERVICE, service_sum(packet)));
 }
 
-static __always_inline void service_note_answer(const struct packet *packet, __u64 now_ns)
+static __always_inline void service_note_answer(const struct packet *packet)
 {
 	note_keep(NOTES_OF_DESTINATIONS, key_of(KEY_SERVICE, service_sum(packet)), SERVICE_HOLD_NS,
-		  now_ns);
+		  packet->now_ns);
+	if (is_for_this_host(packet))
+		port_note_open(packet);
 }
 
-static __always_inline bool sender_was_served(const struct packet *packet, __u64 now_ns)
+static __always_inline bool sender_was_served(const struct packet *packet)
 {
-	return note_read(NOTES_OF_CLIENTS, sender_key(packet)) > now_ns;
+	return note_read(NOTES_OF_CLIENTS, sender_key(packet)) > packet->now_ns;
 }
 
-static __always_inline bool sender_is_ignored(const struct packet *packet, __u64 now_ns)
+static __always_inline bool sender_is_ignored(const struct packet *packet)
 {
 	__u64 note = note_read(NOTES_OF_STRANGERS, sender_key(packet));
 
-	return note > now_ns && (note & STRANGER_COUNT) >= IGNORED_STEPS &&
-	       service_answers_until(packet) > now_ns && !sender_was_served(packet, now_ns);
+	return note > packet->now_ns && (note & STRANGER_COUNT) >= IGNORED_STEPS &&
+	       service_answers_until(packet) > packet->now_ns && !sender_was_served(packet);
 }
 
 /* For a datagram that is not established, and goes on to the stack. */
-__noinline int stranger_note(const struct packet *packet, __u64 now_ns)
+__noinline int stranger_note(const struct packet *packet)
 {
-	__u64 until_ns = now_ns + STRANGER_HOLD_NS, key, note, count = 0;
+	__u64 until_ns, key, note, count = 0;
 
 	if (!packet)
 		return 0;
+	until_ns = packet->now_ns + STRANGER_HOLD_NS;
 	key = sender_key(packet);
 	note = note_read(NOTES_OF_STRANGERS, key);
 	if (note + STRANGER_STEP_NS > until_ns)
 		return 0;
-	if (note > now_ns)
+	if (note > packet->now_ns)
 		count = at_most((note & STRANGER_COUNT) + 1, IGNORED_STEPS);
 	/* A stream to a service that answers nobody stays its client, whoever is answered later. */
 	if (uses(FEATURE_ADAPTIVE) && count == IGNORED_STEPS &&
-	    service_answers_until(packet) <= now_ns)
-		note_keep(NOTES_OF_CLIENTS, key, CONVERSED_HOLD_NS, now_ns);
-	return note_write(NOTES_OF_STRANGERS, key, (until_ns & ~STRANGER_COUNT) | count, now_ns);
+	    service_answers_until(packet) <= packet->now_ns)
+		note_keep(NOTES_OF_CLIENTS, key, CONVERSED_HOLD_NS, packet->now_ns);
+	return note_write(NOTES_OF_STRANGERS, key, (until_ns & ~STRANGER_COUNT) | count,
+			  packet->now_ns);
 }
 
 /* For a datagram that this side sends. It is an answer only if the other side has sent first. */
-__noinline int answer_note(const struct packet *packet, __u64 now_ns)
+__noinline int answer_note(const struct packet *packet)
 {
-	if (!packet || note_read(NOTES_OF_STRANGERS, sender_key(packet)) <= now_ns)
+	if (!packet || note_read(NOTES_OF_STRANGERS, sender_key(packet)) <= packet->now_ns)
 		return 0;
-	service_note_answer(packet, now_ns);
+	service_note_answer(packet);
 	if (uses(FEATURE_ADAPTIVE))
-		note_keep(NOTES_OF_CLIENTS, sender_key(packet), ANSWERED_HOLD_NS, now_ns);
+		note_keep(NOTES_OF_CLIENTS, sender_key(packet), ANSWERED_HOLD_NS, packet->now_ns);
 	return 0;
 }
 
 /* For an established datagram. Short flows to other ports are this host's own queries. */
-__noinline int conversation_note(const struct packet *packet, __u32 state, __u64 now_ns)
+__noinline int conversation_note(const struct packet *packet, __u32 state)
 {
-	if (!packet || (state != FLOW_STREAM && service_answers_until(packet) <= now_ns))
+	if (!packet || (state != FLOW_STREAM && service_answers_until(packet) <= packet->now_ns))
 		return 0;
-	service_note_answer(packet, now_ns);
+	service_note_answer(packet);
 	if (uses(FEATURE_ADAPTIVE))
-		note_keep(NOTES_OF_CLIENTS, sender_key(packet), CONVERSED_HOLD_NS, now_ns);
+		note_keep(NOTES_OF_CLIENTS, sender_key(packet), CONVERSED_HOLD_NS, packet->now_ns);
 	return 0;
 }
 
@@ -114,24 +119,25 @@ static __always_inline __u64 rejecting_network_key(const struct packet *packet)
 	return key_of(KEY_REJECTING_NETWORK, flow_part(1, high >> 32) + flow_part(5, high));
 }
 
-static __always_inline bool network_rejects(const struct packet *packet, __u64 now_ns)
+static __always_inline bool network_rejects(const struct packet *packet)
 {
-	return note_read(NOTES_OF_DESTINATIONS, rejecting_network_key(packet)) > now_ns;
+	return note_read(NOTES_OF_DESTINATIONS, rejecting_network_key(packet)) > packet->now_ns;
 }
 
-static __always_inline bool service_was_rejected(const struct packet *packet, __u64 now_ns)
+static __always_inline bool service_was_rejected(const struct packet *packet)
 {
 	return note_read(NOTES_OF_DESTINATIONS, key_of(KEY_REJECTED_SERVICE, service_sum(packet))) >
-	       now_ns;
+	       packet->now_ns;
 }
 
 /* For a packet to which this side says "unreachable". */
-__noinline int rejection_note(const struct packet *packet, __u64 now_ns)
+__noinline int rejection_note(const struct packet *packet)
 {
 	if (!packet)
 		return 0;
-	note_keep(NOTES_OF_DESTINATIONS, rejecting_network_key(packet), REJECTION_HOLD_NS, now_ns);
+	note_keep(NOTES_OF_DESTINATIONS, rejecting_network_key(packet), REJECTION_HOLD_NS,
+		  packet->now_ns);
 	note_keep(NOTES_OF_DESTINATIONS, key_of(KEY_REJECTED_SERVICE, service_sum(packet)),
-		  REJECTION_HOLD_NS, now_ns);
+		  REJECTION_HOLD_NS, packet->now_ns);
 	return 0;
 }

@@ -1,9 +1,9 @@
-/* Finding a flow's slot, and how long each state lasts. maps/tcp/flow.h has the layout. */
+/* Reading and writing a flow's state, and how long each state lasts. */
 #pragma once
 
-#include "bpf/lib/table.h"
-#include "bpf/limit/match.h"
-#include "bpf/parse/frame.h"
+#include "bpf/flow/keys.h"
+#include "bpf/flow/words.h"
+#include "bpf/lib/ranges.h"
 
 /* In the table's seconds, which are 2^30 ns. */
 #define HANDSHAKE_S 64
@@ -12,46 +12,6 @@
 #define QUIET_S 120
 #define DATAGRAM_S 30
 #define STREAM_AFTER_S 2
-
-/* What is hashed beside the addresses. Each use has a multiplier of its own. */
-enum flow_part {
-	PART_PORTS = 8,
-	PART_PROTOCOL,
-	PART_NUMBER, /* a fragment's ID, or a sequence number */
-	PART_EPOCH,
-};
-
-static __always_inline __u64 flow_part(int part, __u32 value)
-{
-	return value * config.flow_secret.multipliers[part];
-}
-
-/* @packet is as it arrives: its source is the other side. */
-static __always_inline __u64 flow_address_sum(const struct packet *packet)
-{
-	const struct address *theirs = &packet->source, *ours = &packet->destination;
-	__u64 sum = flow_part(0, theirs->high >> 32) + flow_part(1, ours->high >> 32) +
-		    flow_part(PART_PROTOCOL, packet->protocol);
-
-	if (likely(!packet_came_as_ipv6(packet)))
-		return sum;
-	return sum + flow_part(2, theirs->high) + flow_part(3, theirs->low >> 32) +
-	       flow_part(4, theirs->low) + flow_part(5, ours->high) +
-	       flow_part(6, ours->low >> 32) + flow_part(7, ours->low) +
-	       flow_part(PART_PROTOCOL, 1 << 8);
-}
-
-static __always_inline __u64 flow_sum(const struct packet *packet)
-{
-	return flow_address_sum(packet) +
-	       flow_part(PART_PORTS, (__u32)packet->source_port << 16 | packet->port);
-}
-
-/* In a protocol with no ports, all that passes between two addresses is one flow. */
-static __always_inline __u64 flow_key(const struct packet *packet)
-{
-	return packet_is(packet, PKT_F_PORTS) ? flow_sum(packet) : flow_address_sum(packet);
-}
 
 static __always_inline struct slot_hash flow_hash(__u64 sum)
 {
@@ -64,8 +24,8 @@ static __always_inline struct slot_hash flow_hash(__u64 sum)
 static __always_inline bool tracking_holds(const volatile struct tracking *tracking,
 					   const struct packet *packet)
 {
-	return tracking->on &&
-	       (!packet_is(packet, PKT_F_PORTS) || ports_hold(&tracking->ports, &packet->port));
+	return tracking->on && (!packet_is(packet, PKT_F_PORTS) ||
+				ranges_hold(POLICY_RANGES, &tracking->ports, &packet->port, false));
 }
 
 static __always_inline bool flow_is_tracked(const struct packet *packet)
@@ -82,26 +42,15 @@ static __always_inline __u32 flow_time(__u64 now_ns)
 	return now_ns >> 30 & FLOW_TIME_MASK;
 }
 
-/* 0 for a time that another CPU has put a little ahead of ours. */
-static __always_inline __u32 word_age(union flow_word word, __u32 now)
-{
-	__u32 age = (now - word.time) & FLOW_TIME_MASK;
-
-	return age > FLOW_TIME_MASK - 64 ? 0 : age;
-}
-
-static __always_inline __u64 flow_word(__u32 state, __u32 now, __u32 value)
-{
-	return (union flow_word){ .value = value, .time = now, .state = state }.word;
-}
-
 static __always_inline __u32 flow_lifetime(enum flow_state state)
 {
 	if (state == FLOW_OPEN || state == FLOW_RESET_SEEN)
 		return OPEN_S;
 	if (state == FLOW_CLOSING || state == FLOW_STREAM)
 		return QUIET_S;
-	return state == FLOW_DATAGRAM ? DATAGRAM_S : state ? HANDSHAKE_S : 0;
+	if (state == FLOW_DATAGRAM)
+		return DATAGRAM_S;
+	return state == FLOW_NONE ? 0 : HANDSHAKE_S;
 }
 
 /* For a TCP flow. */
@@ -141,21 +90,32 @@ static __always_inline __u64 flow_weigh(const void *now, __u32 tag, __u64 word)
 	return flow_weight(word, *(const __u32 *)now);
 }
 
-/* Replaces the word @old, which is 0 for a flow with no slot. Returns false if raced. */
-__noinline int flow_write(__u64 sum, __u64 old, __u64 next, __u32 now)
+static __always_inline union flow_word flow_read(__u64 key)
 {
-	struct slot_hash hash = flow_hash(sum);
-	struct set *set = array_lookup(&flows, hash.set);
-	struct slot slot;
-
-	return set && slot_read(set, hash.tag, &slot) && slot.word == old &&
-	       slot_write(set, hash.tag, &slot, next, flow_weigh, &now);
+	return word_read(flow_hash(key));
 }
 
-static __always_inline union flow_word word_read(struct slot_hash hash)
+/* Replaces the word @old, which is 0 for a flow with no slot. Returns false if raced. */
+__noinline int flow_write(__u64 key, __u64 old, __u64 next, __u32 now)
 {
-	const struct set *set = array_lookup(&flows, hash.set);
-	struct slot slot;
+	return word_replace(flow_hash(key), old, next, flow_weigh, &now);
+}
 
-	return (union flow_word){ likely(set) && slot_read(set, hash.tag, &slot) ? slot.word : 0 };
+/* For a segment that shows its connection to be open. */
+__noinline int flow_open(const struct packet *packet)
+{
+	union flow_word word;
+	__u32 now;
+
+	if (!packet)
+		return false;
+	now = flow_time(packet->now_ns);
+	word = flow_read(flow_sum(packet));
+	return flow_write(flow_sum(packet), word.word, flow_word(FLOW_OPEN, now, word.value), now);
+}
+
+__noinline int flow_tidy(__u64 key, __u32 now)
+{
+	words_tidy(flow_hash(key), flow_weigh, &now);
+	return 0;
 }

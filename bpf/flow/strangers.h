@@ -1,129 +1,203 @@
 /*
  * The standing of a packet whose flow the table does not know. It is a stray only if we would have
  * seen its answer. Otherwise it counts as established, and is marked as unseen.
+ *
+ * The table and the survey can lag behind the kernel, as when a socket has just been bound. So each
+ * CPU checks its first strangers in every tick against the kernel's sockets, and mends the table
+ * and `open_ports` by what it finds. The rest of a flood is judged by those two alone.
  */
 #pragma once
 
-#include "bpf/flow/listening.h"
-
-#define NO_SOCKET 0
+#include "bpf/flow/answers.h"
+#include "bpf/flow/fragments.h"
+#include "bpf/flow/sockets.h"
 
 /* A standing is a set of packet flags. */
 #define STRAY 0
 #define UNSEEN (PKT_F_ESTABLISHED | PKT_F_UNSEEN)
 #define COMPLETES (PKT_F_ESTABLISHED | PKT_F_COMPLETES)
 
-static __always_inline bool packet_opens_tcp(const struct packet *packet)
+/* What a stranger's destination is like. */
+enum trait {
+	IS_OWN = 1 << 0,	   /* one of this host's addresses */
+	ANSWERS_ARE_SEEN = 1 << 1, /* by the egress hook */
+	DISCARDS_REST = 1 << 2,	   /* what no socket and no redirect takes */
+	HAS_ONE_WAY = 1 << 3,	   /* this host has no route to the source that avoids the hook */
+};
+
+/* Of one CPU, for one tick. */
+struct strangers {
+	__u32 checks_left;
+	/* Once those are spent, the last destination. Its family is 0 until there is one. */
+	__u16 family;
+	__u16 traits;
+	struct address destination;
+};
+
+static __always_inline void strangers_begin_tick(struct strangers *strangers)
 {
-	return packet->protocol == IPPROTO_TCP && packet_is(packet, PKT_F_OPENS);
+	strangers->checks_left = config.socket_checks_per_tick;
+	strangers->family = 0;
 }
 
-static __always_inline int socket_take_state(struct bpf_sock *socket)
+static __always_inline __u16 destination_family(const struct packet *packet)
 {
-	int state = socket ? socket->state : NO_SOCKET;
-
-	if (socket)
-		bpf_sk_release(socket);
-	return state;
+	return packet_came_as_ipv6(packet) ? AF_INET6 : AF_INET;
 }
 
-/* Apart, because the verifier lets no instruction read both kinds of socket. */
-__noinline int udp_socket_state(struct xdp_md *ctx, const struct conn_key *it)
+static __always_inline bool service_answers_here(const struct packet *packet)
 {
-	struct bpf_sock_tuple tuple = {};
-
-	return socket_take_state(
-		it ? bpf_sk_lookup_udp(ctx, &tuple, tuple_of(&tuple, it), BPF_F_CURRENT_NETNS, 0)
-		   : NULL);
+	return service_answers_until(packet) + SERVICE_ROUTE_NS > packet->now_ns + SERVICE_HOLD_NS;
 }
 
-/* The state of the socket that the packet is for. One for UDP that is only bound is "closed". */
-static __always_inline int any_socket_state(struct xdp_md *ctx, struct scratch *scratch)
+/* For one of this host's own addresses, which has @traits so far. */
+static __always_inline bool host_discards_rest(struct xdp_md *ctx, const struct packet *packet,
+					       __u32 traits)
 {
-	if (config.simulated || !packet_is(&scratch->packet, PKT_F_PORTS))
-		return NO_SOCKET;
-	conn_key_of(&scratch->connection, &scratch->packet);
-	if (scratch->packet.protocol == IPPROTO_TCP)
-		return socket_take_state(socket_find_any(ctx, &scratch->connection));
-	if (scratch->packet.protocol == IPPROTO_UDP)
-		return udp_socket_state(ctx, &scratch->connection);
-	return NO_SOCKET;
+	const __u32 fully_seen = HAS_ONE_WAY | ANSWERS_ARE_SEEN;
+
+	/* It may answer a request that NAT gave this address, and that we did not see leave. */
+	if (host_survey()->has_source_nat && (traits & fully_seen) != fully_seen)
+		return false;
+	/* A host that forwards gains NAT rules as containers start. Only the service notices. */
+	return map_value(floods)->host.watched_until_ns > packet->now_ns ||
+	       !forwarding_is_on(ctx, packet_came_as_ipv6(packet));
 }
 
-static __always_inline bool socket_is_connected(int state)
+__noinline int destination_traits(struct xdp_md *ctx, const struct packet *packet)
 {
-	return state != NO_SOCKET && state != BPF_TCP_LISTEN && state != BPF_TCP_CLOSE;
+	bool has_other_uplink = host_survey()->has_other_uplink;
+	__u32 traits = 0;
+
+	if (!packet)
+		return 0;
+	if (!source_is_routed_elsewhere(packet)) {
+		if (!has_other_uplink)
+			traits |= HAS_ONE_WAY;
+		if (address_is_seen(packet))
+			traits |= ANSWERS_ARE_SEEN;
+	}
+	if (!is_for_this_host(packet))
+		return traits;
+	/* Each service may have a route of its own. */
+	if (has_other_uplink && !service_answers_here(packet))
+		traits &= ~ANSWERS_ARE_SEEN;
+	if (host_discards_rest(ctx, packet, traits))
+		traits |= DISCARDS_REST;
+	return traits | IS_OWN;
+}
+
+/* @is_served says that a socket is bound for the packet, or that its service has answered. */
+static __always_inline __u32 standing_by(const struct packet *packet, __u32 traits, bool is_served)
+{
+	if (!(traits & IS_OWN))
+		return traits & ANSWERS_ARE_SEEN ? STRAY : UNSEEN;
+	if (!is_served && traits & DISCARDS_REST && !survey_serves(packet))
+		return PKT_F_LOCAL | PKT_F_CLOSED;
+	if (traits & ANSWERS_ARE_SEEN)
+		return PKT_F_LOCAL | STRAY;
+	/* Its connection would have a socket, unless that is a SYN cookie's or behind NAT. */
+	if (packet->protocol == IPPROTO_TCP && packet_is(packet, PKT_F_PORTS) &&
+	    (!is_served || traits & HAS_ONE_WAY) && !survey_serves(packet))
+		return PKT_F_LOCAL | STRAY;
+	return PKT_F_LOCAL | UNSEEN;
 }
 
 /*
  * A socket has just sent a segment that the table lacks. If the hook has seen nothing at all
  * meanwhile, it may be hidden, and what it once saw of this address no longer holds.
  */
-__noinline int handshake_was_unseen(const struct scratch *scratch)
+__noinline int handshake_was_unseen(const struct packet *packet)
 {
 	struct sync_state *sync = map_value(sync_state);
 
-	if (!scratch || sync->egress_ns + NS_PER_S >= scratch->tick_ns ||
-	    source_is_routed_elsewhere(&scratch->packet))
+	if (!packet || sync->egress_ns + NS_PER_S >= packet->now_ns ||
+	    source_is_routed_elsewhere(packet))
 		return 0;
 	if (!host_survey()->has_other_uplink)
 		sync->unanswered_ns = 1;
-	return note_write(NOTES_OF_DESTINATIONS, address_key(&scratch->packet), 0,
-			  scratch->tick_ns);
+	return note_write(NOTES_OF_DESTINATIONS, address_key(packet), 0, packet->now_ns);
+}
+
+/* Whether the table learns of all that this host sends to the packet's source. */
+static __always_inline bool hook_sees_all(const struct packet *packet)
+{
+	return !host_survey()->has_other_uplink && !map_value(sync_state)->unanswered_ns &&
+	       !source_is_routed_elsewhere(packet);
 }
 
 /* The kernel knows its own connections, however old or idle, and wherever their answers leave. */
-static __always_inline __u32 connected_standing(const struct scratch *scratch, int state)
+static __always_inline __u32 connected_standing(const struct packet *packet, int state)
 {
-	if (state != BPF_TCP_SYN_SENT && state != BPF_TCP_NEW_SYN_RECV)
-		return PKT_F_ESTABLISHED;
-	handshake_was_unseen(scratch);
-	return state == BPF_TCP_NEW_SYN_RECV ? COMPLETES : PKT_F_ESTABLISHED;
-}
-
-/* For a packet to this host that is in no flow, and for which it has a socket in @state. */
-static __always_inline bool local_answer_is_seen(const struct packet *packet, int state,
-						 __u64 now_ns)
-{
-	bool has_other_uplink = host_survey()->has_other_uplink;
-	bool is_elsewhere = source_is_routed_elsewhere(packet);
-
-	/* Its connection would have a socket, unless that is a SYN cookie's or behind NAT. */
-	if (packet->protocol == IPPROTO_TCP && packet_is(packet, PKT_F_PORTS) &&
-	    !survey_serves(packet) && (state == NO_SOCKET || !(has_other_uplink || is_elsewhere)))
-		return true;
-	if (is_elsewhere || !address_is_seen(packet, now_ns))
-		return false;
-	/* Each service may have a route of its own. */
-	return !has_other_uplink ||
-	       service_answers_until(packet) + SERVICE_ROUTE_NS > now_ns + SERVICE_HOLD_NS;
-}
-
-/* For a packet that the table does not know. */
-__noinline int stranger_standing(struct xdp_md *ctx, struct scratch *scratch)
-{
-	const struct packet *packet;
-	int state = BPF_TCP_CLOSE;
-	bool is_segment;
-	__u64 now_ns;
-
-	if (!scratch)
-		return STRAY;
-	packet = &scratch->packet;
-	now_ns = scratch->tick_ns;
-	is_segment = packet->protocol == IPPROTO_TCP && !packet_opens_tcp(packet);
-	/* Most floods are for a service that answers. Then only a connection can add to that. */
-	if (is_segment || service_answers_until(packet) <= now_ns)
-		state = any_socket_state(ctx, scratch);
-	if (socket_is_connected(state) && !packet_opens_tcp(packet))
-		return connected_standing(scratch, state);
-	if (!is_for_this_host(packet)) {
-		if (source_is_routed_elsewhere(packet) || !address_is_seen(packet, now_ns))
-			return UNSEEN;
-		return STRAY;
+	if (state == BPF_TCP_SYN_SENT || state == BPF_TCP_NEW_SYN_RECV) {
+		handshake_was_unseen(packet);
+		return state == BPF_TCP_NEW_SYN_RECV ? COMPLETES : PKT_F_ESTABLISHED;
 	}
-	if (state == NO_SOCKET && !(is_segment && service_answers_until(packet) > now_ns) &&
-	    is_closed(ctx, scratch))
-		return PKT_F_LOCAL | PKT_F_CLOSED;
-	return PKT_F_LOCAL | (local_answer_is_seen(packet, state, now_ns) ? STRAY : UNSEEN);
+	if (packet->protocol == IPPROTO_UDP)
+		port_note_open(packet);
+	else if (state == BPF_TCP_ESTABLISHED && hook_sees_all(packet))
+		flow_open(packet);
+	return PKT_F_ESTABLISHED;
+}
+
+/* For TCP or UDP with ports. */
+static __always_inline __u32 checked_standing(struct xdp_md *ctx, const struct packet *packet)
+{
+	bool is_served = service_answers_until(packet) > packet->now_ns;
+	bool is_syn = packet_is_syn(packet);
+	int state = NO_SOCKET;
+
+	if (!is_syn)
+		flow_tidy(flow_sum(packet), flow_time(packet->now_ns));
+	/* Most floods are for a service that answers. Then only a connection can add to that. */
+	if (!is_served || (packet->protocol == IPPROTO_TCP && !is_syn))
+		state = packet_socket_state(ctx, packet);
+	if (socket_is_connected(state) && !is_syn)
+		return connected_standing(packet, state);
+	if (state != NO_SOCKET && is_for_this_host(packet))
+		port_note_open(packet);
+	return standing_by(packet, destination_traits(ctx, packet),
+			   is_served || state != NO_SOCKET);
+}
+
+/* For a later fragment, or a protocol that has no sockets to look up. */
+__noinline int portless_standing(struct xdp_md *ctx, const struct packet *packet)
+{
+	__u32 traits, standing;
+
+	if (!packet)
+		return STRAY;
+	traits = destination_traits(ctx, packet);
+	if (!packet_is(packet, PKT_F_PORTLESS))
+		return standing_by(packet, traits, false);
+	standing = standing_by(packet, traits, true);
+	return traits & IS_OWN && fragment_is_orphan(packet) ? PKT_F_LOCAL | PKT_F_CLOSED
+							     : standing;
+}
+
+__noinline int stranger_examine(struct xdp_md *ctx, const struct packet *packet,
+				struct strangers *strangers)
+{
+	if (!packet || !strangers)
+		return STRAY;
+	if (strangers->checks_left) {
+		strangers->checks_left--;
+	} else if (hook_sees_all(packet)) {
+		strangers->family = destination_family(packet);
+		strangers->destination = packet->destination;
+		strangers->traits = destination_traits(ctx, packet);
+		return standing_by(packet, strangers->traits, port_may_be_open(packet));
+	}
+	return checked_standing(ctx, packet);
+}
+
+/* For TCP or UDP with ports. */
+static __always_inline __u32 stranger_standing(struct xdp_md *ctx, const struct packet *packet,
+					       struct strangers *strangers)
+{
+	if (likely(strangers->family == destination_family(packet) &&
+		   addresses_equal(&strangers->destination, &packet->destination) &&
+		   !source_is_routed_elsewhere(packet)))
+		return standing_by(packet, strangers->traits, port_may_be_open(packet));
+	return stranger_examine(ctx, packet, strangers);
 }

@@ -1,4 +1,4 @@
-/* SipHash-1-3 of one word, for numbers that are shown to whoever would like to predict them. */
+/* SipHash-1-3, for numbers that are shown to whoever would like to predict them. */
 #pragma once
 
 #include "bpf/lib/compiler.h"
@@ -29,14 +29,14 @@ static __always_inline void sip_absorb(__u64 v[4], __u64 block)
 	v[0] ^= block;
 }
 
-__noinline __u64 siphash(__u64 word)
+/* Of the top seven bytes of @word, which with their length make one block. */
+static __always_inline __u64 siphash(__u64 word)
 {
 	__u64 k0 = config.flow_secret.siphash[0], k1 = config.flow_secret.siphash[1];
 	__u64 v[4] = { k0 ^ 0x736f6d6570736575, k1 ^ 0x646f72616e646f6d, k0 ^ 0x6c7967656e657261,
 		       k1 ^ 0x7465646279746573 };
 
-	sip_absorb(v, word);
-	sip_absorb(v, (__u64)sizeof(word) << 56);
+	sip_absorb(v, 7ULL << 56 | word >> 8);
 	v[2] ^= 0xff;
 	sip_round(v);
 	sip_round(v);

@@ -6,7 +6,13 @@
  */
 #pragma once
 
-#include "bpf/lib/scratch.h"
+#include "bpf/lib/compiler.h"
+
+/* A slot of a set, as it was read. */
+struct slot {
+	__u64 word;
+	__u64 index; /* SET_SLOTS if the set has no such tag */
+};
 
 enum outcome {
 	FITS,
@@ -75,13 +81,29 @@ static __always_inline void set_unlock(struct set *set)
 /* How much it would matter to forget a slot. 0 for one that holds nothing any more. */
 typedef __u64 slot_weigher(const void *context, __u32 tag, __u64 word);
 
+/* Swaps the word that was read in @slot for @word, under a new @tag. Hold the set's lock. */
+static __always_inline bool slot_hand_over(struct set *set, const struct slot *slot, __u32 tag,
+					   __u64 word)
+{
+	__u64 index = bounded(slot->index, SET_SLOTS);
+	__u32 owner = set->tags[index];
+
+	WRITE_ONCE(set->tags[index], 0);
+	if (unlikely(__sync_val_compare_and_swap(&set->words[index], slot->word, word) !=
+		     slot->word)) {
+		WRITE_ONCE(set->tags[index], owner);
+		return false;
+	}
+	WRITE_ONCE(set->tags[index], tag);
+	return true;
+}
+
 /* The lightest slot goes, so one-packet sources cannot push out a heavy source. */
 static __always_inline enum outcome slot_claim_locked(struct set *set, __u32 tag, __u64 word,
 						      slot_weigher *weigh, const void *context)
 {
-	__u64 least = ~0ULL, index;
 	struct slot victim = {};
-	__u32 owner;
+	__u64 least = ~0ULL;
 
 	/* If another CPU has just given this source a slot, a second would be a second burst. */
 #pragma unroll
@@ -101,15 +123,8 @@ static __always_inline enum outcome slot_claim_locked(struct set *set, __u32 tag
 			victim = (struct slot){ seen, i };
 		}
 	}
-	index = bounded(victim.index, SET_SLOTS);
-	owner = set->tags[index];
-	WRITE_ONCE(set->tags[index], 0);
-	if (unlikely(__sync_val_compare_and_swap(&set->words[index], victim.word, word) !=
-		     victim.word)) {
-		WRITE_ONCE(set->tags[index], owner);
+	if (!slot_hand_over(set, &victim, tag, word))
 		return RACED;
-	}
-	WRITE_ONCE(set->tags[index], tag);
 	return least ? FITS_BY_EVICTING : FITS;
 }
 

@@ -22,7 +22,7 @@ static __always_inline bool is_window(__u64 index)
 }
 
 /* Writes nothing that another CPU sees. */
-static __always_inline enum outcome op_check(struct scratch *scratch, __u64 index,
+static __always_inline enum outcome op_check(struct limiter *limiter, __u64 index,
 					     struct bucket_op *op, const struct set *set,
 					     enum operation operation)
 {
@@ -35,14 +35,14 @@ static __always_inline enum outcome op_check(struct scratch *scratch, __u64 inde
 	if (operation == GAUGE && !slot_exists(&slot))
 		return FITS;
 	if (counts_open(index))
-		return conn_count_step(scratch, index, op, &slot, operation);
+		return conn_count_step(limiter, index, op, &slot, operation);
 	if (is_window(index))
-		return window_step(scratch, index, op, &slot, operation);
-	return gcra_step(scratch, index, op, &slot, operation);
+		return window_step(limiter, index, op, &slot, operation);
+	return gcra_step(limiter, index, op, &slot, operation);
 }
 
 /* Returns false if raced. */
-static __always_inline bool op_commit(struct scratch *scratch, __u64 index,
+static __always_inline bool op_commit(struct limiter *limiter, __u64 index,
 				      const struct bucket_op *op, struct set *set)
 {
 	struct limit_counters *counted;
@@ -57,7 +57,7 @@ static __always_inline bool op_commit(struct scratch *scratch, __u64 index,
 	else if (is_window(index))
 		outcome = window_claim(set, op, config.limits[index].slices);
 	else
-		outcome = gcra_claim(scratch, index, op, set);
+		outcome = gcra_claim(limiter, index, op, set);
 	if (unlikely(outcome == FITS_BY_EVICTING) && (counted = counters_of(index)))
 		counted->lost++;
 	return outcome != RACED;
@@ -67,22 +67,22 @@ static __always_inline bool op_commit(struct scratch *scratch, __u64 index,
 #define CHECK_ONLY 0x100
 
 /* Two functions, so that the verifier does not try each way of one with each way of the other. */
-__noinline int op_check_any(struct scratch *scratch, __u64 index, struct bucket_op *op,
+__noinline int op_check_any(struct limiter *limiter, __u64 index, struct bucket_op *op,
 			    struct set *set, __u32 operation)
 {
-	if (!scratch || !op)
+	if (!limiter || !op)
 		return EXCEEDS;
-	return op_check(scratch, bounded(index, LIMIT_COUNT), op, set, operation);
+	return op_check(limiter, bounded(index, LIMIT_COUNT), op, set, operation);
 }
 
-__noinline int op_commit_any(struct scratch *scratch, __u64 index, const struct bucket_op *op,
+__noinline int op_commit_any(struct limiter *limiter, __u64 index, const struct bucket_op *op,
 			     struct set *set)
 {
-	return scratch && op && op_commit(scratch, bounded(index, LIMIT_COUNT), op, set);
+	return limiter && op && op_commit(limiter, bounded(index, LIMIT_COUNT), op, set);
 }
 
 struct op_retry {
-	struct scratch *scratch;
+	struct limiter *limiter;
 	struct bucket_op *op;
 	struct set *set;
 	__u64 index;
@@ -94,7 +94,7 @@ static long op_retry(__u32 try, struct op_retry *retry)
 {
 	struct bucket_op *op = retry->op;
 
-	retry->outcome = op_check_any(retry->scratch, retry->index, op, retry->set,
+	retry->outcome = op_check_any(retry->limiter, retry->index, op, retry->set,
 				      retry->operation & ~CHECK_ONLY);
 	if (uses(FEATURE_WINDOWS) && retry->outcome == BEHIND) {
 		window_roll(retry->set, op, retry->index);
@@ -102,15 +102,15 @@ static long op_retry(__u32 try, struct op_retry *retry)
 	}
 	if (retry->outcome != RACED && !(retry->operation & CHECK_ONLY) &&
 	    op->next != op->slot.word &&
-	    !op_commit_any(retry->scratch, retry->index, op, retry->set))
+	    !op_commit_any(retry->limiter, retry->index, op, retry->set))
 		retry->outcome = RACED;
 	return bounded(retry->outcome != RACED, 2);
 }
 
 /* Tries for as long as other CPUs win. Returns FITS, EXCEEDS, or in the end RACED. */
-__noinline int op_apply(struct scratch *scratch, __u64 index, struct bucket_op *op, __u32 operation)
+__noinline int op_apply(struct limiter *limiter, __u64 index, struct bucket_op *op, __u32 operation)
 {
-	struct op_retry retry = { scratch, op, NULL, index, operation };
+	struct op_retry retry = { limiter, op, NULL, index, operation };
 
 	if (!op)
 		return EXCEEDS;
@@ -119,19 +119,19 @@ __noinline int op_apply(struct scratch *scratch, __u64 index, struct bucket_op *
 	return retry.outcome;
 }
 
-static __always_inline enum outcome bucket_check(struct scratch *scratch, __u64 index,
+static __always_inline enum outcome bucket_check(struct limiter *limiter, __u64 index,
 						 struct bucket_op *op, enum operation operation)
 {
 	enum outcome outcome =
-		op_check(scratch, index, op, table_lookup(index, op->hash.set), operation);
+		op_check(limiter, index, op, table_lookup(index, op->hash.set), operation);
 
 	return likely(outcome < RACED) ? outcome
-				       : op_apply(scratch, index, op, operation | CHECK_ONLY);
+				       : op_apply(limiter, index, op, operation | CHECK_ONLY);
 }
 
 /* Follows a bucket_check() of TAKE that fitted. */
-static __always_inline bool bucket_commit(struct scratch *scratch, __u64 index,
+static __always_inline bool bucket_commit(struct limiter *limiter, __u64 index,
 					  const struct bucket_op *op)
 {
-	return op_commit(scratch, index, op, table_lookup(index, op->hash.set));
+	return op_commit(limiter, index, op, table_lookup(index, op->hash.set));
 }

@@ -12,28 +12,31 @@ static __always_inline void conn_count_land(union conn_count *count, int since)
 		count->previous--;
 }
 
-static __always_inline enum outcome conn_count_step(struct scratch *scratch, __u64 index,
+/* Handshakes in flight may be forged, so they keep out no sender that has done more than that. */
+static __always_inline bool has_shown_itself(const struct limiter *limiter, __u64 index)
+{
+	return verifies_syns(index) && limiter->allowance != ALLOWANCE_UNPROVEN;
+}
+
+static __always_inline enum outcome conn_count_step(struct limiter *limiter, __u64 index,
 						    struct bucket_op *op, const struct slot *slot,
 						    enum operation operation)
 {
 	__u64 max =
 		throttled(at_most(rate_in_force(index, op_class_index(index, op)).burst, MAX_OPEN),
-			  scale_in_force(index, scratch->tick_ns), 1);
+			  scale_in_force(index, limiter->clock.tick_ns), 1);
 	enum outcome outcome = FITS;
 	union conn_count count;
 
-	op->slice = handshake_slice(scratch->tick_ns);
+	op->slice = handshake_slice(limiter->clock.tick_ns);
 	count = conn_count_at(slot->word, op->slice);
 	op->live = count.open | count.current | count.previous;
 	switch (operation) {
 	case GAUGE:
 		return count.open && count.open >= max ? EXCEEDS : FITS;
 	case TAKE:
-		/* Handshakes in flight may be forged, so they keep out no sender that has proved
-		 * itself. */
-		if (verifies_syns(index) && scratch->allowance != ALLOWANCE_UNPROVEN
-			    ? count.open >= max
-			    : conn_count_taken(count) >= max)
+		if ((has_shown_itself(limiter, index) ? count.open : conn_count_taken(count)) >=
+		    max)
 			return EXCEEDS;
 		count.current += count.current < MAX_PENDING;
 		break;
@@ -41,7 +44,7 @@ static __always_inline enum outcome conn_count_step(struct scratch *scratch, __u
 		conn_count_land(&count, count.slice);
 		break;
 	default:
-		conn_count_land(&count, scratch->pending_since);
+		conn_count_land(&count, limiter->pending_since);
 		if (count.open >= (operation == ESTABLISH ? max : MAX_OPEN))
 			outcome = EXCEEDS;
 		else
@@ -68,7 +71,7 @@ static __always_inline enum outcome conn_count_claim(struct set *set, const stru
 	return slot_claim(set, op->hash.tag, op->next, conn_count_weigh, &op->slice);
 }
 
-/* One try at counting a connection out. It takes no lock and no scratch, as a process can close. */
+/* One try at counting a connection out. It takes no lock and no limiter, as a process can close. */
 __noinline int conn_count_close(struct set *set, __u32 tag)
 {
 	union conn_count count;

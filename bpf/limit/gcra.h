@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include "bpf/action/queue.h"
-#include "bpf/limit/operation.h"
-#include "bpf/limit/rate_clock.h"
+#include "bpf/limit/queue.h"
 
 static __always_inline __u64 gcra_debt(const struct clock_cache *cache, __u64 tat)
 {
@@ -27,19 +25,19 @@ static __always_inline __u64 borrowing_ceiling(__u64 burst_tt, __u64 cost_tt, __
 }
 
 /* The most that the bucket may owe after this packet. */
-static __always_inline __u64 gcra_ceiling(struct scratch *scratch, __u64 index,
+static __always_inline __u64 gcra_ceiling(struct limiter *limiter, __u64 index,
 					  struct bucket_op *op, const struct token_clock *clock,
 					  __u64 cost_tt)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
-	const struct limit_ctx *ctx = &scratch->limits[index];
+	const struct limit_ctx *ctx = &limiter->limits[index];
 	__u64 ceiling = clock->burst_tt;
 
 	if (uses(FEATURE_QUEUES) && limit->queue) {
-		ceiling += queue_allowance(scratch, index, clock);
+		ceiling += queue_allowance(limiter, index, clock);
 		op->may_queue = ceiling > clock->burst_tt;
 	}
-	if (uses(FEATURE_SHARES) && op_is_on_cap(scratch, index, op) && ctx->borrows)
+	if (uses(FEATURE_SHARES) && op_is_on_cap(limiter, index, op) && ctx->borrows)
 		ceiling =
 			borrowing_ceiling(ceiling, cost_tt, ctx->op.class_index, limit->nr_classes);
 	/* A frame that tags, offloads or a new MTU made larger than the burst takes a full bucket.
@@ -47,19 +45,19 @@ static __always_inline __u64 gcra_ceiling(struct scratch *scratch, __u64 index,
 	if (limit->count == COUNT_BYTES && unlikely(cost_tt > clock->burst_tt) &&
 	    cost_tt > ceiling &&
 	    clock->burst_tt >> clock_shift(COUNT_BYTES) >= limit->largest_cost &&
-	    scratch->packet.length <= MAX_FRAME_BYTES)
+	    limiter->packet.length <= MAX_FRAME_BYTES)
 		return cost_tt;
 	return ceiling;
 }
 
-static __always_inline enum outcome gcra_step(struct scratch *scratch, __u64 index,
+static __always_inline enum outcome gcra_step(struct limiter *limiter, __u64 index,
 					      struct bucket_op *op, const struct slot *slot,
 					      enum operation operation)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
-	const struct clock_cache *cache = op_clock_read(scratch, index, op);
-	__u64 cost_tt = (__u64)limit_cost(index, &scratch->packet) << clock_shift(limit->count);
-	__u64 ceiling = gcra_ceiling(scratch, index, op, &cache->clock, cost_tt);
+	const struct clock_cache *cache = op_clock_read(limiter, index, op);
+	__u64 cost_tt = (__u64)limit_cost(index, &limiter->packet) << clock_shift(limit->count);
+	__u64 ceiling = gcra_ceiling(limiter, index, op, &cache->clock, cost_tt);
 	__u64 debt = slot_exists(slot) ? gcra_debt(cache, slot->word) : 0;
 
 	if (operation == GAUGE)
@@ -88,10 +86,10 @@ static __always_inline __u64 gcra_weigh(const void *context, __u32 tag, __u64 ta
 	return gcra_debt(&view->clocks[wrapped(tag & view->class_mask, MAX_CLASSES)], tat);
 }
 
-static __always_inline enum outcome gcra_claim(const struct scratch *scratch, __u64 index,
+static __always_inline enum outcome gcra_claim(const struct limiter *limiter, __u64 index,
 					       const struct bucket_op *op, struct set *set)
 {
-	struct gcra_view view = { scratch->clocks[index],
+	struct gcra_view view = { limiter->clocks[index],
 				  limit_has_classes(index) ? TAG_CLASS : 0 };
 
 	return slot_claim(set, op->hash.tag, op->next, gcra_weigh, &view);

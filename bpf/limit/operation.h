@@ -1,8 +1,7 @@
 /* The operations that each algorithm has, and the way from a limit's index to its maps. */
 #pragma once
 
-#include "bpf/lib/table.h"
-#include "bpf/limit/match.h"
+#include "bpf/limit/select.h"
 
 /*
  * What can be asked of a bucket. Each algorithm has a step, which is given the slot as it was read.

@@ -1,7 +1,6 @@
 /* Token time, as each CPU caches it. It is worked out once a tick, or when a rate is edited. */
 #pragma once
 
-#include "bpf/lib/time.h"
 #include "bpf/limit/operation.h"
 
 /* A cached time may be this many ticks' worth of a burst before it needs the fine clock. */
@@ -10,10 +9,10 @@
 #define HANDOVER_NS (100 * NS_PER_MS)
 
 /* Comes before a packet meets any bucket. An edit that was undone shows only in the epoch. */
-static __always_inline void clocks_stamp(struct scratch *scratch)
+static __always_inline void clocks_stamp(struct limiter *limiter)
 {
-	scratch->clock_stamp =
-		scratch->tick + (READ_ONCE(map_value(sync_state)->clock_epoch) << 40);
+	limiter->clock_stamp =
+		limiter->clock.tick + (READ_ONCE(map_value(sync_state)->clock_epoch) << 40);
 }
 
 static __always_inline bool needs_fine_clock(const struct token_clock *clock,
@@ -68,7 +67,7 @@ static __always_inline void clock_cache_rebase(struct clock_cache *cache, __u64 
 	cache->now_tt = clock->origin += earned_tt;
 }
 
-__noinline int clock_cache_fill(struct scratch *scratch, __u64 index, __u64 class_index)
+__noinline int clock_cache_fill(struct limiter *limiter, __u64 index, __u64 class_index)
 {
 	const volatile struct class_config *cls;
 	const volatile struct limit_config *limit;
@@ -78,22 +77,22 @@ __noinline int clock_cache_fill(struct scratch *scratch, __u64 index, __u64 clas
 	__u64 now_ns, class_id;
 	__u32 scale;
 
-	if (!scratch)
+	if (!limiter)
 		return 0;
 	index = bounded(index, LIMIT_COUNT);
 	limit = &config.limits[index];
 	cls = &limit->classes[wrapped(class_index, MAX_CLASSES)];
 	class_id = wrapped(cls->class_id, MAX_CLASSES);
-	cache = &scratch->clocks[index][class_id];
+	cache = &limiter->clocks[index][class_id];
 	cache->rate = rate_in_force(index, class_index);
 	shared = array_lookup(&rate_clocks, limit->limit_id * MAX_CLASSES + class_id);
 	if (!shared)
 		return 0;
-	wanted = &scratch->wanted;
+	wanted = &limiter->wanted;
 	clock_design(wanted, &cache->rate, limit->count,
 		     clock_overdraft(limit->count, limit->queue, limit->largest_cost),
 		     cls->period_ms);
-	now_ns = time_now_ns(scratch);
+	now_ns = time_now_ns(&limiter->clock);
 	scale = scale_in_force(index, now_ns);
 	clock_throttle(wanted,
 		       uses(FEATURE_SHARES) ? class_scale_in_force(index, class_index, now_ns)
@@ -110,18 +109,18 @@ __noinline int clock_cache_fill(struct scratch *scratch, __u64 index, __u64 clas
 	bpf_spin_unlock(&shared->lock);
 
 	clock_cache_rebase(cache, now_ns);
-	cache->stamp = scratch->clock_stamp;
+	cache->stamp = limiter->clock_stamp;
 	return 0;
 }
 
 /* All of a limit's classes are read together, since a claim compares the debts of all of them. */
-__noinline int clock_caches_fill(struct scratch *scratch, __u64 index)
+__noinline int clock_caches_fill(struct limiter *limiter, __u64 index)
 {
 	__u64 count = config.limits[bounded(index, LIMIT_COUNT)].nr_classes;
 
 	for (__u64 class_index = 0; class_index < MAX_CLASSES && class_index != count;
 	     class_index++)
-		clock_cache_fill(scratch, index, class_index);
+		clock_cache_fill(limiter, index, class_index);
 	return 0;
 }
 
@@ -140,26 +139,26 @@ static __always_inline bool clock_cache_advance(struct clock_cache *cache, __u64
 	return true;
 }
 
-static __always_inline struct clock_cache *op_clock(struct scratch *scratch, __u64 index,
+static __always_inline struct clock_cache *op_clock(struct limiter *limiter, __u64 index,
 						    const struct bucket_op *op)
 {
 	return opaque(
-		&scratch->clocks[index]
-				[op_is_on_cap(scratch, index, op) ? 0 : op_class_id(index, op)]);
+		&limiter->clocks[index]
+				[op_is_on_cap(limiter, index, op) ? 0 : op_class_id(index, op)]);
 }
 
 /* The clock of @op's class, brought up to date. An edit with bpftool acts from this packet on. */
-static __always_inline const struct clock_cache *op_clock_read(struct scratch *scratch, __u64 index,
+static __always_inline const struct clock_cache *op_clock_read(struct limiter *limiter, __u64 index,
 							       const struct bucket_op *op)
 {
 	const struct rate_class *rate = rates_lookup(
-		index, op_is_on_cap(scratch, index, op) ? 0 : op_class_index(index, op));
-	struct clock_cache *cache = op_clock(scratch, index, op);
+		index, op_is_on_cap(limiter, index, op) ? 0 : op_class_index(index, op));
+	struct clock_cache *cache = op_clock(limiter, index, op);
 
 	if (unlikely(!rate || cache->rate.rate != rate->rate || cache->rate.burst != rate->burst ||
-		     cache->stamp != scratch->clock_stamp ||
+		     cache->stamp != limiter->clock_stamp ||
 		     (unlikely(cache->clock.fine) &&
-		      !clock_cache_advance(cache, time_demand_ns(scratch)))))
-		clock_caches_fill(scratch, index);
+		      !clock_cache_advance(cache, time_demand_ns(&limiter->clock)))))
+		clock_caches_fill(limiter, index);
 	return cache;
 }

@@ -1,7 +1,6 @@
 /* Fixed and sliding windows. maps/window.h has the layout. */
 #pragma once
 
-#include "bpf/lib/time.h"
 #include "bpf/limit/operation.h"
 #include "bpf/parse/frame.h"
 
@@ -22,30 +21,30 @@ static __always_inline __u64 wall_offset_ns(const volatile struct limit_config *
 }
 
 /* Tells @op the time. Returns the most that the window may hold. */
-static __always_inline __u64 window_prepare(struct scratch *scratch, __u64 index,
+static __always_inline __u64 window_prepare(struct limiter *limiter, __u64 index,
 					    struct bucket_op *op)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
 	__u32 period_ms = limit->classes[0].period_ms, slices = limit->slices;
-	__u64 slice =
-		window_slice(time_demand_ns(scratch) + wall_offset_ns(limit), period_ms, slices);
+	__u64 slice = window_slice(time_demand_ns(&limiter->clock) + wall_offset_ns(limit),
+				   period_ms, slices);
 
 	op->slice = slice & WINDOW_SLICE_MASK;
 	op->cell = slice % slices;
 	op->skew = window_skew(period_ms, slices);
 	return throttled(
 		at_most(rate_in_force(index, op_class_index(index, op)).rate, WINDOW_TOTAL),
-		scale_in_force(index, scratch->tick_ns), limit->largest_cost);
+		scale_in_force(index, limiter->clock.tick_ns), limit->largest_cost);
 }
 
-static __always_inline enum outcome window_step(struct scratch *scratch, __u64 index,
+static __always_inline enum outcome window_step(struct limiter *limiter, __u64 index,
 						struct bucket_op *op, const struct slot *slot,
 						enum operation operation)
 {
 	const volatile struct limit_config *limit = &config.limits[index];
-	__u64 ceiling = window_prepare(scratch, index, op), word = slot->word;
+	__u64 ceiling = window_prepare(limiter, index, op), word = slot->word;
 	__u64 age = slot_exists(slot) ? window_age(word, op->slice, op->skew) : MAX_SLICES;
-	__u64 cost = limit_cost(index, &scratch->packet), total = age ? 0 : word & WINDOW_TOTAL;
+	__u64 cost = limit_cost(index, &limiter->packet), total = age ? 0 : word & WINDOW_TOTAL;
 
 	op->live = total;
 	/* Once the window has moved on, the cost is in a cell, and stays there. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <linux/if_ether.h>
-#include <linux/in.h>
 #include <linux/in6.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
@@ -11,7 +10,7 @@
 
 #include <bpf/bpf_endian.h>
 
-#include "bpf/lib/scratch.h"
+#include "bpf/parse/packet.h"
 
 #define MAX_DIRECT_OFFSET 0x3fff
 #define VLAN_TAG_BYTES 4

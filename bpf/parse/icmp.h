@@ -72,6 +72,15 @@ static __always_inline enum icmp_kind icmp_kind(__u8 protocol, __u8 type, __u8 c
 	return ICMP_KIND_OTHER;
 }
 
+static __always_inline enum icmp_kind packet_icmp_kind(struct xdp_md *ctx,
+						       const struct packet *packet)
+{
+	__u8 buffer[2];
+	const __u8 *icmp = packet_pointer(ctx, packet, packet->transport, buffer, sizeof(buffer));
+
+	return icmp ? icmp_kind(packet->protocol, icmp[0], icmp[1]) : ICMP_KIND_OTHER;
+}
+
 /* Fills in the addresses, the protocol and the ports. It skips no options or extension headers. */
 static __always_inline void quote_parse(const struct icmp_error *error, bool ipv6,
 					struct packet *quoted)

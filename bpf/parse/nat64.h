@@ -1,8 +1,7 @@
-/* Behind NAT64 every IPv4 client is in one IPv6 /96. Each is taken for the address that it holds.
- */
+/* Behind NAT64 all IPv4 clients are in one IPv6 /96. Each is taken for the address in it. */
 #pragma once
 
-#include "bpf/lib/scratch.h"
+#include "bpf/parse/packet.h"
 
 /* 64:ff9b::/96 (RFC 6052). */
 #define NAT64_HIGH 0x0064ff9b00000000ULL

@@ -222,6 +222,13 @@ static __always_inline bool opens_tcp(const struct tcphdr *tcp)
 	return tcp->syn && !tcp->ack;
 }
 
+static __always_inline void parse_tcp_fields(struct packet *packet, const struct tcphdr *tcp)
+{
+	packet->tcp_flags = tcp_flags_of(tcp);
+	packet->seq = bpf_ntohl(tcp->seq);
+	packet->ack = bpf_ntohl(tcp->ack_seq);
+}
+
 static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *packet)
 {
 	const struct tcphdr *tcp;
@@ -231,12 +238,13 @@ static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *
 		/* A first fragment that hides its flags is taken for a SYN. */
 		packet->flags |= PKT_F_OPENS;
 		packet->tcp_flags = TCP_F_SYN;
+		packet->seq = packet->ack = 0;
 		return packet_is(packet, PKT_F_FRAGMENT) ? PARSED : PARSED_SOURCE;
 	}
 	tcp = frame_pointer(ctx, packet->transport, &buffer, sizeof(*tcp));
 	if (!tcp)
 		return PARSED_SOURCE;
-	packet->tcp_flags = tcp_flags_of(tcp);
+	parse_tcp_fields(packet, tcp);
 	if (opens_tcp(tcp))
 		packet->flags |= PKT_F_OPENS;
 	return PARSED;
@@ -301,7 +309,7 @@ static __always_inline bool parse_plain_transport(struct packet *packet, const v
 			return false;
 		flags |= opens_tcp(tcp) ? PKT_F_OPENS : 0;
 		if (uses(FEATURE_HEADERS))
-			packet->tcp_flags = tcp_flags_of(tcp);
+			parse_tcp_fields(packet, tcp);
 	} else if (unlikely(protocol != IPPROTO_UDP || end < offset + sizeof(struct udphdr))) {
 		return false;
 	}
@@ -358,4 +366,44 @@ static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *pack
 	}
 	parse_payload(ctx, packet);
 	return PARSED;
+}
+
+__noinline int parse_omitted(struct xdp_md *ctx, struct packet *packet)
+{
+	union {
+		struct iphdr v4;
+		struct ipv6hdr v6;
+		struct tcphdr tcp;
+	} buffer __attribute__((aligned(8)));
+	const typeof(buffer) *header;
+
+	if (!packet)
+		return 0;
+	packet->ip_length = at_most(packet->end - packet->network, 0xffff);
+	if (packet_came_as_ipv6(packet)) {
+		header = frame_pointer(ctx, packet->network, &buffer, sizeof(buffer.v6));
+		if (!header)
+			return 0;
+		packet->destination = address_from_ipv6(&header->v6.daddr);
+		packet->hop_limit = header->v6.hop_limit;
+	} else {
+		header = frame_pointer(ctx, packet->network, &buffer, sizeof(buffer.v4));
+		if (!header)
+			return 0;
+		packet->destination = (struct address){ (__u64)bpf_ntohl(header->v4.daddr) << 32 };
+		packet->hop_limit = header->v4.ttl;
+	}
+	if (packet->protocol != IPPROTO_TCP || !packet_is(packet, PKT_F_PORTS))
+		return 0;
+	header = packet_pointer(ctx, packet, packet->transport, &buffer, sizeof(buffer.tcp));
+	if (header)
+		parse_tcp_fields(packet, &header->tcp);
+	return 0;
+}
+
+/* For a packet with PKT_F_IP. Reads the fields that the policy has no use for. */
+static __always_inline void parse_the_rest(struct xdp_md *ctx, struct packet *packet)
+{
+	if (!uses(FEATURE_HEADERS) || !uses(FEATURE_DESTINATIONS))
+		parse_omitted(ctx, packet);
 }

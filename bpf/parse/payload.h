@@ -75,28 +75,33 @@ __noinline int starts_request(struct xdp_md *ctx, const struct packet *packet)
 	       starts_with(start, "TRACE ");
 }
 
-/* Copies up to @bytes of a TCP or UDP payload. Returns where that starts. */
-__noinline int payload_copy(struct xdp_md *ctx, struct scratch *scratch, __u32 bytes)
+/* Where the payload of a TCP or UDP packet starts in the frame. */
+static __always_inline __u32 payload_start(struct xdp_md *ctx, const struct packet *packet)
 {
-	const struct packet *packet;
+	const __u8 *words;
+	__u8 buffer;
+
+	if (packet->protocol != IPPROTO_TCP)
+		return packet->transport + sizeof(struct udphdr);
+	words = frame_pointer(ctx, packet->transport + TCP_FLAGS_OFFSET - 1, &buffer, 1);
+	return words ? packet->transport + *words / 16 * 4 : packet->end;
+}
+
+/* Copies up to @bytes of that payload. Returns where it starts. */
+__noinline int payload_copy(struct xdp_md *ctx, const struct packet *packet,
+			    struct payload *payload, __u32 bytes)
+{
 	__u32 start, end;
-	__u8 words;
 	__u64 size;
 
-	if (!scratch)
+	if (!packet || !payload)
 		return 0;
-	packet = &scratch->packet;
-	scratch->payload_length = 0;
-	start = packet->transport + sizeof(struct udphdr);
-	if (packet->protocol == IPPROTO_TCP) {
-		if (bpf_xdp_load_bytes(ctx, packet->transport + TCP_FLAGS_OFFSET - 1, &words, 1))
-			return 0;
-		start = packet->transport + words / 16 * 4;
-	}
+	payload->length = 0;
+	start = payload_start(ctx, packet);
 	end = at_most(at_most(packet->end, packet->length), start + bytes);
 	size = bounded(end - start - 1, PAYLOAD_WINDOW) + 1;
-	if (end > start && !bpf_xdp_load_bytes(ctx, start, scratch->payload, size))
-		scratch->payload_length = size;
+	if (end > start && !bpf_xdp_load_bytes(ctx, start, payload->bytes, size))
+		payload->length = size;
 	return start;
 }
 

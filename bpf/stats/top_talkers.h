@@ -1,40 +1,11 @@
-/* Sampling packets, at a cost that stops growing with the flood, to find the heaviest sources. */
+/* Finding the heaviest sources among the samples. */
 #pragma once
 
 #include "bpf/lib/global_ratelimit.h"
 #include "bpf/stats/pkt_event.h"
 
-#define MAX_SAMPLE_GAP (1 << 20)
 /* Keeps a port's votes from overflowing, and lets a new port win in time. */
 #define MAX_PORT_VOTES (1 << 24)
-
-/* Once a tick: samples closer together again, if the flood has eased. */
-static __always_inline void sampler_ease(struct sampler *sampler, __u64 ticks_passed)
-{
-	if (ticks_passed > 1 || sampler->taken < config.samples_per_tick / 4) {
-		sampler->gap = ticks_passed > 1 ? 1 : sampler->gap / 2 ?: 1;
-		sampler->left = at_most(sampler->left, sampler->gap - 1);
-	}
-	sampler->taken = 0;
-}
-
-static __always_inline bool sample_is_due(const struct scratch *scratch)
-{
-	return config.samples_all || (config.samples_per_tick && !scratch->sampler.left);
-}
-
-/* Returns how many packets the sample stands for. Gaps are random, so no source can keep step. */
-static __always_inline __u32 sampler_take(struct sampler *sampler)
-{
-	__u32 weight = sampler->gap ?: 1;
-
-	if (++sampler->taken >= config.samples_per_tick) {
-		sampler->gap = at_most(2 * weight, MAX_SAMPLE_GAP);
-		sampler->taken /= 2;
-	}
-	sampler->left = sampler->gap > 1 ? bpf_get_prandom_u32() % (2 * sampler->gap - 1) : 0;
-	return weight;
-}
 
 __noinline int talker_vote(struct talker *talker, __u32 protocol, __u32 port, __u32 weight)
 {
@@ -106,55 +77,45 @@ __noinline int talker_publish(const struct talker *talker, __u32 reason, __u32 l
 }
 
 /* A stranger wears down the weakest of its set, so one-packet sources only replace each other. */
-__noinline int top_talkers_sample(struct scratch *scratch, __u32 reason)
+__noinline int top_talkers_sample(const struct packet *packet, __u32 reason, __u32 limit,
+				  __u32 weight)
 {
 	struct top_talkers *seen = map_value(top_talkers);
-	const struct packet *packet;
 	struct talker *talker;
-	__u64 weight, score, set, way;
+	__u64 score, set, way;
 	struct slot_hash hash;
 
-	if (!scratch)
-		return 0;
-	packet = &scratch->packet;
-	weight = sampler_take(&scratch->sampler);
-	if (!packet_is(packet, PKT_F_IP))
+	if (!packet || !packet_is(packet, PKT_F_IP))
 		return 0;
 	if (reason_refuses(reason) &&
-	    global_ratelimit(RATELIMIT_REFUSAL_SAMPLE, REFUSAL_SAMPLES_PER_S, scratch->tick_ns)) {
+	    global_ratelimit(RATELIMIT_REFUSAL_SAMPLE, REFUSAL_SAMPLES_PER_S, packet->now_ns)) {
 		way = wrapped(__sync_fetch_and_add(&seen->refusal_count, 1), REFUSAL_RING);
-		pkt_event_fill(&seen->refusals[way], scratch, reason);
+		pkt_event_fill(&seen->refusals[way], packet, reason, limit);
 	}
 
 	hash = source_hash(&config.secret, packet->source.high, packet_is(packet, PKT_F_IPV6),
 			   TALKER_SETS);
 	set = bounded(hash.set, TALKER_SETS);
-	way = talker_find(&seen->talkers[set], hash.tag, scratch->tick_ns);
+	way = talker_find(&seen->talkers[set], hash.tag, packet->now_ns);
 	talker = &seen->talkers[set][wrapped(way, TALKER_WAYS)];
-	score = talker_score(talker, scratch->tick_ns);
+	score = talker_score(talker, packet->now_ns);
 	if (talker->tag != hash.tag && score <= weight) {
 		*talker = (struct talker){ .address = packet->source.high,
 					   .tag = hash.tag,
 					   .ipv6 = packet_is(packet, PKT_F_IPV6),
-					   .since_ns = scratch->tick_ns };
+					   .since_ns = packet->now_ns };
 		score = 0;
 	}
-	talker->last_ns = scratch->tick_ns;
+	talker->last_ns = packet->now_ns;
 	if (talker->tag != hash.tag) {
 		talker->score = score - at_most(weight, score);
 		return 0;
 	}
 	talker->score = score + weight;
 	__sync_fetch_and_add(reason_refuses(reason) ? &talker->refused : &talker->passed, weight);
-	__sync_fetch_and_add(&talker->bytes, weight * packet->length);
+	__sync_fetch_and_add(&talker->bytes, (__u64)weight * packet->length);
 	if (reason_refuses(reason) && score)
-		talker_publish(talker, reason, limit_of(scratch, reason));
+		talker_publish(talker, reason_in_public(reason), limit);
 	return talker_vote(talker, packet->protocol,
 			   packet_is(packet, PKT_F_PORTS) ? packet->port : 0, weight);
-}
-
-static __always_inline void top_talkers_count(struct scratch *scratch, enum reason reason)
-{
-	if (config.samples_per_tick && unlikely(!scratch->sampler.left--))
-		top_talkers_sample(scratch, reason);
 }

@@ -128,6 +128,15 @@ static json_t *surge_json(const struct generation *gen)
 			 surge.flood_per_s);
 }
 
+static json_t *verify_json(const struct totals *totals)
+{
+	return json_pack("{sI sI sI sI sI}", "challenges",
+			 totals->reasons[REASON_challenged].packets, "proofs",
+			 totals->reasons[REASON_proof].packets, "resent", totals->resent.packets,
+			 "cookies", totals->reasons[REASON_cookie].packets, "cookies_returned",
+			 totals->cookies_returned.packets);
+}
+
 static json_t *status_json(const struct status *status)
 {
 	const struct generation *gen = status->inst.gen;
@@ -153,14 +162,15 @@ static json_t *status_json(const struct status *status)
 				  "table", "slots", live->table.slots, "used", live->table.used,
 				  "lost", status->totals.limits[i].lost));
 	}
-	return json_pack("{ss ss sb ss si ss sb sb sO so so* so so so so? so}", "interface",
+	return json_pack("{ss ss sb ss si ss sb sb sO so so* so so so so? so so}", "interface",
 			 status->inst.iface.name, "mode", mode_name(status->inst.iface.mode),
 			 "chained", gen->chained, "version", gen->version, "program_id", gen->id,
 			 "pins", status->inst.pins.directory, "service", status->served, "healthy",
 			 !json_array_size(status->problems), "problems", status->problems, "faults",
 			 faults, "cluster", cluster_json(status), "limits", limits, "adaptive",
 			 slot_limits_json(gen, &status->totals), "remembered", remembered_json(gen),
-			 "surge", surge_json(gen), "joined", joined);
+			 "surge", surge_json(gen), "joined", joined, "verify",
+			 verify_json(&status->totals));
 }
 
 static void print_floods(const struct status *status)
@@ -178,6 +188,19 @@ static void print_floods(const struct status *status)
 	if (surge_read(gen, &limit))
 		printf("  surge, not limited for lack of evidence: %llu/s of %s\n",
 		       limit.flood_per_s, limit.text);
+}
+
+static void print_verify(const struct totals *totals)
+{
+	const struct counter *reasons = totals->reasons;
+
+	if (reasons[REASON_challenged].packets || totals->resent.packets)
+		printf("  verify: %llu proofs for %llu challenges; %llu resent SYNs admitted; %llu "
+		       "of "
+		       "%llu SYN cookies returned\n",
+		       reasons[REASON_proof].packets, reasons[REASON_challenged].packets,
+		       totals->resent.packets, totals->cookies_returned.packets,
+		       reasons[REASON_cookie].packets);
 }
 
 static void status_print(const struct status *status)
@@ -215,6 +238,7 @@ static void status_print(const struct status *status)
 		       limit->observe || gen->policy->observe ? ", observing" : "",
 		       live->table.used, live->table.slots, status->totals.limits[i].lost);
 	}
+	print_verify(&status->totals);
 	print_floods(status);
 }
 

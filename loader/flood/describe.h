@@ -4,10 +4,8 @@
 #include <jansson.h>
 
 #include "flood/attacks.h"
+#include "kernel/flood/signature_match.h"
 #include "kernel/state/counters.h"
-
-/* The prefix from @first to @last, which are values of an address field. */
-struct prefix field_prefix(__u64 first, __u64 last);
 
 void signature_describe(const struct signature *signature, char *text, size_t size);
 

@@ -108,7 +108,7 @@ static void reservoir_add(struct reservoir *reservoir, struct pkt_sample sample)
 static bool is_exempt(enum reason reason)
 {
 	return reason == REASON_allowed || reason == REASON_neighbour_discovery ||
-	       reason == REASON_dhcp || reason == REASON_too_big;
+	       reason == REASON_mld_query || reason == REASON_dhcp || reason == REASON_too_big;
 }
 
 void traffic_add(struct traffic *traffic, struct flow_cache *cache, const struct pkt_sample *sample)
@@ -132,7 +132,7 @@ void traffic_add(struct traffic *traffic, struct flow_cache *cache, const struct
 	if (!traffic || is_exempt(sample->reason))
 		return;
 	/* The answer to a challenge. Its SYN will come again, and is not to count twice. */
-	if (is_tcp && sample->reason == REASON_reset && sample->fields[PKT_TCP_FLAGS] & TCP_F_RST) {
+	if (sample->reason == REASON_proof) {
 		traffic->unfinished -= (__s64)sample->weight;
 		return;
 	}
@@ -173,7 +173,8 @@ bool signature_fits(const struct signature *signature, const struct pkt_sample *
 
 bool limit_fits(const struct slot_limit *limit, const struct pkt_sample *sample)
 {
-	return slot_may_refuse(limit, sample) && signature_fits(&limit->signature, sample);
+	return slot_may_refuse(limit, sample->flags, sample->evidence) &&
+	       signature_fits(&limit->signature, sample);
 }
 
 static double per_second(const struct traffic *traffic, double packets)

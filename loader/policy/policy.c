@@ -11,7 +11,6 @@ struct policy *policy_new(void)
 	struct policy *policy = must(calloc(1, sizeof(*policy)));
 	struct class_spec *cls = policy->fragments.classes;
 
-	policy->max_sources = DEFAULT_MAX_SOURCES;
 	policy->answers_per_s = DEFAULT_ANSWERS_PER_S;
 	strcpy(policy->groups[GROUP_KNOWN].name, "known");
 	limit_init(&policy->fragments);

@@ -13,7 +13,6 @@
 
 /* Of a file, and of the text that `show` would print for it. */
 #define POLICY_MAX_BYTES (8 << 20)
-#define DEFAULT_MAX_SOURCES 1000000
 #define MAX_MAX_SOURCES 64000000
 /* An Ethernet frame at the usual MTU: the largest packet, where no interface says otherwise. */
 #define DEFAULT_FRAME_BYTES 1514
@@ -139,7 +138,7 @@ struct group {
 };
 
 struct policy {
-	__u32 max_sources;
+	__u32 max_sources;		  /* 0 leaves each table's size to the loader */
 	bool observe;			  /* refuse nothing at all */
 	struct group groups[GROUP_COUNT]; /* the last is `known`, which is not in the count */
 	int group_count;

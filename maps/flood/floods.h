@@ -3,6 +3,7 @@
 
 #include "maps/flood/host.h"
 #include "maps/flood/samples.h"
+#include "maps/tcp/cookie.h"
 
 /* Each part has sets of its own, so that a flood of one kind pushes out no note of another. */
 enum note_part {
@@ -20,6 +21,7 @@ struct floods {
 	struct samples samples;
 	struct slots slots;
 	struct host host;
+	struct cookies cookies;
 };
 
-ASSERT_SIZE(struct floods, 3644576);
+ASSERT_SIZE(struct floods, 3773736);

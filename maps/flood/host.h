@@ -22,14 +22,21 @@ struct host_survey {
 	__u64 elsewhere[2][BLOCK_COUNT / 64];
 	__u32 has_other_uplink; /* some table's default route is through such an interface */
 	__u32 has_source_nat;	/* answers to other hosts arrive for our addresses */
+	__u32 takes_cookies; /* its firewall lets a connection start with the ACK of a SYN cookie */
+	__u32 pad;
 };
 
 struct host {
 	__u64 watched_until_ns; /* the service keeps the survey current */
 	struct host_survey survey;
+	/*
+	 * For UDP, then TCP: the ports that have a socket or have answered, on any address. The
+	 * programs add to what the survey finds.
+	 */
+	__u64 open_ports[2][PORT_COUNT / 64];
 };
 
-ASSERT_SIZE(struct host, 49200);
+ASSERT_SIZE(struct host, 65592);
 
 static inline __u32 address_block(const struct address *address)
 {

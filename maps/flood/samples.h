@@ -65,16 +65,3 @@ struct traffic {
 };
 
 ASSERT_SIZE(struct traffic, 1245232);
-
-/* For a packet that fits the slot's signature. */
-static inline __attribute__((always_inline)) bool slot_may_refuse(const struct slot_limit *slot,
-								  const struct pkt_sample *sample)
-{
-	if (sample->flags & PKT_F_ESTABLISHED)
-		return slot->per_sender;
-	if (slot->evidence == EVIDENCE_NONE || slot->evidence == EVIDENCE_HARM)
-		return true;
-	/* An operator's limit outlasts a policy that gathers evidence. */
-	return slot->evidence == sample->evidence ||
-	       (slot->manual && !(sample->flags & PKT_F_JUDGED));
-}

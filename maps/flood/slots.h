@@ -1,6 +1,7 @@
 /* The limits that are put in a loaded program, and the evidence on which each may refuse. */
 #pragma once
 
+#include "maps/config.h"
 #include "maps/flood/signature.h"
 
 #define SLOT_COUNT 16
@@ -9,7 +10,7 @@
 /* Proven SYNs have at least this rate, so that a crowd of real clients is not held to a flood's. */
 #define LEAST_PROVEN_PER_S 5000
 
-/* Why a packet can be refused at no cost to an honest client. bpf/limit/evidence.h decides. */
+/* Why a packet can be refused at no cost to an honest client. bpf/flow/evidence.h decides. */
 enum evidence {
 	EVIDENCE_NONE,
 	EVIDENCE_CLOSED,     /* nothing listens there */
@@ -52,16 +53,49 @@ struct slot_limit {
 	__u8 dormant;	 /* its flood has ended, and it waits for the next pulse */
 	__u8 harm;	 /* an enum harm, with EVIDENCE_HARM */
 	__u8 pad[5];
-	struct signature signature;
+	struct signature
+		signature; /* userspace finds floods by this, and compiles the match from it */
 };
 
 ASSERT_SIZE(struct slot_limit, 2672);
 
+/* Room for the four kinds of ranges and the two of prefixes. */
+#define LIVE_RANGES (4 * MAX_ALTERNATIVES)
+#define LIVE_PREFIXES (2 * MAX_ALTERNATIVES)
+
+struct live_match {
+	struct match_config match;
+	struct port_range ranges[LIVE_RANGES];
+	struct prefix_config prefixes[LIVE_PREFIXES];
+};
+
+/* By the allowances of bpf/proof/allowance.h. */
+enum live_bucket {
+	LIVE_UNPROVEN,
+	LIVE_PROVEN,
+	LIVE_RESENT,
+	LIVE_RENUMBERED,
+	LIVE_BUCKETS,
+};
+
 struct slots {
 	struct slot_limit limits[SLOT_COUNT];
-	__u64 tat_ns[SLOT_COUNT][2]; /* the buckets: of unproven packets, and of proven SYNs */
+	struct live_match matches[SLOT_COUNT];
+	__u64 tat_ns[SLOT_COUNT][LIVE_BUCKETS];
 	/* What the service reports, and does not limit. The program does not read it. */
 	struct slot_limit surge;
 };
 
-ASSERT_SIZE(struct slots, 45680);
+ASSERT_SIZE(struct slots, 60144);
+
+/* For a packet that fits the limit's match. @flags and @evidence are as a sample has them. */
+static inline __attribute__((always_inline)) bool
+slot_may_refuse(const struct slot_limit *limit, __u32 flags, enum evidence evidence)
+{
+	if (flags & PKT_F_ESTABLISHED)
+		return limit->per_sender;
+	if (limit->evidence == EVIDENCE_NONE || limit->evidence == EVIDENCE_HARM)
+		return true;
+	/* An operator's limit outlasts a policy that gathers evidence. */
+	return limit->evidence == evidence || (limit->manual && !(flags & PKT_F_JUDGED));
+}

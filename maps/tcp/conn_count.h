@@ -54,6 +54,12 @@ static inline __u32 handshake_slice(__u64 now_ns)
 	return (now_ns >> HANDSHAKE_SLICE_SHIFT) % HANDSHAKE_SLICES;
 }
 
+static inline bool handshake_is_in_flight(__u32 since, __u64 now_ns)
+{
+	/* Another CPU may be in the next slice already. */
+	return (handshake_slice(now_ns) - since + 1) % HANDSHAKE_SLICES <= 2;
+}
+
 /* A word from the next slice is another CPU's, whose clock is ahead of ours. */
 static inline __attribute__((always_inline)) union conn_count conn_count_at(__u64 word, __u32 slice)
 {

@@ -1,7 +1,7 @@
 /*
  * The flows on which this side has sent, and the SYNs whose senders have proved themselves. Both
- * are in the map `flows`, proofs first. A word is a state, a time, and 32 bits that the state
- * defines.
+ * are in the map `flows`: the sets of proofs, then those of flows, then a summary of each set. A
+ * word is a state, a time, and 32 bits that the state defines.
  */
 #pragma once
 
@@ -9,6 +9,26 @@
 
 #define PROOF_SETS 32768
 #define MIN_FLOW_SETS 4096
+/* One byte each. Either kind of set comes in multiples of this. */
+#define SUMMARIES_PER_ENTRY 64
+
+static inline __u8 summary_bit(__u32 tag)
+{
+	return 1 << (tag >> 29);
+}
+
+static inline __attribute__((always_inline)) __u8 set_summary(const struct set *set)
+{
+	__u8 summary = 0;
+
+	for (int i = 0; i < SET_SLOTS; i++) {
+		__u32 tag = set->tags[i];
+
+		/* With no branch, which the verifier would have to follow both ways. */
+		summary |= (tag & TAG_TAKEN) / TAG_TAKEN * summary_bit(tag);
+	}
+	return summary;
+}
 
 enum flow_state {
 	FLOW_NONE,

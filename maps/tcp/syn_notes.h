@@ -3,40 +3,31 @@
 
 #include "maps/table.h"
 
-/* Notes on the connections that were opened in the last seconds. Newer ones overwrite them. */
-#define SYN_NOTES 65536
+/*
+ * The SYNs and QUIC Initials that came in through the interface, as they were addressed on the
+ * wire. By its note a socket is known for ours, in whatever namespace and behind whatever NAT it is
+ * accepted. Each note has one place, and replaces what was there.
+ */
+#define SYN_NOTES (1 << 17)
+#define SYN_NOTE_TIME_SHIFT 20
+/* The longest that a listener waits for a handshake. */
+#define SYN_NOTE_NS (64 * NS_PER_S)
+/* For so long, a packet like the one noted is taken for a part of the same attempt. */
+#define SYN_NOTE_FRESH_NS (4 * NS_PER_S)
 
-union syn_note {
-	__u64 word;
-	struct {
-		__u32 tag;
-		__u16 slice; /* see handshake_slice() */
-		union {
-			__u16 divert_port;   /* TCP: 0 if the SYN was not diverted */
-			__u16 free_initials; /* QUIC: how many more are paid for */
-		};
+struct syn_note {
+	struct address destination;
+	__u32 tag; /* of the source, its port and the sequence number, which NAT leaves alone */
+	__u32 time;
+	__u16 port;
+	__s16 pending_since; /* see handshake_slice(), or -1 if no limit counts it as in flight */
+	union {
+		__u32 divert_port;   /* TCP: 0 if the SYN was not diverted */
+		__u32 free_initials; /* QUIC: how many more are paid for */
 	};
 };
 
-ASSERT_SIZE(union syn_note, 8);
-
-/*
- * The SYNs that came in through the interface, as they were addressed on the wire. By its note a
- * socket is known for ours, in whatever namespace and behind whatever NAT it is accepted.
- * Each note has one place, and replaces what was there.
- */
-#define INGRESS_SYNS (1 << 18)
-/* The longest that a listener waits for a handshake. */
-#define INGRESS_SYN_NS (64 * NS_PER_S)
-
-struct ingress_syn {
-	struct address destination;
-	__u64 at_ns;
-	__u32 tag; /* of the source, its port and the sequence number, which NAT leaves alone */
-	__u32 port;
-};
-
-ASSERT_SIZE(struct ingress_syn, 32);
+ASSERT_SIZE(struct syn_note, 32);
 
 /* The connections that have been diverted, for the kernel's later lookups of their listener. */
 #define MAX_DIVERSIONS 65536

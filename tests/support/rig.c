@@ -280,7 +280,9 @@ enum reason rig_reason(struct rig *rig, const struct frame *frame)
 		reason++;
 	assert_int_equal(after.reasons[reason].bytes - before.reasons[reason].bytes, frame->length);
 	/* A reset goes back to the client, or on to the server. */
-	if (reason == REASON_reset)
+	if (reason == REASON_challenged || reason == REASON_truncated || reason == REASON_cookie)
+		assert_int_equal(verdict, XDP_TX);
+	else if (reason == REASON_reset)
 		assert_in_range(verdict, XDP_PASS, XDP_TX);
 	else
 		assert_int_equal(verdict, reason_refuses(reason) ? XDP_DROP : XDP_PASS);

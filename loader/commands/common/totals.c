@@ -77,9 +77,9 @@ json_t *totals_json(const struct policy *policy, const struct totals *totals)
 	for (int reason = 0; reason < REASON_COUNT; reason++)
 		json_object_set_new(reasons, reason_name(reason),
 				    json_integer(totals->reasons[reason].packets));
-	for (int detail = 0; detail < DETAIL_COUNT; detail++)
-		json_object_set_new(details, detail_name(detail),
-				    json_integer(totals->details[detail].packets));
+	for (int reason = PUBLIC_REASONS; reason < REASON_COUNT; reason++)
+		json_object_set_new(details, reason_name(reason),
+				    json_integer(totals->reasons[reason].packets));
 	return json_pack(
 		"{sI sI sI sI sI sI sI sI sI so so so}", "packets",
 		totals->passed.packets + totals->refused.packets + queued->packets, "passed",
@@ -91,24 +91,18 @@ json_t *totals_json(const struct policy *policy, const struct totals *totals)
 		"reasons", reasons, "details", details);
 }
 
-static void print_reason(const struct totals *totals, enum reason reason)
-{
-	printf("  %-22s %14llu %16llu\n", reason_name(reason), totals->reasons[reason].packets,
-	       totals->reasons[reason].bytes);
-	for (int detail = 0; detail < DETAIL_COUNT; detail++)
-		if (detail_reason(detail) == reason && totals->details[detail].packets)
-			printf("    %-20s %14llu %16llu\n", detail_name(detail),
-			       totals->details[detail].packets, totals->details[detail].bytes);
-}
-
 static void print_verdict(const struct totals *totals, bool refused)
 {
 	const struct counter *sum = refused ? &totals->refused : &totals->passed;
 
 	printf("%-24s %14llu %16llu\n", refused ? "refused" : "passed", sum->packets, sum->bytes);
-	for (int reason = 0; reason < REASON_queued; reason++)
-		if (reason_refuses(reason) == refused && totals->reasons[reason].packets)
-			print_reason(totals, reason);
+	for (int reason = 0; reason < REASON_COUNT; reason++) {
+		const struct counter *it = &totals->reasons[reason];
+
+		if (reason != REASON_queued && reason_refuses(reason) == refused && it->packets)
+			printf("  %-22s %14llu %16llu\n", reason_name(reason), it->packets,
+			       it->bytes);
+	}
 }
 
 void totals_print(const struct policy *policy, const struct totals *totals)

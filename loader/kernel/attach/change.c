@@ -111,6 +111,9 @@ static int commit(struct instance *inst, const struct load_opts *opts, struct ch
 
 	if (!ret && *gen && opts->deadline_ns && inst->attached && !inst->pending)
 		ret = generation_open(inst->gen->program, &spare, err);
+	/* A flood may be on, and then the program has no time to ask the kernel about sockets. */
+	if (!ret && *gen && !(inst->gen && inst->gen->aux_progs[AUX_EGRESS] >= 0))
+		flows_adopt(*gen);
 	ret = ret ?: instance_lock_current(inst, LOCK_WAIT_MS, err);
 	if (!ret)
 		ret = *gen ? commit_program(inst, opts, change, gen, &spare, err)
@@ -239,7 +242,7 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 		ret = generation_stage(&opts, &gen, err);
 	else if (change->new_lists)
 		ret = static_lists_stage(inst->gen, change->lists, err);
-	if (!ret && gen && gen->aux_progs[AUX_SOCKOPS] >= 0 && change->dry_run)
+	if (!ret && gen && sockops_is_needed(gen) && change->dry_run)
 		ret = sockops_check(err);
 	if (!ret && change->changed && change->preview)
 		change->preview(inst, change, gen && change->lists ? gen : inst->gen);

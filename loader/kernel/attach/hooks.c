@@ -103,6 +103,9 @@ int hooks_add(const struct pins *pins, const struct iface *iface, const struct g
 	if (gen->aux_progs[AUX_SOCKOPS] >= 0) {
 		ret = sockops_add(gen, err);
 		*recount |= ret > 0;
+		/* Without it, a listener behind NAT only gets no SYN cookies of ours. */
+		if (ret < 0 && !sockops_is_needed(gen))
+			ret = 0;
 	}
 	if (ret >= 0 && gen->aux_progs[AUX_DIVERT] >= 0) {
 		ret = tc_filter_add(iface, TC_DIVERT, gen->aux_progs[AUX_DIVERT], err);

@@ -27,3 +27,5 @@ void sockops_remove(__u64 identity);
 
 /* Fails if there is no cgroup to attach to, or if a listener lies outside it. Changes nothing. */
 int sockops_check(struct error *err);
+/* Whether the policy cannot do without that program. */
+bool sockops_is_needed(const struct generation *gen);

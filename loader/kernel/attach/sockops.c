@@ -103,6 +103,11 @@ static int check_reach(const struct cgroup *cgroup, struct error *err)
 		       : 0;
 }
 
+bool sockops_is_needed(const struct generation *gen)
+{
+	return policy_features(gen->policy) & FEATURES_WITH_SOCKETS;
+}
+
 int sockops_check(struct error *err)
 {
 	struct cgroup cgroup;

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/flood/signature_match.h"
+#include "kernel/load/match.h"
 #include "kernel/state/counters.h"
 
 /* Long enough for any packet that found the old limit in force to be done with it. */
@@ -62,6 +64,19 @@ static int choose(const struct generation *gen, const struct slot_limit *limit, 
 	return chosen;
 }
 
+/* For a slot that no packet reads: its limit has lapsed, or its program is not yet attached. */
+static void write_limit(const struct generation *gen, int index, const struct slot_limit *limit)
+{
+	struct live_match compiled = {};
+	struct match match = {};
+
+	signature_to_match(&limit->signature, &match);
+	match_compile(&(struct match_store){ compiled.ranges, compiled.prefixes }, &match,
+		      &compiled.match);
+	gen->floods->slots.matches[index] = compiled;
+	gen->floods->slots.limits[index] = *limit;
+}
+
 int slot_limit_apply(const struct generation *gen, const struct slot_limit *limit, __u64 for_ns,
 		     __u32 *kept, struct error *err)
 {
@@ -81,9 +96,9 @@ int slot_limit_apply(const struct generation *gen, const struct slot_limit *limi
 	next.until_ns = 0;
 	next.since_ns = generation_now_ns(gen);
 	next.refused_before = totals.slots[index].packets;
-	*slot = next;
+	write_limit(gen, index, &next);
 	/* A host that is being harmed has no room for a burst. */
-	gen->floods->slots.tat_ns[index][0] =
+	gen->floods->slots.tat_ns[index][LIVE_UNPROVEN] =
 		limit->evidence == EVIDENCE_HARM ? next.since_ns + NS_PER_S : 0;
 	__atomic_store_n(&slot->until_ns, next.since_ns + for_ns, __ATOMIC_RELEASE);
 	*kept |= 1U << index;
@@ -139,7 +154,7 @@ void slot_limits_inherit(const struct generation *gen, const struct generation *
 			continue;
 		/* These were the end of its text. */
 		limit.per_sender = limit.dormant = limit.harm = 0;
-		gen->floods->slots.limits[i] = limit;
+		write_limit(gen, i, &limit);
 	}
 }
 

@@ -6,6 +6,7 @@
 
 #include <netinet/in.h>
 
+#include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nf_tables_compat.h>
 #include <linux/netfilter/nfnetlink.h>
@@ -19,6 +20,7 @@
 /* Reading more would hold the service up. */
 #define MAX_RULES 10000
 #define PORT_OFFSET 2
+#define TCP_FLAGS_OFFSET 13
 
 struct ruleset {
 	struct redirects *redirects;
@@ -30,6 +32,11 @@ struct nft_rule {
 	bool has_port_loaded; /* the last load was of the destination port */
 	bool redirects;
 	bool is_source_nat;
+	bool reads_tcp_flags;
+	bool reads_conntrack;
+	bool accepts;
+	bool stops; /* drops or rejects, or jumps to a chain that may */
+	bool is_synproxy;
 };
 
 static __u32 number_in(const struct nlattr *data, int type)
@@ -89,9 +96,11 @@ static void read_match(struct nft_rule *rule, const struct nlattr *data)
 	size_t size = info ? mnl_attr_get_payload_len(info) : 0;
 	const char *name = text_in(data, NFTA_MATCH_NAME);
 
+	rule->reads_conntrack |= !strcmp(name, "conntrack") || !strcmp(name, "state");
 	if (!strcmp(name, "tcp") && size >= sizeof(struct xt_tcp)) {
 		const struct xt_tcp *tcp = mnl_attr_get_payload(info);
 
+		rule->reads_tcp_flags |= !!tcp->flg_mask;
 		if (!(tcp->invflags & XT_TCP_INV_DSTPT))
 			narrow(rule, tcp->dpts[0], tcp->dpts[1]);
 	} else if (!strcmp(name, "udp") && size >= sizeof(struct xt_udp)) {
@@ -114,6 +123,38 @@ static void read_action(struct nft_rule *rule, const char *name)
 		rule->redirects |= !strcmp(name, redirecting[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(source_nat); i++)
 		rule->is_source_nat |= !strcmp(name, source_nat[i]);
+	rule->reads_conntrack |= !strcmp(name, "ct");
+	rule->stops |= !strcasecmp(name, "reject");
+	rule->is_synproxy |= !strcasecmp(name, "synproxy");
+}
+
+static void read_verdict(struct nft_rule *rule, const struct nlattr *data)
+{
+	const struct nlattr *verdict =
+		netlink_nested(netlink_nested(data, NFTA_IMMEDIATE_DATA), NFTA_DATA_VERDICT);
+
+	if (verdict && number_in(verdict, NFTA_VERDICT_CODE) == NF_ACCEPT)
+		rule->accepts = true;
+	else if (verdict)
+		rule->stops = true;
+}
+
+/* Such as "drop what is new and no SYN", or "accept SYNs" before a policy that drops. */
+static bool wants_syn_first(const struct nft_rule *rule)
+{
+	return rule->is_synproxy ||
+	       (rule->reads_tcp_flags && (rule->accepts || (rule->stops && rule->reads_conntrack)));
+}
+
+static void read_load(struct nft_rule *rule, const struct nlattr *data)
+{
+	__u32 offset = number_in(data, NFTA_PAYLOAD_OFFSET);
+
+	if (number_in(data, NFTA_PAYLOAD_BASE) != NFT_PAYLOAD_TRANSPORT_HEADER)
+		return;
+	rule->has_port_loaded =
+		offset == PORT_OFFSET && number_in(data, NFTA_PAYLOAD_LEN) == sizeof(__be16);
+	rule->reads_tcp_flags |= offset == TCP_FLAGS_OFFSET;
 }
 
 static void read_expression(struct nft_rule *rule, const char *name, const struct nlattr *data)
@@ -124,10 +165,9 @@ static void read_expression(struct nft_rule *rule, const char *name, const struc
 	if (!strcmp(name, "payload") && netlink_nested(data, NFTA_PAYLOAD_SREG)) {
 		rule->redirects = true;
 	} else if (!strcmp(name, "payload")) {
-		rule->has_port_loaded =
-			number_in(data, NFTA_PAYLOAD_BASE) == NFT_PAYLOAD_TRANSPORT_HEADER &&
-			number_in(data, NFTA_PAYLOAD_OFFSET) == PORT_OFFSET &&
-			number_in(data, NFTA_PAYLOAD_LEN) == sizeof(__be16);
+		read_load(rule, data);
+	} else if (!strcmp(name, "immediate")) {
+		read_verdict(rule, data);
 	} else if (!strcmp(name, "cmp") && had_port) {
 		read_cmp(rule, data);
 		rule->has_port_loaded = true;
@@ -165,8 +205,11 @@ static int on_rule(const struct nlmsghdr *message, void *context)
 	if (rule.redirects)
 		add_ports(ruleset->redirects, rule.ports);
 	ruleset->redirects->has_source_nat |= rule.is_source_nat;
-	ruleset->redirects->takes_all |= ++ruleset->rules > MAX_RULES;
-	return ruleset->redirects->takes_all ? MNL_CB_STOP : MNL_CB_OK;
+	ruleset->redirects->wants_syn_first |= wants_syn_first(&rule);
+	if (++ruleset->rules <= MAX_RULES)
+		return MNL_CB_OK;
+	ruleset->redirects->takes_all = ruleset->redirects->wants_syn_first = true;
+	return MNL_CB_STOP;
 }
 
 static int on_generation(const struct nlmsghdr *message, void *id)
@@ -196,12 +239,13 @@ void redirects_read_ruleset(struct redirects *redirects)
 		redirects->takes_all = true;
 }
 
-/* The rules of iptables-legacy are not read, so a table that can redirect is enough. */
+/* The rules of iptables-legacy are not read, so a table that could hold such a rule is enough. */
 static void read_legacy_table(const char *line, void *context)
 {
 	struct redirects *redirects = context;
 
 	redirects->takes_all |= !strcmp(line, "nat\n") || !strcmp(line, "mangle\n");
+	redirects->wants_syn_first |= !strcmp(line, "filter\n");
 }
 
 /* A service is "UDP  C0000201:0035 rr", or "FWM  00000001 rr". Port 0 stands for all. */

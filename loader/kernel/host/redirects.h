@@ -7,6 +7,7 @@ struct redirects {
 	__u64 ports[PORT_COUNT / 64]; /* for TCP and UDP alike */
 	bool takes_all;		      /* every port, and every protocol */
 	bool has_source_nat;
+	bool wants_syn_first; /* a rule may stop a connection whose SYN it has not seen */
 };
 
 /* A number that changes with every change to nftables' rules. 0 for a kernel without those. */

@@ -14,6 +14,7 @@
 #include "policy/protocol.h"
 
 #define PROTOCOL_L2TP 115
+#define SURVEYS_PER_FRESH_START 60
 
 /* The kernel takes these itself, or through sockets that the program cannot look up. */
 static const __u8 own_protocols[] = { IPPROTO_ICMP, IPPROTO_IGMP, IPPROTO_ICMPV6,  IPPROTO_PIM,
@@ -82,14 +83,56 @@ static void survey_protocols(const struct links *links, struct host_survey *surv
 	proc_visit("/proc/net/raw6", read_raw_socket, survey->protocols);
 }
 
-/* The program looks sockets up on its own device, and misses one bound to a bond or a VLAN. */
-static int on_server(const struct inet_diag_msg *socket, void *ports)
+/* Of one protocol. */
+struct server_walk {
+	__u64 *open;
+	__u64 *hidden; /* the program's lookups miss a socket that is bound to a bond or a VLAN */
+};
+
+static int on_server(const struct inet_diag_msg *socket, void *context)
 {
+	struct prefix address = socket_address(socket, socket->id.idiag_src);
+	const struct server_walk *walk = context;
 	__u16 port = ntohs(socket->id.idiag_sport);
 
+	if (!host_is_loopback(&address))
+		walk->open[port / 64] |= 1ULL << port % 64;
 	if (socket->id.idiag_if)
-		((__u64 *)ports)[port / 64] |= 1ULL << port % 64;
+		walk->hidden[port / 64] |= 1ULL << port % 64;
 	return 0;
+}
+
+/* The programs add ports too, so most surveys only add. Now and then one starts afresh. */
+static int survey_servers(struct host *host, struct surveyor *surveyor, struct host_survey *survey)
+{
+	static const int protocols[] = { IPPROTO_UDP, IPPROTO_TCP };
+	bool starts_afresh = surveyor->count++ % SURVEYS_PER_FRESH_START == 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+		__u64 open[PORT_COUNT / 64] = {}, *shared = host->open_ports[i];
+		int ret = sockets_walk_servers(protocols[i], on_server,
+					       &(struct server_walk){ open, survey->ports[i] });
+
+		if (ret)
+			return ret;
+		for (size_t word = 0; word < ARRAY_SIZE(open); word++) {
+			if (open[word] & ~shared[word])
+				__atomic_fetch_or(&shared[word], open[word], __ATOMIC_RELAXED);
+			if (starts_afresh && shared[word] & ~open[word])
+				__atomic_fetch_and(&shared[word], open[word], __ATOMIC_RELAXED);
+		}
+	}
+	return 0;
+}
+
+/* Unless conntrack is loose, it takes an ACK that follows no SYN for invalid. */
+static bool host_takes_cookies(const struct redirects *firewall)
+{
+	static const char loose[] = "/proc/sys/net/netfilter/nf_conntrack_tcp_loose";
+
+	if (!proc_number("/proc/sys/net/ipv4/tcp_syncookies", ""))
+		return false;
+	return access(loose, F_OK) || (proc_number(loose, "") && !firewall->wants_syn_first);
 }
 
 static void survey_redirects(struct surveyor *surveyor, struct host_survey *survey)
@@ -110,6 +153,7 @@ static void survey_redirects(struct surveyor *surveyor, struct host_survey *surv
 	memcpy(survey->ports[0], all.ports, sizeof(all.ports));
 	memcpy(survey->ports[1], all.ports, sizeof(all.ports));
 	survey->has_source_nat = all.has_source_nat;
+	survey->takes_cookies = host_takes_cookies(&all);
 }
 
 bool survey_is_outdated(const struct surveyor *surveyor)
@@ -132,8 +176,7 @@ void survey_take(const struct generation *gen, struct surveyor *surveyor)
 	routes_survey(gen, &links, &survey);
 	free(links.items);
 	/* Only these can be closed, so they are left out if anything else is missing. */
-	if (!ret && !sockets_walk_servers(IPPROTO_UDP, on_server, survey.ports[0]) &&
-	    !sockets_walk_servers(IPPROTO_TCP, on_server, survey.ports[1]))
+	if (!ret && !survey_servers(&gen->floods->host, surveyor, &survey))
 		netlink_dump(NETLINK_ROUTE, RTM_GETADDR, &(struct ifaddrmsg){},
 			     sizeof(struct ifaddrmsg), on_address,
 			     &(struct address_walk){ gen, &survey });

@@ -8,6 +8,7 @@
 struct surveyor {
 	__u32 ruleset_id;
 	struct redirects ruleset;
+	__u32 count; /* of its surveys since the rules changed */
 };
 
 /* Whether the firewall's rules have changed since the last survey. */

@@ -5,9 +5,16 @@
 #include "base/util.h"
 #include "kernel/attach/driver.h"
 #include "kernel/load/internal.h"
+#include "kernel/load/match.h"
 #include "policy/protocol.h"
 
 #define MIN_SAMPLES_PER_TICK 8
+/*
+ * For each CPU. The stack cannot take many more packets than the first even to discard them, and
+ * more than the second would push each other's marks out before any SYN is sent again.
+ */
+#define SOCKET_CHECKS_PER_S 250000
+#define RESENDS_PER_S 500000
 /* In comparisons. These keep the largest policy within the verifier's budget. */
 #define MAX_UNROLLED_MATCH 24
 #define MAX_UNROLLED_POLICY 400
@@ -16,6 +23,8 @@
 #define FEATURES_WITH_TUPLES                                                             \
 	(FEATURE_RESET | FEATURE_DIVERT | FEATURE_OPEN | FEATURE_KNOWN | FEATURE_TRUST | \
 	 FEATURE_QUIC | FEATURE_FLOWS | FEATURE_VERIFY_DNS)
+#define FEATURES_WITH_SEGMENTS \
+	(FEATURE_FLOWS | FEATURE_RESET | FEATURE_DIVERT | FEATURES_WITH_SOCKETS)
 /* So many times a second, the CPUs come for more of `answers`. */
 #define ANSWER_BATCHES 4096
 
@@ -27,72 +36,17 @@
 
 struct compiler {
 	struct config *config;
-	__u16 ranges_used;
-	__u16 prefixes_used;
+	struct match_store store;
 	int unrolled;
 };
-
-static struct run compile_ranges(struct compiler *compiler, const struct ports *ports)
-{
-	struct run run = { compiler->ranges_used, ports->count };
-
-	memcpy(&compiler->config->ranges[run.first], ports->ranges,
-	       ports->count * sizeof(*ports->ranges));
-	compiler->ranges_used += ports->count;
-	return run;
-}
-
-static struct run compile_prefixes(struct compiler *compiler, const struct prefixes *prefixes)
-{
-	struct run run = { compiler->prefixes_used, prefixes->count };
-
-	for (const struct prefix *it = prefixes->items; it < prefixes->items + run.count; it++)
-		compiler->config->prefixes[compiler->prefixes_used++] =
-			(struct prefix_config){ it->address, address_mask(it->length), it->ipv6 };
-	return run;
-}
-
-static void compile_condition(enum condition condition, enum pkt_flag flag,
-			      struct match_config *out)
-{
-	out->flags |= condition == CONDITION_TRUE ? flag : 0;
-	out->unset_flags |= condition == CONDITION_FALSE ? flag : 0;
-}
-
-static void compile_payload(struct config *config, const struct payload_match *payload,
-			    struct match_config *out)
-{
-	memcpy(out->payload, payload->bytes, payload->length);
-	memset(out->payload_mask, 0xff, payload->length);
-	out->payload_offset = payload->offset;
-	out->payload_end = payload->offset + payload->length;
-	config->payload_bytes = MAX(config->payload_bytes, out->payload_end);
-}
 
 static void compile_match(struct compiler *compiler, const struct match *match,
 			  struct match_config *out)
 {
 	int comparisons;
 
-	out->any_protocol = !match_protocols(match, out->protocols);
-	out->ports = compile_ranges(compiler, &match->ports);
-	out->source_ports = compile_ranges(compiler, &match->source_ports);
-	out->lengths = compile_ranges(compiler, &match->lengths);
-	out->ttls = compile_ranges(compiler, &match->ttls);
-	out->sources = compile_prefixes(compiler, &match->sources);
-	out->destinations = compile_prefixes(compiler, &match->destinations);
-	out->except = match->except;
-	out->groups = match_groups(match);
-	out->tcp_flags = match->tcp_flags.set;
-	out->tcp_flags_mask = match->tcp_flags.set | match->tcp_flags.unset;
-	compile_condition(match->fragment, PKT_F_FRAGMENT, out);
-	compile_condition(match->established, PKT_F_ESTABLISHED, out);
-	out->flags |= match->listening == CONDITION_FALSE ? PKT_F_CLOSED : 0;
-	out->unset_flags |= match->listening == CONDITION_TRUE ? PKT_F_CLOSED : 0;
-	compile_payload(compiler->config, &match->payload, out);
-	if (match->ports.count || match->source_ports.count || out->tcp_flags_mask ||
-	    out->payload_end)
-		out->flags |= PKT_F_PORTS;
+	match_compile(&compiler->store, match, out);
+	compiler->config->payload_bytes = MAX(compiler->config->payload_bytes, out->payload_end);
 	comparisons = 2 * !out->any_protocol + out->ports.count + out->source_ports.count +
 		      out->lengths.count + out->ttls.count + !!out->tcp_flags_mask +
 		      4 * (out->sources.count + out->destinations.count + !!out->payload_end);
@@ -123,8 +77,8 @@ static struct tracking compile_tracking(struct compiler *compiler, const struct 
 		for (int i = 0; i < own->ports.count; i++)
 			all |= !!ports_insert(&ports, own->ports.ranges[i], &ignored);
 	}
-	if (!all && compiler->ranges_used + ports.count <= RANGE_POOL)
-		tracking.ports = compile_ranges(compiler, &ports);
+	if (!all && compiler->store.ranges_used + ports.count <= RANGE_POOL)
+		tracking.ports = ranges_compile(&compiler->store, &ports);
 	return tracking;
 }
 
@@ -359,15 +313,33 @@ static void compile_framings(const struct load_opts *opts, struct config *config
 			note_if_raw_ip(&opts->joined->ifaces[place], config);
 }
 
+static __u32 program_features(const struct load_opts *opts)
+{
+	__u32 features = policy_features(opts->policy);
+
+	if (opts->finds_quic)
+		features |= FEATURE_QUIC;
+	if (features & FEATURES_WITH_TUPLES)
+		features |= FEATURE_DESTINATIONS;
+	if (features & FEATURES_WITH_SEGMENTS)
+		features |= FEATURE_HEADERS;
+	/* A kernel that lacks this setting lacks the helpers too. */
+	if (features & FEATURE_VERIFY_TCP && !access("/proc/sys/net/ipv4/tcp_syncookies", F_OK))
+		features |= FEATURE_COOKIES;
+	return features;
+}
+
 void config_compile(const struct load_opts *opts, const struct manifest *manifest,
 		    struct config *config)
 {
 	const struct policy *policy = opts->policy;
-	struct compiler compiler = { .config = config };
+	struct compiler compiler = { config, { config->ranges, config->prefixes } };
 
 	config->secret = manifest->secret;
 	config->tick_ns = opts->simulated_tick_ns ?: kernel_tick_ns();
 	config->samples_per_tick = opts->sampling ? 0 : samples_per_tick(config->tick_ns);
+	config->socket_checks_per_tick = howmany(SOCKET_CHECKS_PER_S * config->tick_ns, NS_PER_S);
+	config->resends_per_tick = howmany(RESENDS_PER_S * config->tick_ns, NS_PER_S);
 	config->simulated = !!opts->simulated_tick_ns;
 	config->samples_all = opts->sampling == SAMPLE_ALL;
 	config->generation = manifest->generation;
@@ -377,11 +349,7 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->has_deadline = !!opts->deadline_ns;
 	config->weak_memory = opts->weak_memory || !TOTAL_STORE_ORDER;
 	config->chained = opts->chained;
-	config->features = policy_features(policy) | (opts->finds_quic ? FEATURE_QUIC : 0);
-	if (config->features & FEATURES_WITH_TUPLES)
-		config->features |= FEATURE_DESTINATIONS;
-	if (config->features & FEATURE_FLOWS)
-		config->features |= FEATURE_HEADERS;
+	config->features = program_features(opts);
 	config->ifindex = manifest->ifindex;
 	config->netns_cookie = manifest->netns_cookie;
 	config->known_flags = config->required_flags = ~0;

@@ -25,7 +25,7 @@ int realtime_check(struct error *err);
 void config_compile(const struct load_opts *opts, const struct manifest *manifest,
 		    struct config *config);
 
-/* The size of the map `flows`, without its proofs. */
+/* How many sets the map `flows` has for flows. */
 __u32 flow_sets(const struct policy *policy);
 
 bool limit_asks_for_known(const struct limit *limit);

@@ -115,6 +115,7 @@ int generation_start(const struct load_opts *opts, const struct generation *gen,
 		gen->settings->simulation = opts->running->settings->simulation;
 		flows_inherit(gen, opts->running);
 		slot_limits_inherit(gen, opts->running);
+		ret = ret ?: counters_inherit(gen, opts->running, err);
 	}
 	for (int i = 0; !ret && i < gen->nr_limits; i++)
 		ret = start_limit(opts, gen, i, err);

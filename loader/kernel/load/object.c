@@ -25,7 +25,8 @@ static const struct aux_prog_spec {
 	enum bpf_prog_type type;
 	__u32 features; /* any of which needs it */
 } aux_prog_specs[AUX_PROG_COUNT] = {
-	[AUX_SOCKOPS] = { "xdplimit_sockets", BPF_PROG_TYPE_SOCK_OPS, FEATURES_WITH_SOCKETS },
+	[AUX_SOCKOPS] = { "xdplimit_sockets", BPF_PROG_TYPE_SOCK_OPS,
+			  FEATURES_WITH_SOCKETS | FEATURE_COOKIES },
 	[AUX_DIVERT] = { "xdplimit_divert", BPF_PROG_TYPE_SCHED_CLS, FEATURE_DIVERT },
 	[AUX_CONN_RESYNC] = { "xdplimit_resync", BPF_PROG_TYPE_XDP, FEATURE_OPEN },
 	[AUX_REINJECT] = { "xdplimit_reinject", BPF_PROG_TYPE_SCHED_CLS, FEATURE_QUEUES },
@@ -104,7 +105,7 @@ static int choose_programs(struct object *object)
 		bpf_program__set_autoload(program, object->features & spec->features);
 		if (object->features & spec->features) {
 			object->aux_progs[i] = program;
-			scratches = 1 + AUX_PROG_COUNT;
+			scratches = SCRATCH_COUNT;
 		}
 	}
 	return bpf_map__set_max_entries(object->skeleton->maps.scratches, scratches);
@@ -124,6 +125,19 @@ static int take_over(struct bpf_map *map, int running)
 			  : 0;
 }
 
+/* Before layout 3 the flows had no summaries, so flows_inherit() copies them. */
+static bool is_taken_over(enum map_id id, const struct generation *running)
+{
+	return map_specs[id].lasts && (id != MAP_FLOWS || running->manifest->layout >= 3);
+}
+
+static __u32 flows_entries(const struct policy *policy)
+{
+	__u32 sets = PROOF_SETS + flow_sets(policy);
+
+	return sets + sets / SUMMARIES_PER_ENTRY;
+}
+
 static int prepare_maps(const struct object *object)
 {
 	const struct generation *running = object->opts->running;
@@ -131,10 +145,9 @@ static int prepare_maps(const struct object *object)
 	int ret = 0;
 
 	if (object->maps[MAP_FLOWS])
-		ret = bpf_map__set_max_entries(object->maps[MAP_FLOWS],
-					       PROOF_SETS + flow_sets(policy));
+		ret = bpf_map__set_max_entries(object->maps[MAP_FLOWS], flows_entries(policy));
 	for (int id = 0; !ret && running && id < MAP_COUNT; id++)
-		if (object->maps[id] && map_specs[id].lasts)
+		if (object->maps[id] && is_taken_over(id, running))
 			ret = take_over(object->maps[id], running->maps[id]);
 	for (int i = 0; !ret && i < nr_limits(policy); i++) {
 		ret = bpf_map__set_max_entries(object->rates[i], limit_at(policy, i)->nr_classes)

@@ -6,25 +6,74 @@
 #include "base/util.h"
 #include "kernel/load/internal.h"
 #include "maps/window.h"
+#include "policy/protocol.h"
 
-/* Few honest sources fragment, and a heavy one stays however many others come. */
+/* Few honest sources fragment or ping, and a heavy one stays however many others come. */
 #define FRAGMENT_SOURCES 8192
+#define PINGING_SOURCES 16384
 /* For a bucket per group, or one for all: so roomy that no set is ever full. */
 #define FEW_SOURCES 8192
 
+/*
+ * With no max-sources a table has at most this size, which a server's last cache can hold, and this
+ * part of the machine's memory.
+ */
+#define DEFAULT_TABLE_BYTES (4 << 20)
+#define MEMORY_PER_TABLE 128
+/* These take so many tables' worth. A flow or a sliding window holds its slot for much longer. */
+#define TABLES_FOR_FLOWS 2
+#define TABLES_FOR_SLIDING_WINDOW 6
+
+static __u64 memory_bytes(void)
+{
+	return (__u64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+static __u32 default_sets(void)
+{
+	return MIN(DEFAULT_TABLE_BYTES, memory_bytes() / MEMORY_PER_TABLE) / sizeof(struct set);
+}
+
+static __u32 sets_for(__u64 sources)
+{
+	return howmany(sources * SLOTS_PER_SOURCE, SET_SLOTS);
+}
+
+static bool matches_only_icmp(const struct match *match)
+{
+	for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+		if (protocol != IPPROTO_ICMP && protocol != IPPROTO_ICMPV6 &&
+		    match_has_protocol(match, protocol))
+			return false;
+	return true;
+}
+
 static __u32 table_sets(const struct policy *policy, int index)
 {
-	enum per per = limit_at(policy, index)->per;
-	__u64 sources = per == PER_GROUP || per == PER_ALL ? FEW_SOURCES : policy->max_sources;
+	const struct limit *limit = limit_at(policy, index);
+	__u64 set_bytes = sizeof(struct set) + SET_SLOTS * limit->slices * sizeof(__u64);
 
 	if (index == policy->limit_count)
-		sources = FRAGMENT_SOURCES;
-	return howmany(sources * SLOTS_PER_SOURCE, SET_SLOTS);
+		return sets_for(FRAGMENT_SOURCES);
+	if (limit->per == PER_GROUP || limit->per == PER_ALL)
+		return sets_for(FEW_SOURCES);
+	if (policy->max_sources)
+		return sets_for(policy->max_sources);
+	if (matches_only_icmp(&limit->classes[0].match))
+		return sets_for(PINGING_SOURCES);
+	if (limit->slices < 2)
+		return default_sets();
+	return MIN(default_sets(),
+		   TABLES_FOR_SLIDING_WINDOW * sizeof(struct set) * default_sets() / set_bytes);
 }
 
 __u32 flow_sets(const struct policy *policy)
 {
-	return MAX(howmany(policy->max_sources * SLOTS_PER_SOURCE, SET_SLOTS), MIN_FLOW_SETS);
+	__u32 sets = TABLES_FOR_FLOWS * default_sets();
+
+	if (policy->max_sources)
+		sets = sets_for(policy->max_sources);
+	return roundup(MAX(sets, MIN_FLOW_SETS), SUMMARIES_PER_ENTRY);
 }
 
 static __u32 table_entries(const struct limit *limit, __u32 sets)
@@ -166,7 +215,7 @@ void plan_make(const struct load_opts *opts, struct plan *plan)
 
 int plan_check(const struct load_opts *opts, const struct plan *plan, struct error *err)
 {
-	__u64 bytes = 0, most = (__u64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
+	__u64 bytes = 0, most = memory_bytes() / 2;
 	const struct policy *policy = opts->policy;
 
 	for (int i = 0; i < policy->limit_count; i++) {

@@ -6,7 +6,8 @@
 
 struct totals {
 	struct counter reasons[REASON_COUNT];
-	struct counter details[DETAIL_COUNT];
+	struct counter resent; /* of the SYNs that passed, those that did for being sent again */
+	struct counter cookies_returned;
 	struct counter slots[SLOT_COUNT];     /* refused, or observed, by all that each has held */
 	struct counter ifaces[MAX_IFACES][2]; /* passed and refused, while several were joined */
 	struct counter passed;
@@ -19,12 +20,11 @@ struct totals {
 };
 
 const char *reason_name(enum reason reason);
-const char *detail_name(enum detail detail);
-
-/* The reason that a detail is a part of. */
-enum reason detail_reason(enum detail detail);
 
 int counters_read(const struct generation *gen, struct totals *totals, struct error *err);
+
+/* Gives the entries of `details` that an earlier layout lacked their counts so far. */
+int counters_inherit(const struct generation *gen, const struct generation *old, struct error *err);
 
 /* For a limit that moves into a limit ID which another has left. */
 int counters_clear_limit(const struct generation *gen, int limit, struct error *err);

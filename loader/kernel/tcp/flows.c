@@ -12,6 +12,7 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 #include "kernel/netlink.h"
+#include "kernel/tcp/sock_diag.h"
 
 /* The program reads no further, and a test run of it takes less than a page. */
 #define HEADERS_BYTES 256
@@ -76,14 +77,28 @@ static int on_connection(const struct nlmsghdr *message, void *gen)
 	return MNL_CB_OK;
 }
 
-/* A host without conntrack has nothing to take over, and asking must not load it. */
+static int on_socket(const struct inet_diag_msg *socket, void *gen)
+{
+	const struct inet_diag_sockid *id = &socket->id;
+	struct prefix ends[] = { socket_address(socket, id->idiag_src),
+				 socket_address(socket, id->idiag_dst) };
+
+	if (!host_is_loopback(&ends[1]))
+		flows_show_tuple(gen, IPPROTO_TCP, ends,
+				 (__be16[]){ id->idiag_sport, id->idiag_dport });
+	return 0;
+}
+
 void flows_adopt(const struct generation *gen)
 {
-	if (gen->aux_progs[AUX_EGRESS] < 0 ||
-	    access("/proc/sys/net/netfilter/nf_conntrack_count", F_OK))
+	if (gen->aux_progs[AUX_EGRESS] < 0)
 		return;
-	netlink_dump(NETLINK_NETFILTER, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET,
-		     &(struct nfgenmsg){}, sizeof(struct nfgenmsg), on_connection, (void *)gen);
+	sock_diag_walk(BPF_TCP_ESTABLISHED, on_socket, (void *)gen);
+	/* A host without conntrack has nothing there to take over, and asking must not load it. */
+	if (!access("/proc/sys/net/netfilter/nf_conntrack_count", F_OK))
+		netlink_dump(NETLINK_NETFILTER, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET,
+			     &(struct nfgenmsg){}, sizeof(struct nfgenmsg), on_connection,
+			     (void *)gen);
 }
 
 /* A tag does not say which of several sets is now its flow's, so each of them gets a copy. */
@@ -95,7 +110,8 @@ static void copy_set(const struct set *from, __u64 index, __u64 from_sets, struc
 	for (int slot = 0; slot < SET_SLOTS; slot++) {
 		union flow_word word = { from[index].words[slot] };
 
-		if (!from[index].tags[slot] || word.state != FLOW_OPEN)
+		if (!from[index].tags[slot] ||
+		    (word.state != FLOW_OPEN && word.state != FLOW_STREAM))
 			continue;
 		for (struct set *set = to + first; set < to + end; set++) {
 			int free = 0;
@@ -111,28 +127,46 @@ static void copy_set(const struct set *from, __u64 index, __u64 from_sets, struc
 	}
 }
 
-static __u64 count_sets(const struct generation *gen)
+/* A generation's map `flows`. */
+struct mapped_flows {
+	__u32 id;
+	size_t bytes;
+	struct set *sets; /* NULL if it has none */
+	__u64 count;	  /* of proofs and flows. Their summaries follow */
+};
+
+static struct mapped_flows flows_map(const struct generation *gen)
 {
 	struct bpf_map_info info = {};
+	struct mapped_flows flows = {};
 	__u32 len = sizeof(info);
 
-	return bpf_obj_get_info_by_fd(gen->maps[MAP_FLOWS], &info, &len) ? 0 : info.max_entries;
+	if (bpf_obj_get_info_by_fd(gen->maps[MAP_FLOWS], &info, &len))
+		return flows;
+	flows.id = info.id;
+	flows.bytes = info.max_entries * sizeof(struct set);
+	flows.sets = array_map(gen->maps[MAP_FLOWS], flows.bytes);
+	flows.count = info.max_entries;
+	if (gen->manifest->layout >= 3)
+		flows.count -= info.max_entries / (SUMMARIES_PER_ENTRY + 1);
+	return flows;
 }
 
 void flows_inherit(const struct generation *gen, const struct generation *old)
 {
-	__u64 from_sets = count_sets(old), to_sets = count_sets(gen);
-	struct set *from, *to;
+	struct mapped_flows from = flows_map(old), to = flows_map(gen);
 
-	if (!from_sets || !to_sets || from_sets == to_sets)
-		return;
-	from = array_map(old->maps[MAP_FLOWS], from_sets * sizeof(*from));
-	to = array_map(gen->maps[MAP_FLOWS], to_sets * sizeof(*to));
-	for (__u64 i = 0; from && to && i < from_sets - PROOF_SETS; i++)
-		copy_set(from + PROOF_SETS, i, from_sets - PROOF_SETS, to + PROOF_SETS,
-			 to_sets - PROOF_SETS);
-	array_unmap(from, from_sets * sizeof(*from));
-	array_unmap(to, to_sets * sizeof(*to));
+	if (from.sets && to.sets && from.id != to.id) {
+		__u8 *summaries = (__u8 *)(to.sets + to.count);
+
+		for (__u64 i = 0; i < from.count - PROOF_SETS; i++)
+			copy_set(from.sets + PROOF_SETS, i, from.count - PROOF_SETS,
+				 to.sets + PROOF_SETS, to.count - PROOF_SETS);
+		for (__u64 i = PROOF_SETS; i < to.count; i++)
+			summaries[i] = set_summary(&to.sets[i]);
+	}
+	array_unmap(from.sets, from.bytes);
+	array_unmap(to.sets, to.bytes);
 }
 
 bool flows_miss_egress(const struct generation *gen)

@@ -88,8 +88,10 @@ static void write_adaptive(const struct field *field, struct writer *out)
 
 static const struct key top_level_keys[] = {
 	{ "max-sources",
-	  "Buckets that each limit tracks. Beyond that, the least in debt are forgotten.",
-	  IN_POLICY(max_sources), NUMBER(1, MAX_MAX_SOURCES), .preset = DEFAULT_MAX_SOURCES },
+	  "Buckets that each limit tracks; by default up to 163,840. Beyond that, the least in "
+	  "debt "
+	  "are forgotten.",
+	  IN_POLICY(max_sources), NUMBER(1, MAX_MAX_SOURCES) },
 	{ "observe", "Refuse nothing, and count what would be refused.", IN_POLICY(observe),
 	  BOOLEAN },
 	{ "fragments", "Each source's bucket for fragments that show no port.",

@@ -99,7 +99,7 @@ static void a_query_gets_its_question_and_its_cookie_back(void **state)
 			check_exchange(*state, way, &exchanges[i]);
 			sent++;
 		}
-	assert_int_equal(rig_totals(*state).details[DETAIL_truncated].packets, sent);
+	assert_int_equal(rig_totals(*state).reasons[REASON_truncated].packets, sent);
 }
 
 static void answers_are_the_same_when_split(void **state)

@@ -122,8 +122,8 @@ static void a_proof_admits_one_syn(void **state)
 		assert_int_equal(syn(*state, *way), XDP_TX);
 		reset(*state, *way, challenge);
 		assert_int_equal(syn(*state, *way), XDP_TX);
-		assert_int_equal(rig_totals(*state).details[DETAIL_proof].packets, 2);
-		assert_int_equal(rig_totals(*state).details[DETAIL_challenged].packets, BURST + 4);
+		assert_int_equal(rig_totals(*state).reasons[REASON_proof].packets, 2);
+		assert_int_equal(rig_totals(*state).reasons[REASON_challenged].packets, BURST + 4);
 	}
 }
 

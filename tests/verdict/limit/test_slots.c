@@ -62,7 +62,7 @@ static void a_slot_that_verifies_answers_a_syn(void **state)
 	apply(rig, (struct slot_limit){ .per_s = 1, .verifies = true });
 	assert_int_equal(rig_send(rig, &syn, NULL), XDP_PASS);
 	assert_int_equal(rig_send(rig, &syn, NULL), XDP_TX);
-	assert_int_equal(rig_totals(rig).details[DETAIL_challenged].packets, 1);
+	assert_int_equal(rig_totals(rig).reasons[REASON_challenged].packets, 1);
 }
 
 static void a_policy_that_observes_keeps_slots_from_refusing(void **state)

@@ -348,7 +348,7 @@ static void no_reply_is_malformed_or_larger_than_its_cause(void **state)
 			replies++;
 		}
 		assert_true(replies > FRAMES / 40);
-		assert_true(action || rig_totals(rig).details[DETAIL_truncated].packets > 100);
+		assert_true(action || rig_totals(rig).reasons[REASON_truncated].packets > 100);
 	}
 }
 

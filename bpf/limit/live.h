@@ -1,0 +1,169 @@
+/*
+ * Live limits, which `why --apply` and `adaptive` put in a running program. Their matches are read
+ * as the packet comes, and the first that fits it decides.
+ */
+#pragma once
+
+#include "bpf/flow/evidence.h"
+#include "bpf/lib/global_ratelimit.h"
+#include "bpf/limit/limiter.h"
+#include "bpf/limit/match.h"
+
+/* A sender's burst. It is short, because it has to fit in a socket's buffer. */
+#define SHARE_BURST_NS (50 * NS_PER_MS)
+
+/* As of one CPU's tick, so that packets read nothing shared to learn that there is nothing to do.
+ */
+struct live_limits {
+	__u16 in_force;	 /* a bit for each */
+	bool meet_flows; /* one of them holds for established packets too */
+};
+
+enum live_result {
+	LIVE_UNMATCHED,
+	LIVE_ADMITS,
+	LIVE_REFUSES,
+};
+
+static __always_inline const struct slot_limit *live_limit_at(__u64 index)
+{
+	return &map_value(floods)->slots.limits[bounded(index, SLOT_COUNT)];
+}
+
+__noinline int live_limit_poll(struct live_limits *live, __u64 index, __u64 now_ns)
+{
+	const struct slot_limit *limit = live_limit_at(index);
+
+	if (!live || limit->until_ns <= now_ns)
+		return 0;
+	live->in_force |= 1 << index % SLOT_COUNT;
+	live->meet_flows |= limit->per_sender;
+	return 0;
+}
+
+__noinline int live_limits_begin_tick(struct live_limits *live, __u64 now_ns)
+{
+	if (!live)
+		return 0;
+	*live = (struct live_limits){};
+	for (int i = 0; i < SLOT_COUNT; i++)
+		live_limit_poll(live, i, now_ns);
+	return 0;
+}
+
+/* Most payloads can be compared where they lie. */
+static __always_inline bool live_payload_holds(struct xdp_md *ctx, struct limiter *limiter,
+					       const struct match_config *match)
+{
+	const struct packet *packet = &limiter->packet;
+	__u32 start = payload_start(ctx, packet);
+	const __u64 *words = frame_direct(ctx, start + match->payload_offset, MAX_PAYLOAD_BYTES);
+
+	if (likely(words))
+		return start + match->payload_end <= packet->end &&
+		       payload_words_hold(match, words);
+	/* The policy's limits come next, so the copy must be no shorter than theirs. */
+	payload_copy(ctx, packet, &limiter->payload, PAYLOAD_WINDOW);
+	return payload_holds(match, &limiter->payload);
+}
+
+static __always_inline bool live_limit_matches(struct xdp_md *ctx, struct limiter *limiter,
+					       __u64 index)
+{
+	const struct live_match *live = &map_value(floods)->slots.matches[index];
+	struct match_pools pools = { .ranges = { live->ranges, LIVE_RANGES, MAX_ALTERNATIVES },
+				     .prefixes = live->prefixes,
+				     .prefix_count = LIVE_PREFIXES,
+				     .longest_prefix_run = MAX_ALTERNATIVES,
+				     .features = ~0U };
+
+	return basics_hold(&live->match, pools, &limiter->packet) &&
+	       headers_hold(&live->match, pools, &limiter->packet) &&
+	       (!live->match.payload_end || live_payload_holds(ctx, limiter, &live->match));
+}
+
+/* GCRA on a note. Two CPUs that race may both admit a packet for the price of one. */
+__noinline int sender_take(const struct packet *packet, __u64 index, __u32 per_s)
+{
+	__u64 key, tat_ns;
+
+	if (!packet)
+		return true;
+	key = key_of(KEY_SHARE + index, source_sum(packet));
+	tat_ns = note_read(NOTES_OF_RATES, key);
+	if (tat_ns > packet->now_ns + SHARE_BURST_NS)
+		return false;
+	if (tat_ns < packet->now_ns)
+		tat_ns = packet->now_ns;
+	note_write(NOTES_OF_RATES, key, tat_ns + NS_PER_S / per_s, packet->now_ns);
+	return true;
+}
+
+static __always_inline bool live_limit_take(const struct limiter *limiter, __u64 index)
+{
+	__u64 allowance = uses(FEATURE_VERIFY_TCP) ? limiter->allowance : ALLOWANCE_UNPROVEN;
+	const struct slot_limit *limit = live_limit_at(index);
+	__u64 *tats_ns = map_value(floods)->slots.tat_ns[index];
+	enum live_bucket bucket = LIVE_UNPROVEN;
+	__u32 per_s = limit->per_s;
+
+	/* Nobody chose this rate, so it holds back no client that is certain to be real. */
+	if (allowance == ALLOWANCE_CONFIRMED || allowance == ALLOWANCE_FILLER)
+		return true;
+	if (limit->per_sender)
+		return sender_take(&limiter->packet, index, per_s);
+	if (allowance == ALLOWANCE_PROVEN) {
+		bucket = LIVE_PROVEN;
+		if (per_s < LEAST_PROVEN_PER_S)
+			per_s = LEAST_PROVEN_PER_S;
+	} else if (allowance == ALLOWANCE_RESENT) {
+		bucket = LIVE_RESENT;
+	} else if (allowance == ALLOWANCE_RENUMBERED) {
+		bucket = LIVE_RENUMBERED;
+	}
+	return ratelimit_take(&tats_ns[bounded(bucket, LIVE_BUCKETS)], per_s,
+			      limiter->packet.now_ns);
+}
+
+__noinline int live_limit_apply(struct xdp_md *ctx, struct limiter *limiter, __u64 index)
+{
+	const struct slot_limit *limit;
+	struct packet *packet;
+
+	index = bounded(index, SLOT_COUNT);
+	limit = live_limit_at(index);
+	if (!limiter || limit->until_ns <= limiter->packet.now_ns ||
+	    !live_limit_matches(ctx, limiter, index))
+		return LIVE_UNMATCHED;
+	packet = &limiter->packet;
+	if (!slot_may_refuse(limit, certain_flags(ctx, packet), packet_evidence(ctx, packet)))
+		return LIVE_UNMATCHED;
+	if (live_limit_take(limiter, index))
+		return LIVE_ADMITS;
+	detail_add(slot_detail(index), packet);
+	limiter->refuser = FIRST_SLOT + index;
+	return limit->observes || config.observe ? LIVE_ADMITS : LIVE_REFUSES;
+}
+
+/* Returns whether one refuses the packet, and names that in limiter->refuser. */
+static __always_inline bool live_limits_refuse(struct xdp_md *ctx, struct limiter *limiter,
+					       const struct live_limits *live)
+{
+	if (packet_is_in_flow(&limiter->packet) && !live->meet_flows)
+		return false;
+	parse_the_rest(ctx, &limiter->packet);
+#pragma nounroll
+	for (__u64 index = 0; index < SLOT_COUNT; index++) {
+		__u32 rest = READ_ONCE(live->in_force) >> index;
+		enum live_result result;
+
+		if (!rest)
+			break;
+		if (!(rest & 1))
+			continue;
+		result = live_limit_apply(ctx, limiter, index);
+		if (result != LIVE_UNMATCHED)
+			return result == LIVE_REFUSES;
+	}
+	return false;
+}

@@ -1,0 +1,95 @@
+/* The packet path: parse, decide, act, count. */
+#pragma once
+
+#include "bpf/program/act.h"
+#include "bpf/program/decide.h"
+#include "bpf/stats/counters.h"
+#include "bpf/stats/top_talkers.h"
+
+/* While a change is made, a dispatcher calls both the old generation and the new. */
+static __always_inline bool stands_by(void)
+{
+	return map_value(shared_state)->active[wrapped(bpf_get_smp_processor_id(), ACTIVE_CPUS)] !=
+	       config.generation;
+}
+
+__noinline int begin_tick(struct scratch *scratch, __u64 ticks_passed)
+{
+	__u64 now_ns;
+
+	if (!scratch)
+		return 0;
+	now_ns = scratch->limiter.packet.now_ns = scratch->limiter.clock.tick_ns;
+	sampler_begin_tick(&scratch->sampler, ticks_passed, now_ns);
+	live_limits_begin_tick(&scratch->live, now_ns);
+	strangers_begin_tick(&scratch->strangers);
+	prover_begin_tick(&scratch->prover);
+	return 0;
+}
+
+/* The limit that refused or queued the packet, or NO_LIMIT. */
+static __always_inline __u8 deciding_limit(const struct limiter *limiter, enum reason reason)
+{
+	if (reason == REASON_queued)
+		return limiter->queuer;
+	return reason_has_limit(reason) ? limiter->refuser : NO_LIMIT;
+}
+
+/* Shows the frame to userspace, before an action rewrites it. */
+static __always_inline void show(struct xdp_md *ctx, struct scratch *scratch, enum reason reason)
+{
+	struct limiter *limiter = &scratch->limiter;
+
+	if (unlikely(scratch->sampler.captures))
+		capture_take(ctx, &limiter->packet, reason, deciding_limit(limiter, reason));
+	if (unlikely(sample_is_due(&scratch->sampler)))
+		sample_keep(ctx, &limiter->packet, reason, scratch->sampler.gap, &scratch->draft);
+}
+
+__noinline int count_sample(struct scratch *scratch, __u32 reason)
+{
+	if (scratch)
+		top_talkers_sample(&scratch->limiter.packet, reason,
+				   deciding_limit(&scratch->limiter, reason),
+				   sampler_take(&scratch->sampler));
+	return 0;
+}
+
+static __always_inline void count(const struct xdp_md *ctx, struct scratch *scratch, __u64 reason)
+{
+	const struct packet *packet = &scratch->limiter.packet;
+
+	reason_count(packet, reason);
+	if (config.ingress_count)
+		ingress_count(packet, ctx->ingress_ifindex, reason_refuses(reason));
+	if (config.samples_per_tick && unlikely(!scratch->sampler.left--))
+		count_sample(scratch, reason);
+	if (config.simulated)
+		pkt_event_fill((struct pkt_event *)&settings.simulation.seen, packet, reason,
+			       deciding_limit(&scratch->limiter, reason));
+}
+
+/* Returns the verdict. */
+static __always_inline int packet_path(struct xdp_md *ctx)
+{
+	struct scratch *scratch = array_lookup(&scratches, SCRATCH_XDP);
+	__u64 reason, ticks_passed;
+	enum parsed parsed;
+	int verdict;
+
+	if (unlikely(!scratch) || (config.chained && stands_by()))
+		return XDP_PASS;
+	use_as_base(scratch);
+	ticks_passed = time_update(&scratch->limiter.clock);
+	if (unlikely(ticks_passed))
+		begin_tick(scratch, ticks_passed);
+
+	parsed = parse(ctx, &scratch->limiter.packet);
+	if (uses(FEATURE_QUEUES) && queue_released(ctx, &scratch->limiter.packet))
+		return XDP_PASS;
+	reason = decide(ctx, scratch, parsed);
+	show(ctx, scratch, reason);
+	verdict = act(ctx, scratch, &reason);
+	count(ctx, scratch, reason);
+	return verdict;
+}

@@ -1,0 +1,130 @@
+/*
+ * Which allowance a SYN draws on. A limit that verifies has a bucket of each kind for every key,
+ * all of one size, so a forger who empties one has not touched the others.
+ */
+#pragma once
+
+#include "bpf/proof/challenge.h"
+#include "bpf/proof/cookie.h"
+#include "bpf/proof/resend.h"
+
+/* Proofs are looked for until so long after a limit that verifies has refused a SYN. */
+#define VERIFYING_NS (10 * NS_PER_S)
+/* To make a listener overflow, it gets at most one of so many SYNs that have no proof. */
+#define SYNS_PER_FILLER 32
+#define MOST_FILLERS 4096
+#define COOKIE_WANTED_NS (2 * NS_PER_S)
+
+enum allowance {
+	ALLOWANCE_UNPROVEN,
+	ALLOWANCE_COMPLETED, /* handshakes. With `trust: handshake`, any limit has this one too */
+	ALLOWANCE_PROVEN,    /* SYNs that follow an answered challenge */
+	ALLOWANCE_CONFIRMED, /* those that the sender's host has not disowned either */
+	ALLOWANCE_RESENT,
+	ALLOWANCE_RENUMBERED, /* resent by way of a firewall that took it for a new connection */
+	/* A resent SYN for a listener that has room, where cookies are needed. No cap is charged.
+	 */
+	ALLOWANCE_FILLER,
+};
+
+/* Of one CPU. */
+struct prover {
+	__u32 resends_left; /* in this tick. Beyond them a flood would only churn the marks */
+	__u32 filler_credit;
+};
+
+static __always_inline void prover_begin_tick(struct prover *prover)
+{
+	prover->resends_left = config.resends_per_tick;
+}
+
+static __always_inline bool syns_are_being_verified(__u64 now_ns)
+{
+	return map_value(sync_state)->challenged_ns + VERIFYING_NS >= now_ns;
+}
+
+static __always_inline bool allowance_has_proof(enum allowance allowance)
+{
+	return allowance == ALLOWANCE_PROVEN || allowance == ALLOWANCE_CONFIRMED;
+}
+
+__noinline int proven_allowance(const struct packet *packet)
+{
+	union flow_word word, portless;
+	__u32 digest;
+
+	if (!packet)
+		return ALLOWANCE_UNPROVEN;
+	digest = seq_digest(packet->seq);
+	word.word = proof_read(packet, digest);
+	if (word.state == PROOF_PROBED && word_age(word, proof_time(packet)) >= DISOWN_MS)
+		return ALLOWANCE_CONFIRMED;
+	if (word.state != PROOF_NONE)
+		return word.state == PROOF_SPENT ? ALLOWANCE_UNPROVEN : ALLOWANCE_PROVEN;
+	/* The proof moves to the port that NAT has now given the SYN. */
+	portless.word = proof_read(packet, digest | ANY_PORT);
+	if (portless.state == PROOF_GIVEN &&
+	    proof_advance(packet, digest | ANY_PORT, PROOF_SPENT, 0) &&
+	    proof_advance(packet, digest, PROOF_GIVEN, proof_epoch(packet)))
+		return ALLOWANCE_PROVEN;
+	return ALLOWANCE_UNPROVEN;
+}
+
+/* A firewall may change both the port and the number after a reset. Then the proof lies unspent. */
+static __always_inline bool source_has_stale_proof(const struct packet *packet)
+{
+	union flow_word word;
+
+	if (likely(!word_may_exist(proof_hash(packet, ANY_SYN))))
+		return false;
+	word.word = proof_read(packet, ANY_SYN);
+	return word.state == PROOF_GIVEN &&
+	       word_age(word, proof_time(packet)) >= RESEND_LEAST_NS / NS_PER_MS;
+}
+
+static __always_inline bool filler_take(const struct packet *packet, struct prover *prover)
+{
+	const struct cookie_service *service = cookie_service_find(packet);
+
+	if (prover->filler_credit < SYNS_PER_FILLER ||
+	    !cookie_could_serve(service, packet->now_ns) ||
+	    service->wanted_ns + COOKIE_WANTED_NS < packet->now_ns ||
+	    has_overflowed(service, OVERFLOW_HOLD_NS / 2, packet->now_ns))
+		return false;
+	prover->filler_credit -= SYNS_PER_FILLER;
+	return true;
+}
+
+/* Sets PKT_F_WANTS_COOKIE if a challenge would be of no use to the sender. */
+__noinline int unproven_allowance(struct packet *packet, struct prover *prover)
+{
+	enum resend resend;
+
+	if (!packet || !prover)
+		return ALLOWANCE_UNPROVEN;
+	prover->resends_left--;
+	prover->filler_credit = at_most(prover->filler_credit + 1, MOST_FILLERS * SYNS_PER_FILLER);
+	resend = resend_note(packet);
+	/* Linux's synproxy leaves a number in its SYN's idle field, and may never send it again. */
+	if (resend == RESEND_SAME || packet->ack)
+		packet->flags |= PKT_F_WANTS_COOKIE;
+	if (resend == RESEND_SAME)
+		return uses(FEATURE_COOKIES) && filler_take(packet, prover) ? ALLOWANCE_FILLER
+									    : ALLOWANCE_RESENT;
+	if (resend == RESEND_RENUMBERED || source_has_stale_proof(packet))
+		return ALLOWANCE_RENUMBERED;
+	return ALLOWANCE_UNPROVEN;
+}
+
+/* For a SYN, while SYNs are being verified. */
+static __always_inline enum allowance syn_allowance(struct packet *packet, struct prover *prover)
+{
+	if (unlikely(syn_may_have_proof(packet))) {
+		enum allowance allowance = proven_allowance(packet);
+
+		if (allowance != ALLOWANCE_UNPROVEN)
+			return allowance;
+	}
+	return unlikely(prover->resends_left) ? unproven_allowance(packet, prover)
+					      : ALLOWANCE_UNPROVEN;
+}
