@@ -34,6 +34,7 @@ VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 ORACLE := $(BUILD)/tests/oracle/test_oracle
 ORACLE_PARTS := $(call objects,$(wildcard tests/oracle/*.c)) $(SUPPORT) $(BUILD)/libxdplimit.a
 BENCHES := $(call programs,tests/bench/bench_*.c)
+STOPWATCH := $(BUILD)/tests/bench/tools/stopwatch
 BENCH_SUPPORT := $(call objects,$(filter-out tests/bench/bench_%,$(wildcard tests/bench/*.c)))
 BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*.bpf.c))
 E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
@@ -81,11 +82,12 @@ $(BUILD)/xdplimit: $(COMMANDS) $(BUILD)/libxdplimit.a
 $(UNIT_TESTS) $(VERDICT_TESTS): %: %.o $(SUPPORT) $(BUILD)/libxdplimit.a
 $(ORACLE): $(ORACLE_PARTS)
 $(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
+$(STOPWATCH): %: %.o $(BENCH_SUPPORT) $(BUILD)/libxdplimit.a
 $(E2E_TOOLS): %: %.o
-$(BENCHES:=.o) $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
+$(BENCHES:=.o) $(STOPWATCH).o $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
 $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES): LDLIBS += -lcmocka
 
-$(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES) $(E2E_TOOLS):
+$(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES) $(STOPWATCH) $(E2E_TOOLS):
 	$(link)
 
 # $(BUILD)/clang-N holds the binary and the verdict tests with that compiler's BPF object. Only the
@@ -134,7 +136,8 @@ $(RELEASED)/%/build/xdplimit:
 	git archive $(COMMIT_$*) | tar -x -C $(RELEASED)/$*
 	env -i PATH="$$PATH" make --silent --jobs "$$(nproc)" -C $(RELEASED)/$* CLANG=clang-14
 
-test-programs: all nginx-module released crowdsec $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(E2E_TOOLS) $(BENCHES)
+test-programs: all nginx-module released crowdsec $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(E2E_TOOLS) $(BENCHES) \
+	$(STOPWATCH)
 
 # A target for each program, so that make -j runs them side by side.
 CHECKS := $(UNIT_TESTS:=.check) $(VERDICT_TESTS:=.check)
@@ -191,7 +194,7 @@ soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs
 	BUILD=$(BUILD) CLUSTER_SEEDS=100 $(PYTHON) -m pytest tests/e2e/service/test_cluster_model.py
 	BUILD=$(BUILD) HARM_SEEDS=200 HARM_JOBS=16 $(PYTHON) -m pytest tests/e2e/harm/test_seeded.py
 
-bench: all nginx-module $(BENCHES) $(E2E_TOOLS)
+bench: all nginx-module $(BENCHES) $(STOPWATCH) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
 	@for bench in $(wildcard tests/bench/bench_*.py); do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done

@@ -41,17 +41,18 @@ static FILE *list_make(struct rivals_bpf *rivals, __u32 count, bool ipv6)
 	return file;
 }
 
-static void run(const char *name, __u32 count, struct course course, double target)
+static void run(__u32 count, bool ipv6, double target)
 {
+	struct course course = course_of_udp(ipv6, ipv6 ? count : 0);
 	struct rivals_bpf *rivals = rivals_load();
-	FILE *list = list_make(rivals, count, course.shape == SHAPE_UDP6);
+	FILE *list = list_make(rivals, count, ipv6);
 	__u64 start_ns = time_ns(CLOCK_MONOTONIC);
 	struct generation *gen = contender_load(LIST_POLICY, fileno(list));
 	double load_s = (double)(time_ns(CLOCK_MONOTONIC) - start_ns) / NS_PER_S, ns[2];
 	int programs[] = { bpf_program__fd(rivals->progs.trie), gen->program };
 
-	race(rivals, course, programs, 2, ns);
-	printf("%-6s %9u %7.2f", name, count, load_s);
+	race(rivals, &course, programs, 2, ns);
+	printf("%-6s %9u %7.2f", ipv6 ? "IPv6" : "IPv4", count, load_s);
 	print_ratio(ns[0], ns[1], target);
 	generation_close(gen);
 	rivals_bpf__destroy(rivals);
@@ -63,8 +64,8 @@ int main(void)
 	puts("\nA denied list against an LPM trie: random IPv4 sources, listed IPv6 ones\n"
 	     "        prefixes  load s      trie  xdplimit   ratio");
 	for (__u32 count = 100000; count <= 1000000; count *= 10) {
-		run("IPv4", count, (struct course){ SHAPE_UDP, 0, 1 }, 8);
-		run("IPv6", count, (struct course){ SHAPE_UDP6, count, 1 }, 2);
+		run(count, false, 8);
+		run(count, true, 2);
 	}
 	return 0;
 }

@@ -10,8 +10,9 @@
 #define TARGET_PERCENT 5
 
 /* Loads both afresh, since where their memory lands changes their speed. */
-static double cost_percent(const char *yaml, struct course course, double *ns)
+static double cost_percent(const char *yaml, __u32 sources, double *ns)
 {
+	struct course course = course_of_udp(false, sources);
 	struct rivals_bpf *rivals = rivals_load();
 	struct generation *gens[2];
 	struct policy *policy;
@@ -23,7 +24,7 @@ static double cost_percent(const char *yaml, struct course course, double *ns)
 			    &error) ||
 	    generation_load(&(struct load_opts){ policy }, &gens[1], &error))
 		errx(EXIT_FAILURE, "%s", error.text);
-	race(rivals, course, (int[]){ gens[0]->program, gens[1]->program }, 2, both);
+	race(rivals, &course, (int[]){ gens[0]->program, gens[1]->program }, 2, both);
 	generation_close(gens[0]);
 	generation_close(gens[1]);
 	policy_free(policy);
@@ -44,8 +45,7 @@ int main(void)
 		double cost;
 
 		for (int run = 0; run < RUNS; run++)
-			costs[run] = cost_percent(yaml, (struct course){ SHAPE_UDP, sources[i], 1 },
-						  &ns[run]);
+			costs[run] = cost_percent(yaml, sources[i], &ns[run]);
 		cost = median(costs, RUNS);
 		printf("%7u %9.1f %6.1f%% (%.1f to %.1f)  target %d%%%s\n", sources[i],
 		       median(ns, RUNS), cost, costs[0], costs[RUNS - 1], TARGET_PERCENT,

@@ -4,7 +4,6 @@
 #include <linux/if_ether.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
-#include <linux/tcp.h>
 #include <linux/udp.h>
 #include <netinet/in.h>
 #include <pthread.h>
@@ -23,9 +22,10 @@
 
 struct runner {
 	pthread_t thread;
+	const struct course *course;
 	int driver;
 	__u32 packets;
-	__u8 frame[FRAME_BYTES];
+	__u64 cpu_ns;
 };
 
 struct rivals_bpf *rivals_load(void)
@@ -37,14 +37,20 @@ struct rivals_bpf *rivals_load(void)
 	return rivals;
 }
 
-/* Frees @policy. */
-static struct generation *contender_of(struct policy *policy)
+struct generation *contender_load(const char *format, ...)
 {
 	struct generation *gen;
+	struct policy *policy;
 	struct error error;
 	struct lists lists;
+	char yaml[2048];
+	va_list args;
 
-	if (lists_load(policy, &lists, &error) ||
+	va_start(args, format);
+	vsnprintf(yaml, sizeof(yaml), format, args);
+	va_end(args);
+	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error) ||
+	    lists_load(policy, &lists, &error) ||
 	    generation_load(&(struct load_opts){ policy, &lists }, &gen, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	lists_free(&lists);
@@ -52,71 +58,47 @@ static struct generation *contender_of(struct policy *policy)
 	return gen;
 }
 
-struct generation *contender_load(const char *format, ...)
+struct course course_of_udp(bool ipv6, __u32 sources)
 {
-	struct policy *policy;
-	struct error error;
-	char yaml[2048];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(yaml, sizeof(yaml), format, args);
-	va_end(args);
-	if (policy_parse(yaml, strlen(yaml), "policy", "/", &policy, &error))
-		errx(EXIT_FAILURE, "%s", error.text);
-	return contender_of(policy);
-}
-
-struct generation *contender_load_file(const char *path)
-{
-	struct policy *policy;
-	struct error error;
-
-	if (policy_read_file(path, NULL, &policy, &error))
-		errx(EXIT_FAILURE, "%s", error.text);
-	return contender_of(policy);
-}
-
-static void frame_fill(__u8 *frame, enum shape shape, int thread)
-{
-	bool is_tcp = shape == SHAPE_SYN || shape == SHAPE_ACK;
-	struct ethhdr eth = { .h_dest = { thread }, .h_proto = htons(ETH_P_IP) };
-	struct iphdr ip = { .version = 4,
-			    .ihl = sizeof(ip) / 4,
-			    .tot_len = htons(FRAME_BYTES - sizeof(eth)),
-			    .ttl = 64,
-			    .protocol = is_tcp ? IPPROTO_TCP : IPPROTO_UDP };
-	struct ipv6hdr ipv6 = { .version = 6,
-				.payload_len = htons(FRAME_BYTES - sizeof(eth) - sizeof(ipv6)),
-				.nexthdr = IPPROTO_UDP };
-	struct tcphdr tcp = { .source = htons(40000),
+	struct course course = { .frame_bytes = FRAME_BYTES, .sources = sources, .threads = 1 };
+	struct ethhdr eth = { .h_proto = htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP) };
+	struct iphdr ip4 = { .version = 4,
+			     .ihl = sizeof(ip4) / 4,
+			     .tot_len = htons(FRAME_BYTES - sizeof(eth)),
+			     .ttl = 64,
+			     .protocol = IPPROTO_UDP };
+	struct ipv6hdr ip6 = { .version = 6,
+			       .payload_len = htons(FRAME_BYTES - sizeof(eth) - sizeof(ip6)),
+			       .nexthdr = IPPROTO_UDP };
+	size_t ip_bytes = ipv6 ? sizeof(ip6) : sizeof(ip4);
+	struct udphdr udp = { .source = htons(40000),
 			      .dest = htons(443),
-			      .doff = 5,
-			      .syn = shape == SHAPE_SYN,
-			      .ack = shape == SHAPE_ACK };
-	size_t ip_bytes = shape == SHAPE_UDP6 ? sizeof(ipv6) : sizeof(ip);
-	struct udphdr udp = { .source = tcp.source,
-			      .dest = shape == SHAPE_QUERY ? htons(53) : tcp.dest,
 			      .len = htons(FRAME_BYTES - sizeof(eth) - ip_bytes) };
 
-	if (shape == SHAPE_UDP6)
-		eth.h_proto = htons(ETH_P_IPV6);
-	frame = mempcpy(frame, &eth, sizeof(eth));
-	frame = mempcpy(frame, shape == SHAPE_UDP6 ? (void *)&ipv6 : &ip, ip_bytes);
-	if (is_tcp)
-		memcpy(frame, &tcp, sizeof(tcp));
-	else
-		memcpy(frame, &udp, sizeof(udp));
+	for (int kind = 0; kind < FRAME_KINDS; kind++) {
+		__u8 *end = mempcpy(course.frames[kind], &eth, sizeof(eth));
+
+		end = mempcpy(end, ipv6 ? (void *)&ip6 : &ip4, ip_bytes);
+		memcpy(end, &udp, sizeof(udp));
+	}
+	return course;
 }
 
 static void *runner_main(void *arg)
 {
 	struct runner *runner = arg;
-	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = runner->frame, .data_size_in = FRAME_BYTES,
+	const struct course *course = runner->course;
+	struct xdp_md ctx = { .data_end = course->frame_bytes, .ingress_ifindex = course->ifindex };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = course->frames[0],
+		    .data_size_in = course->frame_bytes, .ctx_in = &ctx, .ctx_size_in = sizeof(ctx),
 		    .repeat = runner->packets);
+	__u64 start_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	if (bpf_prog_test_run_opts(runner->driver, &run) || run.retval == XDP_ABORTED)
+	if (bpf_prog_test_run_opts(runner->driver, &run))
+		err(EXIT_FAILURE, "cannot run the driver");
+	if (run.retval == XDP_ABORTED)
 		errx(EXIT_FAILURE, "the driver did not reach its subject");
+	runner->cpu_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 	return NULL;
 }
 
@@ -134,28 +116,47 @@ static void runner_start(struct runner *runner, int cpu)
 	pthread_attr_destroy(&attributes);
 }
 
-/* The driver times itself: the system call also waits for milliseconds, before and after. */
-static double lap(struct rivals_bpf *rivals, struct course course, int program, __u32 packets)
+/* Returns the driver that can call @program. */
+static int driver_hand(struct rivals_bpf *rivals, int program)
 {
-	struct runner runners[MAX_THREADS] = {};
-	struct workload *traffic = rivals->bss->traffic;
 	__u32 key = 0;
-	double ns = 0;
 
-	if (bpf_map_update_elem(bpf_map__fd(rivals->maps.subject), &key, &program, BPF_ANY))
+	if (!bpf_map_update_elem(bpf_map__fd(rivals->maps.subject), &key, &program, BPF_ANY))
+		return bpf_program__fd(rivals->progs.drive);
+	if (bpf_map_update_elem(bpf_map__fd(rivals->maps.linear_subject), &key, &program, BPF_ANY))
 		err(EXIT_FAILURE, "cannot hand the driver its subject");
-	for (int i = 0; i < course.threads; i++) {
-		traffic[i] = (struct workload){ traffic[i].sequence, course.sources, packets };
-		runners[i].driver = bpf_program__fd(rivals->progs.drive);
-		runners[i].packets = packets;
-		frame_fill(runners[i].frame, course.shape, i);
+	return bpf_program__fd(rivals->progs.drive_linear);
+}
+
+static void frame_head_fill(struct frame_head *head, const __u8 *frame)
+{
+	memcpy(head->eth, frame, sizeof(head->eth));
+	memcpy(head->words, frame + sizeof(head->eth), sizeof(head->words));
+}
+
+double lap(struct rivals_bpf *rivals, const struct course *course, int program, __u32 packets)
+{
+	struct workload *workload = &rivals->bss->workload;
+	struct runner runners[MAX_THREADS];
+	int driver = driver_hand(rivals, program);
+	__u64 cpu_ns = 0;
+
+	for (int kind = 0; kind < FRAME_KINDS; kind++)
+		frame_head_fill(&workload->kinds[kind], course->frames[kind]);
+	frame_head_fill(&workload->random, course->random);
+	workload->frame_bytes = course->frame_bytes;
+	workload->sources = course->sources;
+
+	for (int i = 0; i < course->threads; i++) {
+		runners[i] =
+			(struct runner){ .course = course, .driver = driver, .packets = packets };
 		runner_start(&runners[i], i);
 	}
-	for (int i = 0; i < course.threads; i++) {
+	for (int i = 0; i < course->threads; i++) {
 		pthread_join(runners[i].thread, NULL);
-		ns += (double)(traffic[i].end_ns - traffic[i].start_ns) / packets / course.threads;
+		cpu_ns += runners[i].cpu_ns;
 	}
-	return ns;
+	return (double)cpu_ns / packets / course->threads;
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -170,11 +171,11 @@ double median(double *values, int count)
 	return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-__u64 race(struct rivals_bpf *rivals, struct course course, const int *programs, int count,
-	   double *ns)
+void race(struct rivals_bpf *rivals, const struct course *course, const int *programs, int count,
+	  double *ns)
 {
-	/* A cheap course gets longer laps, so that two threads run together for most of one. */
-	__u32 packets = ROUND_PACKETS * (course.sources && course.sources <= 1024 ? 5 : 1);
+	/* A cheap course gets longer laps. */
+	__u32 packets = ROUND_PACKETS * (course->sources && course->sources <= 1024 ? 5 : 1);
 	double laps[MAX_PROGRAMS][ROUNDS];
 
 	for (int i = 0; i < count; i++)
@@ -187,7 +188,6 @@ __u64 race(struct rivals_bpf *rivals, struct course course, const int *programs,
 	}
 	for (int i = 0; i < count; i++)
 		ns[i] = median(laps[i], ROUNDS);
-	return (WARM_UP_PACKETS + (__u64)ROUNDS * packets) * course.threads;
 }
 
 void print_ratio(double rival_ns, double own_ns, double target)

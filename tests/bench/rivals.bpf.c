@@ -15,46 +15,84 @@
 #define RATE 100
 #define BURST 200
 #define TOKEN 1000000000ULL
+#define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-struct workload traffic[MAX_THREADS];
+struct workload workload;
+struct progress progress[MAX_THREADS];
 
-struct {
+/* A tail call joins only programs that agree on whether they take frames in several buffers. */
+struct subject {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u32);
-} subject SEC(".maps");
+} subject SEC(".maps"), linear_subject SEC(".maps");
 
-/* Rewrites the source and hands on. The first byte of the frame says which thread this is. */
+static __always_inline void words_write(__u64 *words, void *end, const struct frame_head *kind,
+					__u64 dice)
+{
+#pragma unroll
+	for (int i = 0; i < FRAME_WORDS; i++) {
+		__u64 word = kind->words[i] ^ (dice & workload.random.words[i]);
+
+		if ((void *)&words[i + 1] > end) {
+			if ((void *)&words[i] + sizeof(__u32) <= end)
+				*(__u32 *)&words[i] = word;
+			return;
+		}
+		words[i] = word;
+	}
+}
+
+/*
+ * An answer is made in place, so the frame's length and headers are restored for every run, and
+ * for every subject alike. Checksums are not kept right: a subject that checked them would count
+ * the packets under another reason, and the benchmark checks the reasons.
+ */
+static __always_inline int drive_into(struct xdp_md *ctx, struct subject *next)
+{
+	__u32 thread = bpf_get_smp_processor_id() % MAX_THREADS;
+	__u64 count = progress[thread].packets++;
+	const struct frame_head *kind = &workload.kinds[count % FRAME_KINDS];
+	__u32 n = count * MAX_THREADS + thread, mixed = scatter(n);
+	struct ipv6hdr *ipv6;
+	struct ethhdr *eth;
+	struct iphdr *ip;
+
+	if (bpf_xdp_adjust_tail(ctx, (int)(workload.frame_bytes - (ctx->data_end - ctx->data))))
+		return XDP_ABORTED;
+	eth = (void *)(long)ctx->data;
+	ipv6 = (void *)(eth + 1);
+	ip = (void *)(eth + 1);
+	if ((void *)(ipv6 + 1) > (void *)(long)ctx->data_end)
+		return XDP_ABORTED;
+	__builtin_memcpy(__builtin_assume_aligned(eth, 2), kind->eth, sizeof(*eth));
+	words_write((void *)ip, (void *)(long)ctx->data_end, kind, mixed * GOLDEN_RATIO_64);
+
+	if (workload.sources)
+		n = (__u64)mixed * workload.sources >> 32;
+	if (eth->h_proto == bpf_htons(ETH_P_IPV6))
+		*(__be64 *)&ipv6->saddr = bpf_cpu_to_be64(ipv6_network(n));
+	else if (workload.sources)
+		ip->saddr = bpf_htonl(ROUTABLE_BASE | (scatter(n + 1) & ROUTABLE_MASK));
+	else
+		ip->saddr = bpf_htonl(unicast(mixed));
+	bpf_tail_call(ctx, next, 0);
+	return XDP_ABORTED;
+}
+
 SEC("xdp.frags")
 int drive(struct xdp_md *ctx)
 {
-	struct ethhdr *eth = (void *)(long)ctx->data;
-	struct ipv6hdr *ipv6 = (void *)(eth + 1);
-	struct iphdr *ip = (void *)(eth + 1);
-	struct workload *own;
-	__u32 thread, n;
+	return drive_into(ctx, &subject);
+}
 
-	if ((void *)(ipv6 + 1) > (void *)(long)ctx->data_end)
-		return XDP_ABORTED;
-	thread = eth->h_dest[0] & 1;
-	own = &traffic[thread];
-	if (!own->start_ns)
-		own->start_ns = bpf_ktime_get_ns();
-	if (!--own->left)
-		own->end_ns = bpf_ktime_get_ns();
-
-	n = own->sequence++ * MAX_THREADS + thread;
-	if (own->sources)
-		n = (__u64)scatter(n) * own->sources >> 32;
-	if (eth->h_proto == bpf_htons(ETH_P_IP))
-		ip->saddr = scatter(n + 1);
-	else
-		*(__be64 *)&ipv6->saddr = bpf_cpu_to_be64(ipv6_network(n));
-	bpf_tail_call(ctx, &subject, 0);
-	return XDP_ABORTED;
+SEC("xdp")
+int drive_linear(struct xdp_md *ctx)
+{
+	return drive_into(ctx, &linear_subject);
 }
 
 SEC("xdp.frags")
