@@ -201,7 +201,7 @@ bench: all nginx-module $(BENCHES) $(STOPWATCH) $(E2E_TOOLS)
 
 # A missed target fails it only after every table is printed.
 drills: all nginx-module $(E2E_TOOLS)
-	@missed=0; for drill in drills web_drills adaptive_drill calm_drill; do \
+	@missed=0; for drill in drills handshake_drill web_drills adaptive_drill calm_drill; do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/$$drill.py || missed=1; \
 	done; exit $$missed
 

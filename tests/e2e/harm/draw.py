@@ -6,22 +6,14 @@ A change to the order or the range of any draw gives every seed a new meaning.
 import math
 import random
 
-from harm import streams, topologies
+from harm import middleboxes, streams, topologies
 from harm.streams import CLIENT_TTLS, ESP, VECTORS
 from harness.traffic import ACK, GRE, ICMP, PSH, RST, SYN, TCP, UDP
 
 SECONDS = 7
 LAST_START_S = SECONDS - 3
-
-# Floods have a DSCP, and are not behind this firewall.
-RESETS_ARE_DROPPED = """
-table inet firewall {
-    chain output {
-        type filter hook output priority filter;
-        ip dscp 0 tcp flags rst drop
-        ip6 dscp 0 tcp flags rst drop
-    }
-}"""
+# Of the scenes, so many have their clients behind a middlebox, and so many a balancer in front.
+BEHIND_A_MIDDLEBOX, BALANCED = 0.4, 0.1
 
 
 class Draw:
@@ -33,7 +25,13 @@ class Draw:
         self.story = [f"seed {seed}: {self.topology.__name__}"]
         self.workloads = []
         self.is_calm = True
-        self.drops_resets = self.chance(0.05)
+        self.middlebox = middleboxes.drops_resets if self.chance(0.05) else None
+        # The way to the server has its own dice, so more ways change nothing else of a seed.
+        way = random.Random(f"the way of {seed}")
+        if not self.middlebox and way.random() < BEHIND_A_MIDDLEBOX:
+            self.middlebox = way.choice(middleboxes.CLIENTS[1:])
+        self.is_balanced = way.random() < BALANCED and self.topology in topologies.BALANCEABLE
+        self.lan = None
 
     def chance(self, share):
         return self.rng.random() < share
@@ -98,6 +96,12 @@ class Draw:
         address = place["site"].public[place["version"]]
         self.story.append(f"  {name} at {address}: {fields}")
 
+    def lan_for(self, kind, site):
+        """Only TCP is signed, and not through NAT. A query may have to come again over TCP."""
+        if self.lan and self.lan.signs:
+            return self.lan if kind["protocol"] == TCP and not site.own else None
+        return self.lan if kind["protocol"] == TCP or kind.get("port") == 53 else None
+
     def add_clients(self, scene, name, kind):
         place, timing, service = self.place(scene), self.timing(), {}
         if kind["protocol"] in (GRE, ESP) and place["site"].own:
@@ -113,7 +117,7 @@ class Draw:
             service["rate"] = round(kind["rate"] * self.rng.uniform(0.7, 3))
             self.is_calm = False
         scene.serve(kind, **place, **service)
-        scene.clients(name, kind, **place, **timing)
+        scene.clients(name, kind, lan=self.lan_for(kind, place["site"]), **place, **timing)
         self.workloads.append((name, kind, place))
         self.tell(name, place, {**kind, **timing, "service": service})
 
@@ -139,6 +143,7 @@ class Draw:
         if self.chance(0.15):
             flood.update(impostor=1, seed=scene.streams[name]["seed"],
                          sources=kind.get("sources") or min(kind.get("clients", 1), 20))
+            flood["from"] = scene.streams[name]["from"]
         return f"like {name}", flood, place
 
     def add_flood(self, scene, number):
@@ -160,12 +165,15 @@ class Draw:
 
     def cast(self, scene):
         rng = self.rng
+        if self.middlebox:
+            self.lan = self.middlebox(scene.network)
+            self.story.append(f"  clients over TCP: {self.middlebox.__name__}")
+        if self.is_balanced:
+            scene.network.balance()
+            self.story.append("  behind a direct-return balancer")
         for name, kind in rng.sample(sorted(self.inbound_kinds().items()), rng.randint(2, 4)):
             self.add_clients(scene, name, kind)
         for name, kind in rng.sample(sorted(self.outbound_kinds().items()), rng.randint(0, 2)):
             self.add_errands(scene, name, kind)
         for number in range(rng.randint(0, 3)):
             self.add_flood(scene, number + 1)
-        if self.drops_resets:
-            topologies.load_rules(scene.network.outside, RESETS_ARE_DROPPED)
-            self.story.append("  the clients' firewall drops their resets")

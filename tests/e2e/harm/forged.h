@@ -14,6 +14,7 @@
 #include "stream.h"
 
 #define ICMP_CHECKSUM 2
+#define MAX_TCP_HEADER 60
 
 /* The first two bytes of a flood's packets. The limiter does not read their DSCP. */
 static __u16 flood_mark(const struct stream *flood)
@@ -82,15 +83,20 @@ static size_t transport_fill(const struct stream *flood, __u8 *start, __u32 send
 
 	if (flood->protocol == IPPROTO_TCP) {
 		__u8 flags = range_pick(flood->tcp_flags, random_word());
+		size_t header = sizeof(struct tcphdr);
 		struct tcphdr tcp = { .th_sport = source,
 				      .th_dport = port,
 				      .th_seq = random_word(),
 				      .th_ack = flags & TH_ACK ? random_word() : 0,
-				      .th_off = sizeof(tcp) / 4,
 				      .th_flags = flags,
 				      .th_win = htons(64240) };
 
-		size = sizeof(tcp) + payload_fill(start + sizeof(tcp), flood->head, size);
+		if (flood->again_s)
+			tcp.th_seq = scatter(~sender);
+		if (flood->tcp_options)
+			header += payload_fill(start + header, flood->tcp_options, 0);
+		tcp.th_off = header / 4;
+		size = header + payload_fill(start + header, flood->head, size);
 		memcpy(start, &tcp, sizeof(tcp));
 		check = offsetof(struct tcphdr, th_sum);
 	} else if (flood->protocol == IPPROTO_UDP) {
@@ -115,7 +121,7 @@ static size_t transport_fill(const struct stream *flood, __u8 *start, __u32 send
 
 static void flood_turn(struct stream *flood)
 {
-	static __u8 body[sizeof(struct tcphdr) + MAX_PAYLOAD];
+	static __u8 body[MAX_TCP_HEADER + MAX_PAYLOAD];
 	__u32 sender = sender_next(flood);
 	union peer from = network_pick(&flood->from, sender, !flood->impostor, 0);
 	union peer to = network_pick(&flood->to, random_word(), false, 0);

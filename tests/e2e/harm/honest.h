@@ -5,6 +5,7 @@
 #include <netinet/icmp6.h>
 #include <netinet/ip.h>
 #include <netinet/ip_icmp.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
 #include "stream.h"
@@ -76,6 +77,21 @@ static int socket_type(const struct stream *stream)
 	if (stream->protocol == IPPROTO_TCP)
 		return SOCK_STREAM;
 	return stream->protocol == IPPROTO_UDP || is_ping(stream) ? SOCK_DGRAM : SOCK_RAW;
+}
+
+static void share_md5_key(int fd, const char *key, const struct network *peers)
+{
+	struct tcp_md5sig option = { .tcpm_flags = TCP_MD5SIG_FLAG_PREFIX,
+				     .tcpm_prefixlen = peers->length };
+	union peer address = { .any.sa_family = peers->family };
+
+	if (!key)
+		return;
+	memcpy(address_bytes(&address), peers->bytes, address_size(peers->family));
+	memcpy(&option.tcpm_addr, &address, sizeof(address));
+	option.tcpm_keylen = strnlen(key, sizeof(option.tcpm_key));
+	memcpy(option.tcpm_key, key, option.tcpm_keylen);
+	checked(setsockopt(fd, IPPROTO_TCP, TCP_MD5SIG_EXT, &option, sizeof(option)), "TCP-MD5");
 }
 
 static void connection_flush(struct endpoint *endpoint)
@@ -199,6 +215,7 @@ static void service_bind(struct stream *service, struct endpoint *endpoint, unsi
 	}
 	checked(bind(fd, &address.any, sizeof(address)), "a service's bind");
 	if (service->protocol == IPPROTO_TCP) {
+		share_md5_key(fd, service->md5_key, &service->from);
 		checked(listen(fd, BACKLOG), "listen");
 		endpoint->ready = service_accept;
 	}
@@ -240,6 +257,7 @@ static void client_connect(struct endpoint *client, int fd, const union peer *so
 {
 	if (source->any.sa_family == AF_INET6)
 		set_option(fd, IPPROTO_IPV6, IPV6_FREEBIND, 1);
+	share_md5_key(fd, client->stream->md5_key, &client->stream->to);
 	checked(bind(fd, &source->any, sizeof(*source)), "a client's bind");
 	if (connect(fd, &server->any, sizeof(*server)) && errno != EINPROGRESS)
 		err(EXIT_FAILURE, "connect");

@@ -3,13 +3,6 @@
 import pytest
 
 from harm.topologies import one_of_two_routers
-from harness.traffic import TCP
-
-
-def expect_challenges_to_fail(harmed):
-    """For workloads, by name, whose resets are dropped. A query may have to come over TCP."""
-    if harmed and all(it["protocol"] == TCP or it.get("port") == 53 for it in harmed.values()):
-        pytest.xfail(f"a client whose resets are dropped cannot prove its source: {list(harmed)}")
 
 
 def expect_unseen_requests_to_fail(topology, harmed):

@@ -12,6 +12,7 @@ import shlex
 import signal
 import subprocess
 
+from harm.middleboxes import MD5_KEY
 from harm.streams import CLIENT_TTLS, EPHEMERAL, ICMPV6
 from harm.topologies import INTERNET, Network
 from harness import BUILD, ROOT, Lab, Service, Xdplimit
@@ -67,11 +68,14 @@ class Outcome:
         self.assert_served()
         assert (self.refused, self.faults) == (0, set()), f"refused {self.refused}\n{self}"
 
+    def flood(self):
+        """All floods together."""
+        return Tally([tuple(map(sum, zip(*second)))
+                      for second in zip(*(tally.totals for tally in self.floods.values()))])
+
     def assert_stopped(self, share=0.05, after_s=0):
-        """Of all floods together."""
-        whole = Tally([tuple(map(sum, zip(*second)))
-                       for second in zip(*(tally.totals for tally in self.floods.values()))])
-        assert whole.share(after_s) <= share, f"{whole.share(after_s):.1%} got through\n{self}"
+        passed = self.flood().share(after_s)
+        assert passed <= share, f"{passed:.1%} got through\n{self}"
 
 
 def shipped(example):
@@ -138,12 +142,17 @@ class Scene(Lab):
             for protocol in {kind["protocol"], *[TCP] * (kind["port"] == 53)}:
                 site.publish(version, protocol, kind["port"])
 
-    def clients(self, name, kind, site=None, version=4, **fields):
-        """On the internet, with a service for them at the site."""
+    def clients(self, name, kind, site=None, version=4, lan=None, **fields):
+        """On the internet, or in a Lan of middleboxes.py, with a service for them at the site."""
         site = site or self.site
         self.serve(kind, site, version)
-        self._add(name, "workload", self.network.outside, version, {
-            "from": INTERNET[version], "to": site.public[version], "ttl": CLIENT_TTLS, **kind,
+        host, sources = (lan.host, lan.prefixes) if lan else (self.network.outside, INTERNET)
+        if lan and lan.signs:
+            fields["md5_key"] = MD5_KEY
+            self.services[site.host, version, TCP, kind["port"]].update(
+                {"md5_key": MD5_KEY, "from": sources[version]})
+        self._add(name, "workload", host, version, {
+            "from": sources[version], "to": site.public[version], "ttl": CLIENT_TTLS, **kind,
             **fields})
 
     def errands(self, name, kind, site=None, version=4, **fields):

@@ -55,6 +55,8 @@ struct stream {
 	double start_s, stop_s;
 	double ramp_s;		 /* the rate grows from nothing for so long */
 	double pulse_s, every_s; /* it sends for the first of these in each of the second */
+	/* Signs a workload's segments, or for a service those of its peers in `from`. */
+	const char *md5_key;
 
 	unsigned int credulous; /* a service that answers junk too */
 
@@ -65,7 +67,9 @@ struct stream {
 
 	unsigned int impostor; /* a flood from the addresses of real hosts */
 	struct range tcp_flags;
-	unsigned int fragment; /* IPv4's field */
+	const char *tcp_options; /* written as a head is */
+	double again_s;		 /* after which each of a flood's packets is sent a second time */
+	unsigned int fragment;	 /* IPv4's field */
 
 	double due_s;
 	struct endpoint *endpoints;
@@ -153,6 +157,9 @@ static __u32 sender_next(struct stream *stream)
 {
 	__u64 number = stream->made++;
 
+	/* Odd turns repeat what an even one sent that long ago. */
+	if (stream->again_s)
+		number = number / 2 - number % 2 * (__u64)(stream->again_s * stream->rate / 2);
 	if (stream->sources)
 		number %= stream->sources;
 	return scatter(scatter(stream->seed) + number);
@@ -247,7 +254,8 @@ static void stream_set(struct stream *stream, const char *name, const char *valu
 		KEY(ramp_s, real),     KEY(pulse_s, real),    KEY(every_s, real),
 		KEY(credulous, whole), KEY(clients, whole),   KEY(messages, whole),
 		KEY(answered, whole),  KEY(first_head, text), KEY(tcp_flags, range),
-		KEY(fragment, whole),  KEY(impostor, whole),
+		KEY(fragment, whole),  KEY(impostor, whole),  KEY(tcp_options, text),
+		KEY(again_s, real),    KEY(md5_key, text),
 	};
 
 	for (size_t i = 0; value && i < ARRAY_SIZE(keys); i++) {

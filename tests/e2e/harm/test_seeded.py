@@ -10,14 +10,14 @@ import random
 import pytest
 
 from harm.draw import SECONDS, Draw
-from harm.known_faults import expect_challenges_to_fail, expect_unseen_requests_to_fail
+from harm.known_faults import expect_unseen_requests_to_fail
 from harm.scene import ALLOWED_LOSS, Scene
 from harm.topologies import hidden_filter
 
 # In the last, forgers that are answered outnumber the senders of a one-way stream.
 USUAL_SEEDS = [*range(12), 893375943]
-# These miss on most runs, because their clients cannot answer a challenge.
-UNANSWERED_SEEDS = [19, 692, 1932]
+# These have clients behind a middlebox, under a flood that is verified.
+MIDDLEBOX_SEEDS = [19, 692, 1932]
 # Where a server is overloaded, chance decides whose packets it drops. Two runs then differ by so
 # many standard deviations less than once in 30,000 times. With no loss there is no such allowance.
 DEVIATIONS = 4
@@ -28,14 +28,14 @@ def seeds():
         return map(int, chosen.split(","))
     if count := os.environ.get("HARM_SEEDS"):
         return random.sample(range(10**9), int(count))
-    return [*USUAL_SEEDS, *UNANSWERED_SEEDS]
+    return [*USUAL_SEEDS, *MIDDLEBOX_SEEDS]
 
 
 def play(seed, policy):
     draw = Draw(seed)
     with Scene(draw.topology, SECONDS) as scene:
         draw.cast(scene)
-        return draw, scene.streams, scene.play(policy)
+        return draw, scene.play(policy)
 
 
 def is_harmed(bare, limited):
@@ -46,15 +46,13 @@ def is_harmed(bare, limited):
 
 @pytest.mark.parametrize("seed", seeds())
 def test_no_honest_workload_loses_a_percentage_point(seed):
-    draw, streams, bare = play(seed, None)
+    draw, bare = play(seed, None)
     if draw.is_calm:
         bare.assert_served()
     limited = play(seed, "init")[-1]
     harmed = [name for name, tally in bare.honest.items() if is_harmed(tally, limited.honest[name])]
     report = "\n".join([f"harmed: {harmed}", *draw.story, f"With no limiter:\n{bare}",
                         f"With the limiter:\n{limited}"])
-    if draw.drops_resets:
-        expect_challenges_to_fail({name: streams[name] for name in harmed})
     if not draw.is_calm:
         expect_unseen_requests_to_fail(draw.topology, harmed)
     assert not harmed, report

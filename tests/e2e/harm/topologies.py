@@ -7,6 +7,7 @@ import dataclasses
 import shlex
 
 from harness import Host, Link, wait_until
+from harness.link import CLIENT_MAC
 from harness.traffic import TCP
 
 # By IP version. Clients and forgers both draw from all of it: see network_pick() in stream.h.
@@ -21,6 +22,7 @@ NEIGHBOUR_MAC = "02:00:00:00:00:20"
 ROUTED = {4: "198.51.100.0/24", 6: "2001:db8:100::/64"}
 FIRST_ROUTED = {4: "198.51.100.10", 6: "2001:db8:100::10"}
 SECOND_ROUTED = {4: "203.0.113.10", 6: "2001:db8:113::10"}
+ROUTER_MAC = "02:00:00:00:00:30"
 VXLAN_PORT = 4789
 
 NOBODY_IS_THERE = f"""
@@ -29,6 +31,14 @@ table inet internet {{
         type filter hook prerouting priority raw;
         ip daddr {INTERNET[4]} ip daddr & 0.0.0.1 != 0.0.0.0 drop
         ip6 daddr {INTERNET[6]} ip6 daddr & ::1 != :: drop
+    }}
+}}"""
+
+BALANCER_FORWARDS_NOTHING_BACK = f"""
+table netdev balancer {{
+    chain inbound {{
+        type filter hook ingress device eth0 priority filter;
+        ether daddr {CLIENT_MAC} meta l4proto {{ tcp, udp }} drop
     }}
 }}"""
 
@@ -95,7 +105,7 @@ def wait_until_up(host, name):
 
 class Network:
     def __init__(self, lab):
-        self.lab, self.cables = lab, 0
+        self.lab, self.cables, self.lans = lab, 0, 0
         self.guard, self.outside = self.host(), self.host()
         link = Link(self.guard, self.outside)
         link.add_server_address(f"{GUARD[6]}/64")
@@ -144,6 +154,15 @@ class Network:
     def bypass(self, host, destinations):
         """What the host sends there no longer leaves through eth0."""
         route(host, destinations, self.cable(host, self.outside)[1])
+
+    def balance(self):
+        """Packets come from a direct-return balancer's MAC address, and leave for a router's."""
+        ip(self.outside, f"link add link eth0 name router address {ROUTER_MAC} type macvlan",
+           "link set router addrgenmode none", "link set router up",
+           "address add 192.0.2.30/32 dev router")
+        ip(self.guard, *(f"neighbour replace {address} lladdr {ROUTER_MAC} dev eth0"
+                         for address in GATEWAY.values()))
+        load_rules(self.outside, BALANCER_FORWARDS_NOTHING_BACK)
 
     def neighbour(self, host):
         """Makes a site of a host whose own eth0 is on the guarded one's segment."""
@@ -256,6 +275,23 @@ def container(network):
     return Site(host, GUARD, own, network.guard)
 
 
+def bridged_container(network):
+    """As Docker makes it: on a bridge, with its ports published by DNAT."""
+    guest = network.host()
+    near, own = ({4: f"172.17.0.{n}", 6: f"fd17::{n}"} for n in (1, 2))
+    ip(network.guard, "link add docker0 type bridge mcast_snooping 0",
+       f"link add veth0 type veth peer name eth0 netns {guest.netns}",
+       "link set veth0 master docker0 up")
+    for host, name, addresses in (network.guard, "docker0", near), (guest, "eth0", own):
+        ip(host, f"link set {name} up", f"address add {addresses[4]}/24 dev {name}",
+           f"address add {addresses[6]}/64 dev {name} nodad")
+    wait_until_up(network.guard, "docker0")
+    route(guest, EVERYWHERE, near)
+    network.guard.run("sysctl --quiet net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1")
+    load_rules(network.guard, NAT)
+    return Site(guest, GUARD, own, network.guard)
+
+
 def vxlan(network):
     """The limiter sees only the tunnel."""
     inner = [{4: f"172.30.0.{n}", 6: f"fd30::{n}"} for n in (1, 10)]
@@ -273,3 +309,5 @@ TOPOLOGIES = [host, firewalled_host, redirecting_host, second_uplink, two_uplink
               hidden_filter, direct_return, router_with_second_uplink,
               router_with_some_direct_return, one_of_two_routers, bridge_port, macvlan, container,
               vxlan]
+# In these, all that leaves by eth0 goes by the guarded host's own routes and neighbours.
+BALANCEABLE = [host, firewalled_host, redirecting_host, router, container]
