@@ -11,7 +11,7 @@ import resource
 import subprocess
 import sys
 
-from harness import Lab, Link, Service, Xdplimit, wait_until
+from harness import Lab, Link, Service, Xdplimit, figures, wait_until
 
 SLOTS, SERVICE_S = 10, 0.05
 CAPACITY = round(SLOTS / SERVICE_S)
@@ -122,7 +122,7 @@ def measure(what, other_rate, rate=None, burst=None, backpressure=None):
 
     succeeded = sum(map(math.isfinite, priority))
     served = (succeeded + sum(map(math.isfinite, other))) / MEASURED_S
-    p99 = sorted(priority)[math.ceil(0.99 * len(priority)) - 1]
+    p99 = figures.p99(priority)
     shown = f"{1000 * p99:.0f} ms" if math.isfinite(p99) else f"over {PATIENCE_S} s"
     print(f"{what:42} {succeeded / len(priority):7.1%} of {len(priority)} {shown:>10} "
           f"{served:8.0f}/s", flush=True)

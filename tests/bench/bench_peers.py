@@ -1,8 +1,9 @@
-"""SYN floods on nginx, end to end: policies/website-drop.yaml against the same job in nftables.
+"""SYN floods on nginx, end to end: website.yaml against the same job in nftables.
 
 The measure is the CPU time of the server's receive thread: see harness/edge.py. nginx compresses
 every answer, so that it is the server's core that runs out, not the client's.
 
+xdplimit answers each SYN that it refuses, where nftables only drops it. Both have the cap lifted.
 No limiter, and a hashlimit with only the example's rate per source, are there for reference.
 """
 
@@ -19,12 +20,14 @@ import time
 
 from harness import BUILD, ROOT, Lab, Link, Nginx, Xdplimit
 from harness.edge import Edge
-from website_nft import WEBSITE, ruleset
+from website_nft import LIFTED_CAP, WEBSITE, ruleset
 
 ROUNDS = 5
 WARM_UP_S = 1
 SECONDS = 2
 PAGE = " ".join(str(n * n) for n in range(600))
+# Not private, or it would meet no limit per source.
+FORGED = "11.0.0.0"
 LIMITERS = "none", "hashlimit", "nftables", "xdplimit"
 HASHLIMIT = ("PREROUTING -p tcp -m multiport --dports 80,443 --syn -m hashlimit "
              "--hashlimit-name bench --hashlimit-mode srcip --hashlimit-above 20/s "
@@ -49,7 +52,7 @@ class Scene(Edge):
         # loopback they would draw a reset, and conntrack would pay for three packets.
         sink = Link(self.server, lab.host(), name="sink", subnet="198.18.0")
         self.server.run("ip neighbour replace", sink.a, "lladdr 02:00:00:00:00:99 dev sink")
-        self.server.run("ip route add 10.0.0.0/8 via", sink.a)
+        self.server.run("ip route add", f"{FORGED}/8", "via", sink.a)
         Nginx(self.server, http="access_log off; keepalive_requests 1000000; gzip on;",
               server=f"default_type text/html; return 200 '{PAGE}';")
         self.rules = self.server.dir / "website.nft"
@@ -64,8 +67,8 @@ class Scene(Edge):
         """No flow is sent twice to a limiter, which would take it for a retransmission."""
         self.sent += int(self.client.run(
             "taskset --cpu-list 1", BUILD / "tests/e2e/flood", "eth1 --syn --port 80", "--rate",
-            flood.per_s, "--sources", flood.sources, "--seconds", seconds, "--skip",
-            self.sent).stdout)
+            flood.per_s, "--source", FORGED, "--sources", flood.sources, "--seconds", seconds,
+            "--skip", self.sent).stdout)
 
     def browse(self, flood=None):
         """Requests a second, and their 99th percentile in milliseconds."""
@@ -117,6 +120,7 @@ class Scene(Edge):
             self.server.run("iptables -t raw -A", HASHLIMIT)
         elif limiter == "xdplimit":
             self.xdplimit.run("attach eth0 --mode native -c", WEBSITE)
+            self.xdplimit.run(f"set eth0 origin --rate {LIFTED_CAP}/s --burst {LIFTED_CAP}")
 
     def verdicts(self, limiter):
         """What the limiter says that it admitted, refused by `client`, and refused otherwise."""

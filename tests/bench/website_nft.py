@@ -1,11 +1,11 @@
-"""policies/website-drop.yaml as an nftables ruleset, written to be as cheap as nftables allows.
+"""website.yaml's limits on connections in nftables, written to be as cheap as nftables allows.
 
 The lists, bans and rates are at the ingress hook, so a refused packet meets neither the IP stack
 nor conntrack, and one interval map answers for all three lists. Only `ct count`, and what must
 follow it, waits for prerouting. The table is `inet` because both hooks share a set.
 
-It does less than xdplimit in two ways: a SYN that a later limit refuses stays charged to the
-earlier ones, and fragments have no bucket.
+It does less than xdplimit: a SYN that a later limit refuses stays charged to the earlier ones, none
+is verified, private sources are not spared, and strays and fragments meet no limit.
 """
 
 import json
@@ -13,7 +13,8 @@ import re
 
 from harness import ROOT
 
-WEBSITE = ROOT / "tests/bench/policies/website-drop.yaml"
+WEBSITE = ROOT / "examples/website.yaml"
+LIFTED_CAP = 1000000
 PORTS = "{ 80, 443 }"
 SYN = "tcp flags & (syn | ack) == syn"
 QUIC_INITIAL = "meta l4proto udp @th,64,8 & 0xf0 == 0xc0 @th,72,32 1"
@@ -43,7 +44,7 @@ table inet website {{
         meta nfproto ipv6 goto lists6
     }}
     chain origin {{
-        limit rate over {origin[rate]}/second burst {origin[burst]} packets counter name origin
+        limit rate over {cap}/second burst {cap} packets counter name origin drop
         counter name admitted accept
     }}
     chain prerouting {{
@@ -137,7 +138,8 @@ def ruleset(xdplimit):
     """Its numbers and lists are read from the example, so that the two cannot drift apart."""
     policy = WEBSITE.read_text()
     limits = {limit["name"]: limit for limit in xdplimit.json("check", WEBSITE)["limits"]}
-    assert list(limits) == ["client", "hogs", "network", "origin"], "the example has changed"
+    on_connections = {name for name, limit in limits.items() if "connections" in limit["count"]}
+    assert on_connections == {"origin", "client", "hogs", "network"}, "the example has changed"
     assert all(limit["period_ms"] == 1000 for limit in limits.values()), "a rate is not a second's"
     client, network = limits["client"], limits["network"]
     tier = re.search(r"crawlers: { rate: (\d+)/s, burst: (\d+) }", policy).groups()
@@ -156,4 +158,4 @@ def ruleset(xdplimit):
         handshake_limit=over(client["rate"], client["burst"] * 3 // 4),
         strike_limit=over(int(after) // int(within_s), after),
     ) for v, (source, prefix) in FAMILIES.items()]
-    return TABLE.format(families="".join(families), origin=limits["origin"], MARK=MARK)
+    return TABLE.format(families="".join(families), cap=LIFTED_CAP, MARK=MARK)

@@ -1,6 +1,7 @@
 """A flood that changes its shape, against no limiter and against the policy that `init` prints."""
 
 import argparse
+import collections
 import json
 import os
 import random
@@ -11,15 +12,22 @@ import subprocess
 import sys
 import time
 
-from drills import FLOOD_PER_S, RANDOM, REACHED, SERVED, percent, visitors
+from drills import FLOOD_PER_S, RANDOM, REACHED, SERVED, marked, percent, visitors
 from harness import BUILD, Lab, Service
 from harness.lab import ENVIRONMENT
 from stage import THIEF, Stage
 
 SHAPES = {"SYNs": "--syn --port 80", "DNS queries": "--query --port 53",
           "ACKs and RSTs": "--ack --port 80", "Reflected UDP and fragments": "--reflected"}
-CALM_S, SHAPE_S, GRACE_S, GONE_S, LOOK_S = 5, 10, 3, 60, 0.25
+CALM_S, SHAPE_S, STOPPED_S, GONE_S, LOOK_S = 5, 10, 3, 60, 0.25
 SECONDS = CALM_S + len(SHAPES) * SHAPE_S
+LEGEND = f"""
+The targets are {SERVED:.0%} served, and stopped after {STOPPED_S} s. A shape hurts if fewer are
+served. Each lasts {SHAPE_S} s, at {FLOOD_PER_S:,} packets a second, and every request in that time
+counts. Another task takes 60% of the server's core."""
+
+# Each is a list: by shape for the first two, and after a flood and after a kill for the last.
+Result = collections.namedtuple("Result", "stopped_s served gone_s")
 
 
 def flood(stage, shape, seconds):
@@ -49,7 +57,6 @@ def gone_after_s(stage):
 
 
 def perform(limited):
-    """Each shape's (seconds until it is stopped, share served after the grace); and the rest."""
     os.sched_setaffinity(0, {1})
     with Lab() as lab:
         stage = Stage(lab)
@@ -80,16 +87,20 @@ def perform(limited):
             for times in json.loads(process.communicate()[0]).values():
                 assert len(times) >= 10 * SECONDS
                 for n, seconds in enumerate(times):
-                    shape, into = divmod(n * SECONDS / len(times) - CALM_S, SHAPE_S)
-                    if shape >= 0 and into >= GRACE_S:
+                    shape = (n * SECONDS / len(times) - CALM_S) // SHAPE_S
+                    if shape >= 0:
                         served[int(shape)].append(seconds is not None)
         if limited:
             flood(stage, SHAPES["SYNs"], GONE_S)
-            time.sleep(GRACE_S)
+            time.sleep(STOPPED_S)
             assert stage.xdplimit.json("status eth0")["adaptive"]
             service.stop(signal.SIGKILL)
             ends.append(gone_after_s(stage))
-        return [*stops, *map(statistics.mean, served), *ends]
+        return Result(stops, list(map(statistics.mean, served)), ends)
+
+
+def medians(results):
+    return Result(*(list(map(statistics.median, zip(*lists))) for lists in zip(*results)))
 
 
 def main():
@@ -97,20 +108,20 @@ def main():
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3)
     rounds = parser.parse_args().rounds
     ENVIRONMENT["DRILL_SECONDS"] = str(SECONDS)
-    bare, limited = (list(map(statistics.median, zip(*(perform(limits) for _ in range(rounds)))))
-                     for limits in (False, True))
-    count = len(SHAPES)
+    bare, limited = (medians([perform(limits) for _ in range(rounds)]) for limits in (False, True))
     print("| Shape | Served with no limiter | Served with `init` | Stopped after, s |\n"
           + "|---" * 4 + "|")
-    for n, title in enumerate(SHAPES):
-        print(f"| {title} | {percent(bare[count + n])} | {percent(limited[count + n])} "
-              f"| {limited[n]:.1f} |")
-    print("The limits were gone {:.0f} s after the flood, and {:.0f} s after the service was "
-          "killed under one.".format(*limited[-2:]))
-    met = (max(limited[:count]) <= GRACE_S and min(limited[count:-2]) >= SERVED
-           and max(limited[-2:]) <= GONE_S)
-    print("" if met else "MISSED")
-    return int(not met)
+    for title, unprotected, served, stopped_s in zip(SHAPES, bare.served, limited.served,
+                                                     limited.stopped_s):
+        if unprotected >= SERVED:
+            title += " (does not hurt the unprotected server)"
+        print(f"| {title} | {percent(unprotected)} | {marked(percent(served), served < SERVED)} "
+              f"| {marked(f'{stopped_s:.1f}', stopped_s > STOPPED_S)} |")
+    gone = (marked(f"{seconds:.0f} s", seconds > GONE_S) for seconds in limited.gone_s)
+    print(LEGEND, "The limits were gone {} after the flood,\nand {} after the service was killed "
+          "under one.".format(*gone))
+    return int(max(limited.stopped_s) > STOPPED_S or min(limited.served) < SERVED
+               or max(limited.gone_s) > GONE_S)
 
 
 if __name__ == "__main__":

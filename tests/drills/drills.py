@@ -7,9 +7,10 @@ import statistics
 import sys
 
 import rulesets
-from actors import SERVER
+from actors import PATIENCE_S, SECONDS, SERVER
 from harness import Lab
-from stage import Stage
+from harness.figures import p99
+from stage import FORGED, LEAD_S, Stage
 
 FLOOD_PER_S = 120000
 CUSTOMER, RESOLVER, NAT_ADDRESS = "100.95.0.1", "100.95.1.1", "100.96.0.1"
@@ -17,6 +18,10 @@ GAME_PORT = 27015
 LIMITERS = "none", "nftables", "xdplimit"
 OLD, NEW, OWN = ("http_old", "unbound", "players"), ("http_new", "dns_new"), ("shell", "errands")
 SERVED, REACHED, LEAST_RATIO = 0.99, 0.05, 50
+LEGEND = f"""
+The targets are {SERVED:.0%} served and {REACHED:.0%} reached. A flood hurts if fewer are served.
+Another task takes 60% of the server's core. The flood starts {LEAD_S} s before the clients, who run
+for {SECONDS} s and give up after {PATIENCE_S} s. Every request and every forged packet counts."""
 
 
 def visitors(stage):
@@ -63,7 +68,7 @@ GAME = Site("game.yaml", game_server, rulesets.game, 0)
 
 # `meets` is the rate of the limit that the flood runs into, once `rates` have scaled the example.
 Drill = collections.namedtuple("Drill", "title site clients flood meets rates", defaults=[{}])
-RANDOM = "--sources 16777216"
+RANDOM = f"--source {FORGED} --sources 16777216"
 DRILLS = {
     "syn": Drill("SYNs from random sources", WEBSITE, visitors, f"--syn --port 80 {RANDOM}", 2000,
                  {"origin": 2000}),
@@ -110,9 +115,7 @@ def served(result, actors):
 
 
 def p99_ms(result):
-    """A request that failed counts as the slowest."""
-    times = sorted(seconds or float("inf") for seconds in times_of(result, OLD + NEW))
-    return 1000 * times[len(times) * 99 // 100]
+    return 1000 * p99(times_of(result, OLD + NEW))
 
 
 def median(values):
@@ -123,19 +126,35 @@ def percent(part):
     return "" if part is None else f"{part:.1%}".replace("100.0", "100")
 
 
+def marked(text, is_missed):
+    return f"{text} (MISSED)" if is_missed else text
+
+
+def title_of(drill, per_s, is_hurt):
+    notes = [f"{per_s / 1000:.0f}k/s"]
+    notes += [f"`{name}` cut to {rate:,}/s" for name, rate in drill.rates.items()]
+    if not is_hurt:
+        notes.append("does not hurt the unprotected server")
+    return f"{drill.title} ({'; '.join(notes)})"
+
+
 def report(drill, limiter, results):
-    """Prints a row of medians. Returns whether it meets the targets."""
+    """Prints a row of medians. Returns whether it meets the targets, which only xdplimit has."""
     shares = [median([served(result, actors) for result in results]) for actors in (OLD, NEW, OWN)]
-    p99, reached, cpu, per_s = (median([figure(result) for result in results]) for figure in (
+    slowest, reached, cpu, per_s = (median([figure(result) for result in results]) for figure in (
         p99_ms, lambda it: it.reached, lambda it: it.cpu, lambda it: it.flood_per_s))
-    meets = (all(share is None or share >= SERVED for share in shares) and reached <= REACHED
-             and per_s >= LEAST_RATIO * drill.meets)
+    too_few = [share is not None and share < SERVED for share in shares]
+    too_much, too_weak = reached > REACHED, per_s < LEAST_RATIO * drill.meets
+    is_ours = limiter == "xdplimit"
+    title = title_of(drill, per_s, any(too_few)) if limiter == "none" else ""
+    if is_ours and too_weak:
+        title = marked(f"Too weak a flood, {per_s / 1000:.0f}k/s", True)
     print("|", " | ".join([
-        f"{drill.title}, {per_s / 1000:.0f}k/s" if limiter == LIMITERS[0] else "",
-        drill.site.example if limiter == "xdplimit" else limiter, *map(percent, shares),
-        "failed" if p99 == float("inf") else f"{p99:,.0f}", percent(reached), f"{cpu:.0%}"]),
-        "|" + " MISSED" * (limiter == "xdplimit" and not meets), flush=True)
-    return meets
+        title, drill.site.example if is_ours else limiter,
+        *(marked(percent(share), is_ours and few) for share, few in zip(shares, too_few)),
+        "failed" if slowest == float("inf") else f"{slowest:,.0f}",
+        marked(percent(reached), is_ours and too_much), f"{cpu:.0%}"]), "|", flush=True)
+    return not (is_ours and (any(too_few) or too_much or too_weak))
 
 
 def main():
@@ -150,7 +169,8 @@ def main():
     for drill in map(DRILLS.get, args.only):
         for limiter in args.limiters:
             results = [perform(drill, limiter) for _ in range(args.rounds)]
-            met &= report(drill, limiter, results) or limiter != "xdplimit"
+            met &= report(drill, limiter, results)
+    print(LEGEND)
     return int(not met)
 
 

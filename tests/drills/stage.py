@@ -16,6 +16,8 @@ from harness.edge import Edge
 
 # Honest addresses, all of which the client's host answers for, and those that NAT gives out.
 HONEST, NAT_POOL, INSIDE = "100.64.0.0/11", "100.96.0.0/16", "172.16.0.0/12"
+# The start of a /8. A private one would meet none of the examples' limits per source.
+FORGED = "11.0.0.0"
 FLOOD_TTL = 249
 LEAD_S = 1
 # Another core cannot send enough to fill a whole one, so the server is given a part of its own.
@@ -49,7 +51,7 @@ ROUTER = """
 table ip router {{
     chain early {{
         type filter hook prerouting priority raw;
-        ip daddr 10.0.0.0/8 drop
+        ip daddr {forged}/8 drop
         ip daddr {honest} notrack
     }}
     chain outbound {{
@@ -73,7 +75,8 @@ class Stage(Edge):
         self.inside.run("ip route add local 172.16.0.0/13 dev lo")
         self.inside.run("ip route add default via", lan.address)
         self.load_rules(self.server, METER)
-        self.load_rules(self.client, ROUTER.format(honest=HONEST, inside=INSIDE, pool=NAT_POOL))
+        self.load_rules(self.client, ROUTER.format(honest=HONEST, inside=INSIDE, pool=NAT_POOL,
+                                                   forged=FORGED))
         self.cast = []
         self.start_actors(self.client, ["echo", dict(address=OUTSIDE, tcp=[443], udp=[53, 123])])
         self.start_actors(self.server, ["echo", dict(address=SERVER, tcp=[22])])

@@ -22,7 +22,7 @@
 /* By which a drill tells the flood from honest packets. */
 #define FLOOD_TTL 249
 #define USAGE                                                                                 \
-	"usage: flood IF --seconds S [--rate N] [--sources N | --source ADDRESS] [--random] " \
+	"usage: flood IF --seconds S [--rate N] [--source ADDRESS] [--sources N] [--random] " \
 	"[--port N] [--syn | --ack | --query | --reflected] [--again N] [--skip N]"
 
 enum kind {
@@ -48,7 +48,7 @@ struct __attribute__((packed, aligned(2))) frame {
 struct plan {
 	double seconds, rate;
 	__u32 source;
-	__u32 sources; /* from 10.0.0.0 on, in place of that */
+	__u32 sources; /* from that one on */
 	__u64 skip;  /* frames, to go on where an earlier flood stopped and not repeat its flows */
 	__u64 again; /* each frame is sent a second time, so many frames later */
 	__u16 port;
@@ -123,7 +123,7 @@ static size_t frame_fill(struct frame *frame, const struct plan *plan, __u64 n)
 		.version = 4,
 		.ihl = 5,
 		.ttl = FLOOD_TTL,
-		.saddr = plan->sources ? htonl(0x0a000000 + pick % plan->sources) : plan->source,
+		.saddr = htonl(ntohl(plan->source) + pick % MAX(plan->sources, 1)),
 		.daddr = htonl(0xc0000201),
 	};
 	frame->udp = (struct udphdr){ htons(1024 + (plan->random ? scatter(~n) : n) % 60000),
@@ -177,7 +177,7 @@ int main(int argc, char **argv)
 						 { "again", 1, NULL, 'g' },
 						 { "skip", 1, NULL, 'k' },
 						 {} };
-	struct plan plan = { .port = 9000, .source = htonl(0xc000020a) };
+	struct plan plan = { .port = 9000 };
 	int option, sock = socket(AF_PACKET, SOCK_RAW, 0);
 	struct sockaddr_ll device = { AF_PACKET };
 
@@ -194,6 +194,8 @@ int main(int argc, char **argv)
 		plan.random |= option == 'x';
 		plan.kind = strchr("saqf", option) ? (enum kind)option : plan.kind;
 	}
+	if (!plan.source)
+		plan.source = inet_addr(plan.sources ? "10.0.0.0" : "192.0.2.10");
 	if (optind + 1 != argc || plan.seconds <= 0 || plan.seconds > MAX_SECONDS)
 		errx(2, USAGE);
 	device.sll_ifindex = (int)if_nametoindex(argv[optind]);

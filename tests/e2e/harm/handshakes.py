@@ -172,7 +172,8 @@ class Performance:
         ip, last_bit, zero = {4: ("ip", "0.0.0.1", "0.0.0.0"), 6: ("ip6", "::1", "::")}[version]
         load_rules(self.scene.network.guard, MARK_THE_STACK)
         load_rules(self.scene.network.outside, ANSWERS.format(
-            ip=ip, last_bit=last_bit, zero=zero, stack=STACK_DSCP, larger="\n".join(larger), ttl=TTL,
+            ip=ip, last_bit=last_bit, zero=zero, stack=STACK_DSCP, ttl=TTL,
+            larger="\n".join(larger),
             counters="\n".join(f"counter to_{name} {{}}" for name in self.lans),
             clients=", ".join(f'{lan.prefixes[version]} : "to_{name}"'
                               for name, lan in self.lans.items())))
