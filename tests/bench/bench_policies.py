@@ -9,13 +9,12 @@ import argparse
 import collections
 import re
 import statistics
-import subprocess
 import sys
 from pathlib import Path
 
 from harness import BUILD, Lab, wait_until
-from harness.lab import hide_mounts
 from rows import BOTH, NEW, ROWS
+from stopwatch import Stopwatch
 from subjects import subject_of
 
 ROUNDS = 5
@@ -27,21 +26,6 @@ CALIBRATING_PACKETS = 30000
 MOST_ON_TWO_CPUS = 1.2
 HEADING = (f"{'row':26}{'sources':>8}{'textbook':>9}{'ns':>7}{'times as fast':>21}{'target':>8}"
            f"{'on 2 CPUs':>11}  way")
-
-
-class Stopwatch:
-    """tools/stopwatch.c. Its textbook limiter serves one column, and stays as full as that."""
-
-    def __init__(self):
-        self.process = subprocess.Popen([BUILD / "tests/bench/tools/stopwatch"], text=True,
-                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.is_warm = False
-
-    def lap(self, server, program, traffic, sources, packets, threads=1):
-        print(server.host.netns, server.ifindex, program, sources, threads, packets,
-              *(frame.hex() for frame in (traffic.random, *traffic.frames)),
-              file=self.process.stdin, flush=True)
-        return float(self.process.stdout.readline() or sys.exit("the stopwatch has failed"))
 
 
 class Runner:
@@ -193,11 +177,11 @@ def main():
         return 0
     print(f"\nPolicies as shipped, but with `answers` uncapped: medians of {args.rounds} rounds, "
           f"and their range\n{HEADING}")
-    hide_mounts()  # now, so that a stopwatch sees the labs that are made after it
+    # One for each column: a table that new sources have filled is slower for 1,024 too.
     stopwatches, described = collections.defaultdict(Stopwatch), set()
     ways = [run_cell(stopwatches, args, cell, described) for cell in args.cells.values()]
     for stopwatch in stopwatches.values():
-        stopwatch.process.communicate()
+        stopwatch.communicate()
     return int(not all(ways))
 
 
