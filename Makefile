@@ -186,7 +186,11 @@ test-oracle-bugs: $(ORACLE_PARTS)
 	@$(PYTHON) tests/oracle/plant_bugs.py "$(CC) $(USER_FLAGS) $(CFLAGS)" \
 		"$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -lcmocka"
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs
+.PHONY: test-small-guest
+test-small-guest: $(BUILD)/xdplimit $(FLOOD)
+	VM_MEMORY=256M $(TOOLED_VM) 6.1 tests/guest/small/test_small_guest.sh
+
+soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
 	ORACLE_POLICIES=5000 $(ORACLE)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
