@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/json_scan.h"
 #include "base/unpack.h"
 #include "base/util.h"
 #include "policy/lists/listfile.h"
@@ -58,7 +59,7 @@ int listfile_start(struct listfile *file, int fd, struct error *err)
 int listfile_take_json(struct listfile *file, char **text, struct error *err)
 {
 	char start[64] = "", *c = start;
-	int taken = 0;
+	int ret, taken = 0;
 
 	if (peek(file) != EOF)
 		memcpy(start, file->buffer + file->next,
@@ -70,7 +71,7 @@ int listfile_take_json(struct listfile *file, char **text, struct error *err)
 	if (*c != '{' && (*c != '[' || c[1 + strspn(c + 1, "0123456789abcdefABCDEF")] == ':'))
 		return 0;
 	file->line++;
-	*text = must(malloc(LIST_MAX_JSON_BYTES));
+	*text = must(malloc(LIST_MAX_JSON_BYTES + JSON_SCAN_PADDING));
 	for (file->next += c - start; peek(file) != EOF; file->next = file->length) {
 		if (taken + file->length - file->next > LIST_MAX_JSON_BYTES)
 			return error_set(
@@ -80,7 +81,9 @@ int listfile_take_json(struct listfile *file, char **text, struct error *err)
 		memcpy(*text + taken, file->buffer + file->next, file->length - file->next);
 		taken += file->length - file->next;
 	}
-	return check_stream(file, err) ?: taken;
+	memset(*text + taken, 0, JSON_SCAN_PADDING);
+	ret = check_stream(file, err);
+	return ret ? ret : taken;
 }
 
 int listfile_next_line(struct listfile *file, char line[LIST_MAX_LINE_BYTES + 1], struct error *err)
