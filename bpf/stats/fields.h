@@ -25,8 +25,8 @@ static __always_inline void ports_fill(struct xdp_md *ctx, const struct packet *
 }
 
 /* For a packet with PKT_F_IP. @payload is only room to work in. */
-static __always_inline void sample_fill(struct xdp_md *ctx, struct packet *packet, struct pkt_sample *sample,
-			   struct payload *payload)
+static __always_inline void sample_fill(struct xdp_md *ctx, struct packet *packet,
+					struct pkt_sample *sample, struct payload *payload)
 {
 	__u64 *fields = sample->fields;
 

@@ -109,7 +109,7 @@ class Limiter(Server):
     def counters(self):
         stats = self.xdplimit.json("stats eth0")
         return collections.Counter(packets=stats["packets"], refused=stats["refused"],
-                                   **stats["reasons"], **stats["details"])
+                                   **(stats["reasons"] | stats["details"]))
 
     def sizes(self):
         tables = [f"{limit['name']} {limit['table']['slots']:,}"

@@ -89,7 +89,7 @@ def test_a_twin_syn_cannot_pass_for_another_port(link, xdplimit):
     xdplimit.attach(HOGS % "source")
     for port in 22, 22, 80:
         Tcp(link, port).forge("192.0.2.77", 1000)
-    wait_until(lambda: xdplimit.json("stats eth0")["reasons"]["unparsed"] == 1, "it is refused")
+    wait_until(lambda: xdplimit.json("stats eth0")["reasons"]["twin_syn"] == 1, "it is refused")
     assert xdplimit.json("stats eth0")["passed"] == 2
 
 

@@ -99,6 +99,23 @@ static void start_under_forgery(struct rig *rig, struct shape like, const char *
 		assert_int_equal(syn(rig, like), like.source_port <= BURST ? XDP_PASS : XDP_TX);
 }
 
+/* The forger sends its SYNs again, as they were and renumbered. Returns how many passed. */
+static int forge_again(struct rig *rig)
+{
+	int passed = 0;
+
+	for (int round = 0; round < 3; round++) {
+		for (int port = 1000; port < 1000 + 2 * BURST; port++) {
+			struct shape forged = client(port);
+
+			forged.seq += round / 2 << 20;
+			passed += syn(rig, forged) == XDP_PASS;
+		}
+		rig_advance(rig, NS_PER_S);
+	}
+	return passed;
+}
+
 static void a_proof_admits_one_syn(void **state)
 {
 	static const struct shape ways[] = {
@@ -134,6 +151,7 @@ static void a_guessed_stolen_or_late_proof_gains_nothing(void **state)
 
 	thief.source = SOURCE_B;
 	start_under_forgery(*state, own, ", per: all");
+	forge_again(*state);
 	challenge = challenge_of(*state, own);
 	for (int bit = 0; bit < 32; bit++)
 		reset(*state, own, challenge ^ 1U << bit);
@@ -172,6 +190,44 @@ static void nat_may_give_the_second_syn_another_port(void **state)
 	assert_int_equal(syn(*state, own), XDP_TX);
 }
 
+static void a_syn_that_is_sent_again_gets_in_with_no_proof(void **state)
+{
+	struct shape own = client(100), late = client(101);
+
+	start_under_forgery(*state, own, "");
+	assert_int_equal(syn(*state, own), XDP_TX);
+	assert_int_equal(syn(*state, late), XDP_TX);
+	rig_advance(*state, 100 * NS_PER_MS);
+	assert_int_equal(syn(*state, own), XDP_TX);
+	rig_advance(*state, 100 * NS_PER_MS);
+	assert_int_equal(syn(*state, own), XDP_PASS);
+	assert_int_equal(syn(*state, own), XDP_TX);
+	rig_advance(*state, 9 * NS_PER_S);
+	assert_int_equal(syn(*state, late), XDP_TX);
+	assert_int_equal(rig_totals(*state).resent.packets, 1);
+}
+
+static void syns_that_are_sent_again_keep_to_their_allowances(void **state)
+{
+	start_under_forgery(*state, client(1), "");
+	assert_int_equal(forge_again(*state), 2 * BURST);
+	for (int port = 200; port < 200 + BURST; port++)
+		assert_true(connects(*state, client(port)));
+}
+
+static void a_firewall_may_change_both_port_and_number_after_each_reset(void **state)
+{
+	struct shape other = client(300);
+
+	other.source = SOURCE_B;
+	start_under_forgery(*state, client(1), ", per: all");
+	answer_challenge(*state, client(100));
+	answer_challenge(*state, client(101));
+	rig_advance(*state, NS_PER_S);
+	assert_int_equal(syn(*state, other), XDP_TX);
+	assert_int_equal(syn(*state, client(102)), XDP_PASS);
+}
+
 static void a_client_that_proves_every_syn_gets_its_limit_and_no_more(void **state)
 {
 	static const char *const kinds[] = { "", ", per: all", ", prefix: {ipv4: 24}" };
@@ -206,6 +262,7 @@ static void borrowed_proofs_have_a_budget_and_shut_nobody_out(void **state)
 	int passed = 0;
 
 	start_under_forgery(*state, client(1), "");
+	forge_again(*state);
 	for (int port = 100; port < 150; port++) {
 		__u32 probe;
 
@@ -304,6 +361,9 @@ int main(void)
 		RIG_TEST_BOTH_PATHS(a_guessed_stolen_or_late_proof_gains_nothing),
 		RIG_TEST(challenges_differ_between_attaches),
 		RIG_TEST(nat_may_give_the_second_syn_another_port),
+		RIG_TEST(a_syn_that_is_sent_again_gets_in_with_no_proof),
+		RIG_TEST(syns_that_are_sent_again_keep_to_their_allowances),
+		RIG_TEST(a_firewall_may_change_both_port_and_number_after_each_reset),
 		RIG_TEST(a_client_that_proves_every_syn_gets_its_limit_and_no_more),
 		RIG_TEST(handshakes_that_are_held_back_still_keep_to_the_limit),
 		RIG_TEST(borrowed_proofs_have_a_budget_and_shut_nobody_out),

@@ -107,10 +107,10 @@ static void an_mld_query_from_the_link_passes_a_spent_cap(void **state)
 {
 	// clang-format off
 	static const struct fixture fixtures[] = {
-		{ "a query", REASON_neighbour_discovery, { MLD("fe80::1", 130, 1), HOP_BY_HOP } },
-		{ "the end of fe80::/10", REASON_neighbour_discovery,
+		{ "a query", REASON_mld_query, { MLD("fe80::1", 130, 1), HOP_BY_HOP } },
+		{ "the end of fe80::/10", REASON_mld_query,
 		  { MLD("febf:ffff::1", 130, 1), HOP_BY_HOP } },
-		{ "tagged", REASON_neighbour_discovery,
+		{ "tagged", REASON_mld_query,
 		  { MLD("fe80::1", 130, 1), HOP_BY_HOP, .tags = { ETH_P_8021Q } } },
 		{ "below fe80::/10", REASON_limited, { MLD("fe7f::1", 130, 1), HOP_BY_HOP } },
 		{ "above fe80::/10", REASON_limited, { MLD("fec0::1", 130, 1), HOP_BY_HOP } },
@@ -141,7 +141,7 @@ static void mld_queries_have_a_budget_of_their_own(void **state)
 	for (int second = 1; second <= 2; second++) {
 		rig_advance(rig, NS_PER_S);
 		assert_int_equal(rig_crowd_passes(rig, &query, 0, 300), 100);
-		assert_int_equal(rig_counted(rig, REASON_neighbour_discovery), second * 100);
+		assert_int_equal(rig_counted(rig, REASON_mld_query), second * 100);
 		assert_int_equal(rig_refused(rig, "a"), 1 + second * 200);
 	}
 	assert_int_equal(rig_reason(rig, &discovery), REASON_neighbour_discovery);

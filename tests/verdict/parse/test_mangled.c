@@ -215,8 +215,8 @@ static void each_frame_is_counted_once_and_only_a_reset_changes_it(void **state)
 		send_checked(rig, &frame, &totals);
 		rig_advance(rig, rig_random(&seed, NS_PER_MS));
 	}
-	/* The frames reach every outcome that takes no deadline, service or second CPU. */
-	for (enum reason reason = 0; reason < REASON_COUNT; reason++)
+	/* The frames reach every outcome that takes no deadline, service, second CPU or `verify`. */
+	for (enum reason reason = 0; reason <= REASON_mld_query; reason++)
 		if (!totals.reasons[reason].packets && reason != REASON_unconfirmed &&
 		    reason != REASON_queued && reason != REASON_contended)
 			fail_msg("no frame was counted as %s", reason_name(reason));
@@ -285,7 +285,7 @@ static enum reason ipv6_excuse(const struct frame *frame, __u32 ip)
 	if (type >= 133 && type <= 137 && read8(frame, ip + 7) == 255)
 		return REASON_neighbour_discovery;
 	if (type == 130 && read8(frame, ip + 7) == 1 && link_local && hop_by_hop)
-		return REASON_neighbour_discovery;
+		return REASON_mld_query;
 	return type == 2 ? REASON_too_big : REASON_COUNT;
 }
 
