@@ -4,12 +4,15 @@
 #include "maps/gate.h"
 #include "service/gate/request.h"
 #include "service/logwatch/answers.h"
+#include "service/resolver/sightings.h"
 #include "service/responder/pages.h"
 
 struct gate_worker {
 	const struct policy *policy;
 	struct event_base *loop;
 	bool is_serving;
+	bool origin_is_pressed; /* requests wait for it, or are shed */
+	bool origin_is_strained;
 	int program;
 	struct gate_setup setup;
 	struct gate_report report;
@@ -17,6 +20,7 @@ struct gate_worker {
 	struct meter *meter;
 	struct answers *answers; /* NULL unless `watch` reads them */
 	struct recent *recent;
+	struct sightings *sightings;
 	struct gate_request requests[QUESTIONS_AT_ONCE]; /* those in hand */
 };
 
