@@ -84,6 +84,7 @@ $(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
 $(E2E_TOOLS): %: %.o
 $(BENCHES:=.o) $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
 $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES): LDLIBS += -lcmocka
+$(BUILD)/tests/e2e/resolvers/ares_lookup: LDLIBS += -lcares
 
 $(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES) $(E2E_TOOLS):
 	$(link)

@@ -1,5 +1,6 @@
 # The tests on other systems than this one. Of these, CI runs only test-portable.
-.PHONY: test-portable test-systemd test-debian-13 test-traefik arm64 test-arm64
+.PHONY: test-portable test-systemd test-debian-13 test-traefik test-resolvers test-drivers
+.PHONY: arm64 test-arm64
 
 test-kernels: test-portable
 test-portable: $(PORTABLE)
@@ -24,6 +25,22 @@ test-traefik: all $(E2E_TOOLS) $(TRAEFIK)
 	BUILD=$(BUILD) TRAEFIK=$(TRAEFIK) $(PYTHON) -m pytest tests/e2e/gate/test_servers.py \
 		tests/e2e/gate/test_servers_failure.py
 
+# What Debian 12 is too old for: QEMU's igb, a musl that has TCP, and a c-ares that has cookies.
+TRIXIE := $(abspath $(BUILD))/trixie
+TRIXIE_LIB := $(TRIXIE)/root/usr/lib/x86_64-linux-gnu
+MUSL_LIB := $(TRIXIE)/root/usr/lib/x86_64-linux-musl
+IN_TRIXIE := $(TRIXIE_LIB)/ld-linux-x86-64.so.2 --library-path $(TRIXIE_LIB)
+$(TRIXIE)/unpacked: scripts/unpack-debian
+	SUITE=trixie scripts/unpack-debian $(@D) qemu-system-x86 musl-dev libcares2
+	touch $@
+
+$(TRIXIE)/musl_lookup: tests/e2e/resolvers/libc_lookup.c $(TRIXIE)/unpacked
+	$(CC) -static -nostdinc -nostdlib -isystem $(TRIXIE)/root/usr/include/x86_64-linux-musl \
+		$(MUSL_LIB)/crt1.o $< $(MUSL_LIB)/libc.a -lgcc -o $@
+
+test-resolvers: all $(filter %_lookup,$(E2E_TOOLS)) $(TRIXIE)/musl_lookup
+	BUILD=$(BUILD) IN_TRIXIE="$(IN_TRIXIE)" $(PYTHON) -m pytest tests/e2e/resolvers
+
 ARM64 := $(BUILD)/arm64
 ARM64_ROOT := $(abspath $(ARM64))/debian/root
 for_arm64 = $(patsubst $(BUILD)/%,$(ARM64)/%,$(1))
@@ -32,8 +49,9 @@ ARM64_VM = BUILD=$(BUILD) VM_SYSROOT=$(ARM64_ROOT) VM_ARM64_APT=$(ARM64)/debian/
 	VM_FILES="$(EXAMPLES) tests/guest/lab.sh $(wildcard $(XDP_OBJECTS:%=$(ARM64_ROOT)%))" \
 	VM_TOOLS="$(call for_arm64,$(BUILD)/xdplimit $(FLOOD)) bash ip tc xdp-filter xdp-loader"
 
-$(ARM64)/debian/unpacked: scripts/arm64-root scripts/install-deps
-	scripts/arm64-root $(@D)
+$(ARM64)/debian/unpacked: scripts/unpack-debian scripts/install-deps
+	ARCH=arm64 scripts/unpack-debian $(@D) $$(scripts/install-deps --libraries) \
+		libcmocka-dev libgcc-s1 busybox-static bash iproute2 xdp-tools
 	touch $@
 
 arm64: $(ARM64)/debian/unpacked

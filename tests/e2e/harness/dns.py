@@ -16,6 +16,8 @@ server:
     xfrdir: "{dir}"
     logfile: "{dir}/nsd.log"
     tcp-count: 1000
+    answer-cookie: yes
+    cookie-secret-file: "{dir}/cookies"
 remote-control:
     control-enable: no
 zone:

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import Link, Tcp, Udp, Xdplimit, dns, wait_until
+from harness import Link, Tcp, Udp, Xdplimit, wait_until
 from harness.tcp import ACK
 
 VERIFYING = """limits:
@@ -77,20 +77,6 @@ def test_ipv6_is_verified(link, xdplimit):
     listener = tcp.listen()
     [client] = tcp.open(1, source)
     talk(client, listener.accept()[0])
-
-
-@pytest.mark.parametrize("ipv6", [False, True], ids=["ipv4", "ipv6"])
-def test_a_resolver_comes_back_over_tcp(link, xdplimit, ipv6):
-    source = "2001:db8:1::5" if ipv6 else link.a
-    server = link.add_ipv6(source) if ipv6 else link.address
-    dns.start_nsd(link.server, server)
-    dns.start_unbound(link.client, source, server)
-    xdplimit.attach("limits: [{name: a, match: {protocol: udp}, rate: 0/s, action: verify}]")
-    queries = link.client.dir / "queries"
-    queries.write_text("".join(f"n{n}.example.org A\n" for n in range(5)))
-    assert "NOERROR 5 " in link.client.run("dnsperf -s 127.0.0.1 -n 1 -d", queries).stdout
-    stats = xdplimit.json("stats eth0")
-    assert stats["details"]["truncated"] == stats["refused"] >= 5
 
 
 def test_connections_old_and_new_and_outbound_are_established(link, xdplimit, site):
