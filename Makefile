@@ -150,8 +150,10 @@ GUEST_TESTS := $(filter-out %/test_portable.sh,$(wildcard tests/guest/test_*.sh)
 FLOOD := $(filter %/flood %/play,$(E2E_TOOLS))
 EXAMPLES := $(call find,examples,*)
 XDP_OBJECTS := /usr/lib/*/bpf/xdp-dispatcher.o /usr/lib/*/bpf/xdpfilt_alw_udp.o
-VM = BUILD=$(BUILD) VM_FILES="$(EXAMPLES) tests/guest/lab.sh $(wildcard $(XDP_OBJECTS))" scripts/vm
-TOOLED_VM = VM_TOOLS="$(filter %/xdplimit,$^) $(FLOOD) bash ip tc xdp-filter xdp-loader" $(VM)
+GUEST_LIBRARIES := tests/guest/lab.sh tests/guest/drivers/probes.sh
+VM = BUILD=$(BUILD) VM_FILES="$(EXAMPLES) $(GUEST_LIBRARIES) $(wildcard $(XDP_OBJECTS))" scripts/vm
+GUEST_TOOLS = $(filter %/xdplimit,$^) $(FLOOD) bash ip tc xdp-filter xdp-loader
+TOOLED_VM = VM_TOOLS="$(GUEST_TOOLS)" $(VM)
 verdict_tests = $(filter $(addprefix %/test_,$(1)),$(VERDICT_TESTS))
 LOAD_TESTS := $(call verdict_tests,examples largest)
 

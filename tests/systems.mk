@@ -41,6 +41,20 @@ $(TRIXIE)/musl_lookup: tests/e2e/resolvers/libc_lookup.c $(TRIXIE)/unpacked
 test-resolvers: all $(filter %_lookup,$(E2E_TOOLS)) $(TRIXIE)/musl_lookup
 	BUILD=$(BUILD) IN_TRIXIE="$(IN_TRIXIE)" $(PYTHON) -m pytest tests/e2e/resolvers
 
+# Each is a card and a kernel. vmxnet3 has had native XDP since Linux 6.6.
+DRIVER_GUESTS := igb-6.1 igb-6.12 vmxnet3-6.12
+DRIVER_TESTS ?= $(GUEST_TESTS) $(wildcard tests/guest/drivers/test_*.sh)
+DRIVER_MODULES := igb vmxnet3 bridge macvlan ipip sit ip6_gre ip6_tunnel ip_vti wireguard ppp_async
+TRIXIE_QEMU := $(IN_TRIXIE) $(TRIXIE)/root/usr/bin/qemu-system-x86_64 \
+	-L $(TRIXIE)/root/usr/share/qemu -L $(TRIXIE)/root/usr/share/seabios
+
+.PHONY: $(DRIVER_GUESTS:%=test-drivers-%)
+test-drivers: $(DRIVER_GUESTS:%=test-drivers-%)
+$(DRIVER_GUESTS:%=test-drivers-%): test-drivers-%: $(BUILD)/xdplimit $(FLOOD) $(TRIXIE)/unpacked
+	VM_LABEL=$* VM_CARD=$(firstword $(subst -, ,$*)) VM_FLAVOUR=amd64 VM_QEMU="$(TRIXIE_QEMU)" \
+	VM_MODULES="$(DRIVER_MODULES)" VM_TOOLS="$(GUEST_TOOLS) ethtool bridge wg pppd" \
+		$(VM) $(lastword $(subst -, ,$*)) $(DRIVER_TESTS)
+
 ARM64 := $(BUILD)/arm64
 ARM64_ROOT := $(abspath $(ARM64))/debian/root
 for_arm64 = $(patsubst $(BUILD)/%,$(ARM64)/%,$(1))

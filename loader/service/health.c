@@ -6,6 +6,8 @@
 
 #include "base/util.h"
 #include "kernel/attach/driver.h"
+#include "kernel/device/mode.h"
+#include "kernel/device/vlan_strip.h"
 #include "kernel/state/cluster_sync.h"
 #include "kernel/state/control.h"
 #include "kernel/state/counters.h"
@@ -88,26 +90,37 @@ static void check_site_ports(const struct policy *policy, const struct limit *li
 			limit->name);
 }
 
+static void check_stripping(void *faults, const char *device, enum vlan_strip state)
+{
+	if (state == VLAN_STRIP_OVERRULED)
+		faults_add(faults, "answers",
+			   "%s strips VLAN tags again, so answers leave without theirs; run "
+			   "'ethtool -K %s rxvlan off', or attach again",
+			   device, device);
+	else if (state == VLAN_STRIP_FIXED)
+		faults_add(
+			faults, "answers",
+			"%s always strips VLAN tags, so answers leave without theirs; attach with "
+			"--mode generic",
+			device);
+}
+
 static void check_device(const struct policy *policy, const struct iface *iface,
 			 struct faults *faults)
 {
+	struct error err;
+
 	if (!strcmp(driver_of(iface->name).name, "bridge") &&
 	    driver_list_ports(iface->ifindex, (__u32[2]){}, 2) > 1)
 		faults_add(faults, "bridge",
 			   "%s is a bridge, and what it bridges between its ports never meets the "
 			   "limiter; attach to the port that faces the clients",
 			   iface->name);
-
-	for (const struct limit *limit = policy->limits;
-	     limit < policy->limits + policy->limit_count; limit++)
-		if ((limit->action == ACTION_VERIFY || limit->action == ACTION_RESET) &&
-		    !limit->observe && !policy->observe && iface->mode != MODE_GENERIC &&
-		    driver_hides_vlans(iface))
-			faults_add(
-				faults, "answers",
-				"limit %s: %s strips VLAN tags, so answers leave without theirs; "
-				"run 'ethtool -K %s rxvlan off'",
-				limit->name, iface->name, iface->name);
+	vlan_strip_survey(iface, policy, check_stripping, faults);
+	if (iface->program_id && iface->mode == MODE_NATIVE &&
+	    mode_check_native(iface, policy, &err))
+		faults_add(faults, "mode", "%s; run 'xdplimit attach %s --mode generic'", err.text,
+			   iface->name);
 }
 
 static bool leaves_host(const struct generation *gen, const struct iface *iface, int limit)

@@ -1,10 +1,11 @@
-/* No test has such devices, so this holds the table to what the manual says of them. */
+/* No test has most of these devices, so this holds the table to what the manual says of them. */
 #include "kernel/attach/driver.h"
 #include "tests/unit/unit.h"
 
 static void drivers_restart_when_the_manual_says(void **state)
 {
-	static const char *const first[] = { "ixgbe", "i40e", "ice", "igb", "ena" };
+	static const char *const first[] = { "ixgbe", "i40e",	 "ice",	   "igb",
+					     "ena",   "vmxnet3", "mlx4_en" };
 	static const char *const always[] = { "bnxt_en", "igc", "qede", "gve" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(first); i++) {

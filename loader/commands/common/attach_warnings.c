@@ -5,7 +5,9 @@
 #include "commands/common/command.h"
 #include "commands/common/ssh_session.h"
 #include "kernel/attach/driver.h"
+#include "kernel/device/vlan_strip.h"
 #include "kernel/dynset/members.h"
+#include "kernel/host/links.h"
 #include "service/health.h"
 #include "service/services.h"
 
@@ -53,16 +55,35 @@ static enum mode coming_mode(const struct iface *iface, enum mode asked)
 	return asked == MODE_AUTO && iface->program_id ? iface->mode : asked;
 }
 
+/* A bond hands a native program to each of its ports, and they restart one after another. */
+static void warn_about_restarts(const struct iface *iface, bool was_native, bool native)
+{
+	struct links links;
+	bool is_bond;
+
+	links_read(&links);
+	is_bond = link_is(links_find(&links, iface->ifindex), "bond");
+	for (const struct link *link = links.items; link < links.items + links.count; link++) {
+		struct driver driver;
+
+		if ((is_bond ? link->master : link->ifindex) != iface->ifindex)
+			continue;
+		driver = driver_of(link->name);
+		if (driver_restarts(driver.name, was_native, native))
+			notice("warning: %s: its driver, %s, restarts the link for this, and loses "
+			       "every packet for up to a few seconds",
+			       link->name, driver.name);
+	}
+	links_free(&links);
+}
+
 static void warn_about_link(const struct iface *iface, enum mode asked)
 {
 	bool was_native = iface->program_id && iface->mode == MODE_NATIVE;
 	bool native = coming_mode(iface, asked) != MODE_GENERIC;
 	struct driver driver = driver_of(iface->name);
 
-	if (driver_restarts(driver.name, was_native, native))
-		notice("warning: %s: its driver, %s, restarts the link for this, and loses every "
-		       "packet for up to a few seconds",
-		       iface->name, driver.name);
+	warn_about_restarts(iface, was_native, native);
 	if (!native && (was_native || !iface->program_id) && (driver.gro || driver.lro))
 		notice("warning: %s: generic mode turns off its %s, which slows receiving%s",
 		       iface->name,
@@ -93,6 +114,15 @@ void warn_before_swap(const struct instance *inst, const struct change *change,
 	warn_about_driver(inst, change);
 }
 
+static void tell_of_stripping(void *context, const char *device, enum vlan_strip state)
+{
+	if (state == VLAN_STRIP_DUE || state == VLAN_STRIP_TURNED_OFF)
+		notice("%s: VLAN stripping (rxvlan) %s turned off, so that answers keep their "
+		       "tags; "
+		       "detach turns it on again",
+		       device, state == VLAN_STRIP_DUE ? "would be" : "is");
+}
+
 void warn_after_swap(const struct instance *inst, const struct change *change,
 		     const struct policy *policy)
 {
@@ -102,6 +132,11 @@ void warn_after_swap(const struct instance *inst, const struct change *change,
 
 	if (change->dry_run)
 		iface.mode = coming_mode(&iface, change->mode);
+	vlan_strip_survey(&iface, policy, tell_of_stripping, NULL);
+	for_each_joined(place, &inst->joined)
+		if (inst->joined.states[place] == JOIN_ATTACHED)
+			vlan_strip_survey(&inst->joined.ifaces[place], policy, tell_of_stripping,
+					  NULL);
 	health_foresee(policy, &iface, services, served, &faults);
 	for (__u64 i = 0; i < faults.count; i++)
 		notice("warning: %s", faults.items[i].text);

@@ -9,6 +9,8 @@
 #include "kernel/attach/join.h"
 #include "kernel/attach/undo.h"
 #include "kernel/attach/xdp_hook.h"
+#include "kernel/device/mode.h"
+#include "kernel/device/vlan_strip.h"
 #include "kernel/dynset/dynset.h"
 #include "kernel/host/survey.h"
 #include "kernel/state/static_lists.h"
@@ -20,6 +22,14 @@ static void note_attended(const struct generation *gen)
 {
 	memset(gen->control->unconfirmed, 0, DIGEST_BYTES);
 	gen->control->attended++;
+}
+
+/* An operator who attaches wants answers to arrive, whatever was done to the cards before. */
+static void insist_on_offloads(const struct instance *inst)
+{
+	for (int place = 0; place < MAX_IFACES; place++)
+		if (instance_iface(inst, place))
+			vlan_strip_insist(instance_iface(inst, place)->ifindex);
 }
 
 /* Lets go of what only an undo would have needed. */
@@ -117,6 +127,8 @@ static int commit(struct instance *inst, const struct load_opts *opts, struct ch
 			   : static_lists_install(inst->gen, err);
 	if (!ret && change->policy && !change->unattended && !inst->pending)
 		note_attended(inst->gen);
+	if (!ret && !change->unattended)
+		insist_on_offloads(inst);
 	if (!ret)
 		instance_repair(inst);
 	instance_unlock(inst);
@@ -171,10 +183,15 @@ static int check_unattended(const struct instance *inst, const struct change *ch
 	return 0;
 }
 
-static int check_iface(const struct iface *iface, const struct policy *policy, struct error *err)
+static int check_iface(const struct iface *iface, const struct policy *policy, enum mode mode,
+		       struct error *err)
 {
 	int ret = driver_check_framing(iface, policy, err);
+	struct error why;
 
+	if (!ret && mode == MODE_NATIVE && mode_check_native(iface, policy, &why))
+		ret = error_set(err, -EOPNOTSUPP, "%s: %s; use --mode generic", iface->name,
+				why.text);
 	return ret ?: policy_check_frame(policy, iface->frame_bytes, err);
 }
 
@@ -183,12 +200,16 @@ static int check(const struct instance *inst, const struct change *change,
 {
 	int ret = (change->unattended ? check_unattended(inst, change, err) : 0)
 		       ?: check_sharing(inst, opts->chained, change->mode, err)
-		       ?: check_iface(&inst->iface, opts->policy, err) ?: joined_check(inst, opts, err);
+		       ?: check_iface(&inst->iface, opts->policy, change->mode, err) ?: joined_check(inst, opts, err);
 
 	for_each_joined(place, &inst->joined)
 		if (!ret && inst->joined.states[place] != JOIN_LOST &&
 		    inst->joined.ifaces[place].ifindex)
-			ret = check_iface(&inst->joined.ifaces[place], opts->policy, err);
+			ret = check_iface(&inst->joined.ifaces[place], opts->policy,
+					  inst->joined.states[place] == JOIN_JOINING
+						  ? change->join_mode
+						  : MODE_AUTO,
+					  err);
 	return ret;
 }
 
@@ -231,6 +252,10 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 	if (ret)
 		return ret;
 
+	/* A dispatcher keeps its mode for as long as it has any program. */
+	if (!opts.chained || !inst->iface.program_id)
+		change->mode =
+			mode_choose(&inst->iface, opts.policy, change->mode, &change->fell_back);
 	change->new_lists =
 		change->lists && inst->gen && !static_lists_are(inst->gen, change->lists);
 	change->new_program = !keeps_program(inst, change, &opts);

@@ -4,12 +4,12 @@
 #include <linux/ethtool.h>
 #include <linux/genetlink.h>
 #include <linux/rtnetlink.h>
-#include <linux/sockios.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/util.h"
+#include "kernel/device/offload.h"
 #include "kernel/netlink.h"
 
 /* From <linux/netdev.h>, which Linux 6.3 added. */
@@ -40,6 +40,8 @@ static const struct quirks {
 	{ "ice", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
 	{ "igb", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
 	{ "ena", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
+	{ "vmxnet3", RESTARTS_FIRST, TRANSMITS_WITH_PROGRAM },
+	{ "mlx4_en", RESTARTS_FIRST, TRANSMITS_NEVER },
 	{ "igc", RESTARTS_ALWAYS, TRANSMITS_WITH_PROGRAM },
 	{ "bnxt_en", RESTARTS_ALWAYS },
 	{ "qede", RESTARTS_ALWAYS },
@@ -79,15 +81,12 @@ struct driver driver_of(const char *ifname)
 	struct driver driver = {};
 
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", ifname);
-	for (size_t i = 0; i < ARRAY_SIZE(questions); i++) {
-		request.ifr_data = questions[i];
-		ioctl(sock, SIOCETHTOOL, &request);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(questions); i++)
+		ethtool_call(ifname, questions[i]);
 	driver.up = !ioctl(sock, SIOCGIFFLAGS, &request) && request.ifr_flags & IFF_RUNNING;
 	close_fd(&sock);
 	memcpy(driver.name, info.driver, sizeof(driver.name) - 1);
 	driver.gro = gro.data;
-	driver.strips_vlans = flags.data & ETH_FLAG_RXVLAN;
 	driver.lro = flags.data & ETH_FLAG_LRO;
 	driver.rx_queues = channels.rx_count + channels.combined_count;
 	return driver;
@@ -229,17 +228,14 @@ int driver_list_ports(__u32 master, __u32 *ifindexes, int room)
 	return ports.count;
 }
 
-bool driver_hides_vlans(const struct iface *iface)
+/* vmxnet3 leaves LRO off, and QEMU's card then takes no jumbo frames once it is restarted. */
+void driver_resume_offloads(const struct iface *iface)
 {
-	FILE *file =
-		driver_of(iface->name).strips_vlans ? fopen("/proc/net/vlan/config", "re") : NULL;
-	char line[128], parent[IF_NAMESIZE];
-	bool found = false;
+	__u32 cards[1 + MAX_INGRESSES] = { iface->ifindex };
+	int count = 1 + driver_list_ports(iface->ifindex, cards + 1, MAX_INGRESSES);
+	char name[IF_NAMESIZE];
 
-	while (file && !found && fgets(line, sizeof(line), file))
-		found = sscanf(line, "%*s | %*s | %15s", parent) == 1 &&
-			!strcmp(parent, iface->name);
-	if (file)
-		fclose(file);
-	return found;
+	for (int i = 0; i < count; i++)
+		if (if_indextoname(cards[i], name) && !strcmp(driver_of(name).name, "vmxnet3"))
+			offload_resume(name, "rx-lro");
 }

@@ -8,7 +8,6 @@ struct driver {
 	char name[32];	 /* empty if it does not say */
 	__u32 rx_queues; /* 0 if it does not say */
 	bool gro, lro;
-	bool strips_vlans;
 	bool up;
 };
 
@@ -26,5 +25,5 @@ int driver_check_target(const char *target, enum mode mode, struct error *err);
 /* The ports of a bridge or a bond. Returns how many, up to @room. */
 int driver_list_ports(__u32 master, __u32 *ifindexes, int room);
 
-/* Whether it has VLAN devices, whose tags the card takes off before XDP sees a frame. */
-bool driver_hides_vlans(const struct iface *iface);
+/* After a detach: has the card, or a bond's, take up what its driver gave up for the program. */
+void driver_resume_offloads(const struct iface *iface);

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 
 #include "base/util.h"
+#include "kernel/attach/driver.h"
 #include "kernel/bpf_util.h"
+#include "kernel/device/vlan_strip.h"
 
 /* Early, and still leaving room for filters that must come first. */
 #define TC_PRIORITY 10
@@ -149,6 +151,8 @@ void hooks_remove(const struct iface *iface, __u64 identity)
 	if (iface) {
 		tc_filter_remove(iface, TC_DIVERT);
 		tc_filter_remove(iface, TC_EGRESS);
+		driver_resume_offloads(iface);
 	}
+	vlan_strip_restore(iface ? iface->ifindex : 0);
 	sockops_remove(identity);
 }

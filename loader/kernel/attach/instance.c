@@ -7,6 +7,7 @@
 #include "kernel/attach/join.h"
 #include "kernel/attach/xdp_hook.h"
 #include "kernel/bpf_util.h"
+#include "kernel/device/vlan_strip.h"
 #include "kernel/tcp/conn_resync.h"
 #include "kernel/tcp/flows.h"
 
@@ -173,6 +174,8 @@ static void repair_one(struct instance *inst, const struct pins *pins, const str
 		pins_prune_aux_progs(pins, NULL, NULL);
 	if (iface && pins_have_root(pins))
 		hooks_prune(pins, iface, inst->gen, inst->fallback);
+	if (iface)
+		vlan_strip_follow(iface, inst->gen->policy, &cause);
 	if (cause.text[0])
 		inst->unrepaired = cause;
 }

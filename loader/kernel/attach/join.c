@@ -7,6 +7,7 @@
 #include "kernel/attach/hooks.h"
 #include "kernel/attach/xdp_hook.h"
 #include "kernel/bpf_util.h"
+#include "kernel/device/mode.h"
 
 /* A change that was killed halfway leaves two generations. One that has moved on alone has left. */
 static bool is_shared(const struct instance *inst, __u32 program_id)
@@ -192,7 +193,10 @@ int joined_swap(struct instance *inst, const struct generation *gen, enum mode m
 			ret = hooks_add(&pins, iface, gen, &inst->recount, err);
 			if (!ret && !joining)
 				ret = joined_put(iface, MODE_AUTO, gen, err);
-			else if (!ret && xdp_hook_swap(iface, mode, NULL, gen, fell_back, err))
+			else if (!ret &&
+				 xdp_hook_swap(iface,
+					       mode_choose(iface, gen->policy, mode, fell_back),
+					       NULL, gen, fell_back, err))
 				ret = error_wrap(err, -EIO, "%s", iface->name);
 			if (ret)
 				return ret;

@@ -61,5 +61,5 @@ void gauges_read(const struct generation *gen, struct gauges *gauges)
 	for (size_t i = 0; i < links.count; i++)
 		if (generation_find_iface(gen, links.items[i].ifindex) >= 0)
 			gauges->card_drops += links.items[i].missed;
-	free(links.items);
+	links_free(&links);
 }

@@ -130,7 +130,7 @@ void survey_take(const struct generation *gen, struct surveyor *surveyor)
 	ret = links_read(&links);
 	survey_protocols(&links, &survey);
 	routes_survey(gen, &links, &survey);
-	free(links.items);
+	links_free(&links);
 	/* Only these can be closed, so they are left out if anything else is missing. */
 	if (!ret && !sockets_walk_servers(IPPROTO_UDP, on_server, survey.ports[0]) &&
 	    !sockets_walk_servers(IPPROTO_TCP, on_server, survey.ports[1]))

@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "kernel/attach/driver.h"
 #include "kernel/bpf_util.h"
+#include "kernel/host/links.h"
 
 #define CHUNK_BYTES XSK_UMEM__DEFAULT_FRAME_SIZE
 /* Packets are copied out at once, so buffers only have to cover the time it takes to wake. */
@@ -81,10 +82,24 @@ static int receiver_open(struct receiver *it, const struct iface *iface, __u32 q
 	return 0;
 }
 
+/* A bond does not say, and takes each packet on the queue that has the number of its port's. */
+static __u32 count_rx_queues(const struct iface *iface)
+{
+	__u32 count = driver_of(iface->name).rx_queues;
+	const struct link *link;
+	struct links links;
+
+	links_read(&links);
+	link = links_find(&links, iface->ifindex);
+	if (link_is(link, "bond"))
+		count = link->rx_queues;
+	links_free(&links);
+	return count ?: 1;
+}
+
 static int open_receivers(struct xsk_rx *xsk_rx, const struct iface *iface, struct error *err)
 {
-	struct driver driver = driver_of(iface->name);
-	__u32 count = MIN(driver.rx_queues ?: 1, MAX_RX_QUEUES);
+	__u32 queues = count_rx_queues(iface), count = MIN(queues, MAX_RX_QUEUES);
 
 	for (xsk_rx->chunks = ALL_CHUNKS; xsk_rx->chunks > MAX(MIN_CHUNKS, ALL_CHUNKS / count);)
 		xsk_rx->chunks /= 2;
