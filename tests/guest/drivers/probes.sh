@@ -36,7 +36,7 @@ connect() {
 	ip link set "$1" up
 	ip address add $NEAR4 dev "$1"
 	ip address add $NEAR6 dev "$1" nodad
-	ip route add $FAR4 dev "$1"
+	ip route add $FAR4 dev "$1" src $NEAR4
 	ip route add $FAR6 dev "$1"
 }
 
@@ -46,6 +46,7 @@ disconnect() {
 
 	set +e
 	xargs -r kill </tmp/started
+	wait
 	for device in $(far $IP -brief link | sed 's/[@ ].*//'); do
 		far $IP link del "$device"
 	done
@@ -70,7 +71,7 @@ ask() {
 }
 
 knock() {
-	far timeout 10 bash -c "</dev/tcp/$1/$2" 2>&1 | sed -n '$s/.*: //p'
+	far timeout -s KILL 10 bash -c "</dev/tcp/$1/$2 && echo open" 2>&1 | sed -n '${s/.*: //;p}'
 }
 
 # answers_arrive INTERFACE FAMILY...: under answers.yaml, for each of 4 and 6.
@@ -88,7 +89,7 @@ answers_arrive() {
 		before=$(field challenged stats "$interface")
 		knock "$near" 82 >/dev/null
 		knock "$near" 82 >/dev/null
-		same "$(knock "$near" 80)" ""
+		same "$(knock "$near" 80)" open
 		[ "$(field challenged stats "$interface")" -gt "$before" ] || fail "no challenge"
 	done
 }

@@ -56,7 +56,7 @@ answers_keep_their_tags_on_a_bond_as_its_ports_change() {
 	start xdplimit run bond0 -c /tmp/answers.yaml >/dev/null 2>&1
 	ip link set eth2 master bond0
 	becomes "off off" strips eth0 eth2
-	ip link set bond0 type bond active_slave eth2
+	becomes "" ip link set bond0 type bond active_slave eth2
 	reaches $FAR6
 	same "$(ask $NEAR4) $(ask $NEAR6)" "12348380 12348380"
 	ip link set eth0 nomaster
@@ -83,8 +83,8 @@ answers_keep_their_tags_on_the_trunk_of_a_bridge() {
 }
 
 a_card_with_no_vlans_is_left_alone() {
-	trap 'disconnect; ip address flush dev eth0; ip address add $SERVER/24 dev eth0
-		echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6; ip route del $FAR4' EXIT
+	trap 'disconnect; ip address del $NEAR4/32 dev eth0
+		echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6' EXIT
 	client $IP link add link eth1 name plain type macvlan
 	connect eth0 plain
 	attach eth0 "(native mode"

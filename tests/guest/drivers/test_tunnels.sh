@@ -111,6 +111,8 @@ other_tunnels_are_refused() {
 	refuses "attach to the device underneath" xdplimit attach secure0 -c /tmp/answers.yaml
 }
 
+# QEMU's cards cannot fill in a checksum that is inside a tunnel.
+ethtool -K eth0 tx off >/dev/null
 for test in gre ipip sit ip6gre ip6tnl wireguard ppp other_tunnels_are_refused; do
 	check $test
 done
