@@ -4,7 +4,9 @@
 #include <fcntl.h>
 
 #include "base/util.h"
+#include "kernel/attach/driver.h"
 #include "kernel/bpf_util.h"
+#include "kernel/device/vlan_strip.h"
 
 /* Early, and still leaving room for filters that must come first. */
 #define TC_PRIORITY 10
@@ -103,6 +105,9 @@ int hooks_add(const struct pins *pins, const struct iface *iface, const struct g
 	if (gen->aux_progs[AUX_SOCKOPS] >= 0) {
 		ret = sockops_add(gen, err);
 		*recount |= ret > 0;
+		/* Without it, a listener behind NAT only gets no SYN cookies of ours. */
+		if (ret < 0 && !sockops_is_needed(gen))
+			ret = 0;
 	}
 	if (ret >= 0 && gen->aux_progs[AUX_DIVERT] >= 0) {
 		ret = tc_filter_add(iface, TC_DIVERT, gen->aux_progs[AUX_DIVERT], err);
@@ -149,6 +154,8 @@ void hooks_remove(const struct iface *iface, __u64 identity)
 	if (iface) {
 		tc_filter_remove(iface, TC_DIVERT);
 		tc_filter_remove(iface, TC_EGRESS);
+		driver_resume_offloads(iface);
 	}
+	vlan_strip_restore(iface ? iface->ifindex : 0);
 	sockops_remove(identity);
 }
