@@ -33,7 +33,7 @@ COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOU
 CXX_SOURCES := $(call find,loader,*.cpp)
 CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES))) $(CXX_SOURCES:%.cpp=$(BUILD)/%.o)
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
-UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+UNIT_TESTS := $(call programs,tests/unit/test_*.c tests/unit/*/test_*.c)
 VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 ORACLE := $(BUILD)/tests/oracle/test_oracle
 ORACLE_PARTS := $(call objects,$(wildcard tests/oracle/*.c)) $(SUPPORT) $(BUILD)/libxdplimit.a
@@ -88,6 +88,8 @@ $(BUILD)/libxdplimit.a: $(CORE)
 
 $(BUILD)/xdplimit: $(COMMANDS) $(BUILD)/libxdplimit.a
 $(UNIT_TESTS) $(VERDICT_TESTS): %: %.o $(SUPPORT) $(BUILD)/libxdplimit.a
+$(BUILD)/tests/unit/origin/test_origin: $(BUILD)/tests/unit/origin/simulation.o
+$(BUILD)/tests/unit/origin/test_origin: LDLIBS := $(BUILD)/libxdplimit.a $(LDLIBS) -lcmocka
 $(ORACLE): $(ORACLE_PARTS)
 $(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
 $(STOPWATCH): %: %.o $(BENCH_SUPPORT) $(BUILD)/libxdplimit.a
@@ -216,7 +218,7 @@ bench: all nginx-module $(BENCHES) $(STOPWATCH) $(E2E_TOOLS)
 
 # A missed target fails it only after every table is printed.
 drills: all nginx-module $(E2E_TOOLS)
-	@missed=0; for drill in drills handshake_drill web_drills adaptive_drill calm_drill; do \
+	@missed=0; for drill in drills handshake_drill web_drills origin_drill adaptive_drill calm_drill; do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/$$drill.py || missed=1; \
 	done; exit $$missed
 

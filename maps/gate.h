@@ -32,6 +32,8 @@ ASSERT_SIZE(struct gate_question, 200);
 
 /* Any other verdict is a reason, and above it the index of the limit that refused. */
 #define GATE_REFUSER_SHIFT 8
+/* If a share's guarantee paid for an admitted request: its limit there, and its class above. */
+#define GATE_SHARE_SHIFT 16
 
 /* An IPv6 /64 that no sender has, since it is multicast. So it is a source to all other code. */
 static inline __u64 gate_alias(__u64 digest)

@@ -63,6 +63,19 @@ static __always_inline bool gate_limits_refuse(struct limiter *limiter)
 	return false;
 }
 
+/* The first share whose guarantee has paid, as a verdict has it; or 0. */
+static __always_inline int gate_guarantor(const struct limiter *limiter)
+{
+	for_each_met(index, 0, config.limit_count, AT_GATE) {
+		const struct limit_ctx *ctx = &limiter->limits[index];
+
+		if (has_shares(index) && READ_ONCE(ctx->due) && !ctx->borrows)
+			return index << GATE_REFUSER_SHIFT |
+			       op_class_index(index, &ctx->op) << GATE_SHARE_SHIFT;
+	}
+	return 0;
+}
+
 static __always_inline int gate_decide(struct limiter *limiter)
 {
 	enum reason reason;
@@ -83,7 +96,7 @@ static __always_inline int gate_decide(struct limiter *limiter)
 	limiter->packet.requests = limiter->question.requests;
 	limiter->reason = REASON_unmatched;
 	if (!gate_limits_refuse(limiter))
-		return READ_ONCE(limiter->reason);
+		return READ_ONCE(limiter->reason) | gate_guarantor(limiter);
 	for_each_met(index, 0, config.limit_count, AT_GATE)
 		if (config.limits[index].penalty.after && READ_ONCE(limiter->refuser) == index &&
 		    !limiter->question.spared)

@@ -21,9 +21,10 @@ int gate_ask(int program, const struct gate_question *questions, int count,
 	for (int i = 0; i < count; i++) {
 		__u32 verdict = ret ? REASON_unmatched : answered[i].verdict;
 
-		verdicts[i] = (struct gate_verdict){ verdict % (1 << GATE_REFUSER_SHIFT),
-						     (int)(verdict >> GATE_REFUSER_SHIFT),
-						     verdict == GATE_NO_ROOM };
+		verdicts[i] = (struct gate_verdict){ .reason = (__u8)verdict,
+						     .limit = (__u8)(verdict >> GATE_REFUSER_SHIFT),
+						     .lacks_room = verdict == GATE_NO_ROOM,
+						     .share = (__u8)(verdict >> GATE_SHARE_SHIFT) };
 	}
 	return ret;
 }

@@ -8,6 +8,7 @@ struct gate_verdict {
 	enum reason reason;
 	int limit;	 /* the one that refused, if reason_has_limit() */
 	bool lacks_room; /* see struct gate_question; the rest then means nothing */
+	int share;	 /* the class of that limit whose guarantee paid for it, or 0 */
 };
 
 /* Negative if the policy has no gate. It stays the generation's. */

@@ -335,6 +335,15 @@ static bool inquiry_begin(struct gate_inquiry *inquiry, struct gate_worker *work
 	return true;
 }
 
+/* A share that takes all the rest is the flood's too. */
+static bool has_share(const struct policy *policy, struct gate_verdict verdict)
+{
+	if (verdict.reason == REASON_allowed || verdict.reason == REASON_unconfirmed)
+		return true;
+	return verdict.share &&
+	       !match_is_empty(&policy->limits[verdict.limit].classes[verdict.share].match);
+}
+
 static void inquiry_end(const struct gate_inquiry *inquiry, struct gate_verdict verdict)
 {
 	struct judgement judgement = judgement_of(inquiry, inquiry->first, verdict);
@@ -347,7 +356,7 @@ static void inquiry_end(const struct gate_inquiry *inquiry, struct gate_verdict 
 	if (judgement.answer == UNDECIDED)
 		judgement = may_borrow(inquiry) ? borrow(inquiry) : judge_page(inquiry);
 	request->judgement = judgement;
-	request->has_share = verdict.reason == REASON_allowed || verdict.reason == REASON_unconfirmed;
+	request->has_share = has_share(worker->policy, verdict);
 
 	if (inquiry->policy_challenges && judgement.answer == GATE_ADMITTED &&
 	    request->navigation.opens_page)

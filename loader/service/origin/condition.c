@@ -5,6 +5,8 @@
 /* A burst that is over sooner, or is smaller, is better waited out than shed. */
 #define PATIENCE_S 1.3
 #define STRAINING_BACKLOG_S 1.0
+/* What could not be held at the gate cannot be taken back, so so much of it is strain at once. */
+#define BURYING_BACKLOG_S 2.5
 /* A shorter gap does not end a lack of room. */
 #define RELIEF_S 0.5
 /* With no sign of a queue, the window grows so many times in each second that requests wait. */
@@ -96,7 +98,7 @@ static void tick_well(struct origin_condition *condition, struct symptoms sympto
 		condition->onset_s = 0;
 		condition->slack = 0;
 	}
-	if (symptoms.overflows) {
+	if (symptoms.overflows || (symptoms.is_queueing && symptoms.forced_s > BURYING_BACKLOG_S)) {
 		enter(condition, ORIGIN_STRAINED, now_s);
 		return;
 	}

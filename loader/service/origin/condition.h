@@ -45,6 +45,7 @@ struct symptoms {
 	bool is_queueing; /* by the origin's answers, or by their absence */
 	bool is_idle;	  /* nothing is in flight or waiting */
 	bool overflows;	  /* no more can wait */
+	double forced_s;  /* the part of backlog_s that is at the origin, as it could not wait */
 	double backlog_s; /* how long the origin needs for those beyond the window */
 };
 

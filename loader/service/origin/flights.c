@@ -16,6 +16,9 @@
 #define PROMPT_COSTS 2
 #define PROMPT_S 0.1
 #define OVERDUE_FLIGHTS 2
+#define FAR_SLOWER_S 1.0
+/* A log whose lines come later than this is buffered, and its silence says nothing. */
+#define TIMELY_LOG_S 0.3
 /* A request may have waited for this much of the work that seemed to have workers of its own. */
 #define QUEUE_MARGIN 0.5
 
@@ -32,7 +35,7 @@
 /* Web servers count whole milliseconds. */
 #define RESOLUTION_S 0.0005
 /* Nearly any origin works on so many at once. With no other sign, their times are taken as costs. */
-#define FEW_IN_FLIGHT 4
+#define FEW_IN_FLIGHT 3
 
 #define STATUS_CLIENT_LEFT 499
 
@@ -211,6 +214,13 @@ static double likeliest_cost_s(const struct flights *flights, const struct entry
 	return fmax(latency_s - queued_s, fmin(entry->estimate.cost_s, latency_s));
 }
 
+/* Costs are learnt under strain too, so they soon excuse an origin that is slow for all. */
+static bool is_far_slower_than_usual(const struct origin_memory *memory, double latency_s)
+{
+	return memory->condition.state == ORIGIN_STRAINED &&
+	       latency_s > PROMPT_COSTS * capacity_usual_s(&memory->capacity) + FAR_SLOWER_S;
+}
+
 static void learn_from_success(struct flights *flights, struct entry *entry, double latency_s,
 			       double now_s)
 {
@@ -235,7 +245,10 @@ static void learn_from_success(struct flights *flights, struct entry *entry, dou
 	}
 	cost_s = kinds_estimate(&memory->kinds, &entry->names, latency_s).cost_s;
 	is_prompt = latency_s <= prompt_within_s(cost_s);
-	condition_note_answer(&memory->condition, is_prompt ? ANSWER_PROMPT : ANSWER_LATE, now_s);
+	if (is_prompt && !is_far_slower_than_usual(memory, latency_s))
+		condition_note_answer(&memory->condition, ANSWER_PROMPT, now_s);
+	else
+		condition_note_answer(&memory->condition, ANSWER_LATE, now_s);
 	if (is_prompt) {
 		flights->prompt_s = fmax(flights->prompt_s, entry->began_s);
 		kinds_note_prompt(&memory->kinds, &entry->names, entry->began_s);
@@ -261,6 +274,9 @@ void flights_end(struct flights *flights, struct entry *entry, struct origin_ans
 	struct origin_memory *memory = flights->memory;
 
 	flights->cheap_answers += entry->state == ENTRY_CHEAP || answer.upstream_ms < 0;
+	if (entry->is_logged)
+		flights->log_is_timely =
+			now_s - entry->began_s < answer.upstream_ms / 1000.0 + TIMELY_LOG_S;
 	if (answer.upstream_ms < 0) {
 		if (is_static_answer(answer.status))
 			kinds_learn(&memory->kinds, &entry->names, (struct kind_sample){}, now_s);
@@ -304,8 +320,10 @@ static bool is_due_to_park(const struct flights *flights, const struct entry *en
 /* A page is no long poll, even if it is the first of its kind. */
 static bool is_overdue(const struct flights *flights, const struct entry *entry, double age_s)
 {
-	if (entry->is_logged || flights->prompt_s > entry->began_s)
+	if (flights->prompt_s > entry->began_s || (entry->is_logged && !flights->log_is_timely))
 		return false;
+	if (entry->is_logged)
+		age_s -= TIMELY_LOG_S;
 	if (entry->state == ENTRY_STEADY)
 		return age_s > prompt_within_s(entry->estimate.cost_s);
 	if (entry->is_abandoned || (entry->claim.opens_page && !entry->has_body && !is_long(entry)))

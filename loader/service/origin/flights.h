@@ -61,7 +61,7 @@ struct flights {
 	struct flight_load loads[ENTRY_STATES];
 	double forced_work_s;
 	double prompt_s; /* when the latest was admitted that got a prompt answer */
-	bool last_was_prompt;
+	bool last_was_prompt, log_is_timely;
 	int cheap_answers, last_cheap_answers; /* in this tick, and the one before */
 	int slow_cheap;			       /* taken for cheap, and not answered at once */
 	double cheap_opens_s;

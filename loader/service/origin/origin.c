@@ -19,7 +19,8 @@
 #define STRAINED_WAITING 256
 /* One that cannot wait at the gate may queue at the origin, for this much of its wait. */
 #define QUEUED_PART_OF_WAIT 0.4
-#define MAX_QUEUED_S 1.0
+#define MAX_QUEUED_S 1.5
+#define ONE_PAGE_S 3.0
 
 struct origin {
 	struct origin_memory *memory;
@@ -157,13 +158,25 @@ static struct origin_decision shed(struct origin *origin, struct entry *entry)
 	return decision;
 }
 
-/* For one that has no room and can wait no longer. */
-static struct origin_decision settle(struct origin *origin, struct entry *entry, double now_s)
+/* For one whose web server cannot hold it for as long as it deserves. */
+static bool may_queue_at_origin(const struct origin *origin, const struct entry *entry, double now_s)
 {
 	double unspent_s = patience_s(origin, entry) - entry->max_wait_s;
 
-	if (is_strained(origin) && unspent_s > 0 && entry->rank.standing != STANDING_HEAVY &&
-	    has_room(origin, entry, fmin(QUEUED_PART_OF_WAIT * unspent_s, MAX_QUEUED_S), now_s))
+	if (unspent_s <= 0)
+		return false;
+	if (entry->rank.standing != STANDING_HEAVY)
+		return has_room(origin, entry, fmin(QUEUED_PART_OF_WAIT * unspent_s, MAX_QUEUED_S),
+				now_s);
+	/* One page with many costly images is a short strain by itself. */
+	return entry->rank.is_patient && now_s - origin->memory->condition.since_s < ONE_PAGE_S &&
+	       has_room(origin, entry, ONE_PAGE_S, now_s);
+}
+
+/* For one that has no room and can wait no longer. */
+static struct origin_decision settle(struct origin *origin, struct entry *entry, double now_s)
+{
+	if (is_strained(origin) && may_queue_at_origin(origin, entry, now_s))
 		return admit(origin, entry, false, now_s);
 	if (is_strained(origin) && !origin->observes)
 		return shed(origin, entry);
@@ -410,6 +423,7 @@ static struct symptoms examine(struct origin *origin, double now_s)
 		.lacks_room = origin->waiting || origin->lacked_room,
 		.is_queueing = has_overdue || capacity_is_queueing(capacity, now_s),
 		.is_idle = !origin->waiting && !in_flight(origin),
+		.forced_s = beyond_s / capacity_workers(capacity),
 		.overflows = origin->waiting >= MAX_WAITING,
 	};
 

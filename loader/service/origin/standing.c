@@ -12,9 +12,10 @@
 /* Past usage counts for less than the request in hand, so that a reader is not behind each bot. */
 #define USAGE_WEIGHT 0.125
 
-/* These two are multiples of the usual cost. */
-#define COSTLY 2.5
-#define VISIT_USAGE 16
+/* These three are multiples of the usual cost. */
+#define COSTLY 2
+#define VISIT_USAGE 8
+#define LEAST_SHARE 16
 #define VISIT_S 300
 #define PAGE_LOADS_S 15
 /* A flood began a moment before the first request had to wait. */
@@ -118,9 +119,8 @@ static enum standing standing_of(struct standings *standings, const struct claim
 				 const struct record *record, double cost_s,
 				 const struct circumstances *at)
 {
-	double visit_usage_s = VISIT_USAGE * at->usual_s;
-	double share_s = fmax(CLIENT_SHARE * at->workers * USAGE_FADE_S, visit_usage_s);
-	bool is_light = record->own_usage_s <= visit_usage_s;
+	double share_s = fmax(CLIENT_SHARE * at->workers * USAGE_FADE_S, LEAST_SHARE * at->usual_s);
+	bool is_light = record->own_usage_s <= VISIT_USAGE * at->usual_s;
 
 	if (claim->has_share)
 		return STANDING_SHARE;
@@ -141,7 +141,7 @@ static enum standing standing_of(struct standings *standings, const struct claim
 	return STANDING_NEWCOMER;
 }
 
-/* The usual request of a client with no past is in the middle of the fourth step. */
+/* The usual request of a client with no past is in the middle of a step, with a few before it. */
 static int step_of(double score_s, double usual_s)
 {
 	const int usual_step = 4;

@@ -300,7 +300,6 @@ static void send_happening(struct simulation *it)
 		send_background(it, "/upload", 0, 20);
 	if (is_during(it, GALLERY) && step == 1)
 		page(it, BACKGROUND, 1ULL << 61, 0)->solves = true;
-	/* A browser's streams take them a hundred at a time. */
 	for (int n = 0; is_during(it, GALLERY) && step == 1000 && n < 100; n++) {
 		struct simulated *image = page(it, BACKGROUND, 1ULL << 61, 0);
 

@@ -37,7 +37,7 @@ enum happening {
 	EXPORTS,
 	LONG_POLLS,
 	SLOW_UPLOADS,
-	GALLERY, /* one page with 200 images that the application makes */
+	GALLERY, /* one page with 100 images that the application makes */
 	DATABASE_HANGS,
 	DATABASE_FAILS,
 	DATABASE_SLOW, /* each answer comes 3 s later, and keeps no worker */
