@@ -203,8 +203,9 @@ test-oracle-bugs: $(ORACLE_PARTS)
 test-small-guest: $(BUILD)/xdplimit $(FLOOD)
 	VM_MEMORY=256M $(TOOLED_VM) 6.1 tests/guest/small/test_small_guest.sh
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
+soak: all $(BUILD)/tests/unit/origin/test_origin $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
 	ORACLE_POLICIES=5000 $(ORACLE)
+	ORIGIN_CLIENTS=10000000 $(BUILD)/tests/unit/origin/test_origin
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
 	BUILD=$(BUILD) WHY_SEEDS=300 $(PYTHON) -m pytest -s tests/e2e/replay/test_why.py -k random_floods

@@ -28,6 +28,9 @@ ZONES = ("limit_req_status 429; limit_req_zone $binary_remote_addr zone=open:1m 
 SITES = {"alone": "", "limit_req": "limit_req zone=open burst=1000000 nodelay;",
          "limit_req refusing": "limit_req zone=shut;", "module": f"xdplimit {GATE};"}
 
+# The example has no limit that could be made to refuse everything.
+STRANGERS = "  - {name: strangers, at: gate, per: all, rate: 1/s, action: challenge}\n"
+
 
 def cpu_ns(pids):
     return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in pids)
@@ -44,9 +47,9 @@ class Bench:
         self.xdplimit = Xdplimit(self.link.server)
         os.sched_setaffinity(0, {0})
         text = (ROOT / "examples/website.yaml").read_text()
-        service = Service(self.xdplimit, text.replace("lists/", f"{ROOT}/examples/lists/"))
-        self.gate = service.worker("gate")
-        self.service = [service.process.pid, self.gate]
+        self.policy = text.replace("lists/", f"{ROOT}/examples/lists/") + STRANGERS
+        self.running = Service(self.xdplimit, self.policy)
+        self.service = [self.running.process.pid, self.running.worker("gate")]
         self.ports, self.workers = {}, {}
         for port, (name, directive) in enumerate(SITES.items(), 8000):
             nginx = Nginx(self.link.server, port, ZONES + "error_log /dev/null emerg;",
@@ -121,12 +124,15 @@ def main(bench):
     bench.compare("refused, with the challenge's page", "limit_req refusing", CHROME, True,
                   REFUSED_TARGET)
 
+    # This peer reports no answers, so to the origin's controller it would be a flood.
+    bench.running.reload(bench.policy.replace("adaptive: {}", ""))
+    bench.set("requests", "1M")
     bench.set("strangers", "10M")
     batches = [b"".join(spop.question(1, 100 << 24 | random.getrandbits(22),
                                       f"/shop/item/{random.getrandbits(20)}?ref=home", CHROME)
                         for _ in range(BATCH)) for _ in range(1000)]
     rates = [bench.decisions_per_s(batches) for _ in range(RUNS)]
-    print(f"decisions a second, for browsers at 64,000 addresses: {spread(rates, 0)}, target "
+    print(f"decisions a second by the limits, for browsers at 64,000 addresses: {spread(rates, 0)}, target "
           f"{DECISIONS_TARGET:,}" + " MISSED" * (statistics.median(rates) < DECISIONS_TARGET))
 
     runs = [[bench.latencies_us(site) for site in ("alone", "module")] for _ in range(RUNS)]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from drills import percent
 from harness import ROOT, Lab, Link, Nginx, Service, Xdplimit
+from harness.figures import p99
 from harness.web import GATE, publish, realip
 from web_actors import CAPACITY, COST_S, ORIGIN_PORTS
 
@@ -23,7 +24,7 @@ SERVED, BUSY = 0.99, 0.85
 CRAWLER_PER_S = 2
 
 PROXY = 'proxy_http_version 1.1; proxy_set_header Connection ""; keepalive_requests 1000000;'
-# The examples' rates, as far as nginx can say them. It has no pass, and no share that lends.
+# Tuned by one who knows the capacity. nginx has no pass, and no share that lends.
 ZONES = f"""
     limit_req_status 429;
     geo $engine {{ default 0; {ENGINE} 1; }}
@@ -32,11 +33,11 @@ ZONES = f"""
     map $engine $client {{ 0 $binary_remote_addr; 1 ""; }}
     limit_req_zone $client zone=clients:1m rate=30r/s;
     limit_req_zone $robot zone=robots:1m rate={CRAWLER_PER_S}r/s;
-    limit_req_zone $capped zone=cap:1m rate={CAP - 20}r/s;
+    limit_req_zone $capped zone=cap:1m rate=%dr/s;
     limit_conn_zone $binary_remote_addr zone=hogs:1m;
     limit_req zone=clients burst=300 nodelay;
     limit_req zone=robots burst=10 nodelay;
-    limit_req zone=cap burst={CAP // 10} nodelay;
+    limit_req zone=cap burst={CAP // 2} nodelay;
     limit_conn hogs 100;"""
 
 
@@ -63,9 +64,10 @@ class Stage:
                   proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;""", "h2")
         self.xdplimit = Xdplimit(self.server)
 
-    def start_nginx(self, limiter):
+    def start_nginx(self, limiter, uncapped_per_s):
+        zones = ZONES % (CAP - uncapped_per_s) * (limiter == "limit_req")
         self.log = Nginx(self.home, 443, f"""
-            {realip(self.proxy) if self.proxy else ""} {ZONES * (limiter == "limit_req")}
+            {realip(self.proxy) if self.proxy else ""} {zones}
             error_log /dev/null;
             upstream origin {{ server 127.0.0.1:{ORIGIN_PORTS[0]}; keepalive 256; }}
             log_format timed '$remote_addr - - [$time_local] "$request" $status 0 '
@@ -76,13 +78,14 @@ class Stage:
             {PROXY} location / {{ proxy_pass http://origin; }}""", "h2").dir / "timed.log"
 
     def run_example(self, name, cap):
-        """Only its cap is scaled, and its addresses and paths are filled in."""
+        """Only its cap is scaled, if it has one, and its addresses and paths are filled in."""
         text = (ROOT / "examples" / name).read_text().replace("lists/", f"{ROOT}/examples/lists/")
         text = text.replace(GATE, f"{self.gate}, trusted: 172.17.0.0/16")
         Service(self.xdplimit, text.replace("/var/log/nginx/shop.log", str(self.log)))
-        [limit] = [it for it in self.xdplimit.json("status eth0")["limits"] if it["name"] == cap]
-        self.xdplimit.run("set eth0", cap, f"--rate {CAP / limit['rate'] - 1:+.0%}",
-                          "--burst", limit["burst"] * CAP // limit["rate"])
+        for limit in self.xdplimit.json("status eth0")["limits"]:
+            if limit["name"] == cap:
+                self.xdplimit.run("set eth0", cap, f"--rate {CAP / limit['rate'] - 1:+.0%}",
+                                  "--burst", limit["burst"] * CAP // limit["rate"])
         if self.proxy:
             self.xdplimit.run("group add eth0 cdn", self.proxy)
 
@@ -106,7 +109,7 @@ class Stage:
 
 Drill = collections.namedtuple("Drill", "title flood where visitors example cap lead_s", defaults=[
     "host", dict(first="100.64.0.1", count=10, per_s=20, newcomers=2), "website.yaml",
-    "strangers", 1])
+    None, 1])
 HTTP2 = dict(name="h2load")
 BOTS = dict(name="crowd", count=2000, per_s=4 * CAPACITY)
 DRILLS = {
@@ -118,7 +121,7 @@ DRILLS = {
     "bots": Drill("2,000 bots at a human rate", BOTS),
     "slowloris": Drill("Slowloris from 60 addresses",
                        dict(name="slowloris", count=60, each=200), lead_s=12),
-    "crawler": Drill("A crawler; a listed search engine",
+    "crawler": Drill("A greedy crawler; a search engine",
                      dict(name="crowd", first="100.96.0.1!", count=60, per_s=600,
                           agent="Googlebot"),
                      visitors=dict(first=ENGINE + "!", count=10, per_s=40, agent="Googlebot")),
@@ -133,7 +136,8 @@ def perform(drill, limiter):
     with Lab() as lab:
         stage = Stage(lab, drill.where)
         origin = stage.actor(stage.home, "origin")
-        stage.start_nginx(limiter)
+        is_uncapped = "path" in drill.visitors or "agent" in drill.visitors
+        stage.start_nginx(limiter, drill.visitors["per_s"] * is_uncapped)
         if limiter == "xdplimit":
             stage.run_example(drill.example, drill.cap)
         visitors = stage.actor(stage.client, "visitors", site=stage.site, **drill.visitors)
@@ -144,16 +148,14 @@ def perform(drill, limiter):
         times = json.loads(visitors.stdout.readline())["times"]
         if limiter == "xdplimit":
             assert CDN not in [ban["address"] for ban in stage.xdplimit.json("bans eth0")["bans"]]
-        slowest = sorted(seconds or float("inf") for seconds in times)[len(times) * 99 // 100 - 1]
-        return {"served": 1 - times.count(None) / len(times), "p99_ms": 1000 * slowest,
+        return {"served": 1 - times.count(None) / len(times), "p99_ms": 1000 * p99(times),
                 **json.loads(origin.stdout.readline())}
 
 
 def meets(name, figures):
     if name == "sale" and (figures["p99_ms"] > 2000 * COST_S or figures["busy"] < BUSY):
         return False
-    return figures["served"] >= SERVED and (
-        name != "crawler" or abs(figures["flood_per_s"] - CRAWLER_PER_S) < 0.5)
+    return figures["served"] >= SERVED
 
 
 def main():

@@ -128,8 +128,9 @@ static enum standing standing_of(struct standings *standings, const struct claim
 		return STANDING_HEAVY;
 	if (record->is_regular || claim->crawler)
 		return STANDING_REGULAR;
+	/* A signature may fit a few honest clients, and a pass still puts those before the flood. */
 	if (claim->fits_flood)
-		return STANDING_HEAVY;
+		return claim->pass ? STANDING_COSTLY : STANDING_HEAVY;
 	if (claim->machine && is_light && has_machine_budget(standings, claim->machine, at))
 		return STANDING_MACHINE;
 	if (!claim->pass && !finishes_page(claim, record, at))

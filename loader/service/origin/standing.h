@@ -9,9 +9,9 @@ enum standing {
 	STANDING_MACHINE,  /* for a path whose clients have no browser, within their budget */
 	STANDING_VISITOR,  /* goes on with a visit that was admitted */
 	STANDING_NEWCOMER, /* has a pass, or belongs to a page that was admitted */
-	STANDING_COSTLY,   /* the same, but asks for far more than is usual */
+	STANDING_COSTLY,   /* the same, but asks for far more than is usual, or fits the flood */
 	STANDING_STRANGER,
-	STANDING_HEAVY, /* beyond its share, or fits the flood's signature */
+	STANDING_HEAVY, /* beyond its share, or fits the flood and has no pass */
 	STANDINGS,
 };
 

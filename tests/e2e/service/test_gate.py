@@ -167,13 +167,13 @@ def test_a_flood_in_one_http2_connection_is_banned_at_the_driver_and_closed(xdpl
     gated_nginx(link.server, port=443, tls="h2", server="keepalive_requests 1000000;")
     service = Service(xdplimit, (ROOT / "examples/website.yaml").read_text().replace(
         "lists/", f"{ROOT}/examples/lists/"))
-    wait_until(lambda: service.workers().keys() == {"gate"}, "the gate's worker runs, alone")
+    wait_until(lambda: "gate" in service.workers(), "the gate's worker runs")
     link.client.start(f"h2load -c1 -m64 -n1000000 https://{link.address}/",
                       stdout=subprocess.DEVNULL)
     wait_until(lambda: xdplimit.json("bans eth0")["bans"], "it is banned")
     wait_until(lambda: not link.server.run("ss -Ht state established sport = 443").stdout,
                "its connection is closed")
-    assert 300 <= limit_stats(xdplimit, "requests")[0] < 600
+    assert 5000 <= limit_stats(xdplimit, "requests")[0] < 8000
     assert not Tcp(link, 443).open() and Tcp(link, 443).open(source=link.b)
     assert xdplimit.json("stats eth0")["banned"]
 

@@ -250,6 +250,23 @@ static void a_busy_network_goes_after_a_quiet_one(void **state)
 	free(standings);
 }
 
+static void a_named_flood_goes_last_unless_it_has_a_pass(void **state)
+{
+	struct standings *standings = must(calloc(1, sizeof(*standings)));
+	struct circumstances at = { 20, 5, 0.2, 15, false };
+	const struct claim claims[] = {
+		{ 1, 2, .pass = 3 },
+		{ 1, 2, .pass = 3, .fits_flood = true },
+		{ 1, 2 },
+		{ 1, 2, .fits_flood = true },
+	};
+
+	for (size_t i = 1; i < ARRAY_SIZE(claims); i++)
+		assert_true(standing_rank(standings, &claims[i - 1], 0.2, &at).order <
+			    standing_rank(standings, &claims[i], 0.2, &at).order);
+	free(standings);
+}
+
 static void clients_with_no_browser_are_known_by_path(void **state)
 {
 	static const struct {
@@ -289,6 +306,7 @@ int main(void)
 		cmocka_unit_test(new_addresses_paths_and_queries_take_no_memory),
 		cmocka_unit_test(a_swarm_under_strain_does_not_push_out_the_regulars),
 		cmocka_unit_test(a_busy_network_goes_after_a_quiet_one),
+		cmocka_unit_test(a_named_flood_goes_last_unless_it_has_a_pass),
 		cmocka_unit_test(clients_with_no_browser_are_known_by_path),
 	};
 
