@@ -14,7 +14,7 @@ groups:
   cdn:                                          # its ranges, if there is one in front
   blocked: { files: [lists/blocked.txt] }       # relative to this file
   crawlers:                                     # verified by DNS, so a fake gains nothing
-    dns: [googlebot.com, search.msn.com, applebot.apple.com, yandex.com, crawl.baidu.com]
+    dns: [googlebot.com, search.msn.com, applebot.apple.com, yandex.com]
   # A load balancer or a proxy in front speaks for many clients, so no limit per source meets it.
   private: { addresses: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, "fc00::/7"] }
 

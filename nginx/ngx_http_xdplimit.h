@@ -61,6 +61,7 @@ u_char *ngx_http_xdplimit_put_answer(u_char *start, ngx_http_xdplimit_question_t
 u_char *ngx_http_xdplimit_put_unused(u_char *start, struct spop_reader *variables);
 #define NGX_HTTP_XDPLIMIT_MAX_TICKET_BYTES 1024
 
-/* Fills in the verdict and the rest, or is_held. NGX_DECLINED for nonsense, NGX_ERROR for no memory. */
+/* Fills in the verdict and the rest, or is_held. NGX_DECLINED for nonsense, NGX_ERROR for no
+ * memory. */
 ngx_int_t ngx_http_xdplimit_read_verdict(struct spop_reader *in,
 					 ngx_http_xdplimit_question_t *question);

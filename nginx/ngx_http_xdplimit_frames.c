@@ -195,7 +195,8 @@ u_char *ngx_http_xdplimit_put_unused(u_char *start, struct spop_reader *variable
 			continue;
 		at = begin_message(start, SPOP_UNACKNOWLEDGED, SPOP_ANSWER, 1);
 		at = spop_put_name(at, "ticket", SPOP_BINARY);
-		return spop_end_frame(start, spop_put_text(at, value.text.bytes, value.text.length));
+		return spop_end_frame(start,
+				      spop_put_text(at, value.text.bytes, value.text.length));
 	}
 	return start;
 }

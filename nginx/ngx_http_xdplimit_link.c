@@ -477,7 +477,8 @@ void ngx_http_xdplimit_withdraw(ngx_http_xdplimit_question_t *question)
 	ngx_queue_init(&question->queue);
 }
 
-/* Unless it is urgent, it leaves with the next questions or tick. It is lost if the gate is behind. */
+/* Unless it is urgent, it leaves with the next questions or tick. It is lost if the gate is behind.
+ */
 void ngx_http_xdplimit_report(ngx_http_xdplimit_question_t *question)
 {
 	ngx_http_xdplimit_link_t *link = question->link;

@@ -70,8 +70,8 @@ static __always_inline int gate_guarantor(const struct limiter *limiter)
 		const struct limit_ctx *ctx = &limiter->limits[index];
 
 		if (has_shares(index) && READ_ONCE(ctx->due) && !ctx->borrows)
-			return index << GATE_REFUSER_SHIFT |
-			       op_class_index(index, &ctx->op) << GATE_SHARE_SHIFT;
+			return index << GATE_REFUSER_SHIFT | op_class_index(index, &ctx->op)
+								     << GATE_SHARE_SHIFT;
 	}
 	return 0;
 }

@@ -32,7 +32,8 @@ static const struct web_server web_servers[] = {
 	{ "caddy", "", "import " RECIPES "/xdplimit.caddy, and add 'import xdplimit' to each site",
 	  "{ log: /var/log/caddy/access.log, format: caddy }" },
 	{ "nginx", "",
-	  "install libnginx-mod-http-xdplimit, and add 'xdplimit " GATE ";' to nginx's http block" },
+	  "install libnginx-mod-http-xdplimit, and add 'xdplimit " GATE
+	  ";' to nginx's http block" },
 };
 
 static const char preamble[] =
@@ -48,24 +49,24 @@ static const char groups[] =
 	"  private: { addresses: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, \"fc00::/7\"] }\n";
 
 static const char gate[] =
-	"# The web server asks about each request. While the application is strained, those who were\n"
-	"# here before go first, and newcomers are challenged. To connect the web server,\n"
+	"# The web server asks about each request. While the application is strained, earlier\n"
+	"# visitors go first, and newcomers are challenged. To connect the web server,\n"
 	"# %s.\n"
 	"gate: { listen: " GATE "%s }\n";
 
 static const char access_log[] =
-	"# The application's times are read from the access log. Name that here, or it is not protected.\n"
+	"# The application is protected only once its access log, with times, is named here.\n"
 	"# watch: %s\n";
 
 static const char no_gate[] =
-	"# nginx, HAProxy, Caddy or Traefik could ask about each request, and so keep the site up under\n"
-	"# a flood of them. None was found outside a container. See docs/guides/gate.md.\n"
+	"# nginx, HAProxy, Caddy or Traefik could ask about each request, and so keep the site\n"
+	"# up under a flood of them. None was found outside a container.\n"
 	"# gate: { listen: " GATE " }\n\n";
 
 static const char crawlers[] =
-	"  # Search engines, verified by DNS. They keep a share of an application that is strained.\n"
+	"  # Search engines, verified by DNS. They keep a share of a strained application.\n"
 	"  crawlers:\n"
-	"    dns: [googlebot.com, search.msn.com, applebot.apple.com, yandex.com, crawl.baidu.com]\n";
+	"    dns: [googlebot.com, search.msn.com, applebot.apple.com, yandex.com]\n";
 
 static const char admin[] = "  # Where your SSH session came from. Put a CDN's ranges here too.\n"
 			    "  trusted: { addresses: [\"%s\"] }\n"

@@ -132,8 +132,9 @@ def main(bench):
                                       f"/shop/item/{random.getrandbits(20)}?ref=home", CHROME)
                         for _ in range(BATCH)) for _ in range(1000)]
     rates = [bench.decisions_per_s(batches) for _ in range(RUNS)]
-    print(f"decisions a second by the limits, for browsers at 64,000 addresses: {spread(rates, 0)}, target "
-          f"{DECISIONS_TARGET:,}" + " MISSED" * (statistics.median(rates) < DECISIONS_TARGET))
+    print(f"decisions a second by the limits, for browsers at 64,000 addresses: "
+          f"{spread(rates, 0)}, target {DECISIONS_TARGET:,}"
+          + " MISSED" * (statistics.median(rates) < DECISIONS_TARGET))
 
     runs = [[bench.latencies_us(site) for site in ("alone", "module")] for _ in range(RUNS)]
     for index, name in enumerate(["median", "P99"]):

@@ -1,4 +1,4 @@
-"""Debian's DokuWiki under php-fpm, slowed by sleeping, so that its capacity is not this machine's."""
+"""Debian's DokuWiki under php-fpm, slowed by sleeping, so that its speed is not the CPU's."""
 
 import shutil
 

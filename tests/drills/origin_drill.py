@@ -144,7 +144,8 @@ def perform(name, times, limiter, seconds):
 
 
 def misses(drill, it):
-    missed = [who for who, least in drill.targets.items() if it[who] is not None and it[who] < least]
+    missed = [who for who, least in drill.targets.items()
+              if it[who] is not None and it[who] < least]
     return missed + [what for what, is_missed in [
         ("challenged", it["challenged"] and not drill.is_flood),
         ("long requests", not it["others_served"]), ("refused while idle", it["refused_idle"]),

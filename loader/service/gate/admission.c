@@ -15,7 +15,13 @@
 #define LOGGED_TICKETS 16384
 #define LOGGED_WAYS 32
 
-enum claim_part { NAMES_ADDRESS, NAMES_NETWORK, NAMES_PASS, NAMES_CRAWLER, NAMES_LOGGED };
+enum claim_part {
+	NAMES_ADDRESS,
+	NAMES_NETWORK,
+	NAMES_PASS,
+	NAMES_CRAWLER,
+	NAMES_LOGGED
+};
 
 struct logged_ticket {
 	__u64 name, ticket;
@@ -49,7 +55,8 @@ void admission_release(struct gate_worker *worker)
 		return;
 	worker->origin_is_pressed = origin_is_pressed(worker->origin);
 	worker->origin_is_strained = origin_state(worker->origin) == ORIGIN_STRAINED;
-	while (origin_has_waiting(worker->origin) && origin_next(worker->origin, &decision, now_s()))
+	while (origin_has_waiting(worker->origin) &&
+	       origin_next(worker->origin, &decision, now_s()))
 		worker->admission->on_turn(decision.owner, decision);
 }
 
@@ -106,8 +113,9 @@ static void on_logged(evutil_socket_t fd, short what, void *context)
 
 		if (!found)
 			continue;
-		admission_answered(worker, found->ticket,
-				   (struct origin_answer){ answers[i].status, answers[i].duration_ms });
+		admission_answered(
+			worker, found->ticket,
+			(struct origin_answer){ answers[i].status, answers[i].duration_ms });
 		*found = (struct logged_ticket){};
 	}
 }
@@ -115,7 +123,8 @@ static void on_logged(evutil_socket_t fd, short what, void *context)
 int admission_start(struct gate_worker *worker, int memory, int logged, turn_listener *on_turn,
 		    struct error *err)
 {
-	void *mapped = mmap(NULL, origin_memory_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	void *mapped =
+		mmap(NULL, origin_memory_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
 	const struct policy *policy = worker->policy;
 
 	if (mapped == MAP_FAILED)
@@ -200,7 +209,8 @@ void admission_decide(struct gate_worker *worker, struct gate_request *request)
 
 	if (question.is_logged && !worker->policy->watch.log[0])
 		return;
-	question.claim.address = name_of(worker, NAMES_ADDRESS, prefix_as_client(request->client), 0);
+	question.claim.address =
+		name_of(worker, NAMES_ADDRESS, prefix_as_client(request->client), 0);
 	if (origin_admits_static(worker->origin, &question, asked_s))
 		return;
 	complete_claim(worker, request, &question.claim);

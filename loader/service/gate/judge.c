@@ -176,8 +176,8 @@ static struct judgement settle(const struct gate_inquiry *inquiry, struct charge
 }
 
 /* A browser may send several, as from a host and its domain, and a stale one may come first. */
-static bool find_named_pass(const struct gate_worker *worker, struct slice cookies, const char *name,
-			    struct token *token)
+static bool find_named_pass(const struct gate_worker *worker, struct slice cookies,
+			    const char *name, struct token *token)
 {
 	struct slice cookie;
 	const char *end = cookies.text + cookies.length;

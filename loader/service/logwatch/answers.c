@@ -48,9 +48,9 @@ void logged_answers_send(struct logged_answers *logged, int channel)
 
 void logged_answers_add(struct logged_answers *logged, int channel, const struct access *access)
 {
-	logged->items[logged->count++] = (struct logged_answer){
-		access->client, logged_path(access->text.path), access->duration_ms, access->status
-	};
+	logged->items[logged->count++] =
+		(struct logged_answer){ access->client, logged_path(access->text.path),
+					access->duration_ms, access->status };
 	if (logged->count == ANSWERS_AT_ONCE)
 		logged_answers_send(logged, channel);
 }

@@ -48,7 +48,8 @@ void condition_press(struct origin_condition *condition, double now_s)
 	condition->pressed_s = now_s;
 }
 
-void condition_note_answer(struct origin_condition *condition, enum answer_quality quality, double now_s)
+void condition_note_answer(struct origin_condition *condition, enum answer_quality quality,
+			   double now_s)
 {
 	condition->errors += quality == ANSWER_ERROR;
 	if (quality == ANSWER_PROMPT || quality == ANSWER_LATE) {
@@ -105,14 +106,16 @@ static void tick_well(struct origin_condition *condition, struct symptoms sympto
 	if (!symptoms.lacks_room || pressed_for_s < PATIENCE_S)
 		return;
 	if (!symptoms.is_queueing)
-		condition->slack = fmin(fmax(condition->slack * pow(SLACK_GROWTH, ORIGIN_TICK_S), 1), MAX_SLACK);
+		condition->slack = fmin(
+			fmax(condition->slack * pow(SLACK_GROWTH, ORIGIN_TICK_S), 1), MAX_SLACK);
 	else if (symptoms.backlog_s >= STRAINING_BACKLOG_S)
 		enter(condition, ORIGIN_STRAINED, now_s);
 }
 
 static void tick_strained(struct origin_condition *condition, double now_s)
 {
-	double tried_s = now_s - fmax(fmax(condition->since_s, condition->prompt_s), condition->idle_s);
+	double tried_s =
+		now_s - fmax(fmax(condition->since_s, condition->prompt_s), condition->idle_s);
 
 	if (now_s - condition->shedding_s > RELEASE_S)
 		enter(condition, ORIGIN_WELL, now_s);

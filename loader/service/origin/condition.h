@@ -29,9 +29,9 @@ struct origin_condition {
 	double shedding_s;	   /* the end of the last span in which many were shed */
 	double succeeded_s, prompt_s;
 	double idle_s, busy_s; /* the last tick of each */
-	int errors;	    /* since the last success */
-	int prompt_answers; /* since it began to fail */
-	double slack;	    /* added to the window, for requests that are long by their nature */
+	int errors;	       /* since the last success */
+	int prompt_answers;    /* since it began to fail */
+	double slack;	       /* added to the window, for requests that are long by their nature */
 
 	double span_began_s;
 	int asked, shed; /* in this span */
@@ -58,5 +58,6 @@ enum answer_quality {
 
 /* For a request that finds no room. */
 void condition_press(struct origin_condition *condition, double now_s);
-void condition_note_answer(struct origin_condition *condition, enum answer_quality quality, double now_s);
+void condition_note_answer(struct origin_condition *condition, enum answer_quality quality,
+			   double now_s);
 void condition_tick(struct origin_condition *condition, struct symptoms symptoms, double now_s);

@@ -34,7 +34,8 @@
 #define SLOW_CHEAP_S 0.25
 /* Web servers count whole milliseconds. */
 #define RESOLUTION_S 0.0005
-/* Nearly any origin works on so many at once. With no other sign, their times are taken as costs. */
+/* Nearly any origin works on so many at once. With no other sign, their times are taken as costs.
+ */
 #define FEW_IN_FLIGHT 3
 
 #define STATUS_CLIENT_LEFT 499
@@ -262,10 +263,13 @@ static void learn_from_success(struct flights *flights, struct entry *entry, dou
 		capacity_learn_usual(&memory->capacity, cost_s);
 }
 
-/* An error that the web server makes itself, as for a wrong password, says nothing of the URL. */
+/*
+ * The web server's own error, as for a wrong password, says nothing of the URL. Nor does a
+ * redirect, which may be from http:// to the same URL at https://.
+ */
 static bool is_static_answer(int status)
 {
-	return (status >= 200 && status < 400) || status == 404;
+	return status / 100 == 2 || status == 304 || status == 404;
 }
 
 void flights_end(struct flights *flights, struct entry *entry, struct origin_answer answer,

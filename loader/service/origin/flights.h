@@ -57,7 +57,7 @@ TAILQ_HEAD(entry_list, entry);
 
 struct flights {
 	struct origin_memory *memory;
-	struct entry_list lists[ENTRY_STATES]; /* the oldest first; the waiting are listed by rank */
+	struct entry_list lists[ENTRY_STATES]; /* of the free and the flying, the oldest first */
 	struct flight_load loads[ENTRY_STATES];
 	double forced_work_s;
 	double prompt_s; /* when the latest was admitted that got a prompt answer */

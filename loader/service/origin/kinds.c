@@ -224,7 +224,8 @@ static void learn_cost(struct kind *kind, struct kind_sample sample, double now_
 	if (sample.queueing == QUEUED_MAYBE) {
 		kind->queued = MIN(kind->queued + 1, GUESSED_ANSWERS);
 		if (!kind->unqueued)
-			kind->cost_s += ((float)sample.latency_s - kind->cost_s) / (float)kind->queued;
+			kind->cost_s +=
+				((float)sample.latency_s - kind->cost_s) / (float)kind->queued;
 		return;
 	}
 	kind->unqueued += !is_settled;

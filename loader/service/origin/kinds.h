@@ -47,16 +47,16 @@ struct kinds {
 
 struct estimate {
 	float cost_s, reach;
-	bool is_known; /* more than its form has been answered */
+	bool is_known;	  /* more than its form has been answered */
 	bool is_measured; /* and with no queue */
-	bool lingers;  /* as a long poll does */
+	bool lingers;	  /* as a long poll does */
 };
 
 /* How far an answer's time can be taken for the request's cost. */
 enum queueing {
 	QUEUED_NOT,
 	QUEUED_UNLIKELY, /* the origin was keeping up */
-	QUEUED_MAYBE, /* the time given is a guess at the cost */
+	QUEUED_MAYBE,	 /* the time given is a guess at the cost */
 };
 
 struct kind_sample {

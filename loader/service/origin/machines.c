@@ -2,7 +2,10 @@
 
 #include "base/util.h"
 
-#define ENDING(text, use) { text, sizeof(text) - 1, use }
+#define ENDING(text, use)                   \
+	{                                   \
+		text, sizeof(text) - 1, use \
+	}
 
 static const struct {
 	const char *text;

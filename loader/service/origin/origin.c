@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/util.h"
-#include "service/origin/flights.h"
+#include "service/origin/waiting.h"
 
 /* One in so many static requests is reported, in case it has ceased to be static. */
 #define STATIC_SAMPLING 16
@@ -26,10 +26,7 @@ struct origin {
 	struct origin_memory *memory;
 	bool observes;
 	unsigned int statics;
-	struct entry_list ranks[RANKS]; /* those that wait, the oldest first */
-	int waiting;
-	double waiting_work_s[STANDINGS];
-	double unsure_work_s; /* of those, what may be long polls or slow uploads */
+	struct waiting waiting;
 	bool lacked_room; /* since the last tick */
 	__u32 served, shed;
 	struct flights flights;
@@ -46,8 +43,7 @@ struct origin *origin_new(void *memory, bool observes)
 	if (!origin->memory->has_secret)
 		crypto_shorthash_keygen(origin->memory->kinds.secret);
 	origin->memory->has_secret = true;
-	for (int rank = 0; rank < RANKS; rank++)
-		TAILQ_INIT(&origin->ranks[rank]);
+	waiting_init(&origin->waiting);
 	flights_init(&origin->flights, memory);
 	return origin;
 }
@@ -138,7 +134,8 @@ static struct origin_decision admit(struct origin *origin, struct entry *entry, 
 {
 	struct circumstances at = circumstances_of(origin, now_s);
 
-	standing_note_admitted(&origin->memory->standings, &entry->claim, charge_of(entry, &at), &at);
+	standing_note_admitted(&origin->memory->standings, &entry->claim, charge_of(entry, &at),
+			       &at);
 	flights_start(&origin->flights, entry, is_cheap, now_s);
 	origin->served += !is_cheap;
 	return (struct origin_decision){ ORIGIN_ADMIT, entry->ticket, entry_cost_s(entry), is_cheap,
@@ -159,7 +156,8 @@ static struct origin_decision shed(struct origin *origin, struct entry *entry)
 }
 
 /* For one whose web server cannot hold it for as long as it deserves. */
-static bool may_queue_at_origin(const struct origin *origin, const struct entry *entry, double now_s)
+static bool may_queue_at_origin(const struct origin *origin, const struct entry *entry,
+				double now_s)
 {
 	double unspent_s = patience_s(origin, entry) - entry->max_wait_s;
 
@@ -186,47 +184,10 @@ static struct origin_decision settle(struct origin *origin, struct entry *entry,
 	return admit(origin, entry, false, now_s);
 }
 
-static void count_waiting(struct origin *origin, const struct entry *entry, int sign)
-{
-	origin->waiting += sign;
-	origin->waiting_work_s[entry->rank.standing] += sign * entry_cost_s(entry);
-	if (!entry_is_steady(entry))
-		origin->unsure_work_s += sign * entry_cost_s(entry);
-}
-
-static void start_waiting(struct origin *origin, struct entry *entry, double now_s)
-{
-	entry->state = ENTRY_WAITING;
-	entry->began_s = now_s;
-	TAILQ_INSERT_TAIL(&origin->ranks[entry->rank.order], entry, link);
-	count_waiting(origin, entry, 1);
-}
-
-static void stop_waiting(struct origin *origin, struct entry *entry)
-{
-	if (entry->state == ENTRY_EXPIRED) {
-		TAILQ_REMOVE(&origin->flights.lists[ENTRY_EXPIRED], entry, link);
-		return;
-	}
-	TAILQ_REMOVE(&origin->ranks[entry->rank.order], entry, link);
-	count_waiting(origin, entry, -1);
-}
-
-static void expire(struct origin *origin, struct entry *entry)
-{
-	stop_waiting(origin, entry);
-	entry->state = ENTRY_EXPIRED;
-	TAILQ_INSERT_TAIL(&origin->flights.lists[ENTRY_EXPIRED], entry, link);
-}
-
 /* How long the origin needs for those that wait, down to @last. */
 static double backlog_s(const struct origin *origin, enum standing last)
 {
-	double work_s = 0;
-
-	for (enum standing standing = 0; standing <= last; standing++)
-		work_s += origin->waiting_work_s[standing];
-	return work_s / capacity_workers(&origin->memory->capacity);
+	return waiting_work_s(&origin->waiting, last) / capacity_workers(&origin->memory->capacity);
 }
 
 static int most_waiting(const struct origin *origin)
@@ -241,18 +202,9 @@ static int most_waiting(const struct origin *origin)
 	return (int)fmin(fmax(served, STRAINED_WAITING), MAX_WAITING);
 }
 
-static void expire_the_last(struct origin *origin)
-{
-	int most = most_waiting(origin);
-
-	for (int rank = RANKS - 1; origin->waiting > most; rank--)
-		while (origin->waiting > most && !TAILQ_EMPTY(&origin->ranks[rank]))
-			expire(origin, TAILQ_FIRST(&origin->ranks[rank]));
-}
-
 static bool may_wait(const struct origin *origin, const struct entry *entry)
 {
-	if (origin->waiting >= MAX_WAITING && !is_strained(origin))
+	if (origin->waiting.count >= MAX_WAITING && !is_strained(origin))
 		return false;
 	return !is_strained(origin) || entry->rank.standing != STANDING_STRANGER ||
 	       backlog_s(origin, STANDING_STRANGER) < STRANGER_WAIT_S;
@@ -297,8 +249,8 @@ static struct origin_decision ask_costly(struct origin *origin, struct entry *en
 		return settle(origin, entry, now_s);
 	if (!may_wait(origin, entry))
 		return shed(origin, entry);
-	start_waiting(origin, entry, now_s);
-	expire_the_last(origin);
+	waiting_add(&origin->waiting, entry, now_s);
+	waiting_trim(&origin->waiting, most_waiting(origin));
 	return (struct origin_decision){ ORIGIN_WAIT, entry->ticket, entry_cost_s(entry) };
 }
 
@@ -316,8 +268,9 @@ struct origin_decision origin_ask(struct origin *origin, const struct origin_que
 	entry->has_body = question->has_body;
 	entry->is_logged = question->is_logged;
 	entry->max_wait_s = origin->observes ? 0 : question->max_wait_s;
-	if (kinds_is_static(&memory->kinds, &entry->names) || (flights_is_cheap(&origin->flights, entry) &&
-			  flights_have_cheap_room(&origin->flights, now_s)))
+	if (kinds_is_static(&memory->kinds, &entry->names) ||
+	    (flights_is_cheap(&origin->flights, entry) &&
+	     flights_have_cheap_room(&origin->flights, now_s)))
 		return admit(origin, entry, true, now_s);
 	return ask_costly(origin, entry, now_s);
 }
@@ -331,7 +284,7 @@ void origin_withdraw(struct origin *origin, __u64 ticket)
 {
 	struct entry *entry = flights_find(&origin->flights, ticket);
 
-	stop_waiting(origin, entry);
+	waiting_remove(&origin->waiting, entry);
 	flights_free_entry(&origin->flights, entry);
 }
 
@@ -346,16 +299,16 @@ void origin_answered(struct origin *origin, __u64 ticket, struct origin_answer a
 /* Where most will be shed, the latest goes first: its client is the likeliest still to be there. */
 static struct entry *first_of_rank(const struct origin *origin, int rank)
 {
-	struct entry *first = TAILQ_FIRST(&origin->ranks[rank]);
+	struct entry *first = TAILQ_FIRST(&origin->waiting.ranks[rank]);
 
 	if (first && is_strained(origin) && !first->rank.is_patient)
-		return TAILQ_LAST(&origin->ranks[rank], entry_list);
+		return TAILQ_LAST(&origin->waiting.ranks[rank], entry_list);
 	return first;
 }
 
 static struct entry *next_with_room(const struct origin *origin, double now_s)
 {
-	for (int rank = 0; origin->waiting && rank < RANKS; rank++) {
+	for (int rank = 0; origin->waiting.count && rank < RANKS; rank++) {
 		struct entry *entry = first_of_rank(origin, rank);
 
 		if (entry && has_room(origin, entry, 0, now_s))
@@ -369,20 +322,20 @@ static struct entry *next_with_room(const struct origin *origin, double now_s)
 
 bool origin_has_waiting(const struct origin *origin)
 {
-	return origin->waiting || !TAILQ_EMPTY(&origin->flights.lists[ENTRY_EXPIRED]);
+	return origin->waiting.count || !TAILQ_EMPTY(&origin->waiting.expired);
 }
 
 bool origin_next(struct origin *origin, struct origin_decision *decision, double now_s)
 {
 	struct origin_memory *memory = origin->memory;
-	struct entry *entry = TAILQ_FIRST(&origin->flights.lists[ENTRY_EXPIRED]);
+	struct entry *entry = TAILQ_FIRST(&origin->waiting.expired);
 	bool has_expired = entry;
 
 	if (!entry)
 		entry = next_with_room(origin, now_s);
 	if (!entry)
 		return false;
-	stop_waiting(origin, entry);
+	waiting_remove(&origin->waiting, entry);
 	/* More may be known of its kind by now. */
 	entry->estimate =
 		kinds_estimate(&memory->kinds, &entry->names, capacity_usual_s(&memory->capacity));
@@ -395,14 +348,14 @@ bool origin_next(struct origin *origin, struct origin_decision *decision, double
 
 static void expire_the_overdue(struct origin *origin, double now_s)
 {
-	for (int rank = 0; origin->waiting && rank < RANKS; rank++) {
-		struct entry *entry = TAILQ_FIRST(&origin->ranks[rank]), *next;
+	for (int rank = 0; origin->waiting.count && rank < RANKS; rank++) {
+		struct entry *entry = TAILQ_FIRST(&origin->waiting.ranks[rank]), *next;
 
 		for (; entry; entry = next) {
 			next = TAILQ_NEXT(entry, link);
 			if (now_s - entry->began_s >=
 			    fmin(patience_s(origin, entry), entry->max_wait_s))
-				expire(origin, entry);
+				waiting_expire(&origin->waiting, entry);
 		}
 	}
 }
@@ -420,20 +373,21 @@ static struct symptoms examine(struct origin *origin, double now_s)
 	bool has_overdue = flights_tick(&origin->flights, now_s);
 	double beyond_s = origin->flights.forced_work_s;
 	struct symptoms symptoms = {
-		.lacks_room = origin->waiting || origin->lacked_room,
+		.lacks_room = origin->waiting.count || origin->lacked_room,
 		.is_queueing = has_overdue || capacity_is_queueing(capacity, now_s),
-		.is_idle = !origin->waiting && !in_flight(origin),
+		.is_idle = !origin->waiting.count && !in_flight(origin),
 		.forced_s = beyond_s / capacity_workers(capacity),
-		.overflows = origin->waiting >= MAX_WAITING,
+		.overflows = origin->waiting.count >= MAX_WAITING,
 	};
 
 	/* If other requests are answered promptly, these are not what keeps the origin busy. */
 	if (origin->flights.last_was_prompt && !has_overdue)
-		beyond_s -= origin->unsure_work_s;
-	symptoms.backlog_s = backlog_s(origin, STANDING_HEAVY) + beyond_s / capacity_workers(capacity);
+		beyond_s -= origin->waiting.unsure_work_s;
+	symptoms.backlog_s =
+		backlog_s(origin, STANDING_HEAVY) + beyond_s / capacity_workers(capacity);
 	/* Until something has been answered, no request has a cost to count. */
 	if (capacity_usual_s(capacity) == 0)
-		symptoms.backlog_s = origin->waiting;
+		symptoms.backlog_s = origin->waiting.count;
 	return symptoms;
 }
 
@@ -447,7 +401,7 @@ bool origin_tick(struct origin *origin, double now_s)
 	capacity_tick(&memory->capacity, is_strained(origin), now_s);
 	memory->was_strained |= is_strained(origin);
 	expire_the_overdue(origin, now_s);
-	expire_the_last(origin);
+	waiting_trim(&origin->waiting, most_waiting(origin));
 	return origin_is_pressed(origin) || origin_state(origin) != ORIGIN_WELL ||
 	       in_flight(origin) || origin->flights.loads[ENTRY_CHEAP].count;
 }
@@ -458,7 +412,7 @@ void origin_report(struct origin *origin, struct origin_report *report)
 
 	report->state = origin_state(origin);
 	report->in_flight = in_flight(origin);
-	report->waiting = origin->waiting;
+	report->waiting = origin->waiting.count;
 	report->latency_ms = (float)(1000 * capacity->latency_s);
 	report->unloaded_ms = (float)(1000 * capacity->cost_s);
 	if (origin->memory->was_strained && capacity_usual_s(capacity) > 0)

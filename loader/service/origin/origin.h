@@ -8,6 +8,7 @@
  *   condition.c  whether it is well, strained or failing
  *   standing.c   who goes first, by the clients' accounts.c and the paths of machines.c
  *   flights.c    the requests in flight, and what their answers teach
+ *   waiting.c    those that wait for room
  *   origin.c     admitting, waiting and shedding
  *   strain.c     the daemon's half: events, health and metrics
  */
@@ -22,8 +23,8 @@
 struct origin_question {
 	struct request_line line;
 	struct claim claim;
-	bool has_body;	  /* the client may take its time to send that */
-	bool is_logged;	  /* its answer will be read from a log, which may be behind */
+	bool has_body;	   /* the client may take its time to send that */
+	bool is_logged;	   /* its answer will be read from a log, which may be behind */
 	double max_wait_s; /* for which the web server can hold it */
 };
 

@@ -128,7 +128,8 @@ static enum standing standing_of(struct standings *standings, const struct claim
 		return STANDING_HEAVY;
 	if (record->is_regular || claim->crawler)
 		return STANDING_REGULAR;
-	/* A signature may fit a few honest clients, and a pass still puts those before the flood. */
+	/* A signature may fit a few honest clients, and a pass still puts those before the flood.
+	 */
 	if (claim->fits_flood)
 		return claim->pass ? STANDING_COSTLY : STANDING_HEAVY;
 	if (claim->machine && is_light && has_machine_budget(standings, claim->machine, at))
@@ -149,8 +150,8 @@ static int step_of(double score_s, double usual_s)
 
 	if (usual_s == 0 || score_s == 0)
 		return usual_step;
-	return (int)fmax(0, fmin(round(log2(score_s / usual_s)) + usual_step,
-				 STEPS_IN_STANDING - 1));
+	return (int)fmax(0,
+			 fmin(round(log2(score_s / usual_s)) + usual_step, STEPS_IN_STANDING - 1));
 }
 
 struct rank standing_rank(struct standings *standings, const struct claim *claim, double cost_s,

@@ -119,7 +119,8 @@ void strain_measure(const struct strain *strain, struct exposition *out)
 	expose_one(out, "origin_unloaded_latency_seconds", latest->unloaded_ms / 1000,
 		   "What those would have taken with no queue.");
 	expose_one(out, "origin_in_flight", latest->in_flight, "Requests that it is working on.");
-	expose_one(out, "origin_waiting", latest->waiting, "Requests that wait at the gate for it.");
+	expose_one(out, "origin_waiting", latest->waiting,
+		   "Requests that wait at the gate for it.");
 	expose_family(out, "origin_served_total", "Requests admitted to it, but for cheap ones.");
 	expose_count(out, NULL, strain->served);
 	expose_family(out, "origin_shed_total", "Requests challenged or refused for its sake.");

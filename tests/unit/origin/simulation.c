@@ -19,7 +19,11 @@
 
 struct simulated {
 	TAILQ_ENTRY(simulated) link;
-	enum { ASKS, ENDS, IS_REPORTED } next;
+	enum {
+		ASKS,
+		ENDS,
+		IS_REPORTED
+	} next;
 	enum actor actor;
 	__u64 address, pass, ticket;
 	char uri[48];
@@ -84,7 +88,8 @@ static bool is_counted(const struct simulation *it, const struct simulated *requ
 	       request->first_s >= it->began_s + (it->scenario->flood ? COUNTED_FROM_S : 0);
 }
 
-static struct simulated *page(struct simulation *it, enum actor actor, __u64 address, double after_s)
+static struct simulated *page(struct simulation *it, enum actor actor, __u64 address,
+			      double after_s)
 {
 	struct simulated *request = must(calloc(1, sizeof(*request)));
 	int number = pick(it, PAGES);
@@ -174,7 +179,8 @@ static void obey(struct simulation *it, struct simulated *request, struct origin
 		return;
 	}
 	it->outcome.refused += is_honest;
-	it->outcome.refused_while_idle += is_honest && it->lately_busy < 0.8 && is_counted(it, request) &&
+	it->outcome.refused_while_idle += is_honest && it->lately_busy < 0.8 &&
+					  is_counted(it, request) &&
 					  (request->pass || request->actor == OLD_VISITOR);
 	free(request);
 }
@@ -223,8 +229,8 @@ static void send_honest(struct simulation *it)
 	int regulars = (int)ceil(3 * 0.5 * scenario->honest * scenario->workers / scenario->page_s);
 
 	for (int n = arrivals(it, 0.5 * honest); n; n--) {
-		int who = it->now_s < it->began_s ? (int)(it->serial++ % regulars) :
-						    pick(it, regulars);
+		int who = it->now_s < it->began_s ? (int)(it->serial++ % regulars)
+						  : pick(it, regulars);
 
 		page(it, OLD_VISITOR, 1 + (__u64)who * 64, 0);
 	}

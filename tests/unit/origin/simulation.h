@@ -19,7 +19,7 @@ enum flood {
 	RANDOM_QUERIES,
 	RANDOM_PATHS,
 	COSTLY_URL,
-	HIT_AND_RUN, /* for the costly URL, and hangs up */
+	HIT_AND_RUN,  /* for the costly URL, and hangs up */
 	FALSE_IMAGES, /* look like static files, and reach the application */
 	FALSE_FEEDS,
 	ONE_ADDRESS,
@@ -32,7 +32,7 @@ enum flood {
 /* These last as long as a flood would. */
 enum happening {
 	NOTHING,
-	CROWD, /* ten times the visitors */
+	CROWD,	/* ten times the visitors */
 	DEPLOY, /* every request costs twice as much, for good */
 	EXPORTS,
 	LONG_POLLS,
@@ -48,10 +48,10 @@ enum happening {
 struct scenario {
 	int workers;
 	double page_s;
-	double costly; /* in pages */
-	double spread; /* the deviation of a cost's logarithm */
+	double costly;	   /* in pages */
+	double spread;	   /* the deviation of a cost's logarithm */
 	bool shares_cores; /* it works on all requests at once, and each more slowly */
-	double honest; /* visitors' part of its capacity */
+	double honest;	   /* visitors' part of its capacity */
 	enum flood flood;
 	double times_capacity;
 	enum happening happening;

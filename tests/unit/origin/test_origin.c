@@ -49,16 +49,19 @@ static struct service_levels flood_all(struct scenario scenario)
 	int asked[ACTORS] = {}, served[ACTORS] = {};
 	struct service_levels levels;
 
-	for_each_origin(origin) {
+	for_each_origin(origin)
+	{
 		struct outcome outcome = run(origin, scenario);
 
 		if (outcome.strained_after_s < 0 || outcome.strained_after_s > 5)
-			fail_msg("flood %d, origin %td: strained after %.1f s", scenario.flood, origin - origins, outcome.strained_after_s);
+			fail_msg("flood %d, origin %td: strained after %.1f s", scenario.flood,
+				 origin - origins, outcome.strained_after_s);
 		assert_true(outcome.failing_after_s < 0 && outcome.released_after_s < 30);
 		/* The fast origin must not outweigh the others. */
 		for (int actor = 0; actor < ACTORS; actor++) {
 			asked[actor] += 1000;
-			served[actor] += 1000 * outcome.served[actor] / MAX(outcome.asked[actor], 1);
+			served[actor] +=
+				1000 * outcome.served[actor] / MAX(outcome.asked[actor], 1);
 		}
 	}
 	for (int actor = 0; actor < ACTORS; actor++)
@@ -123,7 +126,8 @@ static void it_also_works_with_a_short_wait_and_from_a_log(void **state)
 
 static void the_capacity_is_found_and_used(void **state)
 {
-	for_each_origin(origin) {
+	for_each_origin(origin)
+	{
 		struct outcome outcome =
 			run(origin, (struct scenario){ .flood = SWARM, .times_capacity = 4 });
 		double found = outcome.capacity_per_s * origin->page_s / origin->workers;
@@ -137,20 +141,23 @@ static void the_capacity_is_found_and_used(void **state)
 static void an_origin_that_is_well_turns_nobody_away(void **state)
 {
 	static const struct scenario scenarios[] = {
-		{ .honest = 0.8 },	   { .happening = CROWD, .honest = 0.08 },
-		{ .happening = DEPLOY },   { .happening = LONG_POLLS },
-		{ .happening = SLOW_UPLOADS }, { .happening = EXPORTS, .honest = 0.25 },
+		{ .honest = 0.8 },
+		{ .happening = CROWD, .honest = 0.08 },
+		{ .happening = DEPLOY },
+		{ .happening = LONG_POLLS },
+		{ .happening = SLOW_UPLOADS },
+		{ .happening = EXPORTS, .honest = 0.25 },
 	};
 
-	for_each_origin(origin)
-		for (size_t i = 0; i < ARRAY_SIZE(scenarios); i++) {
-			struct outcome outcome = run(origin, scenarios[i]);
+	for_each_origin(origin) for (size_t i = 0; i < ARRAY_SIZE(scenarios); i++)
+	{
+		struct outcome outcome = run(origin, scenarios[i]);
 
-			if (outcome.challenged || outcome.refused ||
-			    outcome.served[OLD_VISITOR] < outcome.asked[OLD_VISITOR])
-				fail_msg("origin %td, scenario %zu: %d challenged, %d refused",
-					 origin - origins, i, outcome.challenged, outcome.refused);
-		}
+		if (outcome.challenged || outcome.refused ||
+		    outcome.served[OLD_VISITOR] < outcome.asked[OLD_VISITOR])
+			fail_msg("origin %td, scenario %zu: %d challenged, %d refused",
+				 origin - origins, i, outcome.challenged, outcome.refused);
+	}
 }
 
 static void a_page_of_costly_images_comes_whole(void **state)
@@ -167,17 +174,17 @@ static void a_page_of_costly_images_comes_whole(void **state)
 
 static void it_lets_go_when_shedding_does_not_help(void **state)
 {
-	for_each_origin(origin)
-		for (enum happening it = DATABASE_HANGS; it <= DATABASE_SLOW; it++) {
-			struct outcome outcome = run(origin, (struct scenario){ .happening = it });
+	for_each_origin(origin) for (enum happening it = DATABASE_HANGS; it <= DATABASE_SLOW; it++)
+	{
+		struct outcome outcome = run(origin, (struct scenario){ .happening = it });
 
-			if (outcome.strained_after_s >= 0 &&
-			    (outcome.failing_after_s < 0 ||
-			     outcome.failing_after_s > outcome.strained_after_s + 12))
-				fail_msg("origin %td, happening %d: shed from %.1f s to %.1f s",
-					 origin - origins, it, outcome.strained_after_s,
-					 outcome.failing_after_s);
-		}
+		if (outcome.strained_after_s >= 0 &&
+		    (outcome.failing_after_s < 0 ||
+		     outcome.failing_after_s > outcome.strained_after_s + 12))
+			fail_msg("origin %td, happening %d: shed from %.1f s to %.1f s",
+				 origin - origins, it, outcome.strained_after_s,
+				 outcome.failing_after_s);
+	}
 }
 
 /* Returns the verdict. An admitted request is answered at once, as if after @ms. */
@@ -215,6 +222,27 @@ static void new_addresses_paths_and_queries_take_no_memory(void **state)
 	free(memory);
 }
 
+static void a_redirect_to_https_does_not_make_a_url_static(void **state)
+{
+	static const struct {
+		int status;
+		bool is_static;
+	} cases[] = { { 200, true }, { 304, true }, { 301, false }, { 401, false }, { 0, false } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct origin_question question = { { slice_of("get"), slice_of("a"),
+						      slice_of("/") } };
+		void *memory = must(calloc(1, origin_memory_bytes));
+		struct origin *origin = origin_new(memory, false);
+
+		origin_answered(origin, origin_ask(origin, &question, 1).ticket,
+				(struct origin_answer){ cases[i].status, -1 }, 1);
+		assert_int_equal(origin_admits_static(origin, &question, 2), cases[i].is_static);
+		origin_free(origin);
+		free(memory);
+	}
+}
+
 static void a_swarm_under_strain_does_not_push_out_the_regulars(void **state)
 {
 	struct standings *standings = must(calloc(1, sizeof(*standings)));
@@ -237,7 +265,8 @@ static void a_busy_network_goes_after_a_quiet_one(void **state)
 {
 	struct standings *standings = must(calloc(1, sizeof(*standings)));
 	struct circumstances at = { 20, 5, 0.2, 15, false };
-	struct claim neighbour = { 1ULL << 33, 7, .pass = 9 }, other = { 2ULL << 33, 8, .pass = 10 };
+	struct claim neighbour = { 1ULL << 33, 7, .pass = 9 },
+		     other = { 2ULL << 33, 8, .pass = 10 };
 
 	for (__u64 i = 100; i < 400; i++) {
 		struct claim bot = { i << 33 | i, 7 };
@@ -286,8 +315,8 @@ static void clients_with_no_browser_are_known_by_path(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		assert_int_equal(machine_use_of(&(struct request_text){ slice_of(cases[i].path),
-									.agent = slice_of("git/2") }),
+		assert_int_equal(machine_use_of(&(struct request_text){
+					 slice_of(cases[i].path), .agent = slice_of("git/2") }),
 				 cases[i].use);
 }
 
@@ -297,13 +326,15 @@ int main(void)
 		cmocka_unit_test(everyone_honest_is_served_under_bots_that_run_no_script),
 		cmocka_unit_test(bots_that_hang_up_or_ask_for_feeds_gain_little),
 		cmocka_unit_test(new_visitors_go_before_costly_solvers_and_shared_passes),
-		cmocka_unit_test(old_visitors_go_before_bots_that_act_like_people_even_after_a_reload),
+		cmocka_unit_test(
+			old_visitors_go_before_bots_that_act_like_people_even_after_a_reload),
 		cmocka_unit_test(it_also_works_with_a_short_wait_and_from_a_log),
 		cmocka_unit_test(the_capacity_is_found_and_used),
 		cmocka_unit_test(an_origin_that_is_well_turns_nobody_away),
 		cmocka_unit_test(a_page_of_costly_images_comes_whole),
 		cmocka_unit_test(it_lets_go_when_shedding_does_not_help),
 		cmocka_unit_test(new_addresses_paths_and_queries_take_no_memory),
+		cmocka_unit_test(a_redirect_to_https_does_not_make_a_url_static),
 		cmocka_unit_test(a_swarm_under_strain_does_not_push_out_the_regulars),
 		cmocka_unit_test(a_busy_network_goes_after_a_quiet_one),
 		cmocka_unit_test(a_named_flood_goes_last_unless_it_has_a_pass),
