@@ -13,6 +13,18 @@ groups:
 allow: [secondaries]    # zone transfers are never held up
 
 limits:
+  # Under a flood from random sources, the large resolvers keep most of the server. It comes
+  # first because a spent cap is the cheapest refusal.
+  - name: server
+    match: { protocol: udp, ports: 53 }
+    per: all
+    rate: 200k/s
+    burst: 100k
+    shares:
+      - { name: resolvers, match: { group: resolvers }, guarantee: 120k/s }
+      - { name: rest, guarantee: 20k/s }
+    action: verify
+
   # By network, because a reflection attack forges addresses all over its victim's.
   - name: queries
     match: { protocol: udp, ports: 53, except: private }
@@ -38,17 +50,6 @@ limits:
     count: connections
     per: all
     rate: 20k/s
-    action: verify
-
-  # Under a flood from random sources, the large resolvers keep most of the server.
-  - name: server
-    match: { protocol: udp, ports: 53 }
-    per: all
-    rate: 200k/s
-    burst: 20k
-    shares:
-      - { name: resolvers, match: { group: resolvers }, guarantee: 120k/s }
-      - { name: rest, guarantee: 20k/s }
     action: verify
 
   # Reflected and random floods. Whatever else this host serves or forwards never meets this.

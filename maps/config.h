@@ -182,6 +182,9 @@ enum feature {
 /* In a packet's groups, beyond those of the policy. */
 #define GROUP_BANNED (1ULL << 63)
 
+/* A CPU that is swamped with packets does only this part of its dearest work on them. */
+#define SWAMPED_SHARE 8
+
 #define RANGE_POOL 2048
 #define PREFIX_POOL 512
 
@@ -214,6 +217,7 @@ struct config {
 	__u32 samples_per_tick; /* on each CPU */
 	__u32 socket_checks_per_tick;
 	__u32 resends_per_tick;
+	__u32 swamping_per_tick;
 	__u32 generation;
 	__u32 required_flags; /* no limit but `fragments` matches a packet without these */
 	__u32 flow_sets;
@@ -234,6 +238,7 @@ struct config {
 	__u8 observe;	    /* refuse nothing */
 	__u8 simulated;	    /* take the time from `simulation` */
 	__u8 samples_all;
+	__u8 has_shapes;   /* see bpf/parse/shape.h */
 	__u8 has_deadline; /* see settings.deadline_ns */
 	__u8 chained;	   /* it is one of a dispatcher's programs */
 	__u8 weak_memory;  /* the CPU may reorder loads, or stores, among themselves */

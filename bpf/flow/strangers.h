@@ -34,9 +34,9 @@ struct strangers {
 	struct address destination;
 };
 
-static __always_inline void strangers_begin_tick(struct strangers *strangers)
+static __always_inline void strangers_begin_tick(struct strangers *strangers, bool is_swamped)
 {
-	strangers->checks_left = config.socket_checks_per_tick;
+	strangers->checks_left = config.socket_checks_per_tick / (is_swamped ? SWAMPED_SHARE : 1);
 	strangers->family = 0;
 }
 

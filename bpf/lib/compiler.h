@@ -117,6 +117,12 @@ static __always_inline void loop_end(const __u64 *count)
 /* Has the loader allocate the function's registers anew, with one of them for @pointer. */
 #define use_as_base(pointer) asm volatile("if %0 == %1 goto +0" : "+r"(pointer) : "i"(HINT_BASE))
 
+/* Promises that those bits of the base's @field stay so, for the rest of this turn of a loop. */
+#define assume_bits(base, field, mask, bits) \
+	hint(HINT_FIELD, KNOWN_FIELD(offsetof(typeof(*(base)), field), mask, bits))
+#define assume(base, field, value) \
+	assume_bits(base, field, ~0U >> (32 - 8 * sizeof((base)->field)), value)
+
 /* The entry of an array that has only one, at the cost of a global variable. */
 #define map_value(map)                                   \
 	({                                               \

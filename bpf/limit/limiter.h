@@ -43,6 +43,7 @@ struct limit_ctx {
 	__u64 key;	      /* the sum that names the buckets, before the class */
 	__u8 due;
 	bool matches;
+	__u16 spent;  /* a bit for each class of a cap that has refused in this tick */
 	bool borrows; /* the guarantee of its share is spent */
 };
 
@@ -52,6 +53,7 @@ struct limiter {
 	struct packet packet;
 	__u64 allowance;
 	bool may_wait; /* in a queue */
+	bool is_swamped;
 
 	/* Result. */
 	__u16 reason;

@@ -18,6 +18,13 @@
 			continue;              \
 		else
 
+/* Those at the driver that the packet has matched, and that have yet to have their say. */
+#define for_each_due(index, first, limiter)                                                        \
+	for_each_met(index, first, config.nr_limits, AT_DRIVER)                                    \
+		if (!limit_may_be_due(limiter, index) || !READ_ONCE((limiter)->limits[index].due)) \
+			continue;                                                                  \
+		else
+
 static __always_inline bool has_shares(__u64 index)
 {
 	return uses(FEATURE_SHARES) && config.limits[index].has_shares;
@@ -139,11 +146,41 @@ static __always_inline bool limit_refuse(struct limiter *limiter, __u64 index, e
 	return true;
 }
 
+/*
+ * A cap on the coarse clock earns nothing within a tick, so a swamped CPU need not ask it again
+ * once it has refused. An edit of its rate then acts from the next tick.
+ */
+static __always_inline bool may_stay_spent(const struct limiter *limiter, __u64 index)
+{
+	const volatile struct limit_config *limit = &config.limits[index];
+
+	return limit->per == PER_ALL && limit->count != COUNT_BYTES && !counts_open(index) &&
+	       !is_window(index) && !limit->queue &&
+	       (!verifies_syns(index) || READ_ONCE(limiter->allowance) == ALLOWANCE_UNPROVEN);
+}
+
+static __always_inline void limits_begin_tick(struct limiter *limiter, bool is_swamped)
+{
+	limiter->is_swamped = is_swamped;
+	for_each_met(index, 0, config.limit_count, AT_DRIVER)
+		limiter->limits[index].spent = 0;
+}
+
 static __always_inline bool limit_stops(struct limiter *limiter, __u64 index)
 {
-	enum outcome outcome = limit_check(limiter, index);
+	struct limit_ctx *ctx = &limiter->limits[index];
+	enum outcome outcome = EXCEEDS;
 
-	return outcome != FITS && limit_refuse(limiter, index, outcome);
+	if (!may_stay_spent(limiter, index) ||
+	    !(ctx->spent >> op_class_index(index, &ctx->op) & 1)) {
+		outcome = limit_check(limiter, index);
+		if (outcome == FITS)
+			return false;
+		if (may_stay_spent(limiter, index) && limiter->is_swamped && outcome == EXCEEDS &&
+		    !limiter->clock.needed_now)
+			ctx->spent |= 1 << op_class_index(index, &ctx->op);
+	}
+	return limit_refuse(limiter, index, outcome);
 }
 
 static __always_inline void limit_count_pass(struct limiter *limiter, __u64 index)
@@ -173,6 +210,8 @@ static __always_inline void limit_prefetch(struct limiter *limiter, __u64 index)
 
 	if (set)
 		prefetch(set->lock);
+	if (counts_open(index))
+		syn_note_prefetch(&limiter->packet);
 }
 
 /*
@@ -193,15 +232,8 @@ static __always_inline bool limits_check(struct limiter *limiter)
 	}
 	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
 		limit_select(limiter, index, true);
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		if (READ_ONCE(limiter->limits[index].due))
-			limit_prefetch(limiter, index);
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		if (counts_open(index) && READ_ONCE(limiter->limits[index].due))
-			syn_note_prefetch(&limiter->packet);
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		if (READ_ONCE(limiter->limits[index].due) && limit_stops(limiter, index))
-			return true;
+	for_each_due(index, config.nr_early, limiter) limit_prefetch(limiter, index);
+	for_each_due(index, config.nr_early, limiter) if (limit_stops(limiter, index)) return true;
 	return false;
 }
 
@@ -229,7 +261,8 @@ __noinline int limit_try(struct limiter *limiter, __u64 index, __u32 operation)
 /* Returns whether one stops the packet after all. */
 static __always_inline bool limits_charge(struct limiter *limiter)
 {
-	for_each_met(index, 0, config.nr_limits, AT_DRIVER) {
+	for_each_due(index, 0, limiter)
+	{
 		enum outcome outcome;
 
 		if (READ_ONCE(limiter->limits[index].due) != DUE_CHARGE)
@@ -254,9 +287,7 @@ static __always_inline bool limits_may_match(const struct packet *packet)
 /* For a packet that has been charged. Returns its reason. */
 static __always_inline enum reason limits_count_pass(struct limiter *limiter)
 {
-	for_each_met(index, 0, config.nr_limits, AT_DRIVER)
-		if (READ_ONCE(limiter->limits[index].due))
-			limit_count_pass(limiter, index);
+	for_each_due(index, 0, limiter) limit_count_pass(limiter, index);
 	if (uses(FEATURE_QUEUES) && limiter->queuer != NO_LIMIT)
 		return REASON_queued;
 	return READ_ONCE(limiter->reason);

@@ -16,7 +16,15 @@
  */
 struct live_limits {
 	__u16 in_force;	 /* a bit for each */
+	__u8 kinds;	 /* of packets that any of them can match */
 	bool meet_flows; /* one of them holds for established packets too */
+};
+
+enum live_kind {
+	LIVE_SYNS = 1 << 0,
+	LIVE_SEGMENTS = 1 << 1, /* the rest of TCP */
+	LIVE_DATAGRAMS = 1 << 2,
+	LIVE_OTHERS = 1 << 3,
 };
 
 enum live_result {
@@ -30,6 +38,35 @@ static __always_inline const struct slot_limit *live_limit_at(__u64 index)
 	return &map_value(floods)->slots.limits[bounded(index, SLOT_COUNT)];
 }
 
+static __always_inline __u32 match_kinds(const struct match_config *match)
+{
+	__u8 set = match->tcp_flags, unset = match->tcp_flags_mask & ~set;
+	__u32 kinds = 0;
+
+	if (match->any_protocol)
+		return LIVE_SYNS | LIVE_SEGMENTS | LIVE_DATAGRAMS | LIVE_OTHERS;
+	if (protocols_hold(match->protocols, IPPROTO_TCP)) {
+		if (!(unset & TCP_F_SYN) && !(set & TCP_F_ACK))
+			kinds |= LIVE_SYNS;
+		if (!(set & TCP_F_SYN) || !(unset & TCP_F_ACK))
+			kinds |= LIVE_SEGMENTS;
+	}
+	if (protocols_hold(match->protocols, IPPROTO_UDP))
+		kinds |= LIVE_DATAGRAMS;
+	return kinds | LIVE_OTHERS;
+}
+
+/* The quick test. */
+static __always_inline bool live_limits_may_match(const struct live_limits *live,
+						  const struct packet *packet)
+{
+	if (likely(!live->kinds))
+		return false;
+	if (packet->protocol == IPPROTO_TCP)
+		return live->kinds & (packet_is(packet, PKT_F_OPENS) ? LIVE_SYNS : LIVE_SEGMENTS);
+	return live->kinds & (packet->protocol == IPPROTO_UDP ? LIVE_DATAGRAMS : LIVE_OTHERS);
+}
+
 __noinline int live_limit_poll(struct live_limits *live, __u64 index, __u64 now_ns)
 {
 	const struct slot_limit *limit = live_limit_at(index);
@@ -37,6 +74,8 @@ __noinline int live_limit_poll(struct live_limits *live, __u64 index, __u64 now_
 	if (!live || limit->until_ns <= now_ns)
 		return 0;
 	live->in_force |= 1 << index % SLOT_COUNT;
+	live->kinds |=
+		match_kinds(&map_value(floods)->slots.matches[bounded(index, SLOT_COUNT)].match);
 	live->meet_flows |= limit->per_sender;
 	return 0;
 }

@@ -166,6 +166,24 @@ static __always_inline __u64 class_select(const struct limiter *limiter, __u64 i
 	return 0;
 }
 
+/*
+ * Where the packet's shape is known, this is a constant, and spares the limits that it rules out
+ * all further tests. Where it is not, the match is tested for the same soon enough.
+ */
+static __always_inline bool limit_may_be_due(const struct limiter *limiter, __u64 index)
+{
+	const volatile struct match_config *match = &config.limits[index].classes[0].match;
+	const struct packet *packet = &limiter->packet;
+
+	if (config.limits[index].limit_id == FRAGMENT_LIMIT_ID)
+		return unlikely(packet_is(packet, PKT_F_PORTLESS));
+	if (!config.has_shapes)
+		return true;
+	if (match->flags & PKT_F_OPENS && !(READ_ONCE(packet->flags) & PKT_F_OPENS))
+		return false;
+	return match->any_protocol || protocols_hold(match->protocols, READ_ONCE(packet->protocol));
+}
+
 /* The packet path asks in order, so it can repeat an earlier limit's answer. */
 static __always_inline bool limit_matches(const struct limiter *limiter, __u64 index,
 					  bool specialised)

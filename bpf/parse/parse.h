@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/parse/payload.h"
+#include "bpf/parse/shape.h"
 
 #define MAX_EXTENSION_HEADERS 8
 
@@ -296,7 +297,7 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 /* The end of parse_plain(), for either family. The caller has checked for a UDP header's room. */
 static __always_inline bool parse_plain_transport(struct packet *packet, const void *frame,
 						  const void *frame_end, __u32 offset, __u32 end,
-						  __u8 protocol, __u32 flags)
+						  __u8 protocol, __u32 flags, __u64 *shape)
 {
 	const struct tcphdr *tcp = frame + offset;
 	__u32 length = frame_end - frame;
@@ -323,11 +324,13 @@ static __always_inline bool parse_plain_transport(struct packet *packet, const v
 	packet->protocol = protocol;
 	if (uses(FEATURE_HEADERS))
 		packet->ip_length = end - ETH_HLEN;
+	if (!(flags & PKT_F_IPV6))
+		*shape = plain_ipv4_shape(protocol, flags);
 	return true;
 }
 
 /* Nearly every frame is untagged TCP or UDP with no options, where each offset is a constant. */
-static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packet)
+static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packet, __u64 *shape)
 {
 	const void *frame = (void *)(long)ctx->data, *frame_end = (void *)(long)ctx->data_end;
 	const __be16 *type = frame + offsetof(struct ethhdr, h_proto);
@@ -343,7 +346,8 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 		if (uses(FEATURE_HEADERS))
 			packet->hop_limit = ip->ttl;
 		return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ip),
-					     ETH_HLEN + bpf_ntohs(ip->tot_len), ip->protocol, 0);
+					     ETH_HLEN + bpf_ntohs(ip->tot_len), ip->protocol, 0,
+					     shape);
 	}
 	if (*type != bpf_htons(ETH_P_IPV6) ||
 	    (void *)(ipv6 + 1) + sizeof(struct udphdr) > frame_end)
@@ -353,18 +357,15 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 		packet->hop_limit = ipv6->hop_limit;
 	return parse_plain_transport(packet, frame, frame_end, ETH_HLEN + sizeof(*ipv6),
 				     ETH_HLEN + sizeof(*ipv6) + bpf_ntohs(ipv6->payload_len),
-				     ipv6->nexthdr, PKT_F_IPV6);
+				     ipv6->nexthdr, PKT_F_IPV6, shape);
 }
 
-static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
+/* Parses the headers, and sets *shape to an enum shape. */
+static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet, __u64 *shape)
 {
-	if (unlikely(device_is_raw_ip(ctx->ingress_ifindex) || !parse_plain(ctx, packet))) {
-		enum parsed parsed = parse_any(ctx, packet);
-
-		if (parsed != PARSED || !packet_is(packet, PKT_F_PORTS))
-			return parsed;
-	}
-	parse_payload(ctx, packet);
+	*shape = SHAPE_OTHER;
+	if (unlikely(device_is_raw_ip(ctx->ingress_ifindex) || !parse_plain(ctx, packet, shape)))
+		return parse_any(ctx, packet);
 	return PARSED;
 }
 

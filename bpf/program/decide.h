@@ -90,7 +90,8 @@ static __always_inline enum reason decide_on_handshake(struct limiter *limiter, 
 /* A sample or a live limit needs the standing of packets that the policy does not ask about. */
 static __always_inline bool is_watched(const struct scratch *scratch)
 {
-	return scratch->live.in_force || unlikely(sample_is_due(&scratch->sampler));
+	return live_limits_may_match(&scratch->live, &scratch->limiter.packet) ||
+	       unlikely(sample_is_due(&scratch->sampler));
 }
 
 /* Gives the packet its standing. The final ACK of a handshake opens its flow, if it is admitted. */
@@ -228,7 +229,8 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 		reason = decide_by_proof(limiter, &scratch->prover);
 	if (unlikely(reason != REASON_NONE))
 		return reason;
-	if (unlikely(scratch->live.in_force) && live_limits_refuse(ctx, limiter, &scratch->live))
+	if (live_limits_may_match(&scratch->live, &limiter->packet) &&
+	    live_limits_refuse(ctx, limiter, &scratch->live))
 		return REASON_limited;
 	reason = decide_by_limits(ctx, limiter);
 	return reason_refuses(reason) ? reason : admit(ctx, scratch, reason);

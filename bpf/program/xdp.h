@@ -15,15 +15,18 @@ static __always_inline bool stands_by(void)
 
 __noinline int begin_tick(struct scratch *scratch, __u64 ticks_passed)
 {
+	bool is_swamped;
 	__u64 now_ns;
 
 	if (!scratch)
 		return 0;
 	now_ns = scratch->limiter.packet.now_ns = scratch->limiter.clock.tick_ns;
 	sampler_begin_tick(&scratch->sampler, ticks_passed, now_ns);
+	is_swamped = sampler_is_swamped(&scratch->sampler);
 	live_limits_begin_tick(&scratch->live, now_ns);
-	strangers_begin_tick(&scratch->strangers);
-	prover_begin_tick(&scratch->prover);
+	limits_begin_tick(&scratch->limiter, is_swamped);
+	strangers_begin_tick(&scratch->strangers, is_swamped);
+	prover_begin_tick(&scratch->prover, is_swamped);
 	return 0;
 }
 
@@ -69,13 +72,28 @@ static __always_inline void count(const struct xdp_md *ctx, struct scratch *scra
 			       deciding_limit(&scratch->limiter, reason));
 }
 
+/* For a packet whose headers have been parsed. Returns the verdict. */
+static __always_inline int handle(struct xdp_md *ctx, struct scratch *scratch, enum parsed parsed)
+{
+	struct packet *packet = &scratch->limiter.packet;
+	__u64 reason;
+	int verdict;
+
+	if (parsed == PARSED && packet_is(packet, PKT_F_PORTS))
+		parse_payload(ctx, packet);
+	reason = decide(ctx, scratch, parsed);
+	show(ctx, scratch, reason);
+	verdict = act(ctx, scratch, &reason);
+	count(ctx, scratch, reason);
+	return verdict;
+}
+
 /* Returns the verdict. */
 static __always_inline int packet_path(struct xdp_md *ctx)
 {
 	struct scratch *scratch = array_lookup(&scratches, SCRATCH_XDP);
-	__u64 reason, ticks_passed;
+	__u64 ticks_passed, shape;
 	enum parsed parsed;
-	int verdict;
 
 	if (unlikely(!scratch) || (config.chained && stands_by()))
 		return XDP_PASS;
@@ -84,12 +102,18 @@ static __always_inline int packet_path(struct xdp_md *ctx)
 	if (unlikely(ticks_passed))
 		begin_tick(scratch, ticks_passed);
 
-	parsed = parse(ctx, &scratch->limiter.packet);
+	parsed = parse(ctx, &scratch->limiter.packet, &shape);
 	if (uses(FEATURE_QUEUES) && queue_released(ctx, &scratch->limiter.packet))
 		return XDP_PASS;
-	reason = decide(ctx, scratch, parsed);
-	show(ctx, scratch, reason);
-	verdict = act(ctx, scratch, &reason);
-	count(ctx, scratch, reason);
-	return verdict;
+	/* This only calls handle(). Each turn is a copy of it for one shape: see parse/shape.h. */
+	for_each_unrolled(copy, 0, SHAPE_OTHER + 1) {
+		if (opaque(copy) != SHAPE_OTHER) {
+			if (!config.has_shapes || shape != opaque(copy))
+				continue;
+			shape_assume(opaque(copy), scratch, limiter.packet);
+			parsed = PARSED;
+		}
+		return handle(ctx, scratch, parsed);
+	}
+	return XDP_PASS;
 }

@@ -33,9 +33,9 @@ struct prover {
 	__u32 filler_credit;
 };
 
-static __always_inline void prover_begin_tick(struct prover *prover)
+static __always_inline void prover_begin_tick(struct prover *prover, bool is_swamped)
 {
-	prover->resends_left = config.resends_per_tick;
+	prover->resends_left = config.resends_per_tick / (is_swamped ? SWAMPED_SHARE : 1);
 }
 
 static __always_inline bool syns_are_being_verified(__u64 now_ns)

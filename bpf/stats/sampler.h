@@ -25,6 +25,12 @@ static __always_inline void sampler_begin_tick(struct sampler *sampler, __u64 ti
 	sampler->captures = map_value(floods)->samples.capture_until_ns > now_ns;
 }
 
+/* Whether this CPU gets far more packets than the stack could take on it. */
+static __always_inline bool sampler_is_swamped(const struct sampler *sampler)
+{
+	return (__u64)sampler->gap * config.samples_per_tick > config.swamping_per_tick;
+}
+
 static __always_inline bool sample_is_due(const struct sampler *sampler)
 {
 	return config.samples_all || (config.samples_per_tick && !sampler->left);

@@ -24,6 +24,8 @@ BUGS = [
      "(!known || (facts_meet(node->facts, facts) && !place.depth))"),
     ("fold.c", "takes a shift by one for none",
      "\t\treturn src.number;", "\t\treturn src.number > shifts;"),
+    ("bits.c", "takes a bit that one operand is known to have for a known bit of both",
+     "(a.mask & b.mask) |", "(a.mask | b.mask) |"),
     ("insn.c", "computes a constant's shift to the right as one to the left",
      "dst >>= shift;", "dst <<= shift;"),
     ("prune.c", "deletes an atomic addition whose result is not read",

@@ -15,6 +15,9 @@
  */
 #define SOCKET_CHECKS_PER_S 250000
 #define RESENDS_PER_S 500000
+#define SWAMPING_PER_S 4000000
+/* A policy with more rate classes is not worth a copy of its code for each shape of packet. */
+#define MAX_SHAPED_CLASSES 24
 /* In comparisons. These keep the largest policy within the verifier's budget. */
 #define MAX_UNROLLED_MATCH 24
 #define MAX_UNROLLED_POLICY 400
@@ -313,6 +316,16 @@ static void compile_framings(const struct load_opts *opts, struct config *config
 			note_if_raw_ip(&opts->joined->ifaces[place], config);
 }
 
+static int count_classes(const struct policy *policy)
+{
+	int count = 0;
+
+	/* A limit has twice the code of one more class. */
+	for (int i = 0; i < policy->limit_count; i++)
+		count += policy->limits[i].at == AT_DRIVER ? 1 + policy->limits[i].nr_classes : 0;
+	return count;
+}
+
 static __u32 program_features(const struct load_opts *opts)
 {
 	__u32 features = policy_features(opts->policy);
@@ -340,6 +353,7 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->samples_per_tick = opts->sampling ? 0 : samples_per_tick(config->tick_ns);
 	config->socket_checks_per_tick = howmany(SOCKET_CHECKS_PER_S * config->tick_ns, NS_PER_S);
 	config->resends_per_tick = howmany(RESENDS_PER_S * config->tick_ns, NS_PER_S);
+	config->swamping_per_tick = SWAMPING_PER_S * config->tick_ns / NS_PER_S;
 	config->simulated = !!opts->simulated_tick_ns;
 	config->samples_all = opts->sampling == SAMPLE_ALL;
 	config->generation = manifest->generation;
@@ -378,4 +392,6 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	compile_flows(&compiler, policy);
 	share_matches(policy, config);
 	plan_prefetch(config);
+	config->has_shapes = count_classes(policy) <= MAX_SHAPED_CLASSES &&
+			     compiler.unrolled <= MAX_UNROLLED_POLICY / 2;
 }

@@ -5,8 +5,11 @@
 
 static bool value_meet(struct value *value, const struct value *other)
 {
-	if (!value->kind || (value->kind == other->kind && value->number == other->number &&
-			     value->fd == other->fd && value->bytes == other->bytes))
+	if (!value->kind && !value->low.mask)
+		return false;
+	if (value->kind == other->kind && value->number == other->number &&
+	    value->fd == other->fd && value->bytes == other->bytes &&
+	    !memcmp(&value->low, &other->low, sizeof(value->low)))
 		return false;
 	*value = (struct value){};
 	return true;
@@ -20,6 +23,12 @@ bool facts_meet(struct facts *facts, const struct facts *other)
 		changed |= value_meet(&facts->regs[i], &other->regs[i]);
 	for (int i = 0; i < FRAME_SLOTS; i++)
 		changed |= value_meet(&facts->slots[i], &other->slots[i]);
+	for (int i = 0; i < MAX_KNOWN_FIELDS; i++) {
+		if (facts->fields[i] && facts->fields[i] != other->fields[i]) {
+			facts->fields[i] = 0;
+			changed = true;
+		}
+	}
 	return changed;
 }
 
@@ -100,7 +109,7 @@ static struct value alu_result(struct bpf_insn insn, struct value dst, struct va
 	if (src.kind == VALUE_NUMBER && (dst.kind == VALUE_NUMBER || op == BPF_MOV) &&
 	    insn_compute(insn, dst.number, src.number, &result))
 		return number(result);
-	return (struct value){};
+	return bits_compute(insn, dst, src);
 }
 
 /* For an op whose result is unknown. Returns false if that result is its own operand. */
@@ -168,6 +177,8 @@ static struct value load_result(const struct input_function *source, int slot,
 
 	if (base.kind == VALUE_IN_MAP && base.fd == source->constants_fd)
 		return read_constant(source, base.number + insn.off, insn_bytes(insn));
+	if (base.kind == VALUE_BASE)
+		return field_load(facts, base.number + insn.off, insn_bytes(insn));
 	if (slot < 0 || facts->slots[slot].bytes != insn_bytes(insn))
 		return (struct value){};
 	spilled = facts->slots[slot];
@@ -239,6 +250,10 @@ bool fold_op(const struct input_function *source, int private_below, struct fact
 		rebase(facts, insn);
 		return true;
 	}
+	if (insn_hint(*insn) == HINT_FIELD) {
+		field_learn(facts, *dst);
+		return false;
+	}
 	if (insn_hint(*insn) == HINT_BASE) {
 		*dst = (struct value){ VALUE_BASE };
 		*insn = (struct bpf_insn){ MOVE, BASE_REG, insn->dst_reg };
@@ -281,7 +296,14 @@ enum branch fold_jump(const struct facts *facts, struct bpf_insn *insn)
 		return insn_jumps(*insn, dst.number, src.number) ? BRANCH_ALWAYS : BRANCH_NEVER;
 	if (dst.kind == VALUE_NUMBER) {
 		*insn = insn_mirrored(*insn);
-		src = dst;
+		dst = src;
+		src = facts->regs[insn->src_reg];
+	}
+	if (src.kind == VALUE_NUMBER && bits_differ(dst, src.number)) {
+		if (BPF_OP(insn->code) == BPF_JEQ)
+			return BRANCH_NEVER;
+		if (BPF_OP(insn->code) == BPF_JNE)
+			return BRANCH_ALWAYS;
 	}
 	use_imm(insn, src);
 	return BRANCH_SOMETIMES;

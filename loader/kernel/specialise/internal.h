@@ -184,12 +184,28 @@ struct value {
 	__u8 bytes; /* in a slot: how many were stored */
 	int fd;
 	__u64 number; /* or the pointer's offset */
+	struct known_bits {
+		__u32 mask, bits;
+	} low; /* of a value that is otherwise unknown */
 };
+
+#define MAX_KNOWN_FIELDS 8
 
 struct facts {
 	struct value regs[MAX_BPF_REG];
 	struct value slots[FRAME_SLOTS];
+	__u64 fields[MAX_KNOWN_FIELDS]; /* each a KNOWN_FIELD(), or 0 */
 };
+
+/* Takes in a HINT_FIELD. */
+void field_learn(struct facts *facts, struct value field);
+
+/* What is known of a load from the base, and of an ALU op whose operands are not both numbers. */
+struct value field_load(const struct facts *facts, __u64 offset, int bytes);
+struct value bits_compute(struct bpf_insn insn, struct value dst, struct value src);
+
+/* Whether some bit of @value is known to differ from @number's. */
+bool bits_differ(struct value value, __u64 number);
 
 /* Forgets what @other does not confirm. Returns whether there was any. */
 bool facts_meet(struct facts *facts, const struct facts *other);

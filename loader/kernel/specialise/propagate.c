@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "kernel/specialise/internal.h"
 
-#define MAX_LOOP_DEPTH 4
+#define MAX_LOOP_DEPTH 8
 #define ROLLED 0xff
 
 struct program_point {
