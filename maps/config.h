@@ -232,8 +232,8 @@ struct config {
 	__u8 payload_bytes;  /* no match looks further */
 	__u8 first_verifier; /* the limit that proofs are counted under */
 	__u8 limit_count;
-	__u8 nr_limits;	    /* with the fragment bucket */
-	__u8 nr_early;	    /* so many limits are checked before any set is prefetched */
+	__u8 nr_limits;	       /* with the fragment bucket */
+	__u8 first_prefetched; /* or nr_limits */
 	__u8 drop_unparsed; /* there is something that fragments and odd frames could get around */
 	__u8 observe;	    /* refuse nothing */
 	__u8 simulated;	    /* take the time from `simulation` */

@@ -58,17 +58,21 @@ struct list_header {
 #define PREFILTER_MIN_SHIFT 8
 #define PREFILTER_WORDS ((1 << (32 - PREFILTER_MIN_SHIFT)) / 64)
 
+#define PREFILTER_IPV6_BITS 18
+
 /*
  * Most of a forged flood is in no list, and the index is too large to stay in cache. So IPv4 has a
- * bit for each 2^shift addresses, set if any of them is listed. A reload turns it off meanwhile.
+ * bit for each 2^shift addresses, set if any of them is listed, and IPv6 one for each /18. A reload
+ * turns it off meanwhile.
  */
 struct list_prefilter {
 	__u64 shift; /* 0 while it is off */
 	__u64 words[PREFILTER_WORDS];
+	__u64 ipv6_words[(1 << PREFILTER_IPV6_BITS) / 64];
 };
 
 ASSERT_SIZE(struct range4, 8);
 ASSERT_SIZE(struct range6, 32);
 ASSERT_SIZE(struct range_index, 8);
 ASSERT_SIZE(struct list_header, 256);
-ASSERT_SIZE(struct list_prefilter, 2097160);
+ASSERT_SIZE(struct list_prefilter, 2129928);

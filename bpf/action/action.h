@@ -17,7 +17,7 @@ static __always_inline enum action live_limit_action(const struct packet *packet
 
 static __always_inline enum action refusal_action(const struct limiter *limiter)
 {
-	for_each_met(index, 0, config.limit_count, AT_DRIVER)
+	for_each_possible(index, 0, config.limit_count, limiter)
 		if (config.limits[index].action != ACTION_DROP && !config.limits[index].observe &&
 		    READ_ONCE(limiter->refuser) == index)
 			return config.limits[index].action;

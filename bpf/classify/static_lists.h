@@ -1,6 +1,7 @@
 /* The groups that the policy's lists put a source in. maps/static_lists.h has the layout. */
 #pragma once
 
+#include "bpf/lib/ranges.h"
 #include "bpf/parse/packet.h"
 
 /* Enough for two ranges to every list entry. */
@@ -93,11 +94,20 @@ static __always_inline bool may_be_listed(__u32 address)
 	return !shift || prefilter->words[wrapped(bit / 64, PREFILTER_WORDS)] >> bit % 64 & 1;
 }
 
+static __always_inline bool ipv6_may_be_listed(__u64 high)
+{
+	const struct list_prefilter *prefilter = map_value(list_prefilter);
+	__u64 bit = high >> (64 - PREFILTER_IPV6_BITS);
+
+	return !READ_ONCE(prefilter->shift) || bitmap_holds(prefilter->ipv6_words, bit);
+}
+
 static __always_inline __u32 listed_groups(const struct packet *packet)
 {
 	const struct address *source = &packet->source;
 
 	if (unlikely(packet_is(packet, PKT_F_IPV6)))
-		return lists_search6(source->high, source->low);
+		return ipv6_may_be_listed(source->high) ? lists_search6(source->high, source->low)
+							: 0;
 	return unlikely(may_be_listed(source->high >> 32)) ? lists_search4(source->high) : 0;
 }

@@ -56,29 +56,34 @@ __noinline int segment_standing(const struct packet *packet, __u64 bits)
 	return PKT_F_ESTABLISHED;
 }
 
-/* For a TCP or UDP packet with ports. */
-static __always_inline __u32 ported_standing(struct xdp_md *ctx, const struct packet *packet,
-					     struct strangers *strangers, bool is_sampled)
+/* For a datagram of a flow that the table knows. */
+static __always_inline __u32 datagram_standing(const struct packet *packet, union flow_word word,
+					       bool is_sampled)
 {
-	union flow_word word = {};
-	bool tcp = packet->protocol == IPPROTO_TCP;
-
-	if (!packet_is_syn(packet))
-		word = flow_read(flow_sum(packet));
-	if (tcp && word.state == FLOW_OPEN && likely(!(packet->tcp_flags & TCP_F_RST)))
-		return PKT_F_ESTABLISHED;
-	if (!word.word || !flow_state(word, flow_time(packet->now_ns))) {
-		__u32 standing = stranger_standing(ctx, packet, strangers);
-
-		/* A SYN is never established, whoever would answer it. */
-		return packet_is_syn(packet) ? standing & (PKT_F_LOCAL | PKT_F_CLOSED) : standing;
-	}
-	if (tcp)
-		return segment_standing(packet, word.word);
 	if (likely(!is_sampled))
 		return PKT_F_ESTABLISHED;
 	conversation_note(packet, word.state);
 	return word.state == FLOW_DATAGRAM ? COMPLETES : PKT_F_ESTABLISHED;
+}
+
+/* For a TCP or UDP packet with ports. */
+static __always_inline __u32 ported_standing(struct xdp_md *ctx, const struct packet *packet,
+					     struct strangers *strangers, bool is_sampled)
+{
+	bool is_syn = packet_is_syn(packet), tcp = packet->protocol == IPPROTO_TCP;
+	union flow_word word = { is_syn ? 0 : opaque(flow_read(flow_sum(packet)).word) };
+	__u32 standing;
+
+	if (word.word) {
+		if (tcp && likely(word.state == FLOW_OPEN && !(packet->tcp_flags & TCP_F_RST)))
+			return PKT_F_ESTABLISHED;
+		if (flow_state(word, flow_time(packet->now_ns)))
+			return tcp ? segment_standing(packet, word.word)
+				   : datagram_standing(packet, word, is_sampled);
+	}
+	standing = stranger_standing(ctx, packet, strangers);
+	/* A SYN is never established, whoever would answer it. */
+	return is_syn ? standing & (PKT_F_LOCAL | PKT_F_CLOSED) : standing;
 }
 
 /* Whether an ICMP error is about something that this side has sent. */

@@ -40,10 +40,13 @@ static __always_inline bool word_may_exist(struct slot_hash hash)
 /* 0 if there is none. */
 static __always_inline union flow_word word_read(struct slot_hash hash)
 {
-	const struct set *set = word_may_exist(hash) ? array_lookup(&flows, hash.set) : NULL;
+	const struct set *set;
 	struct slot slot;
 
-	return (union flow_word){ set && slot_read(set, hash.tag, &slot) ? slot.word : 0 };
+	if (!word_may_exist(hash))
+		return (union flow_word){};
+	set = array_lookup(&flows, hash.set);
+	return (union flow_word){ likely(set) && slot_read(set, hash.tag, &slot) ? slot.word : 0 };
 }
 
 /* Hold the set's lock. */

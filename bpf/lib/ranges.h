@@ -23,7 +23,11 @@ static __always_inline bool protocols_hold(const volatile __u64 protocols[4], __
 static __always_inline bool ranges_hold(struct range_pool pool, const volatile struct run *run,
 					const void *value, bool is_byte)
 {
-	for_each_bounded(i, 0, run->count, pool.longest_run) {
+	__u64 count = run->count;
+
+	if (!count)
+		return true;
+	for_each_bounded(i, 0, count, pool.longest_run) {
 		const volatile struct port_range *range =
 			&pool.items[masked(run->first + i, pool.size - 1)];
 		__u32 first = range->first, width = range->last - first;
@@ -31,10 +35,10 @@ static __always_inline bool ranges_hold(struct range_pool pool, const volatile s
 		__u32 number = is_byte ? READ_ONCE(*(const __u8 *)value)
 				       : READ_ONCE(*(const __u16 *)value);
 
-		if (width ? number - first <= width : number == first)
+		if (number - first <= width)
 			return true;
 	}
-	return !run->count;
+	return false;
 }
 
 #define bitmap_word(bitmap, bit) (bitmap)[bounded((bit) / 64, ARRAY_SIZE(bitmap))]

@@ -18,11 +18,11 @@
 			continue;              \
 		else
 
-/* Those at the driver that the packet has matched, and that have yet to have their say. */
-#define for_each_due(index, first, limiter)                                                        \
-	for_each_met(index, first, config.nr_limits, AT_DRIVER)                                    \
-		if (!limit_may_be_due(limiter, index) || !READ_ONCE((limiter)->limits[index].due)) \
-			continue;                                                                  \
+/* Those of them at the driver that the packet's shape does not rule out. */
+#define for_each_possible(index, first, end, limiter) \
+	for_each_met(index, first, end, AT_DRIVER)    \
+		if (!limit_may_match(limiter, index)) \
+			continue;                     \
 		else
 
 static __always_inline bool has_shares(__u64 index)
@@ -116,7 +116,7 @@ __noinline int limits_refund(struct limiter *limiter, __u64 end)
 	for (__u64 index = 0; limiter && index < config.nr_limits && index != end; index++) {
 		struct limit_ctx *ctx = &limiter->limits[index];
 
-		if (ctx->due != DUE_CHARGE)
+		if (ctx->due != DUE_CHARGE || !limit_may_match(limiter, index))
 			continue;
 		if (!has_shares(index) || !ctx->borrows)
 			op_apply(limiter, index, &ctx->op, REFUND);
@@ -204,9 +204,7 @@ static __always_inline void limit_count_pass(struct limiter *limiter, __u64 inde
 
 static __always_inline void limit_prefetch(struct limiter *limiter, __u64 index)
 {
-	const struct set *set = config.limits[index].prefetched
-					? table_lookup(index, limiter->limits[index].op.hash.set)
-					: NULL;
+	const struct set *set = table_lookup(index, limiter->limits[index].op.hash.set);
 
 	if (set)
 		prefetch(set->lock);
@@ -215,9 +213,9 @@ static __always_inline void limit_prefetch(struct limiter *limiter, __u64 index)
 }
 
 /*
- * Limits whose tables stay in cache come first, one by one, so that a spent cap costs no miss. The
- * sets of the rest are read back to back, so that their misses overlap. Returns whether one stops
- * the packet.
+ * The limits are checked in order, so that a spent cap which comes first costs no miss. At the
+ * first whose table is too large for the cache, the sets of all such are read back to back, so that
+ * their misses overlap. Returns whether one stops the packet.
  */
 static __always_inline bool limits_check(struct limiter *limiter)
 {
@@ -226,14 +224,20 @@ static __always_inline bool limits_check(struct limiter *limiter)
 	limiter->reason = REASON_unmatched;
 	if (uses(FEATURE_QUEUES))
 		limiter->queuer = NO_LIMIT;
-	for_each_met(index, 0, config.nr_early, AT_DRIVER) {
+	for_each_possible(index, 0, config.first_prefetched, limiter)
 		if (limit_select(limiter, index, true) && limit_stops(limiter, index))
 			return true;
+	for_each_possible(index, config.first_prefetched, config.nr_limits, limiter)
+		if (config.limits[index].prefetched && limit_select(limiter, index, true))
+			limit_prefetch(limiter, index);
+	for_each_possible(index, config.first_prefetched, config.nr_limits, limiter) {
+		bool is_due = config.limits[index].prefetched
+				      ? READ_ONCE(limiter->limits[index].due)
+				      : limit_select(limiter, index, true);
+
+		if (is_due && limit_stops(limiter, index))
+			return true;
 	}
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		limit_select(limiter, index, true);
-	for_each_due(index, config.nr_early, limiter) limit_prefetch(limiter, index);
-	for_each_due(index, config.nr_early, limiter) if (limit_stops(limiter, index)) return true;
 	return false;
 }
 
@@ -261,8 +265,7 @@ __noinline int limit_try(struct limiter *limiter, __u64 index, __u32 operation)
 /* Returns whether one stops the packet after all. */
 static __always_inline bool limits_charge(struct limiter *limiter)
 {
-	for_each_due(index, 0, limiter)
-	{
+	for_each_possible(index, 0, config.nr_limits, limiter) {
 		enum outcome outcome;
 
 		if (READ_ONCE(limiter->limits[index].due) != DUE_CHARGE)
@@ -287,7 +290,9 @@ static __always_inline bool limits_may_match(const struct packet *packet)
 /* For a packet that has been charged. Returns its reason. */
 static __always_inline enum reason limits_count_pass(struct limiter *limiter)
 {
-	for_each_due(index, 0, limiter) limit_count_pass(limiter, index);
+	for_each_possible(index, 0, config.nr_limits, limiter)
+		if (READ_ONCE(limiter->limits[index].due))
+			limit_count_pass(limiter, index);
 	if (uses(FEATURE_QUEUES) && limiter->queuer != NO_LIMIT)
 		return REASON_queued;
 	return READ_ONCE(limiter->reason);

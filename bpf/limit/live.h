@@ -33,9 +33,15 @@ enum live_result {
 	LIVE_REFUSES,
 };
 
+/* Opaque, or the compiler would work the address out again for each field. */
 static __always_inline const struct slot_limit *live_limit_at(__u64 index)
 {
-	return &map_value(floods)->slots.limits[bounded(index, SLOT_COUNT)];
+	return opaque(&map_value(floods)->slots.limits[bounded(index, SLOT_COUNT)]);
+}
+
+static __always_inline const struct live_match *live_match_at(__u64 index)
+{
+	return opaque(&map_value(floods)->slots.matches[bounded(index, SLOT_COUNT)]);
 }
 
 static __always_inline __u32 match_kinds(const struct match_config *match)
@@ -74,8 +80,7 @@ __noinline int live_limit_poll(struct live_limits *live, __u64 index, __u64 now_
 	if (!live || limit->until_ns <= now_ns)
 		return 0;
 	live->in_force |= 1 << index % SLOT_COUNT;
-	live->kinds |=
-		match_kinds(&map_value(floods)->slots.matches[bounded(index, SLOT_COUNT)].match);
+	live->kinds |= match_kinds(&live_match_at(index)->match);
 	live->meet_flows |= limit->per_sender;
 	return 0;
 }
@@ -109,7 +114,7 @@ static __always_inline bool live_payload_holds(struct xdp_md *ctx, struct limite
 static __always_inline bool live_limit_matches(struct xdp_md *ctx, struct limiter *limiter,
 					       __u64 index)
 {
-	const struct live_match *live = &map_value(floods)->slots.matches[index];
+	const struct live_match *live = live_match_at(index);
 	struct match_pools pools = { .ranges = { live->ranges, LIVE_RANGES, MAX_ALTERNATIVES },
 				     .prefixes = live->prefixes,
 				     .prefix_count = LIVE_PREFIXES,

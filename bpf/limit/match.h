@@ -21,8 +21,11 @@ static __always_inline bool prefixes_hold(struct match_pools pools, const volati
 					  const struct packet *packet, bool of_source)
 {
 	const struct address *address = of_source ? &packet->source : &packet->destination;
+	__u64 count = run->count;
 
-	for_each_bounded(i, 0, run->count, pools.longest_prefix_run) {
+	if (!count)
+		return true;
+	for_each_bounded(i, 0, count, pools.longest_prefix_run) {
 		const volatile struct prefix_config *it =
 			&pools.prefixes[masked(run->first + i, pools.prefix_count - 1)];
 		__u64 high = (address->high & it->mask.high) ^ it->address.high;
@@ -32,16 +35,16 @@ static __always_inline bool prefixes_hold(struct match_pools pools, const volati
 							    : packet_came_as_ipv6(packet)))
 			return true;
 	}
-	return !run->count;
+	return false;
 }
 
 /* A match has three parts. This is the one that most have alone. */
 static __always_inline bool basics_hold(const volatile struct match_config *match,
 					struct match_pools pools, const struct packet *packet)
 {
-	__u32 flags = match->flags;
+	__u32 flags = opaque((__u32)match->flags), tested = opaque(flags | match->unset_flags);
 
-	if ((READ_ONCE(packet->flags) & (flags | match->unset_flags)) != flags)
+	if ((READ_ONCE(packet->flags) & tested) != flags)
 		return false;
 	if (!match->any_protocol && !protocols_hold(match->protocols, READ_ONCE(packet->protocol)))
 		return false;
@@ -71,7 +74,7 @@ static __always_inline bool headers_hold(const volatile struct match_config *mat
 	if (match->tcp_flags_mask &&
 	    (READ_ONCE(packet->tcp_flags) & match->tcp_flags_mask) != match->tcp_flags)
 		return false;
-	if (!(match->lengths.count | match->ttls.count) || is_only_a_tuple(packet))
+	if (is_only_a_tuple(packet))
 		return true;
 	return ranges_hold(pools.ranges, &match->lengths, &packet->ip_length, false) &&
 	       ranges_hold(pools.ranges, &match->ttls, &packet->hop_limit, true);

@@ -92,7 +92,7 @@ __noinline int penalty_strike(struct limiter *limiter, __u64 index)
 /* What else follows from a refusal by limiter->refuser. */
 static __always_inline void limits_penalise(struct limiter *limiter)
 {
-	for_each_met(index, 0, config.limit_count, AT_DRIVER) {
+	for_each_possible(index, 0, config.limit_count, limiter) {
 		const volatile struct limit_config *limit = &config.limits[index];
 		bool is_watched_cap = uses(FEATURE_KNOWN) && limit->per > PER_FLOW;
 

@@ -167,17 +167,17 @@ static __always_inline __u64 class_select(const struct limiter *limiter, __u64 i
 }
 
 /*
- * Where the packet's shape is known, this is a constant, and spares the limits that it rules out
- * all further tests. Where it is not, the match is tested for the same soon enough.
+ * Where the packet's shape is known, this is a constant. A limit that it rules out is not selected,
+ * and its part of the limiter is then stale.
  */
-static __always_inline bool limit_may_be_due(const struct limiter *limiter, __u64 index)
+static __always_inline bool limit_may_match(const struct limiter *limiter, __u64 index)
 {
 	const volatile struct match_config *match = &config.limits[index].classes[0].match;
 	const struct packet *packet = &limiter->packet;
 
 	if (config.limits[index].limit_id == FRAGMENT_LIMIT_ID)
 		return unlikely(packet_is(packet, PKT_F_PORTLESS));
-	if (!config.has_shapes)
+	if (!config.has_shapes || !is_at(index, AT_DRIVER))
 		return true;
 	if (match->flags & PKT_F_OPENS && !(READ_ONCE(packet->flags) & PKT_F_OPENS))
 		return false;

@@ -55,7 +55,7 @@ static __always_inline int act_on_refusal(struct xdp_md *ctx, struct scratch *sc
 	const struct packet *packet = &limiter->packet;
 	enum action action = refusal_action(limiter);
 
-	if (uses(FEATURE_VERIFY_TCP) && action == ACTION_VERIFY && packet->protocol == IPPROTO_TCP)
+	if (uses(FEATURE_VERIFY_TCP) && packet_is_syn(packet) && action == ACTION_VERIFY)
 		return verify_syn(ctx, scratch, reason);
 	if (uses(FEATURE_VERIFY_DNS) && action == ACTION_VERIFY && packet->protocol == IPPROTO_UDP)
 		return acted(truncation_send(ctx, packet, &scratch->answers, &scratch->copy),

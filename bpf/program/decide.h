@@ -50,6 +50,8 @@ static __always_inline enum reason decide_by_open_connections(struct xdp_md *ctx
 {
 	struct limiter *limiter = &scratch->limiter;
 
+	if (!uses(FEATURE_OPEN))
+		return REASON_NONE;
 	if (packet_is_syn(&limiter->packet)) {
 		limiter->pending_since = NOT_PENDING;
 		if (unlikely(map_value(shared_state)->preexisting) &&
@@ -100,6 +102,8 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 	struct packet *packet = &scratch->limiter.packet;
 	__u32 standing, how = HANDSHAKE_CHARGE;
 
+	if (!uses(FEATURE_FLOWS))
+		return REASON_NONE;
 	/* A recording of one direction. */
 	if (config.simulated && !map_value(sync_state)->egress_ns) {
 		packet->flags |= UNSEEN;
@@ -109,8 +113,8 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 		return REASON_NONE;
 	standing =
 		flow_standing(ctx, packet, &scratch->strangers, sample_is_due(&scratch->sampler));
-	if (uses(FEATURE_COOKIES) && (standing & UNSEEN) != PKT_F_ESTABLISHED &&
-	    unlikely(may_return_cookie(packet)) && returns_cookie(packet)) {
+	if (uses(FEATURE_COOKIES) && unlikely(may_return_cookie(packet)) &&
+	    (standing & UNSEEN) != PKT_F_ESTABLISHED && returns_cookie(packet)) {
 		standing = COMPLETES | PKT_F_FINAL_ACK | PKT_F_JUDGED;
 		how |= HANDSHAKE_BY_COOKIE;
 	}
@@ -128,7 +132,11 @@ static __always_inline enum reason decide_by_proof(struct limiter *limiter, stru
 {
 	struct packet *packet = &limiter->packet;
 
-	if (packet->protocol != IPPROTO_TCP || !(packet->tcp_flags & (TCP_F_SYN | TCP_F_RST)) ||
+	if (!uses(FEATURE_VERIFY_TCP))
+		return REASON_NONE;
+	limiter->allowance = ALLOWANCE_UNPROVEN;
+	if (packet->protocol != IPPROTO_TCP ||
+	    (!packet_is(packet, PKT_F_OPENS) && likely(!(packet->tcp_flags & TCP_F_RST))) ||
 	    !syns_are_being_verified(packet->now_ns) || !packet_is(packet, PKT_F_PORTS))
 		return REASON_NONE;
 	if (packet_is(packet, PKT_F_OPENS)) {
@@ -137,8 +145,7 @@ static __always_inline enum reason decide_by_proof(struct limiter *limiter, stru
 		return REASON_NONE;
 	}
 	/* One reset in 30,000 looks like a proof by chance. */
-	if (!(packet->tcp_flags & TCP_F_RST) || !proof_take_reset(packet) ||
-	    packet_is_in_flow(packet))
+	if (!proof_take_reset(packet) || packet_is_in_flow(packet))
 		return REASON_NONE;
 	limiter->refuser = config.first_verifier;
 	return REASON_proof;
@@ -219,14 +226,15 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 	struct limiter *limiter = &scratch->limiter;
 	enum reason reason = decide_by_source(ctx, &limiter->packet, parsed);
 
-	if (uses(FEATURE_VERIFY_TCP))
-		limiter->allowance = ALLOWANCE_UNPROVEN;
-	if (uses(FEATURE_OPEN) && likely(reason == REASON_NONE))
-		reason = decide_by_open_connections(ctx, scratch);
-	if (uses(FEATURE_FLOWS) && likely(reason == REASON_NONE))
-		reason = decide_by_flow(ctx, scratch);
-	if (uses(FEATURE_VERIFY_TCP) && likely(reason == REASON_NONE))
-		reason = decide_by_proof(limiter, &scratch->prover);
+	if (unlikely(reason != REASON_NONE))
+		return reason;
+	reason = decide_by_open_connections(ctx, scratch);
+	if (unlikely(reason != REASON_NONE))
+		return reason;
+	reason = decide_by_flow(ctx, scratch);
+	if (unlikely(reason != REASON_NONE))
+		return reason;
+	reason = decide_by_proof(limiter, &scratch->prover);
 	if (unlikely(reason != REASON_NONE))
 		return reason;
 	if (live_limits_may_match(&scratch->live, &limiter->packet) &&

@@ -220,8 +220,9 @@ static __always_inline bool may_return_cookie(const struct packet *packet)
 {
 	const __u8 telling = TCP_F_SYN | TCP_F_ACK | TCP_F_RST;
 
-	return map_value(sync_state)->cookies_until_ns > packet->now_ns &&
-	       packet->protocol == IPPROTO_TCP && packet_is(packet, PKT_F_PORTS) &&
+	return packet->protocol == IPPROTO_TCP &&
+	       (packet->flags & (PKT_F_PORTS | PKT_F_OPENS)) == PKT_F_PORTS &&
+	       unlikely(map_value(sync_state)->cookies_until_ns > packet->now_ns) &&
 	       (packet->tcp_flags & telling) == TCP_F_ACK;
 }
 

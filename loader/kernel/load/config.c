@@ -15,7 +15,7 @@
  */
 #define SOCKET_CHECKS_PER_S 250000
 #define RESENDS_PER_S 500000
-#define SWAMPING_PER_S 4000000
+#define SWAMPING_PER_S 2000000
 /* A policy with more rate classes is not worth a copy of its code for each shape of packet. */
 #define MAX_SHAPED_CLASSES 24
 /* In comparisons. These keep the largest policy within the verifier's budget. */
@@ -213,6 +213,13 @@ static bool only_observes(const struct policy *policy)
 	return policy->observe || !enforces;
 }
 
+/* The limits that are prefetched are selected ahead of the others among them. */
+static bool is_selected_by(const struct config *config, int earlier, int later)
+{
+	return earlier < config->first_prefetched || config->limits[earlier].prefetched ||
+	       !config->limits[later].prefetched;
+}
+
 /* Limits with the same match and count match the same packets. */
 static void share_matches(const struct policy *policy, struct config *config)
 {
@@ -221,6 +228,7 @@ static void share_matches(const struct policy *policy, struct config *config)
 		int first = i < config->limit_count && config->limits[i].at == AT_DRIVER ? 0 : i;
 
 		while (config->limits[first].at != config->limits[i].at ||
+		       !is_selected_by(config, first, i) ||
 		       !match_equals(&limit_at(policy, first)->classes[0].match,
 				     &limit_at(policy, i)->classes[0].match) ||
 		       config->limits[first].classes[0].match.flags != match->flags ||
@@ -251,14 +259,14 @@ static void plan_prefetch(struct config *config)
 {
 	struct limit_config *first = config->limits, *end = first + config->limit_count;
 
-	config->nr_early = config->nr_limits;
+	config->first_prefetched = config->nr_limits;
 	for (struct limit_config *a = first; a < end; a++) {
 		for (struct limit_config *b = a + 1; b < end; b++) {
 			if (!misses_cache(a) || !misses_cache(b) ||
 			    !may_both_match(&a->classes[0].match, &b->classes[0].match))
 				continue;
 			a->prefetched = b->prefetched = true;
-			config->nr_early = MIN(config->nr_early, a - first);
+			config->first_prefetched = MIN(config->first_prefetched, a - first);
 		}
 	}
 }
@@ -390,8 +398,8 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 		for (int port = it->first; port <= it->last; port++)
 			config->site_ports[config->site_port_count++] = port;
 	compile_flows(&compiler, policy);
-	share_matches(policy, config);
 	plan_prefetch(config);
+	share_matches(policy, config);
 	config->has_shapes = count_classes(policy) <= MAX_SHAPED_CLASSES &&
 			     compiler.unrolled <= MAX_UNROLLED_POLICY / 2;
 }

@@ -44,6 +44,9 @@ static void put(struct emitter *out, const struct op *op)
 
 static void put_jump(struct emitter *out, struct op op, struct block *target)
 {
+	/* A block with no ops, whose successor has a place already, would be only another jump. */
+	while (!target->nr_ops && target->position == UNPLACED)
+		target = target->next;
 	out->jumps[out->nr_jumps++] = (struct jump){ out->nr_ops, target };
 	out->ops[out->nr_ops++] = op;
 }

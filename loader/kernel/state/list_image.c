@@ -119,6 +119,22 @@ struct range6 list_image_range(const struct list_header *image, bool ipv6, __u32
 	return range_at(&(struct range_array){ items, .ipv6 = ipv6 }, index);
 }
 
+/* A range's last block is the one in which the next range starts, or the one before. */
+static void prefilter_write_ipv6(const struct list_header *image, struct list_prefilter *prefilter)
+{
+	const struct list_family *family = &image->families[1];
+	const struct range6 *ranges = (const void *)((const char *)image + family->ranges_offset);
+	const int shift = 64 - PREFILTER_IPV6_BITS;
+
+	memset(prefilter->ipv6_words, 0, sizeof(prefilter->ipv6_words));
+	for (const struct range6 *it = ranges; it < ranges + family->nr_ranges; it++) {
+		__u64 end = it + 1 < ranges + family->nr_ranges ? it[1].first.high : ~0ULL;
+
+		for (__u64 bit = it->first.high >> shift; it->groups && bit <= end >> shift; bit++)
+			prefilter->ipv6_words[bit / 64] |= 1ULL << bit % 64;
+	}
+}
+
 void list_prefilter_write(const struct list_header *image, struct list_prefilter *prefilter)
 {
 	const struct range4 *ranges =
@@ -135,5 +151,6 @@ void list_prefilter_write(const struct list_header *image, struct list_prefilter
 		for (__u32 bit = it->first >> shift; it->groups && bit <= last >> shift; bit++)
 			prefilter->words[bit / 64] |= 1ULL << bit % 64;
 	}
+	prefilter_write_ipv6(image, prefilter);
 	__atomic_store_n(&prefilter->shift, shift, __ATOMIC_RELEASE);
 }

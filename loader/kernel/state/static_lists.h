@@ -40,7 +40,7 @@ void list_image_write(const struct lists *lists, const struct list_header *heade
 /* Range @index of a family, in IPv6's form. */
 struct range6 list_image_range(const struct list_header *image, bool ipv6, __u32 index);
 
-/* Sets the bits of the image's IPv4 ranges, and then turns the prefilter on. */
+/* Sets the bits of the image's ranges, and then turns the prefilter on. */
 void list_prefilter_write(const struct list_header *image, struct list_prefilter *prefilter);
 
 /* For generation_open() and generation_close(). */
