@@ -123,17 +123,17 @@ class Scene(Edge):
             self.xdplimit.run(f"set eth0 origin --rate {LIFTED_CAP}/s --burst {LIFTED_CAP}")
 
     def verdicts(self, limiter):
-        """What the limiter says that it admitted, refused by `client`, and refused otherwise."""
+        """What it says that it admitted, refused by a limit per source, and refused otherwise."""
         if limiter == "xdplimit":
             stats = self.xdplimit.json("stats eth0")
             limits = {limit["name"]: limit for limit in stats["limits"]}
-            client = limits["client"]["refused"]
+            client = limits["client"]["refused"] + limits["hogs"]["refused"]
             return limits["network"]["passed"], client, stats["refused"] - client
         listing = json.loads(self.server.run("nft --json list counters").stdout)["nftables"]
         counted = {item["counter"]["name"]: item["counter"]["packets"]
                    for item in listing if "counter" in item}
-        return (counted["admitted"], counted["client"],
-                sum(counted[name] for name in ("denied", "banned", "hogs", "network")))
+        return (counted["admitted"], counted["client"] + counted["hogs"],
+                sum(counted[name] for name in ("denied", "banned", "network")))
 
     def measure(self, limiter, flood):
         """Receive ns a packet; then the honest client's figures, under more of the flood."""
@@ -148,7 +148,7 @@ class Scene(Edge):
         assert part < 0.01 if flood.refused and limiter != "none" else part > 0.999, facts
         if limiter in ("nftables", "xdplimit"):
             admitted, by_client, otherwise = self.verdicts(limiter)
-            facts += f"; {admitted} admitted, {by_client} refused by client, {otherwise} otherwise"
+            facts += f"; {admitted} admitted, {by_client} refused per source, {otherwise} otherwise"
             assert not otherwise and (flood.refused or not by_client), facts
             assert (by_client if flood.refused else admitted) > 0.99 * received, facts
         return ns, *self.browse(flood)
