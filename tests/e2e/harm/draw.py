@@ -7,7 +7,7 @@ import math
 import random
 
 from harm import middleboxes, streams, topologies
-from harm.streams import CLIENT_TTLS, ESP, VECTORS
+from harm.streams import CLIENT_TTLS, ESP, LINUX_SYN_OPTIONS, MD5_SYN_OPTIONS, VECTORS
 from harness.traffic import ACK, GRE, ICMP, PSH, RST, SYN, TCP, UDP
 
 SECONDS = 7
@@ -133,6 +133,10 @@ class Draw:
         if kind["protocol"] == TCP:
             flood.update(tcp_flags=self.rng.choice([SYN, SYN, ACK, PSH | ACK, RST, "0-63"]),
                          size=self.rng.choice([0, "0-400"]))
+            if self.middlebox and flood["tcp_flags"] == SYN:
+                # Or its length would tell it from the clients, and none would need a proof.
+                is_signed = "md5_key" in scene.streams[name]
+                flood["tcp_options"] = MD5_SYN_OPTIONS if is_signed else LINUX_SYN_OPTIONS
         elif kind["protocol"] == ICMP:
             flood.update(size=64, head="08000000" if place["version"] == 4 else "80000000")
         else:

@@ -13,7 +13,7 @@ import time
 from harm import middleboxes, topologies
 from harm.callers import PATIENCE_S, Switchboard, real_address, share_key
 from harm.scene import CALM_S, Outcome, Scene
-from harm.streams import tcp_flood
+from harm.streams import LINUX_SYN_OPTIONS, MD5_SYN_OPTIONS, tcp_flood
 from harm.topologies import load_rules
 from harness.traffic import SYN, TCP
 
@@ -34,9 +34,9 @@ SHORT, LONG = Scale(5000, 75, 6, 4), Scale(10000, 150, 10, 10)
 # Each has its own source ports, by which its answers are told.
 Forgery = collections.namedtuple("Forgery", "share source_port options")
 FORGERIES = {
-    "as Linux": Forgery(0.7, "32768-60999", "020405b4 0402 080axxxxxxxx00000000 01 030307"),
+    "as Linux": Forgery(0.7, "32768-60999", LINUX_SYN_OPTIONS),
     "bare": Forgery(0.15, "1024-16383", ""),
-    "signed": Forgery(0.15, "16384-32767", f"0101 1312{'xx' * 16} 020405b4 0101 0402 01 030307"),
+    "signed": Forgery(0.15, "16384-32767", MD5_SYN_OPTIONS),
 }
 # Every packet arrives with it, or a limit could tell the clients by theirs.
 TTL = 57
@@ -160,14 +160,14 @@ class Performance:
         for name, forgery in FORGERIES.items():
             scene.flood(name, tcp_flood(SYN, PORT), version=version,
                         rate=forgery.share * scale.flood_per_s, source_port=forgery.source_port,
-                        tcp_options=forgery.options.replace(" ", ""), again_s=trial.again_s)
+                        tcp_options=forgery.options, again_s=trial.again_s)
         self.count_answers()
 
     def count_answers(self):
         version = self.trial.version
         header_bytes = {4: 40, 6: 60}[version]
         larger = (f"tcp dport {it.source_port} "
-                  f"meta length > {header_bytes + len(it.options.replace(' ', '')) // 2} "
+                  f"meta length > {header_bytes + len(it.options) // 2} "
                   "counter name larger" for it in FORGERIES.values())
         ip, last_bit, zero = {4: ("ip", "0.0.0.1", "0.0.0.0"), 6: ("ip6", "::1", "::")}[version]
         load_rules(self.scene.network.guard, MARK_THE_STACK)

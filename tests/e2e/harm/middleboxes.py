@@ -66,9 +66,10 @@ class Lan:
 
 def new_lan(network):
     """With no way out yet. Its SYNs are sent again after 1, 3 and 7 s, as by most stacks."""
+    # network_pick() in stream.h leaves these prefixes free of other real hosts.
     network.lans += 1
-    lan = Lan(network.host(), {4: f"{64 + 5 * network.lans}.0.0.0/8",
-                               6: f"2a0{2 * network.lans:x}::/16"})
+    lan = Lan(network.host(), {4: f"{64 + 5 * network.lans}.255.0.0/16",
+                               6: f"2a0{2 * network.lans:x}:ff00::/24"})
     lan.host.run("sysctl --quiet --ignore net.ipv4.tcp_syn_linear_timeouts=0")
     ip(lan.host, *(f"route add local {prefix} dev lo" for prefix in lan.prefixes.values()))
     network.outside.run("sysctl --quiet net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1")

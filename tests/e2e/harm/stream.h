@@ -138,7 +138,7 @@ static union peer network_pick(const struct network *network, __u32 word, bool f
 			       unsigned int port)
 {
 	union peer address = { .v6 = { network->family, htons(port) } };
-	size_t size = address_size(network->family);
+	size_t size = address_size(network->family), lan_byte = network->family == AF_INET ? 1 : 2;
 	__u8 *bytes = address_bytes(&address);
 
 	memcpy(bytes, network->bytes, size);
@@ -148,6 +148,9 @@ static union peer network_pick(const struct network *network, __u32 word, bool f
 		word = scatter(word + 1);
 		bytes[i] |= word & (i == network->length / 8 ? 0xff >> network->length % 8 : 0xff);
 	}
+	/* The rest of the internet leaves room for the LANs of middleboxes.py. */
+	if (!forged && network->length <= 8 * lan_byte && bytes[lan_byte] == 0xff)
+		bytes[lan_byte]--;
 	bytes[size - 1] = (bytes[size - 1] & ~1) | forged;
 	return address;
 }

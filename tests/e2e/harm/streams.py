@@ -9,6 +9,8 @@ ANY_PORT, EPHEMERAL, CLIENT_TTLS = "1-65535", "32768-60999", "44-123"
 MORE_FRAGMENTS, SECOND_FRAGMENT = 0x2000, 185
 
 QUERY = "xxxx01000001000000000000" + "08" + "ll" * 8 + b"\7example\3org\0\0\1\0\1".hex()
+LINUX_SYN_OPTIONS = "020405b4" "0402" "080axxxxxxxx00000000" "01" "030307"
+MD5_SYN_OPTIONS = "0101" "1312" + "xx" * 16 + "020405b4" "0101" "0402" "01" "030307"
 # Version 1, a connection ID of eight bytes, no token, and the length that fills 1,200 bytes.
 INITIAL = "c30000000108" + "xx" * 8 + "0000449e"
 
