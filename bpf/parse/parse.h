@@ -61,6 +61,27 @@ static __always_inline int parse_tags(struct xdp_md *ctx, struct packet *packet,
 	return type;
 }
 
+/* Sets packet->network. Returns the type of what is there, or -1. */
+static __always_inline int parse_link(struct xdp_md *ctx, struct packet *packet)
+{
+	const __be16 *type;
+	const __u8 *first;
+	__be16 buffer;
+
+	if (!device_is_raw_ip(ctx->ingress_ifindex)) {
+		type = frame_pointer(ctx, offsetof(struct ethhdr, h_proto), &buffer,
+				     sizeof(buffer));
+		return type ? parse_tags(ctx, packet, *type) : -1;
+	}
+	packet->network = 0;
+	first = frame_pointer(ctx, 0, &buffer, sizeof(*first));
+	if (!first)
+		return -1;
+	if (*first >> 4 == 4)
+		return bpf_htons(ETH_P_IP);
+	return *first >> 4 == 6 ? bpf_htons(ETH_P_IPV6) : 0;
+}
+
 static __always_inline bool is_ipv4_fragment(const struct iphdr *ip)
 {
 	return ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_OFFSET);
@@ -201,6 +222,13 @@ static __always_inline bool opens_tcp(const struct tcphdr *tcp)
 	return tcp->syn && !tcp->ack;
 }
 
+static __always_inline void parse_tcp_fields(struct packet *packet, const struct tcphdr *tcp)
+{
+	packet->tcp_flags = tcp_flags_of(tcp);
+	packet->seq = bpf_ntohl(tcp->seq);
+	packet->ack = bpf_ntohl(tcp->ack_seq);
+}
+
 static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *packet)
 {
 	const struct tcphdr *tcp;
@@ -210,12 +238,13 @@ static __always_inline enum parsed parse_tcp(struct xdp_md *ctx, struct packet *
 		/* A first fragment that hides its flags is taken for a SYN. */
 		packet->flags |= PKT_F_OPENS;
 		packet->tcp_flags = TCP_F_SYN;
+		packet->seq = packet->ack = 0;
 		return packet_is(packet, PKT_F_FRAGMENT) ? PARSED : PARSED_SOURCE;
 	}
 	tcp = frame_pointer(ctx, packet->transport, &buffer, sizeof(*tcp));
 	if (!tcp)
 		return PARSED_SOURCE;
-	packet->tcp_flags = tcp_flags_of(tcp);
+	parse_tcp_fields(packet, tcp);
 	if (opens_tcp(tcp))
 		packet->flags |= PKT_F_OPENS;
 	return PARSED;
@@ -247,9 +276,6 @@ static __always_inline enum parsed parse_transport(struct xdp_md *ctx, struct pa
 
 __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 {
-	__be16 buffer;
-	const __be16 *outer =
-		frame_pointer(ctx, offsetof(struct ethhdr, h_proto), &buffer, sizeof(buffer));
 	enum parsed parsed;
 	int type;
 
@@ -257,7 +283,7 @@ __noinline int parse_any(struct xdp_md *ctx, struct packet *packet)
 		return PARSED_NOTHING;
 	packet->length = bpf_xdp_get_buff_len(ctx);
 	packet->flags = 0;
-	type = outer ? parse_tags(ctx, packet, *outer) : -1;
+	type = parse_link(ctx, packet);
 	if (type == bpf_htons(ETH_P_IP))
 		parsed = parse_ipv4(ctx, packet);
 	else if (type == bpf_htons(ETH_P_IPV6))
@@ -283,7 +309,7 @@ static __always_inline bool parse_plain_transport(struct packet *packet, const v
 			return false;
 		flags |= opens_tcp(tcp) ? PKT_F_OPENS : 0;
 		if (uses(FEATURE_HEADERS))
-			packet->tcp_flags = tcp_flags_of(tcp);
+			parse_tcp_fields(packet, tcp);
 	} else if (unlikely(protocol != IPPROTO_UDP || end < offset + sizeof(struct udphdr))) {
 		return false;
 	}
@@ -332,7 +358,7 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 
 static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet)
 {
-	if (unlikely(!parse_plain(ctx, packet))) {
+	if (unlikely(device_is_raw_ip(ctx->ingress_ifindex) || !parse_plain(ctx, packet))) {
 		enum parsed parsed = parse_any(ctx, packet);
 
 		if (parsed != PARSED || !packet_is(packet, PKT_F_PORTS))
@@ -340,4 +366,44 @@ static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *pack
 	}
 	parse_payload(ctx, packet);
 	return PARSED;
+}
+
+__noinline int parse_omitted(struct xdp_md *ctx, struct packet *packet)
+{
+	union {
+		struct iphdr v4;
+		struct ipv6hdr v6;
+		struct tcphdr tcp;
+	} buffer __attribute__((aligned(8)));
+	const typeof(buffer) *header;
+
+	if (!packet)
+		return 0;
+	packet->ip_length = at_most(packet->end - packet->network, 0xffff);
+	if (packet_came_as_ipv6(packet)) {
+		header = frame_pointer(ctx, packet->network, &buffer, sizeof(buffer.v6));
+		if (!header)
+			return 0;
+		packet->destination = address_from_ipv6(&header->v6.daddr);
+		packet->hop_limit = header->v6.hop_limit;
+	} else {
+		header = frame_pointer(ctx, packet->network, &buffer, sizeof(buffer.v4));
+		if (!header)
+			return 0;
+		packet->destination = (struct address){ (__u64)bpf_ntohl(header->v4.daddr) << 32 };
+		packet->hop_limit = header->v4.ttl;
+	}
+	if (packet->protocol != IPPROTO_TCP || !packet_is(packet, PKT_F_PORTS))
+		return 0;
+	header = packet_pointer(ctx, packet, packet->transport, &buffer, sizeof(buffer.tcp));
+	if (header)
+		parse_tcp_fields(packet, &header->tcp);
+	return 0;
+}
+
+/* For a packet with PKT_F_IP. Reads the fields that the policy has no use for. */
+static __always_inline void parse_the_rest(struct xdp_md *ctx, struct packet *packet)
+{
+	if (!uses(FEATURE_HEADERS) || !uses(FEATURE_DESTINATIONS))
+		parse_omitted(ctx, packet);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "kernel/attach/driver.h"
 #include "kernel/attach/hooks.h"
 #include "kernel/attach/join.h"
 #include "kernel/attach/undo.h"
@@ -110,6 +111,9 @@ static int commit(struct instance *inst, const struct load_opts *opts, struct ch
 
 	if (!ret && *gen && opts->deadline_ns && inst->attached && !inst->pending)
 		ret = generation_open(inst->gen->program, &spare, err);
+	/* A flood may be on, and then the program has no time to ask the kernel about sockets. */
+	if (!ret && *gen && !(inst->gen && inst->gen->aux_progs[AUX_EGRESS] >= 0))
+		flows_adopt(*gen);
 	ret = ret ?: instance_lock_current(inst, LOCK_WAIT_MS, err);
 	if (!ret)
 		ret = *gen ? commit_program(inst, opts, change, gen, &spare, err)
@@ -172,12 +176,9 @@ static int check_unattended(const struct instance *inst, const struct change *ch
 
 static int check_iface(const struct iface *iface, const struct policy *policy, struct error *err)
 {
-	if (!iface->ethernet)
-		return error_set(
-			err, -EINVAL,
-			"%s: its packets have no Ethernet header; attach to the device underneath",
-			iface->name);
-	return policy_check_frame(policy, iface->frame_bytes, err);
+	int ret = driver_check_framing(iface, policy, err);
+
+	return ret ?: policy_check_frame(policy, iface->frame_bytes, err);
 }
 
 static int check(const struct instance *inst, const struct change *change,
@@ -241,7 +242,7 @@ int change_apply(struct instance *inst, struct change *change, struct error *err
 		ret = generation_stage(&opts, &gen, err);
 	else if (change->new_lists)
 		ret = static_lists_stage(inst->gen, change->lists, err);
-	if (!ret && gen && gen->aux_progs[AUX_SOCKOPS] >= 0 && change->dry_run)
+	if (!ret && gen && sockops_is_needed(gen) && change->dry_run)
 		ret = sockops_check(err);
 	if (!ret && change->changed && change->preview)
 		change->preview(inst, change, gen && change->lists ? gen : inst->gen);

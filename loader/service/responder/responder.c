@@ -9,13 +9,12 @@
 #include "kernel/tcp/divert.h"
 #include "service/metrics/exposition.h"
 #include "service/responder/client_address.h"
-#include "service/responder/pages.h"
 #include "service/services.h"
 #include "service/worker.h"
 
-/* Joins wait a moment for each other, so that a crowd cannot keep the lock from commands. */
-#define JOIN_DELAY_US 10000
-#define MAX_WAITING_JOINS 128
+/* New members wait a moment for each other, so that a crowd cannot keep the lock from commands. */
+#define BATCH_DELAY_US 10000
+#define MAX_WAITING_MEMBERS 128
 /* Stands where an earned entry names its limit. */
 #define EARNED_BY "challenge"
 
@@ -24,11 +23,11 @@ _Static_assert(MAX_LISTENERS <= WORKER_MAX_FDS, "the worker takes every listener
 struct responder {
 	struct daemon *daemon;
 	struct worker *worker;
-	int listeners[MAX_LISTENERS];	      /* the worker's to close */
-	int pages[MAX_LISTENERS][PAGE_KINDS]; /* copies in memory; -1 for the built-in page */
-	struct join_message joins[MAX_WAITING_JOINS];
-	int join_count;
-	struct event *joining;
+	int listeners[MAX_LISTENERS]; /* the worker's to close */
+	struct page_files pages[MAX_LISTENERS];
+	struct member_message waiting[MAX_WAITING_MEMBERS];
+	int waiting_count;
+	struct event *adding;
 	struct tally_message totals;
 };
 
@@ -39,15 +38,14 @@ static const struct responder_section *section_of(const struct responder *respon
 
 static int copy_pages(struct responder *responder, int index, struct error *err)
 {
-	return pages_copy(&section_of(responder)->listeners[index], responder->pages[index], err);
+	return page_files_read(&responder->pages[index], &section_of(responder)->listeners[index],
+			       err);
 }
 
 static void send_pages(const struct responder *responder, struct worker *worker)
 {
 	for (int i = 0; i < section_of(responder)->count; i++)
-		for (int kind = 0; kind < PAGE_KINDS; kind++)
-			worker_send(worker, &(struct page_message){ i, kind },
-				    sizeof(struct page_message), responder->pages[i][kind]);
+		page_files_send(&responder->pages[i], i, worker);
 }
 
 static void on_worker(void *context, struct worker *worker)
@@ -55,29 +53,30 @@ static void on_worker(void *context, struct worker *worker)
 	struct responder *responder = context;
 
 	/* A new process numbers its requests afresh. */
-	responder->join_count = 0;
+	responder->waiting_count = 0;
 	send_pages(responder, worker);
 }
 
-static int add_member(const struct generation *gen, const struct join_message *join,
+static int add_member(const struct generation *gen, const struct member_message *member,
 		      struct error *err)
 {
 	const struct challenge *challenge =
-		&gen->policy->responder.listeners[join->listener].challenge;
-	struct dynset_entry entry = { .prefix = client_address_source(join->address, join->ipv6),
-				      .limit = EARNED_BY,
-				      .until_ns = generation_now_ns(gen) +
-						  challenge->for_ms * NS_PER_MS };
+		&gen->policy->responder.listeners[member->listener].challenge;
+	struct dynset_entry entry = {
+		.prefix = client_address_source(member->address, member->ipv6),
+		.limit = EARNED_BY,
+		.until_ns = generation_now_ns(gen) + challenge->for_ms * NS_PER_MS
+	};
 	int skipped;
 
-	memcpy(entry.group, challenge->join, sizeof(entry.group));
+	memcpy(entry.group, challenge->group, sizeof(entry.group));
 	skipped = dynset_impose(gen, &(struct dynset_entries){ &entry, 1 }, err);
 	if (skipped > 0)
 		return error_set(err, -ENOSPC, "no room for more earned bans and memberships");
 	return skipped;
 }
 
-static void join_all(evutil_socket_t fd, short what, void *context)
+static void add_waiting(evutil_socket_t fd, short what, void *context)
 {
 	struct responder *responder = context;
 	struct daemon *daemon = responder->daemon;
@@ -85,35 +84,36 @@ static void join_all(evutil_socket_t fd, short what, void *context)
 	int ret = daemon_lock(daemon, &err);
 
 	if (ret == -EAGAIN) {
-		evtimer_add(responder->joining, &(struct timeval){ .tv_usec = JOIN_DELAY_US });
+		evtimer_add(responder->adding, &(struct timeval){ .tv_usec = BATCH_DELAY_US });
 		return;
 	}
-	for (int i = 0; !ret && i < responder->join_count; i++)
-		responder->joins[i].joined =
-			!add_member(daemon->inst.gen, &responder->joins[i], &err);
+	for (int i = 0; !ret && i < responder->waiting_count; i++)
+		responder->waiting[i].added =
+			!add_member(daemon->inst.gen, &responder->waiting[i], &err);
 	daemon_unlock(daemon);
-	for (int i = 0; i < responder->join_count; i++)
-		worker_send(responder->worker, &responder->joins[i], sizeof(*responder->joins), -1);
-	responder->join_count = 0;
+	for (int i = 0; i < responder->waiting_count; i++)
+		worker_send(responder->worker, &responder->waiting[i], sizeof(*responder->waiting),
+			    -1);
+	responder->waiting_count = 0;
 	daemon_complain(daemon, &responder_service, &err);
 }
 
-static void on_join(struct responder *responder, struct join_message join)
+static void on_member(struct responder *responder, struct member_message member)
 {
 	const struct responder_section *section = section_of(responder);
 
 	/* With no group, the entry would be a ban. */
-	if (join.listener >= (__u32)section->count ||
-	    !section->listeners[join.listener].challenge.join[0])
+	if (member.listener >= (__u32)section->count ||
+	    !section->listeners[member.listener].challenge.group[0])
 		return;
-	join.joined = false;
-	if (responder->join_count == MAX_WAITING_JOINS) {
-		worker_send(responder->worker, &join, sizeof(join), -1);
+	member.added = false;
+	if (responder->waiting_count == MAX_WAITING_MEMBERS) {
+		worker_send(responder->worker, &member, sizeof(member), -1);
 		return;
 	}
-	if (!responder->join_count)
-		evtimer_add(responder->joining, &(struct timeval){ .tv_usec = JOIN_DELAY_US });
-	responder->joins[responder->join_count++] = join;
+	if (!responder->waiting_count)
+		evtimer_add(responder->adding, &(struct timeval){ .tv_usec = BATCH_DELAY_US });
+	responder->waiting[responder->waiting_count++] = member;
 }
 
 static void on_message(void *context, const void *bytes, size_t size)
@@ -121,8 +121,8 @@ static void on_message(void *context, const void *bytes, size_t size)
 	const struct tally_message *tally = bytes;
 	struct responder *responder = context;
 
-	if (size == sizeof(struct join_message))
-		on_join(responder, *(const struct join_message *)bytes);
+	if (size == sizeof(struct member_message))
+		on_member(responder, *(const struct member_message *)bytes);
 	else if (size == sizeof(*tally))
 		for (int i = 0; i < MAX_LISTENERS; i++)
 			for (int outcome = 0; outcome < RESPONDER_ANSWERS; outcome++)
@@ -153,9 +153,8 @@ static void stop(void *state)
 	if (responder->worker)
 		worker_stop(responder->worker);
 	for (int i = 0; i < MAX_LISTENERS; i++)
-		for (int kind = 0; kind < PAGE_KINDS; kind++)
-			close_fd(&responder->pages[i][kind]);
-	event_free(responder->joining);
+		page_files_close(&responder->pages[i]);
+	event_free(responder->adding);
 }
 
 static int listen_all(const struct generation *gen, int *fds, struct error *err)
@@ -166,24 +165,28 @@ static int listen_all(const struct generation *gen, int *fds, struct error *err)
 	for (int i = 0; !ret && i < section->count; i++) {
 		int fd = endpoint_listen(section->listeners[i].listen, err);
 
-		if (fd >= 0)
-			fds[opened++] = fd;
-		ret = fd < 0 ? fd : divert_enrol(gen, i, fd, err);
+		if (fd < 0) {
+			ret = fd;
+			break;
+		}
+		fds[opened++] = fd;
+		ret = divert_enrol(gen, i, fd, err);
 	}
 	while (ret && opened)
 		close(fds[--opened]);
 	return ret;
 }
 
+/* A new program must be given the sockets. If the section has changed, the daemon restarts us. */
 static bool follow(void *state, const struct generation *old)
 {
 	const struct responder *responder = state;
 	const struct generation *gen = responder->daemon->inst.gen;
 	struct error err;
 
-	for (int i = 0; policy_same_key(gen->policy, old->policy, "responder") &&
-			i < section_of(responder)->count;
-	     i++)
+	if (!policy_same_key(gen->policy, old->policy, "responder"))
+		return true;
+	for (int i = 0; i < section_of(responder)->count; i++)
 		if (divert_enrol(gen, i, responder->listeners[i], &err))
 			daemon_complain(responder->daemon, &responder_service, &err);
 	return true;
@@ -194,11 +197,13 @@ static int start(struct daemon *daemon, void **state, struct error *err)
 	struct responder *responder = *state;
 	int ret = 0, count = section_of(responder)->count;
 
-	responder->joining = must(evtimer_new(daemon->loop, join_all, responder));
-	memset(responder->pages, -1, sizeof(responder->pages));
+	responder->adding = must(evtimer_new(daemon->loop, add_waiting, responder));
+	for (int i = 0; i < MAX_LISTENERS; i++)
+		responder->pages[i] = PAGE_FILES_NONE;
 	for (int i = 0; !ret && i < count; i++)
 		ret = copy_pages(responder, i, err);
-	ret = ret ?: listen_all(daemon->inst.gen, responder->listeners, err);
+	if (!ret)
+		ret = listen_all(daemon->inst.gen, responder->listeners, err);
 	if (ret) {
 		stop(responder);
 		return ret;
@@ -223,7 +228,7 @@ static void measure(void *state, struct exposition *out)
 {
 	static const char *const names[RESPONDER_ANSWERS] = {
 		[SERVED_BUSY_PAGE] = "busy", [SERVED_CHALLENGE] = "challenge",
-		[PROOF_GOOD] = "passed",     [PROOF_NOT_JOINED] = "not_joined",
+		[PROOF_GOOD] = "passed",     [PROOF_NOT_ADDED] = "not_joined",
 		[PROOF_INVALID] = "invalid", [PROOF_EXPIRED] = "expired",
 		[PROOF_WEAK] = "weak",	     [PROOF_REPLAYED] = "replayed",
 	};
@@ -235,7 +240,7 @@ static void measure(void *state, struct exposition *out)
 	for (int i = 0; i < section->count; i++) {
 		const struct listener *listener = &section->listeners[i];
 		int outcomes =
-			listener->challenge.join[0] ? RESPONDER_ANSWERS : SERVED_BUSY_PAGE + 1;
+			listener->challenge.group[0] ? RESPONDER_ANSWERS : SERVED_BUSY_PAGE + 1;
 
 		for (int outcome = 0; outcome < outcomes; outcome++)
 			expose_count(out,

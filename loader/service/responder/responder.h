@@ -2,22 +2,17 @@
 #pragma once
 
 #include "service/daemon.h"
+#include "service/responder/page_files.h"
 
 /* The messages between the two halves. Each is told from the others by its size. */
 
-/* To the worker, which serves a listener once it has every kind. A file's copy rides on it. */
-struct page_message {
-	__u32 listener;
-	__u32 kind;
-};
-
-/* To the daemon, and back with `joined` set. The group and the time are not the worker's to say. */
-struct join_message {
+/* To the daemon, and back with `added` set. The group and the time are not the worker's to say. */
+struct member_message {
 	__u64 request;
 	struct address address;
 	__u32 listener;
 	__u16 ipv6;
-	__u16 joined;
+	__u16 added;
 };
 
 /* To the daemon: what has happened since the last one. */
