@@ -2,6 +2,7 @@
 #pragma once
 
 #include "maps/flood/host.h"
+#include "maps/flood/request_report.h"
 #include "maps/flood/samples.h"
 #include "maps/tcp/cookie.h"
 
@@ -22,6 +23,7 @@ struct floods {
 	struct slots slots;
 	struct host host;
 	struct cookies cookies;
+	struct request_report requests;
 };
 
-ASSERT_SIZE(struct floods, 3773736);
+ASSERT_SIZE(struct floods, 3790120);

@@ -4,12 +4,17 @@
 #include "maps/gate.h"
 #include "service/gate/request.h"
 #include "service/logwatch/answers.h"
+#include "service/resolver/sightings.h"
 #include "service/responder/pages.h"
+#include "service/triage/applied.h"
+#include "service/triage/sampler.h"
 
 struct gate_worker {
 	const struct policy *policy;
 	struct event_base *loop;
 	bool is_serving;
+	bool origin_is_pressed; /* requests wait for it, or are shed */
+	bool origin_is_strained;
 	int program;
 	struct gate_setup setup;
 	struct gate_report report;
@@ -17,6 +22,10 @@ struct gate_worker {
 	struct meter *meter;
 	struct answers *answers; /* NULL unless `watch` reads them */
 	struct recent *recent;
+	struct sightings *sightings;
+	struct sampler *sampler;
+	bool has_origin_times; /* some request has had one */
+	struct applied_floods floods;
 	struct gate_request requests[QUESTIONS_AT_ONCE]; /* those in hand */
 };
 
