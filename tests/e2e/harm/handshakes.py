@@ -8,6 +8,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import json
+import random
 import time
 
 from harm import middleboxes, topologies
@@ -17,7 +18,7 @@ from harm.streams import LINUX_SYN_OPTIONS, MD5_SYN_OPTIONS, tcp_flood
 from harm.topologies import load_rules
 from harness.traffic import SYN, TCP
 
-PORT = 443
+PORT, OTHER_PORT = 443, 80
 SERVED, REACHED, QUICK_S = 0.99, 0.05, 0.05
 # Until then the limit is not spent, or not yet there, and a client would prove nothing.
 ONSET_S = 2
@@ -31,10 +32,12 @@ PER_SOURCE_LIMITS = {"website.yaml": "client", "init": "connections"}
 Scale = collections.namedtuple("Scale", "flood_per_s cap calls_per_s seconds")
 SHORT, LONG = Scale(5000, 75, 6, 4), Scale(10000, 150, 10, 10)
 
-# Each has its own source ports, by which its answers are told.
-Forgery = collections.namedtuple("Forgery", "share source_port options")
+# Answers are told by their ports, so each length has its own.
+Forgery = collections.namedtuple("Forgery", "share source_port options port", defaults=[PORT])
 FORGERIES = {
-    "as Linux": Forgery(0.7, "32768-60999", LINUX_SYN_OPTIONS),
+    "as Linux": Forgery(0.6, "32768-60999", LINUX_SYN_OPTIONS),
+    # From the same addresses and ports, so that one client seems to have two listeners.
+    "to another port": Forgery(0.1, "32768-60999", LINUX_SYN_OPTIONS, OTHER_PORT),
     "bare": Forgery(0.15, "1024-16383", ""),
     "signed": Forgery(0.15, "16384-32767", MD5_SYN_OPTIONS),
 }
@@ -157,8 +160,10 @@ class Performance:
         site.publish(version, TCP, PORT)
         if "md5" in self.lans:
             share_key(self.switchboard.listener, self.lans["md5"].prefixes[version])
+        scene.serve(dict(protocol=TCP, port=OTHER_PORT), version=version)
+        seed = random.getrandbits(31)
         for name, forgery in FORGERIES.items():
-            scene.flood(name, tcp_flood(SYN, PORT), version=version,
+            scene.flood(name, tcp_flood(SYN, forgery.port), version=version, seed=seed,
                         rate=forgery.share * scale.flood_per_s, source_port=forgery.source_port,
                         tcp_options=forgery.options, again_s=trial.again_s)
         self.count_answers()
