@@ -174,7 +174,7 @@ void survey_take(const struct generation *gen, struct surveyor *surveyor)
 	ret = links_read(&links);
 	survey_protocols(&links, &survey);
 	routes_survey(gen, &links, &survey);
-	free(links.items);
+	links_free(&links);
 	/* Only these can be closed, so they are left out if anything else is missing. */
 	if (!ret && !survey_servers(&gen->floods->host, surveyor, &survey))
 		netlink_dump(NETLINK_ROUTE, RTM_GETADDR, &(struct ifaddrmsg){},
