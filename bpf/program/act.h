@@ -42,6 +42,9 @@ static __always_inline int verify_syn(struct xdp_md *ctx, struct scratch *scratc
 		return XDP_DROP;
 	if (syn_gets_cookie(limiter))
 		return acted(cookie_send(ctx, packet, &scratch->copy), REASON_cookie, reason);
+	/* After a challenge, Linux's synproxy would never send its SYN again. */
+	if (unlikely(packet->ack))
+		return XDP_DROP;
 	return acted(
 		challenge_send(ctx, packet, limiter->allowance == ALLOWANCE_PROVEN, &scratch->copy),
 		REASON_challenged, reason);
