@@ -71,8 +71,21 @@ static __always_inline void cookie_note_request(const struct conn_key *socket)
 {
 	struct slot_hash hash = cookie_request_hash(&socket->source, socket->source_port);
 
-	*cookie_request_at(hash) =
-		(struct cookie_request){ { socket->destination, socket->port }, hash.tag };
+	*cookie_request_at(hash) = (struct cookie_request){ { socket->destination, socket->port },
+							    hash.tag,
+							    bpf_jiffies64() };
+}
+
+/*
+ * Whether @request was left for this very SYN-ACK. None is left for one that is sent again, and by
+ * then the same address and port may have called another listener.
+ */
+static __always_inline bool cookie_request_take(struct cookie_request *request, __u32 tag)
+{
+	if (request->tag != tag)
+		return false;
+	request->tag = 0;
+	return (__u32)bpf_jiffies64() - request->time <= 1;
 }
 
 /* The addresses that the listener sees. */
@@ -142,26 +155,28 @@ static __always_inline bool listeners_equal(const struct listener_address *a,
 /* Keeps the record of the service that answers current. Returns whether it has one. */
 __noinline int cookie_service_follow(const struct packet *reply)
 {
-	const struct cookie_request *request;
+	struct cookie_request *request;
 	struct cookie_service *service;
 	struct slot_hash hash, client;
 	struct address source;
+	bool has_request;
 
 	if (!reply)
 		return false;
 	source = packet_wire_source(reply);
 	client = cookie_request_hash(&source, reply->source_port);
 	request = cookie_request_at(client);
+	has_request = cookie_request_take(request, client.tag);
 	hash = cookie_service_hash(reply);
 	service = cookie_service_at(hash);
 	if (service->tag != hash.tag) {
 		if (service->overflowed_ns + COOKIE_NS > reply->now_ns ||
-		    (request->tag != client.tag && !is_for_this_host(reply)))
+		    (!has_request && !is_for_this_host(reply)))
 			return false;
 		*service = (struct cookie_service){ .tag = hash.tag };
 		service->listener = (struct listener_address){ reply->destination, reply->port };
 	}
-	if (request->tag != client.tag)
+	if (!has_request)
 		return true;
 	/* If NAT picks among several listeners, it may send a cookie's ACK to the wrong one. */
 	if (!listeners_equal(&service->listener, &request->listener)) {

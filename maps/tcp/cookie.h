@@ -27,7 +27,8 @@ struct cookie_service {
 /* From a socket to the egress hook, which is about to see its SYN-ACK. */
 struct cookie_request {
 	struct listener_address listener;
-	__u64 tag; /* of the client's address and port */
+	__u32 tag;  /* of the client's address and port, or 0 once it is read */
+	__u32 time; /* in jiffies */
 };
 
 struct cookies {
