@@ -65,15 +65,17 @@ static __always_inline int challenge_send(struct xdp_md *ctx, const struct packe
 	return turned_verdict(ctx, packet);
 }
 
-/* Whether the SYN's listener would take a cookie. If it only has yet to overflow, that is asked
- * for. */
-__noinline int cookie_is_available(const struct packet *packet, __u32 is_resent)
+/* Whether the SYN's listener would take a cookie. If it has yet to overflow, that is asked for. */
+__noinline int cookie_is_available(const struct packet *packet)
 {
 	struct cookie_service *service = packet ? cookie_service_find(packet) : NULL;
 
-	if (!service || !cookie_could_serve(service, packet->now_ns))
+	if (!service)
 		return false;
-	if (is_resent && service->wanted_ns + COOKIE_WANTED_NS / 2 < packet->now_ns)
+	cookie_heed_refusals(service, packet->now_ns);
+	if (!cookie_could_serve(service, packet->now_ns))
+		return false;
+	if (service->wanted_ns + COOKIE_WANTED_NS / 2 < packet->now_ns)
 		service->wanted_ns = packet->now_ns;
 	return has_overflowed(service, OVERFLOW_HOLD_NS, packet->now_ns);
 }

@@ -23,7 +23,7 @@ static __always_inline bool syn_gets_cookie(const struct limiter *limiter)
 	struct limiter *handshake;
 
 	if (!uses(FEATURE_COOKIES) || likely(!packet_is(packet, PKT_F_WANTS_COOKIE)) ||
-	    !cookie_is_available(packet, limiter->allowance == ALLOWANCE_RESENT))
+	    !cookie_is_available(packet))
 		return false;
 	handshake = limiter_of(SCRATCH_HANDSHAKE);
 	return handshake && handshake_refuser(handshake, packet, HANDSHAKE_BY_COOKIE) == NO_LIMIT;
@@ -42,7 +42,7 @@ static __always_inline int verify_syn(struct xdp_md *ctx, struct scratch *scratc
 		return XDP_DROP;
 	if (syn_gets_cookie(limiter))
 		return acted(cookie_send(ctx, packet, &scratch->copy), REASON_cookie, reason);
-	/* After a challenge, Linux's synproxy would never send its SYN again. */
+	/* Only Linux's synproxy fills that field. After a challenge it would never resend. */
 	if (unlikely(packet->ack))
 		return XDP_DROP;
 	return acted(

@@ -82,6 +82,7 @@ static __always_inline enum reason decide_on_handshake(struct limiter *limiter, 
 		return REASON_NONE;
 	syn = &handshake->packet;
 	detail_add(DETAIL_COOKIE_RETURNED, syn);
+	cookie_await_connection(syn);
 	if (uses(FEATURES_WITH_SOCKETS))
 		syn_note_write(syn, syn->seq, handshake_slice(syn->now_ns), 0);
 	return REASON_NONE;

@@ -181,6 +181,15 @@ __noinline int socket_answers_syn(struct bpf_sock_ops *ops)
 	return 0;
 }
 
+__noinline int socket_is_accepted(struct bpf_sock_ops *ops)
+{
+	struct conn_key connection = {};
+
+	conn_key_of_socket(ops, &connection);
+	cookie_note_connection(&connection);
+	return 0;
+}
+
 __noinline int socket_closed(struct bpf_sock_ops *ops)
 {
 	struct conn_key connection = {};
@@ -192,6 +201,9 @@ __noinline int socket_closed(struct bpf_sock_ops *ops)
 
 static __always_inline void socket_changed(struct bpf_sock_ops *ops)
 {
+	if (uses(FEATURE_COOKIES) && ops->op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB &&
+	    unlikely(map_value(sync_state)->cookies_until_ns))
+		socket_is_accepted(ops);
 	if (uses(FEATURE_COOKIES) && ops->op == BPF_SOCK_OPS_RWND_INIT && !ops->is_fullsock)
 		socket_answers_syn(ops);
 	else if (uses(FEATURES_WITH_SOCKETS) && ops->op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB)

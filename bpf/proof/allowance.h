@@ -11,7 +11,7 @@
 /* Proofs are looked for until so long after a limit that verifies has refused a SYN. */
 #define VERIFYING_NS (10 * NS_PER_S)
 /* To make a listener overflow, it gets at most one of so many SYNs that have no proof. */
-#define SYNS_PER_FILLER 32
+#define SYNS_PER_FILLER 64
 #define MOST_FILLERS 4096
 #define COOKIE_WANTED_NS (2 * NS_PER_S)
 
@@ -105,12 +105,12 @@ __noinline int unproven_allowance(struct packet *packet, struct prover *prover)
 	prover->resends_left--;
 	prover->filler_credit = at_most(prover->filler_credit + 1, MOST_FILLERS * SYNS_PER_FILLER);
 	resend = resend_note(packet);
-	/* Linux's synproxy leaves a number in its SYN's idle field, and may never send it again. */
-	if (resend == RESEND_SAME || packet->ack)
+	if (resend == RESEND_SAME) {
 		packet->flags |= PKT_F_WANTS_COOKIE;
-	if (resend == RESEND_SAME)
-		return uses(FEATURE_COOKIES) && filler_take(packet, prover) ? ALLOWANCE_FILLER
-									    : ALLOWANCE_RESENT;
+		if (uses(FEATURE_COOKIES) && filler_take(packet, prover))
+			return ALLOWANCE_FILLER;
+		return ALLOWANCE_RESENT;
+	}
 	if (resend == RESEND_RENUMBERED || source_has_stale_proof(packet))
 		return ALLOWANCE_RENUMBERED;
 	return ALLOWANCE_UNPROVEN;

@@ -6,6 +6,9 @@
  * neither is guessed. We wait until a SYN-ACK of that service passes the egress hook whose number
  * is a valid cookie. For a listener behind NAT, the sockops program says which tuple to try.
  *
+ * A firewall that we cannot see may still drop the cookie's ACK, as strict conntrack in a container
+ * does. So the sockops program also says whether returned cookies make connections.
+ *
  * maps/tcp/cookie.h has the layout.
  */
 #pragma once
@@ -17,6 +20,11 @@
 /* The kernel allows two minutes, for the overflow and for the cookie alike. */
 #define OVERFLOW_HOLD_NS (30 * NS_PER_S)
 #define COOKIE_NS (120 * NS_PER_S)
+/* Cookies are being refused if so many come back, and none makes a connection in that time. */
+#define REFUSED_COOKIES 4
+#define REFUSED_AFTER_NS NS_PER_S
+/* Each new trial costs the clients of one second, and a service may have been mended. */
+#define REFUSED_PAUSE_NS (30 * NS_PER_S)
 #define TCP_MAX_HEADER_BYTES 60
 #define TCP_OPTION_MSS 2
 
@@ -181,7 +189,7 @@ __noinline int cookie_service_follow(const struct packet *reply)
 	/* If NAT picks among several listeners, it may send a cookie's ACK to the wrong one. */
 	if (!listeners_equal(&service->listener, &request->listener)) {
 		if (service->has_met_socket)
-			service->moved_ns = reply->now_ns;
+			service->paused_until_ns = reply->now_ns + COOKIE_NS;
 		service->listener = request->listener;
 		service->overflowed_ns = 0;
 	}
@@ -220,8 +228,7 @@ __noinline int cookie_note_syn_ack(struct __sk_buff *skb, struct packet *reply)
 /* Whether nothing would keep a cookie of ours from the listener, once that has overflowed. */
 static __always_inline bool cookie_could_serve(const struct cookie_service *service, __u64 now_ns)
 {
-	return service && host_survey()->takes_cookies &&
-	       (!service->moved_ns || service->moved_ns + COOKIE_NS < now_ns);
+	return service && host_survey()->takes_cookies && service->paused_until_ns <= now_ns;
 }
 
 static __always_inline bool has_overflowed(const struct cookie_service *service, __u64 within_ns,
@@ -245,4 +252,61 @@ __noinline int returns_cookie(const struct packet *packet)
 	const struct cookie_service *service = packet ? cookie_service_find(packet) : NULL;
 
 	return service && cookie_is_valid(packet, &service->listener);
+}
+
+static __always_inline struct cookie_return *cookie_return_at(struct slot_hash hash)
+{
+	return &map_value(floods)->cookies.returns[bounded(hash.set, COOKIE_REQUESTS)];
+}
+
+/* For the ACK of a valid cookie, which is about to pass. */
+__noinline int cookie_await_connection(const struct packet *packet)
+{
+	struct slot_hash hash, client;
+	struct cookie_service *service;
+	struct address source;
+
+	if (!packet)
+		return 0;
+	hash = cookie_service_hash(packet);
+	service = cookie_service_at(hash);
+	/* With no sockops program, no connection would be reported. */
+	if (!service->has_met_socket)
+		return 0;
+	source = packet_wire_source(packet);
+	client = cookie_request_hash(&source, packet->source_port);
+	*cookie_return_at(client) = (struct cookie_return){ client.tag, hash.set };
+	if (!service->awaited++)
+		service->awaited_ns = packet->now_ns;
+	return 0;
+}
+
+/* For a socket that has just been accepted, by cookie or not. */
+static __always_inline void cookie_note_connection(const struct conn_key *socket)
+{
+	struct slot_hash client = cookie_request_hash(&socket->source, socket->source_port);
+	struct cookie_return *returned = cookie_return_at(client);
+	struct cookie_service *service;
+
+	if (likely(returned->tag != client.tag))
+		return;
+	returned->tag = 0;
+	service = cookie_service_at((struct slot_hash){ .set = returned->service });
+	service->awaited = 0;
+	service->accepted_ns = bpf_ktime_get_coarse_ns();
+}
+
+/*
+ * Stops cookies that make no connections, until the listener is seen to overflow again: it may be a
+ * new one. Any client can spoil its own ACKs, so there is no pause if another's has lately worked.
+ */
+static __always_inline void cookie_heed_refusals(struct cookie_service *service, __u64 now_ns)
+{
+	if (likely(service->awaited < REFUSED_COOKIES) ||
+	    service->awaited_ns + REFUSED_AFTER_NS > now_ns)
+		return;
+	service->awaited = 0;
+	service->overflowed_ns = 0;
+	if (!service->accepted_ns || service->accepted_ns + COOKIE_NS < now_ns)
+		service->paused_until_ns = now_ns + REFUSED_PAUSE_NS;
 }

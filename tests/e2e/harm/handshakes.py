@@ -218,13 +218,14 @@ class Performance:
             scene.at(CALM_S + ONSET_S, lambda: started.append(pool.submit(self.call)))
             outcome = scene.play(self.trial.policy)
             calls = started[0].result()
+        verify = scene.service.xdplimit.json("status eth0")["verify"]
         scene.service.stop()
         scene.service.xdplimit.run("detach eth0")
         served = [call for made in calls.values() for call in made if call.is_served]
         cut = len(served) - self.switchboard.still_open(served)
         netstat = scene.site.host.run("nstat --json --ignore --noupdate TcpExtSyncookiesRecv")
         cookies = json.loads(netstat.stdout)["kernel"].get("TcpExtSyncookiesRecv", 0)
-        return Verdict(self.trial, calls, outcome, self.answers(), cut, cookies)
+        return Verdict(self.trial, calls, outcome, self.answers(), cut, cookies, verify)
 
 
 @dataclasses.dataclass
@@ -235,6 +236,7 @@ class Verdict:
     answers: dict  # the counters of ANSWERS
     cut_by_detach: int
     cookies: int  # that the server's kernel took
+    verify: dict  # of `status`
 
     def served(self, client):
         return sum(call.is_served for call in self.calls[client]) / len(self.calls[client])
@@ -263,8 +265,8 @@ class Verdict:
         if self.trial.setting != "balanced":
             if self.quick() < quick:
                 yield f"plain: {self.quick():.0%} connected in 50 ms with window scaling"
-            # No answer could carry a signature, so there need be none.
-            for client in self.calls.keys() - {"md5"}:
+            # An answer would be of no use to these two, so there need be none.
+            for client in self.calls.keys() - {"md5", "synproxy"}:
                 if not self.answers[f"to_{client}"]:
                     yield f"{client}: none was asked for a proof, so the trial shows nothing"
 

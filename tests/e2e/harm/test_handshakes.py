@@ -27,3 +27,12 @@ def test_every_kind_of_client_gets_its_due(trial):
     verdict = trial.run(SHORT)
     misses = verdict.misses(quick=MOSTLY)
     assert not misses, "\n".join([*misses, str(verdict)])
+
+
+@pytest.mark.parametrize("version", [4, 6])
+def test_cookies_stop_when_a_containers_own_firewall_refuses_them(version):
+    """Half of the flood is resent SYNs, each of which would get one for all of its ten seconds."""
+    verdict = Trial("website.yaml", "container", "strict", version, again_s=1).run(SHORT)
+    assert verdict.verify["cookies_returned"], verdict
+    assert verdict.verify["cookies"] < SHORT.flood_per_s / 2 * 4, verdict
+    assert verdict.served("plain") == 1, verdict
