@@ -76,17 +76,22 @@ class Limiter(Server):
         self.xdplimit.binary = binary
         if row.policy in ("game.yaml", "init", "init+run"):
             self.udp[GAME_PORT] = self.bound(socket.SOCK_DGRAM, GAME_PORT)
+        self.prepare()
         lab.callback(self.xdplimit.run, "detach eth0")
         if row.policy.startswith("--"):
             self.xdplimit.run("attach eth0 --mode native", row.policy)
-        elif row.policy == "init+run":
-            lab.callback(Service(self.xdplimit, self.policy_text("init")).stop)
+        elif row.policy.endswith("+run"):
+            text = self.policy_text(row.policy.removesuffix("+run"))
+            lab.callback(Service(self.xdplimit, text).stop)
         else:
             self.xdplimit.attach(self.policy_text(row.policy), "--mode native")
         self.bound(socket.SOCK_DGRAM, LATE_PORT)
         self.raise_rates(row.raised)
         self.program = self.xdplimit.hook()[1]
         self.speak()
+
+    def prepare(self):
+        """What happens on the host before the attach."""
 
     def policy_text(self, name):
         """A binary in the build folder of another checkout gets that checkout's examples."""
