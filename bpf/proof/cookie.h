@@ -160,6 +160,12 @@ static __always_inline bool listeners_equal(const struct listener_address *a,
 	return a->port == b->port && addresses_equal(&a->address, &b->address);
 }
 
+static __always_inline bool has_overflowed(const struct cookie_service *service, __u64 within_ns,
+					   __u64 now_ns)
+{
+	return service->overflowed_ns && service->overflowed_ns + within_ns > now_ns;
+}
+
 /* Keeps the record of the service that answers current. Returns whether it has one. */
 __noinline int cookie_service_follow(const struct packet *reply)
 {
@@ -178,7 +184,7 @@ __noinline int cookie_service_follow(const struct packet *reply)
 	hash = cookie_service_hash(reply);
 	service = cookie_service_at(hash);
 	if (service->tag != hash.tag) {
-		if (service->overflowed_ns + COOKIE_NS > reply->now_ns ||
+		if (has_overflowed(service, COOKIE_NS, reply->now_ns) ||
 		    (!has_request && !is_for_this_host(reply)))
 			return false;
 		*service = (struct cookie_service){ .tag = hash.tag };
@@ -229,12 +235,6 @@ __noinline int cookie_note_syn_ack(struct __sk_buff *skb, struct packet *reply)
 static __always_inline bool cookie_could_serve(const struct cookie_service *service, __u64 now_ns)
 {
 	return service && host_survey()->takes_cookies && service->paused_until_ns <= now_ns;
-}
-
-static __always_inline bool has_overflowed(const struct cookie_service *service, __u64 within_ns,
-					   __u64 now_ns)
-{
-	return service->overflowed_ns && service->overflowed_ns + within_ns > now_ns;
 }
 
 /* The quick test. */
