@@ -19,7 +19,7 @@ limits:
     match: { protocol: udp, ports: 53 }
     per: all
     rate: 200k/s
-    burst: 100k
+    burst: 20k
     shares:
       - { name: resolvers, match: { group: resolvers }, guarantee: 120k/s }
       - { name: rest, guarantee: 20k/s }

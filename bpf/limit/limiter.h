@@ -43,7 +43,7 @@ struct limit_ctx {
 	__u64 key;	      /* the sum that names the buckets, before the class */
 	__u8 due;
 	bool matches;
-	__u16 spent;  /* a bit for each class of a cap that has refused in this tick */
+	__u16 spent;  /* a bit for each class of a cap that is known to be spent */
 	bool borrows; /* the guarantee of its share is spent */
 };
 

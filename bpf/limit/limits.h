@@ -9,6 +9,7 @@
 #include "bpf/flow/fragments.h"
 #include "bpf/flow/syn_notes.h"
 #include "bpf/limit/bucket_op.h"
+#include "bpf/limit/spent.h"
 #include "bpf/limit/usage.h"
 
 /* Those of the limits from @first up to @end that are met at @venue. */
@@ -146,39 +147,30 @@ static __always_inline bool limit_refuse(struct limiter *limiter, __u64 index, e
 	return true;
 }
 
-/*
- * A cap on the coarse clock earns nothing within a tick, so a swamped CPU need not ask it again
- * once it has refused. An edit of its rate then acts from the next tick.
- */
-static __always_inline bool may_stay_spent(const struct limiter *limiter, __u64 index)
-{
-	const volatile struct limit_config *limit = &config.limits[index];
-
-	return limit->per == PER_ALL && limit->count != COUNT_BYTES && !counts_open(index) &&
-	       !is_window(index) && !limit->queue &&
-	       (!verifies_syns(index) || READ_ONCE(limiter->allowance) == ALLOWANCE_UNPROVEN);
-}
-
-static __always_inline void limits_begin_tick(struct limiter *limiter, bool is_swamped)
-{
-	limiter->is_swamped = is_swamped;
-	for_each_met(index, 0, config.limit_count, AT_DRIVER)
-		limiter->limits[index].spent = 0;
-}
-
+/* For a limit that has been selected. */
 static __always_inline bool limit_stops(struct limiter *limiter, __u64 index)
 {
-	struct limit_ctx *ctx = &limiter->limits[index];
-	enum outcome outcome = EXCEEDS;
+	enum outcome outcome = limit_check(limiter, index);
 
-	if (!may_stay_spent(limiter, index) ||
-	    !(ctx->spent >> op_class_index(index, &ctx->op) & 1)) {
+	return outcome != FITS && limit_refuse(limiter, index, outcome);
+}
+
+/* Selects the limit too. */
+static __always_inline bool limit_matches_and_stops(struct limiter *limiter, __u64 index)
+{
+	enum outcome outcome = EXCEEDS;
+	__u64 class_index;
+
+	if (!limit_is_due(limiter, index, true))
+		return false;
+	class_index = class_select(limiter, index, true);
+	if (!cap_is_spent(limiter, index, class_index)) {
+		limit_aim(limiter, index, class_index, true);
 		outcome = limit_check(limiter, index);
 		if (outcome == FITS)
 			return false;
-		if (may_stay_spent(limiter, index) && limiter->is_swamped && outcome == EXCEEDS &&
-		    !limiter->clock.needed_now)
-			ctx->spent |= 1 << op_class_index(index, &ctx->op);
+		if (outcome == EXCEEDS)
+			cap_note_spent(limiter, index);
 	}
 	return limit_refuse(limiter, index, outcome);
 }
@@ -225,18 +217,18 @@ static __always_inline bool limits_check(struct limiter *limiter)
 	if (uses(FEATURE_QUEUES))
 		limiter->queuer = NO_LIMIT;
 	for_each_possible(index, 0, config.first_prefetched, limiter)
-		if (limit_select(limiter, index, true) && limit_stops(limiter, index))
+		if (limit_matches_and_stops(limiter, index))
 			return true;
 	for_each_possible(index, config.first_prefetched, config.nr_limits, limiter)
 		if (config.limits[index].prefetched && limit_select(limiter, index, true))
 			limit_prefetch(limiter, index);
 	for_each_possible(index, config.first_prefetched, config.nr_limits, limiter) {
-		bool is_due = config.limits[index].prefetched
-				      ? READ_ONCE(limiter->limits[index].due)
-				      : limit_select(limiter, index, true);
-
-		if (is_due && limit_stops(limiter, index))
+		if (!config.limits[index].prefetched) {
+			if (limit_matches_and_stops(limiter, index))
+				return true;
+		} else if (READ_ONCE(limiter->limits[index].due) && limit_stops(limiter, index)) {
 			return true;
+		}
 	}
 	return false;
 }

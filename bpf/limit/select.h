@@ -197,11 +197,10 @@ static __always_inline bool limit_matches(const struct limiter *limiter, __u64 i
 	return class_matches(limiter, index, 0, specialised);
 }
 
-/* Returns whether the limit matches, and if so fills in its part of the limiter. */
-static __always_inline bool limit_select(struct limiter *limiter, __u64 index, bool specialised)
+/* Returns whether the limit matches, and notes that in its part of the limiter. */
+static __always_inline bool limit_is_due(struct limiter *limiter, __u64 index, bool specialised)
 {
 	struct limit_ctx *ctx = &limiter->limits[index];
-	__u64 class_index, key;
 
 	if (!limit_matches(limiter, index, specialised)) {
 		ctx->matches = false;
@@ -210,12 +209,28 @@ static __always_inline bool limit_select(struct limiter *limiter, __u64 index, b
 	}
 	ctx->matches = true;
 	ctx->due = DUE_CHARGE;
-	class_index = class_select(limiter, index, specialised);
-	ctx->key = key = limit_key(limiter, index);
-	if (verifies_syns(index) && config.limits[index].count != COUNT_OPEN_CONNECTIONS)
-		key = allowance_key(key, limiter->allowance);
+	return true;
+}
+
+/* Only a SYN has a choice. */
+static __always_inline __u64 limit_allowance(const struct limiter *limiter, __u64 index)
+{
+	if (!verifies_syns(index) || !packet_is_syn(&limiter->packet))
+		return ALLOWANCE_UNPROVEN;
+	return READ_ONCE(limiter->allowance);
+}
+
+/* Points the limit's operations at the packet's buckets. */
+static __always_inline void limit_aim(struct limiter *limiter, __u64 index, __u64 class_index,
+				      bool specialised)
+{
+	struct limit_ctx *ctx = &limiter->limits[index];
+	__u64 key = ctx->key = limit_key(limiter, index);
+
+	if (config.limits[index].count != COUNT_OPEN_CONNECTIONS)
+		key = allowance_key(key, limit_allowance(limiter, index));
 	/* Where the key is a constant, each class's hash is one too. */
-	if (specialised && config.limits[index].per == PER_ALL && !verifies_syns(index)) {
+	if (specialised && config.limits[index].per == PER_ALL) {
 		for_each_unrolled(i, 0, config.limits[index].nr_classes)
 			if (class_index == opaque(i))
 				op_aim(&ctx->op, index, key, i);
@@ -226,6 +241,14 @@ static __always_inline bool limit_select(struct limiter *limiter, __u64 index, b
 		ctx->borrows = false;
 		op_aim(&ctx->cap, index, key, 0);
 	}
+}
+
+/* Both of those. */
+static __always_inline bool limit_select(struct limiter *limiter, __u64 index, bool specialised)
+{
+	if (!limit_is_due(limiter, index, specialised))
+		return false;
+	limit_aim(limiter, index, class_select(limiter, index, specialised), specialised);
 	return true;
 }
 

@@ -16,21 +16,23 @@
 static __always_inline enum noted egress_note_flow(struct __sk_buff *skb, struct packet *reply)
 {
 	enum noted noted = NOTED_RACED;
-	struct tcphdr tcp = {};
-	struct sent sent;
+	struct sent sent = { .sum = flow_key(reply),
+			     .now = flow_time(reply->now_ns),
+			     .protocol = reply->protocol };
 
-	if (reply->protocol == IPPROTO_TCP &&
-	    bpf_skb_load_bytes(skb, reply->transport, &tcp, sizeof(tcp)))
-		return NOTED_NOTHING;
-	sent = (struct sent){ .sum = flow_key(reply),
-			      .now = flow_time(reply->now_ns),
-			      .seq = bpf_ntohl(tcp.seq),
-			      .protocol = reply->protocol,
-			      .tcp_flags = tcp_flags_of(&tcp),
-			      .has_data = reply->end > reply->transport + tcp.doff * 4 };
+	if (reply->protocol == IPPROTO_TCP) {
+		struct tcphdr buffer;
+		const struct tcphdr *tcp = skb_pointer(skb, reply->transport, &buffer, sizeof(buffer));
+
+		if (!tcp)
+			return NOTED_NOTHING;
+		sent.seq = bpf_ntohl(tcp->seq);
+		sent.tcp_flags = tcp_flags_of(tcp);
+		sent.has_data = reply->end > reply->transport + tcp->doff * 4;
+	}
 	for (int try = 0; try < EGRESS_TRIES && noted == NOTED_RACED; try++)
 		noted = flow_note_sent(&sent);
-	if (tcp.syn && tcp.ack) {
+	if (sent.tcp_flags & TCP_F_SYN && sent.tcp_flags & TCP_F_ACK) {
 		service_note_answer(reply);
 		if (uses(FEATURE_COOKIES))
 			cookie_note_syn_ack(skb, reply);

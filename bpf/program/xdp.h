@@ -24,7 +24,8 @@ __noinline int begin_tick(struct scratch *scratch, __u64 ticks_passed)
 	sampler_begin_tick(&scratch->sampler, ticks_passed, now_ns);
 	is_swamped = sampler_is_swamped(&scratch->sampler);
 	live_limits_begin_tick(&scratch->live, now_ns);
-	limits_begin_tick(&scratch->limiter, is_swamped);
+	scratch->limiter.is_swamped = is_swamped;
+	caps_forget_spent(&scratch->limiter);
 	strangers_begin_tick(&scratch->strangers, is_swamped);
 	prover_begin_tick(&scratch->prover, is_swamped);
 	return 0;
@@ -51,10 +52,12 @@ static __always_inline void show(struct xdp_md *ctx, struct scratch *scratch, en
 
 __noinline int count_sample(struct scratch *scratch, __u32 reason)
 {
-	if (scratch)
-		top_talkers_sample(&scratch->limiter.packet, reason,
-				   deciding_limit(&scratch->limiter, reason),
-				   sampler_take(&scratch->sampler));
+	if (!scratch)
+		return 0;
+	caps_forget_spent(&scratch->limiter);
+	top_talkers_sample(&scratch->limiter.packet, reason,
+			   deciding_limit(&scratch->limiter, reason),
+			   sampler_take(&scratch->sampler));
 	return 0;
 }
 

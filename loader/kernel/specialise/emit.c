@@ -21,6 +21,20 @@ static void put_insn(struct emitter *out, const struct op *op, struct bpf_insn i
 	out->ops[out->nr_ops++] = (struct op){ insn, .pc = op->pc };
 }
 
+static bool is_idle(struct bpf_insn insn)
+{
+	return insn_hint(insn) == HINT_KEEP || (insn.code == MOVE && insn.dst_reg == insn.src_reg);
+}
+
+/* Allocation may have left a block nothing but idle moves, and then it is only a jump. */
+static struct block *past_idle(struct block *block)
+{
+	for (;; block = block->next)
+		for (__u32 i = 0; i < block->nr_ops; i++)
+			if (!is_idle(block->ops[i].insn))
+				return block;
+}
+
 static void put(struct emitter *out, const struct op *op)
 {
 	struct bpf_insn insn = op->insn;
@@ -35,7 +49,7 @@ static void put(struct emitter *out, const struct op *op)
 	} else if (insn.code == (BPF_ALU64 | OP_LEA | BPF_X)) {
 		put_insn(out, op, (struct bpf_insn){ MOVE, dst, insn.src_reg });
 		put_insn(out, op, (struct bpf_insn){ BPF_ALU64 | BPF_ADD, dst, .imm = insn.imm });
-	} else if (insn_hint(insn) != HINT_KEEP && !(insn.code == MOVE && dst == insn.src_reg)) {
+	} else if (!is_idle(insn)) {
 		put_insn(out, op, insn);
 	}
 	if (insn.code == LD_IMM64)
@@ -44,10 +58,7 @@ static void put(struct emitter *out, const struct op *op)
 
 static void put_jump(struct emitter *out, struct op op, struct block *target)
 {
-	/* A block with no ops, whose successor has a place already, would be only another jump. */
-	while (!target->nr_ops && target->position == UNPLACED)
-		target = target->next;
-	out->jumps[out->nr_jumps++] = (struct jump){ out->nr_ops, target };
+	out->jumps[out->nr_jumps++] = (struct jump){ out->nr_ops, past_idle(target) };
 	out->ops[out->nr_ops++] = op;
 }
 

@@ -10,6 +10,8 @@ from harness.lab import run
 
 LAYERS = ["base", "accesslog", "policy", "kernel", "flood", "requests", "replay", "service",
           "commands", "main.c"]
+BPF_LAYERS = ["lib", "parse", "classify", "flow", "proof", "limit", "action", "stats", "program",
+              "xdplimit.bpf.c"]
 SOURCES = [path.relative_to(ROOT) for folder in ("bpf", "maps", "loader")
            for path in (ROOT / folder).rglob("*.[ch]")]
 
@@ -44,6 +46,22 @@ def test_a_layer_uses_only_those_below_it():
 
     assert [(path, other) for graph in (includes(), calls()) for path in graph
             for other in graph[path] if layer(other) > layer(path)] == []
+
+
+def test_a_stage_of_the_packet_path_uses_only_those_before_it():
+    def layer(path):
+        return BPF_LAYERS.index(path.parts[1]) if path.parts[0] == "bpf" else -1
+
+    graph = includes()
+    assert [(path, other) for path in graph for other in graph[path]
+            if layer(other) > layer(path)] == []
+    entry = (ROOT / "bpf/xdplimit.bpf.c").read_text()
+    assert re.findall(r"^ \*\t(\w+)/", entry, re.M) == BPF_LAYERS[:-1]
+
+
+def test_only_the_programs_know_all_of_the_scratch():
+    assert [path for path in SOURCES if path.parts[0] == "bpf" and path.parts[1] != "program"
+            and "struct scratch" in (ROOT / path).read_text()] == []
 
 
 def test_only_the_kernel_layer_touches_maps_and_mapped_state():
