@@ -36,7 +36,8 @@ static void print_flood(const struct request_finding *finding, const struct requ
 {
 	printf("#\n# flood-%d: %.0f a second of\n#   %s\n", number, it->per_s, it->description);
 	if (finding->is_timed)
-		printf("#   They ask for %.1f s of the origin's time in each second.\n", it->busy);
+		printf("#   They ask for about %.0f%% of the origin's time.\n",
+		       100 * it->time_share);
 	if (finding->has_baseline)
 		printf("#   Its limit fits %.1f%% of the excess, and %.2f%% of the usual "
 		       "traffic.\n",
@@ -85,8 +86,8 @@ void why_requests_json(const struct request_finding *finding, json_t *json)
 			json_pack("{so ss sf so? sf sf sb sb}", "limit",
 				  json_sprintf("flood-%zu", json_array_size(attacks) + 1),
 				  "description", it->description, "requests_per_second", it->per_s,
-				  "origin_seconds_per_second",
-				  finding->is_timed ? json_real(it->busy) : NULL, "flood_share",
-				  it->flood_share, "rest_share", it->usual_share,
+				  "time_share",
+				  finding->is_timed ? json_real(it->time_share) : NULL,
+				  "flood_share", it->flood_share, "rest_share", it->usual_share,
 				  "may_refuse_clients", !it->is_safe, "applied", it->is_applied));
 }

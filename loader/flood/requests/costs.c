@@ -11,12 +11,11 @@
 
 /* Even a request that is logged as taking no time takes some. */
 #define LEAST_MS 1
-/* For a page, where no request has a time. */
-#define GUESSED_MS 50
 
 struct request_kind {
 	__u64 hash;
 	double per_s[2], ms_per_s[2]; /* now, and usually */
+	double value, weight;	      /* for a median */
 };
 
 __u64 text_hash(struct slice text)
@@ -31,19 +30,6 @@ __u64 text_hash(struct slice text)
 	crypto_shorthash((unsigned char *)&hash, (const unsigned char *)text.text, text.length,
 			 key);
 	return hash;
-}
-
-static bool is_static_file(const char *path)
-{
-	static const char *const endings[] = { ".css",	".js",	".mjs",	 ".map",   ".png", ".jpg",
-					       ".jpeg", ".gif", ".webp", ".avif",  ".svg", ".ico",
-					       ".woff", ".ttf", ".txt",	 ".woff2", ".mp4" };
-	const char *dot = strrchr(path, '.');
-
-	for (size_t i = 0; dot && i < ARRAY_SIZE(endings); i++)
-		if (!strcmp(dot, endings[i]))
-			return true;
-	return false;
 }
 
 /* The path, and the names in the query. */
@@ -65,33 +51,11 @@ static int by_hash(const void *left, const void *right)
 	return (a->hash > b->hash) - (a->hash < b->hash);
 }
 
-static double kind_slowdown(const struct request_kind *kind)
+/* Makes one kind of each run of equal hashes. Returns how many of them are usual ones. */
+static size_t join_kinds(struct request_kind *kinds, size_t count)
 {
-	return kind->ms_per_s[false] / kind->per_s[false] /
-	       (kind->ms_per_s[true] / kind->per_s[true]);
-}
+	size_t kept = 0;
 
-static int by_slowdown(const void *left, const void *right)
-{
-	double a = kind_slowdown(left), b = kind_slowdown(right);
-
-	return (a > b) - (a < b);
-}
-
-/* Fills @kinds with those that have times both now and usually, and returns how many. */
-static size_t list_kinds(const struct request_rows *rows, struct request_kind *kinds)
-{
-	size_t count = 0, kept = 0;
-
-	for_each_row(it, rows)
-	{
-		if (it->sample->ms < 0)
-			continue;
-		kinds[count].hash = kind_of(it);
-		kinds[count].per_s[it->is_usual] = it->per_s;
-		kinds[count++].ms_per_s[it->is_usual] =
-			it->per_s * (LEAST_MS + request_counted_ms(it->sample->ms));
-	}
 	qsort(kinds, count, sizeof(*kinds), by_hash);
 	for (size_t i = 0; i < count;) {
 		struct request_kind sum = { kinds[i].hash };
@@ -101,28 +65,79 @@ static size_t list_kinds(const struct request_rows *rows, struct request_kind *k
 				sum.per_s[usual] += kinds[i].per_s[usual];
 				sum.ms_per_s[usual] += kinds[i].ms_per_s[usual];
 			}
-		if (sum.per_s[false] > 0 && sum.per_s[true] > 0)
+		if (sum.per_s[true] > 0)
 			kinds[kept++] = sum;
 	}
 	return kept;
 }
 
-/* The median over the kinds, by their usual time, so that the flood's own kind does not decide. */
-static double median_slowdown(const struct request_rows *rows)
+/* The usual kinds, over the rows that are not taken. Free them. */
+static struct request_kind *list_kinds(const struct request_rows *rows, bool only_timed,
+				       size_t *count)
 {
-	struct request_kind *kinds = must(calloc(rows->count + 1, sizeof(*kinds)));
-	size_t count = list_kinds(rows, kinds);
-	double rest = 0, slowdown = 1;
+	struct request_kind *kinds = must(calloc(rows->count + 1, sizeof(*kinds))), *next = kinds;
 
-	qsort(kinds, count, sizeof(*kinds), by_slowdown);
+	for_each_row(it, rows) {
+		if (it->is_taken || (only_timed && it->sample->ms < 0))
+			continue;
+		next->hash = kind_of(it);
+		next->per_s[it->is_usual] = it->per_s;
+		next->ms_per_s[it->is_usual] =
+			it->per_s * (LEAST_MS + counted_ms(it->sample->ms, it->text.path));
+		next++;
+	}
+	*count = join_kinds(kinds, next - kinds);
+	return kinds;
+}
+
+static int by_value(const void *left, const void *right)
+{
+	const struct request_kind *a = left, *b = right;
+
+	return (a->value > b->value) - (a->value < b->value);
+}
+
+/* A median, so that one flooded kind does not decide. It is at least 1, and frees @kinds. */
+static double median_ratio(struct request_kind *kinds, size_t count)
+{
+	double rest = 0, median = 1;
+
+	qsort(kinds, count, sizeof(*kinds), by_value);
 	for (size_t i = 0; i < count; i++)
-		rest += kinds[i].ms_per_s[true] / 2;
+		rest += kinds[i].weight / 2;
 	for (size_t i = 0; i < count && rest > 0; i++) {
-		slowdown = kind_slowdown(&kinds[i]);
-		rest -= kinds[i].ms_per_s[true];
+		median = kinds[i].value;
+		rest -= kinds[i].weight;
 	}
 	free(kinds);
-	return fmax(slowdown, 1);
+	return fmax(median, 1);
+}
+
+static double median_slowdown(const struct request_rows *rows)
+{
+	size_t count;
+	struct request_kind *kinds = list_kinds(rows, true, &count);
+
+	for (struct request_kind *it = kinds; it < kinds + count; it++) {
+		if (it->per_s[false] <= 0)
+			continue;
+		it->value = it->ms_per_s[false] / it->per_s[false] /
+			    (it->ms_per_s[true] / it->per_s[true]);
+		it->weight = it->ms_per_s[true];
+	}
+	return median_ratio(kinds, count);
+}
+
+double kinds_growth(const struct request_rows *rows)
+{
+	size_t count;
+	struct request_kind *kinds = list_kinds(rows, false, &count);
+
+	for (struct request_kind *it = kinds; it < kinds + count; it++) {
+		it->value = it->per_s[false] / it->per_s[true];
+		it->weight = it->per_s[true];
+	}
+	return median_ratio(kinds, count);
 }
 
 struct request_costs costs_estimate(struct request_rows *rows)
@@ -130,26 +145,20 @@ struct request_costs costs_estimate(struct request_rows *rows)
 	struct request_costs costs = { .slowdown = median_slowdown(rows) };
 	double pages = 0, ms = 0;
 
-	for_each_row(it, rows)
-	{
-		if (it->sample->ms < 0)
-			continue;
-		it->ms = LEAST_MS +
-			 request_counted_ms(it->sample->ms) / (it->is_usual ? 1 : costs.slowdown);
-		costs.is_timed = true;
-		if (!is_static_file(it->sample->path)) {
+	for_each_row(it, rows) {
+		it->ms = counted_ms(it->sample->ms, it->text.path);
+		if (it->sample->ms >= 0 && !it->is_usual)
+			it->ms /= costs.slowdown;
+		it->ms += LEAST_MS;
+		costs.is_timed |= it->sample->ms >= 0;
+		if (it->sample->ms >= 0 && !is_static_file(it->text.path)) {
 			pages += it->per_s;
 			ms += it->per_s * it->ms;
 		}
 	}
+	/* A page that failed would have cost what this site's pages do. */
 	for_each_row(it, rows)
-	{
-		if (it->sample->ms >= 0)
-			continue;
-		if (is_static_file(it->sample->path))
-			it->ms = LEAST_MS;
-		else
-			it->ms = pages > 0 ? ms / pages : GUESSED_MS;
-	}
+		if (pages > 0 && it->sample->ms < 0 && !is_static_file(it->text.path))
+			it->ms = ms / pages;
 	return costs;
 }

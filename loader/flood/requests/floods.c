@@ -30,6 +30,11 @@
 /* It has so many requests a second, or asks for so many seconds of the origin's time in each. */
 #define LEAST_FLOOD_PER_S 20
 #define LEAST_BUSY 0.25
+/* And so much in all, which a few visitors who come together do not. */
+#define LEAST_FLOOD_REQUESTS 200
+#define LEAST_WORK_S 4
+/* Every visitor is new to the baseline, so an address that is named must have asked for more. */
+#define REQUESTS_OF_VISITOR 100
 /* It has grown so many times more than the rest has, beyond samples that chance may have hidden. */
 #define FLOOD_RATIO 5
 #define UNSEEN_SAMPLES 3
@@ -77,7 +82,6 @@ struct request_inquiry {
 	struct request_costs costs;
 	struct request_sums all;
 	double duration_s;
-	bool *is_taken; /* for each row: an earlier flood fits it */
 };
 
 static void add_row(struct request_sums *sums, const struct request_row *row)
@@ -101,7 +105,7 @@ static struct request_sums sum_fitting(const struct request_inquiry *inquiry, __
 
 	for (size_t i = 0; i < inquiry->rows.count; i++)
 		if (!(inquiry->search.points[i].misses & fields) &&
-		    (inquiry->rows.items[i].is_usual || !inquiry->is_taken[i]))
+		    (inquiry->rows.items[i].is_usual || !inquiry->rows.items[i].is_taken))
 			add_row(&sums, &inquiry->rows.items[i]);
 	return sums;
 }
@@ -139,8 +143,7 @@ static void add_points(struct request_inquiry *inquiry)
 	struct search *search = &inquiry->search;
 
 	search->points = must(calloc(inquiry->rows.count, sizeof(*search->points)));
-	for_each_row(it, &inquiry->rows)
-	{
+	for_each_row(it, &inquiry->rows) {
 		struct point *point = &search->points[search->count++];
 
 		point->fields = it->fields;
@@ -304,40 +307,58 @@ static bool fit_flood(struct request_inquiry *inquiry, double aim, struct fitted
 		if (search->points[i].misses)
 			continue;
 		search->points[i].suspect = 0;
-		inquiry->is_taken[i] = true;
+		inquiry->rows.items[i].is_taken = true;
 	}
 	return true;
 }
 
-static struct request_sums sum_rest(const struct request_inquiry *inquiry)
+/*
+ * How many times the traffic that no flood fits has grown, as it does in a crowd. A torrent of one
+ * cheap file raises neither the time nor most kinds, and so cannot pass a flood off as a crowd.
+ */
+static double growth_of_rest(const struct request_inquiry *inquiry)
 {
 	struct request_sums rest = {};
 
-	for (size_t i = 0; i < inquiry->rows.count; i++)
-		if (!inquiry->is_taken[i])
-			add_row(&rest, &inquiry->rows.items[i]);
-	return rest;
+	for_each_row(it, &inquiry->rows)
+		if (!it->is_taken)
+			add_row(&rest, it);
+	if (!rest.usual_samples)
+		return 1;
+	return fmax(kinds_growth(&inquiry->rows),
+		    fmin(rest.requests / rest.usual_requests, rest.ms / rest.usual_ms));
 }
 
-/* @rest is what no flood fits. In a crowd it grows too. */
+static bool is_large(const struct request_inquiry *inquiry, const struct fitted_flood *flood)
+{
+	const struct clause *sources = &flood->signature.clauses[REQ_SOURCE];
+	double requests = flood->sums.requests,
+	       busy = flood->sums.ms * inquiry->costs.slowdown / 1000;
+	int hosts = 0;
+
+	for (const struct span *it = sources->spans; it < sources->spans + sources->count; it++)
+		hosts += it->first == it->last;
+	if (inquiry->duration_s * requests < hosts * REQUESTS_OF_VISITOR)
+		return false;
+	return (flood->haste * requests >= LEAST_FLOOD_PER_S &&
+		inquiry->duration_s * requests >= LEAST_FLOOD_REQUESTS) ||
+	       (flood->haste * busy >= LEAST_BUSY && inquiry->duration_s * busy >= LEAST_WORK_S);
+}
+
 static bool is_flood(const struct request_inquiry *inquiry, const struct fitted_flood *flood,
-		     struct request_sums rest)
+		     double growth)
 {
 	const struct request_sums *all = &inquiry->all, *sums = &flood->sums;
-	double growth, unseen;
+	double unseen;
 
-	if (flood->haste * sums->requests < LEAST_FLOOD_PER_S &&
-	    flood->haste * sums->ms < LEAST_BUSY * 1000)
-		return false;
 	if (inquiry->search.blind)
 		return sums->ms > BLIND_PART * all->ms &&
 		       sums->requests > BLIND_PART * all->requests;
-	growth = fmax(rest.requests / rest.usual_requests, 1);
 	unseen = UNSEEN_SAMPLES * all->usual_requests / (double)all->usual_samples;
 	if (sums->requests < FLOOD_RATIO * growth * (sums->usual_requests + unseen))
 		return false;
 	return flood->has_distinct_clients || growth < SURGE_RATIO ||
-	       rest.requests - rest.usual_requests < PARTS_OF_PAGE * sums->requests;
+	       (growth - 1) * all->usual_requests < PARTS_OF_PAGE * sums->requests;
 }
 
 static bool are_heavy(const struct request_inquiry *inquiry, const struct fitted_flood *floods,
@@ -356,14 +377,13 @@ static int fit_floods(struct request_inquiry *inquiry,
 		      struct fitted_flood floods[MAX_REQUEST_FLOODS])
 {
 	int count = 0, kept = 0, most = inquiry->search.blind ? 1 : MAX_REQUEST_FLOODS;
-	double aim = AIMED_USUAL_SHARE;
-	struct request_sums rest;
+	double aim = AIMED_USUAL_SHARE, growth;
 
 	for (; count < most && fit_flood(inquiry, aim, &floods[count]); count++)
 		aim = fmax(aim - usual_share(inquiry, floods[count].sums), 0);
-	rest = sum_rest(inquiry);
+	growth = growth_of_rest(inquiry);
 	for (int i = 0; i < count; i++)
-		if (is_flood(inquiry, &floods[i], rest))
+		if (is_large(inquiry, &floods[i]) && is_flood(inquiry, &floods[i], growth))
 			floods[kept++] = floods[i];
 	return are_heavy(inquiry, floods, kept) ? kept : 0;
 }
@@ -380,7 +400,7 @@ static void report(const struct request_inquiry *inquiry, const struct fitted_fl
 		char *text;
 
 		flood->per_s = it->haste * it->sums.requests;
-		flood->busy = it->haste * it->sums.ms / 1000;
+		flood->time_share = it->sums.ms / inquiry->all.ms;
 		flood->flood_share = fmin(excess_ms(it->sums) / fabs(excess_ms(inquiry->all)), 1);
 		flood->usual_share = usual_share(inquiry, it->sums);
 		flood->is_safe = inquiry->all.usual_samples >= SAMPLES_TO_BE_SAFE &&
@@ -412,19 +432,18 @@ static void inquire(const struct request_traffic *now, const struct request_traf
 	inquiry->duration_s = now->duration_s;
 	inquiry->search.blind = !finding->has_baseline;
 	inquiry->rows.items = must(calloc(most, sizeof(*inquiry->rows.items)));
-	inquiry->is_taken = must(calloc(most, sizeof(*inquiry->is_taken)));
 	add_rows(&inquiry->rows, now, false);
 	if (finding->has_baseline)
 		add_rows(&inquiry->rows, usual, true);
 	inquiry->costs = costs_estimate(&inquiry->rows);
-	for_each_row(it, &inquiry->rows) add_row(&inquiry->all, it);
+	for_each_row(it, &inquiry->rows)
+		add_row(&inquiry->all, it);
 	traits_find(&inquiry->rows, &inquiry->traits);
 	add_points(inquiry);
 
 	finding->is_timed = inquiry->costs.is_timed;
 	report(inquiry, floods, fit_floods(inquiry, floods), finding);
 	free(inquiry->search.points);
-	free(inquiry->is_taken);
 	free(inquiry->rows.items);
 	free(inquiry);
 }
@@ -443,7 +462,7 @@ static struct plain_load load_of(struct request_traffic *traffic)
 		double per_s = it->weight / traffic->duration_s;
 
 		load.per_s += per_s;
-		load.ms_per_s += per_s * request_counted_ms(it->ms);
+		load.ms_per_s += per_s * counted_ms(it->ms, slice_of(it->path));
 		if (it->has_failed || it->ms >= SLOW_MS)
 			load.troubled_per_s += per_s;
 	}
@@ -505,7 +524,7 @@ void request_finding_sanitise(struct request_finding *finding)
 		snprintf(it->description, sizeof(it->description), "%.*s",
 			 (int)sizeof(it->description) - 1, harmless.text);
 		sanitise_number(&it->per_s);
-		sanitise_number(&it->busy);
+		sanitise_number(&it->time_share);
 		sanitise_number(&it->flood_share);
 		sanitise_number(&it->usual_share);
 	}

@@ -9,12 +9,10 @@
 #define USUAL_SAMPLES 4096
 /* Of the usual requests. `adaptive` applies no limits that together fit more. */
 #define MOST_USUAL_SHARE 0.01
-/* Beyond this, a time is a download's or a long poll's, or a wait in a queue. */
-#define MOST_COUNTED_MS 10000
 
 struct request_flood {
 	double per_s;
-	double busy;	    /* seconds of the origin's time that it asks for each second */
+	double time_share;  /* of all the origin's time that is asked for */
 	double flood_share; /* of the time that is above the usual */
 	double usual_share; /* of the usual requests, or of their time if that is more */
 	__u8 is_safe;	    /* with those before it, it is known to fit under MOST_USUAL_SHARE */
@@ -32,13 +30,6 @@ struct request_finding {
 	struct request_flood floods[MAX_REQUEST_FLOODS]; /* the costliest first */
 	char policy[14000];				 /* with a limit for each, in that order */
 };
-
-static inline double request_counted_ms(float ms)
-{
-	if (ms < 0)
-		return 0;
-	return ms < MOST_COUNTED_MS ? ms : MOST_COUNTED_MS;
-}
 
 /* Whether @now has clearly more requests a second than @usual, or more of the origin's time. */
 bool request_traffic_exceeds(struct request_traffic *now, struct request_traffic *usual);

@@ -20,10 +20,12 @@
 /* Of the calm before a flood, the last part may hold its slow start. */
 #define TRUSTED_PART 0.8
 #define LEAST_CALM_PERIODS 3
+/* Requests that fail take no time, so a flooded period may look calm but for them. */
+#define FAILING_PART 0.25
 
 struct log_period {
 	__u64 index; /* its start, over the width */
-	double requests, ms;
+	double requests, failures, ms;
 	struct request_traffic traffic;
 };
 
@@ -78,6 +80,7 @@ static void widen(struct request_history *history)
 			continue;
 		}
 		periods[kept - 1].requests += periods[i].requests;
+		periods[kept - 1].failures += periods[i].failures;
 		periods[kept - 1].ms += periods[i].ms;
 		request_traffic_merge(&periods[kept - 1].traffic, &periods[i].traffic);
 		free(periods[i].traffic.items);
@@ -106,10 +109,11 @@ static struct log_period *period_at(struct request_history *history, double at_s
 	return &periods[place];
 }
 
-static void period_add(struct log_period *period, const struct seen_request *seen)
+static void period_add(struct log_period *period, const struct seen_request *seen, double ms)
 {
 	period->requests++;
-	period->ms += request_counted_ms(seen->ms);
+	period->failures += seen->has_failed;
+	period->ms += ms;
 	request_traffic_offer(&period->traffic, seen);
 }
 
@@ -138,13 +142,14 @@ static void end_running(struct request_history *history)
 void request_history_add(struct request_history *history, const struct access *access)
 {
 	struct seen_request seen = seen_in_log(access);
+	double ms = counted_ms(seen.ms, access->text.path);
 	__u64 index = (__u64)seen.at_s / PEAK_S;
 
 	history->first_s = fmin(history->first_s, floor(seen.at_s));
 	history->last_s = fmax(history->last_s, floor(seen.at_s) + 1);
 	history->requests++;
-	history->ms += request_counted_ms(seen.ms);
-	period_add(period_at(history, seen.at_s), &seen);
+	history->ms += ms;
+	period_add(period_at(history, seen.at_s), &seen, ms);
 	while (history->count > MAX_PERIODS)
 		widen(history);
 	/* A slow request is logged a little late. */
@@ -152,7 +157,7 @@ void request_history_add(struct request_history *history, const struct access *a
 		end_running(history);
 		history->running.index = index;
 	}
-	period_add(&history->running, &seen);
+	period_add(&history->running, &seen, ms);
 }
 
 static double duration_of(const struct request_history *history, const struct log_period *period)
@@ -201,9 +206,8 @@ static struct log_period calm_level(const struct request_history *history)
 }
 
 /* A bit for each period that is nearer to the peak than to the calm. */
-static __u64 busy_periods(const struct request_history *history)
+static __u64 busy_periods(const struct request_history *history, struct log_period calm)
 {
-	struct log_period calm = calm_level(history);
 	double loads[MAX_PERIODS], peak = 0, threshold;
 	__u64 busy = 0;
 
@@ -231,7 +235,10 @@ static __u64 calm_periods(const struct request_history *history, __u64 busy)
 	__u64 all = ~0ULL >> (MAX_PERIODS - history->count);
 	__u64 calm = all & ~(busy | busy << 1 | busy >> 1), before;
 
-	if (!busy)
+	for (size_t i = 0; i < history->count; i++)
+		if (history->periods[i].failures > FAILING_PART * history->periods[i].requests)
+			calm &= ~(1ULL << i);
+	if (!busy || __builtin_popcountll(calm) < LEAST_CALM_PERIODS)
 		return 0;
 	before = calm & ((1ULL << (int)(TRUSTED_PART * __builtin_ctzll(busy))) - 1);
 	if (__builtin_popcountll(before) >= LEAST_CALM_PERIODS &&
@@ -271,12 +278,12 @@ void request_history_examine(struct request_history *history, struct request_his
 	*finding = (struct request_finding){};
 	if (!history->count)
 		return;
-	busy = busy_periods(history);
-	now = gather(history, busy ? busy : ~0ULL, SUSPECT_SAMPLES);
+	busy = busy_periods(history, calm_level(calm && calm->count ? calm : history));
 	if (calm)
 		usual = gather(calm, ~0ULL, USUAL_SAMPLES);
 	else
 		usual = gather(history, calm_periods(history, busy), USUAL_SAMPLES);
+	now = gather(history, busy && usual.count ? busy : ~0ULL, SUSPECT_SAMPLES);
 	request_floods_find(&now, &usual, false, finding);
 	free(now.items);
 	free(usual.items);

@@ -37,6 +37,7 @@ struct request_row {
 	__u64 fields[PKT_FIELDS];
 	const struct request_sample *sample;
 	bool is_usual;
+	bool is_taken; /* a flood that has been found fits it */
 	double per_s;
 	double ms; /* its cost to an origin with no queue */
 	struct request_text text;
@@ -63,6 +64,10 @@ struct request_costs {
 
 /* Gives each row its cost. */
 struct request_costs costs_estimate(struct request_rows *rows);
+
+/* How many times more often the usual kinds of request come now, apart from the rows that are
+ * taken. */
+double kinds_growth(const struct request_rows *rows);
 
 /* traits.c */
 

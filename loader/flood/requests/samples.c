@@ -10,9 +10,32 @@
 #define LEAST_SIZE_MS 20
 #define MOST_SIZE_MS 500
 #define UNKNOWN_SIZE_MS 100
+/* Beyond this, a time is a download's or a long poll's, or a wait in a queue. */
+#define MOST_COUNTED_MS 10000
+#define GUESSED_PAGE_MS 50
 #define MOST_WEIGHT 1e15
 #define NGINX_CLIENT_LEFT 499
 #define ROOM(traffic) ((traffic)->keep + (traffic)->keep / 2)
+
+bool is_static_file(struct slice path)
+{
+	static const char *const endings[] = { ".css",	".js",	  ".mjs",  ".map",  ".png", ".jpg",
+					       ".jpeg", ".gif",	  ".webp", ".avif", ".svg", ".ico",
+					       ".woff", ".woff2", ".ttf",  ".txt",  ".mp4" };
+	const char *dot = memrchr(path.text, '.', path.length);
+
+	for (size_t i = 0; dot && i < ARRAY_SIZE(endings); i++)
+		if (slice_is((struct slice){ dot, path.text + path.length - dot }, endings[i]))
+			return true;
+	return false;
+}
+
+double counted_ms(float ms, struct slice path)
+{
+	if (ms >= 0)
+		return MIN(ms, MOST_COUNTED_MS);
+	return is_static_file(path) ? 0 : GUESSED_PAGE_MS;
+}
 
 struct seen_request seen_in_log(const struct access *access)
 {

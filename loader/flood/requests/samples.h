@@ -42,6 +42,11 @@ struct seen_request {
 	bool has_failed;
 };
 
+bool is_static_file(struct slice path);
+/* The origin's time that a request is taken to have had. An unknown one is guessed from its path.
+ */
+double counted_ms(float ms, struct slice path);
+
 struct seen_request seen_in_log(const struct access *access);
 
 /* Two that are added to one another need different seeds. Free its items. */

@@ -72,8 +72,7 @@ static void counter_clear(struct pattern_counter *counter)
 static void count_field(struct pattern_counter *counter, const struct request_rows *rows,
 			enum request_field field)
 {
-	for_each_row(it, rows)
-	{
+	for_each_row(it, rows) {
 		counter->row = it;
 		if (it->is_usual)
 			counter->usual += it->per_s * it->ms;
@@ -202,8 +201,9 @@ struct pattern_list *field_patterns(struct request_match *match, enum request_fi
 static void mark_rows(struct request_rows *rows, const struct request_match *match,
 		      enum request_field field, int bit)
 {
-	for_each_row(it, rows) if (request_fits(match, &it->text) != field_excludes(field))
-		it->fields[field] |= 1ULL << bit;
+	for_each_row(it, rows)
+		if (request_fits(match, &it->text) != field_excludes(field))
+			it->fields[field] |= 1ULL << bit;
 }
 
 static void mark_field(struct request_rows *rows, const struct pattern_list *list,
@@ -238,6 +238,7 @@ void traits_find(struct request_rows *rows, struct traits *traits)
 		counter_clear(counter);
 		mark_field(rows, &traits->of[field], field);
 	}
-	for_each_row(it, rows) it->fields[REQ_SOURCE] = it->sample->source;
+	for_each_row(it, rows)
+		it->fields[REQ_SOURCE] = it->sample->source;
 	free(counter);
 }
