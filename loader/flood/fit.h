@@ -7,6 +7,8 @@
 #define BIT(field) (1U << (field))
 /* A clause that was fitted early is fitted again, once the others are there. */
 #define FIT_PASSES 2
+/* With this, hardly anything that is usual is worth fitting. */
+#define MOST_CAUTION 4096
 
 /* The points that have one value. */
 struct value_bin {

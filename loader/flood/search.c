@@ -15,6 +15,8 @@
 
 #define LISTED_SAMPLES 3
 #define SHORTEST_PREFIX 8
+/* A bit that gains less than this part of what the best did is likely to be one honest client. */
+#define CRUMB_PART 0.06
 
 void clause_set(struct search *search, int field, struct clause clause)
 {
@@ -234,25 +236,52 @@ static int best_bit(const struct bit_sums *sums, double least, double slack)
 	return found;
 }
 
-/* A greedy cover. */
+struct bit_cover {
+	__u64 bits;
+	double score, usual;
+};
+
+/* It chooses greedily, with @caution. Its sums are by the fit's own. */
+static struct bit_cover cover_bits(const struct fit *fit, int field, double caution)
+{
+	struct bit_cover cover = {};
+	double least = fit->slack;
+	struct fit chooser = *fit;
+	struct bit_sums sums;
+
+	chooser.caution = caution;
+	for (;;) {
+		int bit;
+
+		sum_bits(&chooser, field, 0, cover.bits, &sums);
+		bit = best_bit(&sums, least, fit->slack);
+		if (bit < 0)
+			break;
+		cover.bits |= 1ULL << bit;
+		least = fmax(least, CRUMB_PART * sums.scores[bit]);
+	}
+	for_each_member(it, fit) {
+		if (!(it->fields[field] & cover.bits))
+			continue;
+		cover.score += score_of(fit, it);
+		cover.usual += it->usual;
+	}
+	return cover;
+}
+
+/* Greed takes one broad bit before many narrow ones, so it is also tried with far more caution. */
 void fit_any_bit(struct fit *fit, int field)
 {
+	struct bit_cover best, narrow;
 	struct clause clause = {};
-	struct bit_sums sums;
-	double score = 0;
-	__u64 bits = 0;
 
 	fit_choose(fit, BIT(field));
-	for (int bit = 0; bit >= 0;) {
-		sum_bits(fit, field, 0, bits, &sums);
-		bit = best_bit(&sums, fit->slack, fit->slack);
-		if (bit >= 0) {
-			bits |= 1ULL << bit;
-			score += sums.scores[bit];
-		}
-	}
-	if (bits && score >= fit->score - fit->slack)
-		clause = clause_of(bits, 1, ~0ULL);
+	best = cover_bits(fit, field, fit->caution);
+	narrow = cover_bits(fit, field, MOST_CAUTION);
+	if (narrow.score >= best.score - fit->slack && narrow.usual < best.usual)
+		best = narrow;
+	if (best.bits && best.score >= fit->score - fit->slack)
+		clause = clause_of(best.bits, 1, ~0ULL);
 	clause_set(fit->search, field, clause);
 }
 

@@ -15,7 +15,6 @@
 
 /* The search aims below MOST_USUAL_SHARE, since a sample may show less than there is. */
 #define AIMED_USUAL_SHARE 0.006
-#define MOST_CAUTION 4096
 /* What a limit is worth is the part of the excess that it fits, less these if it misses its aim. */
 #define COST_OF_MISSING_AIM 0.2
 #define COST_OF_USUAL_SHARE 10
@@ -30,6 +29,8 @@
 /* It has so many requests a second, or asks for so many seconds of the origin's time in each. */
 #define LEAST_FLOOD_PER_S 20
 #define LEAST_BUSY 0.25
+/* Or else this part of all requests fail or are slow. */
+#define HARMED_PART 0.05
 /* And so much in all, which a few visitors who come together do not. */
 #define LEAST_FLOOD_REQUESTS 200
 #define LEAST_WORK_S 4
@@ -82,6 +83,7 @@ struct request_inquiry {
 	struct request_costs costs;
 	struct request_sums all;
 	double duration_s;
+	bool does_harm; /* so any rate may be a flood's */
 };
 
 static void add_row(struct request_sums *sums, const struct request_row *row)
@@ -233,31 +235,50 @@ static void narrow(struct request_inquiry *inquiry, double aim)
 	search_set(search, &best);
 }
 
-static int alternatives(const struct clause *clause, int field)
+/* Whether the signature names single addresses that ask for no more than a visitor might. */
+static bool names_visitors(const struct request_inquiry *inquiry, const struct signature *signature,
+			   struct request_sums sums)
 {
-	return field == REQ_SOURCE ? (int)clause->count : __builtin_popcountll(clause->mask);
+	const struct clause *sources = &signature->clauses[REQ_SOURCE];
+	int hosts = 0;
+
+	for (const struct span *it = sources->spans; it < sources->spans + sources->count; it++)
+		hosts += it->first == it->last;
+	return inquiry->duration_s * sums.requests < hosts * REQUESTS_OF_VISITOR;
+}
+
+/* Such a clause may fit only the samples, and not the flood's next requests. */
+static bool is_brittle(const struct request_inquiry *inquiry, int field)
+{
+	const struct signature *signature = &inquiry->search.signature;
+
+	if (field != REQ_SOURCE)
+		return __builtin_popcountll(signature->clauses[field].mask) > SHORT_LIST;
+	return signature->clauses[field].count > SHORT_LIST ||
+	       names_visitors(inquiry, signature, sum_fitting(inquiry, ALL_FIELDS));
 }
 
 /* One that spares no usual request stays only if it is short and telling, as a margin of safety. */
-static bool is_needless(const struct request_inquiry *inquiry, int field)
+static bool is_needless(const struct request_inquiry *inquiry, int field, double aim)
 {
-	const struct clause *clause = &inquiry->search.signature.clauses[field];
-	bool is_long = alternatives(clause, field) > SHORT_LIST;
+	struct request_sums without = sum_fitting(inquiry, ALL_FIELDS & ~BIT(field));
 
+	if (is_brittle(inquiry, field) && usual_share(inquiry, without) <= aim)
+		return true;
 	if (inquiry->search.blind)
-		return is_long || field == REQ_METHOD || field == REQ_HOST;
-	if (sum_fitting(inquiry, ALL_FIELDS & ~BIT(field)).usual_samples >
-	    sum_fitting(inquiry, ALL_FIELDS).usual_samples)
+		return field == REQ_METHOD || field == REQ_HOST;
+	if (without.usual_samples > sum_fitting(inquiry, ALL_FIELDS).usual_samples)
 		return false;
-	return is_long || field == REQ_METHOD || field_excludes(field) ||
+	return is_brittle(inquiry, field) || field == REQ_METHOD || field_excludes(field) ||
 	       sum_fitting(inquiry, BIT(field)).usual_requests >
 		       TELLING_PART * inquiry->all.usual_requests;
 }
 
-static void prune(struct request_inquiry *inquiry)
+static void prune(struct request_inquiry *inquiry, double aim)
 {
 	for (int field = REQ_FIELDS - 1; field >= 0; field--)
-		if (inquiry->search.signature.clauses[field].count && is_needless(inquiry, field))
+		if (inquiry->search.signature.clauses[field].count &&
+		    is_needless(inquiry, field, aim))
 			clause_set(&inquiry->search, field, (struct clause){});
 }
 
@@ -292,7 +313,7 @@ static bool fit_flood(struct request_inquiry *inquiry, double aim, struct fitted
 	bool has_clause = false;
 
 	narrow(inquiry, aim);
-	prune(inquiry);
+	prune(inquiry, aim);
 	for (int field = 0; field < REQ_FIELDS; field++)
 		has_clause |= search->signature.clauses[field].count;
 	*flood = (struct fitted_flood){ search->signature, sum_fitting(inquiry, ALL_FIELDS) };
@@ -331,18 +352,16 @@ static double growth_of_rest(const struct request_inquiry *inquiry)
 
 static bool is_large(const struct request_inquiry *inquiry, const struct fitted_flood *flood)
 {
-	const struct clause *sources = &flood->signature.clauses[REQ_SOURCE];
-	double requests = flood->sums.requests,
-	       busy = flood->sums.ms * inquiry->costs.slowdown / 1000;
-	int hosts = 0;
+	double busy = flood->sums.ms * inquiry->costs.slowdown / 1000;
+	double requests = flood->sums.requests;
 
-	for (const struct span *it = sources->spans; it < sources->spans + sources->count; it++)
-		hosts += it->first == it->last;
-	if (inquiry->duration_s * requests < hosts * REQUESTS_OF_VISITOR)
+	if (names_visitors(inquiry, &flood->signature, flood->sums))
 		return false;
-	return (flood->haste * requests >= LEAST_FLOOD_PER_S &&
-		inquiry->duration_s * requests >= LEAST_FLOOD_REQUESTS) ||
-	       (flood->haste * busy >= LEAST_BUSY && inquiry->duration_s * busy >= LEAST_WORK_S);
+	if (flood->haste * requests >= LEAST_FLOOD_PER_S &&
+	    inquiry->duration_s * requests >= LEAST_FLOOD_REQUESTS)
+		return true;
+	return (flood->haste * busy >= LEAST_BUSY || inquiry->does_harm) &&
+	       inquiry->duration_s * busy >= LEAST_WORK_S;
 }
 
 static bool is_flood(const struct request_inquiry *inquiry, const struct fitted_flood *flood,
@@ -423,13 +442,14 @@ static void report(const struct request_inquiry *inquiry, const struct fitted_fl
 }
 
 static void inquire(const struct request_traffic *now, const struct request_traffic *usual,
-		    struct request_finding *finding)
+		    bool does_harm, struct request_finding *finding)
 {
 	struct request_inquiry *inquiry = must(calloc(1, sizeof(*inquiry)));
 	struct fitted_flood floods[MAX_REQUEST_FLOODS];
 	size_t most = now->count + usual->count;
 
 	inquiry->duration_s = now->duration_s;
+	inquiry->does_harm = does_harm;
 	inquiry->search.blind = !finding->has_baseline;
 	inquiry->rows.items = must(calloc(most, sizeof(*inquiry->rows.items)));
 	add_rows(&inquiry->rows, now, false);
@@ -489,7 +509,8 @@ void request_floods_find(struct request_traffic *now, struct request_traffic *us
 	if (now->count < LEAST_FLOOD_SAMPLES || !(load.per_s > 0))
 		return;
 	if (is_strained || (finding->has_baseline && request_traffic_exceeds(now, usual)))
-		inquire(now, usual, finding);
+		inquire(now, usual, is_strained || load.troubled_per_s > HARMED_PART * load.per_s,
+			finding);
 	rest = finding->per_s;
 	for (__u32 i = 0; i < finding->count; i++)
 		rest -= finding->floods[i].per_s;
