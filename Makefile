@@ -38,6 +38,7 @@ VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 ORACLE := $(BUILD)/tests/oracle/test_oracle
 ORACLE_PARTS := $(call objects,$(wildcard tests/oracle/*.c)) $(SUPPORT) $(BUILD)/libxdplimit.a
 BENCHES := $(call programs,tests/bench/bench_*.c)
+STOPWATCH := $(BUILD)/tests/bench/tools/stopwatch
 BENCH_SUPPORT := $(call objects,$(filter-out tests/bench/bench_%,$(wildcard tests/bench/*.c)))
 BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*.bpf.c))
 E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
@@ -89,11 +90,13 @@ $(BUILD)/xdplimit: $(COMMANDS) $(BUILD)/libxdplimit.a
 $(UNIT_TESTS) $(VERDICT_TESTS): %: %.o $(SUPPORT) $(BUILD)/libxdplimit.a
 $(ORACLE): $(ORACLE_PARTS)
 $(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
+$(STOPWATCH): %: %.o $(BENCH_SUPPORT) $(BUILD)/libxdplimit.a
 $(E2E_TOOLS): %: %.o
-$(BENCHES:=.o) $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
+$(BENCHES:=.o) $(STOPWATCH).o $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
 $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES): LDLIBS += -lcmocka
+$(BUILD)/tests/e2e/resolvers/ares_lookup: LDLIBS += -lcares
 
-$(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES) $(E2E_TOOLS):
+$(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES) $(STOPWATCH) $(E2E_TOOLS):
 	$(link)
 
 # $(BUILD)/clang-N holds the binary and the verdict tests with that compiler's BPF object. Only the
@@ -142,7 +145,8 @@ $(RELEASED)/%/build/xdplimit:
 	git archive $(COMMIT_$*) | tar -x -C $(RELEASED)/$*
 	env -i PATH="$$PATH" make --silent --jobs "$$(nproc)" -C $(RELEASED)/$* CLANG=clang-14
 
-test-programs: all nginx-module released crowdsec $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(E2E_TOOLS) $(BENCHES)
+test-programs: all nginx-module released crowdsec $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(E2E_TOOLS) $(BENCHES) \
+	$(STOPWATCH)
 
 # A target for each program, so that make -j runs them side by side.
 CHECKS := $(UNIT_TESTS:=.check) $(VERDICT_TESTS:=.check)
@@ -157,8 +161,10 @@ GUEST_TESTS := $(filter-out %/test_portable.sh,$(wildcard tests/guest/test_*.sh)
 FLOOD := $(filter %/flood %/play,$(E2E_TOOLS))
 EXAMPLES := $(call find,examples,*)
 XDP_OBJECTS := /usr/lib/*/bpf/xdp-dispatcher.o /usr/lib/*/bpf/xdpfilt_alw_udp.o
-VM = BUILD=$(BUILD) VM_FILES="$(EXAMPLES) tests/guest/lab.sh $(wildcard $(XDP_OBJECTS))" scripts/vm
-TOOLED_VM = VM_TOOLS="$(filter %/xdplimit,$^) $(FLOOD) bash ip tc xdp-filter xdp-loader" $(VM)
+GUEST_LIBRARIES := tests/guest/lab.sh tests/guest/drivers/probes.sh
+VM = BUILD=$(BUILD) VM_FILES="$(EXAMPLES) $(GUEST_LIBRARIES) $(wildcard $(XDP_OBJECTS))" scripts/vm
+GUEST_TOOLS = $(filter %/xdplimit,$^) $(FLOOD) bash ip tc xdp-filter xdp-loader
+TOOLED_VM = VM_TOOLS="$(GUEST_TOOLS)" $(VM)
 verdict_tests = $(filter $(addprefix %/test_,$(1)),$(VERDICT_TESTS))
 LOAD_TESTS := $(call verdict_tests,examples largest)
 
@@ -191,7 +197,11 @@ test-oracle-bugs: $(ORACLE_PARTS)
 	@$(PYTHON) tests/oracle/plant_bugs.py "$(CC) $(USER_FLAGS) $(CFLAGS)" \
 		"$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -lcmocka"
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs
+.PHONY: test-small-guest
+test-small-guest: $(BUILD)/xdplimit $(FLOOD)
+	VM_MEMORY=256M $(TOOLED_VM) 6.1 tests/guest/small/test_small_guest.sh
+
+soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
 	ORACLE_POLICIES=5000 $(ORACLE)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
@@ -199,14 +209,14 @@ soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs
 	BUILD=$(BUILD) CLUSTER_SEEDS=100 $(PYTHON) -m pytest tests/e2e/service/test_cluster_model.py
 	BUILD=$(BUILD) HARM_SEEDS=200 HARM_JOBS=16 $(PYTHON) -m pytest tests/e2e/harm/test_seeded.py
 
-bench: all nginx-module $(BENCHES) $(E2E_TOOLS)
+bench: all nginx-module $(BENCHES) $(STOPWATCH) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
 	@for bench in $(wildcard tests/bench/bench_*.py); do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done
 
 # A missed target fails it only after every table is printed.
 drills: all nginx-module $(E2E_TOOLS)
-	@missed=0; for drill in drills web_drills adaptive_drill calm_drill; do \
+	@missed=0; for drill in drills handshake_drill web_drills adaptive_drill calm_drill; do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/$$drill.py || missed=1; \
 	done; exit $$missed
 

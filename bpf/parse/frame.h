@@ -2,7 +2,6 @@
 #pragma once
 
 #include <linux/if_ether.h>
-#include <linux/in.h>
 #include <linux/in6.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
@@ -11,12 +10,26 @@
 
 #include <bpf/bpf_endian.h>
 
-#include "bpf/lib/scratch.h"
+#include "bpf/parse/packet.h"
 
 #define MAX_DIRECT_OFFSET 0x3fff
 #define VLAN_TAG_BYTES 4
 #define MAX_VLAN_TAGS 2
 #define TCP_FLAGS_OFFSET 13
+
+/* A tunnel's packets start with their IP header, so that packet.network is 0. */
+static __always_inline bool device_is_raw_ip(__u32 ifindex)
+{
+	for_each_bounded(i, 0, config.raw_ip_count, MAX_IFACES)
+		if (config.raw_ip_ifindexes[i] == ifindex)
+			return true;
+	return false;
+}
+
+static __always_inline bool packet_is_raw_ip(const struct packet *packet)
+{
+	return config.raw_ip_count && !packet->network;
+}
 
 /* @size bytes at @offset, if the frame's first buffer holds them. */
 static __always_inline void *frame_direct(const struct xdp_md *ctx, __u64 offset, __u32 size)
