@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "flood/requests/floods.h"
+#include "flood/requests/finding.h"
 
 /* The policy of @packets, which is text, with the limits of @finding too. Free it. */
 char *why_requests_policy(const struct request_finding *finding, const char *packets,

@@ -1,11 +1,10 @@
 #include "flood/requests/floods.h"
 
 #include <math.h>
-#include <unistr.h>
 
 #include "base/util.h"
 #include "flood/fit.h"
-#include "flood/requests/internal.h"
+#include "flood/requests/narrow.h"
 
 #define LEAST_USUAL_SAMPLES 30
 /* Fewer cannot show that a limit fits under a hundredth of them. */
@@ -13,18 +12,7 @@
 #define ELEVATED_RATIO 1.5
 #define SURGE_RATIO 2
 
-/* The search aims below MOST_USUAL_SHARE, since a sample may show less than there is. */
-#define AIMED_USUAL_SHARE 0.006
-/* What a limit is worth is the part of the excess that it fits, less these if it misses its aim. */
-#define COST_OF_MISSING_AIM 0.2
-#define COST_OF_USUAL_SHARE 10
-/* A clause that lets in this part of the usual says nothing, unless it is needed. */
-#define TELLING_PART 0.8
-#define SHORT_LIST 3
-#define LEAST_SPAN_S 10
-
-/* A flood has so many samples, and this part of the excess. */
-#define LEAST_FLOOD_SAMPLES 25
+/* A flood has this part of the excess. */
 #define LEAST_PART_OF_EXCESS 0.08
 /* It has so many requests a second, or asks for so many seconds of the origin's time in each. */
 #define LEAST_FLOOD_PER_S 20
@@ -34,8 +22,8 @@
 /* And so much in all, which a few visitors who come together do not. */
 #define LEAST_FLOOD_REQUESTS 200
 #define LEAST_WORK_S 4
-/* Every visitor is new to the baseline, so an address that is named must have asked for more. */
-#define REQUESTS_OF_VISITOR 100
+/* A log may have whole seconds, and one page's parts come at once, so no flood is shorter. */
+#define LEAST_SPAN_S 10
 /* It has grown so many times more than the rest has, beyond samples that chance may have hidden. */
 #define FLOOD_RATIO 5
 #define UNSEEN_SAMPLES 3
@@ -59,14 +47,6 @@
 #define MOST_PASSED_PART 0.03
 
 #define CLIENT_FIELDS (BIT(REQ_HEADERS) | BIT(REQ_AGENT) | BIT(REQ_NOT_AGENT) | BIT(REQ_SOURCE))
-#define ALL_FIELDS (BIT(REQ_FIELDS) - 1)
-
-/* Each has a second's worth. */
-struct request_sums {
-	double requests, ms;
-	double usual_requests, usual_ms;
-	size_t samples, usual_samples;
-};
 
 struct fitted_flood {
 	struct signature signature;
@@ -74,56 +54,6 @@ struct fitted_flood {
 	double haste; /* how much higher its rate is while it lasts, than on the whole */
 	bool has_distinct_clients;
 };
-
-/* Point N of the search is row N. */
-struct request_inquiry {
-	struct request_rows rows;
-	struct traits traits;
-	struct search search;
-	struct request_costs costs;
-	struct request_sums all;
-	double duration_s;
-	bool does_harm; /* so any rate may be a flood's */
-};
-
-static void add_row(struct request_sums *sums, const struct request_row *row)
-{
-	if (row->is_usual) {
-		sums->usual_requests += row->per_s;
-		sums->usual_ms += row->per_s * row->ms;
-		sums->usual_samples++;
-	} else {
-		sums->requests += row->per_s;
-		sums->ms += row->per_s * row->ms;
-		sums->samples++;
-	}
-}
-
-/* Over the rows that fit the clauses of @fields. The usual ones count for each flood that they fit.
- */
-static struct request_sums sum_fitting(const struct request_inquiry *inquiry, __u32 fields)
-{
-	struct request_sums sums = {};
-
-	for (size_t i = 0; i < inquiry->rows.count; i++)
-		if (!(inquiry->search.points[i].misses & fields) &&
-		    (inquiry->rows.items[i].is_usual || !inquiry->rows.items[i].is_taken))
-			add_row(&sums, &inquiry->rows.items[i]);
-	return sums;
-}
-
-static double usual_share(const struct request_inquiry *inquiry, struct request_sums sums)
-{
-	if (inquiry->search.blind)
-		return 0;
-	return fmax(sums.usual_requests / inquiry->all.usual_requests,
-		    sums.usual_ms / inquiry->all.usual_ms);
-}
-
-static double excess_ms(struct request_sums sums)
-{
-	return sums.ms - sums.usual_ms;
-}
 
 static void add_rows(struct request_rows *rows, const struct request_traffic *traffic,
 		     bool is_usual)
@@ -159,129 +89,6 @@ static void add_points(struct request_inquiry *inquiry)
 	}
 }
 
-static double fitted_score(const struct fit *fit)
-{
-	struct point sum = search_sum(fit->search);
-
-	return score_of(fit, &sum);
-}
-
-/* A match has one `query`: a list of parameters, or else, if that is better, any odd one. */
-static void fit_query(struct fit *fit)
-{
-	struct search *search = fit->search;
-	struct clause listed;
-	double listed_score;
-
-	clause_set(search, REQ_ODD_QUERY, (struct clause){});
-	fit_any_bit(fit, REQ_QUERY);
-	listed = search->signature.clauses[REQ_QUERY];
-	listed_score = fitted_score(fit);
-	clause_set(search, REQ_QUERY, (struct clause){});
-	fit_all_bits(fit, REQ_ODD_QUERY);
-	if (fitted_score(fit) > listed_score + fit->slack)
-		return;
-	clause_set(search, REQ_ODD_QUERY, (struct clause){});
-	clause_set(search, REQ_QUERY, listed);
-}
-
-static void fit_fields(struct search *search, double caution)
-{
-	struct fit fit = fit_new(search, caution);
-
-	for (int pass = 0; pass < FIT_PASSES; pass++) {
-		fit_any_bit(&fit, REQ_PATH);
-		fit_query(&fit);
-		fit_all_bits(&fit, REQ_HEADERS);
-		fit_any_bit(&fit, REQ_AGENT);
-		fit_any_bit(&fit, REQ_METHOD);
-		fit_any_bit(&fit, REQ_HOST);
-		fit_addresses(&fit, REQ_SOURCE);
-		fit_all_bits(&fit, REQ_NOT_QUERY);
-		fit_all_bits(&fit, REQ_NOT_AGENT);
-		fit_all_bits(&fit, REQ_NOT_PATH);
-	}
-	free(fit.bins);
-}
-
-/* Fits with ever more caution until it meets @aim, and keeps the step that is worth most. */
-static void narrow(struct request_inquiry *inquiry, double aim)
-{
-	struct search *search = &inquiry->search;
-	struct signature best = {};
-	double excess, best_worth = -INFINITY;
-
-	search_set(search, &best);
-	excess = excess_ms(sum_fitting(inquiry, 0));
-	for (int caution = 1; excess > 0 && caution <= MOST_CAUTION; caution *= 2) {
-		struct request_sums sums;
-		double worth, share;
-
-		fit_fields(search, caution);
-		sums = sum_fitting(inquiry, ALL_FIELDS);
-		share = usual_share(inquiry, sums);
-		worth = excess_ms(sums) / excess;
-		if (share > aim)
-			worth -= COST_OF_USUAL_SHARE * (share - aim);
-		if (share > aim + MOST_USUAL_SHARE - AIMED_USUAL_SHARE)
-			worth -= COST_OF_MISSING_AIM;
-		if (worth > best_worth && sums.samples >= LEAST_FLOOD_SAMPLES) {
-			best_worth = worth;
-			best = search->signature;
-		}
-		if (share <= aim || sums.samples < LEAST_FLOOD_SAMPLES)
-			break;
-	}
-	search_set(search, &best);
-}
-
-/* Whether the signature names single addresses that ask for no more than a visitor might. */
-static bool names_visitors(const struct request_inquiry *inquiry, const struct signature *signature,
-			   struct request_sums sums)
-{
-	const struct clause *sources = &signature->clauses[REQ_SOURCE];
-	int hosts = 0;
-
-	for (const struct span *it = sources->spans; it < sources->spans + sources->count; it++)
-		hosts += it->first == it->last;
-	return inquiry->duration_s * sums.requests < hosts * REQUESTS_OF_VISITOR;
-}
-
-/* Such a clause may fit only the samples, and not the flood's next requests. */
-static bool is_brittle(const struct request_inquiry *inquiry, int field)
-{
-	const struct signature *signature = &inquiry->search.signature;
-
-	if (field != REQ_SOURCE)
-		return __builtin_popcountll(signature->clauses[field].mask) > SHORT_LIST;
-	return signature->clauses[field].count > SHORT_LIST ||
-	       names_visitors(inquiry, signature, sum_fitting(inquiry, ALL_FIELDS));
-}
-
-/* One that spares no usual request stays only if it is short and telling, as a margin of safety. */
-static bool is_needless(const struct request_inquiry *inquiry, int field, double aim)
-{
-	struct request_sums without = sum_fitting(inquiry, ALL_FIELDS & ~BIT(field));
-
-	if (is_brittle(inquiry, field) && usual_share(inquiry, without) <= aim)
-		return true;
-	if (inquiry->search.blind)
-		return field == REQ_METHOD || field == REQ_HOST;
-	if (without.usual_samples > sum_fitting(inquiry, ALL_FIELDS).usual_samples)
-		return false;
-	return is_brittle(inquiry, field) || field == REQ_METHOD || field_excludes(field) ||
-	       sum_fitting(inquiry, BIT(field)).usual_requests >
-		       TELLING_PART * inquiry->all.usual_requests;
-}
-
-static void prune(struct request_inquiry *inquiry, double aim)
-{
-	for (int field = REQ_FIELDS - 1; field >= 0; field--)
-		if (inquiry->search.signature.clauses[field].count &&
-		    is_needless(inquiry, field, aim))
-			clause_set(&inquiry->search, field, (struct clause){});
-}
-
 static int ascending(const void *left, const void *right)
 {
 	double a = *(const double *)left, b = *(const double *)right;
@@ -301,7 +108,6 @@ static double haste_of(const struct request_inquiry *inquiry)
 	qsort(times, count, sizeof(*times), ascending);
 	span_s = 2 * (times[count * 3 / 4] - times[count / 4]);
 	free(times);
-	/* A log may have whole seconds, and one page's parts come at once. */
 	span_s = fmax(span_s, LEAST_SPAN_S);
 	return 2 * span_s < inquiry->duration_s ? inquiry->duration_s / span_s : 1;
 }
@@ -312,8 +118,7 @@ static bool fit_flood(struct request_inquiry *inquiry, double aim, struct fitted
 	struct search *search = &inquiry->search;
 	bool has_clause = false;
 
-	narrow(inquiry, aim);
-	prune(inquiry, aim);
+	inquiry_narrow(inquiry, aim);
 	for (int field = 0; field < REQ_FIELDS; field++)
 		has_clause |= search->signature.clauses[field].count;
 	*flood = (struct fitted_flood){ search->signature, sum_fitting(inquiry, ALL_FIELDS) };
@@ -343,7 +148,7 @@ static double growth_of_rest(const struct request_inquiry *inquiry)
 
 	for_each_row(it, &inquiry->rows)
 		if (!it->is_taken)
-			add_row(&rest, it);
+			sums_add(&rest, it);
 	if (!rest.usual_samples)
 		return 1;
 	return fmax(kinds_growth(&inquiry->rows),
@@ -355,8 +160,6 @@ static bool is_large(const struct request_inquiry *inquiry, const struct fitted_
 	double busy = flood->sums.ms * inquiry->costs.slowdown / 1000;
 	double requests = flood->sums.requests;
 
-	if (names_visitors(inquiry, &flood->signature, flood->sums))
-		return false;
 	if (flood->haste * requests >= LEAST_FLOOD_PER_S &&
 	    inquiry->duration_s * requests >= LEAST_FLOOD_REQUESTS)
 		return true;
@@ -457,7 +260,7 @@ static void inquire(const struct request_traffic *now, const struct request_traf
 		add_rows(&inquiry->rows, usual, true);
 	inquiry->costs = costs_estimate(&inquiry->rows);
 	for_each_row(it, &inquiry->rows)
-		add_row(&inquiry->all, it);
+		sums_add(&inquiry->all, it);
 	traits_find(&inquiry->rows, &inquiry->traits);
 	add_points(inquiry);
 
@@ -517,50 +320,4 @@ void request_floods_find(struct request_traffic *now, struct request_traffic *us
 	if (finding->has_baseline && rest > SURGE_RATIO * finding->usual_per_s + LEAST_FLOOD_PER_S)
 		finding->surge_per_s = rest;
 	request_finding_sanitise(finding);
-}
-
-static void sanitise_number(double *number)
-{
-	if (!(*number >= 0 && isfinite(*number)))
-		*number = 0;
-}
-
-void request_finding_sanitise(struct request_finding *finding)
-{
-	finding->count = MIN(finding->count, MAX_REQUEST_FLOODS);
-	finding->policy[sizeof(finding->policy) - 1] = '\0';
-	sanitise_number(&finding->per_s);
-	sanitise_number(&finding->usual_per_s);
-	sanitise_number(&finding->surge_per_s);
-	for (struct request_flood *it = finding->floods; it < finding->floods + finding->count;
-	     it++) {
-		uint8_t *text = (uint8_t *)it->description, *invalid;
-		struct error harmless;
-
-		text[sizeof(it->description) - 1] = '\0';
-		invalid = (uint8_t *)u8_check(text, strlen(it->description));
-		if (invalid)
-			*invalid = '\0';
-		error_write(&harmless, NULL, "%s", it->description);
-		snprintf(it->description, sizeof(it->description), "%.*s",
-			 (int)sizeof(it->description) - 1, harmless.text);
-		sanitise_number(&it->per_s);
-		sanitise_number(&it->time_share);
-		sanitise_number(&it->flood_share);
-		sanitise_number(&it->usual_share);
-	}
-}
-
-struct policy *request_finding_policy(const struct request_finding *finding)
-{
-	struct policy *policy = NULL;
-	struct error ignored; /* only a worker that has been subverted sends such text */
-
-	if (finding->count)
-		policy_parse(finding->policy, strlen(finding->policy), "", "/", &policy, &ignored);
-	if (policy && policy->limit_count != (int)finding->count) {
-		policy_free(policy);
-		return NULL;
-	}
-	return policy;
 }

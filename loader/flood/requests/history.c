@@ -17,6 +17,7 @@
 /* The calm level is the load that so many of the periods stay under. */
 #define CALM_QUANTILE 0.15
 #define BUSY_RATIO 1.5
+#define RAISED_RATIO 3
 /* Of the calm before a flood, the last part may hold its slow start. */
 #define TRUSTED_PART 0.8
 #define LEAST_CALM_PERIODS 3
@@ -209,7 +210,7 @@ static struct log_period calm_level(const struct request_history *history)
 static __u64 busy_periods(const struct request_history *history, struct log_period calm)
 {
 	double loads[MAX_PERIODS], peak = 0, threshold;
-	__u64 busy = 0;
+	__u64 busy = 0, raised = 0;
 
 	for (size_t i = 0; i < history->count; i++) {
 		const struct log_period *period = &history->periods[i];
@@ -226,6 +227,12 @@ static __u64 busy_periods(const struct request_history *history, struct log_peri
 	/* Beside a flood that lasts, one busy period among calm ones is chance. */
 	if (busy & busy << 1 & busy >> 1)
 		busy &= busy << 1 | busy >> 1;
+	/* A queue takes time to grow, so a flood's first periods are less busy than its last. */
+	for (size_t i = 0; i < history->count; i++)
+		if (loads[i] > fmax(RAISED_RATIO, sqrt(threshold)))
+			raised |= 1ULL << i;
+	for (size_t i = 0; i < history->count; i++)
+		busy |= (busy << 1 | busy >> 1) & raised;
 	return busy;
 }
 

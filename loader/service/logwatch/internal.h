@@ -23,6 +23,7 @@ struct watch_counts {
 	__u64 unreadable;
 	__u32 diagnosis; /* of the first that was unreadable */
 	__u32 logged;	 /* the fields that any line had */
+	__u32 shown;	 /* a bit for each rule all of whose headers some line showed */
 	struct origin_log origin;
 	/* A peer that is not allowed, and named another client. With none, no bits. */
 	struct address relay;

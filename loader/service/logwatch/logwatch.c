@@ -149,7 +149,8 @@ static void add_counts(struct watcher *watcher, const struct watch_counts *count
 	totals->logged = read_any ? counts->logged : totals->logged;
 	watcher->unreadable_run = read_any ? 0 : watcher->unreadable_run + counts->lines;
 	for (int i = 0; read_any && i < watch->rule_count; i++) {
-		bool lacks = rule_needs(&watch->rules[i]) & ~counts->logged;
+		bool lacks =
+			rule_needs(&watch->rules[i]) & ~counts->logged || !(counts->shown >> i & 1);
 
 		watcher->lacking_run[i] = lacks ? watcher->lacking_run[i] + counts->lines : 0;
 		if (lacks && !(watcher->warned >> i & 1))

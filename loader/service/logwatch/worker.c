@@ -160,7 +160,7 @@ static void on_answer(struct log_reader *reading, const struct answer *answer, _
 		if (rule_takes_status(&reading->watch->rules[i], answer->status))
 			rules |= answer->rules & 1U << i;
 	reading->counts.lines++;
-	reading->counts.logged = ~0U;
+	reading->counts.logged = reading->counts.shown = ~0U;
 	judge(reading, rules, &access, answer->is_refusal || answer->status == 429, now_ns);
 }
 
@@ -224,6 +224,11 @@ static void on_line(void *context, const char *line, size_t length, bool *may_re
 	if (read != LINE_READ)
 		return;
 	counts->logged |= access.logged;
+	for (int i = 0; i < reading->watch->rule_count; i++)
+		if (!request_match_unknown_header(&reading->watch->rules[i].match.request,
+						  &access.text.headers)
+			     .length)
+			counts->shown |= 1U << i;
 	if (is_repeat(reading, (struct slice){ line, length },
 		      MIN(access.time_ns, now_ns) / NS_PER_S, may_repeat))
 		return;

@@ -1,7 +1,7 @@
 /* For the gate's worker: the limits that `adaptive` applies against floods of requests. */
 #pragma once
 
-#include "flood/requests/floods.h"
+#include "flood/requests/finding.h"
 
 /* Starts as zeros. */
 struct applied_floods {

@@ -2,7 +2,7 @@
 #include "service/triage/triage.h"
 
 #include "base/util.h"
-#include "flood/requests/floods.h"
+#include "flood/requests/finding.h"
 #include "kernel/flood/request_report.h"
 #include "service/events/events.h"
 #include "service/services.h"
