@@ -206,6 +206,8 @@ soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
 	BUILD=$(BUILD) WHY_SEEDS=300 $(PYTHON) -m pytest -s tests/e2e/replay/test_why.py -k random_floods
+	BUILD=$(BUILD) WHY_REQUEST_SEEDS=100 DISTINCT_REQUESTS=10000000 $(PYTHON) -m pytest -s \
+		tests/e2e/requests -k 'drawn or visitors or memory'
 	BUILD=$(BUILD) CLUSTER_SEEDS=100 $(PYTHON) -m pytest tests/e2e/service/test_cluster_model.py
 	BUILD=$(BUILD) HARM_SEEDS=200 HARM_JOBS=16 $(PYTHON) -m pytest tests/e2e/harm/test_seeded.py
 

@@ -186,7 +186,8 @@ def test_the_dumps_hold_each_packet_once_as_it_was_captured(tmp_path):
 def test_bad_input_is_named(tmp_path):
     (log := tmp_path / "access.log").write_text(
         '192.0.2.7 - - [14/Nov/2023:22:14:00 +0000] "GET / HTTP/1.1" 200 1\n')
-    for args, cause in [([log], "is not a capture"), (["eth99"], "neither an interface nor a file"),
+    for args, cause in [([log, "--baseline", log, "--to 192.0.2.1"], "is not a capture"),
+                        (["eth99"], "neither an interface nor a file"),
                         ([log, "--apply"], "takes no limits"), ([log, "--for 1m"], "give --apply")]:
         done = xdplimit("why", *args, check=False)
         assert done.returncode and cause in done.stderr and done.stdout == ""

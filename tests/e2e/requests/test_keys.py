@@ -95,7 +95,7 @@ def test_a_rule_reads_them_from_a_log(xdplimit, link, a, b):
     a.ask("/?do=diff")
     wait_until(lambda: xdplimit.json("explain eth0", link.a)["bans"], "the rule bans")
     assert xdplimit.json("explain eth0", link.b)["bans"] == []
-    wait_until(lambda: "Accept" in xdplimit.faults(), "health names the header that is not logged")
+    wait_until(lambda: "rule unlogged skips lines" in xdplimit.faults(), "health says so")
 
 
 def test_replay_matches_them_and_says_what_a_log_lacks(tmp_path):
