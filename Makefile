@@ -33,7 +33,7 @@ COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOU
 CXX_SOURCES := $(call find,loader,*.cpp)
 CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES))) $(CXX_SOURCES:%.cpp=$(BUILD)/%.o)
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
-UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+UNIT_TESTS := $(call programs,tests/unit/test_*.c tests/unit/*/test_*.c)
 VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 ORACLE := $(BUILD)/tests/oracle/test_oracle
 ORACLE_PARTS := $(call objects,$(wildcard tests/oracle/*.c)) $(SUPPORT) $(BUILD)/libxdplimit.a

@@ -22,7 +22,8 @@ def is_asked_for(path, config):
 
 
 def pytest_collect_file(file_path, parent):
-    is_test = any(map(file_path.match, ["unit/test_*.c", "verdict/*/test_*.c", "oracle/test_*.c"]))
+    is_test = any(map(file_path.match, ["unit/test_*.c", "unit/*/test_*.c", "verdict/*/test_*.c",
+                                        "oracle/test_*.c"]))
     if is_test and is_asked_for(file_path, parent.config):
         return CmockaProgram.from_parent(parent, path=file_path)
     return None

@@ -56,7 +56,7 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 	Watch the limits and the heaviest sources.
 
 *why* _IF_|_FILE_
-	Say what is flooding an interface or a capture, and print the limits that stop it.
+	Say what is flooding an interface, a capture or an access log, and print the limits that stop it.
 
 *capture* _IF_
 	Write up to 1,000 packets a second as pcapng, each with its verdict as a comment.
@@ -213,10 +213,10 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 ## why
 
 *--baseline* _FILE_
-	A capture of the usual traffic.
+	A capture or a log of the usual traffic.
 
 *--apply*
-	Put the limits in force, for ten minutes or as *--for* says.
+	Put the limits on packets in force, for ten minutes or as *--for* says.
 
 *--withdraw*
 	Take out all limits that were applied so, or by the service.
@@ -239,7 +239,7 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 
 *--log-format* _FORMAT_
 	How the access logs are written: *combined*, *caddy*, *traefik*, *haproxy*, *nginx-json*,
-	*alb*, *w3c*, the text of nginx's *log_format*, or the names of JSON fields.
+	*alb*, *w3c*, the text of nginx's *log_format*, or the names of JSON fields. Also for *why*.
 
 *--to* _LIST_
 	Keep only captured packets to these prefixes, also for *why*.

@@ -10,7 +10,8 @@ static const char policy_text[] =
 	"- {name: a, at: gate, rate: 1/s, action: challenge}\n"
 	"- {name: b, at: gate, rate: 1/s, per: {header: Key},\n"
 	"   match: {path: '/a*b', host: '*.x', method: get, user-agent: bot, missing-cookie: id}}\n"
-	"- {name: d, at: gate, rate: 1/s, match: {query: [q, 'd*=a*b'], not: [{header: {Key: 'a*'}},\n"
+	"- {name: d, at: gate, rate: 1/s, match: {query: [q, 'd*=a*b'], not: [{header: {Key: "
+	"'a*'}},\n"
 	"   {query: {other-than: q}, header: {Accept: ''}}]}}\n"
 	"watch: {rules: [{name: c, match: {path: /c}, rate: 1/s, penalty: {ban: 1m}}]}";
 

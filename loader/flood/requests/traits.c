@@ -140,17 +140,26 @@ static size_t most_patterns(enum request_field field)
 	return field_excludes(field) ? MAX_EXCLUDED_TRAITS : MAX_TRAITS;
 }
 
+/* Visitors have these two once they have passed a challenge, so under strain more do than usual. */
+static bool comes_with_challenge(const char *name)
+{
+	return !strcmp(name, "cookie") || !strcmp(name, "referer");
+}
+
 /* Absence comes first, as the plainer sign of a program that is no browser. */
 static void add_header_traits(struct pattern_tally **names, size_t count, struct pattern_list *list)
 {
 	char pattern[FIELD_NAME_SIZE + sizeof(":*")];
 
-	for (int present = 0; present < 2; present++)
-		for (size_t i = 0; i < count; i++) {
-			snprintf(pattern, sizeof(pattern), "%s:%s", names[i]->pattern,
-				 present ? "*" : "");
+	for (size_t i = 0; i < count; i++) {
+		snprintf(pattern, sizeof(pattern), "%s:", names[i]->pattern);
+		patterns_add(list, pattern);
+	}
+	for (size_t i = 0; i < count; i++) {
+		snprintf(pattern, sizeof(pattern), "%s:*", names[i]->pattern);
+		if (!comes_with_challenge(names[i]->pattern))
 			patterns_add(list, pattern);
-		}
+	}
 }
 
 static void choose_traits(struct pattern_counter *counter, enum request_field field,

@@ -84,6 +84,9 @@ static const char *fault_of(const char *name)
 		return "has several columns; write one name on each line";
 	if (strpbrk(name, "*\\") || *name == '^')
 		return "is a pattern; a name is plain text that the user agent contains";
+	for (const char *c = name; *c; c++)
+		if (iscntrl((unsigned char)*c))
+			return "has a control character";
 	if (strlen(name) < MIN_AGENT_NAME_BYTES)
 		return "is so short that most user agents contain it";
 	for (size_t i = 0; i < ARRAY_SIZE(browsers); i++)
@@ -94,12 +97,12 @@ static const char *fault_of(const char *name)
 	return NULL;
 }
 
-/* Also a line that is drawn under a title. */
+/* Such as a line that is drawn under a title, or a spreadsheet's hint. */
 static bool holds_no_name(const char *name)
 {
-	return !name[strspn(name, "-=_`")] || begins(name, FENCE) || begins(name, "disallow: /") ||
-	       begins(name, "disallow:/") || begins(name, "sitemap:") ||
-	       begins(name, "crawl-delay:");
+	return !name[strspn(name, "-=_`")] || begins(name, FENCE) || begins(name, "sep=") ||
+	       begins(name, "disallow: /") || begins(name, "disallow:/") ||
+	       begins(name, "sitemap:") || begins(name, "crawl-delay:");
 }
 
 static int read_names(struct listfile *file, struct agent_list *list, size_t *bytes,

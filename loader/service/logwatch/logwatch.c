@@ -122,13 +122,15 @@ static void on_worker(void *context, struct worker *worker)
 
 static struct error lack_of(const struct watcher *watcher, const struct rule *rule)
 {
-	__u32 missing = rule_needs(rule) & ~watcher->totals.logged;
 	__u32 lacking = rule_needs(rule) & ~watcher->totals.logged;
 	int field = lacking ? __builtin_ctz(lacking) : LOG_HEADERS;
 	struct error lack;
 
 	if (field == LOG_HEADERS) {
-		error_write(&lack, NULL, "watch: rule %s skips lines of %s, which lack a header that it goes by; log that, as nginx's $http_NAME does, and name it in \"format\"", rule->name, section(watcher)->log);
+		error_write(&lack, NULL,
+			    "watch: rule %s skips lines of %s, which lack a header that it goes "
+			    "by; log that, as nginx's $http_NAME does, and name it in \"format\"",
+			    rule->name, section(watcher)->log);
 		return lack;
 	}
 

@@ -10,7 +10,8 @@
 
 #define RECENT_S 10
 #define SECOND_SAMPLES 256
-/* A flood is looked for in so many seconds at least, and in more while they hold few samples. */
+/* A flood is looked for in so many seconds at least, and in more of a rise while they hold few
+ * samples. */
 #define SUSPECT_S 2
 #define ENOUGH_SUSPECTS 400
 /* A second is learned once so many more have shown that no flood began in it. */
@@ -25,6 +26,7 @@
 struct recent_second {
 	struct request_traffic traffic;
 	bool was_pressed, was_strained, is_learned;
+	bool is_raised; /* it and the one before had clearly more than the usual */
 };
 
 struct triage_worker {
@@ -36,14 +38,30 @@ struct triage_worker {
 	int borne_s;	 /* for which a flood has been named, with no strain */
 };
 
+/* The age of the oldest second that may be part of a rise, or 0. */
+static int rise_s(const struct triage_worker *worker)
+{
+	int age = RECENT_S;
+
+	while (age && !worker->seconds[age].is_raised)
+		age--;
+	return age ? MIN(age + SUSPECT_S - 1, RECENT_S) : 0;
+}
+
+/* The calm before a rise would only dilute it. */
 static void gather_suspects(struct triage_worker *worker)
 {
 	struct request_traffic *suspects = &worker->suspects;
+	int age = 1;
 
 	request_traffic_clear(suspects);
-	for (int age = 1; age <= RECENT_S; age++)
-		if (age <= SUSPECT_S || suspects->count < ENOUGH_SUSPECTS)
-			request_traffic_merge(suspects, &worker->seconds[age].traffic);
+	for (; age <= SUSPECT_S; age++)
+		request_traffic_merge(suspects, &worker->seconds[age].traffic);
+	worker->seconds[1].is_raised =
+		worker->seconds[1].was_pressed ||
+		(worker->finding.has_baseline && request_traffic_exceeds(suspects, &worker->usual));
+	for (; age <= rise_s(worker) && suspects->count < ENOUGH_SUSPECTS; age++)
+		request_traffic_merge(suspects, &worker->seconds[age].traffic);
 }
 
 static void search(struct triage_worker *worker)
@@ -61,7 +79,6 @@ static void search(struct triage_worker *worker)
 static void learn(struct triage_worker *worker)
 {
 	bool is_pressed = worker->seconds[1].was_pressed;
-	int doubt_s = DOUBT_S;
 
 	worker->borne_s = worker->finding.count && !is_pressed ? worker->borne_s + 1 : 0;
 	if (is_pressed || (worker->finding.count && worker->borne_s < BORNE_S)) {
@@ -69,10 +86,7 @@ static void learn(struct triage_worker *worker)
 			worker->seconds[age].is_learned = true;
 		return;
 	}
-	if (worker->finding.has_baseline &&
-	    request_traffic_exceeds(&worker->suspects, &worker->usual))
-		doubt_s = RECENT_S;
-	for (int age = doubt_s; age <= RECENT_S; age++) {
+	for (int age = MIN(MAX(DOUBT_S, rise_s(worker) + 1), RECENT_S); age <= RECENT_S; age++) {
 		if (!worker->seconds[age].is_learned)
 			request_traffic_merge(&worker->usual, &worker->seconds[age].traffic);
 		worker->seconds[age].is_learned = true;

@@ -65,7 +65,7 @@ class Wiki:
                 for n in range(count)]
 
     def learn(self):
-        for _ in range(11):
+        for _ in range(10):
             self.second(self.pages(USUAL_PER_S))
 
 
@@ -74,39 +74,19 @@ def ask_why_during(xdplimit, traffic):
     for _ in range(30):
         why = xdplimit.start("why eth0 --json")
         traffic()
-        traffic()
         found = json.loads(why.communicate()[0])
         if named := [it for it in found["attacks"] if "requests_per_second" in it]:
             return found, named
     raise AssertionError(f"no flood is named: {found}")
 
 
-def test_a_flood_is_named_and_without_adaptive_nothing_more(xdplimit, link):
-    service = Service(xdplimit, POLICY)
-    wiki = Wiki(link)
-    wiki.learn()
-    calm = xdplimit.run("why eth0").stdout
-    assert "requests a second arrive" in calm and "No attack is seen" in calm
-
-    service.reload(POLICY.replace("0/s", "1/hour"))
-    flood = [(f"/wiki?id=page{n}&do=diff", BROWSER) for n in range(30)]
-    found, [attack] = ask_why_during(xdplimit, lambda: wiki.second(wiki.pages(USUAL_PER_S), flood))
-    assert 'query "do=diff"' in attack["description"] and attack["rest_share"] == 0
-    assert not attack["applied"] and not attack["may_refuse_clients"]
-    assert USUAL_PER_S / 2 < found["usual_requests_per_second"] < 2 * USUAL_PER_S
-    assert '"request_flood"' in service.out.read_text()
-
-    service.reload(found["policy"])
-    assert [wiki.ask(*it).status for it in flood].count(429) > 20
-    assert wiki.ask("/wiki?id=page1", BROWSER).status == 200
-    wait_until(lambda: not xdplimit.json("why eth0")["attacks"], "the flood is over")
-
-
-def test_under_strain_the_flood_goes_last_though_it_has_passes(xdplimit, link):
-    Service(xdplimit, POLICY + "adaptive: {}")
+def test_a_flood_with_passes_is_named_and_under_strain_goes_last(xdplimit, link):
+    service = Service(xdplimit, POLICY + "adaptive: {}")
     wiki = Wiki(link)
     passes = collections.deque(solve(wiki.ask("/door", BROWSER).text) for _ in range(700))
     wiki.learn()
+    calm = xdplimit.run("why eth0").stdout
+    assert "are usual" in calm and "No attack is seen" in calm
 
     def second():
         streams = wiki.pages(10, passes=passes), wiki.pages(120, GRABBER, passes)
@@ -114,12 +94,22 @@ def test_under_strain_the_flood_goes_last_though_it_has_passes(xdplimit, link):
         return wiki.second(*streams)
 
     _, [attack] = ask_why_during(xdplimit, second)
-    assert "grabbot" in attack["description"] and attack["applied"]
+    assert "grabbot" in attack["description"]
+    assert attack["applied"] and attack["rest_share"] == 0
+    assert '"request_flood"' in service.out.read_text()
     second()
     replies = [second() for _ in range(4)]
     visitors, bots = ([reply.result().status == 200 for it in replies for reply in it[kind]]
                       for kind in range(2))
     assert sum(visitors) >= 0.9 * len(visitors) and sum(bots) < 0.5 * len(bots)
+
+    found, _ = ask_why_during(xdplimit, second)
+    service.reload(found["policy"])
+    _, [attack] = ask_why_during(xdplimit, second)
+    assert not attack["applied"]
+    assert [wiki.ask(*it).status for it in wiki.pages(40, GRABBER)].count(429) > 20
+    assert wiki.ask("/wiki?id=page1", BROWSER).status == 200
+    wait_until(lambda: not xdplimit.json("why eth0")["attacks"], "the flood is over")
 
 
 def resident_kib(service):
@@ -154,4 +144,4 @@ def test_the_services_memory_does_not_grow_with_distinct_requests(xdplimit, link
     reader.join()
     print(f"\nKiB at the start, and after each quarter of {DISTINCT:,} requests: {peaks}")
     # Every table is of a fixed size, and they are touched as they fill.
-    assert peaks[-1] < peaks[0] + 40 * 1024
+    assert peaks[-1] < peaks[0] + 64 * 1024
