@@ -72,8 +72,7 @@ static void counter_clear(struct pattern_counter *counter)
 static void count_field(struct pattern_counter *counter, const struct request_rows *rows,
 			enum request_field field)
 {
-	for_each_row(it, rows)
-	{
+	for_each_row(it, rows) {
 		counter->row = it;
 		if (it->is_usual)
 			counter->usual += it->per_s * it->ms;
@@ -141,17 +140,26 @@ static size_t most_patterns(enum request_field field)
 	return field_excludes(field) ? MAX_EXCLUDED_TRAITS : MAX_TRAITS;
 }
 
+/* Visitors have these two once they have passed a challenge, so under strain more do than usual. */
+static bool comes_with_challenge(const char *name)
+{
+	return !strcmp(name, "cookie") || !strcmp(name, "referer");
+}
+
 /* Absence comes first, as the plainer sign of a program that is no browser. */
 static void add_header_traits(struct pattern_tally **names, size_t count, struct pattern_list *list)
 {
 	char pattern[FIELD_NAME_SIZE + sizeof(":*")];
 
-	for (int present = 0; present < 2; present++)
-		for (size_t i = 0; i < count; i++) {
-			snprintf(pattern, sizeof(pattern), "%s:%s", names[i]->pattern,
-				 present ? "*" : "");
+	for (size_t i = 0; i < count; i++) {
+		snprintf(pattern, sizeof(pattern), "%s:", names[i]->pattern);
+		patterns_add(list, pattern);
+	}
+	for (size_t i = 0; i < count; i++) {
+		snprintf(pattern, sizeof(pattern), "%s:*", names[i]->pattern);
+		if (!comes_with_challenge(names[i]->pattern))
 			patterns_add(list, pattern);
-		}
+	}
 }
 
 static void choose_traits(struct pattern_counter *counter, enum request_field field,
@@ -202,8 +210,9 @@ struct pattern_list *field_patterns(struct request_match *match, enum request_fi
 static void mark_rows(struct request_rows *rows, const struct request_match *match,
 		      enum request_field field, int bit)
 {
-	for_each_row(it, rows) if (request_fits(match, &it->text) != field_excludes(field))
-		it->fields[field] |= 1ULL << bit;
+	for_each_row(it, rows)
+		if (request_fits(match, &it->text) != field_excludes(field))
+			it->fields[field] |= 1ULL << bit;
 }
 
 static void mark_field(struct request_rows *rows, const struct pattern_list *list,
@@ -238,6 +247,7 @@ void traits_find(struct request_rows *rows, struct traits *traits)
 		counter_clear(counter);
 		mark_field(rows, &traits->of[field], field);
 	}
-	for_each_row(it, rows) it->fields[REQ_SOURCE] = it->sample->source;
+	for_each_row(it, rows)
+		it->fields[REQ_SOURCE] = it->sample->source;
 	free(counter);
 }
