@@ -43,7 +43,9 @@ test-resolvers: all $(filter %_lookup,$(E2E_TOOLS)) $(TRIXIE)/musl_lookup
 
 # Each is a card and a kernel. vmxnet3 has had native XDP since Linux 6.6.
 DRIVER_GUESTS := igb-6.1 igb-6.12 vmxnet3-6.12
-DRIVER_TESTS ?= $(GUEST_TESTS) $(wildcard tests/guest/drivers/test_*.sh)
+DRIVER_TESTS := $(GUEST_TESTS) $(wildcard tests/guest/drivers/test_*.sh)
+# A tunnel is the same on any card.
+test-drivers-vmxnet3-6.12: DRIVER_TESTS := $(filter-out %/test_tunnels.sh,$(DRIVER_TESTS))
 DRIVER_MODULES := igb vmxnet3 bridge macvlan ipip sit ip6_gre ip6_tunnel ip_vti wireguard ppp_async
 TRIXIE_QEMU := $(IN_TRIXIE) $(TRIXIE)/root/usr/bin/qemu-system-x86_64 \
 	-L $(TRIXIE)/root/usr/share/qemu -L $(TRIXIE)/root/usr/share/seabios

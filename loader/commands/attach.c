@@ -60,6 +60,8 @@ static void report_dry_run(const struct args *args, const struct instance *inst,
 	enum mode mode = change->mode == MODE_AUTO ? was : change->mode;
 	const char *name = inst->iface.name;
 
+	if (change->fell_back.text[0])
+		notice("%s: %s; it would use generic mode", name, change->fell_back.text);
 	warn_after_swap(inst, change, gen->policy);
 	if (args->json) {
 		print_json(json_pack("{ss sb sb ss sb sO sb ss}", "interface", name, "dry_run",
@@ -185,7 +187,8 @@ static int attach_once(const struct args *args, const struct given_policy *input
 	}
 	ret = ret ?: change_apply(&inst, &change, err);
 	view = seen_from(&inst, place);
-	change.mode = change.join_mode;
+	if (place >= 0)
+		change.mode = change.join_mode;
 	if (!ret && change.dry_run)
 		report_dry_run(args, &view, &change, what);
 	else if (!ret)

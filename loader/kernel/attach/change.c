@@ -202,6 +202,16 @@ static int check(const struct instance *inst, const struct change *change,
 		       ?: check_sharing(inst, opts->chained, change->mode, err)
 		       ?: check_iface(&inst->iface, opts->policy, change->mode, err) ?: joined_check(inst, opts, err);
 
+	/* There an answer moves the packet's start, which Linux lets no program in a dispatcher do.
+	 */
+	if (!ret && opts->chained && inst->iface.framing == FRAMING_RAW_IP &&
+	    policy_features(opts->policy) &
+		    (FEATURE_RESET | FEATURE_VERIFY_TCP | FEATURE_VERIFY_DNS))
+		return error_set(
+			err, -EINVAL,
+			"%s: on a tunnel, verify, reset and adaptive cannot share the hook; "
+			"leave out --chain",
+			inst->iface.name);
 	for_each_joined(place, &inst->joined)
 		if (!ret && inst->joined.states[place] != JOIN_LOST &&
 		    inst->joined.ifaces[place].ifindex)

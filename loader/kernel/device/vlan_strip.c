@@ -35,7 +35,9 @@ static bool matters(const struct iface *iface, const struct policy *policy)
 /* Whether @link takes frames off the wire for @owner, and some of those may have tags. */
 static bool feeds_tags(const struct links *links, const struct link *link, __u32 owner)
 {
-	if (link->master != owner && (link->ifindex != owner || link_is(link, "bond")))
+	bool is_port = link->master == owner && !link_is(links_find(links, owner), "bridge");
+
+	if (!is_port && (link->ifindex != owner || link_is(link, "bond")))
 		return false;
 	return link_has_vlans(links, owner) || link_is_bridged(links, owner);
 }

@@ -1,5 +1,6 @@
 #include "kernel/host/links.h"
 
+#include <errno.h>
 #include <linux/rtnetlink.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 
 /* The kernel's own bound on devices that are stacked. */
 #define MAX_NESTING 8
+#define DUMP_TRIES 20
 
 static const char *const tunnel_kinds[] = { "gre",	 "gretap", "erspan", "ip6gre", "ip6gretap",
 					    "ip6erspan", "ipip",   "sit",    "ip6tnl", "vti",
@@ -75,9 +77,16 @@ static int on_link(const struct nlmsghdr *message, void *context)
 
 int links_read(struct links *links)
 {
+	int ret, tries = 0;
+
 	*links = (struct links){};
-	return netlink_dump(NETLINK_ROUTE, RTM_GETLINK, &(struct ifinfomsg){},
-			    sizeof(struct ifinfomsg), on_link, links);
+	/* The kernel interrupts a dump during which a device comes or goes. */
+	do {
+		links->count = links->altname_count = 0;
+		ret = netlink_dump(NETLINK_ROUTE, RTM_GETLINK, &(struct ifinfomsg){},
+				   sizeof(struct ifinfomsg), on_link, links);
+	} while (ret == -EINTR && ++tries < DUMP_TRIES);
+	return ret;
 }
 
 void links_free(struct links *links)

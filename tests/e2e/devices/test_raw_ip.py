@@ -164,11 +164,13 @@ def test_inits_policy_serves_a_client(link, xdplimit):
     assert xdplimit.json("stats tun0")["refused"] == 0
 
 
-@pytest.mark.parametrize("keys, name", [("algorithm: leaky-bucket, queue: 5", "queue"),
-                                        ("action: {redirect: lo}", "redirect")])
-def test_what_needs_an_ethernet_header_is_refused(lab, keys, name):
+@pytest.mark.parametrize("keys, flags, cause", [
+    ("algorithm: leaky-bucket, queue: 5", "", "a queue needs an Ethernet header"),
+    ("action: {redirect: lo}", "", "a redirect needs an Ethernet header"),
+    ("action: verify", "--chain", "leave out --chain"),
+])
+def test_what_cannot_work_there_is_refused(lab, keys, flags, cause):
     xdplimit = Xdplimit(lab.host())
     xdplimit.host.run("ip tuntap add tun0 mode tun")
     policy = xdplimit.policy_file(f"limits: [{{name: a, rate: 5/s, {keys}}}]")
-    assert f"a {name} needs an Ethernet header" in xdplimit.refuses("attach tun0 -c", policy,
-                                                                    interface="tun0")
+    assert cause in xdplimit.refuses("attach tun0 -c", policy, flags, interface="tun0")

@@ -41,9 +41,17 @@ answers_keep_their_tags_on_a_vlan() {
 	xdplimit status eth0 --check 2>&1 | grep -q "strips VLAN tags again" || fail "health passes"
 	attach eth0 "eth0: VLAN stripping"
 	same "$(ask $NEAR4)" 12348380
-	says detached xdplimit detach eth0
+	says "(generic mode" xdplimit attach eth0 --mode generic
 	same "$(strips eth0)" on
 	reaches $FAR4
+	same "$(ask $NEAR4)" 12348380
+	says detached xdplimit detach eth0
+
+	says "(native mode, chained" xdplimit attach eth0 -c /tmp/answers.yaml --chain
+	reaches $FAR4
+	same "$(ask $NEAR4)" 12348380
+	says detached xdplimit detach eth0
+	same "$(strips eth0)" on
 }
 
 answers_keep_their_tags_on_a_bond_as_its_ports_change() {
@@ -54,7 +62,8 @@ answers_keep_their_tags_on_a_bond_as_its_ports_change() {
 	answers_arrive bond0 4 6
 
 	start xdplimit run bond0 -c /tmp/answers.yaml >/dev/null 2>&1
-	ip link set eth2 master bond0
+	# QEMU's vmxnet3 ignores the address that a bond gives it.
+	ip link set eth2 promisc on master bond0
 	becomes "off off" strips eth0 eth2
 	becomes "" ip link set bond0 type bond active_slave eth2
 	reaches $FAR6
