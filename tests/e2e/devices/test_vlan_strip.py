@@ -1,4 +1,4 @@
-"""When VLAN stripping is turned off, and on again. `make test-drivers` shows why, on real drivers."""
+"""When VLAN stripping is turned off, and on again. `make test-drivers` shows why."""
 
 import json
 import shutil

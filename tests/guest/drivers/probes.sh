@@ -71,7 +71,8 @@ ask() {
 }
 
 knock() {
-	far timeout -s KILL 10 bash -c "</dev/tcp/$1/$2 && echo open" 2>&1 | sed -n '${s/.*: //;p}'
+	far timeout -s KILL 10 bash -c "</dev/tcp/$1/$2 && echo open" 2>&1 |
+		tail -n 1 | sed 's/.*: //'
 }
 
 # answers_arrive INTERFACE FAMILY...: under answers.yaml, for each of 4 and 6.
