@@ -8,7 +8,7 @@ BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON ?= /usr/bin/python3
 
 LIBRARIES := libbpf yaml-0.1 jansson libsodium libpcap libevent ncursesw libmnl libxdp hiredis \
-	libseccomp zlib yajl libmaxminddb
+	libseccomp zlib simdjson libmaxminddb libcares
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
 
@@ -16,7 +16,10 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 USER_FLAGS := -std=gnu17 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -Iloader -isystem $(BUILD) \
 	$(WARNINGS) -Wmissing-prototypes \
 	$(shell pkg-config --cflags $(LIBRARIES))
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lunistring -lm -pthread
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lcsv -lunistring -lstdc++ -lm -pthread
+# For the one file that calls simdjson.
+CXX_FLAGS := -x c++ -std=gnu++17 -fno-exceptions -fno-rtti -Iloader $(WARNINGS) \
+	$(shell pkg-config --cflags simdjson)
 BPF_FLAGS := -std=gnu17 -target bpf -mcpu=v3 -O2 -g -I. $(WARNINGS) -fdebug-prefix-map=$(CURDIR)=. \
 	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 
@@ -27,13 +30,15 @@ find = $(sort $(shell find $(1) -type f -name '$(2)'))
 
 LOADER_SOURCES := $(call find,loader,*.c)
 COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOURCES)))
-CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES)))
+CXX_SOURCES := $(call find,loader,*.cpp)
+CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES))) $(CXX_SOURCES:%.cpp=$(BUILD)/%.o)
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
 UNIT_TESTS := $(call programs,tests/unit/test_*.c)
 VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 ORACLE := $(BUILD)/tests/oracle/test_oracle
 ORACLE_PARTS := $(call objects,$(wildcard tests/oracle/*.c)) $(SUPPORT) $(BUILD)/libxdplimit.a
 BENCHES := $(call programs,tests/bench/bench_*.c)
+STOPWATCH := $(BUILD)/tests/bench/tools/stopwatch
 BENCH_SUPPORT := $(call objects,$(filter-out tests/bench/bench_%,$(wildcard tests/bench/*.c)))
 BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*.bpf.c))
 E2E_TOOLS := $(call programs,$(filter-out %.bpf.c,$(call find,tests/e2e,*.c)))
@@ -69,6 +74,10 @@ $(BUILD)/%.o: %.c Makefile | $(SKELETON)
 	@mkdir -p $(@D)
 	$(call compile_user)
 
+$(BUILD)/%.o: %.cpp Makefile
+	@mkdir -p $(@D)
+	$(CC) $(CXX_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
 # The assembler includes the scripts, so the compiler does not list them as dependencies.
 $(call objects,$(shell grep -l '\.incbin' $(LOADER_SOURCES))): $(call find,loader,*.lua) \
 	$(call find,loader,*.js)
@@ -81,12 +90,13 @@ $(BUILD)/xdplimit: $(COMMANDS) $(BUILD)/libxdplimit.a
 $(UNIT_TESTS) $(VERDICT_TESTS): %: %.o $(SUPPORT) $(BUILD)/libxdplimit.a
 $(ORACLE): $(ORACLE_PARTS)
 $(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
+$(STOPWATCH): %: %.o $(BENCH_SUPPORT) $(BUILD)/libxdplimit.a
 $(E2E_TOOLS): %: %.o
-$(BENCHES:=.o) $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
+$(BENCHES:=.o) $(STOPWATCH).o $(BENCH_SUPPORT): | $(BENCH_SKELETONS)
 $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES): LDLIBS += -lcmocka
 $(BUILD)/tests/e2e/resolvers/ares_lookup: LDLIBS += -lcares
 
-$(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES) $(E2E_TOOLS):
+$(BUILD)/xdplimit $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(BENCHES) $(STOPWATCH) $(E2E_TOOLS):
 	$(link)
 
 # $(BUILD)/clang-N holds the binary and the verdict tests with that compiler's BPF object. Only the
@@ -135,7 +145,8 @@ $(RELEASED)/%/build/xdplimit:
 	git archive $(COMMIT_$*) | tar -x -C $(RELEASED)/$*
 	env -i PATH="$$PATH" make --silent --jobs "$$(nproc)" -C $(RELEASED)/$* CLANG=clang-14
 
-test-programs: all nginx-module released crowdsec $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(E2E_TOOLS) $(BENCHES)
+test-programs: all nginx-module released crowdsec $(UNIT_TESTS) $(VERDICT_TESTS) $(ORACLE) $(E2E_TOOLS) $(BENCHES) \
+	$(STOPWATCH)
 
 # A target for each program, so that make -j runs them side by side.
 CHECKS := $(UNIT_TESTS:=.check) $(VERDICT_TESTS:=.check)
@@ -186,7 +197,11 @@ test-oracle-bugs: $(ORACLE_PARTS)
 	@$(PYTHON) tests/oracle/plant_bugs.py "$(CC) $(USER_FLAGS) $(CFLAGS)" \
 		"$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -lcmocka"
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs
+.PHONY: test-small-guest
+test-small-guest: $(BUILD)/xdplimit $(FLOOD)
+	VM_MEMORY=256M $(TOOLED_VM) 6.1 tests/guest/small/test_small_guest.sh
+
+soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
 	ORACLE_POLICIES=5000 $(ORACLE)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
@@ -194,21 +209,21 @@ soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs
 	BUILD=$(BUILD) CLUSTER_SEEDS=100 $(PYTHON) -m pytest tests/e2e/service/test_cluster_model.py
 	BUILD=$(BUILD) HARM_SEEDS=200 HARM_JOBS=16 $(PYTHON) -m pytest tests/e2e/harm/test_seeded.py
 
-bench: all nginx-module $(BENCHES) $(E2E_TOOLS)
+bench: all nginx-module $(BENCHES) $(STOPWATCH) $(E2E_TOOLS)
 	@for bench in $(BENCHES); do $$bench || exit; done
 	@for bench in $(wildcard tests/bench/bench_*.py); do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) $$bench || exit; done
 
 # A missed target fails it only after every table is printed.
 drills: all nginx-module $(E2E_TOOLS)
-	@missed=0; for drill in drills web_drills adaptive_drill calm_drill; do \
+	@missed=0; for drill in drills handshake_drill web_drills adaptive_drill calm_drill; do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/$$drill.py || missed=1; \
 	done; exit $$missed
 
 include nginx/nginx.mk packaging/packaging.mk tests/systems.mk tests/fuzz/fuzz.mk
 
-C_FILES := $(shell find bpf maps loader nginx packaging tests -name '*.[ch]')
-TIDY := $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+C_FILES := $(shell find bpf maps loader nginx packaging tests -name '*.[ch]') $(CXX_SOURCES)
+TIDY := $(patsubst %,$(BUILD)/%.tidy,$(basename $(filter %.c %.cpp,$(C_FILES))))
 
 $(BUILD)/%.bpf.tidy: %.bpf.c $(BUILD)/%.bpf.o .clang-tidy
 	clang-tidy --quiet $< -- $(BPF_FLAGS) 2>/dev/null
@@ -216,6 +231,10 @@ $(BUILD)/%.bpf.tidy: %.bpf.c $(BUILD)/%.bpf.o .clang-tidy
 
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	clang-tidy --quiet $< -- $(USER_FLAGS) 2>/dev/null
+	@touch $@
+
+$(BUILD)/%.tidy: %.cpp $(BUILD)/%.o .clang-tidy
+	clang-tidy --quiet $< -- $(CXX_FLAGS) 2>/dev/null
 	@touch $@
 
 lint: $(TIDY)

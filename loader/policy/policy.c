@@ -11,7 +11,6 @@ struct policy *policy_new(void)
 	struct policy *policy = must(calloc(1, sizeof(*policy)));
 	struct class_spec *cls = policy->fragments.classes;
 
-	policy->max_sources = DEFAULT_MAX_SOURCES;
 	policy->answers_per_s = DEFAULT_ANSWERS_PER_S;
 	strcpy(policy->groups[GROUP_KNOWN].name, "known");
 	limit_init(&policy->fragments);
@@ -33,7 +32,16 @@ bool policy_sets_fragments(const struct policy *policy)
 
 void policy_free(struct policy *policy)
 {
-	for (int i = 0; policy && i < policy->group_count; i++) {
+	if (!policy)
+		return;
+	for (size_t i = 0; i < policy->agent_list_count; i++)
+		agent_list_free(policy->agent_lists[i]);
+	for (size_t i = 0; i < policy->exclusion_count; i++)
+		free(policy->exclusions[i]);
+	free(policy->agent_lists);
+	free(policy->exclusions);
+	free(policy->warnings);
+	for (int i = 0; i < policy->group_count; i++) {
 		struct group *group = &policy->groups[i];
 
 		for (size_t file = 0; file < group->file_count; file++) {
@@ -47,6 +55,19 @@ void policy_free(struct policy *policy)
 		free(group->addresses);
 	}
 	free(policy);
+}
+
+struct request_match *policy_add_exclusion(struct policy *policy, struct request_match *match)
+{
+	struct exclusion **place = &match->exclusions;
+
+	while (*place)
+		place = &(*place)->next;
+	*place = must(calloc(1, sizeof(**place)));
+	policy->exclusions =
+		array_grow(policy->exclusions, policy->exclusion_count, sizeof(struct exclusion *));
+	policy->exclusions[policy->exclusion_count++] = *place;
+	return &(*place)->match;
 }
 
 static int check_frame(const struct limit *limit, int cls, __u32 frame_bytes, struct error *err)

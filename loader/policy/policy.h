@@ -1,4 +1,5 @@
-/* A validated policy, and its text. Nothing here touches the kernel or opens a list file. */
+/* A validated policy, and its text. Nothing here touches the kernel or opens a list of addresses.
+ */
 #pragma once
 
 #include <net/if.h>
@@ -13,7 +14,6 @@
 
 /* Of a file, and of the text that `show` would print for it. */
 #define POLICY_MAX_BYTES (8 << 20)
-#define DEFAULT_MAX_SOURCES 1000000
 #define MAX_MAX_SOURCES 64000000
 /* An Ethernet frame at the usual MTU: the largest packet, where no interface says otherwise. */
 #define DEFAULT_FRAME_BYTES 1514
@@ -90,7 +90,7 @@ struct penalty {
 	__u32 after; /* 0 for no penalty */
 	__u64 within_ms;
 	__u64 for_ms;
-	int join; /* index of policy.groups, or -1 to ban */
+	int group; /* index of policy.groups, or -1 to ban */
 	bool trust_any;
 	bool close;
 };
@@ -135,11 +135,12 @@ struct group {
 	char (*countries)[3];
 	__u32 *asns;
 	size_t country_count, asn_count;
-	bool map; /* other programs may add members */
+	struct pattern_list domains; /* of `dns`, in lower case */
+	bool map;		     /* other programs may add members */
 };
 
 struct policy {
-	__u32 max_sources;
+	__u32 max_sources;		  /* 0 leaves each table's size to the loader */
 	bool observe;			  /* refuse nothing at all */
 	struct group groups[GROUP_COUNT]; /* the last is `known`, which is not in the count */
 	int group_count;
@@ -159,6 +160,12 @@ struct policy {
 	struct adaptive_section {
 		bool on, observe;
 	} adaptive;
+	/* What its matches of requests point to, in the order of its text. */
+	struct agent_list **agent_lists;
+	struct exclusion **exclusions;
+	size_t agent_list_count, exclusion_count;
+	struct error *warnings; /* of what is valid, and looks unintended */
+	size_t warning_count;
 };
 
 /* The limit flags of a command, as typed. NULL or false where one was not given. */
@@ -175,7 +182,10 @@ void policy_free(struct policy *policy);
 int policy_parse(const char *text, size_t len, const char *source, const char *base,
 		 struct policy **policy, struct error *err);
 
-/* @base may be NULL, for the file's own directory, or the working directory if it is a pipe. */
+/*
+ * Also reads its files of user agents. @base may be NULL, for the file's own directory, or the
+ * working directory if it is a pipe.
+ */
 int policy_read_file(const char *path, const char *base, struct policy **policy, struct error *err);
 
 /* Whether they describe a limit, or part of one. */
@@ -186,6 +196,8 @@ int policy_from_flags(const struct policy_flags *flags, struct policy **policy, 
 
 /* YAML that parses back to an equal policy, and is the same for equal policies. Free it. */
 char *policy_format(const struct policy *policy);
+/* The same, and then the names from its files of user agents, which policy_parse() takes back. */
+char *policy_format_stored(const struct policy *policy);
 
 /*
  * These go by that text, for the key at @path, such as "metrics" or "watch/rules". A key that has
@@ -195,6 +207,9 @@ char *policy_key_text(const struct policy *policy, const char *path);
 bool policy_has_key(const struct policy *policy, const char *path);
 bool policy_same_key(const struct policy *a, const struct policy *b, const char *path);
 char *policy_limit_text(const struct policy *policy, int index);
+
+/* A new, empty match under the `not` of @match, which is one of the policy's. */
+struct request_match *policy_add_exclusion(struct policy *policy, struct request_match *match);
 
 /* Whether the bucket for fragments differs from the default. */
 bool policy_sets_fragments(const struct policy *policy);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "maps/flood/host.h"
+#include "maps/flood/request_report.h"
 #include "maps/flood/samples.h"
+#include "maps/tcp/cookie.h"
 
 /* Each part has sets of its own, so that a flood of one kind pushes out no note of another. */
 enum note_part {
@@ -20,6 +22,8 @@ struct floods {
 	struct samples samples;
 	struct slots slots;
 	struct host host;
+	struct cookies cookies;
+	struct request_report requests;
 };
 
-ASSERT_SIZE(struct floods, 3644576);
+ASSERT_SIZE(struct floods, 3790120);

@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "kernel/dynset/internal.h"
+#include "policy/dns_groups.h"
 
 /* An entry that would set more of the filter's bits than 2^this turns the filter off instead. */
 #define MAX_FILTER_SPREAD 16
@@ -113,12 +114,12 @@ static int class_get(const struct generation *gen, const struct load_opts *opts,
 static struct dynset_scope scope_of_penalty(const struct policy *policy, const struct limit *limit,
 					    bool ipv6)
 {
-	int join = limit->penalty.join;
+	int group = limit->penalty.group;
 	struct match match = limit->classes[0].match;
 
 	match.ports = *limit_ports(policy, limit);
 	return scope_of(ipv6, limit->prefix_length[ipv6], &match,
-			join < 0 ? "" : policy->groups[join].name, limit->name);
+			group < 0 ? "" : policy->groups[group].name, limit->name);
 }
 
 int dynset_classes_for_penalties(const struct generation *gen, const struct load_opts *opts,
@@ -178,7 +179,8 @@ struct class_entries *class_entries_read(const struct generation *gen)
 		for (int group = 0; scope->group_tag && group < policy->group_count; group++)
 			if (group_tag(policy->groups[group].name) == scope->group_tag)
 				memcpy(entry->group, policy->groups[group].name, NAME_SIZE);
-		classes->orphaned[i] = scope->group_tag && !entry->group[0];
+		classes->orphaned[i] = scope->group_tag &&
+				       !policy_group_of_member(policy, entry->group, entry->limit);
 	}
 	return classes;
 }

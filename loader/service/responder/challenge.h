@@ -1,4 +1,7 @@
-/* Signed tokens, and the proof of work on them. */
+/*
+ * A signed token, and the proof of work on it. The gate and the responder use the same. The
+ * responder signs it for one source and takes it once, since it buys that source a membership.
+ */
 #pragma once
 
 #include "base/address.h"
@@ -42,8 +45,8 @@ enum responder_answer {
 	SERVED_BUSY_PAGE,
 	SERVED_CHALLENGE,
 	PROOF_GOOD,
-	PROOF_NOT_JOINED, /* good, but the daemon could not add its source to the group */
-	PROOF_INVALID,	  /* altered, or issued to another source or under another key */
+	PROOF_NOT_ADDED, /* good, but the daemon could not add its source to the group */
+	PROOF_INVALID,	 /* altered, or issued to another source or under another key */
 	PROOF_EXPIRED,
 	PROOF_WEAK,
 	PROOF_REPLAYED,
