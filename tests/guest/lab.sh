@@ -80,8 +80,9 @@ drain() {
 	client ping -c 1 -W $WAIT_S $SERVER >/dev/null
 }
 
-# send COUNT PORT
+# send COUNT PORT: once the link is up, which some drivers restart for a program.
 send() {
+	becomes 1 cat /sys/class/net/eth0/carrier
 	client bash -c "for ((n = 0; n < $1; n++)); do echo >/dev/udp/$SERVER/$2; done"
 	drain
 }

@@ -18,7 +18,7 @@ limits_natively() {
 	same "$(arrived)" 13
 }
 
-virtio_net_is_limited_natively() {
+a_card_is_limited_natively() {
 	limits_natively eth0
 }
 
@@ -28,6 +28,6 @@ a_bond_is_limited_natively() {
 	limits_natively bond0
 }
 
-check virtio_net_is_limited_natively
+check a_card_is_limited_natively
 check a_bond_is_limited_natively
 finish
