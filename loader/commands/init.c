@@ -13,7 +13,10 @@ static const char preamble[] =
 	"# A starting policy, from what this host served when `xdplimit init` ran.\n"
 	"# Its rates are far above an honest client's. `xdplimit suggest` finds tighter ones.\n\n"
 	"# Under `xdplimit run`, a flood is limited for as long as there is evidence against it.\n"
-	"adaptive: {}\n\n";
+	"adaptive: {}\n\n"
+	"# Log what happens on standard output, which systemd puts in the journal. To be told of\n"
+	"# attacks, add `notify`. `xdplimit attacks` lists them afterwards.\n"
+	"events: {}\n\n";
 
 static const char groups[] =
 	"groups:\n"
