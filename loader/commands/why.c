@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "commands/attacks/attacks.h"
 #include "commands/replay/traffic_args.h"
 #include "flood/describe.h"
 #include "flood/signature.h"
@@ -243,6 +244,8 @@ static int examine(const struct args *args, struct instance *inst, struct why *w
 	if (args->apply)
 		ret = apply(inst, &why->finding, term_ms, err);
 	print(args, &why->finding, in_force);
+	if (!args->json && !why->finding.count)
+		attacks_print_last(args, inst->iface.name);
 	json_decref(in_force);
 	return ret;
 }

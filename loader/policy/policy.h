@@ -152,6 +152,8 @@ struct policy {
 	__u32 answers_per_s; /* that `verify` may send */
 	struct metrics_section metrics;
 	struct events_section events;
+	struct notify_section notify;
+	struct attacks_section attacks;
 	struct responder_section responder;
 	struct gate_section gate;
 	struct watch_section watch;
@@ -227,6 +229,8 @@ __u16 limit_classes_that_fit(const struct limit *limit, const struct request_tex
 
 /* Whether something other than the source can name its buckets. */
 bool limit_has_aliases(const struct limit *limit);
+bool is_interface_name(const char *name);
+const char *action_name(enum action action);
 const char *limit_per_name(const struct limit *limit);
 
 /* The amount of @cls for each second; or for open connections, the most. */

@@ -1,6 +1,8 @@
 /* What a policy did to a feed. */
 #pragma once
 
+#include <jansson.h>
+
 #include "kernel/load/simulator.h"
 #include "kernel/state/counters.h"
 #include "replay/input/input.h"
@@ -35,6 +37,8 @@ struct bin *timeline_at(struct timeline *timeline, __u64 at_ns);
 
 /* The most that were offered, and that passed, in any run of @bins bins. */
 struct bin timeline_peak(const struct timeline *timeline, __u64 bins);
+
+json_t *timeline_json(const struct timeline *timeline);
 
 #define RANKING_SET_BITS 15
 #define RANKING_WAYS 8

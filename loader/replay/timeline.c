@@ -61,3 +61,15 @@ struct bin timeline_peak(const struct timeline *timeline, __u64 bins)
 	}
 	return peak;
 }
+
+json_t *timeline_json(const struct timeline *timeline)
+{
+	json_t *offered = json_array(), *passed = json_array();
+
+	for (int i = 0; i < timeline->count; i++) {
+		json_array_append_new(offered, json_integer(timeline->bins[i].offered));
+		json_array_append_new(passed, json_integer(timeline->bins[i].passed));
+	}
+	return json_pack("{sI sI so so}", "start_ms", timeline->start_ns / NS_PER_MS, "bin_ms",
+			 timeline->bin_ns / NS_PER_MS, "offered", offered, "passed", passed);
+}

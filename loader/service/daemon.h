@@ -65,7 +65,7 @@ struct service {
 	bool asks;  /* it may test-run a program that it is given */
 };
 
-#define MAX_SERVICES 16
+#define MAX_SERVICES 24
 
 /* What the daemon keeps for each service. */
 struct hosted {

@@ -52,6 +52,13 @@ int job_status(int ret, const struct error *err)
 	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+void job_note_failure(struct error *failure, int status, const char *output)
+{
+	const char *line = output + MIN(strlen(output), strlen(PREFIX));
+
+	error_write(failure, NULL, "%.*s", status ? (int)strcspn(line, "\n") : 0, line);
+}
+
 static void note_line(struct job *job, const char *line)
 {
 	size_t used = strlen(job->output);

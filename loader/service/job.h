@@ -17,6 +17,11 @@ int job_status(int ret, const struct error *err);
 /* Optional. @output starts what it wrote. The job is gone by then, and another may be started. */
 typedef void job_done(void *context, int status, const char *output);
 
+/* The status of a job whose cause of failure has been said already. */
+#define JOB_FAILED_AGAIN 100
+/* The first line of a job that failed, or nothing. */
+void job_note_failure(struct error *failure, int status, const char *output);
+
 /* Sets *slot, and clears it when the job ends. One that cannot start, or takes too long, fails. */
 void job_start(struct job **slot, struct event_base *loop, job_work *work, job_done *done,
 	       void *context);

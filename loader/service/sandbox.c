@@ -80,17 +80,17 @@ static const int dialling[] = {
 
 static const int families[] = { AF_INET, AF_INET6, AF_UNIX, AF_NETLINK };
 
-static int drop_privilege(struct error *err)
+int sandbox_become(uid_t uid, gid_t gid, struct error *err)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
 	pid_t daemon = getppid();
 
 	/* Changing user cancels the signal at the parent's death, so that comes after. */
-	if (chdir("/") || syscall(SYS_setgroups, 0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
-	    setresuid(NOBODY, NOBODY, NOBODY) || syscall(SYS_capset, &header, none) ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0) ||
-	    prctl(PR_SET_PDEATHSIG, SIGKILL) || prctl(PR_SET_NAME, "xdplimit"))
+	if (chdir("/") || setresgid(gid, gid, gid) || setresuid(uid, uid, uid) ||
+	    syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) ||
+	    prctl(PR_SET_NAME, "xdplimit"))
 		return error_system(err, -errno, "cannot give up privilege");
 	return getppid() == daemon ? 0 : error_set(err, -ESRCH, "its daemon has gone");
 }
@@ -125,5 +125,10 @@ static int filter_calls(bool dials, bool asks, struct error *err)
 
 int sandbox_enter(bool dials, bool asks, struct error *err)
 {
-	return drop_privilege(err) ?: filter_calls(dials, asks, err);
+	int ret;
+
+	if (syscall(SYS_setgroups, 0, NULL))
+		return error_system(err, -errno, "cannot give up privilege");
+	ret = sandbox_become(NOBODY, NOBODY, err);
+	return ret ? ret : filter_calls(dials, asks, err);
 }

@@ -3,6 +3,8 @@
 
 #include <event2/event.h>
 
+#define PREFIX "xdplimit: "
+
 void say_open(struct event_base *loop);
 void say_close(void);
 

@@ -40,6 +40,9 @@ typedef void worker_listener(void *context, const void *bytes, size_t size, int 
 /* Ends a work(): runs @loop with the channel in it, and exits when the daemon has gone. */
 _Noreturn void worker_serve(struct event_base *loop, worker_listener *listener, void *context);
 
+/* Becomes that user for good, with no capability, and dies with its parent. Set groups first. */
+int sandbox_become(uid_t uid, gid_t gid, struct error *err);
+
 /* Becomes nobody, with no capability and few system calls. With @dials, it may still connect. */
 int sandbox_enter(bool dials, bool asks, struct error *err);
 

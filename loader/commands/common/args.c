@@ -68,7 +68,7 @@ static const struct flag {
 	{ "compare", NULL, FIELD(compare), "run the limit under each of the four algorithms" },
 	{ "spare", "PERCENT", FIELD(spare), "the share of sources never refused (default 99.9)" },
 	{ "state-dir", "DIR", FIELD(state_dir),
-	  "keep bans here, across reboots (default: $STATE_DIRECTORY)" },
+	  "where the service keeps bans and attacks (default: $STATE_DIRECTORY)" },
 	{ "watch", NULL, FIELD(watch), "print rates every second" },
 	{ "print-bpftool", NULL, FIELD(print_bpftool), "print the equivalent; change nothing" },
 	{ "json", NULL, FIELD(json), "print JSON" },

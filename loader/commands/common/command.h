@@ -48,6 +48,7 @@ json_t *json_of_text(const char *text);
 void print_json(json_t *json);
 
 int attach_command(const struct args *args);
+int attacks_command(const struct args *args);
 int ban_command(const struct args *args);
 int bans_command(const struct args *args);
 int capture_command(const struct args *args);

@@ -4,13 +4,19 @@
 #include "commands/replay/replay_output.h"
 
 #define WIDTH 900
+#define NARROW_WIDTH 400
 #define HEIGHT 570
 #define LEFT 64
-#define RIGHT (WIDTH - 20)
+#define RIGHT_MARGIN 20
 #define PANEL_HEIGHT 200
 #define UPPER_BASE 262
 #define LOWER_BASE 522
 #define LEGEND_STEP 160
+#define PIXELS_PER_TICK 80
+
+#define TEXT_COLUMNS 68
+#define TEXT_ROWS 10
+#define TEXT_COLUMNS_PER_TICK 8
 
 #define OFFERED_STYLE "fill='#e2e2e2' stroke='#999'"
 
@@ -39,7 +45,8 @@ static const struct axis_unit {
 };
 
 struct panel {
-	int base; /* the y of zero */
+	int right; /* the x of the end */
+	int base;  /* the y of zero */
 	bool cumulative;
 	double top; /* the value at full height */
 };
@@ -57,9 +64,9 @@ static double scale(const struct panel *panel, const struct timeline *timeline)
 	return panel->cumulative ? 1 : (double)NS_PER_S / timeline->bin_ns;
 }
 
-static double x_of(double part)
+static double x_of(const struct panel *panel, double part)
 {
-	return LEFT + part * (RIGHT - LEFT);
+	return LEFT + part * (panel->right - LEFT);
 }
 
 static double y_of(const struct panel *panel, double value)
@@ -74,15 +81,20 @@ static void draw_text(struct html *html, double x, double y, const char *anchor,
 	fputs("</text>\n", html->out);
 }
 
-static void draw_number(struct html *html, double x, double y, const char *anchor, double value)
+static struct quantity label_of(double value)
 {
-	char text[32];
+	struct quantity label;
 
 	if (value >= 1e6)
-		snprintf(text, sizeof(text), "%gM", value / 1e6);
+		snprintf(label.text, sizeof(label.text), "%gM", value / 1e6);
 	else
-		snprintf(text, sizeof(text), "%g", value);
-	draw_text(html, x, y, anchor, text);
+		snprintf(label.text, sizeof(label.text), "%g", value);
+	return label;
+}
+
+static void draw_number(struct html *html, double x, double y, const char *anchor, double value)
+{
+	draw_text(html, x, y, anchor, label_of(value).text);
 }
 
 static const struct axis_unit *unit_of(const struct timeline *timeline)
@@ -99,17 +111,17 @@ static void draw_axes(struct html *html, const struct panel *panel, const struct
 		      double y_step)
 {
 	double span = (double)timeline->count * timeline->bin_ns / unit_of(timeline)->ns;
-	double x_step = round_step(span, 10);
+	double x_step = round_step(span, (panel->right - LEFT) / PIXELS_PER_TICK);
 
 	for (int i = 0; i <= lround(panel->top / y_step); i++) {
 		double y = y_of(panel, i * y_step);
 
 		fprintf(html->out, "<path d='M%d %.1fH%d' stroke='#000' opacity='%s'/>\n", LEFT, y,
-			RIGHT, i ? ".1" : ".7");
+			panel->right, i ? ".1" : ".7");
 		draw_number(html, LEFT - 8, y + 4, "end", i * y_step);
 	}
 	for (int i = 0; i <= (int)(span / x_step + 1e-9); i++) {
-		double x = x_of(i * x_step / span);
+		double x = x_of(panel, i * x_step / span);
 
 		fprintf(html->out, "<path d='M%.1f %dv%d' stroke='#000' opacity='%s'/>\n", x,
 			panel->base + 4, -PANEL_HEIGHT - 4, i ? ".1" : ".7");
@@ -126,7 +138,7 @@ static void draw_curve(struct html *html, const struct panel *panel,
 	fprintf(html->out, "<path %s d='M%d %d", pen ?: OFFERED_STYLE, LEFT, panel->base);
 	for (int i = 0; i < timeline->count; i++) {
 		const struct bin *bin = &timeline->bins[i];
-		double x = x_of((i + 1.0) / timeline->count);
+		double x = x_of(panel, (i + 1.0) / timeline->count);
 
 		value = (panel->cumulative ? value : 0) +
 			(pen ? bin->passed : bin->offered) * scale(panel, timeline);
@@ -177,25 +189,107 @@ static void draw_legend(struct html *html, const struct curve *curves, int count
 	}
 }
 
-void chart_draw(struct html *html, const struct curve *curves, int count, const char *origin)
+static struct quantity rate_title(const struct chart *chart, __u64 bin_ns)
 {
-	const struct timeline *timeline = curves[0].timeline;
+	struct quantity title;
+
+	snprintf(title.text, sizeof(title.text), "%.16s a second, averaged over %.32s", chart->noun,
+		 duration_format(bin_ns / NS_PER_MS).text);
+	return title;
+}
+
+/* @attribute is for the style sheet, which shows one drawing of two. */
+static void draw(struct html *html, const struct chart *chart, int width, const char *attribute)
+{
+	const struct timeline *timeline = chart->curves[0].timeline;
+	struct panel rates = { width - RIGHT_MARGIN, UPPER_BASE, false };
+	struct panel totals = { width - RIGHT_MARGIN, LOWER_BASE, true };
 	char text[256];
+
+	fprintf(html->out,
+		"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' role='img' "
+		"font-family='sans-serif' font-size='13' fill='#222'%s>\n"
+		"<title>%s offered and passed over time</title>\n"
+		"<rect width='100%%' height='100%%' fill='#fff'/>\n",
+		width, HEIGHT, attribute, chart->noun);
+	draw_legend(html, chart->curves, chart->count);
+	draw_panel(html, rates, rate_title(chart, timeline->bin_ns).text, chart->curves,
+		   chart->count);
+	snprintf(text, sizeof(text), "%s so far", chart->noun);
+	draw_panel(html, totals, text, chart->curves, chart->count);
+	snprintf(text, sizeof(text), "%s since %s", unit_of(timeline)->name, chart->origin);
+	draw_text(html, x_of(&totals, 0.5), HEIGHT - 8, "middle", text);
+	fputs("</svg>\n", html->out);
+}
+
+void chart_draw(struct html *html, const struct chart *chart)
+{
+	if (!chart->curves[0].timeline->count)
+		return;
+	draw(html, chart, WIDTH, chart->fits_phones ? " class='wide'" : "");
+	if (chart->fits_phones)
+		draw(html, chart, NARROW_WIDTH, " class='narrow'");
+}
+
+/* The highest of the bins that a column covers, so that no pulse is averaged away. */
+static struct bin column_of(const struct timeline *timeline, int column)
+{
+	int first = column * timeline->count / TEXT_COLUMNS;
+	struct bin highest = timeline->bins[first];
+
+	for (int i = first; i < (column + 1) * timeline->count / TEXT_COLUMNS; i++)
+		if (timeline->bins[i].offered > highest.offered)
+			highest = timeline->bins[i];
+	return highest;
+}
+
+/* @least is the count in a bin that reaches the middle of the row. */
+static void print_row(const struct timeline *timeline, const char *label, double least)
+{
+	char cells[TEXT_COLUMNS];
+	int used = 0;
+
+	for (int column = 0; column < TEXT_COLUMNS; column++) {
+		struct bin bin = column_of(timeline, column);
+
+		cells[column] = ' ';
+		if ((double)bin.offered < least)
+			continue;
+		cells[column] = (double)bin.passed < least ? ':' : '#';
+		used = column + 1;
+	}
+	printf("%8s |%.*s\n", label, used, cells);
+}
+
+static void print_time_axis(const struct timeline *timeline)
+{
+	double span = (double)timeline->count * timeline->bin_ns / unit_of(timeline)->ns;
+	double step = round_step(span, TEXT_COLUMNS / TEXT_COLUMNS_PER_TICK);
+	int used = 0;
+
+	printf("%8s +", "0");
+	for (int column = 0; column < TEXT_COLUMNS; column++)
+		putchar('-');
+	printf("\n%10s", "");
+	for (int i = 0; i * step < span; i++)
+		used += printf("%*s%s", MAX((int)(i * step / span * TEXT_COLUMNS) - used, 0), "",
+			       label_of(i * step).text);
+	putchar('\n');
+}
+
+void chart_print(const struct chart *chart)
+{
+	const struct timeline *timeline = chart->curves[0].timeline;
+	double per_s, most, step;
 
 	if (!timeline->count)
 		return;
-	fprintf(html->out,
-		"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' role='img' "
-		"font-family='sans-serif' font-size='13' fill='#222'>\n"
-		"<title>Packets offered and passed over time</title>\n"
-		"<rect width='100%%' height='100%%' fill='#fff'/>\n",
-		WIDTH, HEIGHT);
-	draw_legend(html, curves, count);
-	snprintf(text, sizeof(text), "Packets a second, averaged over %s",
-		 duration_format(timeline->bin_ns / NS_PER_MS).text);
-	draw_panel(html, (struct panel){ UPPER_BASE, false }, text, curves, count);
-	draw_panel(html, (struct panel){ LOWER_BASE, true }, "Packets so far", curves, count);
-	snprintf(text, sizeof(text), "%s since %s", unit_of(timeline)->name, origin);
-	draw_text(html, x_of(0.5), HEIGHT - 8, "middle", text);
-	fputs("</svg>\n", html->out);
+	per_s = scale(&(struct panel){}, timeline);
+	most = fmax(1, (double)timeline_peak(timeline, 1).offered * per_s);
+	step = round_step(most, TEXT_ROWS);
+	printf("%s (# passed, : refused)\n", rate_title(chart, timeline->bin_ns).text);
+	for (int row = (int)ceil(most / step); row; row--)
+		print_row(timeline, label_of(row * step).text, (row - 0.5) * step / per_s);
+	print_time_axis(timeline);
+	printf("%10s%s since %s\n", "", unit_of(timeline)->name, chart->origin);
 }

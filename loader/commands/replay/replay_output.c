@@ -35,18 +35,6 @@ static struct quantity moment(const struct args *args, const struct report *repo
 	return out;
 }
 
-static json_t *timeline_json(const struct timeline *timeline)
-{
-	json_t *offered = json_array(), *passed = json_array();
-
-	for (int i = 0; i < timeline->count; i++) {
-		json_array_append_new(offered, json_integer(timeline->bins[i].offered));
-		json_array_append_new(passed, json_integer(timeline->bins[i].passed));
-	}
-	return json_pack("{sI sI so so}", "start_ms", timeline->start_ns / NS_PER_MS, "bin_ms",
-			 timeline->bin_ns / NS_PER_MS, "offered", offered, "passed", passed);
-}
-
 static json_t *sources_json(const struct report *report)
 {
 	json_t *list = json_array();
@@ -239,6 +227,7 @@ static int write_page(const struct args *args, const struct replay_output *repla
 		      const struct view *view, struct error *err)
 {
 	const struct report *first = replay_output->reports[0];
+	struct quantity start = moment(args, first, first->timeline.start_ns);
 	struct curve curves[MAX_CURVES];
 	char *policy = policy_format(first->policy);
 	struct html html;
@@ -255,9 +244,8 @@ static int write_page(const struct args *args, const struct replay_output *repla
 
 		curves[i] = (struct curve){ args->compare ? name : "passed", &report->timeline };
 	}
-	chart_draw(&html, curves, replay_output->count,
-		   args->pattern ? "the start"
-				 : moment(args, first, first->timeline.start_ns).text);
+	chart_draw(&html, &(struct chart){ curves, replay_output->count, "Packets",
+					   args->pattern ? "the start" : start.text });
 	for (int i = 0; i < view->count; i++)
 		if (view->tables[i].row_count)
 			html_table(&html, &view->tables[i]);

@@ -52,9 +52,18 @@ struct curve {
 	const struct timeline *timeline;
 };
 
+struct chart {
+	const struct curve *curves; /* their timelines have the same bins and the same offers */
+	int count;
+	const char *noun;   /* what they count, with a capital */
+	const char *origin; /* names their start */
+	bool fits_phones;   /* a narrow screen gets a narrow drawing; for one curve only */
+};
+
 /* Offered and passed over time, as SVG: rates above, and running totals below. */
-/* The timelines have the same bins and the same offers. @origin names their start. */
-void chart_draw(struct html *html, const struct curve *curves, int count, const char *origin);
+void chart_draw(struct html *html, const struct chart *chart);
+/* The rates of the first curve, as text. */
+void chart_print(const struct chart *chart);
 
 struct replay_output {
 	/* One; or with --compare one for each algorithm, over the same bins. */

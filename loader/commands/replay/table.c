@@ -64,6 +64,10 @@ void table_print(const struct table *table)
 		print_cell(table, i, widths[i], heading.text);
 	}
 	for (size_t row = 0; row < table->row_count; row++)
-		for (int i = 0; table->columns[i].key; i++)
-			print_cell(table, i, widths[i], table_cell(table, row, i).text);
+		for (int i = 0; table->columns[i].key; i++) {
+			const char *whole = json_string_value(value_at(table, row, i));
+			struct quantity cell = table_cell(table, row, i);
+
+			print_cell(table, i, widths[i], whole ? whole : cell.text);
+		}
 }

@@ -9,7 +9,7 @@
 
 #define IN_PENALTY(member) MEMBER(struct penalty, member)
 
-static bool is_interface_name(const char *name)
+bool is_interface_name(const char *name)
 {
 	for (const char *c = name; *c; c++)
 		if (!isgraph((unsigned char)*c) || *c == '/' || *c == ':')
@@ -69,6 +69,11 @@ const struct key action_keys[] = {
 	[ACTION_CHALLENGE] = { "challenge", "At the gate: ask a browser to earn a pass." },
 	{},
 };
+
+const char *action_name(enum action action)
+{
+	return action_keys[action].name;
+}
 
 int action_read(const struct field *field, const struct node *node, struct error *err)
 {

@@ -12,6 +12,7 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 extern const struct key group_keys[], limit_keys[], match_keys[], action_keys[], penalty_keys[];
 extern const struct key tier_keys[], share_keys[], fragment_keys[];
 extern const struct key listener_keys[], gate_keys[], cluster_keys[];
+extern const struct key notify_keys[], attacks_keys[];
 extern const struct key watch_keys[], line_match_keys[], breaker_keys[], backpressure_keys[];
 
 /* Each reads one item of its list or map. */

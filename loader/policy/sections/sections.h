@@ -6,6 +6,7 @@
 
 #include "base/endpoint.h"
 #include "base/ports.h"
+#include "base/units.h"
 #include "maps/layout.h"
 #include "policy/request_match.h"
 #include "policy/sections/overload.h"
@@ -65,6 +66,23 @@ struct metrics_section {
 
 struct events_section {
 	char file[PATH_MAX]; /* absolute; "-" for standard output; empty for none */
+};
+
+#define MAX_NOTIFY_ARGUMENTS 255
+#define DEFAULT_NOTIFY_USER "nobody"
+
+struct notify_section {
+	char program[PATH_MAX]; /* an absolute path, or a bare name; empty for none */
+	char arguments[8192];	/* one after another, each with its NUL */
+	int argument_count;
+	size_t argument_bytes;
+	char user[NAME_SIZE]; /* or empty */
+	__u64 timeout_ms;
+	struct rate again_above; /* in bytes; or 0 */
+};
+
+struct attacks_section {
+	__u64 quiet_ms; /* or 0 */
 };
 
 struct prefixes {

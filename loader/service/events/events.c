@@ -109,21 +109,36 @@ static json_t *event_of_refusal(const struct pkt_event *refusal, const struct ge
 			 "bytes", refusal->length);
 }
 
+json_t *event_stamp(const struct daemon *daemon, json_t *event)
+{
+	json_t *whole = json_pack("{ss ss}", "time", timestamp_format(time_ns(CLOCK_REALTIME)).text,
+				  "interface", daemon->ifname);
+
+	if (!json_object_update_new(whole, event))
+		return whole;
+	json_decref(whole);
+	return NULL;
+}
+
+size_t event_format(const json_t *whole, char line[PIPE_BUF])
+{
+	size_t len = json_dumpb(whole, line, PIPE_BUF, JSON_COMPACT);
+
+	if (!len || len >= PIPE_BUF)
+		return 0;
+	line[len] = '\n';
+	return len + 1;
+}
+
 /* Takes the reference. */
 static bool put(struct events *events, json_t *event)
 {
-	json_t *whole = json_pack("{ss ss}", "time", timestamp_format(time_ns(CLOCK_REALTIME)).text,
-				  "interface", events->daemon->ifname);
+	json_t *whole = event_stamp(events->daemon, event);
 	char line[PIPE_BUF];
-	size_t len = 0;
+	size_t len = event_format(whole, line);
 
-	if (!json_object_update_new(whole, event))
-		len = json_dumpb(whole, line, sizeof(line), JSON_COMPACT);
 	json_decref(whole);
-	if (!len || len >= sizeof(line))
-		return false;
-	line[len] = '\n';
-	return log_writer_put(events->log_writer, line, len + 1);
+	return len && log_writer_put(events->log_writer, line, len);
 }
 
 static void report_drops(struct events *events)

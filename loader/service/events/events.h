@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <limits.h>
 
 #include "service/daemon.h"
 
@@ -10,3 +11,7 @@
  * Takes the reference, even when there is no log. A line over PIPE_BUF bytes counts as dropped.
  */
 void events_emit(struct daemon *daemon, json_t *event);
+
+/* The two steps of that. The first takes the reference; the second returns the length, or 0. */
+json_t *event_stamp(const struct daemon *daemon, json_t *event);
+size_t event_format(const json_t *whole, char line[PIPE_BUF]);

@@ -7,6 +7,7 @@
 #include "kernel/state/gate.h"
 #include "kernel/tcp/conn_resync.h"
 #include "requests/tally.h"
+#include "service/attacks/recorder.h"
 #include "service/events/events.h"
 #include "service/gate/internal.h"
 #include "service/logwatch/answers.h"
@@ -131,6 +132,16 @@ static void emit_reference(struct gate *gate, const struct gate_reference *refer
 			  "host", text_of(&reference->host), "path", text_of(&reference->path)));
 }
 
+static void tell_recorder(struct gate *gate, const struct gate_report *report)
+{
+	struct request_second second = { .forbidden = report->answers[GATE_FORBIDDEN],
+					 .refused_senders = report->refused_senders };
+
+	for (int i = 0; i < GATE_ANSWERS; i++)
+		*(gate_refuses(i) ? &second.refused : &second.admitted) += report->answers[i];
+	attacks_note_requests(gate->daemon, &second);
+}
+
 static void on_message(void *context, const void *bytes, size_t size)
 {
 	const struct gate_report *report = bytes;
@@ -143,6 +154,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 	gate->silent_ticks = 0;
 	for (int i = 0; i < GATE_ANSWERS; i++)
 		gate->answers[i] += report->answers[i];
+	tell_recorder(gate, report);
 	gate->unchecked += report->unchecked;
 	if (report->unchecked) {
 		say("gate: nginx let %llu requests pass unchecked", report->unchecked);

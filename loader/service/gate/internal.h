@@ -10,6 +10,7 @@
 
 #include "maps/control.h"
 #include "policy/lists/ranges.h"
+#include "service/attacks/senders.h"
 #include "service/daemon.h"
 
 /* The messages between the two halves. */
@@ -82,6 +83,7 @@ struct gate_reference {
 /* To the daemon: what has happened in the last second. */
 struct gate_report {
 	__u64 answers[GATE_ANSWERS];
+	struct sender_buckets refused_senders;
 	__u64 unchecked;     /* as nginx's modules have counted */
 	__u64 relayed;	     /* from an allowed or private address that spoke for another */
 	__u32 modules;	     /* that are connected now */

@@ -28,6 +28,9 @@ static void count_request(struct gate_worker *worker, const struct gate_request 
 	struct answer refusal;
 
 	worker->report.answers[answer]++;
+	if (gate_refuses(answer))
+		senders_add(&worker->report.refused_senders,
+			    prefix_as_client(request->client).address.high, 1);
 	if (!request->is_named)
 		gate_note(worker, SIGN_NAMELESS);
 	meter_count(worker->meter, &request->client, request->path, gate_refuses(answer));

@@ -9,9 +9,6 @@
 #include "service/state/durable_file.h"
 #include "service/supervisor/internal.h"
 
-/* Of a save whose cause of failure has been said already. */
-#define EXIT_FAILED_AGAIN 100
-
 static void conclude(struct supervisor *supervisor)
 {
 	struct attempt *attempt = &supervisor->attempt;
@@ -47,7 +44,7 @@ static int save(void *context)
 				  supervisor_last_confirmed(daemon)->id, &err);
 
 	if (ret && !strcmp(err.text, supervisor->unsaved.text))
-		return EXIT_FAILED_AGAIN;
+		return JOB_FAILED_AGAIN;
 	return job_status(ret, &err);
 }
 
@@ -57,7 +54,7 @@ static void on_saved(void *context, int status, const char *output)
 
 	if (!status && supervisor->unsaved.text[0])
 		say("state: the last good policy is saved again");
-	if (status != EXIT_FAILED_AGAIN)
+	if (status != JOB_FAILED_AGAIN)
 		job_note_failure(&supervisor->unsaved, status, output);
 	if (status) {
 		supervisor->saved = (struct last_good_key){};

@@ -5,8 +5,6 @@
 #include "service/state/last_good.h"
 #include "service/supervisor/supervisor.h"
 
-#define PREFIX "xdplimit: "
-
 /* A start or a reload that is under way. */
 struct attempt {
 	bool under_way, awaits_services;
@@ -37,8 +35,6 @@ struct supervisor {
 
 void supervisor_quit(struct supervisor *supervisor, int status);
 void supervisor_run_job(struct supervisor *supervisor, job_work *work, job_done *done);
-/* The first line of a job that failed, or nothing. */
-void job_note_failure(struct error *failure, int status, const char *output);
 void supervisor_publish(struct supervisor *supervisor);
 int supervisor_claim(struct supervisor *supervisor, struct error *err);
 const struct generation *supervisor_last_confirmed(const struct daemon *daemon);

@@ -17,13 +17,6 @@ void supervisor_run_job(struct supervisor *supervisor, job_work *work, job_done 
 	job_start(&supervisor->job, supervisor->daemon->loop, work, done, supervisor);
 }
 
-void job_note_failure(struct error *failure, int status, const char *output)
-{
-	const char *line = output + MIN(strlen(output), strlen(PREFIX));
-
-	error_write(failure, NULL, "%.*s", status ? (int)strcspn(line, "\n") : 0, line);
-}
-
 void supervisor_publish(struct supervisor *supervisor)
 {
 	const struct daemon *daemon = supervisor->daemon;

@@ -28,7 +28,9 @@ class Xdplimit:
         self.host = host
         self.binary = BUILD / "xdplimit"
         self.pin_root = host.bpffs / "xdplimit"
-        self.env = {"XDPLIMIT_PIN_ROOT": str(self.pin_root)}
+        self.history = host.dir / "history"
+        self.env = {"XDPLIMIT_PIN_ROOT": str(self.pin_root),
+                    "XDPLIMIT_HISTORY_DIR": str(self.history)}
 
     @classmethod
     def released(cls, host, version):
