@@ -145,6 +145,10 @@ $(CHECKS): %.check: % FORCE
 test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
 
+.PHONY: test-long
+test-long: all nginx-module $(E2E_TOOLS)
+	BUILD=$(BUILD) $(PYTHON) -m pytest -m long tests/e2e
+
 GUEST_TESTS := $(filter-out %/test_portable.sh,$(wildcard tests/guest/test_*.sh))
 FLOOD := $(filter %/flood %/play,$(E2E_TOOLS))
 EXAMPLES := $(call find,examples,*)
@@ -183,7 +187,7 @@ test-oracle-bugs: $(ORACLE_PARTS)
 	@$(PYTHON) tests/oracle/plant_bugs.py "$(CC) $(USER_FLAGS) $(CFLAGS)" \
 		"$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -lcmocka"
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs
+soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-long
 	ORACLE_POLICIES=5000 $(ORACLE)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
@@ -222,7 +226,8 @@ lint: $(TIDY)
 		tests/debian-13)
 	NODE_PATH=/usr/share/nodejs eslint --format unix $(call find,loader,*.js)
 	luacheck --quiet --read-globals core redis KEYS ARGV struct -- $(call find,examples loader,*.lua)
-	$(PYTHON) -m flake8 --max-line-length 100 tests
+	$(PYTHON) -m flake8 --max-line-length 100 tests examples/notify/xdplimit-chat \
+		examples/notify/xdplimit-blackhole
 
 format:
 	clang-format -i $(C_FILES)

@@ -93,6 +93,9 @@ static const char everything[] =
 	"    rate: 1/s\n"
 	"metrics: { listen: \"127.0.0.1:9464\" }\n"
 	"events: { file: /var/log/e }\n"
+	"notify: { command: [/bin/tell, \"--to\", \"a b\", \"\"], user: teller, timeout: 5s, "
+	"again-above: 1GB/s }\n"
+	"attacks: { quiet: 2m }\n"
 	"responder:\n"
 	"  - listen: \"127.0.0.1:8429\"\n"
 	"    status: 503\n"
@@ -180,7 +183,7 @@ static void every_section_has_a_service(void **state)
 	for (; key->name; key++) {
 		const struct service *const *service = services;
 
-		while (*service &&
+		while (*service && strcmp((*service)->name, key->name) != 0 &&
 		       strncmp((*service)->section ?: "", key->name, strlen(key->name)) != 0)
 			service++;
 		if (!*service)

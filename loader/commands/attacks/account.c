@@ -92,8 +92,8 @@ static void tell_responses(struct html *page, const struct attack_record *record
 	for (int i = 0; i < record->response_count; i++) {
 		const struct attack_response *it = &record->responses[i];
 
-		line(page, "%s: %s, for %llu %s: %s", it->limit, it->action, it->refused,
-		     attack_kind_names[record->kind], it->reason);
+		line(page, "%s: %llu %s met the action \"%s\". Reason: %s.", it->limit, it->refused,
+		     attack_kind_names[record->kind], it->action, it->reason);
 	}
 }
 

@@ -37,7 +37,7 @@ static void tell(void *context, enum attack_news news, const struct attack_recor
 	recorder->has_news = true;
 	recorder->begun[record->kind] += news == ATTACK_BEGAN;
 	if (news == ATTACK_BEGAN)
-		say("attack %llu began: %llu/s of %s", record->id, record->peak_per_s,
+		say("attack %llu began, at %llu/s: %s", record->id, record->peak_per_s,
 		    attack_description(record));
 	if (news == ATTACK_ENDED)
 		say("attack %llu has ended: %llu %s were refused; see 'xdplimit attacks %s %llu'",

@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "flood/describe.h"
+#include "flood/signature.h"
 #include "kernel/state/rates.h"
 
 /* A counter starts again when its limit is replaced. */
@@ -101,9 +102,11 @@ void responses_add_listed(struct attack_record *record, const struct totals *new
 void responses_add_slot(struct attack_record *record, const struct generation *gen, int index,
 			const struct slot_limit *limit, __u64 refused)
 {
-	const char *action = limit->verifies ? "verify" : "drop";
+	const char *action = "drop";
 	const char *reason = limit_reason_text(limit);
 
+	if (limit->verifies && signature_is_verifiable(&limit->signature))
+		action = "verify";
 	if (limit->observes || gen->policy->observe)
 		action = "observe";
 	attack_add_response(record, limit_name(gen, FIRST_SLOT + index), action,

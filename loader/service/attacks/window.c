@@ -109,7 +109,8 @@ static bool is_hostile(const struct packet_window *window, const struct weighed_
 	if (sample->reason == REASON_denied || sample->reason == REASON_banned)
 		return window->lists_are_hit;
 	/* TCP finds the rate of a limit on bytes by losing packets to it. */
-	if (sample->fields[PKT_PROTOCOL] == IPPROTO_TCP && sample->flags & PKT_F_ESTABLISHED)
+	if (sample->fields[PKT_PROTOCOL] == IPPROTO_TCP && sample->flags & PKT_F_ESTABLISHED &&
+	    !(sample->flags & PKT_F_REQUEST))
 		return false;
 	return reason_refuses(sample->reason);
 }

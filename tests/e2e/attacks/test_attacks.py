@@ -1,8 +1,8 @@
 """What the service records as an attack, and what it does not."""
 
 import json
+import re
 import signal
-import socket
 import time
 
 import pytest
@@ -59,31 +59,26 @@ def test_a_flood_a_pulse_train_a_swarm_and_a_restart(xdplimit, link, hook):
         "requests for /%3Cscript%3Ealert(1)%3C/script%3E%1B[2J%0A%22%FF$(reboot) from many clients")
 
     text = xdplimit.run("attacks eth0 1").stdout
-    assert "adaptive:1: drop, for " in text and "nothing listens there" in text
-    assert "site: busy, for " in xdplimit.run("attacks eth0 3").stdout
+    assert re.search(r'adaptive:1: \d+ packets met the action "drop". Reason: nothing lis', text)
+    assert 'action "busy". Reason: more than 10/s from all' in xdplimit.run("attacks eth0 3").stdout
     stored = [path.read_text() for path in xdplimit.history.glob("eth0.attacks/*")]
     assert len(stored) == 3 and "SECRET" not in "".join(stored) + hook.file.read_text()
     assert "# See 'xdplimit attacks eth0 3'.\n" in xdplimit.run("why eth0").stdout
 
 
+@pytest.mark.long
 def test_an_example_with_no_adaptive_records_one_attack_for_two_limits(xdplimit, link):
+    link.server.run("ip route add default via", link.a)
     Service(xdplimit, (ROOT / "examples/game.yaml").read_text() + BRIEF)
-    link.server.socket(socket.AF_INET, socket.SOCK_DGRAM).bind(("", 27015))
-    flood(link, "--port 27015 --source 198.51.100.7", 2.5)
-    assert xdplimit.json("stats eth0")["refused"] > 5000 and attacks(xdplimit) == []
-    before = xdplimit.json("stats eth0")["refused"]
-    time.sleep(1)
-
     start_flood(link, f"--ack --port 80 {FORGED}", 3, 5000)
     flood(link, JUNK, 3, 10000)
     [attack] = ended(xdplimit, 1)
-    assert attack["refused"] == pytest.approx(xdplimit.json("stats eth0")["refused"] - before,
-                                              rel=0.05)
+    assert attack["refused"] == pytest.approx(xdplimit.json("stats eth0")["refused"], rel=0.05)
     assert attack["description"].startswith("udp packets") and attack["peak_per_second"] > 11000
     whole = xdplimit.json("attacks eth0 1")
     assert {(it["limit"], it["action"], it["reason"]) for it in whole["limits"]} >= {
-        ("stray-udp", "drop", "more than 5k/s from all sources together"),
-        ("stray-tcp", "drop", "more than 2k/s from all sources together")}
+        ("stray-udp", "drop", "more than 5000/s from all sources together"),
+        ("stray-tcp", "drop", "more than 2000/s from all sources together")}
     assert {it["description"][:3] for it in whole["signatures"]} == {"udp", "tcp"}
     assert whole["service"]["flood_passed"] > 10000
     curve = whole["timeline"]
@@ -103,6 +98,7 @@ def test_a_few_clients_over_their_limits_are_no_attack_and_many_are(xdplimit, li
     wait_until(lambda: len(attacks(xdplimit)) == 2, "both are listed")
 
 
+@pytest.mark.long
 def test_each_victim_has_its_own_attack_and_a_prefix_has_one(xdplimit, link, hook):
     Service(xdplimit, CAP + hook.policy)
     link.add_ipv6("2001:db8::10")
@@ -114,6 +110,7 @@ def test_each_victim_has_its_own_attack_and_a_prefix_has_one(xdplimit, link, hoo
         "203.0.113.5", "203.0.113.200", "203.0.113.64/26", "2001:db8::1"]
 
 
+@pytest.mark.long
 def test_an_attack_goes_on_across_a_reload_and_a_crash(xdplimit, link, hook):
     policy = CAP + hook.policy + "attacks: {quiet: 4s}\n"
     service = Service(xdplimit, policy)

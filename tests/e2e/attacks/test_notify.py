@@ -128,6 +128,7 @@ def test_events_are_sent_in_order_at_a_bounded_rate(xdplimit, link):
     assert scrape(link.server)['notify_events_total{outcome="dropped"}'] == 37
 
 
+@pytest.mark.long
 def test_it_hears_health_fail_and_recover_once_across_a_restart(xdplimit, link):
     hook = Hook(link.server)
     service = Service(xdplimit, UNHEALTHY + hook.policy + "events:\n")
@@ -143,6 +144,7 @@ def test_it_hears_health_fail_and_recover_once_across_a_restart(xdplimit, link):
     wait_until(lambda: service.out.read_text().count('"event":"health_') == 2, "both are logged")
 
 
+@pytest.mark.long
 def test_it_hears_of_growth_once_if_it_asks(xdplimit, link):
     hook = Hook(link.server)
     Service(xdplimit, CAP + hook.policy.replace("]}", "], again-above: 2Mbit/s}"))

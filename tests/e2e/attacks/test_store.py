@@ -67,6 +67,7 @@ def test_damage_costs_only_the_damaged_records(xdplimit, link):
     assert xdplimit.faults() == ""
 
 
+@pytest.mark.long
 def test_a_full_store_holds_nothing_up_and_is_written_when_there_is_room(xdplimit, link, lab):
     hook = Hook(link.server)
     xdplimit.history.mkdir()
