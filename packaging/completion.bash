@@ -23,6 +23,8 @@ _xdplimit_value() {
 	IF) _xdplimit_offer < <(sed -n 's/^ *\([^ :]*\):.*/\1/p' /proc/net/dev) ;;
 	'IF|FILE') _xdplimit_value FILE; _xdplimit_value IF ;;
 	LIMIT) _xdplimit_offer < <(command ls "$root/${interface//./:}/limits" 2>/dev/null) ;;
+	ID) _xdplimit_offer < <("$program" attacks "$interface" "${store[@]}" 2>/dev/null |
+		awk '$1 ~ /^[0-9]+$/ { print $1 }') ;;
 	*'|'*) _xdplimit_offer <<<"${1//|/$'\n'}" ;;
 	esac
 }
@@ -55,7 +57,7 @@ _xdplimit_operand() {
 
 _xdplimit() {
 	local cur=${COMP_WORDS[COMP_CWORD]} root=${XDPLIMIT_PIN_ROOT:-/sys/fs/bpf/xdplimit}
-	local help word flag='' takes='' operands=()
+	local help word flag='' takes='' operands=() program=$1 store=()
 	# An ordinary user's PATH lacks sbin, and the command may follow sudo.
 	local PATH=$PATH:/usr/local/sbin:/usr/sbin
 	COMPREPLY=()
@@ -75,6 +77,7 @@ _xdplimit() {
 			continue
 		elif [[ $takes ]]; then
 			[[ $flag == --pin-root ]] && root=$word
+			[[ $flag == --state-dir ]] && store=(--state-dir "$word")
 			takes=''
 		elif [[ $word == -?* ]]; then
 			flag=$word takes=$(_xdplimit_takes "$word")

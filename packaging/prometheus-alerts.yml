@@ -17,6 +17,29 @@ groups:
         annotations:
           summary: "{{ $labels.interface }} fails its {{ $labels.check }} check"
           description: Part of the policy is not happening. `xdplimit status` names the remedy.
+
+      - alert: XdplimitUnderAttack
+        expr: xdplimit_attacks_active > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} is under an attack of {{ $labels.kind }}"
+          description: "`xdplimit attacks` names the victim, and says what is being done."
+
+      - alert: XdplimitAttacksUnsaved
+        expr: xdplimit_attacks_unsaved == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Attacks on {{ $labels.interface }} cannot be written to the disk"
+          description: The service's log names the cause. Floods are still limited.
+
+      - alert: XdplimitNotifyLosingEvents
+        expr: increase(xdplimit_notify_events_total{outcome!="sent"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Events of {{ $labels.interface }} have not reached the notify command"
+          description: The service's log names the cause.
+
       - alert: XdplimitRefusingMostTraffic
         expr: >
           sum without (verdict, reason) (rate(xdplimit_packets_total{verdict="refused"}[2m])) > 100

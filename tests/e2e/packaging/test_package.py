@@ -14,6 +14,7 @@ import pytest
 
 from harness import BUILD, ROOT, Link, Service, Tcp, Udp, wait_until
 from harness.cluster import Redis
+from harness.attacks import plant
 from harness.lab import run
 from harness.prometheus import response, scrape
 
@@ -300,7 +301,11 @@ def test_completion_offers_every_command_and_its_flags(complete):
 
 def test_completion_offers_operands_and_values(xdplimit, complete):
     xdplimit.attach("limits: [{name: web, rate: 1/s}, {name: dns, rate: 1/s}]")
+    plant(xdplimit, 7)
     for line, offers in {
+        "attacks e": {"eth0"},
+        "attacks eth0 ": {"7"},
+        "attacks --state-dir bpf eth0 ": set(),
         "attach ": {"eth0", "lo"},
         "attach --observe -c x e": {"eth0"},
         "attach eth0 ": set(),
@@ -315,7 +320,7 @@ def test_completion_offers_operands_and_values(xdplimit, complete):
         "group re": {"remove", "reload"},
         "group add e": {"eth0"},
         "replay first.pcap pol": {"policy.yaml"},
-        "check --base ": {"bpf"},
+        "check --base ": {"bpf", "history"},
         "nonsense ": set(),
     }.items():
         assert complete(line) == offers, line

@@ -25,6 +25,12 @@ tests:
       - {series: 'xdplimit_change_unconfirmed{instance="fine"}', values: 1 1 0x18}
       - {series: 'xdplimit_faults{instance="faulty",check="divert"}', values: 0 1x19}
       - {series: 'xdplimit_faults{instance="fine",check="watch"}', values: 0 1 0x18}
+      - {series: 'xdplimit_attacks_active{instance="flooded",kind="packets"}', values: 0x14 1x5}
+      - {series: 'xdplimit_attacks_active{instance="fine",kind="packets"}', values: 0 0 1 1 0x16}
+      - {series: 'xdplimit_attacks_unsaved{instance="full"}', values: 1x20}
+      - {series: 'xdplimit_attacks_unsaved{instance="fine"}', values: 0x12 1x7}
+      - {series: 'xdplimit_notify_events_total{instance="deaf",outcome="failed"}', values: 0x9 1x10}
+      - {series: 'xdplimit_notify_events_total{instance="fine",outcome="sent"}', values: 0+1x20}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 1m
@@ -32,6 +38,9 @@ tests:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 15m
         exp_samples:
+          - {labels: '{alertname="XdplimitUnderAttack",instance="flooded"}', value: 1}
+          - {labels: '{alertname="XdplimitAttacksUnsaved",instance="full"}', value: 1}
+          - {labels: '{alertname="XdplimitNotifyLosingEvents",instance="deaf"}', value: 1}
           - {labels: '{alertname="XdplimitDown",instance="down"}', value: 1}
           - {labels: '{alertname="XdplimitRefusingMostTraffic",instance="flooded"}', value: 1}
           - {labels: '{alertname="XdplimitForgettingSources",instance="full"}', value: 1}

@@ -146,6 +146,7 @@ def test_promtool_accepts_the_metrics_and_all_that_are_named_exist(link, server,
     Service(xdplimit, LIMITS + """
   - {name: q, match: {ports: 9003}, algorithm: leaky-bucket, rate: 1/s, queue: 1}
 cluster: {name: alone, redis: '127.0.0.1:1'}
+notify: {command: 'true'}
 """ + policy().removeprefix(LIMITS))
     text = get(server, "/metrics")[1]
     promtool_accepts(text)
