@@ -58,6 +58,11 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 *why* _IF_|_FILE_
 	Say what is flooding an interface or a capture, and print the limits that stop it.
 
+*attacks* [_IF_ [_ID_]]
+	List the attacks that *run* has recorded, past and present. With an _ID_, show one in full:
+	its victim, signatures and curve, what was done and why, and how the service fared.
+	*--html* _FILE_ also writes that as a page.
+
 *capture* _IF_
 	Write up to 1,000 packets a second as pcapng, each with its verdict as a comment.
 
@@ -165,7 +170,8 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 	For *attach*: load the program, print what would change, and change nothing.
 
 *--state-dir* _DIR_
-	For *run*: keep bans, live members and the last good policy here, across reboots.
+	For *run*: keep bans, live members, attacks and the last good policy here, across reboots.
+	For *attacks* and *why*: read the attacks there.
 
 ## check, set, stats and status
 
@@ -277,6 +283,9 @@ A command that fails changes nothing.
 *STATE_DIRECTORY*
 	The default of *--state-dir*.
 
+*XDPLIMIT_HISTORY_DIR*
+	Where attacks are kept if there is no state directory, in place of /var/lib/xdplimit.
+
 *XDPLIMIT_LAUNCHER*
 	The program that *run* executes to start a worker. The portable build sets it.
 
@@ -290,6 +299,12 @@ A command that fails changes nothing.
 
 /var/lib/xdplimit/_IF_.jsonl
 	The bans and live members that the unit has saved.
+
+/var/lib/xdplimit/_IF_.attacks/
+	A file for each of the last 1,000 attacks of the last year.
+
+/var/lib/xdplimit/_IF_.unsent, /var/lib/xdplimit/_IF_.unhealthy
+	The events that *notify* has yet to send, and the failed checks that it has told of.
 
 /var/lib/xdplimit/_IF_.pass-key
 	The key that signs the gate's passes.
