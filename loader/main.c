@@ -23,7 +23,7 @@ static const struct command commands[] = {
 	  "Change a running limit; --rate +5% or -5% scales it", set_command },
 	{ "stats", "IF", 1, 1, " watch ", "Show the counters", stats_command },
 	{ "top", "IF", 1, 1, " top by ", "Watch the limits and the heaviest sources", top_command },
-	{ "why", "IF|FILE", 1, 1, " baseline to apply for withdraw state-dir ",
+	{ "why", "IF|FILE", 1, 1, " baseline log-format to apply for withdraw state-dir ",
 	  "Say what is flooding, and print the limits that stop it", why_command },
 	{ "attacks", "[IF [ID]]", 0, 2, " state-dir html ",
 	  "List past and present attacks, or show one in full", attacks_command },

@@ -1,9 +1,9 @@
 /* The service's own messages, on a standard error whose reader may be stuck. */
 #pragma once
 
-#include <event2/event.h>
+#define SAY_PREFIX "xdplimit: "
 
-#define PREFIX "xdplimit: "
+#include <event2/event.h>
 
 void say_open(struct event_base *loop);
 void say_close(void);

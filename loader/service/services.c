@@ -13,6 +13,8 @@ const struct service *const services[] = {
 	&closer_service,
 	&cluster_service,
 	&survey_service,
+	&resolver_service,
+	&triage_service,
 	&adaptive_service,
 	&notify_service,
 	&attacks_service,

@@ -103,15 +103,41 @@ struct feed *log_feed(const struct feed_options *options)
 
 	log->feed = (struct feed){ .next = log_next, .close = log_close, .of_requests = true };
 	log->options = *options;
-	feed_note(&log->feed,
-		  "each line of a log counts as one packet, connection and request to port %u",
-		  options->port);
+	if (!options->take_request)
+		feed_note(&log->feed,
+			  "each line of a log counts as one packet, connection and request to port "
+			  "%u",
+			  options->port);
 	return &log->feed;
 }
 
 static int compare_fits(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct request_fit));
+}
+
+static void note_unknown_header(struct log *log, const char *name,
+				const struct request_match *match, const struct access *access)
+{
+	struct slice header = request_match_unknown_header(match, &access->text.headers);
+
+	if (header.length)
+		feed_note(&log->feed, "%s goes by the header %.*s, and skips lines that lack it",
+			  name, (int)header.length, header.text);
+}
+
+/* For the first line only: the rest have the same format. */
+static void note_unknown_headers(struct log *log, const struct access *access)
+{
+	const struct policy *policy = log->options.policy;
+
+	for (const struct limit *it = policy->limits; it < policy->limits + policy->limit_count;
+	     it++)
+		for (int i = 0; i < it->nr_classes; i++)
+			note_unknown_header(log, it->name, &it->classes[i].match.request, access);
+	for (int i = 0; i < policy->watch.rule_count; i++)
+		note_unknown_header(log, policy->watch.rules[i].name,
+				    &policy->watch.rules[i].match.request, access);
 }
 
 /* The text is matched as it is read, so that none of it has to be kept. */
@@ -123,6 +149,8 @@ static const struct request_fit *fit_of(struct log *log, struct access *access)
 
 	if (!policy)
 		return NULL;
+	if (!log->count)
+		note_unknown_headers(log, access);
 	text.path = text_fold(text.path, log->folded);
 	for (int i = 0; i < policy->limit_count; i++) {
 		const struct limit *limit = &policy->limits[i];
@@ -186,6 +214,10 @@ static bool add_line(struct log *log, struct lines *lines)
 		return true;
 	}
 	log->feed.logged |= access.logged;
+	if (log->options.take_request) {
+		log->options.take_request(log->options.context, &access);
+		return true;
+	}
 	log->feed.has_fractions |= access.time_ns % NS_PER_S != 0;
 	log->requests = array_grow(log->requests, log->count, sizeof(*log->requests));
 	log->requests[log->count] =

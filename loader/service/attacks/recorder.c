@@ -18,7 +18,7 @@ struct attack_recorder {
 	bool has_news;
 	__u64 begun[ARRAY_SIZE(attack_kind_names)];
 	struct attack_saver saver;
-	struct request_watch requests;
+	struct totals at_last_request; /* as of the gate's last report */
 	struct attack_tracker tracker;
 	struct impact_meter impact;
 	struct packet_window window;
@@ -52,17 +52,9 @@ void attacks_note_requests(struct daemon *daemon, const struct request_second *s
 	struct attack_recorder *recorder = daemon_state(daemon, &attacks_service);
 	struct error err;
 
-	if (recorder &&
-	    requests_sight(&recorder->requests, &recorder->tracker, daemon->inst.gen, second, &err))
+	if (recorder && requests_sight(&recorder->at_last_request, &recorder->tracker,
+				       daemon->inst.gen, second, &err))
 		daemon_complain(daemon, &attacks_service, &err);
-}
-
-void attacks_note_shedding(struct daemon *daemon, const struct shedding_note *note)
-{
-	struct attack_recorder *recorder = daemon_state(daemon, &attacks_service);
-
-	if (recorder)
-		requests_note_shedding(&recorder->requests, &recorder->tracker, note);
 }
 
 static void read_packets(struct attack_recorder *recorder)
@@ -109,7 +101,7 @@ static bool follow(void *state, const struct generation *old)
 	struct rate notable = policy->notify.again_above;
 
 	window_reset(&recorder->window, gen, time_ns(CLOCK_MONOTONIC));
-	recorder->requests.before = recorder->window.before;
+	recorder->at_last_request = recorder->window.before;
 	recorder->tracker.quiet_ms =
 		policy->attacks.quiet_ms ? policy->attacks.quiet_ms : DEFAULT_QUIET_MS;
 	recorder->tracker.notable_bits_per_s =
@@ -161,7 +153,7 @@ static void measure(void *state, struct exposition *out)
 	for (size_t i = 0; i < ARRAY_SIZE(open); i++)
 		expose_count(out, LABELS("kind", attack_kind_names[i]), recorder->begun[i]);
 	expose_family(out, "attacks_unsaved", "1 while attacks cannot be written to the disk.");
-	expose_count(out, NULL, recorder->saver.is_failing);
+	expose_count(out, NULL, !!recorder->saver.failure.text[0]);
 }
 
 /* An attack that goes on stays open, for the next service to take up. */

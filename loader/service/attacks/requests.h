@@ -1,4 +1,4 @@
-/* Attacks of requests, from what the gate answers and what is shed for the origin's sake. */
+/* Attacks of requests, from what the gate answers and how the origin fares. */
 #pragma once
 
 #include "kernel/state/counters.h"
@@ -10,29 +10,17 @@ struct request_second {
 	__u64 admitted, refused;
 	__u64 forbidden; /* of those refused: denied or banned */
 	struct sender_buckets refused_senders;
-};
-
-/* A second in which requests were shed because of a flood. */
-struct shedding_note {
-	const char *signature; /* or NULL */
-	const char *action, *reason;
-	__u64 refused;
-	double latency_ms, usual_latency_ms;
-	__u64 errors;
-};
-
-/* Starts as zeros. */
-struct request_watch {
-	struct totals before;
-	__u64 shedding_until_ns;
-	bool has_signature; /* from that shedding */
+	const char *signature; /* of the flood that is named now, or NULL */
+	/* Of the origin. All are 0 if it is not measured. */
+	bool is_strained;
+	__u64 shed; /* or observed */
+	__u64 errors, latency_ms, unloaded_ms;
 };
 
 /* The live attack of requests, or NULL. */
 struct tracked_attack *requests_attack(struct attack_tracker *tracker);
 
-int requests_sight(struct request_watch *watch, struct attack_tracker *tracker,
+/* @before is the counters as of the last call. */
+int requests_sight(struct totals *before, struct attack_tracker *tracker,
 		   const struct generation *gen, const struct request_second *second,
 		   struct error *err);
-void requests_note_shedding(struct request_watch *watch, struct attack_tracker *tracker,
-			    const struct shedding_note *note);

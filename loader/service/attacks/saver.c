@@ -55,18 +55,18 @@ static int save(void *context)
 	struct error err;
 	int ret = write_all(saver, &err);
 
-	if (ret && !saver->is_failing)
-		fprintf(stderr, "xdplimit: attacks: %s; trying again\n", err.text);
-	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (ret)
+		error_write(&err, NULL, "attacks: %s; trying again", err.text);
+	return job_status_if_new(ret, &err, &saver->failure);
 }
 
 static void on_saved(void *context, int status, const char *output)
 {
 	struct attack_saver *saver = context;
 
-	if (!status && saver->is_failing)
+	if (!status && saver->failure.text[0])
 		say("attacks: %s is up to date again", saver->store.text);
-	saver->is_failing = status;
+	job_note_failure(&saver->failure, status, output);
 	if (status)
 		return;
 	for_each_tracked(it, saver->tracker)

@@ -13,7 +13,7 @@ struct attack_saver {
 
 	struct job *job;
 	__u64 due_ns, prune_ns;
-	bool is_failing;
+	struct error failure; /* of the last save, or no text */
 };
 
 /* Gives the tracker the last ID, and the attacks that an earlier service left open. */

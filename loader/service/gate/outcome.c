@@ -22,6 +22,18 @@ static int status_of(const struct gate_worker *worker, enum gate_answer answer)
 	return answer == GATE_MALFORMED ? 400 : (int)worker->pages.listener->status;
 }
 
+/* A web server that asks by HTTP reports no times. */
+static void sample_request(struct gate_worker *worker, const struct gate_request *request)
+{
+	struct seen_request seen = { &request->client, &request->text, .ms = request->origin_ms };
+
+	worker->has_origin_times |= request->origin_ms > 0;
+	if (!worker->has_origin_times)
+		seen.ms = UNKNOWN_MS;
+	sampler_note(worker->sampler, seen);
+	sampler_note_origin(worker->sampler, worker->origin_is_pressed, worker->origin_is_strained);
+}
+
 static void count_request(struct gate_worker *worker, const struct gate_request *request)
 {
 	enum gate_answer answer = request->judgement.answer;
@@ -33,6 +45,7 @@ static void count_request(struct gate_worker *worker, const struct gate_request 
 			    prefix_as_client(request->client).address.high, 1);
 	if (!request->is_named)
 		gate_note(worker, SIGN_NAMELESS);
+	sample_request(worker, request);
 	meter_count(worker->meter, &request->client, request->path, gate_refuses(answer));
 	if (!gate_refuses(answer) || !worker->answers)
 		return;
@@ -42,13 +55,37 @@ static void count_request(struct gate_worker *worker, const struct gate_request 
 	answers_add(worker->answers, &refusal);
 }
 
+static void prepare_request(struct gate_worker *worker, struct gate_request *request)
+{
+	gate_request_complete(request);
+	request->is_exempt =
+		request->path_is_plain && paths_hold(&worker->policy->gate.exempt, request->path);
+	request->verified_groups =
+		sightings_note(worker->sightings, &request->client, request->text.agent);
+	request->fits_flood = applied_floods_fit(&worker->floods, &request->client, &request->text);
+}
+
 void gate_decide_requests(struct gate_worker *worker, int count)
 {
 	for (int i = 0; i < count; i++)
-		gate_request_complete(&worker->requests[i]);
+		prepare_request(worker, &worker->requests[i]);
 	gate_judge(worker, count);
-	for (int i = 0; i < count; i++)
-		count_request(worker, &worker->requests[i]);
+	for (struct gate_request *it = worker->requests; it < worker->requests + count; it++) {
+		admission_apply(it, (struct origin_decision){ ORIGIN_ADMIT });
+		if (worker->origin && !gate_refuses(it->judgement.answer))
+			admission_decide(worker, it);
+		if (it->origin.verdict != ORIGIN_WAIT)
+			count_request(worker, it);
+	}
+}
+
+void gate_conclude_request(struct gate_worker *worker, struct gate_request *request,
+			   enum gate_answer admitted, struct origin_decision decision)
+{
+	prepare_request(worker, request);
+	request->judgement = (struct judgement){ admitted, MAX_LIMITS };
+	admission_apply(request, decision);
+	count_request(worker, request);
 }
 
 static void copy_text(struct hits *hits, struct slice text)

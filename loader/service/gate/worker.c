@@ -5,7 +5,9 @@
 #include "policy/lists/lists.h"
 #include "service/gate/recent.h"
 #include "service/http/meter.h"
+#include "service/origin/strain.h"
 #include "service/responder/client_address.h"
+#include "service/responder/page_files.h"
 #include "service/worker.h"
 
 /* One for each request in progress by HTTP. The web server asks again if its own is dropped. */
@@ -35,6 +37,8 @@ static void report(evutil_socket_t fd, short what, void *context)
 {
 	struct gate_worker *worker = context;
 
+	if (worker->origin)
+		origin_report(worker->origin, &worker->report.origin);
 	if (!message_send(WORKER_CHANNEL, &worker->report, sizeof(worker->report), -1))
 		worker->report = (struct gate_report){ .modules = worker->report.modules };
 }
@@ -59,11 +63,15 @@ static void serve(struct gate_worker *worker)
 
 static void on_message(void *context, const void *bytes, size_t size, int file)
 {
+	const struct page_message *page = bytes;
 	const struct gate_setup *setup = bytes;
 	struct gate_worker *worker = context;
 
-	if (setup->part < PAGE_KINDS) {
-		pages_take(&worker->pages, setup->part, file);
+	if (sightings_hear(worker->sightings, bytes, size) ||
+	    applied_floods_hear(&worker->floods, bytes, size))
+		return;
+	if (size == sizeof(*page)) {
+		pages_take(&worker->pages, page->kind, file);
 		return;
 	}
 	close_fd(&worker->program);
@@ -82,6 +90,8 @@ struct gate_worker *gate_worker_new(const struct policy *policy, struct event_ba
 	worker->program = -1;
 	worker->pages.listener = &policy->gate.listener;
 	worker->recent = recent_new();
+	worker->sightings = sightings_start(policy, loop);
+	worker->sampler = sampler_start(loop);
 	worker->meter = meter_start(loop);
 	if (watch_reads_answers(&policy->watch))
 		worker->answers = answers_start(policy, loop, WORKER_FIRST_FD + GATE_FD_ANSWERS);
@@ -95,6 +105,13 @@ int gate_work(const struct policy *policy, struct event_base *loop, struct error
 	/* Requests go on being judged while the daemon is behind. */
 	evutil_make_socket_nonblocking(WORKER_CHANNEL);
 	worker = gate_worker_new(policy, loop);
+	if (origin_is_protected(policy)) {
+		int ret = admission_start(worker, WORKER_FIRST_FD + GATE_FD_ORIGIN,
+					  WORKER_FIRST_FD + GATE_FD_ANSWERS, spoe_on_turn, err);
+
+		if (ret)
+			return ret;
+	}
 	loop_every(loop, REPORT_MS, report, worker);
 	worker_serve(loop, on_message, worker);
 }

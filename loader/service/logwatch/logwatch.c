@@ -11,7 +11,9 @@
 #include "service/logwatch/answers.h"
 #include "service/logwatch/internal.h"
 #include "service/metrics/exposition.h"
+#include "service/resolver/resolver.h"
 #include "service/services.h"
+#include "service/triage/triage.h"
 
 #define LOOK_MS 100
 /* How long a rotation may leave the log's name without a file. */
@@ -120,7 +122,8 @@ static void on_worker(void *context, struct worker *worker)
 
 static struct error lack_of(const struct watcher *watcher, const struct rule *rule)
 {
-	int field = __builtin_ctz(rule_needs(rule) & ~watcher->totals.logged ?: rule_needs(rule));
+	__u32 missing = rule_needs(rule) & ~watcher->totals.logged;
+	int field = __builtin_ctz(missing ? missing : rule_needs(rule));
 	struct error lack;
 
 	error_write(&lack, NULL,
@@ -170,6 +173,8 @@ static void on_message(void *context, const void *bytes, size_t size)
 	/* The gate sees more: what is not logged, and what is still in progress. */
 	if (size == sizeof(struct top_requests) && !gen->policy->gate.listener.listen[0])
 		control_publish_requests(gen, bytes);
+	resolver_hear(watcher->daemon, bytes, size);
+	triage_hear(watcher->daemon, bytes, size);
 	if (size != sizeof(*message))
 		return;
 	if (message->kind == WATCH_COUNTS)

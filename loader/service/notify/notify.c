@@ -1,7 +1,7 @@
 /* Gives events to the operator's command: one at a time, in order, and at a bounded rate. */
 #include "service/notify/notify.h"
 
-#include <string.h>
+#include <errno.h>
 
 #include "base/util.h"
 #include "service/entry_json.h"
@@ -45,17 +45,16 @@ static int run(void *context)
 	if (!hook_run(section, notifier->line[0] ? notifier->line : NULL, &err))
 		return EXIT_SUCCESS;
 	error_wrap(&err, 0, "notify: %s", section->program);
-	if (!notifier->line[0] && !strcmp(err.text, notifier->failure.text))
-		return JOB_FAILED_AGAIN;
-	return job_status(-1, &err);
+	if (notifier->line[0])
+		return job_status(-EIO, &err);
+	return job_status_if_new(-EIO, &err, &notifier->failure);
 }
 
 static void on_done(void *context, int status, const char *output)
 {
 	struct notifier *notifier = context;
 
-	if (status != JOB_FAILED_AGAIN)
-		job_note_failure(&notifier->failure, status, output);
+	job_note_failure(&notifier->failure, status, output);
 	if (notifier->line[0])
 		*(status ? &notifier->failed : &notifier->sent) += 1;
 	if (status && !notifier->try_ns)
