@@ -25,6 +25,22 @@ groups:
           summary: "{{ $labels.interface }} is under an attack of {{ $labels.kind }}"
           description: "`xdplimit attacks` names the victim, and says what is being done."
 
+      - alert: XdplimitOriginStrained
+        expr: avg_over_time(xdplimit_origin_strained[2m]) > 0.5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The origin behind {{ $labels.instance }} is strained, so requests are shed"
+          description: Either a flood or too little capacity. `xdplimit why` names a flood.
+
+      - alert: XdplimitOriginFailing
+        expr: xdplimit_origin_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The origin behind {{ $labels.instance }} is slow or failing"
+          description: Shedding did not help. Look at the application and its database.
+
       - alert: XdplimitAttacksUnsaved
         expr: xdplimit_attacks_unsaved == 1
         for: 5m

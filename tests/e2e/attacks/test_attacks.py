@@ -3,14 +3,17 @@
 import json
 import re
 import signal
+import threading
 import time
 
 import pytest
 
-from harness import ROOT, Service, wait_until
+from harness import ROOT, Service, origin, wait_until
+from harness import swarm as wiki
 from harness.attacks import (BRIEF, CAP, FORGED, JUNK, SYNS, Hook, attacks, ended, flood, spray,
                              start_flood, swarm)
 from harness.prometheus import scrape
+from harness.web import gated_nginx
 
 GATE = "gate: {listen: 127.0.0.1:8430}\n"
 HOSTILE = b"/%3Cscript%3Ealert(1)%3C/script%3E%1B%5B2J%0A%22%FF$(reboot)"
@@ -83,6 +86,47 @@ def test_an_example_with_no_adaptive_records_one_attack_for_two_limits(xdplimit,
     assert whole["service"]["flood_passed"] > 10000
     curve = whole["timeline"]
     assert sum(curve["offered"]) - sum(curve["passed"]) == attack["refused"]
+
+
+class SlowHandler(origin.Handler):
+    """It has one worker, which serves 25 requests a second."""
+
+    worker = threading.Lock()
+
+    def do_GET(self):
+        with self.worker:
+            time.sleep(0 if self.path.endswith(".png") else 0.04)
+        self.answer(200, "a page")
+
+
+@pytest.mark.long
+def test_a_night_under_init_as_it_is_printed(xdplimit, link, hook):
+    """With a real nginx, pulses of 2 s in 27, and the default quiet time."""
+    link.server.run("ip route add default via", link.a)
+    wiki.route(link)
+    origin.Origin(link.server).RequestHandlerClass = SlowHandler
+    gated_nginx(link.server, f"location ~ . {{ proxy_pass http://127.0.0.1:{origin.PORT}; }}")
+    policy = xdplimit.run("init eth0").stdout + hook.policy
+    service = Service(xdplimit, policy)
+    flood(link, JUNK, 5)
+    hook.wait_for(2)
+    for pause_s in 25, 25, 0:
+        flood(link, SYNS, 2, 8000)
+        time.sleep(pause_s)
+    began, ends = time.monotonic() + 15, time.monotonic() + 30
+    wiki.start(link, "honest", per_s=8, began=began, ends=ends)
+    wiki.start(link, "flood", kind="costly", per_s=120, began=began, ends=ends)()
+    assert service.stop() == 0
+    Service(xdplimit, policy)
+
+    hook.wait_for(6)
+    junk, pulses, requests = ended(xdplimit, 3)
+    assert sorted(hook.story()) == [(it, n) for it in ("began", "ended") for n in (1, 2, 3)]
+    assert (junk["pulses"], pulses["pulses"], pulses["description"][:7]) == (1, 3, "tcp syn")
+    assert "do=diff" in requests["description"] and requests["victim"] == link.address
+    whole = xdplimit.json("attacks eth0 3")
+    assert whole["limits"][0]["action"] == "shed" and whole["service"]["latency_ms"] >= 40
+    print(xdplimit.run("attacks").stdout, xdplimit.run("attacks eth0 3").stdout, hook.heard(""))
 
 
 def test_a_few_clients_over_their_limits_are_no_attack_and_many_are(xdplimit, link):

@@ -31,6 +31,10 @@ tests:
       - {series: 'xdplimit_attacks_unsaved{instance="fine"}', values: 0x12 1x7}
       - {series: 'xdplimit_notify_events_total{instance="deaf",outcome="failed"}', values: 0x9 1x10}
       - {series: 'xdplimit_notify_events_total{instance="fine",outcome="sent"}', values: 0+1x20}
+      - {series: 'xdplimit_origin_strained{instance="swarmed"}', values: 0x9 1x10}
+      - {series: 'xdplimit_origin_strained{instance="fine"}', values: 0x14 1 0x4}
+      - {series: 'xdplimit_origin_failing{instance="broken"}', values: 0x9 1x10}
+      - {series: 'xdplimit_origin_failing{instance="fine"}', values: 0x14 1 0x4}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 1m
@@ -41,6 +45,8 @@ tests:
           - {labels: '{alertname="XdplimitUnderAttack",instance="flooded"}', value: 1}
           - {labels: '{alertname="XdplimitAttacksUnsaved",instance="full"}', value: 1}
           - {labels: '{alertname="XdplimitNotifyLosingEvents",instance="deaf"}', value: 1}
+          - {labels: '{alertname="XdplimitOriginStrained",instance="swarmed"}', value: 1}
+          - {labels: '{alertname="XdplimitOriginFailing",instance="broken"}', value: 1}
           - {labels: '{alertname="XdplimitDown",instance="down"}', value: 1}
           - {labels: '{alertname="XdplimitRefusingMostTraffic",instance="flooded"}', value: 1}
           - {labels: '{alertname="XdplimitForgettingSources",instance="full"}', value: 1}

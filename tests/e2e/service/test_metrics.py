@@ -22,6 +22,7 @@ DASHBOARD = ROOT / "packaging/grafana-dashboard.json"
 MAX_CONNECTIONS = 128
 REQUEST = b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"
 
+ORIGIN = "adaptive: {}\ngate: {listen: 127.0.0.1:8430}\n"
 LIMITS = """
 max-sources: 1000
 groups: {vip: {addresses: [198.51.100.1]}}
@@ -73,7 +74,8 @@ def promtool_accepts(text):
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 
-def test_prometheus_counts_the_packets_sent_and_runs_the_dashboard(server, service, udp):
+def test_prometheus_counts_the_packets_sent_and_runs_the_dashboard(server, xdplimit, udp):
+    service = Service(xdplimit, policy() + ORIGIN)
     prometheus = Prometheus(server)
     assert udp.passes(13) == 10
     wait_until(lambda: prometheus.query("sum(xdplimit_packets_total)") == [13], "it has scraped")
@@ -147,7 +149,7 @@ def test_promtool_accepts_the_metrics_and_all_that_are_named_exist(link, server,
   - {name: q, match: {ports: 9003}, algorithm: leaky-bucket, rate: 1/s, queue: 1}
 cluster: {name: alone, redis: '127.0.0.1:1'}
 notify: {command: 'true'}
-""" + policy().removeprefix(LIMITS))
+""" + ORIGIN + policy().removeprefix(LIMITS))
     text = get(server, "/metrics")[1]
     promtool_accepts(text)
     xdplimit.attach(policy())
