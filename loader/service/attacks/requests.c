@@ -1,6 +1,8 @@
 #include "service/attacks/requests.h"
 
 #include "base/util.h"
+#include "kernel/state/control.h"
+#include "requests/tally.h"
 #include "service/attacks/responses.h"
 
 /* A small site is brought down by a hundred requests a second. */
@@ -42,6 +44,23 @@ static void note_origin(struct attack_record *record, const struct policy *polic
 	impact->usual_latency_ms = second->unloaded_ms;
 }
 
+/* With no usual traffic to compare, no flood is named. A path that marks most of it must do. */
+static void note_path(struct attack_record *record, const struct generation *gen, __u64 refused)
+{
+	struct attack_vector vector;
+	struct top_requests top;
+
+	if (!control_read_requests(gen, &top))
+		return;
+	for (const struct hits *it = top.paths; it < top.paths + TOP_REQUESTS; it++) {
+		if (2ULL * it->refused_per_s <= refused)
+			continue;
+		snprintf(vector.description, sizeof(vector.description),
+			 "requests for %s from many clients", hits_text(it).text);
+		attack_add_vector(record, vector.description, it->refused_per_s);
+	}
+}
+
 int requests_sight(struct totals *before, struct attack_tracker *tracker,
 		   const struct generation *gen, const struct request_second *second,
 		   struct error *err)
@@ -71,5 +90,7 @@ int requests_sight(struct totals *before, struct attack_tracker *tracker,
 	note_origin(&attack->record, gen->policy, second);
 	if (second->signature)
 		attack_add_vector(&attack->record, second->signature, asked);
+	else if (sighting.is_flooded && !second->is_strained)
+		note_path(&attack->record, gen, second->refused);
 	return 0;
 }

@@ -6,6 +6,8 @@
 
 /* The first second of a flood is only a part of one, so its rate would be told too low. */
 #define LEAST_SIGHTINGS 2
+/* A flood of requests takes a few to name, and the news is of more use with the name. */
+#define UNNAMED_SIGHTINGS 5
 
 /* Less than this is a burst, such as a crowd has. */
 static const __u64 least_flood[] = {
@@ -125,14 +127,21 @@ bool tracked_add(struct tracked_attack *attack, const struct sighting *sighting)
 	return true;
 }
 
+static bool is_worth_telling(const struct tracked_attack *attack)
+{
+	const struct attack_record *record = &attack->record;
+
+	return attack->flood >= least_flood[record->kind] &&
+	       attack->sightings >= (record->vector_count ? LEAST_SIGHTINGS : UNNAMED_SIGHTINGS);
+}
+
 static void review(struct attack_tracker *tracker, struct tracked_attack *attack, __u64 now_ns)
 {
 	struct attack_record *record = &attack->record;
 	__u64 notable = tracker->notable_bits_per_s;
 
 	record->quiet_ms = tracker->quiet_ms;
-	if (attack->state == TRACKED_SUSPECTED && attack->sightings >= LEAST_SIGHTINGS &&
-	    attack->flood >= least_flood[record->kind]) {
+	if (attack->state == TRACKED_SUSPECTED && is_worth_telling(attack)) {
 		attack->state = TRACKED_OPEN;
 		attack->told_bits_per_s = record->peak_bits_per_s;
 		tracker->last_id = tracker->last_id % MAX_ATTACK_ID + 1;

@@ -126,7 +126,6 @@ def test_a_night_under_init_as_it_is_printed(xdplimit, link, hook):
     assert "do=diff" in requests["description"] and requests["victim"] == link.address
     whole = xdplimit.json("attacks eth0 3")
     assert whole["limits"][0]["action"] == "shed" and whole["service"]["latency_ms"] >= 40
-    print(xdplimit.run("attacks").stdout, xdplimit.run("attacks eth0 3").stdout, hook.heard(""))
 
 
 def test_a_few_clients_over_their_limits_are_no_attack_and_many_are(xdplimit, link):
