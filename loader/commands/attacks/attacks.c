@@ -22,6 +22,26 @@ static struct history_path store_of(const struct args *args, const char *ifname)
 	return history_path(args->state_dir, ifname, ATTACK_STORE_SUFFIX);
 }
 
+/* Joined interfaces share a service, which keeps their attacks under one of their names. */
+static struct quantity owner_of(const struct args *args, const char *ifname)
+{
+	struct error ignored; /* with no limiter, nothing is joined */
+	struct quantity owner;
+	struct instance inst;
+
+	snprintf(owner.text, sizeof(owner.text), "%s", ifname);
+	if (!access(store_of(args, ifname).text, F_OK))
+		return owner;
+	if (!instance_open_as(args->pin_root, ifname, INSTANCE_UNTOUCHED, &inst, &ignored)) {
+		for_each_joined(place, &inst.joined)
+			if (!access(store_of(args, inst.joined.ifaces[place].name).text, F_OK))
+				snprintf(owner.text, sizeof(owner.text), "%s",
+					 inst.joined.ifaces[place].name);
+	}
+	instance_close(&inst);
+	return owner;
+}
+
 /* An attack that its service left open must not seem to go on for ever. */
 static int read_attack(const char *store, __u64 id, struct attack_record *record, struct error *err)
 {
@@ -131,7 +151,7 @@ static int list(const struct args *args)
 	bool has_news;
 
 	if (args->operand_count)
-		list_interface(args, args->operands[0], &listing);
+		list_interface(args, owner_of(args, args->operands[0]).text, &listing);
 	else
 		list_all(args, &listing);
 	has_news = !listing.status || json_array_size(listing.rows);
@@ -146,7 +166,8 @@ static int list(const struct args *args)
 
 static int show(const struct args *args)
 {
-	const char *ifname = args->operands[0];
+	struct quantity owner = owner_of(args, args->operands[0]);
+	const char *ifname = owner.text;
 	struct attack_record record;
 	struct error err;
 	__u64 id;
@@ -202,7 +223,7 @@ int attacks_command(const struct args *args)
 
 void attacks_print_last(const struct args *args, const char *ifname)
 {
-	struct history_path store = store_of(args, ifname);
+	struct history_path store = store_of(args, owner_of(args, ifname).text);
 	struct error ignored; /* this is only a hint, and `attacks` says what is wrong */
 	struct attack_record record;
 	struct stored_attacks list;

@@ -72,7 +72,9 @@ void tracker_resume(struct attack_tracker *tracker, const struct attack_record *
 	};
 	attack->is_unwatched = attack_may_go_on(record);
 	attack->is_flooded = attack->is_unwatched;
-	if (wall_ns < record->last_ns || wall_ns - record->last_ns > tracker->quiet_ms * NS_PER_MS)
+	/* After a crash, the record lacks its last few seconds. */
+	if (wall_ns < record->last_ns ||
+	    wall_ns - record->last_ns > tracker->quiet_ms * NS_PER_MS + RECORD_SAVE_NS)
 		end(tracker, attack);
 }
 

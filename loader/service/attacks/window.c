@@ -1,5 +1,6 @@
 #include "service/attacks/window.h"
 
+#include <math.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -16,6 +17,12 @@
 #define USUAL_LISTED_PER_S 2000
 /* More than a gigabit of full frames. One sender at this rate is no mere client. */
 #define LONE_FLOOD_PER_S 100000
+
+/*
+ * The samples fall short of the counters by chance, or if the ring was overrun. A greater gap is
+ * frames that are not IP, and those must not be charged to whichever address was sampled.
+ */
+#define MOST_SCALE_PER_S 2
 
 static bool reaches(const struct packet_window *window, double packets, double per_s)
 {
@@ -127,6 +134,7 @@ void window_read_samples(struct packet_window *window, const struct generation *
 	const double counted[2] = { (double)window->news.passed.packets,
 				    (double)window->news.refused.packets };
 	struct sample_run run = { window->room };
+	double most_scale = MOST_SCALE_PER_S * (double)window->span_ns / NS_PER_S;
 	double sampled[2] = {}; /* passed, and refused */
 
 	while (run.count < SAMPLE_RING && window->cursor < window->next_cursor &&
@@ -141,7 +149,8 @@ void window_read_samples(struct packet_window *window, const struct generation *
 	{
 		bool refused = reason_refuses(it->sample.reason);
 
-		it->packets = (double)it->sample.weight * counted[refused] / sampled[refused];
+		it->packets = (double)it->sample.weight *
+			      fmin(counted[refused] / sampled[refused], most_scale);
 		it->destination = destination_of(&it->sample);
 		it->slot = slot_of(window, &it->sample);
 		it->is_hostile = is_hostile(window, it);

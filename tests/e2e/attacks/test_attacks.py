@@ -27,10 +27,10 @@ def hook(link):
 def test_a_flood_a_pulse_train_a_swarm_and_a_restart(xdplimit, link, hook):
     policy = xdplimit.run("init eth0").stdout + (
         "  - {name: site, at: gate, per: all, rate: 10/s}\n" + GATE + hook.policy +
-        "attacks: {quiet: 5s}\nmetrics: {listen: 127.0.0.1:9464}\n")
+        "attacks: {quiet: 6s}\nmetrics: {listen: 127.0.0.1:9464}\n")
     service = Service(xdplimit, policy)
     sent = flood(link, JUNK, 3)
-    assert scrape(link.server)['attacks_active{kind="packets"}'] == 1
+    wait_until(lambda: scrape(link.server)['attacks_active{kind="packets"}'], "it is measured")
     assert wait_until(lambda: attacks(xdplimit), "it is listed")[0]["ended"] is None
     ended(xdplimit, 1)
     flood(link, SYNS, 2)

@@ -28,8 +28,8 @@ def owe_ends(xdplimit, count):
 
 def as_the_unit_does(host):
     unit = (ROOT / "packaging/xdplimit@.service.in").read_text()
-    kept = "".join(f",+{name.lower()}" for line in re.findall("^CapabilityBoundingSet=.*", unit, re.M)
-                   for name in re.findall(r"CAP_(\w+)", line))
+    lines = " ".join(re.findall("^CapabilityBoundingSet=.*", unit, re.M))
+    kept = "".join(f",+{name.lower()}" for name in re.findall(r"CAP_(\w+)", lines))
     host.enter += f" setpriv --no-new-privs --bounding-set -all{kept}"
 
 
@@ -116,7 +116,7 @@ def test_events_are_sent_in_order_at_a_bounded_rate(xdplimit, link):
     hook = Hook(link.server)
     xdplimit.history.mkdir()
     (xdplimit.history / "eth0.unsent").write_text(json.dumps([
-        {"time": timestamp(time.time() - (3600 if n == 40 else 0)), "event": "attack_ended", "id": n}
+        {"time": timestamp(time.time() - 3600 * (n == 40)), "event": "attack_ended", "id": n}
         for n in range(100)]))
     began = time.monotonic()
     Service(xdplimit, hook.policy + METRICS)

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import Service, wait_until
+from harness import Link, Service, wait_until
 from harness.attacks import (BRIEF, CAP, JUNK, Hook, attacks, ended, flood, plant, start_flood)
 from harness.browser import Browser
 from harness.lab import run
@@ -85,7 +85,8 @@ def test_a_full_store_holds_nothing_up_and_is_written_when_there_is_room(xdplimi
 @pytest.mark.parametrize("given", [False, True], ids=["default", "given"])
 def test_the_store_is_in_the_state_directory_or_else_in_var_lib(xdplimit, link, given):
     (private := link.server.dir / "var-lib").mkdir()
-    link.server.enter += f" unshare --mount sh -c 'mount --bind {private} /var/lib && exec \"$@\"' -"
+    script = f'mount --bind {private} /var/lib && exec "$@"'
+    link.server.enter += f" unshare --mount sh -c '{script}' -"
     del xdplimit.env["XDPLIMIT_HISTORY_DIR"]
     args = ["--state-dir /var/lib/other"] if given else []
     Service(xdplimit, CAP, *args)
@@ -113,6 +114,16 @@ def test_mistakes_are_named(xdplimit, link):
         assert cause in xdplimit.refuses(command, status=status)
     link.server.run("ip link delete eth0")
     assert len(attacks(xdplimit)) == 1
+
+
+def test_joined_interfaces_share_their_attacks(xdplimit, link):
+    Link(link.server, link.client, "eth1", "198.51.100")
+    plant(xdplimit, 1)
+    assert xdplimit.json("attacks eth1") == {"attacks": []}
+    xdplimit.attach(CAP)
+    xdplimit.run("attach eth1 --join eth0")
+    assert xdplimit.json("attacks eth1")["attacks"] == attacks(xdplimit) != []
+    assert xdplimit.json("attacks eth1 1")["interface"] == "eth0"
 
 
 def test_the_terminal_shows_the_curve(xdplimit):
