@@ -157,6 +157,10 @@ $(CHECKS): %.check: % FORCE
 test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
 
+.PHONY: test-long
+test-long: all nginx-module $(E2E_TOOLS)
+	BUILD=$(BUILD) $(PYTHON) -m pytest -m long tests/e2e
+
 GUEST_TESTS := $(filter-out %/test_portable.sh,$(wildcard tests/guest/test_*.sh))
 FLOOD := $(filter %/flood %/play,$(E2E_TOOLS))
 EXAMPLES := $(call find,examples,*)
@@ -201,7 +205,7 @@ test-oracle-bugs: $(ORACLE_PARTS)
 test-small-guest: $(BUILD)/xdplimit $(FLOOD)
 	VM_MEMORY=256M $(TOOLED_VM) 6.1 tests/guest/small/test_small_guest.sh
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
+soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest test-long
 	ORACLE_POLICIES=5000 $(ORACLE)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
@@ -246,7 +250,8 @@ lint: $(TIDY)
 		tests/debian-13)
 	NODE_PATH=/usr/share/nodejs eslint --format unix $(call find,loader,*.js)
 	luacheck --quiet --read-globals core redis KEYS ARGV struct -- $(call find,examples loader,*.lua)
-	$(PYTHON) -m flake8 --max-line-length 100 tests
+	$(PYTHON) -m flake8 --max-line-length 100 tests examples/notify/xdplimit-chat \
+		examples/notify/xdplimit-blackhole
 
 format:
 	clang-format -i $(C_FILES)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "commands/attacks/attacks.h"
 #include "commands/replay/traffic_args.h"
 #include "commands/why/requests.h"
 #include "flood/describe.h"
@@ -302,6 +303,8 @@ static int examine(const struct args *args, struct instance *inst, struct why *w
 		notice("warning: --apply sets no limit at the gate; add those to the policy, and "
 		       "reload");
 	print(args, why, in_force);
+	if (!args->json && !sees_attack(why))
+		attacks_print_last(args, inst->iface.name);
 	json_decref(in_force);
 	return ret;
 }

@@ -57,5 +57,6 @@ enum answer_quality {
 
 /* For a request that finds no room. */
 void condition_press(struct origin_condition *condition, double now_s);
-void condition_note_answer(struct origin_condition *condition, enum answer_quality quality, double now_s);
+void condition_note_answer(struct origin_condition *condition, enum answer_quality quality,
+			   double now_s);
 void condition_tick(struct origin_condition *condition, struct symptoms symptoms, double now_s);

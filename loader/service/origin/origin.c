@@ -29,7 +29,7 @@ struct origin {
 	int waiting;
 	double waiting_work_s[STANDINGS];
 	double unsure_work_s; /* of those, what may be long polls or slow uploads */
-	bool lacked_room; /* since the last tick */
+	bool lacked_room;     /* since the last tick */
 	__u32 served, shed;
 	struct flights flights;
 };
@@ -137,7 +137,8 @@ static struct origin_decision admit(struct origin *origin, struct entry *entry, 
 {
 	struct circumstances at = circumstances_of(origin, now_s);
 
-	standing_note_admitted(&origin->memory->standings, &entry->claim, charge_of(entry, &at), &at);
+	standing_note_admitted(&origin->memory->standings, &entry->claim, charge_of(entry, &at),
+			       &at);
 	flights_start(&origin->flights, entry, is_cheap, now_s);
 	origin->served += !is_cheap;
 	return (struct origin_decision){ ORIGIN_ADMIT, entry->ticket, entry_cost_s(entry), is_cheap,
@@ -303,8 +304,9 @@ struct origin_decision origin_ask(struct origin *origin, const struct origin_que
 	entry->has_body = question->has_body;
 	entry->is_logged = question->is_logged;
 	entry->max_wait_s = origin->observes ? 0 : question->max_wait_s;
-	if (kinds_is_static(&memory->kinds, &entry->names) || (flights_is_cheap(&origin->flights, entry) &&
-			  flights_have_cheap_room(&origin->flights, now_s)))
+	if (kinds_is_static(&memory->kinds, &entry->names) ||
+	    (flights_is_cheap(&origin->flights, entry) &&
+	     flights_have_cheap_room(&origin->flights, now_s)))
 		return admit(origin, entry, true, now_s);
 	return ask_costly(origin, entry, now_s);
 }
@@ -416,7 +418,8 @@ static struct symptoms examine(struct origin *origin, double now_s)
 	/* If other requests are answered promptly, these are not what keeps the origin busy. */
 	if (origin->flights.last_was_prompt && !has_overdue)
 		beyond_s -= origin->unsure_work_s;
-	symptoms.backlog_s = backlog_s(origin, STANDING_HEAVY) + beyond_s / capacity_workers(capacity);
+	symptoms.backlog_s =
+		backlog_s(origin, STANDING_HEAVY) + beyond_s / capacity_workers(capacity);
 	/* Until something has been answered, no request has a cost to count. */
 	if (capacity_usual_s(capacity) == 0)
 		symptoms.backlog_s = origin->waiting;

@@ -22,8 +22,8 @@
 struct origin_question {
 	struct request_line line;
 	struct claim claim;
-	bool has_body;	  /* the client may take its time to send that */
-	bool is_logged;	  /* its answer will be read from a log, which may be behind */
+	bool has_body;	   /* the client may take its time to send that */
+	bool is_logged;	   /* its answer will be read from a log, which may be behind */
 	double max_wait_s; /* for which the web server can hold it */
 };
 
