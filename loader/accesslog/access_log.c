@@ -202,7 +202,8 @@ static void decode(struct log_parser *parser, struct log_record *record, char es
 		text->query = plain(texts[LOG_QUERY], escape, false, &room, end);
 	text->method = plain(texts[LOG_METHOD], escape, true, &room, end);
 	text->host = host_without_port(plain(texts[LOG_HOST], escape, true, &room, end));
-	text->agent = plain(texts[LOG_AGENT], escape, true, &room, end);
+	text->agent = plain(texts[LOG_AGENT], escape, false, &room, end);
+	text->agent = text_fold(text->agent, room - text->agent.length);
 	text->cookies = plain(texts[LOG_COOKIE], escape, false, &room, end);
 	decode_headers(record, escape, &room, end);
 	text->headers = record->headers;

@@ -2,6 +2,8 @@
 
 #include <sodium.h>
 #include <string.h>
+#include <unicase.h>
+#include <unistr.h>
 
 int hex_byte(const char *text, const char *end)
 {
@@ -51,6 +53,35 @@ struct slice target_path(char *target)
 			out[length++] = next;
 	}
 	return (struct slice){ out, resolve_dots(out, length) };
+}
+
+/* Letter by letter, as Caddy does: it serves /k to a client that asks with the Kelvin sign. */
+struct slice text_fold(struct slice text, char *out)
+{
+	const uint8_t *at = (const uint8_t *)text.text, *end = at + text.length;
+	char *next = out;
+
+	while (at < end) {
+		ucs4_t letter;
+		int size, written = 0;
+
+		if (*at < 0x80) {
+			*next++ = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+			at++;
+			continue;
+		}
+		size = u8_mbtoucr(&letter, at, end - at);
+		if (size > 0)
+			written = u8_uctomb((uint8_t *)next, uc_tolower(letter), size);
+		/* What is not UTF-8 stays as it is, and so do the two letters that would grow. */
+		if (written <= 0) {
+			*next = (char)*at;
+			size = written = 1;
+		}
+		at += size;
+		next += written;
+	}
+	return (struct slice){ out, next - out };
 }
 
 static struct slice up_to(struct slice text, char stop)

@@ -56,6 +56,9 @@ static inline struct slice headers_value(const struct headers *headers, const ch
 	return slice_of("");
 }
 
+/* Copies @text in lower case, which is never longer. @out may be the text itself. */
+struct slice text_fold(struct slice text, char *out);
+
 /* What follows the "?" of a request's target, or nothing. */
 struct slice target_query(struct slice target);
 

@@ -1,39 +1,8 @@
 #include "policy/request_match.h"
 
 #include <string.h>
-#include <unicase.h>
-#include <unistr.h>
 
 #include "base/util.h"
-
-/* Letter by letter, as Caddy does: it serves /k to a client that asks with the Kelvin sign. */
-struct slice text_fold(struct slice text, char *out)
-{
-	const uint8_t *at = (const uint8_t *)text.text, *end = at + text.length;
-	char *next = out;
-
-	while (at < end) {
-		ucs4_t letter;
-		int size, written = 0;
-
-		if (*at < 0x80) {
-			*next++ = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
-			at++;
-			continue;
-		}
-		size = u8_mbtoucr(&letter, at, end - at);
-		if (size > 0)
-			written = u8_uctomb((uint8_t *)next, uc_tolower(letter), size);
-		/* What is not UTF-8 stays as it is, and so do the two letters that would grow. */
-		if (written <= 0) {
-			*next = (char)*at;
-			size = written = 1;
-		}
-		at += size;
-		next += written;
-	}
-	return (struct slice){ out, next - out };
-}
 
 bool patterns_add(struct pattern_list *list, const char *pattern)
 {

@@ -43,8 +43,6 @@ struct slice request_match_unknown_header(const struct request_match *match,
 					  const struct headers *headers);
 /* A bit for each enum log_field that it reads. */
 __u32 request_match_needs(const struct request_match *match);
-/* Copies @text in lower case, which is never longer. @out may be the text itself. */
-struct slice text_fold(struct slice text, char *out);
 /* False if there is no room. */
 bool patterns_add(struct pattern_list *list, const char *pattern);
 /* At the gate, paths are matched in lower case. */

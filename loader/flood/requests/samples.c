@@ -4,7 +4,6 @@
 
 #include "base/util.h"
 #include "maps/flood/signature.h"
-#include "policy/request_match.h"
 
 /* A sample's chance goes by its time, within these bounds. */
 #define LEAST_SIZE_MS 20

@@ -11,10 +11,10 @@
 #include "base/util.h"
 #include "service/resolver/internal.h"
 
-#define TRY_MS 1500
+#define TRY_MS 2000
 #define TRIES 2
 /* With the rate of lookups, this bounds how many are in progress. */
-#define DEADLINE_NS (8 * NS_PER_S)
+#define DEADLINE_NS (12 * NS_PER_S)
 #define MAX_NAMES 4
 #define MAX_SOCKETS 8
 

@@ -80,7 +80,7 @@ static __u16 count_sighting(struct sightings *sightings, const struct prefix *ho
 
 static bool claims_to_be_robot(struct slice agent)
 {
-	static const char *const words[] = { "bot", "http", "crawl", "spider", "google" };
+	static const char *const words[] = { "bot", "http", "google" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		if (memmem(agent.text, agent.length, words[i], strlen(words[i])))

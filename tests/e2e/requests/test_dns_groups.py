@@ -10,7 +10,6 @@ import pytest
 
 from harness import Service, wait_until
 from harness.dns import NSD
-from harness.lab import run
 from harness.web import GATE, Client, gated_nginx
 
 GOOGLEBOT = {"User-Agent": "Mozilla/5.0 (compatible; Googlebot/2.1)"}
@@ -33,13 +32,7 @@ FAKE = {"198.51.100.1": (["crawl-1.googlebot.example"], None),
         "2001:db8:5::2": (["crawl-6.googlebot.example"], None)}
 LOOKUPS_PER_S = 50
 
-
-@pytest.fixture(autouse=True)
-def resolv_conf(lab):
-    """Only this process and its children see it. The loopback is that of the server's namespace."""
-    (path := lab.dir / "resolv.conf").write_text("nameserver 127.0.0.1\nsearch evil.example\n")
-    run("mount --bind", path, "/etc/resolv.conf")
-    lab.callback(run, "umount --lazy /etc/resolv.conf")
+pytestmark = pytest.mark.usefixtures("resolv_conf")
 
 
 def start_name_server(host):

@@ -117,7 +117,7 @@ def resident_kib(service):
                for pid in (service.process.pid, *service.workers().values()))
 
 
-def test_the_services_memory_does_not_grow_with_distinct_requests(xdplimit, link):
+def test_the_services_memory_does_not_grow_with_distinct_requests(xdplimit, link, resolv_conf):
     service = Service(xdplimit, f"gate: {{listen: {GATE}}}\nadaptive: {{}}\n"
                                 "groups: {search: {dns: googlebot.example}}\n"
                                 "limits: [{name: a, at: gate, match: {query: q}, rate: 5/s}]")

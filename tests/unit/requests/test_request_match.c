@@ -83,6 +83,7 @@ static void headers_come_from_each_kind_of_log(void **state)
 		  POLICY("header: {X-Key: ''}"), true },
 		{ "nginx-json", "{'remote_addr': '192.0.2.7', 'msec': 1700000000, 'args': 'q=1'}",
 		  POLICY("query: q"), true },
+		{ "", COMMON " '-' '\\xC3\\x89Bot'", POLICY("user-agent: Ébot"), true },
 		/* What a log does not show is neither present nor absent. */
 		{ "", COMBINED, POLICY("header: {Accept: ''}"), false },
 		{ "", COMBINED, POLICY("not: {header: {Accept: '*'}}"), false },
