@@ -12,7 +12,7 @@
 /* Even a request that is logged as taking no time takes some. */
 #define LEAST_MS 1
 
-struct request_kind {
+struct kind_sums {
 	__u64 hash;
 	double per_s[2], ms_per_s[2]; /* now, and usually */
 	double value, weight;	      /* for a median */
@@ -46,19 +46,19 @@ static __u64 kind_of(const struct request_row *row)
 
 static int by_hash(const void *left, const void *right)
 {
-	const struct request_kind *a = left, *b = right;
+	const struct kind_sums *a = left, *b = right;
 
 	return (a->hash > b->hash) - (a->hash < b->hash);
 }
 
 /* Makes one kind of each run of equal hashes. Returns how many of them are usual ones. */
-static size_t join_kinds(struct request_kind *kinds, size_t count)
+static size_t join_kinds(struct kind_sums *kinds, size_t count)
 {
 	size_t kept = 0;
 
 	qsort(kinds, count, sizeof(*kinds), by_hash);
 	for (size_t i = 0; i < count;) {
-		struct request_kind sum = { kinds[i].hash };
+		struct kind_sums sum = { kinds[i].hash };
 
 		for (; i < count && kinds[i].hash == sum.hash; i++)
 			for (int usual = 0; usual < 2; usual++) {
@@ -72,10 +72,9 @@ static size_t join_kinds(struct request_kind *kinds, size_t count)
 }
 
 /* The usual kinds, over the rows that are not taken. Free them. */
-static struct request_kind *list_kinds(const struct request_rows *rows, bool only_timed,
-				       size_t *count)
+static struct kind_sums *list_kinds(const struct request_rows *rows, bool only_timed, size_t *count)
 {
-	struct request_kind *kinds = must(calloc(rows->count + 1, sizeof(*kinds))), *next = kinds;
+	struct kind_sums *kinds = must(calloc(rows->count + 1, sizeof(*kinds))), *next = kinds;
 
 	for_each_row(it, rows) {
 		if (it->is_taken || (only_timed && it->sample->ms < 0))
@@ -92,13 +91,13 @@ static struct request_kind *list_kinds(const struct request_rows *rows, bool onl
 
 static int by_value(const void *left, const void *right)
 {
-	const struct request_kind *a = left, *b = right;
+	const struct kind_sums *a = left, *b = right;
 
 	return (a->value > b->value) - (a->value < b->value);
 }
 
 /* A median, so that one flooded kind does not decide. It is at least 1, and frees @kinds. */
-static double median_ratio(struct request_kind *kinds, size_t count)
+static double median_ratio(struct kind_sums *kinds, size_t count)
 {
 	double rest = 0, median = 1;
 
@@ -116,9 +115,9 @@ static double median_ratio(struct request_kind *kinds, size_t count)
 static double median_slowdown(const struct request_rows *rows)
 {
 	size_t count;
-	struct request_kind *kinds = list_kinds(rows, true, &count);
+	struct kind_sums *kinds = list_kinds(rows, true, &count);
 
-	for (struct request_kind *it = kinds; it < kinds + count; it++) {
+	for (struct kind_sums *it = kinds; it < kinds + count; it++) {
 		if (it->per_s[false] <= 0)
 			continue;
 		it->value = it->ms_per_s[false] / it->per_s[false] /
@@ -131,9 +130,9 @@ static double median_slowdown(const struct request_rows *rows)
 double kinds_growth(const struct request_rows *rows)
 {
 	size_t count;
-	struct request_kind *kinds = list_kinds(rows, false, &count);
+	struct kind_sums *kinds = list_kinds(rows, false, &count);
 
-	for (struct request_kind *it = kinds; it < kinds + count; it++) {
+	for (struct kind_sums *it = kinds; it < kinds + count; it++) {
 		it->value = it->per_s[false] / it->per_s[true];
 		it->weight = it->per_s[true];
 	}

@@ -70,7 +70,7 @@ struct key {
 key_reader key_read_number, key_read_duration, key_read_boolean, key_read_word, key_read_name;
 key_reader key_read_path, key_read_endpoint, key_read_ports, key_read_map;
 key_writer key_write_number, key_write_duration, key_write_boolean, key_write_word, key_write_text;
-key_writer key_write_ports, key_write_map;
+key_writer key_write_ports, key_write_map, patterns_write;
 
 /* The member, as a number of whatever size it has. */
 __u64 field_get(const struct field *field);

@@ -27,7 +27,6 @@ key_writer site_ports_write;
 
 /* For the text of a request. The member is a struct pattern_list, or the name of a field. */
 key_reader path_pattern_read, host_pattern_read, folded_pattern_read, field_name_read;
-key_writer patterns_write;
 #define PATTERNS(reader) reader, patterns_write, .items = ITEMS_SOME
 
 /* For these the member is a whole struct request_match. */

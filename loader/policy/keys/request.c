@@ -149,14 +149,6 @@ int field_name_read(const struct field *field, const struct node *node, struct e
 	return ret;
 }
 
-void patterns_write(const struct field *field, struct writer *out)
-{
-	const struct pattern_list *list = field->value;
-
-	for_each_pattern(pattern, list)
-		write_item(out, field->key->name, pattern);
-}
-
 static int read_parameter(const struct field *field, const struct node *node, struct error *err)
 {
 	struct request_match *match = field->object;

@@ -109,6 +109,14 @@ void key_write_ports(const struct field *field, struct writer *out)
 		write_item(out, field->key->name, port_range_format(ports->ranges[i]).text);
 }
 
+void patterns_write(const struct field *field, struct writer *out)
+{
+	const struct pattern_list *list = field->value;
+
+	for_each_pattern(pattern, list)
+		write_item(out, field->key->name, pattern);
+}
+
 static bool is_utf8(const char *text)
 {
 	json_t *string = json_string(text);

@@ -28,7 +28,7 @@ struct gate_worker {
 	struct sightings *sightings;
 	struct origin *origin; /* these two are NULL unless it is protected */
 	struct admission *admission;
-	struct sampler *sampler;
+	struct request_sampler *sampler;
 	bool has_origin_times; /* some request has had one */
 	struct applied_floods floods;
 	struct gate_request requests[QUESTIONS_AT_ONCE]; /* those in hand */

@@ -41,7 +41,7 @@ struct log_reader {
 	struct rule_engine *rule_engine;
 	struct meter *meter;
 	struct sightings *sightings;
-	struct sampler *sampler; /* NULL if the gate has one */
+	struct request_sampler *sampler; /* NULL if the gate has one */
 	bool gated;
 	struct logged_answers logged; /* for the gate */
 	__u32 rules_stamp;

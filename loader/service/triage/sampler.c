@@ -7,7 +7,7 @@
 
 #define SEND_MS 250
 
-struct sampler {
+struct request_sampler {
 	struct request_traffic traffic;
 	double now_s;
 	struct request_batch batch;
@@ -15,7 +15,7 @@ struct sampler {
 
 static void send_batch(evutil_socket_t fd, short what, void *context)
 {
-	struct sampler *sampler = context;
+	struct request_sampler *sampler = context;
 	struct request_traffic *traffic = &sampler->traffic;
 	struct request_batch *batch = &sampler->batch;
 
@@ -29,9 +29,9 @@ static void send_batch(evutil_socket_t fd, short what, void *context)
 	sampler->now_s = (double)time_ns(CLOCK_MONOTONIC) / NS_PER_S;
 }
 
-struct sampler *sampler_start(struct event_base *loop)
+struct request_sampler *sampler_start(struct event_base *loop)
 {
-	struct sampler *sampler = must(calloc(1, sizeof(*sampler)));
+	struct request_sampler *sampler = must(calloc(1, sizeof(*sampler)));
 
 	sampler->traffic = request_traffic_new(BATCH_SAMPLES, randombytes_random());
 	send_batch(-1, 0, sampler);
@@ -39,13 +39,13 @@ struct sampler *sampler_start(struct event_base *loop)
 	return sampler;
 }
 
-void sampler_note(struct sampler *sampler, struct seen_request request)
+void sampler_note(struct request_sampler *sampler, struct seen_request request)
 {
 	request.at_s = sampler->now_s;
 	request_traffic_offer(&sampler->traffic, &request);
 }
 
-void sampler_note_origin(struct sampler *sampler, bool is_pressed, bool is_strained)
+void sampler_note_origin(struct request_sampler *sampler, bool is_pressed, bool is_strained)
 {
 	sampler->batch.origin_was_pressed |= is_pressed;
 	sampler->batch.origin_was_strained |= is_strained;

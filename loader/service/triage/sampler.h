@@ -16,7 +16,7 @@ struct request_batch {
 	struct request_sample items[BATCH_SAMPLES];
 };
 
-struct sampler *sampler_start(struct event_base *loop);
+struct request_sampler *sampler_start(struct event_base *loop);
 /* It sets the request's time. */
-void sampler_note(struct sampler *sampler, struct seen_request request);
-void sampler_note_origin(struct sampler *sampler, bool is_pressed, bool is_strained);
+void sampler_note(struct request_sampler *sampler, struct seen_request request);
+void sampler_note_origin(struct request_sampler *sampler, bool is_pressed, bool is_strained);

@@ -19,7 +19,8 @@ TOOLS = ["Mozilla/5.0 (compatible; GrabBot/1.2; +https://grab.example/bot)", "Go
          "python-requests/2.31.0", ""]
 # Each has a page, the costly pages with their methods, and a feed. "#" is a page's name.
 APPLICATIONS = {
-    "dokuwiki": ("/doku.php?id=#", ["GET /doku.php?id=#&do=diff&rev=@", "GET /doku.php?do=search&q=@",
+    "dokuwiki": ("/doku.php?id=#", ["GET /doku.php?id=#&do=diff&rev=@",
+                                    "GET /doku.php?do=search&q=@",
                                     "POST /doku.php?id=#&do=login"], "/feed.php"),
     "mediawiki": ("/wiki/#", ["GET /w/index.php?title=#&action=history&offset=@",
                               "GET /wiki/Special:WhatLinksHere/#", "POST /w/api.php"],
@@ -148,7 +149,8 @@ class Site:
 
     def flood(self, rng, start, end):
         mean_s = sum(self.flood_page(rng)[2] for _ in range(20)) / 20
-        for at in arrivals(rng, min(max(self.overload * self.workers / mean_s, 3), 400), start, end):
+        per_s = min(max(self.overload * self.workers / mean_s, 3), 400)
+        for at in arrivals(rng, per_s, start, end):
             (client, headers), (method, uri, cost) = self.flood_sender(rng), self.flood_page(rng)
             yield Request(at, client, method, uri, headers, cost, True)
 
@@ -187,10 +189,10 @@ class Site:
             return " ".join(f'"{headers.get(name) or "-"}"' for name in names)
 
         if form == "caddy":
-            return json.dumps({"ts": round(at, 3), "status": status, "duration": seconds, "request": {
-                "remote_ip": request.client, "method": request.method, "host": "site.example",
-                "uri": request.uri,
-                "headers": {name: [value] for name, value in headers.items() if value}}})
+            sent = {"remote_ip": request.client, "method": request.method, "host": "site.example",
+                    "uri": request.uri,
+                    "headers": {name: [value] for name, value in headers.items() if value}}
+            return json.dumps(dict(ts=round(at, 3), status=status, duration=seconds, request=sent))
         if form == "nginx":
             return (f"{request.client} {at:.3f} {line} {seconds:.3f} "
                     + quoted("User-Agent", "Referer", "Accept-Language", "Sec-Fetch-Mode"))

@@ -30,7 +30,7 @@ def refusing(match, name="no"):
 
 
 def status(client, path, case):
-    return client.ask(path + case).status if isinstance(case, str) else client.ask(path, case).status
+    return (client.ask(path + case) if isinstance(case, str) else client.ask(path, case)).status
 
 
 @pytest.mark.parametrize("server", ["nginx", "haproxy", "caddy"])
@@ -105,7 +105,8 @@ def test_replay_matches_them_and_says_what_a_log_lacks(tmp_path):
         refusing("path: /x, header: {Referer: ''}", "direct"),
         refusing("header: {Accept: ''}", "unlogged")))
     (log := tmp_path / "access.log").write_text("".join(
-        f'192.0.2.7 - - [14/Nov/2023:22:14:00 +0000] "GET {uri} HTTP/1.1" 200 1 "{referer}" "{agent}"\n'
+        f'192.0.2.7 - - [14/Nov/2023:22:14:00 +0000] "GET {uri} HTTP/1.1" 200 1 '
+        f'"{referer}" "{agent}"\n'
         for uri, referer, agent in [("/?do=diff", "-", "a"), ("/?do=edit", "-", "a"),
                                     *[("/", "-", ROBOT["User-Agent"])] * 2,
                                     *[("/x", "-", "a")] * 3, ("/x", "/", "a")]))

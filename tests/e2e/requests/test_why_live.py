@@ -61,7 +61,8 @@ class Wiki:
         return replies
 
     def pages(self, count, headers=BROWSER, passes=None):
-        return [(f"/wiki?id=page{n % 7}", headers | ({"Cookie": passes.popleft()} if passes else {}))
+        return [(f"/wiki?id=page{n % 7}",
+                 headers | ({"Cookie": passes.popleft()} if passes else {}))
                 for n in range(count)]
 
     def learn(self):
@@ -96,7 +97,7 @@ def test_a_flood_with_passes_is_named_and_under_strain_goes_last(xdplimit, link)
     _, [attack] = ask_why_during(xdplimit, second)
     assert "grabbot" in attack["description"]
     assert attack["applied"] and attack["rest_share"] == 0
-    assert '"request_flood"' in service.out.read_text()
+    wait_until(lambda: '"request_flood"' in service.out.read_text(), "an event names it")
     second()
     replies = [second() for _ in range(4)]
     visitors, bots = ([reply.result().status == 200 for it in replies for reply in it[kind]]
@@ -127,7 +128,7 @@ def test_the_services_memory_does_not_grow_with_distinct_requests(xdplimit, link
     spop.read_frame(agent)
     frame = spop.question(1, "1.2.3.4", "/p########?q=1&########=1", GRABBER)
     head, rest = frame.split(bytes([1, 2, 3, 4]))
-    template = head.replace(b"%", b"%%") + b"%b" + rest.replace(b"%", b"%%").replace(b"#" * 8, b"%08x")
+    template = b"%b".join(it.replace(b"%", b"%%").replace(b"#" * 8, b"%08x") for it in (head, rest))
 
     def drain():
         while agent.recv(1 << 20):

@@ -71,7 +71,8 @@ def test_visitors_are_no_flood(tmp_path, kind):
     for seed in range(FIRST_SEED, FIRST_SEED + max(SEEDS // 3, 1)):
         site, rng = Site(seed), random.Random(f"{kind} {seed}")
         site.parts = max(site.parts, 2)
-        requests = [*site.honest(rng, 0, 120), *site.honest(rng, 120, 140, 1 + 9 * (kind == "crowd"))]
+        requests = [*site.honest(rng, 0, 120),
+                    *site.honest(rng, 120, 140, 1 + 9 * (kind == "crowd"))]
         if kind == "famous page":
             page = "GET", site.page.replace("#", "news"), site.page_s
             requests += [it for at in arrivals(rng, 10 * site.pages_per_s, 120, 139)
@@ -85,7 +86,8 @@ def test_visitors_are_no_flood(tmp_path, kind):
 
 def wiki(**changes):
     site = Site(0)
-    site.page, site.feed, site.costly = "/doku.php?id=#", "/feed.php", ["GET /doku.php?id=#&do=diff"]
+    site.page, site.feed = "/doku.php?id=#", "/feed.php"
+    site.costly = ["GET /doku.php?id=#&do=diff"]
     site.costly_s, site.victims = {site.costly[0]: 0.5}, site.costly
     vars(site).update(dict(page_s=0.04, pages_per_s=5, parts=3, workers=1, format="nginx",
                            target="costly pages", senders="browsers", overload=20, flood_s=20,
