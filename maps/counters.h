@@ -99,8 +99,8 @@ static inline __u32 slot_detail(__u32 index)
 #define REASON_BIT(name) (1U << REASON_##name)
 #define OR_REASON_BIT(name) | REASON_BIT(name)
 #define OR_SHARING_BITS(name, public) | REASON_BIT(name) | REASON_BIT(public)
-#define PUBLIC_CASE(name, public) \
-	case REASON_##name:       \
+#define RETURN_IF_NEWER(name, public) \
+	if (reason == REASON_##name)  \
 		return REASON_##public;
 
 static inline __attribute__((always_inline)) bool reason_refuses(enum reason reason)
@@ -123,11 +123,8 @@ static inline __attribute__((always_inline)) bool reason_has_limit(enum reason r
 /* The reason that it counts under in `counters`. */
 static inline __attribute__((always_inline)) enum reason reason_in_public(enum reason reason)
 {
-	switch (reason) {
-		NEWER_REASONS(PUBLIC_CASE)
-	default:
-		return reason;
-	}
+	NEWER_REASONS(RETURN_IF_NEWER)
+	return reason;
 }
 
 /* Whether it shares its entry of `counters`, and so has one of `details`. */

@@ -6,7 +6,7 @@
 
 #define TCP_MSS_OPTION 0x02040000 /* its kind and length, over its value */
 
-struct segment {
+struct bare_segment {
 	__u32 seq;
 	__u32 ack;
 	__u16 window;
@@ -16,7 +16,8 @@ struct segment {
 
 /* One with ACK goes back, and any other onwards. False if the frame cannot be made into it. */
 static __always_inline bool segment_write_in(void *frame, const void *end,
-					     const struct packet *packet, const struct segment *it)
+					     const struct packet *packet,
+					     const struct bare_segment *it)
 {
 	any_u32 *words = bytes_at(frame, packet->transport, MAX_HEADER_OFFSET);
 	__u32 size = sizeof(struct tcphdr) + (it->mss ? sizeof(__u32) : 0);
@@ -52,7 +53,7 @@ static __always_inline bool segment_write_in(void *frame, const void *end,
 
 /* The same, wherever the frame's bytes are. Returns the verdict. */
 __noinline int segment_send(struct xdp_md *ctx, const struct packet *packet,
-			    const struct segment *it, struct frame_copy *copy)
+			    const struct bare_segment *it, struct frame_copy *copy)
 {
 	const __u64 most = MAX_HEADER_OFFSET + sizeof(struct tcphdr) + sizeof(__u32);
 	__u64 size;
@@ -70,7 +71,7 @@ __noinline int segment_send(struct xdp_md *ctx, const struct packet *packet,
 /* Turns a refused segment into a reset: a SYN goes back, any other on. Returns the verdict. */
 __noinline int reset_apply(struct xdp_md *ctx, const struct packet *packet, struct frame_copy *copy)
 {
-	struct segment reset = { .flags = TCP_F_RST };
+	struct bare_segment reset = { .flags = TCP_F_RST };
 	bool is_allowed = false;
 
 	if (!packet || packet->protocol != IPPROTO_TCP || !has_bare_header(packet))

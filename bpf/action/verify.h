@@ -6,13 +6,13 @@
 #include "bpf/proof/allowance.h"
 
 /* One CPU's part of the top-level key `answers`. */
-struct answers {
+struct answer_budget {
 	__u64 spent_ns; /* the last tick in which there were no more */
 	__u32 left;
 };
 
 /* In batches, or all CPUs would fight for one word. */
-static __always_inline bool answer_take(struct answers *answers, __u64 now_ns)
+static __always_inline bool answer_take(struct answer_budget *answers, __u64 now_ns)
 {
 	if (unlikely(!answers->left)) {
 		if (!config.answer_batches_per_s || answers->spent_ns == now_ns)
@@ -58,9 +58,9 @@ static __always_inline int challenge_send(struct xdp_md *ctx, const struct packe
 	end = (void *)(long)ctx->data_end;
 	if (unlikely(packet->end > end - frame))
 		return segment_send(ctx, packet,
-				    &(struct segment){ .ack = ack, .flags = TCP_F_ACK }, copy);
+				    &(struct bare_segment){ .ack = ack, .flags = TCP_F_ACK }, copy);
 	if (!segment_write_in(frame, end, packet,
-			      &(struct segment){ .ack = ack, .flags = TCP_F_ACK }))
+			      &(struct bare_segment){ .ack = ack, .flags = TCP_F_ACK }))
 		return XDP_DROP;
 	return turned_verdict(ctx, packet);
 }
@@ -86,14 +86,14 @@ __noinline int cookie_send(struct xdp_md *ctx, const struct packet *packet, stru
 	const struct cookie_service *service = packet ? cookie_service_find(packet) : NULL;
 	long cookie = service ? cookie_make(ctx, packet, &service->listener) : -1;
 	struct sync_state *sync = map_value(sync_state);
-	struct segment syn_ack;
+	struct bare_segment syn_ack;
 
 	if (!service || cookie < 0)
 		return XDP_DROP;
-	syn_ack = (struct segment){ .seq = cookie,
-				    .ack = packet->seq + 1,
-				    .window = service->window,
-				    .flags = TCP_F_SYN | TCP_F_ACK };
+	syn_ack = (struct bare_segment){ .seq = cookie,
+					 .ack = packet->seq + 1,
+					 .window = service->window,
+					 .flags = TCP_F_SYN | TCP_F_ACK };
 	if (packet->end >= packet->transport + sizeof(struct tcphdr) + sizeof(struct mss_option))
 		syn_ack.mss = service->mss;
 	if (sync->cookies_until_ns + NS_PER_S < packet->now_ns + COOKIE_NS)
@@ -103,7 +103,7 @@ __noinline int cookie_send(struct xdp_md *ctx, const struct packet *packet, stru
 
 /* Returns the verdict. */
 __noinline int truncation_send(struct xdp_md *ctx, const struct packet *packet,
-			       struct answers *answers, struct frame_copy *copy)
+			       struct answer_budget *answers, struct frame_copy *copy)
 {
 	if (!packet || !answers || answers->spent_ns == packet->now_ns ||
 	    !dns_truncate(ctx, packet, copy) || !answer_take(answers, packet->now_ns))

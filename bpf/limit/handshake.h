@@ -22,7 +22,7 @@ static __always_inline bool handshake_meets(__u64 index, __u32 how)
 	return limits_completions(index);
 }
 
-static __always_inline enum allowance handshake_allowance(__u64 index)
+static __always_inline enum allowance_kind handshake_allowance(__u64 index)
 {
 	return limits_completions(index) ? ALLOWANCE_COMPLETED : ALLOWANCE_CONFIRMED;
 }

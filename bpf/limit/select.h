@@ -99,7 +99,7 @@ static __always_inline __u64 limit_key(const struct limiter *limiter, __u64 inde
 	return sum;
 }
 
-static __always_inline __u64 allowance_key(__u64 key, enum allowance allowance)
+static __always_inline __u64 allowance_key(__u64 key, enum allowance_kind allowance)
 {
 	return key + allowance * config.secret.identity;
 }

@@ -360,7 +360,7 @@ static __always_inline bool parse_plain(struct xdp_md *ctx, struct packet *packe
 				     ipv6->nexthdr, PKT_F_IPV6, shape);
 }
 
-/* Parses the headers, and sets *shape to an enum shape. */
+/* Parses the headers, and sets *shape to an enum packet_shape. */
 static __always_inline enum parsed parse(struct xdp_md *ctx, struct packet *packet, __u64 *shape)
 {
 	*shape = SHAPE_OTHER;

@@ -8,7 +8,7 @@
 #include "bpf/parse/frame.h"
 
 /* Each is IPv4 with no options, tags or fragments. */
-enum shape {
+enum packet_shape {
 	SHAPE_SEGMENT, /* any TCP but a SYN */
 	SHAPE_DATAGRAM,
 	SHAPE_SYN,
@@ -18,7 +18,7 @@ enum shape {
 #define SHAPE_FLAGS \
 	(PKT_F_IP | PKT_F_PORTS | PKT_F_IPV6 | PKT_F_NAT64 | PKT_F_FRAGMENT | PKT_F_PORTLESS)
 
-static __always_inline enum shape plain_ipv4_shape(__u8 protocol, __u32 flags)
+static __always_inline enum packet_shape plain_ipv4_shape(__u8 protocol, __u32 flags)
 {
 	if (protocol == IPPROTO_UDP)
 		return SHAPE_DATAGRAM;

@@ -181,7 +181,7 @@ static __always_inline enum reason decide_by_limits(struct xdp_md *ctx, struct l
 static __always_inline void note_admitted_syn(struct limiter *limiter)
 {
 	const struct packet *packet = &limiter->packet;
-	enum allowance allowance =
+	enum allowance_kind allowance =
 		uses(FEATURE_VERIFY_TCP) ? limiter->allowance : ALLOWANCE_UNPROVEN;
 
 	if (uses(FEATURES_WITH_SOCKETS))

@@ -22,7 +22,8 @@ static __always_inline enum noted egress_note_flow(struct __sk_buff *skb, struct
 
 	if (reply->protocol == IPPROTO_TCP) {
 		struct tcphdr buffer;
-		const struct tcphdr *tcp = skb_pointer(skb, reply->transport, &buffer, sizeof(buffer));
+		const struct tcphdr *tcp =
+			skb_pointer(skb, reply->transport, &buffer, sizeof(buffer));
 
 		if (!tcp)
 			return NOTED_NOTHING;

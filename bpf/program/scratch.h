@@ -18,7 +18,7 @@ struct scratch {
 	struct live_limits live;
 	struct strangers strangers;
 	struct prover prover;
-	struct answers answers;
+	struct answer_budget answers;
 	__u64 swept_tick; /* when preexisting_sweep() last ran */
 	struct limiter limiter;
 	struct sample_draft draft;

@@ -15,7 +15,7 @@
 #define MOST_FILLERS 4096
 #define COOKIE_WANTED_NS (2 * NS_PER_S)
 
-enum allowance {
+enum allowance_kind {
 	ALLOWANCE_UNPROVEN,
 	ALLOWANCE_COMPLETED, /* handshakes. With `trust: handshake`, any limit has this one too */
 	ALLOWANCE_PROVEN,    /* SYNs that follow an answered challenge */
@@ -43,7 +43,7 @@ static __always_inline bool syns_are_being_verified(__u64 now_ns)
 	return map_value(sync_state)->challenged_ns + VERIFYING_NS >= now_ns;
 }
 
-static __always_inline bool allowance_has_proof(enum allowance allowance)
+static __always_inline bool allowance_has_proof(enum allowance_kind allowance)
 {
 	return allowance == ALLOWANCE_PROVEN || allowance == ALLOWANCE_CONFIRMED;
 }
@@ -117,10 +117,11 @@ __noinline int unproven_allowance(struct packet *packet, struct prover *prover)
 }
 
 /* For a SYN, while SYNs are being verified. */
-static __always_inline enum allowance syn_allowance(struct packet *packet, struct prover *prover)
+static __always_inline enum allowance_kind syn_allowance(struct packet *packet,
+							 struct prover *prover)
 {
 	if (unlikely(syn_may_have_proof(packet))) {
-		enum allowance allowance = proven_allowance(packet);
+		enum allowance_kind allowance = proven_allowance(packet);
 
 		if (allowance != ALLOWANCE_UNPROVEN)
 			return allowance;

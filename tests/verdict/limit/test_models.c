@@ -39,7 +39,7 @@ static bool bucket_admits(const struct model *model, const struct history *past,
 	return true;
 }
 
-static __u64 slice_of(const struct model *model, __u64 ms)
+static __u64 model_slice(const struct model *model, __u64 ms)
 {
 	return (RIG_START_NS / NS_PER_MS + ms) * model->slices / model->period_ms;
 }
@@ -48,7 +48,7 @@ static bool window_admits(const struct model *model, const struct history *past,
 			  __u64 cost)
 {
 	for (int i = 0; i < past->count; i++)
-		if (slice_of(model, ms) - slice_of(model, past->sent[i].ms) < model->slices)
+		if (model_slice(model, ms) - slice_of(model, past->sent[i].ms) < model->slices)
 			cost += past->sent[i].cost;
 	return cost <= model->rate;
 }
