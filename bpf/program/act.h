@@ -23,7 +23,7 @@ static __always_inline bool syn_gets_cookie(const struct limiter *limiter)
 	struct limiter *handshake;
 
 	if (!uses(FEATURE_COOKIES) || likely(!packet_is(packet, PKT_F_WANTS_COOKIE)) ||
-	    !cookie_is_available(packet, limiter->allowance == ALLOWANCE_RESENT))
+	    !cookie_is_available(packet))
 		return false;
 	handshake = limiter_of(SCRATCH_HANDSHAKE);
 	return handshake && handshake_refuser(handshake, packet, HANDSHAKE_BY_COOKIE) == NO_LIMIT;
@@ -42,6 +42,9 @@ static __always_inline int verify_syn(struct xdp_md *ctx, struct scratch *scratc
 		return XDP_DROP;
 	if (syn_gets_cookie(limiter))
 		return acted(cookie_send(ctx, packet, &scratch->copy), REASON_cookie, reason);
+	/* Only Linux's synproxy fills that field. After a challenge it would never resend. */
+	if (unlikely(packet->ack))
+		return XDP_DROP;
 	return acted(
 		challenge_send(ctx, packet, limiter->allowance == ALLOWANCE_PROVEN, &scratch->copy),
 		REASON_challenged, reason);
@@ -55,7 +58,7 @@ static __always_inline int act_on_refusal(struct xdp_md *ctx, struct scratch *sc
 	const struct packet *packet = &limiter->packet;
 	enum action action = refusal_action(limiter);
 
-	if (uses(FEATURE_VERIFY_TCP) && action == ACTION_VERIFY && packet->protocol == IPPROTO_TCP)
+	if (uses(FEATURE_VERIFY_TCP) && packet_is_syn(packet) && action == ACTION_VERIFY)
 		return verify_syn(ctx, scratch, reason);
 	if (uses(FEATURE_VERIFY_DNS) && action == ACTION_VERIFY && packet->protocol == IPPROTO_UDP)
 		return acted(truncation_send(ctx, packet, &scratch->answers, &scratch->copy),

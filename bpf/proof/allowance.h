@@ -11,11 +11,11 @@
 /* Proofs are looked for until so long after a limit that verifies has refused a SYN. */
 #define VERIFYING_NS (10 * NS_PER_S)
 /* To make a listener overflow, it gets at most one of so many SYNs that have no proof. */
-#define SYNS_PER_FILLER 32
+#define SYNS_PER_FILLER 64
 #define MOST_FILLERS 4096
 #define COOKIE_WANTED_NS (2 * NS_PER_S)
 
-enum allowance {
+enum allowance_kind {
 	ALLOWANCE_UNPROVEN,
 	ALLOWANCE_COMPLETED, /* handshakes. With `trust: handshake`, any limit has this one too */
 	ALLOWANCE_PROVEN,    /* SYNs that follow an answered challenge */
@@ -33,9 +33,9 @@ struct prover {
 	__u32 filler_credit;
 };
 
-static __always_inline void prover_begin_tick(struct prover *prover)
+static __always_inline void prover_begin_tick(struct prover *prover, bool is_swamped)
 {
-	prover->resends_left = config.resends_per_tick;
+	prover->resends_left = config.resends_per_tick / (is_swamped ? SWAMPED_SHARE : 1);
 }
 
 static __always_inline bool syns_are_being_verified(__u64 now_ns)
@@ -43,7 +43,7 @@ static __always_inline bool syns_are_being_verified(__u64 now_ns)
 	return map_value(sync_state)->challenged_ns + VERIFYING_NS >= now_ns;
 }
 
-static __always_inline bool allowance_has_proof(enum allowance allowance)
+static __always_inline bool allowance_has_proof(enum allowance_kind allowance)
 {
 	return allowance == ALLOWANCE_PROVEN || allowance == ALLOWANCE_CONFIRMED;
 }
@@ -105,22 +105,23 @@ __noinline int unproven_allowance(struct packet *packet, struct prover *prover)
 	prover->resends_left--;
 	prover->filler_credit = at_most(prover->filler_credit + 1, MOST_FILLERS * SYNS_PER_FILLER);
 	resend = resend_note(packet);
-	/* Linux's synproxy leaves a number in its SYN's idle field, and may never send it again. */
-	if (resend == RESEND_SAME || packet->ack)
+	if (resend == RESEND_SAME) {
 		packet->flags |= PKT_F_WANTS_COOKIE;
-	if (resend == RESEND_SAME)
-		return uses(FEATURE_COOKIES) && filler_take(packet, prover) ? ALLOWANCE_FILLER
-									    : ALLOWANCE_RESENT;
+		if (uses(FEATURE_COOKIES) && filler_take(packet, prover))
+			return ALLOWANCE_FILLER;
+		return ALLOWANCE_RESENT;
+	}
 	if (resend == RESEND_RENUMBERED || source_has_stale_proof(packet))
 		return ALLOWANCE_RENUMBERED;
 	return ALLOWANCE_UNPROVEN;
 }
 
 /* For a SYN, while SYNs are being verified. */
-static __always_inline enum allowance syn_allowance(struct packet *packet, struct prover *prover)
+static __always_inline enum allowance_kind syn_allowance(struct packet *packet,
+							 struct prover *prover)
 {
 	if (unlikely(syn_may_have_proof(packet))) {
-		enum allowance allowance = proven_allowance(packet);
+		enum allowance_kind allowance = proven_allowance(packet);
 
 		if (allowance != ALLOWANCE_UNPROVEN)
 			return allowance;

@@ -48,7 +48,7 @@ static void check_verdict(struct spop_reader *payload)
 		assert(!question.verdict.len && !question.status && !question.headers.nelts);
 		return;
 	}
-	assert(question.verdict.len);
+	assert(question.is_held == !question.verdict.len);
 	assert(!question.status || (question.status >= 400 && question.status < 600));
 	for (ngx_uint_t i = 0; i < question.headers.nelts; i++) {
 		const ngx_keyval_t *header = (ngx_keyval_t *)question.headers.elts + i;

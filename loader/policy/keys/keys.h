@@ -12,6 +12,7 @@ int policy_from_document(const struct node *root, const char *base, struct polic
 extern const struct key group_keys[], limit_keys[], match_keys[], action_keys[], penalty_keys[];
 extern const struct key tier_keys[], share_keys[], fragment_keys[];
 extern const struct key listener_keys[], gate_keys[], cluster_keys[];
+extern const struct key notify_keys[], attacks_keys[];
 extern const struct key watch_keys[], line_match_keys[], breaker_keys[], backpressure_keys[];
 
 /* Each reads one item of its list or map. */
@@ -27,7 +28,6 @@ key_writer site_ports_write;
 
 /* For the text of a request. The member is a struct pattern_list, or the name of a field. */
 key_reader path_pattern_read, host_pattern_read, folded_pattern_read, field_name_read;
-key_writer patterns_write;
 #define PATTERNS(reader) reader, patterns_write, .items = ITEMS_SOME
 
 /* For these the member is a whole struct request_match. */

@@ -16,8 +16,8 @@
 #define MAX_HELD_BYTES 16384
 
 /* A question whose request waits for the origin. */
-struct held {
-	TAILQ_ENTRY(held) link;
+struct held_question {
+	TAILQ_ENTRY(held_question) link;
 	struct spoe_session *session;
 	uint64_t stream, id;
 	enum gate_answer admitted; /* as the limits judged it */
@@ -264,15 +264,15 @@ static bool read_messages(struct spoe_session *session, struct asking *asking,
 static uint8_t *hold(struct spoe_session *session, const struct asking *asking,
 		     const struct gate_request *request, uint8_t *out)
 {
-	struct held *held = must(malloc(sizeof(*held) + asking->arguments.length));
+	struct held_question *held = must(malloc(sizeof(*held) + asking->arguments.length));
 	uint8_t *at;
 
-	*held = (struct held){ .session = session,
-			       .stream = asking->frame.stream,
-			       .id = asking->frame.id,
-			       .admitted = request->judgement.answer,
-			       .decision = request->origin,
-			       .size = asking->arguments.length };
+	*held = (struct held_question){ .session = session,
+					.stream = asking->frame.stream,
+					.id = asking->frame.id,
+					.admitted = request->judgement.answer,
+					.decision = request->origin,
+					.size = asking->arguments.length };
 	memcpy(held->arguments, asking->arguments.bytes, held->size);
 	TAILQ_INSERT_TAIL(&session->waiting, held, link);
 	origin_own(session->worker->origin, held->decision.ticket, held);
@@ -284,7 +284,7 @@ static uint8_t *hold(struct spoe_session *session, const struct asking *asking,
 
 void spoe_on_turn(void *owner, struct origin_decision decision)
 {
-	struct held *held = owner;
+	struct held_question *held = owner;
 	struct spoe_session *session = held->session;
 
 	held->decision = decision;
@@ -293,7 +293,7 @@ void spoe_on_turn(void *owner, struct origin_decision decision)
 	event_active(session->wake, EV_WRITE, 0);
 }
 
-static uint8_t *answer_held(struct spoe_session *session, struct held *held, uint8_t *out)
+static uint8_t *answer_held(struct spoe_session *session, struct held_question *held, uint8_t *out)
 {
 	struct spop_reader in = { held->arguments, held->arguments + held->size };
 	uint8_t *at = spop_begin_frame(out, SPOP_ACK, held->stream, held->id);
@@ -391,7 +391,7 @@ void spoe_begin(struct spoe_session *session, struct gate_worker *worker, struct
 void spoe_end(struct spoe_session *session)
 {
 	struct gate_worker *worker = session->worker;
-	struct held *held, *next;
+	struct held_question *held, *next;
 
 	worker->report.modules -= session->is_module;
 	for (held = TAILQ_FIRST(&session->waiting); held; held = next) {

@@ -28,7 +28,7 @@ struct gate_worker {
 	struct sightings *sightings;
 	struct origin *origin; /* these two are NULL unless it is protected */
 	struct admission *admission;
-	struct sampler *sampler;
+	struct request_sampler *sampler;
 	bool has_origin_times; /* some request has had one */
 	struct applied_floods floods;
 	struct gate_request requests[QUESTIONS_AT_ONCE]; /* those in hand */
@@ -75,7 +75,7 @@ void agent_start(void *context, int fd);
 
 #define SPOE_MAX_REPLY_BYTES ((QUESTIONS_AT_ONCE + 1) * (MAX_BODY_BYTES + 2 * SPOP_OVERHEAD_BYTES))
 
-TAILQ_HEAD(held_list, held);
+TAILQ_HEAD(held_list, held_question);
 
 /* Of one connection. */
 struct spoe_session {

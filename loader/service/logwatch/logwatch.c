@@ -122,9 +122,17 @@ static void on_worker(void *context, struct worker *worker)
 
 static struct error lack_of(const struct watcher *watcher, const struct rule *rule)
 {
-	__u32 missing = rule_needs(rule) & ~watcher->totals.logged;
-	int field = __builtin_ctz(missing ? missing : rule_needs(rule));
+	__u32 lacking = rule_needs(rule) & ~watcher->totals.logged;
+	int field = lacking ? __builtin_ctz(lacking) : LOG_HEADERS;
 	struct error lack;
+
+	if (field == LOG_HEADERS) {
+		error_write(&lack, NULL,
+			    "watch: rule %s skips lines of %s, which lack a header that it goes "
+			    "by; log that, as nginx's $http_NAME does, and name it in \"format\"",
+			    rule->name, section(watcher)->log);
+		return lack;
+	}
 
 	error_write(&lack, NULL,
 		    "watch: rule %s skips lines of %s, which lack the field \"%s\"; %s", rule->name,
@@ -149,7 +157,8 @@ static void add_counts(struct watcher *watcher, const struct watch_counts *count
 	totals->logged = read_any ? counts->logged : totals->logged;
 	watcher->unreadable_run = read_any ? 0 : watcher->unreadable_run + counts->lines;
 	for (int i = 0; read_any && i < watch->rule_count; i++) {
-		bool lacks = rule_needs(&watch->rules[i]) & ~counts->logged;
+		bool lacks =
+			rule_needs(&watch->rules[i]) & ~counts->logged || !(counts->shown >> i & 1);
 
 		watcher->lacking_run[i] = lacks ? watcher->lacking_run[i] + counts->lines : 0;
 		if (lacks && !(watcher->warned >> i & 1))

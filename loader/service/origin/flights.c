@@ -34,8 +34,7 @@
 #define SLOW_CHEAP_S 0.25
 /* Web servers count whole milliseconds. */
 #define RESOLUTION_S 0.0005
-/* Nearly any origin works on so many at once. With no other sign, their times are taken as costs.
- */
+/* Most origins work on so many at once. With no other sign, their times are taken as costs. */
 #define FEW_IN_FLIGHT 3
 
 #define STATUS_CLIENT_LEFT 499

@@ -26,7 +26,7 @@
 #define MACHINE_USE_SHARE 0.08
 
 /* What the accounts of a claim come to. */
-struct record {
+struct client_record {
 	double own_usage_s, network_usage_s, well_usage_s;
 	double page_s, visit_s; /* by any account; by its pass */
 	bool is_regular;
@@ -44,7 +44,7 @@ static bool is_regular(struct account *account, const struct circumstances *at)
 	return false;
 }
 
-static void add_account(struct record *record, struct account *account,
+static void add_account(struct client_record *record, struct account *account,
 			const struct circumstances *at)
 {
 	if (!account)
@@ -57,11 +57,11 @@ static void add_account(struct record *record, struct account *account,
 	}
 }
 
-static struct record read_record(struct accounts *accounts, const struct claim *claim,
-				 const struct circumstances *at)
+static struct client_record read_record(struct accounts *accounts, const struct claim *claim,
+					const struct circumstances *at)
 {
 	struct account *account;
-	struct record record = {};
+	struct client_record record = {};
 
 	if (claim->crawler) {
 		add_account(&record, accounts_find(accounts, claim->crawler, at->now_s), at);
@@ -104,7 +104,7 @@ static bool is_within(double then_s, double span_s, const struct circumstances *
 	return then_s > 0 && at->now_s - then_s < span_s;
 }
 
-static bool finishes_page(const struct claim *claim, const struct record *record,
+static bool finishes_page(const struct claim *claim, const struct client_record *record,
 			  const struct circumstances *at)
 {
 	return claim->follows_page && is_within(record->page_s, PAGE_LOADS_S, at);
@@ -116,7 +116,7 @@ static bool is_costly(double cost_s, const struct circumstances *at)
 }
 
 static enum standing standing_of(struct standings *standings, const struct claim *claim,
-				 const struct record *record, double cost_s,
+				 const struct client_record *record, double cost_s,
 				 const struct circumstances *at)
 {
 	double share_s = fmax(CLIENT_SHARE * at->workers * USAGE_FADE_S, LEAST_SHARE * at->usual_s);
@@ -157,7 +157,7 @@ static int step_of(double score_s, double usual_s)
 struct rank standing_rank(struct standings *standings, const struct claim *claim, double cost_s,
 			  const struct circumstances *at)
 {
-	struct record record = read_record(&standings->accounts, claim, at);
+	struct client_record record = read_record(&standings->accounts, claim, at);
 	enum standing standing = standing_of(standings, claim, &record, cost_s, at);
 	double score_s = cost_s + USAGE_WEIGHT * fmax(record.own_usage_s, record.network_usage_s);
 
