@@ -19,7 +19,7 @@ LIMITERS = "none", "limit_req", "xdplimit"
 WARM_S, FIRST_S, RELEASE_S = 10, 5, 30
 HONEST, CROWD = 0.4, 10
 NOT_BUSY = 0.8
-# A proof takes a tenth of a second here, and those floods need hundreds a second.
+# A proof takes a tenth of a second of the same CPU, and bots that solve need up to 500 a second.
 EASY_CHALLENGE = "challenge: { difficulty: 8 }"
 
 # As one would who knew the capacity, the costly page and the search engine's address. The cap
@@ -83,7 +83,7 @@ def start_service(host, name):
     xdplimit = Xdplimit(host)
     policy = xdplimit.run("init eth0").stdout
     assert f"\ngate: {{ listen: {GATE} }}" in policy
-    if name.startswith("solving"):
+    if name.startswith("solving") or name == "shared-passes":
         policy = policy.replace(f"listen: {GATE}", f"listen: {GATE}, {EASY_CHALLENGE}")
     vouch_for_engine(host)
     return Service(xdplimit, policy)

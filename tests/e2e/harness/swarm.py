@@ -136,14 +136,14 @@ async def flood(site, kind, per_s, began, ends):
     served, passes = [], []
 
     async def bot():
-        client = Client(site, solves=kind.startswith("solving") or kind == "shared-passes")
+        client = Client(site, solves=kind.startswith("solving"))
         target = COSTLY if kind in ("costly", "solving-costly") else any_page()
         if kind == "queries":
             target += f"&{random.getrandbits(32):x}={random.getrandbits(32)}"
         if kind == "solving-costly":
             target += f"&rev={random.getrandbits(24)}"
         if len(passes) == 10:
-            client.cookie, client.solves = random.choice(passes), False
+            client.cookie = random.choice(passes)
         if await client.get(target, GOOGLEBOT if kind == "fake-crawler" else PAGE) == 200:
             served.append(time.monotonic())
 
