@@ -49,6 +49,12 @@ static struct error describe(const struct origin_report *report, const struct po
 		error_write(&text, NULL,
 			    "the origin is slow or failing, and shedding did not help, so all "
 			    "requests are admitted; look at the application and its database");
+	else if (report->capacity_per_s == 0)
+		error_write(
+			&text, NULL,
+			"the origin is strained, and has not answered yet; %u requests a second "
+			"%s shed so that it can empty its queue",
+			report->shed, observes(policy) ? "would be" : "are");
 	else
 		error_write(&text, NULL,
 			    "the origin is strained: it can serve about %.0f usual requests a "

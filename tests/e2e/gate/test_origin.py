@@ -131,8 +131,8 @@ def test_a_share_goes_first_and_needs_no_pass(link, xdplimit, application):
     wait_for_strain(service)
     assert [Client(link.client, f"100.64.1.{n}", link.address).ask("/checkout").status
             for n in range(1, 9)] == [200] * 8
-    assert any(Client(link.client, f"100.64.2.{n}", link.address).ask("/").status == 429
-               for n in range(1, 20))
+    # The share that takes the rest is the flood's, and spares nobody the challenge.
+    assert scrape(link.server)['gate_answers_total{answer="challenge"}'] > 50
 
 
 def test_held_requests_pass_when_the_service_dies(link, xdplimit, application):

@@ -252,7 +252,7 @@ static void send_honest(struct simulation *it)
 		if (scenario->flood == FALSE_FEEDS)
 			use %= 2;
 		request->machine = MACHINE_ROBOTS + use;
-		strcpy(request->uri, paths[use]);
+		snprintf(request->uri, sizeof(request->uri), "%s", paths[use]);
 	}
 }
 

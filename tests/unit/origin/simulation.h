@@ -46,18 +46,18 @@ enum happening {
 };
 
 struct scenario {
-	int workers;
 	double page_s;
-	double costly;	   /* in pages */
-	double spread;	   /* the deviation of a cost's logarithm */
-	bool shares_cores; /* it works on all requests at once, and each more slowly */
-	double honest;	   /* visitors' part of its capacity */
-	enum flood flood;
+	double costly; /* in pages */
+	double spread; /* the deviation of a cost's logarithm */
+	double honest; /* visitors' part of its capacity */
 	double times_capacity;
-	enum happening happening;
 	double warm_s, lasts_s;
 	double max_wait_s; /* with 0, answers are read from a log */
+	int workers;
+	enum flood flood;
+	enum happening happening;
 	unsigned int seed;
+	bool shares_cores; /* it works on all requests at once, and each more slowly */
 };
 
 struct outcome {
