@@ -184,8 +184,8 @@ static struct origin_decision settle(struct origin *origin, struct entry *entry,
 	return admit(origin, entry, false, now_s);
 }
 
-/* How long the origin needs for those that wait, down to @last. */
-static double backlog_s(const struct origin *origin, enum standing last)
+/* How long the origin needs for those that wait, down to the rank @last. */
+static double backlog_s(const struct origin *origin, int last)
 {
 	return waiting_work_s(&origin->waiting, last) / capacity_workers(&origin->memory->capacity);
 }
@@ -207,7 +207,7 @@ static bool may_wait(const struct origin *origin, const struct entry *entry)
 	if (origin->waiting.count >= MAX_WAITING && !is_strained(origin))
 		return false;
 	return !is_strained(origin) || entry->rank.standing != STANDING_STRANGER ||
-	       backlog_s(origin, STANDING_STRANGER) < STRANGER_WAIT_S;
+	       backlog_s(origin, entry->rank.order) < STRANGER_WAIT_S;
 }
 
 bool origin_admits_static(struct origin *origin, const struct origin_question *question,
@@ -383,8 +383,7 @@ static struct symptoms examine(struct origin *origin, double now_s)
 	/* If other requests are answered promptly, these are not what keeps the origin busy. */
 	if (origin->flights.last_was_prompt && !has_overdue)
 		beyond_s -= origin->waiting.unsure_work_s;
-	symptoms.backlog_s =
-		backlog_s(origin, STANDING_HEAVY) + beyond_s / capacity_workers(capacity);
+	symptoms.backlog_s = backlog_s(origin, RANKS - 1) + beyond_s / capacity_workers(capacity);
 	/* Until something has been answered, no request has a cost to count. */
 	if (capacity_usual_s(capacity) == 0)
 		symptoms.backlog_s = origin->waiting.count;

@@ -10,7 +10,7 @@ void waiting_init(struct waiting *waiting)
 static void count(struct waiting *waiting, const struct entry *entry, int sign)
 {
 	waiting->count += sign;
-	waiting->work_s[entry->rank.standing] += sign * entry_cost_s(entry);
+	waiting->work_s[entry->rank.order] += sign * entry_cost_s(entry);
 	if (!entry_is_steady(entry))
 		waiting->unsure_work_s += sign * entry_cost_s(entry);
 }
@@ -47,11 +47,11 @@ void waiting_trim(struct waiting *waiting, int most)
 			waiting_expire(waiting, TAILQ_FIRST(&waiting->ranks[rank]));
 }
 
-double waiting_work_s(const struct waiting *waiting, enum standing last)
+double waiting_work_s(const struct waiting *waiting, int last)
 {
 	double work_s = 0;
 
-	for (enum standing standing = 0; standing <= last; standing++)
-		work_s += waiting->work_s[standing];
+	for (int rank = 0; rank <= last; rank++)
+		work_s += waiting->work_s[rank];
 	return work_s;
 }

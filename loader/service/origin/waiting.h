@@ -7,7 +7,7 @@ struct waiting {
 	struct entry_list ranks[RANKS]; /* the oldest first */
 	struct entry_list expired;	/* these are in none of the sums */
 	int count;
-	double work_s[STANDINGS];
+	double work_s[RANKS];
 	double unsure_work_s; /* of those, what may be long polls or slow uploads */
 };
 
@@ -18,5 +18,5 @@ void waiting_remove(struct waiting *waiting, struct entry *entry);
 void waiting_expire(struct waiting *waiting, struct entry *entry);
 /* Expires those of the last ranks, until at most @most wait. */
 void waiting_trim(struct waiting *waiting, int most);
-/* Of the standings down to @last. */
-double waiting_work_s(const struct waiting *waiting, enum standing last);
+/* Of the ranks down to @last. */
+double waiting_work_s(const struct waiting *waiting, int last);

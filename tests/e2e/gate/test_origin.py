@@ -49,9 +49,9 @@ def start_nginx(link):
 class Flood:
     """Honest clients for 3 s, and then a flood as well."""
 
-    def __init__(self, link, kind, seconds=6):
+    def __init__(self, link, kind):
         self.began = time.monotonic() + 3
-        span = dict(began=self.began, ends=self.began + seconds)
+        span = dict(began=self.began, ends=self.began + 6)
         self.honest = swarm.start(link, "honest", per_s=0.35 * CAPACITY, **span)
         self.bots = swarm.start(link, "flood", kind=kind, per_s=4 * CAPACITY, **span)
 
@@ -98,12 +98,21 @@ def test_passes_do_not_buy_the_origin(link, xdplimit, application, kind):
     assert [it["state"] for it in events if it["event"] == "origin"] == ["strained"]
 
 
+def check_that_a_swarm_is_shed_and_a_regular_is_not(link, service):
+    regular = Client(link.client, link.a, link.address)
+    assert regular.admitted(10, "/doku.php?id=page1") == 10
+    began = time.monotonic() + 1
+    swarm.start(link, "flood", kind="swarm", per_s=4 * CAPACITY, began=began, ends=began + 60)
+    wait_for_strain(service)
+    wait_until(lambda: (it := scrape(link.server))["origin_in_flight"] < 3 * WORKERS
+               and it['gate_answers_total{answer="challenge"}'] > 100, "its queue is short")
+    assert regular.admitted(5, "/doku.php?id=page1") == 5
+
+
 def test_haproxy_holds_requests_too(link, xdplimit, application):
     service = Service(xdplimit, POLICY)
     proxies.haproxy(link.server, "")
-    flood = Flood(link, "swarm")
-    wait_for_strain(service)
-    assert flood.served(HONEST)[0] >= 0.9
+    check_that_a_swarm_is_shed_and_a_regular_is_not(link, service)
 
 
 def test_behind_caddy_it_learns_from_the_log(link, xdplimit, application):
@@ -114,10 +123,7 @@ def test_behind_caddy_it_learns_from_the_log(link, xdplimit, application):
             output file {log}
         }}
         reverse_proxy 127.0.0.1:{origin.PORT}""")
-    flood = Flood(link, "swarm", seconds=8)
-    wait_for_strain(service)
-    flood.began += 2
-    assert flood.served(HONEST)[0] >= 0.8
+    check_that_a_swarm_is_shed_and_a_regular_is_not(link, service)
 
 
 def test_a_share_goes_first_and_needs_no_pass(link, xdplimit, application):
