@@ -48,7 +48,7 @@ static bool window_admits(const struct model *model, const struct history *past,
 			  __u64 cost)
 {
 	for (int i = 0; i < past->count; i++)
-		if (model_slice(model, ms) - slice_of(model, past->sent[i].ms) < model->slices)
+		if (model_slice(model, ms) - model_slice(model, past->sent[i].ms) < model->slices)
 			cost += past->sent[i].cost;
 	return cost <= model->rate;
 }
