@@ -37,6 +37,21 @@ int xdplimit_sockets(struct bpf_sock_ops *ops)
 	return 1;
 }
 
+/* The kernel wants a program for each family. */
+SEC("xdplimit/post_bind")
+int xdplimit_bind4(struct bpf_sock *socket)
+{
+	port_note_bound(socket);
+	return 1;
+}
+
+SEC("xdplimit/post_bind")
+int xdplimit_bind6(struct bpf_sock *socket)
+{
+	port_note_bound(socket);
+	return 1;
+}
+
 SEC("xdplimit/tc")
 int xdplimit_divert(struct __sk_buff *skb)
 {

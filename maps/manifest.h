@@ -67,10 +67,14 @@ enum map_id {
 	EACH_MAP(MAP_ID) MAP_COUNT,
 };
 
-#define MAX_MAPS 48
+#define MAX_MAPS 46
+_Static_assert(MAP_COUNT <= MAX_MAPS, "the manifest has no room for another map");
 
 /* The programs beside the XDP one. A generation has those that its policy needs. */
 enum aux_prog {
+	/* Before layout 3, the manifest had two unused IDs of maps in the place of these. */
+	AUX_BIND_IPV4,
+	AUX_BIND_IPV6,
 	AUX_SOCKOPS,
 	AUX_DIVERT,
 	AUX_CONN_RESYNC,
@@ -82,7 +86,7 @@ enum aux_prog {
 	AUX_PROG_COUNT,
 };
 
-#define MAX_AUX_PROGS 8
+#define MAX_AUX_PROGS 10
 
 /* The entries of the map `scratches`. */
 enum scratch_owner {

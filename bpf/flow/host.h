@@ -59,6 +59,22 @@ static __always_inline void port_note_open(const struct packet *packet)
 		__sync_fetch_and_or(open_ports_word(packet), 1ULL << packet->port % 64);
 }
 
+static __always_inline __u64 *bound_ports_word(__u64 protocol, __u64 port)
+{
+	__u64 tcp = protocol == IPPROTO_TCP;
+
+	return &bitmap_word(map_value(floods)->host.bound_ports[wrapped(tcp, 2)], port);
+}
+
+/* For a socket in any namespace that has just been given its port. */
+static __always_inline void port_note_bound(struct bpf_sock *socket)
+{
+	__u64 port = socket->src_port % PORT_COUNT;
+
+	if (bpf_get_netns_cookie(socket) == config.netns_cookie)
+		__sync_fetch_and_or(bound_ports_word(socket->protocol, port), 1ULL << port % 64);
+}
+
 __noinline int forwarding_is_on(struct xdp_md *ctx, __u32 ipv6)
 {
 	struct bpf_fib_lookup route = { .family = ipv6 ? AF_INET6 : AF_INET,

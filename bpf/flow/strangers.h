@@ -4,7 +4,8 @@
  *
  * The table and the survey can lag behind the kernel, as when a socket has just been bound. So each
  * CPU checks its first strangers in every tick against the kernel's sockets, and mends the table
- * and `open_ports` by what it finds. The rest of a flood is judged by those two alone.
+ * and `open_ports` by what it finds. The rest of a flood is judged by those two alone, but
+ * for the first packet to a port that has just been bound.
  */
 #pragma once
 
@@ -175,6 +176,31 @@ __noinline int portless_standing(struct xdp_md *ctx, const struct packet *packet
 							     : standing;
 }
 
+/* Returns whether the port that was bound has a socket for the packet. */
+__noinline int bound_port_check(struct xdp_md *ctx, const struct packet *packet)
+{
+	bool is_served;
+
+	if (!packet || !is_for_this_host(packet))
+		return false;
+	is_served = packet_socket_state(ctx, packet) != NO_SOCKET;
+	if (is_served)
+		port_note_open(packet);
+	__sync_fetch_and_and(bound_ports_word(packet->protocol, packet->port),
+			     ~(1ULL << packet->port % 64));
+	return is_served;
+}
+
+static __always_inline bool port_seems_served(struct xdp_md *ctx, const struct packet *packet)
+{
+	__u64 bound;
+
+	if (port_may_be_open(packet))
+		return true;
+	bound = READ_ONCE(*bound_ports_word(packet->protocol, packet->port));
+	return unlikely(bound >> packet->port % 64 & 1) && bound_port_check(ctx, packet);
+}
+
 __noinline int stranger_examine(struct xdp_md *ctx, const struct packet *packet,
 				struct strangers *strangers)
 {
@@ -186,7 +212,7 @@ __noinline int stranger_examine(struct xdp_md *ctx, const struct packet *packet,
 		strangers->family = destination_family(packet);
 		strangers->destination = packet->destination;
 		strangers->traits = destination_traits(ctx, packet);
-		return standing_by(packet, strangers->traits, port_may_be_open(packet));
+		return standing_by(packet, strangers->traits, port_seems_served(ctx, packet));
 	}
 	return checked_standing(ctx, packet);
 }
@@ -198,6 +224,6 @@ static __always_inline __u32 stranger_standing(struct xdp_md *ctx, const struct 
 	if (likely(strangers->family == destination_family(packet) &&
 		   addresses_equal(&strangers->destination, &packet->destination) &&
 		   !source_is_routed_elsewhere(packet)))
-		return standing_by(packet, strangers->traits, port_may_be_open(packet));
+		return standing_by(packet, strangers->traits, port_seems_served(ctx, packet));
 	return stranger_examine(ctx, packet, strangers);
 }

@@ -34,9 +34,11 @@ struct host {
 	 * programs add to what the survey finds.
 	 */
 	__u64 open_ports[2][PORT_COUNT / 64];
+	/* Those that have been bound since a packet last asked. Most are soon closed again. */
+	__u64 bound_ports[2][PORT_COUNT / 64];
 };
 
-ASSERT_SIZE(struct host, 65592);
+ASSERT_SIZE(struct host, 81976);
 
 static inline __u32 address_block(const struct address *address)
 {

@@ -95,15 +95,26 @@ static int lookup_add(const struct pins *pins, int program, struct error *err)
 	return 0;
 }
 
+/* Without these, a new port is only noticed later under the fastest floods. So they may fail. */
+static void bind_progs_add(const struct generation *gen)
+{
+	struct error ignored;
+
+	for (enum aux_prog bind = AUX_BIND_IPV4; bind <= AUX_BIND_IPV6; bind++)
+		if (gen->aux_progs[bind] >= 0)
+			cgroup_prog_add(gen, bind, &ignored);
+}
+
 int hooks_add(const struct pins *pins, const struct iface *iface, const struct generation *gen,
 	      bool *recount, struct error *err)
 {
 	int ret = 0;
 
 	gen->control->newest = gen->manifest->generation;
-	/* These three need no pin, and so are put right even where there can be none. */
+	/* These need no pin, and so are put right even where there can be none. */
+	bind_progs_add(gen);
 	if (gen->aux_progs[AUX_SOCKOPS] >= 0) {
-		ret = sockops_add(gen, err);
+		ret = cgroup_prog_add(gen, AUX_SOCKOPS, err);
 		*recount |= ret > 0;
 		/* Without it, a listener behind NAT only gets no SYN cookies of ours. */
 		if (ret < 0 && !sockops_is_needed(gen))
@@ -143,7 +154,10 @@ void hooks_prune(const struct pins *pins, const struct iface *iface, const struc
 	if (gen->aux_progs[AUX_SK_LOOKUP] < 0)
 		pins_remove(pins, PIN_SK_LOOKUP);
 	if (gen->aux_progs[AUX_SOCKOPS] < 0 || keeps_link)
-		sockops_remove(gen->identity);
+		cgroup_prog_remove(gen->identity, AUX_SOCKOPS);
+	for (enum aux_prog bind = AUX_BIND_IPV4; bind <= AUX_BIND_IPV6; bind++)
+		if (gen->aux_progs[bind] < 0)
+			cgroup_prog_remove(gen->identity, bind);
 	if (!keeps_link)
 		pins_remove(pins, PIN_SOCKOPS);
 	pins_prune_aux_progs(pins, gen, fallback);
@@ -157,5 +171,6 @@ void hooks_remove(const struct iface *iface, __u64 identity)
 		driver_resume_offloads(iface);
 	}
 	vlan_strip_restore(iface ? iface->ifindex : 0);
-	sockops_remove(identity);
+	for (enum aux_prog which = AUX_BIND_IPV4; which <= AUX_SOCKOPS; which++)
+		cgroup_prog_remove(identity, which);
 }

@@ -20,10 +20,13 @@ void hooks_prune(const struct pins *pins, const struct iface *iface, const struc
 /* Those that do not go with the pins. @iface is NULL if it is gone, and @identity 0 if unknown. */
 void hooks_remove(const struct iface *iface, __u64 identity);
 
-/* Puts @gen's sockops program in place of any other of its state. Returns whether it is new. */
-int sockops_add(const struct generation *gen, struct error *err);
+/*
+ * Puts that program of @gen on the root cgroup, in place of any other of its state. Returns whether
+ * it is new.
+ */
+int cgroup_prog_add(const struct generation *gen, enum aux_prog which, struct error *err);
 /* Removes those of the state @identity, and any whose XDP program is gone. */
-void sockops_remove(__u64 identity);
+void cgroup_prog_remove(__u64 identity, enum aux_prog which);
 
 /* Fails if there is no cgroup to attach to, or if a listener lies outside it. Changes nothing. */
 int sockops_check(struct error *err);

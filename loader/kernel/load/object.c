@@ -23,15 +23,21 @@ static const struct map_spec {
 static const struct aux_prog_spec {
 	const char *name;
 	enum bpf_prog_type type;
-	__u32 features; /* any of which needs it */
+	__u32 features;		   /* any of which needs it */
+	enum bpf_attach_type hook; /* where the kernel must know it at the load */
 } aux_prog_specs[AUX_PROG_COUNT] = {
+	[AUX_BIND_IPV4] = { "xdplimit_bind4", BPF_PROG_TYPE_CGROUP_SOCK, FEATURE_FLOWS,
+			    BPF_CGROUP_INET4_POST_BIND },
+	[AUX_BIND_IPV6] = { "xdplimit_bind6", BPF_PROG_TYPE_CGROUP_SOCK, FEATURE_FLOWS,
+			    BPF_CGROUP_INET6_POST_BIND },
 	[AUX_SOCKOPS] = { "xdplimit_sockets", BPF_PROG_TYPE_SOCK_OPS,
 			  FEATURES_WITH_SOCKETS | FEATURE_COOKIES },
 	[AUX_DIVERT] = { "xdplimit_divert", BPF_PROG_TYPE_SCHED_CLS, FEATURE_DIVERT },
 	[AUX_CONN_RESYNC] = { "xdplimit_resync", BPF_PROG_TYPE_XDP, FEATURE_OPEN },
 	[AUX_REINJECT] = { "xdplimit_reinject", BPF_PROG_TYPE_SCHED_CLS, FEATURE_QUEUES },
 	[AUX_REMOTE_DEBT] = { "xdplimit_debts", BPF_PROG_TYPE_XDP, FEATURE_CLUSTER },
-	[AUX_SK_LOOKUP] = { "xdplimit_lookup", BPF_PROG_TYPE_SK_LOOKUP, FEATURE_DIVERT },
+	[AUX_SK_LOOKUP] = { "xdplimit_lookup", BPF_PROG_TYPE_SK_LOOKUP, FEATURE_DIVERT,
+			    BPF_SK_LOOKUP },
 	[AUX_EGRESS] = { "xdplimit_egress", BPF_PROG_TYPE_SCHED_CLS, FEATURE_FLOWS },
 	[AUX_GATE] = { "xdplimit_gate", BPF_PROG_TYPE_XDP, FEATURE_GATE },
 };
@@ -100,8 +106,8 @@ static int choose_programs(struct object *object)
 			bpf_object__find_program_by_name(object->skeleton->obj, spec->name);
 
 		bpf_program__set_type(program, spec->type);
-		if (spec->type == BPF_PROG_TYPE_SK_LOOKUP)
-			bpf_program__set_expected_attach_type(program, BPF_SK_LOOKUP);
+		if (spec->hook)
+			bpf_program__set_expected_attach_type(program, spec->hook);
 		bpf_program__set_autoload(program, object->features & spec->features);
 		if (object->features & spec->features) {
 			object->aux_progs[i] = program;

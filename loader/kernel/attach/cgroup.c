@@ -1,6 +1,7 @@
 /*
- * The sockops program, on the root cgroup. A link would end with its pin, and so with bpffs, and
- * leave counted connections that never close. So it is attached directly, and it names its owner.
+ * The programs on the root cgroup: sockops, and the two that note bound ports. A link would end
+ * with its pin, and so with bpffs, and leave counted connections that never close. So each is
+ * attached directly, and names its owner.
  */
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
@@ -26,18 +27,25 @@ struct owner {
 	__u64 program_id;
 };
 
+static const enum bpf_attach_type hooks[] = {
+	[AUX_BIND_IPV4] = BPF_CGROUP_INET4_POST_BIND,
+	[AUX_BIND_IPV6] = BPF_CGROUP_INET6_POST_BIND,
+	[AUX_SOCKOPS] = BPF_CGROUP_SOCK_OPS,
+};
+
 struct cgroup {
 	int fd;
-	bool is_root; /* of the whole host, and not only of a cgroup namespace */
+	enum aux_prog which; /* program, and so which of its hooks */
+	bool is_root;	     /* of the whole host, and not only of a cgroup namespace */
 	char path[PATH_MAX];
 };
 
-static int cgroup_open(struct cgroup *cgroup, struct error *err)
+static int cgroup_open(struct cgroup *cgroup, enum aux_prog which, struct error *err)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;
 
-	*cgroup = (struct cgroup){ .fd = -1 };
+	*cgroup = (struct cgroup){ .fd = -1, .which = which };
 	while (mounts && !cgroup->is_root && (mount = getmntent(mounts))) {
 		int fd = strcmp(mount->mnt_type, "cgroup2")
 				 ? -1
@@ -111,7 +119,7 @@ bool sockops_is_needed(const struct generation *gen)
 int sockops_check(struct error *err)
 {
 	struct cgroup cgroup;
-	int ret = cgroup_open(&cgroup, err) ?: check_reach(&cgroup, err);
+	int ret = cgroup_open(&cgroup, AUX_SOCKOPS, err) ?: check_reach(&cgroup, err);
 
 	close_fd(&cgroup.fd);
 	return ret;
@@ -121,8 +129,8 @@ static __u32 query(const struct cgroup *cgroup, __u32 flags, __u32 ids[MAX_CGROU
 {
 	__u32 count = MAX_CGROUP_PROGS;
 
-	return bpf_prog_query(cgroup->fd, BPF_CGROUP_SOCK_OPS, flags, NULL, ids, &count) ? 0
-											 : count;
+	return bpf_prog_query(cgroup->fd, hooks[cgroup->which], flags, NULL, ids, &count) ? 0
+											  : count;
 }
 
 static bool is_attached(const struct cgroup *cgroup, __u32 flags, __u32 id)
@@ -172,7 +180,7 @@ static int sweep(const struct cgroup *cgroup, __u64 identity)
 		/* One that a link holds as well is listed twice. */
 		if (owner.program_id && ids[i] != object_id(found) &&
 		    (owner.identity == identity || is_orphan(owner)))
-			bpf_prog_detach2(program, cgroup->fd, BPF_CGROUP_SOCK_OPS);
+			bpf_prog_detach2(program, cgroup->fd, hooks[cgroup->which]);
 		close_fd(&program);
 	}
 	return found;
@@ -180,25 +188,26 @@ static int sweep(const struct cgroup *cgroup, __u64 identity)
 
 static int attach(const struct cgroup *cgroup, const struct generation *gen, struct error *err)
 {
-	int old = sweep(cgroup, gen->identity), program = gen->aux_progs[AUX_SOCKOPS], ret = 0;
+	int old = sweep(cgroup, gen->identity), program = gen->aux_progs[cgroup->which], ret = 0;
 	LIBBPF_OPTS(bpf_prog_attach_opts, opts,
 		    .flags = BPF_F_ALLOW_MULTI | (old < 0 ? 0 : BPF_F_REPLACE),
 		    .replace_prog_fd = MAX(old, 0));
 	struct owner owner = { gen->identity, gen->id };
 
-	gen->sync_state->missed_closes |= old < 0;
+	if (cgroup->which == AUX_SOCKOPS)
+		gen->sync_state->missed_closes |= old < 0;
 	if (!owner_of(program).program_id)
 		ret = bound_value_write(program, OWNER_NAME, &owner, sizeof(owner));
-	ret = ret ?: bpf_prog_attach_opts(program, cgroup->fd, BPF_CGROUP_SOCK_OPS, &opts);
+	ret = ret ?: bpf_prog_attach_opts(program, cgroup->fd, hooks[cgroup->which], &opts);
 	close_fd(&old);
 	return ret ? error_system(err, ret, "cannot attach to the root cgroup") : true;
 }
 
-int sockops_add(const struct generation *gen, struct error *err)
+int cgroup_prog_add(const struct generation *gen, enum aux_prog which, struct error *err)
 {
-	__u32 id = object_id(gen->aux_progs[AUX_SOCKOPS]);
+	__u32 id = object_id(gen->aux_progs[which]);
 	struct cgroup cgroup;
-	int ret = cgroup_open(&cgroup, err);
+	int ret = cgroup_open(&cgroup, which, err);
 
 	/* One that is further up than we can see has a wider reach than we could give it. */
 	if (!ret && is_attached(&cgroup, 0, id))
@@ -209,14 +218,14 @@ int sockops_add(const struct generation *gen, struct error *err)
 	return ret;
 }
 
-void sockops_remove(__u64 identity)
+void cgroup_prog_remove(__u64 identity, enum aux_prog which)
 {
 	struct error ignored;
 	struct cgroup cgroup;
-	int program = cgroup_open(&cgroup, &ignored) ? -1 : sweep(&cgroup, identity);
+	int program = cgroup_open(&cgroup, which, &ignored) ? -1 : sweep(&cgroup, identity);
 
 	if (program >= 0)
-		bpf_prog_detach2(program, cgroup.fd, BPF_CGROUP_SOCK_OPS);
+		bpf_prog_detach2(program, cgroup.fd, hooks[which]);
 	close_fd(&program);
 	close_fd(&cgroup.fd);
 }
