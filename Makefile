@@ -33,7 +33,7 @@ COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOU
 CXX_SOURCES := $(call find,loader,*.cpp)
 CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES))) $(CXX_SOURCES:%.cpp=$(BUILD)/%.o)
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
-UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+UNIT_TESTS := $(call programs,tests/unit/test_*.c tests/unit/*/test_*.c)
 VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 ORACLE := $(BUILD)/tests/oracle/test_oracle
 ORACLE_PARTS := $(call objects,$(wildcard tests/oracle/*.c)) $(SUPPORT) $(BUILD)/libxdplimit.a
@@ -157,6 +157,10 @@ $(CHECKS): %.check: % FORCE
 test: test-programs
 	BUILD=$(BUILD) $(PYTHON) -m pytest tests
 
+.PHONY: test-long
+test-long: all nginx-module $(E2E_TOOLS)
+	BUILD=$(BUILD) $(PYTHON) -m pytest -m long tests/e2e
+
 GUEST_TESTS := $(filter-out %/test_portable.sh,$(wildcard tests/guest/test_*.sh))
 FLOOD := $(filter %/flood %/play,$(E2E_TOOLS))
 EXAMPLES := $(call find,examples,*)
@@ -201,11 +205,13 @@ test-oracle-bugs: $(ORACLE_PARTS)
 test-small-guest: $(BUILD)/xdplimit $(FLOOD)
 	VM_MEMORY=256M $(TOOLED_VM) 6.1 tests/guest/small/test_small_guest.sh
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest
+soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest test-long
 	ORACLE_POLICIES=5000 $(ORACLE)
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
 	BUILD=$(BUILD) WHY_SEEDS=300 $(PYTHON) -m pytest -s tests/e2e/replay/test_why.py -k random_floods
+	BUILD=$(BUILD) WHY_REQUEST_SEEDS=100 DISTINCT_REQUESTS=10000000 $(PYTHON) -m pytest -s \
+		tests/e2e/requests -k 'drawn or visitors or memory'
 	BUILD=$(BUILD) CLUSTER_SEEDS=100 $(PYTHON) -m pytest tests/e2e/service/test_cluster_model.py
 	BUILD=$(BUILD) HARM_SEEDS=200 HARM_JOBS=16 $(PYTHON) -m pytest tests/e2e/harm/test_seeded.py
 
@@ -244,7 +250,8 @@ lint: $(TIDY)
 		tests/debian-13)
 	NODE_PATH=/usr/share/nodejs eslint --format unix $(call find,loader,*.js)
 	luacheck --quiet --read-globals core redis KEYS ARGV struct -- $(call find,examples loader,*.lua)
-	$(PYTHON) -m flake8 --max-line-length 100 tests
+	$(PYTHON) -m flake8 --max-line-length 100 tests examples/notify/xdplimit-chat \
+		examples/notify/xdplimit-blackhole
 
 format:
 	clang-format -i $(C_FILES)

@@ -10,6 +10,9 @@ static const char policy_text[] =
 	"- {name: a, at: gate, rate: 1/s, action: challenge}\n"
 	"- {name: b, at: gate, rate: 1/s, per: {header: Key},\n"
 	"   match: {path: '/a*b', host: '*.x', method: get, user-agent: bot, missing-cookie: id}}\n"
+	"- {name: d, at: gate, rate: 1/s, match: {query: [q, 'd*=a*b'], not: [{header: {Key: "
+	"'a*'}},\n"
+	"   {query: {other-than: q}, header: {Accept: ''}}]}}\n"
 	"watch: {rules: [{name: c, match: {path: /c}, rate: 1/s, penalty: {ban: 1m}}]}";
 
 static size_t count_of(struct slice text, char wanted)
@@ -73,10 +76,11 @@ static void try_spop(struct gate_worker *worker, const uint8_t *data, size_t siz
 {
 	static uint8_t out[SPOE_MAX_REPLY_BYTES];
 	struct spop_reader in = { data, data + size };
-	struct spoe_session session = { worker };
 	const uint8_t *before = NULL;
+	struct spoe_session session;
 	struct spop_frame frame;
 
+	spoe_begin(&session, worker, NULL);
 	while (!session.is_over && in.at != before) {
 		struct spop_reader replies = { out };
 

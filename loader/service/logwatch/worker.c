@@ -43,6 +43,7 @@ struct log_reader {
 	struct sightings *sightings;
 	struct sampler *sampler; /* NULL if the gate has one */
 	bool gated;
+	struct logged_answers logged; /* for the gate */
 	__u32 rules_stamp;
 	struct watch_counts counts;
 	struct majority majority;
@@ -159,7 +160,7 @@ static void on_answer(struct log_reader *reading, const struct answer *answer, _
 		if (rule_takes_status(&reading->watch->rules[i], answer->status))
 			rules |= answer->rules & 1U << i;
 	reading->counts.lines++;
-	reading->counts.logged = ~0U;
+	reading->counts.logged = reading->counts.shown = ~0U;
 	judge(reading, rules, &access, answer->is_refusal || answer->status == 429, now_ns);
 }
 
@@ -223,10 +224,17 @@ static void on_line(void *context, const char *line, size_t length, bool *may_re
 	if (read != LINE_READ)
 		return;
 	counts->logged |= access.logged;
+	for (int i = 0; i < reading->watch->rule_count; i++)
+		if (!request_match_unknown_header(&reading->watch->rules[i].match.request,
+						  &access.text.headers)
+			     .length)
+			counts->shown |= 1U << i;
 	if (is_repeat(reading, (struct slice){ line, length },
 		      MIN(access.time_ns, now_ns) / NS_PER_S, may_repeat))
 		return;
 	note_relay(reading, &access, now_ns);
+	if (reading->gated && access.status != 429)
+		logged_answers_add(&reading->logged, WORKER_FIRST_FD, &access);
 	sightings_note(reading->sightings, &access.client, access.text.agent);
 	if (reading->sampler)
 		sampler_note(reading->sampler, seen_in_log(&access));
@@ -244,6 +252,7 @@ static void on_poll(evutil_socket_t fd, short what, void *context)
 	for (int step = 0; more && step < STEPS; step++)
 		more = tail_step(reading->tail, uptime_s());
 	tell_offenders(reading);
+	logged_answers_send(&reading->logged, WORKER_FIRST_FD);
 	if (reading->counts.lines)
 		tell(&(struct watch_message){ WATCH_COUNTS, .counts = reading->counts });
 	reading->counts = (struct watch_counts){};

@@ -22,12 +22,13 @@ enum origin_state {
 extern const char *const origin_state_names[ORIGIN_STATES];
 
 /* Starts as zeros. A time is 0 for never. */
-struct condition {
+struct origin_condition {
 	enum origin_state state;
 	double since_s;
 	double onset_s, pressed_s; /* the first and the last moment of an unbroken lack of room */
 	double shedding_s;	   /* the end of the last span in which many were shed */
 	double succeeded_s, prompt_s;
+	double idle_s, busy_s; /* the last tick of each */
 	int errors;	    /* since the last success */
 	int prompt_answers; /* since it began to fail */
 	double slack;	    /* added to the window, for requests that are long by their nature */
@@ -42,6 +43,7 @@ struct condition {
 struct symptoms {
 	bool lacks_room;  /* requests are waiting, or would be if they could */
 	bool is_queueing; /* by the origin's answers, or by their absence */
+	bool is_idle;	  /* nothing is in flight or waiting */
 	bool overflows;	  /* no more can wait */
 	double backlog_s; /* how long the origin needs for those beyond the window */
 };
@@ -54,6 +56,7 @@ enum answer_quality {
 };
 
 /* For a request that finds no room. */
-void condition_press(struct condition *condition, double now_s);
-void condition_note_answer(struct condition *condition, enum answer_quality quality, double now_s);
-void condition_tick(struct condition *condition, struct symptoms symptoms, double now_s);
+void condition_press(struct origin_condition *condition, double now_s);
+void condition_note_answer(struct origin_condition *condition, enum answer_quality quality,
+			   double now_s);
+void condition_tick(struct origin_condition *condition, struct symptoms symptoms, double now_s);
