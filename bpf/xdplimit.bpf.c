@@ -14,6 +14,17 @@
  *	stats/		counters and samples
  *	program/	each program, as a sequence of those stages
  *
+ * Some words have one meaning throughout:
+ *
+ *	cap		a limit with one bucket for all sources
+ *	dynset		the bans and group members that change while the program runs
+ *	note		a small fact about an address, a port or a SYN, which lapses by itself
+ *	service		an address, a protocol and a port on this side. `xdplimit run` is "the
+ *daemon" slot		a place for one word in a table's set stranger	a packet whose flow is not
+ *in the table. It is a stray if we would have seen its answer
+ *	survey		what userspace has found of the host's addresses, routes and NAT
+ *	_tt		token time, which maps/rate_clock.h explains
+ *
  * libbpf knows none of the sections' names, which is what hands them to the specialiser.
  */
 #include "bpf/program/egress.h"

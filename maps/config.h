@@ -229,10 +229,10 @@ struct config {
 	__u8 site_port_count;
 	__u8 ingress_count; /* 0 unless interfaces are joined */
 	__u8 raw_ip_count;
-	__u8 payload_bytes;  /* no match looks further */
-	__u8 first_verifier; /* the limit that proofs are counted under */
+	__u8 payload_bytes; /* no match looks further */
+	__u8 proof_limit;   /* the limit that proofs are counted under */
 	__u8 limit_count;
-	__u8 nr_limits;	       /* with the fragment bucket */
+	__u8 nr_limits;	       /* limit_count, and the fragment bucket */
 	__u8 first_prefetched; /* or nr_limits */
 	__u8 drop_unparsed; /* there is something that fragments and odd frames could get around */
 	__u8 observe;	    /* refuse nothing */

@@ -3,7 +3,7 @@
 
 #include "bpf/parse/frame.h"
 
-/* A socket leaves the map when it is closed, so this turns false however the service ends. */
+/* A socket leaves the map when it is closed, so this turns false however the daemon ends. */
 static __always_inline bool queue_is_open(const struct xdp_md *ctx, const struct packet *packet)
 {
 	if (config.simulated)

@@ -155,7 +155,7 @@ static __always_inline __u64 edns_keep(struct dns_header *dns, const void *end, 
 	return sizeof(*record) + kept;
 }
 
-static __always_inline void dns_turn_header(struct dns_header *dns, __u64 size, bool has_edns)
+static __always_inline void dns_turn_header(struct dns_header *dns, __u64 size)
 {
 	__be16 flags = dns->flags & bpf_htons(DNS_RECURSION_DESIRED | DNS_CHECKING_DISABLED);
 
@@ -163,7 +163,6 @@ static __always_inline void dns_turn_header(struct dns_header *dns, __u64 size, 
 	if (flags & bpf_htons(DNS_RECURSION_DESIRED))
 		flags |= bpf_htons(DNS_RECURSION_AVAILABLE);
 	dns->flags = flags | bpf_htons(DNS_RESPONSE | DNS_TRUNCATED);
-	dns->additionals = has_edns ? bpf_htons(1) : 0;
 	swap(dns->udp.source, dns->udp.dest);
 	dns->udp.len = bpf_htons(size);
 	dns->udp.check = 0;
@@ -201,23 +200,51 @@ static __always_inline bool dns_set_checksum(struct dns_header *dns, const void 
 	return true;
 }
 
-/* False if it is no query that can be answered. The frame may then be spoilt. */
-static __always_inline bool dns_truncate_in(void *frame, const void *end,
-					    const struct packet *packet)
+/* Makes the query its own answer, but for the headers below. Returns its size, or 0 if it is none.
+ */
+static __always_inline __u64 dns_cut_in(void *frame, const void *end, const struct packet *packet)
 {
 	struct dns_header *dns = bytes_at(frame, packet->transport, MAX_HEADER_OFFSET);
-	__u64 query_bytes = packet->end - packet->transport, size, edns_bytes, sum;
+	__u64 query_bytes = packet->end - packet->transport, size, edns_bytes;
 
-	if (!can_turn(frame, end, packet) || (void *)(dns + 1) > end ||
-	    !is_plain_query(dns, query_bytes))
-		return false;
-	turn_ethernet(frame, packet);
+	if ((void *)(dns + 1) > end || !is_plain_query(dns, query_bytes))
+		return 0;
 	size = dns_question_end(dns, end);
 	if (!size || size > query_bytes)
-		return false;
+		return 0;
 	edns_bytes = edns_keep(dns, end, size, query_bytes);
-	size += edns_bytes;
-	dns_turn_header(dns, size, edns_bytes);
+	dns->additionals = edns_bytes ? bpf_htons(1) : 0;
+	return size + edns_bytes;
+}
+
+/*
+ * These two are calls, so that the verifier does not try each way out of their loops with each way
+ * through the checksum's.
+ */
+__noinline __u64 dns_cut(struct xdp_md *ctx, const struct packet *packet)
+{
+	return packet ? dns_cut_in((void *)(long)ctx->data, (void *)(long)ctx->data_end, packet)
+		      : 0;
+}
+
+__noinline __u64 dns_cut_copy(struct frame_copy *copy, __u64 size, const struct packet *packet)
+{
+	if (!copy || !packet)
+		return 0;
+	return dns_cut_in(copy->bytes, copy->bytes + bounded(size, sizeof(copy->bytes)), packet);
+}
+
+/* For an answer of @size bytes. */
+static __always_inline bool dns_turn_in(void *frame, const void *end, const struct packet *packet,
+					__u64 size)
+{
+	struct dns_header *dns = bytes_at(frame, packet->transport, MAX_HEADER_OFFSET);
+	__u64 sum;
+
+	if (!size || !can_turn(frame, end, packet) || (void *)(dns + 1) > end)
+		return false;
+	turn_ethernet(frame, packet);
+	dns_turn_header(dns, size);
 	sum = turn_ip(frame, end, packet, IPPROTO_UDP, size);
 	return sum && dns_set_checksum(dns, end, size, sum);
 }
@@ -233,20 +260,22 @@ __noinline int dns_truncate_copy(struct xdp_md *ctx, const struct packet *packet
 		return false;
 	size = bounded(at_most(packet->end, most) - 1, most) + 1;
 	return !bpf_xdp_load_bytes(ctx, 0, copy->bytes, size) &&
-	       dns_truncate_in(copy->bytes, copy->bytes + size, packet) &&
+	       dns_turn_in(copy->bytes, copy->bytes + size, packet,
+			   dns_cut_copy(copy, size, packet)) &&
 	       !bpf_xdp_store_bytes(ctx, 0, copy->bytes, size);
 }
 
 /*
- * Makes the frame its own answer, or returns false. This has loops, so call it from a __noinline
- * function, which the verifier follows once.
+ * Makes the frame its own answer. Otherwise it returns false, and the frame may be spoilt. This has
+ * a loop, so call it from a __noinline function, which the verifier follows once.
  */
 static __always_inline bool dns_truncate(struct xdp_md *ctx, const struct packet *packet,
 					 struct frame_copy *copy)
 {
-	void *frame = (void *)(long)ctx->data, *end = (void *)(long)ctx->data_end;
+	__u64 size;
 
-	if (unlikely(packet->end > end - frame))
+	if (unlikely(packet->end > (void *)(long)ctx->data_end - (void *)(long)ctx->data))
 		return dns_truncate_copy(ctx, packet, copy);
-	return dns_truncate_in(frame, end, packet);
+	size = dns_cut(ctx, packet);
+	return dns_turn_in((void *)(long)ctx->data, (void *)(long)ctx->data_end, packet, size);
 }

@@ -14,11 +14,13 @@ struct sent {
 
 /*
  * A forger can make this side send a SYN-ACK, a reset, or a bare ACK during a handshake, and none
- * of those opens a flow. Any other segment shows a connection, perhaps one older than the program.
+ * of those opens a flow while its handshake has a word. Any other segment shows a connection,
+ * perhaps one older than the program.
  */
 static __always_inline __u64 segment_sent(const struct sent *sent, union flow_word old)
 {
 	enum flow_state state = flow_state(old, sent->now);
+	bool is_connected = state == FLOW_OPEN || state == FLOW_RESET_SEEN || state == FLOW_CLOSING;
 	__u8 flags = sent->tcp_flags;
 
 	/* The answer that was missing has come, and the flow is judged by that alone. */
@@ -27,15 +29,15 @@ static __always_inline __u64 segment_sent(const struct sent *sent, union flow_wo
 		state = FLOW_NONE;
 	}
 	if (flags & TCP_F_SYN) {
-		if (state >= FLOW_OPEN && old.value == sent->seq + 1)
+		if (is_connected && old.value == sent->seq + 1)
 			return old.word;
 		return flow_word(flags & TCP_F_ACK ? FLOW_SYN_ACK_SENT : FLOW_SYN_SENT, sent->now,
 				 sent->seq + 1);
 	}
 	if (flags & TCP_F_RST) {
-		if (state < FLOW_OPEN || state == FLOW_CLOSING)
+		if (!is_connected || state == FLOW_CLOSING)
 			return old.word;
-	} else if (state != FLOW_NONE && state < FLOW_OPEN && !sent->has_data) {
+	} else if (state != FLOW_NONE && !is_connected && !sent->has_data) {
 		return old.word;
 	}
 	if (flags & (TCP_F_FIN | TCP_F_RST) || state == FLOW_CLOSING)

@@ -6,6 +6,9 @@
  * CPU checks its first strangers in every tick against the kernel's sockets, and mends the table
  * and `open_ports` by what it finds. The rest of a flood is judged by those two alone, but
  * for the first packet to a port that has just been bound.
+ *
+ * Where the host may answer by another interface, the table cannot know its connections. There
+ * every stranger is checked, and one that a socket may serve is given the benefit of the doubt.
  */
 #pragma once
 
@@ -23,7 +26,7 @@ enum trait {
 	IS_OWN = 1 << 0,	   /* one of this host's addresses */
 	ANSWERS_ARE_SEEN = 1 << 1, /* by the egress hook */
 	DISCARDS_REST = 1 << 2,	   /* what no socket and no redirect takes */
-	HAS_ONE_WAY = 1 << 3,	   /* this host has no route to the source that avoids the hook */
+	HAS_NO_BYPASS = 1 << 3,	   /* this host has no route to the source that avoids the hook */
 };
 
 /* Of one CPU, for one tick. */
@@ -55,12 +58,12 @@ static __always_inline bool service_answers_here(const struct packet *packet)
 static __always_inline bool host_discards_rest(struct xdp_md *ctx, const struct packet *packet,
 					       __u32 traits)
 {
-	const __u32 fully_seen = HAS_ONE_WAY | ANSWERS_ARE_SEEN;
+	const __u32 fully_seen = HAS_NO_BYPASS | ANSWERS_ARE_SEEN;
 
 	/* It may answer a request that NAT gave this address, and that we did not see leave. */
 	if (host_survey()->has_source_nat && (traits & fully_seen) != fully_seen)
 		return false;
-	/* A host that forwards gains NAT rules as containers start. Only the service notices. */
+	/* A host that forwards gains NAT rules as containers start. Only the daemon notices. */
 	return map_value(floods)->host.watched_until_ns > packet->now_ns ||
 	       !forwarding_is_on(ctx, packet_came_as_ipv6(packet));
 }
@@ -74,7 +77,7 @@ __noinline int destination_traits(struct xdp_md *ctx, const struct packet *packe
 		return 0;
 	if (!source_is_routed_elsewhere(packet)) {
 		if (!has_other_uplink)
-			traits |= HAS_ONE_WAY;
+			traits |= HAS_NO_BYPASS;
 		if (address_is_seen(packet))
 			traits |= ANSWERS_ARE_SEEN;
 	}
@@ -88,7 +91,14 @@ __noinline int destination_traits(struct xdp_md *ctx, const struct packet *packe
 	return traits | IS_OWN;
 }
 
-/* @is_served says that a socket is bound for the packet, or that its service has answered. */
+/*
+ * @is_served says that a socket is bound for the packet, or that its service has answered.
+ *
+ *	for another host			a stray if its answers are seen
+ *	for this host, which discards it	closed, and so a stray
+ *	for this host, which may take it	a stray if its answers are seen, or if it is TCP
+ *						and would have been found to have a socket
+ */
 static __always_inline __u32 standing_by(const struct packet *packet, __u32 traits, bool is_served)
 {
 	if (!(traits & IS_OWN))
@@ -99,7 +109,7 @@ static __always_inline __u32 standing_by(const struct packet *packet, __u32 trai
 		return PKT_F_LOCAL | STRAY;
 	/* Its connection would have a socket, unless that is a SYN cookie's or behind NAT. */
 	if (packet->protocol == IPPROTO_TCP && packet_is(packet, PKT_F_PORTS) &&
-	    (!is_served || traits & HAS_ONE_WAY) && !survey_serves(packet))
+	    (!is_served || traits & HAS_NO_BYPASS) && !survey_serves(packet))
 		return PKT_F_LOCAL | STRAY;
 	return PKT_F_LOCAL | UNSEEN;
 }

@@ -64,7 +64,7 @@ static __always_inline int syn_pending_since(const struct packet *packet)
 	return note->pending_since;
 }
 
-/* @value is the note's last field. */
+/* @value is the port that a SYN is diverted to, or the count of an Initial's free ones. */
 static __always_inline void syn_note_write(const struct packet *packet, __u32 number,
 					   int pending_since, __u32 value)
 {

@@ -59,7 +59,7 @@ static __always_inline __u64 time_demand_ns(struct cpu_clock *clock)
 	return time_now_ns(clock);
 }
 
-/* Nobody has confirmed this policy, or put the old one back. It may be what keeps them out. */
+/* Whether the deadline of `--confirm` has passed. The policy may have locked its operator out. */
 static __always_inline bool is_overdue(__u64 now_ns)
 {
 	return config.has_deadline && now_ns > settings.deadline_ns - 1;

@@ -1,7 +1,8 @@
 /*
  * Limiting handshakes. While SYNs are verified, more of them pass than a limit allows connections,
  * so it has its say again as each handshake completes. One that has no room stops the final ACK,
- * and the client sends that again.
+ * and the connection waits for the next segment or SYN-ACK. CPUs that race may each take the last
+ * room.
  *
  * The limits match a handshake as they would its SYN, so it has a limiter of its own.
  */

@@ -39,7 +39,7 @@ enum limit_due {
 /* What the packet is to one limit. */
 struct limit_ctx {
 	struct bucket_op op;  /* on the bucket of the packet's class */
-	struct bucket_op cap; /* with shares, on the limit's own bucket as well */
+	struct bucket_op cap; /* with shares, on the bucket that they divide; trust.h borrows it */
 	__u64 key;	      /* the sum that names the buckets, before the class */
 	__u8 due;
 	bool matches;

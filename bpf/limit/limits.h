@@ -79,8 +79,8 @@ static __always_inline enum outcome limit_check(struct limiter *limiter, __u64 i
 	return bucket_check(limiter, index, &ctx->cap, TAKE);
 }
 
-/* For a limit whose commit lost a race. @share_paid says that its share's did not. */
-__noinline int limit_charge_again(struct limiter *limiter, __u64 index, __u32 share_paid)
+/* Charges in calls, as after a lost race. @share_paid says that its share has been charged. */
+__noinline int limit_charge_slowly(struct limiter *limiter, __u64 index, __u32 share_paid)
 {
 	struct limit_ctx *ctx;
 	int outcome;
@@ -105,9 +105,9 @@ static __always_inline enum outcome limit_charge(struct limiter *limiter, __u64 
 
 	if (!(has_shares(index) && ctx->borrows) &&
 	    unlikely(!bucket_commit(limiter, index, &ctx->op)))
-		return limit_charge_again(limiter, index, false);
+		return limit_charge_slowly(limiter, index, false);
 	if (has_shares(index) && unlikely(!bucket_commit(limiter, index, &ctx->cap)))
-		return limit_charge_again(limiter, index, true);
+		return limit_charge_slowly(limiter, index, true);
 	return FITS;
 }
 

@@ -151,7 +151,7 @@ static __always_inline bool live_limit_take(const struct limiter *limiter, __u64
 	enum live_bucket bucket = LIVE_UNPROVEN;
 	__u32 per_s = limit->per_s;
 
-	/* Nobody chose this rate, so it holds back no client that is certain to be real. */
+	/* Nobody chose this rate, so it holds back no client that has proved itself twice. */
 	if (allowance == ALLOWANCE_CONFIRMED || allowance == ALLOWANCE_FILLER)
 		return true;
 	if (limit->per_sender)

@@ -243,7 +243,7 @@ static __always_inline void limit_aim(struct limiter *limiter, __u64 index, __u6
 	}
 }
 
-/* Both of those. */
+/* Returns whether the limit matches, and if so aims its operations. */
 static __always_inline bool limit_select(struct limiter *limiter, __u64 index, bool specialised)
 {
 	if (!limit_is_due(limiter, index, specialised))

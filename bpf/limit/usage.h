@@ -60,7 +60,7 @@ __noinline int usage_report(struct limiter *limiter, __u64 index, __u32 class_id
 	} else if (limit->per == PER_GROUP) {
 		usage.name.key.high = group_of(index, packet->groups);
 	}
-	/* The service polls. If it is gone, the ring fills and this fails. */
+	/* The daemon polls. If it is gone, the ring fills and this fails. */
 	bpf_ringbuf_output(&usages, &usage, sizeof(usage), BPF_RB_NO_WAKEUP);
 	return 0;
 }

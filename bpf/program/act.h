@@ -42,7 +42,7 @@ static __always_inline int verify_syn(struct xdp_md *ctx, struct scratch *scratc
 		return XDP_DROP;
 	if (syn_gets_cookie(limiter))
 		return acted(cookie_send(ctx, packet, &scratch->copy), REASON_cookie, reason);
-	/* Only Linux's synproxy fills that field. After a challenge it would never resend. */
+	/* Linux's synproxy sends its SYN with an ACK number, and never again once challenged. */
 	if (unlikely(packet->ack))
 		return XDP_DROP;
 	return acted(

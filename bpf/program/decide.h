@@ -105,7 +105,7 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 
 	if (!uses(FEATURE_FLOWS))
 		return REASON_NONE;
-	/* A recording of one direction. */
+	/* A replay that has shown us nothing that was sent cannot tell a stray. */
 	if (config.simulated && !map_value(sync_state)->egress_ns) {
 		packet->flags |= UNSEEN;
 		return REASON_NONE;
@@ -148,11 +148,11 @@ static __always_inline enum reason decide_by_proof(struct limiter *limiter, stru
 	/* One reset in 30,000 looks like a proof by chance. */
 	if (!proof_take_reset(packet) || packet_is_in_flow(packet))
 		return REASON_NONE;
-	limiter->refuser = config.first_verifier;
+	limiter->refuser = config.proof_limit;
 	return REASON_proof;
 }
 
-/* The policy's limits. These always decide. */
+/* The policy's limits. This is the last step, so it never returns REASON_NONE. */
 static __always_inline enum reason decide_by_limits(struct xdp_md *ctx, struct limiter *limiter)
 {
 	struct packet *packet = &limiter->packet;

@@ -1,7 +1,7 @@
 /*
- * The gate's program. A web server asks the service about a request, and the service matches its
- * text and runs this on a struct gate_question (maps/gate.h). Here the request meets the lists, the
- * bans and the limits with `at: gate`, as a packet meets the driver's.
+ * The gate's program. A web server asks the daemon about a request, and the daemon matches its
+ * text and test-runs this on a struct gate_question (maps/gate.h). Here the request meets the
+ * lists, the bans and the limits with `at: gate`, as a packet meets the driver's.
  */
 #pragma once
 
@@ -24,6 +24,11 @@ __noinline int gate_classify(struct limiter *limiter, __u64 port)
 	return classify(&limiter->packet);
 }
 
+/*
+ * A page is admitted only while there is room for the requests that will follow it. So the question
+ * may name limits that must have room for so many, which are only checked here. It may also waive
+ * limits, as a pass does, and those are taken out of its classes.
+ */
 static __always_inline bool gate_lacks_room(struct limiter *limiter)
 {
 	limiter->packet.requests = limiter->question.room;
@@ -51,7 +56,7 @@ static __always_inline bool gate_limits_refuse(struct limiter *limiter)
 		if (!READ_ONCE(limiter->limits[index].due))
 			continue;
 		limiter->limits[index].borrows = false;
-		outcome = limit_charge_again(limiter, index, false);
+		outcome = limit_charge_slowly(limiter, index, false);
 		if (outcome != FITS && limit_refuse(limiter, index, outcome)) {
 			limits_refund(limiter, index);
 			return true;
@@ -63,7 +68,7 @@ static __always_inline bool gate_limits_refuse(struct limiter *limiter)
 	return false;
 }
 
-/* The first share whose guarantee has paid, as a verdict has it; or 0. */
+/* The bits of a verdict that name the first share whose guarantee has paid, or 0. */
 static __always_inline int gate_guarantor(const struct limiter *limiter)
 {
 	for_each_met(index, 0, config.limit_count, AT_GATE) {
@@ -83,6 +88,7 @@ static __always_inline int gate_decide(struct limiter *limiter)
 	time_update(&limiter->clock);
 	if (is_overdue(limiter->clock.tick_ns))
 		return REASON_unconfirmed;
+	/* A ban on any of the site's ports holds. No limit at the gate asks for the port. */
 	for_each_unrolled(port, 0, config.site_port_count) {
 		reason = gate_classify(limiter, port);
 		if (reason != REASON_NONE)
@@ -99,12 +105,12 @@ static __always_inline int gate_decide(struct limiter *limiter)
 		return READ_ONCE(limiter->reason) | gate_guarantor(limiter);
 	for_each_met(index, 0, config.limit_count, AT_GATE)
 		if (config.limits[index].penalty.after && READ_ONCE(limiter->refuser) == index &&
-		    !limiter->question.spared)
+		    !limiter->question.spared && READ_ONCE(limiter->reason) == REASON_limited)
 			penalty_strike(limiter, index);
 	return READ_ONCE(limiter->reason) | limiter->refuser << GATE_REFUSER_SHIFT;
 }
 
-/* Answers each question of the frame in place. bpf_loop() would take the last call frame. */
+/* Writes a verdict in each question of the frame. With bpf_loop(), calls would nest too deep. */
 static __always_inline void gate_answer(struct xdp_md *ctx)
 {
 	struct limiter *limiter = limiter_of(SCRATCH_GATE);

@@ -10,7 +10,12 @@
 
 /* Proofs are looked for until so long after a limit that verifies has refused a SYN. */
 #define VERIFYING_NS (10 * NS_PER_S)
-/* To make a listener overflow, it gets at most one of so many SYNs that have no proof. */
+/*
+ * The kernel takes SYN cookies only for a listener whose queue has overflowed, which the limits
+ * usually prevent. So while resent SYNs are being refused, a few of them are let past the limits,
+ * as fillers, until it has. It then answers them all with cookies of its own, and is no worse off
+ * than with no limiter. At most one in so many SYNs with no proof is a filler.
+ */
 #define SYNS_PER_FILLER 64
 #define MOST_FILLERS 4096
 #define COOKIE_WANTED_NS (2 * NS_PER_S)

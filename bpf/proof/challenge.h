@@ -7,6 +7,8 @@
  * MAC of that, the tuple and the time, which the reset is checked by. The reset ends a NAT's
  * mapping, and the next may have another port, so the proof is also filed under no port.
  *
+ * A blind forger guesses one MAC in 32,768, which earns it a share of the proofs' allowance.
+ *
  * A host with no such connection resets the challenge too, so a forger can borrow a customer's
  * proofs. When those exceed their allowance, the SYN is probed with an ACK of the right number. A
  * socket that is connecting ignores that, and a host that has none resets it, which voids the
@@ -23,7 +25,7 @@
 #define PROBED_MS 8192
 #define DISOWN_MS 500
 
-/* A proof's place is its SYN's digest, alone or with the first of these, or else the second. */
+/* A proof is filed in three places: under its SYN's digest, that with ANY_PORT, and ANY_SYN. */
 #define ANY_PORT (1 << 16)
 #define ANY_SYN (ANY_PORT | 1 << 17)
 
@@ -87,7 +89,7 @@ static __always_inline bool proof_may_become(enum proof_state state, enum proof_
 					     __u32 place, bool is_newer)
 {
 	if (state != PROOF_GIVEN)
-		return was > PROOF_SPENT && was != state;
+		return (was == PROOF_GIVEN || was == PROOF_PROBED) && was != state;
 	if (place == ANY_SYN)
 		return was != PROOF_GIVEN;
 	if (place & ANY_PORT)

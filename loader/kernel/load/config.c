@@ -141,10 +141,10 @@ static void compile_flows(struct compiler *compiler, const struct policy *policy
 	compile_tracked(compiler, policy);
 	config->answer_batch = MAX(policy->answers_per_s / ANSWER_BATCHES, 1);
 	config->answer_batches_per_s = policy->answers_per_s / config->answer_batch;
-	config->first_verifier = NO_LIMIT;
+	config->proof_limit = NO_LIMIT;
 	for (int i = policy->limit_count - 1; i >= 0; i--)
 		if (policy->limits[i].action == ACTION_VERIFY)
-			config->first_verifier = i;
+			config->proof_limit = i;
 }
 
 static void compile_limit(struct compiler *compiler, const struct limit *limit,
