@@ -172,6 +172,23 @@ static void shares_that_unroll_the_most_code(FILE *out)
 	}
 }
 
+/* As many as still get a copy of the code for each shape of packet. No shape rules any out. */
+static void the_most_that_are_copied_for_each_shape(FILE *out)
+{
+	static const char *const ways[] = {
+		"rate: 100k/s, action: verify",
+		"rate: 100k/s, algorithm: sliding-window, action: reset",
+		"rate: 100MB/s, count: bytes, scope: cluster, action: verify",
+	};
+
+	for (int i = 0; i < 12; i++)
+		fprintf(out,
+			"- {name: l%d, %s, match: {ports: [%d, %d], except: g%d, established: false}, "
+			"penalty: {after: 5, within: 1s, ban: 1s}}\n",
+			i, ways[i % ARRAY_SIZE(ways)], PORT, i + 1, i + 2);
+	fputs("adaptive: {}\n", out);
+}
+
 static void all_at_the_gate(FILE *out)
 {
 	for (int i = 0; i < MAX_LIMITS; i++) {
@@ -275,6 +292,11 @@ static void all_at_the_gate_in_production(void **state)
 	check_production(all_at_the_gate);
 }
 
+static void the_most_that_are_copied_for_each_shape_in_production(void **state)
+{
+	check_production(the_most_that_are_copied_for_each_shape);
+}
+
 static void set_jit_hardening(const char *level)
 {
 	FILE *file = must(fopen("/proc/sys/net/core/bpf_jit_harden", "we"));
@@ -311,6 +333,7 @@ int main(void)
 		TESTS(shares_for_each_tenant),
 		TESTS(shares_that_unroll_the_most_code),
 		cmocka_unit_test(all_at_the_gate_in_production),
+		cmocka_unit_test(the_most_that_are_copied_for_each_shape_in_production),
 		TESTS(all_verifying_with_signatures),
 		TESTS(shares_with_small_lists_that_fill_the_pools),
 		cmocka_unit_test_setup_teardown(the_longest_load_with_a_hardened_jit, harden_jit,
