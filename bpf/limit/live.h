@@ -11,6 +11,8 @@
 
 /* A sender's burst. It is short, because it has to fit in a socket's buffer. */
 #define SHARE_BURST_NS (50 * NS_PER_MS)
+/* Enough for 5,000 new clients a second that are 100 ms away. */
+#define MOST_SYNS_ON_CREDIT 512
 
 /* As of one CPU's tick, so that packets read nothing shared to learn that there is nothing to do.
  */
@@ -143,6 +145,29 @@ __noinline int sender_take(const struct packet *packet, __u64 index, __u32 per_s
 	return true;
 }
 
+/*
+ * A live limit's rate is a small part of its flood, and real clients that can only resend may be
+ * far more. So resent SYNs also pass on credit, which each completed handshake repays. A forger who
+ * resends uses the credit up once, and then gains one SYN for each real connection.
+ */
+static __always_inline bool syn_credit_take(void)
+{
+	__s64 *owed = &map_value(floods)->slots.syns_on_credit;
+
+	if (READ_ONCE(*owed) >= MOST_SYNS_ON_CREDIT)
+		return false;
+	__sync_fetch_and_add(owed, 1);
+	return true;
+}
+
+static __always_inline void syn_credit_repay(void)
+{
+	__s64 *owed = &map_value(floods)->slots.syns_on_credit;
+
+	if (unlikely(READ_ONCE(*owed) > 0))
+		__sync_fetch_and_add(owed, -1);
+}
+
 static __always_inline bool live_limit_take(const struct limiter *limiter, __u64 index)
 {
 	__u64 allowance = uses(FEATURE_VERIFY_TCP) ? limiter->allowance : ALLOWANCE_UNPROVEN;
@@ -165,8 +190,9 @@ static __always_inline bool live_limit_take(const struct limiter *limiter, __u64
 	} else if (allowance == ALLOWANCE_RENUMBERED) {
 		bucket = LIVE_RENUMBERED;
 	}
-	return ratelimit_take(&tats_ns[bounded(bucket, LIVE_BUCKETS)], per_s,
-			      limiter->packet.now_ns);
+	if (ratelimit_take(&tats_ns[bounded(bucket, LIVE_BUCKETS)], per_s, limiter->packet.now_ns))
+		return true;
+	return (bucket == LIVE_RESENT || bucket == LIVE_RENUMBERED) && syn_credit_take();
 }
 
 __noinline int live_limit_apply(struct xdp_md *ctx, struct limiter *limiter, __u64 index)

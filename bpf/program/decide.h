@@ -124,6 +124,8 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 		return REASON_NONE;
 	if (uses(FEATURE_VERIFY_TCP) && decide_on_handshake(&scratch->limiter, how) != REASON_NONE)
 		return REASON_limited;
+	if (uses(FEATURE_VERIFY_TCP))
+		syn_credit_repay();
 	flow_open(packet);
 	return REASON_NONE;
 }

@@ -82,11 +82,13 @@ struct slots {
 	struct slot_limit limits[SLOT_COUNT];
 	struct live_match matches[SLOT_COUNT];
 	__u64 tat_ns[SLOT_COUNT][LIVE_BUCKETS];
+	/* Resent SYNs that have passed beyond those, less the handshakes that have completed. */
+	__s64 syns_on_credit;
 	/* What the service reports, and does not limit. The program does not read it. */
 	struct slot_limit surge;
 };
 
-ASSERT_SIZE(struct slots, 60144);
+ASSERT_SIZE(struct slots, 60152);
 
 /* For a packet that fits the limit's match. @flags and @evidence are as a sample has them. */
 static inline __attribute__((always_inline)) bool

@@ -96,9 +96,9 @@ def start_limiter(host, policy):
 
 
 def health_faults(xdplimit):
-    """But for those of the examples that want a web server to ask a gate, or to write a log."""
+    """But for those of the examples that want a web server, its log, or a resolver."""
     return [fault for fault in xdplimit.faults().splitlines()
-            if not fault.startswith(("gate:", "watch:"))]
+            if not fault.startswith(("gate:", "watch:", "dns:"))]
 
 
 class Scene(Lab):
