@@ -13,6 +13,8 @@
 /* To make a listener overflow, it gets at most one of so many SYNs that have no proof. */
 #define SYNS_PER_FILLER 64
 #define MOST_FILLERS 4096
+/* So many may come in advance. That fills nginx's queue at once, however slow the flood. */
+#define EARLY_FILLERS 512
 #define COOKIE_WANTED_NS (2 * NS_PER_S)
 
 enum allowance_kind {
@@ -30,7 +32,7 @@ enum allowance_kind {
 /* Of one CPU. */
 struct prover {
 	__u32 resends_left; /* in this tick. Beyond them a flood would only churn the marks */
-	__u32 filler_credit;
+	__s32 filler_credit;
 };
 
 static __always_inline void prover_begin_tick(struct prover *prover, bool is_swamped)
@@ -86,7 +88,7 @@ static __always_inline bool filler_take(const struct packet *packet, struct prov
 {
 	const struct cookie_service *service = cookie_service_find(packet);
 
-	if (prover->filler_credit < SYNS_PER_FILLER ||
+	if (prover->filler_credit <= -EARLY_FILLERS * SYNS_PER_FILLER ||
 	    !cookie_could_serve(service, packet->now_ns) ||
 	    service->wanted_ns + COOKIE_WANTED_NS < packet->now_ns ||
 	    has_overflowed(service, OVERFLOW_HOLD_NS / 2, packet->now_ns))
@@ -103,7 +105,8 @@ __noinline int unproven_allowance(struct packet *packet, struct prover *prover)
 	if (!packet || !prover)
 		return ALLOWANCE_UNPROVEN;
 	prover->resends_left--;
-	prover->filler_credit = at_most(prover->filler_credit + 1, MOST_FILLERS * SYNS_PER_FILLER);
+	if (prover->filler_credit < MOST_FILLERS * SYNS_PER_FILLER)
+		prover->filler_credit++;
 	resend = resend_note(packet);
 	if (resend == RESEND_SAME) {
 		packet->flags |= PKT_F_WANTS_COOKIE;
