@@ -13,9 +13,9 @@ import sys
 from pathlib import Path
 
 from harness import BUILD, Lab, wait_until
-from rows import BOTH, NEW, ROWS
-from stopwatch import Stopwatch
-from subjects import subject_of
+from packets.rows import BOTH, NEW, ROWS
+from packets.stopwatch import Stopwatch
+from packets.subjects import subject_of
 
 ROUNDS = 5
 LAP_NS = 30e6

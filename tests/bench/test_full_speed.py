@@ -9,11 +9,11 @@ import time
 
 import pytest
 
-import frames
 from harness import BUILD, Lab, wait_until
-from rows import ADMITTED, DROPPED, NEW, Row
-from stopwatch import Stopwatch
-from subjects import FAMILIES, Limiter
+from packets import frames
+from packets.rows import ADMITTED, DROPPED, NEW, Row
+from packets.stopwatch import Stopwatch
+from packets.subjects import FAMILIES, Limiter
 
 HEAVY_SENDERS = 64
 NEW_SOURCES = 1500000

@@ -6,6 +6,7 @@
 
 import collections
 import concurrent.futures
+import copy
 import dataclasses
 import json
 import random
@@ -222,6 +223,8 @@ class Performance:
         scene.service.stop()
         scene.service.xdplimit.run("detach eth0")
         served = [call for made in calls.values() for call in made if call.is_served]
+        # As they are now: with no limiter, the rest will be served too.
+        calls = {name: list(map(copy.copy, made)) for name, made in calls.items()}
         cut = len(served) - self.switchboard.still_open(served)
         netstat = scene.site.host.run("nstat --json --ignore --noupdate TcpExtSyncookiesRecv")
         cookies = json.loads(netstat.stdout)["kernel"].get("TcpExtSyncookiesRecv", 0)

@@ -7,10 +7,10 @@ import shlex
 import socket
 import struct
 
-import frames
-from frames import GAME_PORT, LATE_PORT
 from harness import ROOT, Link, Service, Xdplimit
 from harness.memory import MIB, locked_bytes
+from packets import frames
+from packets.frames import GAME_PORT, LATE_PORT
 
 FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 GATEWAY_IPV6 = "2001:db8::a"

@@ -3,7 +3,7 @@
 import dataclasses
 import typing
 
-import frames
+from packets import frames
 
 FEW, NEW = 1024, 0
 BOTH = FEW, NEW
