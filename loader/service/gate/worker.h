@@ -75,7 +75,7 @@ void agent_start(void *context, int fd);
 
 #define SPOE_MAX_REPLY_BYTES ((QUESTIONS_AT_ONCE + 1) * (MAX_BODY_BYTES + 2 * SPOP_OVERHEAD_BYTES))
 
-TAILQ_HEAD(held_list, held);
+TAILQ_HEAD(held_list, held_question);
 
 /* Of one connection. */
 struct spoe_session {

@@ -57,12 +57,11 @@ TAILQ_HEAD(entry_list, entry);
 
 struct flights {
 	struct origin_memory *memory;
-	struct entry_list
-		lists[ENTRY_STATES]; /* the oldest first; the waiting are listed by rank */
+	struct entry_list lists[ENTRY_STATES]; /* of the free and the flying, the oldest first */
 	struct flight_load loads[ENTRY_STATES];
 	double forced_work_s;
 	double prompt_s; /* when the latest was admitted that got a prompt answer */
-	bool last_was_prompt;
+	bool last_was_prompt, log_is_timely;
 	int cheap_answers, last_cheap_answers; /* in this tick, and the one before */
 	int slow_cheap;			       /* taken for cheap, and not answered at once */
 	double cheap_opens_s;

@@ -12,9 +12,10 @@
 /* Past usage counts for less than the request in hand, so that a reader is not behind each bot. */
 #define USAGE_WEIGHT 0.125
 
-/* These two are multiples of the usual cost. */
-#define COSTLY 2.5
-#define VISIT_USAGE 16
+/* These three are multiples of the usual cost. */
+#define COSTLY 2
+#define VISIT_USAGE 8
+#define LEAST_SHARE 16
 #define VISIT_S 300
 #define PAGE_LOADS_S 15
 /* A flood began a moment before the first request had to wait. */
@@ -25,7 +26,7 @@
 #define MACHINE_USE_SHARE 0.08
 
 /* What the accounts of a claim come to. */
-struct record {
+struct client_record {
 	double own_usage_s, network_usage_s, well_usage_s;
 	double page_s, visit_s; /* by any account; by its pass */
 	bool is_regular;
@@ -43,7 +44,7 @@ static bool is_regular(struct account *account, const struct circumstances *at)
 	return false;
 }
 
-static void add_account(struct record *record, struct account *account,
+static void add_account(struct client_record *record, struct account *account,
 			const struct circumstances *at)
 {
 	if (!account)
@@ -56,11 +57,11 @@ static void add_account(struct record *record, struct account *account,
 	}
 }
 
-static struct record read_record(struct accounts *accounts, const struct claim *claim,
-				 const struct circumstances *at)
+static struct client_record read_record(struct accounts *accounts, const struct claim *claim,
+					const struct circumstances *at)
 {
 	struct account *account;
-	struct record record = {};
+	struct client_record record = {};
 
 	if (claim->crawler) {
 		add_account(&record, accounts_find(accounts, claim->crawler, at->now_s), at);
@@ -103,7 +104,7 @@ static bool is_within(double then_s, double span_s, const struct circumstances *
 	return then_s > 0 && at->now_s - then_s < span_s;
 }
 
-static bool finishes_page(const struct claim *claim, const struct record *record,
+static bool finishes_page(const struct claim *claim, const struct client_record *record,
 			  const struct circumstances *at)
 {
 	return claim->follows_page && is_within(record->page_s, PAGE_LOADS_S, at);
@@ -115,12 +116,11 @@ static bool is_costly(double cost_s, const struct circumstances *at)
 }
 
 static enum standing standing_of(struct standings *standings, const struct claim *claim,
-				 const struct record *record, double cost_s,
+				 const struct client_record *record, double cost_s,
 				 const struct circumstances *at)
 {
-	double visit_usage_s = VISIT_USAGE * at->usual_s;
-	double share_s = fmax(CLIENT_SHARE * at->workers * USAGE_FADE_S, visit_usage_s);
-	bool is_light = record->own_usage_s <= visit_usage_s;
+	double share_s = fmax(CLIENT_SHARE * at->workers * USAGE_FADE_S, LEAST_SHARE * at->usual_s);
+	bool is_light = record->own_usage_s <= VISIT_USAGE * at->usual_s;
 
 	if (claim->has_share)
 		return STANDING_SHARE;
@@ -128,8 +128,10 @@ static enum standing standing_of(struct standings *standings, const struct claim
 		return STANDING_HEAVY;
 	if (record->is_regular || claim->crawler)
 		return STANDING_REGULAR;
+	/* A signature may fit a few honest clients, and a pass still puts those before the flood.
+	 */
 	if (claim->fits_flood)
-		return STANDING_HEAVY;
+		return claim->pass ? STANDING_COSTLY : STANDING_HEAVY;
 	if (claim->machine && is_light && has_machine_budget(standings, claim->machine, at))
 		return STANDING_MACHINE;
 	if (!claim->pass && !finishes_page(claim, record, at))
@@ -141,7 +143,7 @@ static enum standing standing_of(struct standings *standings, const struct claim
 	return STANDING_NEWCOMER;
 }
 
-/* The usual request of a client with no past is in the middle of the fourth step. */
+/* The usual request of a client with no past is in the middle of a step, with a few before it. */
 static int step_of(double score_s, double usual_s)
 {
 	const int usual_step = 4;
@@ -155,7 +157,7 @@ static int step_of(double score_s, double usual_s)
 struct rank standing_rank(struct standings *standings, const struct claim *claim, double cost_s,
 			  const struct circumstances *at)
 {
-	struct record record = read_record(&standings->accounts, claim, at);
+	struct client_record record = read_record(&standings->accounts, claim, at);
 	enum standing standing = standing_of(standings, claim, &record, cost_s, at);
 	double score_s = cost_s + USAGE_WEIGHT * fmax(record.own_usage_s, record.network_usage_s);
 
