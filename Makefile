@@ -33,11 +33,11 @@ COMMANDS := $(call objects,$(filter loader/main.c loader/commands/%,$(LOADER_SOU
 CXX_SOURCES := $(call find,loader,*.cpp)
 CORE := $(filter-out $(COMMANDS),$(call objects,$(LOADER_SOURCES))) $(CXX_SOURCES:%.cpp=$(BUILD)/%.o)
 SUPPORT := $(call objects,$(wildcard tests/support/*.c))
-UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+UNIT_TESTS := $(call programs,tests/unit/test_*.c tests/unit/*/test_*.c)
 VERDICT_TESTS := $(call programs,tests/verdict/*/test_*.c)
 ORACLE := $(BUILD)/tests/oracle/test_oracle
 ORACLE_PARTS := $(call objects,$(wildcard tests/oracle/*.c)) $(SUPPORT) $(BUILD)/libxdplimit.a
-BENCHES := $(call programs,tests/bench/bench_*.c)
+BENCHES := $(call programs,tests/bench/bench_*.c tests/bench/*/bench_*.c)
 STOPWATCH := $(BUILD)/tests/bench/tools/stopwatch
 BENCH_SUPPORT := $(call objects,$(filter-out tests/bench/bench_%,$(wildcard tests/bench/*.c)))
 BENCH_SKELETONS := $(patsubst %.bpf.c,$(BUILD)/%.skel.h,$(wildcard tests/bench/*.bpf.c))
@@ -210,6 +210,8 @@ soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest test-long
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
 	BUILD=$(BUILD) WHY_SEEDS=300 $(PYTHON) -m pytest -s tests/e2e/replay/test_why.py -k random_floods
+	BUILD=$(BUILD) WHY_REQUEST_SEEDS=100 DISTINCT_REQUESTS=10000000 $(PYTHON) -m pytest -s \
+		tests/e2e/requests -k 'drawn or visitors or memory'
 	BUILD=$(BUILD) CLUSTER_SEEDS=100 $(PYTHON) -m pytest tests/e2e/service/test_cluster_model.py
 	BUILD=$(BUILD) HARM_SEEDS=200 HARM_JOBS=16 $(PYTHON) -m pytest tests/e2e/harm/test_seeded.py
 

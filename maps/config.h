@@ -182,6 +182,9 @@ enum feature {
 /* In a packet's groups, beyond those of the policy. */
 #define GROUP_BANNED (1ULL << 63)
 
+/* A CPU that is swamped with packets does only this part of its dearest work on them. */
+#define SWAMPED_SHARE 8
+
 #define RANGE_POOL 2048
 #define PREFIX_POOL 512
 
@@ -214,6 +217,7 @@ struct config {
 	__u32 samples_per_tick; /* on each CPU */
 	__u32 socket_checks_per_tick;
 	__u32 resends_per_tick;
+	__u32 swamping_per_tick;
 	__u32 generation;
 	__u32 required_flags; /* no limit but `fragments` matches a packet without these */
 	__u32 flow_sets;
@@ -228,12 +232,13 @@ struct config {
 	__u8 payload_bytes;  /* no match looks further */
 	__u8 first_verifier; /* the limit that proofs are counted under */
 	__u8 limit_count;
-	__u8 nr_limits;	    /* with the fragment bucket */
-	__u8 nr_early;	    /* so many limits are checked before any set is prefetched */
+	__u8 nr_limits;	       /* with the fragment bucket */
+	__u8 first_prefetched; /* or nr_limits */
 	__u8 drop_unparsed; /* there is something that fragments and odd frames could get around */
 	__u8 observe;	    /* refuse nothing */
 	__u8 simulated;	    /* take the time from `simulation` */
 	__u8 samples_all;
+	__u8 has_shapes;   /* see bpf/parse/shape.h */
 	__u8 has_deadline; /* see settings.deadline_ns */
 	__u8 chained;	   /* it is one of a dispatcher's programs */
 	__u8 weak_memory;  /* the CPU may reorder loads, or stores, among themselves */

@@ -9,6 +9,7 @@
 #include "bpf/flow/fragments.h"
 #include "bpf/flow/syn_notes.h"
 #include "bpf/limit/bucket_op.h"
+#include "bpf/limit/spent.h"
 #include "bpf/limit/usage.h"
 
 /* Those of the limits from @first up to @end that are met at @venue. */
@@ -16,6 +17,13 @@
 	for_each_unrolled(index, first, end)   \
 		if (!is_at(index, venue))      \
 			continue;              \
+		else
+
+/* Those of them at the driver that the packet's shape does not rule out. */
+#define for_each_possible(index, first, end, limiter) \
+	for_each_met(index, first, end, AT_DRIVER)    \
+		if (!limit_may_match(limiter, index)) \
+			continue;                     \
 		else
 
 static __always_inline bool has_shares(__u64 index)
@@ -109,7 +117,7 @@ __noinline int limits_refund(struct limiter *limiter, __u64 end)
 	for (__u64 index = 0; limiter && index < config.nr_limits && index != end; index++) {
 		struct limit_ctx *ctx = &limiter->limits[index];
 
-		if (ctx->due != DUE_CHARGE)
+		if (ctx->due != DUE_CHARGE || !limit_may_match(limiter, index))
 			continue;
 		if (!has_shares(index) || !ctx->borrows)
 			op_apply(limiter, index, &ctx->op, REFUND);
@@ -139,11 +147,32 @@ static __always_inline bool limit_refuse(struct limiter *limiter, __u64 index, e
 	return true;
 }
 
+/* For a limit that has been selected. */
 static __always_inline bool limit_stops(struct limiter *limiter, __u64 index)
 {
 	enum outcome outcome = limit_check(limiter, index);
 
 	return outcome != FITS && limit_refuse(limiter, index, outcome);
+}
+
+/* Selects the limit too. */
+static __always_inline bool limit_matches_and_stops(struct limiter *limiter, __u64 index)
+{
+	enum outcome outcome = EXCEEDS;
+	__u64 class_index;
+
+	if (!limit_is_due(limiter, index, true))
+		return false;
+	class_index = class_select(limiter, index, true);
+	if (!cap_is_spent(limiter, index, class_index)) {
+		limit_aim(limiter, index, class_index, true);
+		outcome = limit_check(limiter, index);
+		if (outcome == FITS)
+			return false;
+		if (outcome == EXCEEDS)
+			cap_note_spent(limiter, index);
+	}
+	return limit_refuse(limiter, index, outcome);
 }
 
 static __always_inline void limit_count_pass(struct limiter *limiter, __u64 index)
@@ -167,18 +196,18 @@ static __always_inline void limit_count_pass(struct limiter *limiter, __u64 inde
 
 static __always_inline void limit_prefetch(struct limiter *limiter, __u64 index)
 {
-	const struct set *set = config.limits[index].prefetched
-					? table_lookup(index, limiter->limits[index].op.hash.set)
-					: NULL;
+	const struct set *set = table_lookup(index, limiter->limits[index].op.hash.set);
 
 	if (set)
 		prefetch(set->lock);
+	if (counts_open(index))
+		syn_note_prefetch(&limiter->packet);
 }
 
 /*
- * Limits whose tables stay in cache come first, one by one, so that a spent cap costs no miss. The
- * sets of the rest are read back to back, so that their misses overlap. Returns whether one stops
- * the packet.
+ * The limits are checked in order, so that a spent cap which comes first costs no miss. At the
+ * first whose table is too large for the cache, the sets of all such are read back to back, so that
+ * their misses overlap. Returns whether one stops the packet.
  */
 static __always_inline bool limits_check(struct limiter *limiter)
 {
@@ -187,21 +216,20 @@ static __always_inline bool limits_check(struct limiter *limiter)
 	limiter->reason = REASON_unmatched;
 	if (uses(FEATURE_QUEUES))
 		limiter->queuer = NO_LIMIT;
-	for_each_met(index, 0, config.nr_early, AT_DRIVER) {
-		if (limit_select(limiter, index, true) && limit_stops(limiter, index))
+	for_each_possible(index, 0, config.first_prefetched, limiter)
+		if (limit_matches_and_stops(limiter, index))
 			return true;
-	}
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		limit_select(limiter, index, true);
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		if (READ_ONCE(limiter->limits[index].due))
+	for_each_possible(index, config.first_prefetched, config.nr_limits, limiter)
+		if (config.limits[index].prefetched && limit_select(limiter, index, true))
 			limit_prefetch(limiter, index);
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		if (counts_open(index) && READ_ONCE(limiter->limits[index].due))
-			syn_note_prefetch(&limiter->packet);
-	for_each_met(index, config.nr_early, config.nr_limits, AT_DRIVER)
-		if (READ_ONCE(limiter->limits[index].due) && limit_stops(limiter, index))
+	for_each_possible(index, config.first_prefetched, config.nr_limits, limiter) {
+		if (!config.limits[index].prefetched) {
+			if (limit_matches_and_stops(limiter, index))
+				return true;
+		} else if (READ_ONCE(limiter->limits[index].due) && limit_stops(limiter, index)) {
 			return true;
+		}
+	}
 	return false;
 }
 
@@ -229,7 +257,7 @@ __noinline int limit_try(struct limiter *limiter, __u64 index, __u32 operation)
 /* Returns whether one stops the packet after all. */
 static __always_inline bool limits_charge(struct limiter *limiter)
 {
-	for_each_met(index, 0, config.nr_limits, AT_DRIVER) {
+	for_each_possible(index, 0, config.nr_limits, limiter) {
 		enum outcome outcome;
 
 		if (READ_ONCE(limiter->limits[index].due) != DUE_CHARGE)
@@ -254,7 +282,7 @@ static __always_inline bool limits_may_match(const struct packet *packet)
 /* For a packet that has been charged. Returns its reason. */
 static __always_inline enum reason limits_count_pass(struct limiter *limiter)
 {
-	for_each_met(index, 0, config.nr_limits, AT_DRIVER)
+	for_each_possible(index, 0, config.nr_limits, limiter)
 		if (READ_ONCE(limiter->limits[index].due))
 			limit_count_pass(limiter, index);
 	if (uses(FEATURE_QUEUES) && limiter->queuer != NO_LIMIT)

@@ -50,6 +50,8 @@ static __always_inline enum reason decide_by_open_connections(struct xdp_md *ctx
 {
 	struct limiter *limiter = &scratch->limiter;
 
+	if (!uses(FEATURE_OPEN))
+		return REASON_NONE;
 	if (packet_is_syn(&limiter->packet)) {
 		limiter->pending_since = NOT_PENDING;
 		if (unlikely(map_value(shared_state)->preexisting) &&
@@ -82,6 +84,7 @@ static __always_inline enum reason decide_on_handshake(struct limiter *limiter, 
 		return REASON_NONE;
 	syn = &handshake->packet;
 	detail_add(DETAIL_COOKIE_RETURNED, syn);
+	cookie_await_connection(syn);
 	if (uses(FEATURES_WITH_SOCKETS))
 		syn_note_write(syn, syn->seq, handshake_slice(syn->now_ns), 0);
 	return REASON_NONE;
@@ -90,7 +93,8 @@ static __always_inline enum reason decide_on_handshake(struct limiter *limiter, 
 /* A sample or a live limit needs the standing of packets that the policy does not ask about. */
 static __always_inline bool is_watched(const struct scratch *scratch)
 {
-	return scratch->live.in_force || unlikely(sample_is_due(&scratch->sampler));
+	return live_limits_may_match(&scratch->live, &scratch->limiter.packet) ||
+	       unlikely(sample_is_due(&scratch->sampler));
 }
 
 /* Gives the packet its standing. The final ACK of a handshake opens its flow, if it is admitted. */
@@ -99,6 +103,8 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 	struct packet *packet = &scratch->limiter.packet;
 	__u32 standing, how = HANDSHAKE_CHARGE;
 
+	if (!uses(FEATURE_FLOWS))
+		return REASON_NONE;
 	/* A recording of one direction. */
 	if (config.simulated && !map_value(sync_state)->egress_ns) {
 		packet->flags |= UNSEEN;
@@ -108,8 +114,8 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 		return REASON_NONE;
 	standing =
 		flow_standing(ctx, packet, &scratch->strangers, sample_is_due(&scratch->sampler));
-	if (uses(FEATURE_COOKIES) && (standing & UNSEEN) != PKT_F_ESTABLISHED &&
-	    unlikely(may_return_cookie(packet)) && returns_cookie(packet)) {
+	if (uses(FEATURE_COOKIES) && unlikely(may_return_cookie(packet)) &&
+	    (standing & UNSEEN) != PKT_F_ESTABLISHED && returns_cookie(packet)) {
 		standing = COMPLETES | PKT_F_FINAL_ACK | PKT_F_JUDGED;
 		how |= HANDSHAKE_BY_COOKIE;
 	}
@@ -127,7 +133,11 @@ static __always_inline enum reason decide_by_proof(struct limiter *limiter, stru
 {
 	struct packet *packet = &limiter->packet;
 
-	if (packet->protocol != IPPROTO_TCP || !(packet->tcp_flags & (TCP_F_SYN | TCP_F_RST)) ||
+	if (!uses(FEATURE_VERIFY_TCP))
+		return REASON_NONE;
+	limiter->allowance = ALLOWANCE_UNPROVEN;
+	if (packet->protocol != IPPROTO_TCP ||
+	    (!packet_is(packet, PKT_F_OPENS) && likely(!(packet->tcp_flags & TCP_F_RST))) ||
 	    !syns_are_being_verified(packet->now_ns) || !packet_is(packet, PKT_F_PORTS))
 		return REASON_NONE;
 	if (packet_is(packet, PKT_F_OPENS)) {
@@ -136,8 +146,7 @@ static __always_inline enum reason decide_by_proof(struct limiter *limiter, stru
 		return REASON_NONE;
 	}
 	/* One reset in 30,000 looks like a proof by chance. */
-	if (!(packet->tcp_flags & TCP_F_RST) || !proof_take_reset(packet) ||
-	    packet_is_in_flow(packet))
+	if (!proof_take_reset(packet) || packet_is_in_flow(packet))
 		return REASON_NONE;
 	limiter->refuser = config.first_verifier;
 	return REASON_proof;
@@ -172,7 +181,7 @@ static __always_inline enum reason decide_by_limits(struct xdp_md *ctx, struct l
 static __always_inline void note_admitted_syn(struct limiter *limiter)
 {
 	const struct packet *packet = &limiter->packet;
-	enum allowance allowance =
+	enum allowance_kind allowance =
 		uses(FEATURE_VERIFY_TCP) ? limiter->allowance : ALLOWANCE_UNPROVEN;
 
 	if (uses(FEATURES_WITH_SOCKETS))
@@ -218,17 +227,19 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 	struct limiter *limiter = &scratch->limiter;
 	enum reason reason = decide_by_source(ctx, &limiter->packet, parsed);
 
-	if (uses(FEATURE_VERIFY_TCP))
-		limiter->allowance = ALLOWANCE_UNPROVEN;
-	if (uses(FEATURE_OPEN) && likely(reason == REASON_NONE))
-		reason = decide_by_open_connections(ctx, scratch);
-	if (uses(FEATURE_FLOWS) && likely(reason == REASON_NONE))
-		reason = decide_by_flow(ctx, scratch);
-	if (uses(FEATURE_VERIFY_TCP) && likely(reason == REASON_NONE))
-		reason = decide_by_proof(limiter, &scratch->prover);
 	if (unlikely(reason != REASON_NONE))
 		return reason;
-	if (unlikely(scratch->live.in_force) && live_limits_refuse(ctx, limiter, &scratch->live))
+	reason = decide_by_open_connections(ctx, scratch);
+	if (unlikely(reason != REASON_NONE))
+		return reason;
+	reason = decide_by_flow(ctx, scratch);
+	if (unlikely(reason != REASON_NONE))
+		return reason;
+	reason = decide_by_proof(limiter, &scratch->prover);
+	if (unlikely(reason != REASON_NONE))
+		return reason;
+	if (live_limits_may_match(&scratch->live, &limiter->packet) &&
+	    live_limits_refuse(ctx, limiter, &scratch->live))
 		return REASON_limited;
 	reason = decide_by_limits(ctx, limiter);
 	return reason_refuses(reason) ? reason : admit(ctx, scratch, reason);

@@ -6,6 +6,9 @@
  * neither is guessed. We wait until a SYN-ACK of that service passes the egress hook whose number
  * is a valid cookie. For a listener behind NAT, the sockops program says which tuple to try.
  *
+ * A firewall that we cannot see may still drop the cookie's ACK, as strict conntrack in a container
+ * does. So the sockops program also says whether returned cookies make connections.
+ *
  * maps/tcp/cookie.h has the layout.
  */
 #pragma once
@@ -17,6 +20,11 @@
 /* The kernel allows two minutes, for the overflow and for the cookie alike. */
 #define OVERFLOW_HOLD_NS (30 * NS_PER_S)
 #define COOKIE_NS (120 * NS_PER_S)
+/* Cookies are being refused if so many come back, and none makes a connection in that time. */
+#define REFUSED_COOKIES 4
+#define REFUSED_AFTER_NS NS_PER_S
+/* Each new trial costs the clients of one second, and a service may have been mended. */
+#define REFUSED_PAUSE_NS (30 * NS_PER_S)
 #define TCP_MAX_HEADER_BYTES 60
 #define TCP_OPTION_MSS 2
 
@@ -71,8 +79,21 @@ static __always_inline void cookie_note_request(const struct conn_key *socket)
 {
 	struct slot_hash hash = cookie_request_hash(&socket->source, socket->source_port);
 
-	*cookie_request_at(hash) =
-		(struct cookie_request){ { socket->destination, socket->port }, hash.tag };
+	*cookie_request_at(hash) = (struct cookie_request){ { socket->destination, socket->port },
+							    hash.tag,
+							    bpf_jiffies64() };
+}
+
+/*
+ * Whether @request was left for this very SYN-ACK. None is left for one that is sent again, and by
+ * then the same address and port may have called another listener.
+ */
+static __always_inline bool cookie_request_take(struct cookie_request *request, __u32 tag)
+{
+	if (request->tag != tag)
+		return false;
+	request->tag = 0;
+	return (__u32)bpf_jiffies64() - request->time <= 1;
 }
 
 /* The addresses that the listener sees. */
@@ -139,34 +160,42 @@ static __always_inline bool listeners_equal(const struct listener_address *a,
 	return a->port == b->port && addresses_equal(&a->address, &b->address);
 }
 
+static __always_inline bool has_overflowed(const struct cookie_service *service, __u64 within_ns,
+					   __u64 now_ns)
+{
+	return service->overflowed_ns && service->overflowed_ns + within_ns > now_ns;
+}
+
 /* Keeps the record of the service that answers current. Returns whether it has one. */
 __noinline int cookie_service_follow(const struct packet *reply)
 {
-	const struct cookie_request *request;
+	struct cookie_request *request;
 	struct cookie_service *service;
 	struct slot_hash hash, client;
 	struct address source;
+	bool has_request;
 
 	if (!reply)
 		return false;
 	source = packet_wire_source(reply);
 	client = cookie_request_hash(&source, reply->source_port);
 	request = cookie_request_at(client);
+	has_request = cookie_request_take(request, client.tag);
 	hash = cookie_service_hash(reply);
 	service = cookie_service_at(hash);
 	if (service->tag != hash.tag) {
-		if (service->overflowed_ns + COOKIE_NS > reply->now_ns ||
-		    (request->tag != client.tag && !is_for_this_host(reply)))
+		if (has_overflowed(service, COOKIE_NS, reply->now_ns) ||
+		    (!has_request && !is_for_this_host(reply)))
 			return false;
 		*service = (struct cookie_service){ .tag = hash.tag };
 		service->listener = (struct listener_address){ reply->destination, reply->port };
 	}
-	if (request->tag != client.tag)
+	if (!has_request)
 		return true;
 	/* If NAT picks among several listeners, it may send a cookie's ACK to the wrong one. */
 	if (!listeners_equal(&service->listener, &request->listener)) {
 		if (service->has_met_socket)
-			service->moved_ns = reply->now_ns;
+			service->paused_until_ns = reply->now_ns + COOKIE_NS;
 		service->listener = request->listener;
 		service->overflowed_ns = 0;
 	}
@@ -205,14 +234,7 @@ __noinline int cookie_note_syn_ack(struct __sk_buff *skb, struct packet *reply)
 /* Whether nothing would keep a cookie of ours from the listener, once that has overflowed. */
 static __always_inline bool cookie_could_serve(const struct cookie_service *service, __u64 now_ns)
 {
-	return service && host_survey()->takes_cookies &&
-	       (!service->moved_ns || service->moved_ns + COOKIE_NS < now_ns);
-}
-
-static __always_inline bool has_overflowed(const struct cookie_service *service, __u64 within_ns,
-					   __u64 now_ns)
-{
-	return service->overflowed_ns && service->overflowed_ns + within_ns > now_ns;
+	return service && host_survey()->takes_cookies && service->paused_until_ns <= now_ns;
 }
 
 /* The quick test. */
@@ -220,8 +242,9 @@ static __always_inline bool may_return_cookie(const struct packet *packet)
 {
 	const __u8 telling = TCP_F_SYN | TCP_F_ACK | TCP_F_RST;
 
-	return map_value(sync_state)->cookies_until_ns > packet->now_ns &&
-	       packet->protocol == IPPROTO_TCP && packet_is(packet, PKT_F_PORTS) &&
+	return packet->protocol == IPPROTO_TCP &&
+	       (packet->flags & (PKT_F_PORTS | PKT_F_OPENS)) == PKT_F_PORTS &&
+	       unlikely(map_value(sync_state)->cookies_until_ns > packet->now_ns) &&
 	       (packet->tcp_flags & telling) == TCP_F_ACK;
 }
 
@@ -230,4 +253,61 @@ __noinline int returns_cookie(const struct packet *packet)
 	const struct cookie_service *service = packet ? cookie_service_find(packet) : NULL;
 
 	return service && cookie_is_valid(packet, &service->listener);
+}
+
+static __always_inline struct cookie_return *cookie_return_at(struct slot_hash hash)
+{
+	return &map_value(floods)->cookies.returns[bounded(hash.set, COOKIE_REQUESTS)];
+}
+
+/* For the ACK of a valid cookie, which is about to pass. */
+__noinline int cookie_await_connection(const struct packet *packet)
+{
+	struct slot_hash hash, client;
+	struct cookie_service *service;
+	struct address source;
+
+	if (!packet)
+		return 0;
+	hash = cookie_service_hash(packet);
+	service = cookie_service_at(hash);
+	/* With no sockops program, no connection would be reported. */
+	if (!service->has_met_socket)
+		return 0;
+	source = packet_wire_source(packet);
+	client = cookie_request_hash(&source, packet->source_port);
+	*cookie_return_at(client) = (struct cookie_return){ client.tag, hash.set };
+	if (!service->awaited++)
+		service->awaited_ns = packet->now_ns;
+	return 0;
+}
+
+/* For a socket that has just been accepted, by cookie or not. */
+static __always_inline void cookie_note_connection(const struct conn_key *socket)
+{
+	struct slot_hash client = cookie_request_hash(&socket->source, socket->source_port);
+	struct cookie_return *returned = cookie_return_at(client);
+	struct cookie_service *service;
+
+	if (likely(returned->tag != client.tag))
+		return;
+	returned->tag = 0;
+	service = cookie_service_at((struct slot_hash){ .set = returned->service });
+	service->awaited = 0;
+	service->accepted_ns = bpf_ktime_get_coarse_ns();
+}
+
+/*
+ * Stops cookies that make no connections, until the listener is seen to overflow again: it may be a
+ * new one. Any client can spoil its own ACKs, so there is no pause if another's has lately worked.
+ */
+static __always_inline void cookie_heed_refusals(struct cookie_service *service, __u64 now_ns)
+{
+	if (likely(service->awaited < REFUSED_COOKIES) ||
+	    service->awaited_ns + REFUSED_AFTER_NS > now_ns)
+		return;
+	service->awaited = 0;
+	service->overflowed_ns = 0;
+	if (!service->accepted_ns || service->accepted_ns + COOKIE_NS < now_ns)
+		service->paused_until_ns = now_ns + REFUSED_PAUSE_NS;
 }

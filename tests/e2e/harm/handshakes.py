@@ -8,16 +8,17 @@ import collections
 import concurrent.futures
 import dataclasses
 import json
+import random
 import time
 
 from harm import middleboxes, topologies
 from harm.callers import PATIENCE_S, Switchboard, real_address, share_key
 from harm.scene import CALM_S, Outcome, Scene
-from harm.streams import tcp_flood
+from harm.streams import LINUX_SYN_OPTIONS, MD5_SYN_OPTIONS, tcp_flood
 from harm.topologies import load_rules
 from harness.traffic import SYN, TCP
 
-PORT = 443
+PORT, OTHER_PORT = 443, 80
 SERVED, REACHED, QUICK_S = 0.99, 0.05, 0.05
 # Until then the limit is not spent, or not yet there, and a client would prove nothing.
 ONSET_S = 2
@@ -31,12 +32,14 @@ PER_SOURCE_LIMITS = {"website.yaml": "client", "init": "connections"}
 Scale = collections.namedtuple("Scale", "flood_per_s cap calls_per_s seconds")
 SHORT, LONG = Scale(5000, 75, 6, 4), Scale(10000, 150, 10, 10)
 
-# Each has its own source ports, by which its answers are told.
-Forgery = collections.namedtuple("Forgery", "share source_port options")
+# Answers are told by their ports, so each length has its own.
+Forgery = collections.namedtuple("Forgery", "share source_port options port", defaults=[PORT])
 FORGERIES = {
-    "as Linux": Forgery(0.7, "32768-60999", "020405b4 0402 080axxxxxxxx00000000 01 030307"),
+    "as Linux": Forgery(0.6, "32768-60999", LINUX_SYN_OPTIONS),
+    # From the same addresses and ports, so that one client seems to have two listeners.
+    "to another port": Forgery(0.1, "32768-60999", LINUX_SYN_OPTIONS, OTHER_PORT),
     "bare": Forgery(0.15, "1024-16383", ""),
-    "signed": Forgery(0.15, "16384-32767", f"0101 1312{'xx' * 16} 020405b4 0101 0402 01 030307"),
+    "signed": Forgery(0.15, "16384-32767", MD5_SYN_OPTIONS),
 }
 # Every packet arrives with it, or a limit could tell the clients by theirs.
 TTL = 57
@@ -157,17 +160,19 @@ class Performance:
         site.publish(version, TCP, PORT)
         if "md5" in self.lans:
             share_key(self.switchboard.listener, self.lans["md5"].prefixes[version])
+        scene.serve(dict(protocol=TCP, port=OTHER_PORT), version=version)
+        seed = random.getrandbits(31)
         for name, forgery in FORGERIES.items():
-            scene.flood(name, tcp_flood(SYN, PORT), version=version,
+            scene.flood(name, tcp_flood(SYN, forgery.port), version=version, seed=seed,
                         rate=forgery.share * scale.flood_per_s, source_port=forgery.source_port,
-                        tcp_options=forgery.options.replace(" ", ""), again_s=trial.again_s)
+                        tcp_options=forgery.options, again_s=trial.again_s)
         self.count_answers()
 
     def count_answers(self):
         version = self.trial.version
         header_bytes = {4: 40, 6: 60}[version]
         larger = (f"tcp dport {it.source_port} "
-                  f"meta length > {header_bytes + len(it.options.replace(' ', '')) // 2} "
+                  f"meta length > {header_bytes + len(it.options) // 2} "
                   "counter name larger" for it in FORGERIES.values())
         ip, last_bit, zero = {4: ("ip", "0.0.0.1", "0.0.0.0"), 6: ("ip6", "::1", "::")}[version]
         load_rules(self.scene.network.guard, MARK_THE_STACK)
@@ -213,13 +218,14 @@ class Performance:
             scene.at(CALM_S + ONSET_S, lambda: started.append(pool.submit(self.call)))
             outcome = scene.play(self.trial.policy)
             calls = started[0].result()
+        verify = scene.service.xdplimit.json("status eth0")["verify"]
         scene.service.stop()
         scene.service.xdplimit.run("detach eth0")
         served = [call for made in calls.values() for call in made if call.is_served]
         cut = len(served) - self.switchboard.still_open(served)
         netstat = scene.site.host.run("nstat --json --ignore --noupdate TcpExtSyncookiesRecv")
         cookies = json.loads(netstat.stdout)["kernel"].get("TcpExtSyncookiesRecv", 0)
-        return Verdict(self.trial, calls, outcome, self.answers(), cut, cookies)
+        return Verdict(self.trial, calls, outcome, self.answers(), cut, cookies, verify)
 
 
 @dataclasses.dataclass
@@ -230,6 +236,7 @@ class Verdict:
     answers: dict  # the counters of ANSWERS
     cut_by_detach: int
     cookies: int  # that the server's kernel took
+    verify: dict  # of `status`
 
     def served(self, client):
         return sum(call.is_served for call in self.calls[client]) / len(self.calls[client])
@@ -258,8 +265,8 @@ class Verdict:
         if self.trial.setting != "balanced":
             if self.quick() < quick:
                 yield f"plain: {self.quick():.0%} connected in 50 ms with window scaling"
-            # No answer could carry a signature, so there need be none.
-            for client in self.calls.keys() - {"md5"}:
+            # An answer would be of no use to these two, so there need be none.
+            for client in self.calls.keys() - {"md5", "synproxy"}:
                 if not self.answers[f"to_{client}"]:
                     yield f"{client}: none was asked for a proof, so the trial shows nothing"
 
