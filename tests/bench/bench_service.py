@@ -1,4 +1,4 @@
-"""What `run` costs when idle, and what a scrape costs with full tables."""
+"""What `run` costs when idle, what a scrape costs with full tables, and what attacks cost."""
 
 import re
 import socket
@@ -8,11 +8,13 @@ import time
 from pathlib import Path
 
 from harness import Lab, Link, Service, Xdplimit, wait_until
+from harness.attacks import CAP, JUNK, plant, start_flood
 from harness.prometheus import get, scrape
 
 SOURCES = 1000000
 MARKS = 65536
 SECONDS = 5
+LONG_CURVE = {"bin_ms": 1000, "offered": [10 ** 7] * 360, "passed": [10 ** 5] * 360}
 POLICY = """
 metrics: {listen: 127.0.0.1:9464}
 events: {}
@@ -92,6 +94,25 @@ def main(lab):
     report("resident with those bans", resident_mib(pids), "MiB")
 
 
+def time_attacks(lab):
+    link = Link(lab.host(), lab.host())
+    xdplimit = Xdplimit(link.server)
+    service = Service(xdplimit, CAP)
+    for rate in 2000, 200000:
+        sender = start_flood(link, JUNK, SECONDS + 1, rate)
+        report(f"recording a flood of {rate:,}/s, of a core",
+               cpu_percent([service.process.pid], lambda: time.sleep(SECONDS)), "%")
+        sender.wait()
+    service.stop()
+    for count in 1, 1000:
+        for number in range(1, count + 1):
+            plant(xdplimit, number, timeline=LONG_CURVE)
+        began = time.monotonic()
+        xdplimit.run("attacks eth0")
+        report(f"listing a store of {count:,}", 1000 * (time.monotonic() - began), "ms")
+
+
 if __name__ == "__main__":
-    with Lab() as lab:
-        main(lab)
+    for part in main, time_attacks:
+        with Lab() as lab:
+            part(lab)
