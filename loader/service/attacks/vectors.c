@@ -37,7 +37,8 @@ static bool fit_another(struct tracked_attack *attack, struct sample_run run)
 			continue;
 		hostile += it->packets;
 		if (vector_of(attack, &it->sample) < 0)
-			points[search.count++] = (struct point){ .sample = &it->sample, .suspect = it->packets };
+			points[search.count++] =
+				(struct point){ .sample = &it->sample, .suspect = it->packets };
 	}
 	if (search.count < LEAST_FITTED_SAMPLES)
 		return false;
