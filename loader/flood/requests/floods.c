@@ -14,6 +14,8 @@
 
 /* A flood has this part of the excess. */
 #define LEAST_PART_OF_EXCESS 0.08
+/* With long lists, any excess has a part that the baseline happens to lack. */
+#define LEAST_PART_IF_BRITTLE 0.35
 /* It has so many requests a second, or asks for so many seconds of the origin's time in each. */
 #define LEAST_FLOOD_PER_S 20
 #define LEAST_BUSY 0.25
@@ -116,14 +118,18 @@ static double haste_of(const struct request_inquiry *inquiry)
 static bool fit_flood(struct request_inquiry *inquiry, double aim, struct fitted_flood *flood)
 {
 	struct search *search = &inquiry->search;
+	double least_part = LEAST_PART_OF_EXCESS;
 	bool has_clause = false;
 
 	inquiry_narrow(inquiry, aim);
-	for (int field = 0; field < REQ_FIELDS; field++)
+	for (int field = 0; field < REQ_FIELDS; field++) {
 		has_clause |= search->signature.clauses[field].count;
+		if (is_brittle(inquiry, field))
+			least_part = LEAST_PART_IF_BRITTLE;
+	}
 	*flood = (struct fitted_flood){ search->signature, sum_fitting(inquiry, ALL_FIELDS) };
 	if (!has_clause || flood->sums.samples < LEAST_FLOOD_SAMPLES ||
-	    excess_ms(flood->sums) < LEAST_PART_OF_EXCESS * excess_ms(inquiry->all) ||
+	    excess_ms(flood->sums) < least_part * excess_ms(inquiry->all) ||
 	    usual_share(inquiry, flood->sums) > MOST_NAMED_SHARE)
 		return false;
 	flood->haste = haste_of(inquiry);

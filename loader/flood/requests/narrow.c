@@ -146,8 +146,7 @@ static void narrow(struct request_inquiry *inquiry, double aim)
 	search_set(search, &best);
 }
 
-/* Such a clause may fit only the samples, and not the flood's next requests. */
-static bool is_brittle(const struct request_inquiry *inquiry, int field)
+bool is_brittle(const struct request_inquiry *inquiry, int field)
 {
 	const struct signature *signature = &inquiry->search.signature;
 

@@ -33,5 +33,8 @@ struct request_sums sum_fitting(const struct request_inquiry *inquiry, __u32 fie
 double usual_share(const struct request_inquiry *inquiry, struct request_sums sums);
 double excess_ms(struct request_sums sums);
 
+/* Whether its clause is a long list, which may fit the samples and not the next requests. */
+bool is_brittle(const struct request_inquiry *inquiry, int field);
+
 /* Sets the search to the best signature, which fits under @aim of the usual if one can. */
 void inquiry_narrow(struct request_inquiry *inquiry, double aim);

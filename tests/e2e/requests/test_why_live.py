@@ -72,9 +72,11 @@ class Wiki:
 
 def ask_why_during(xdplimit, traffic):
     """Keeps the traffic going until a flood of requests is named."""
-    for _ in range(30):
+    for _ in range(15):
         why = xdplimit.start("why eth0 --json")
         traffic()
+        while why.poll() is None:
+            traffic()
         found = json.loads(why.communicate()[0])
         if named := [it for it in found["attacks"] if "requests_per_second" in it]:
             return found, named
@@ -82,9 +84,12 @@ def ask_why_during(xdplimit, traffic):
 
 
 def test_a_flood_with_passes_is_named_and_under_strain_goes_last(xdplimit, link):
-    service = Service(xdplimit, POLICY + "adaptive: {}")
+    service = Service(xdplimit, POLICY)
     wiki = Wiki(link)
     passes = collections.deque(solve(wiki.ask("/door", BROWSER).text) for _ in range(700))
+    # So that those requests are not taken for the usual ones.
+    service.stop()
+    service = Service(xdplimit, POLICY + "adaptive: {}")
     wiki.learn()
     calm = xdplimit.run("why eth0").stdout
     assert "are usual" in calm and "No attack is seen" in calm

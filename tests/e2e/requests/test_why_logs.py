@@ -124,6 +124,13 @@ def test_a_limit_that_would_hit_visitors_says_how_many(tmp_path):
     assert 0.02 < attack["rest_share"] < 0.14 and attack["may_refuse_clients"]
 
 
+@pytest.mark.parametrize("seed", [1054, 1060])
+def test_bots_that_are_just_like_visitors_get_no_limit_on_a_gap_in_the_baseline(tmp_path, seed):
+    site, rng = Site(seed), random.Random(f"traffic {seed}")
+    assert (site.target, site.senders) == ("ordinary pages", "browsers")
+    assert why_of(site, tmp_path, site.flooded(rng, site.calm_s))["attacks"] == []
+
+
 def test_a_log_that_is_all_flood_gets_a_guess_or_takes_a_baseline(tmp_path):
     site, rng = wiki(), random.Random(1)
     site.write_log(tmp_path / "calm.log", rng, site.honest(rng, 0, 120))
