@@ -60,6 +60,8 @@ static void gather_suspects(struct triage_worker *worker)
 	worker->seconds[1].is_raised =
 		worker->seconds[1].was_pressed ||
 		(worker->finding.has_baseline && request_traffic_exceeds(suspects, &worker->usual));
+	if (!worker->seconds[1].is_raised && !worker->seconds[SUSPECT_S].is_raised)
+		return;
 	for (; age <= rise_s(worker) && suspects->count < ENOUGH_SUSPECTS; age++)
 		request_traffic_merge(suspects, &worker->seconds[age].traffic);
 }
