@@ -1,6 +1,7 @@
 """Groups with `dns`, against a real name server."""
 
 import ipaddress
+import itertools
 import socket
 import subprocess
 import time
@@ -105,14 +106,19 @@ def test_members_outlast_a_reboot_but_not_their_domain(xdplimit, link, served):
 def test_a_crawler_is_verified_in_a_swarm_of_fakes(xdplimit, link, served):
     start_name_server(link.server)
     Service(xdplimit, SEARCH + "metrics: {listen: 127.0.0.1:9464}")
-    began = time.monotonic()
-    for number in range(30000):
-        assert not served(f"11.0.{number >> 8}.{number & 255}")
-        if number >= 1000 and number % 200 == 0 and served("203.0.113.1"):
-            break
-    assert members(xdplimit) == {"203.0.113.1"}
+    began, numbers = time.monotonic(), itertools.count()
+
+    def swarm(count):
+        assert not any(served(f"11.0.{it >> 8 & 255}.{it & 255}")
+                       for it in itertools.islice(numbers, count))
+
+    swarm(1500)
+    for address in [*REAL] * 2:
+        served(address)
+        swarm(20)
+    wait_until(lambda: swarm(200) or members(xdplimit) == set(REAL), "two requests suffice")
     done = sum(lookups(link).values())
-    assert done <= LOOKUPS_PER_S * (time.monotonic() - began + 1) and done < number / 2
+    assert done <= LOOKUPS_PER_S * (time.monotonic() - began + 1) and done < next(numbers) / 2
 
 
 def test_a_resolver_that_never_answers_delays_no_request(xdplimit, link, served):
