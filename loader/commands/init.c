@@ -32,14 +32,18 @@ static const struct web_server web_servers[] = {
 	{ "caddy", "", "import " RECIPES "/xdplimit.caddy, and add 'import xdplimit' to each site",
 	  "{ log: /var/log/caddy/access.log, format: caddy }" },
 	{ "nginx", "",
-	  "install libnginx-mod-http-xdplimit, and add 'xdplimit " GATE ";' to nginx's http block" },
+	  "install libnginx-mod-http-xdplimit, and add 'xdplimit " GATE
+	  ";' to nginx's http block" },
 };
 
 static const char preamble[] =
 	"# A starting policy, from what this host served when `xdplimit init` ran.\n"
 	"# Its rates are far above an honest client's. `xdplimit suggest` finds tighter ones.\n\n"
 	"# Under `xdplimit run`, a flood is limited for as long as there is evidence against it.\n"
-	"adaptive: {}\n\n";
+	"adaptive: {}\n\n"
+	"# Log what happens on standard output, which systemd puts in the journal. To be told of\n"
+	"# attacks, add `notify`. `xdplimit attacks` lists them afterwards.\n"
+	"events: {}\n\n";
 
 static const char groups[] =
 	"groups:\n"
@@ -48,24 +52,27 @@ static const char groups[] =
 	"  private: { addresses: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, \"fc00::/7\"] }\n";
 
 static const char gate[] =
-	"# The web server asks about each request. While the application is strained, those who were\n"
+	"# The web server asks about each request. While the application is strained, those who "
+	"were\n"
 	"# here before go first, and newcomers are challenged. To connect the web server,\n"
 	"# %s.\n"
 	"gate: { listen: " GATE "%s }\n";
 
-static const char access_log[] =
-	"# The application's times are read from the access log. Name that here, or it is not protected.\n"
-	"# watch: %s\n";
+static const char access_log[] = "# The application's times are read from the access log. Name "
+				 "that here, or it is not protected.\n"
+				 "# watch: %s\n";
 
 static const char no_gate[] =
-	"# nginx, HAProxy, Caddy or Traefik could ask about each request, and so keep the site up under\n"
+	"# nginx, HAProxy, Caddy or Traefik could ask about each request, and so keep the site up "
+	"under\n"
 	"# a flood of them. None was found outside a container. See docs/guides/gate.md.\n"
 	"# gate: { listen: " GATE " }\n\n";
 
-static const char crawlers[] =
-	"  # Search engines, verified by DNS. They keep a share of an application that is strained.\n"
-	"  crawlers:\n"
-	"    dns: [googlebot.com, search.msn.com, applebot.apple.com, yandex.com, crawl.baidu.com]\n";
+static const char crawlers[] = "  # Search engines, verified by DNS. They keep a share of an "
+			       "application that is strained.\n"
+			       "  crawlers:\n"
+			       "    dns: [googlebot.com, search.msn.com, applebot.apple.com, "
+			       "yandex.com, crawl.baidu.com]\n";
 
 static const char admin[] = "  # Where your SSH session came from. Put a CDN's ranges here too.\n"
 			    "  trusted: { addresses: [\"%s\"] }\n"

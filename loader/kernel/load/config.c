@@ -15,6 +15,9 @@
  */
 #define SOCKET_CHECKS_PER_S 250000
 #define RESENDS_PER_S 500000
+#define SWAMPING_PER_S 2000000
+/* A policy with more rate classes is not worth a copy of its code for each shape of packet. */
+#define MAX_SHAPED_CLASSES 24
 /* In comparisons. These keep the largest policy within the verifier's budget. */
 #define MAX_UNROLLED_MATCH 24
 #define MAX_UNROLLED_POLICY 400
@@ -210,6 +213,13 @@ static bool only_observes(const struct policy *policy)
 	return policy->observe || !enforces;
 }
 
+/* The limits that are prefetched are selected ahead of the others among them. */
+static bool is_selected_by(const struct config *config, int earlier, int later)
+{
+	return earlier < config->first_prefetched || config->limits[earlier].prefetched ||
+	       !config->limits[later].prefetched;
+}
+
 /* Limits with the same match and count match the same packets. */
 static void share_matches(const struct policy *policy, struct config *config)
 {
@@ -218,6 +228,7 @@ static void share_matches(const struct policy *policy, struct config *config)
 		int first = i < config->limit_count && config->limits[i].at == AT_DRIVER ? 0 : i;
 
 		while (config->limits[first].at != config->limits[i].at ||
+		       !is_selected_by(config, first, i) ||
 		       !match_equals(&limit_at(policy, first)->classes[0].match,
 				     &limit_at(policy, i)->classes[0].match) ||
 		       config->limits[first].classes[0].match.flags != match->flags ||
@@ -248,14 +259,14 @@ static void plan_prefetch(struct config *config)
 {
 	struct limit_config *first = config->limits, *end = first + config->limit_count;
 
-	config->nr_early = config->nr_limits;
+	config->first_prefetched = config->nr_limits;
 	for (struct limit_config *a = first; a < end; a++) {
 		for (struct limit_config *b = a + 1; b < end; b++) {
 			if (!misses_cache(a) || !misses_cache(b) ||
 			    !may_both_match(&a->classes[0].match, &b->classes[0].match))
 				continue;
 			a->prefetched = b->prefetched = true;
-			config->nr_early = MIN(config->nr_early, a - first);
+			config->first_prefetched = MIN(config->first_prefetched, a - first);
 		}
 	}
 }
@@ -313,6 +324,16 @@ static void compile_framings(const struct load_opts *opts, struct config *config
 			note_if_raw_ip(&opts->joined->ifaces[place], config);
 }
 
+static int count_classes(const struct policy *policy)
+{
+	int count = 0;
+
+	/* A limit has twice the code of one more class. */
+	for (int i = 0; i < policy->limit_count; i++)
+		count += policy->limits[i].at == AT_DRIVER ? 1 + policy->limits[i].nr_classes : 0;
+	return count;
+}
+
 static __u32 program_features(const struct load_opts *opts)
 {
 	__u32 features = policy_features(opts->policy);
@@ -340,6 +361,7 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	config->samples_per_tick = opts->sampling ? 0 : samples_per_tick(config->tick_ns);
 	config->socket_checks_per_tick = howmany(SOCKET_CHECKS_PER_S * config->tick_ns, NS_PER_S);
 	config->resends_per_tick = howmany(RESENDS_PER_S * config->tick_ns, NS_PER_S);
+	config->swamping_per_tick = SWAMPING_PER_S * config->tick_ns / NS_PER_S;
 	config->simulated = !!opts->simulated_tick_ns;
 	config->samples_all = opts->sampling == SAMPLE_ALL;
 	config->generation = manifest->generation;
@@ -376,6 +398,8 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 		for (int port = it->first; port <= it->last; port++)
 			config->site_ports[config->site_port_count++] = port;
 	compile_flows(&compiler, policy);
-	share_matches(policy, config);
 	plan_prefetch(config);
+	share_matches(policy, config);
+	config->has_shapes = count_classes(policy) <= MAX_SHAPED_CLASSES &&
+			     compiler.unrolled <= MAX_UNROLLED_POLICY / 2;
 }

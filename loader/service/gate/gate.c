@@ -7,6 +7,7 @@
 #include "kernel/state/gate.h"
 #include "kernel/tcp/conn_resync.h"
 #include "requests/tally.h"
+#include "service/attacks/recorder.h"
 #include "service/events/events.h"
 #include "service/gate/internal.h"
 #include "service/gate/pass_key.h"
@@ -95,6 +96,25 @@ static void emit_reference(struct gate *gate, const struct gate_reference *refer
 			  "host", text_of(&reference->host), "path", text_of(&reference->path)));
 }
 
+static void tell_recorder(struct gate *gate, const struct gate_report *report)
+{
+	const struct origin_report *origin = &gate->strain.latest;
+	struct request_second second = {
+		.forbidden = report->answers[GATE_FORBIDDEN],
+		.refused_senders = report->refused_senders,
+		.signature = request_floods_description(gate->daemon),
+		.is_strained = origin->state == ORIGIN_STRAINED,
+		.shed = origin->shed,
+		.errors = origin->errors,
+		.latency_ms = (__u64)origin->latency_ms,
+		.unloaded_ms = (__u64)origin->unloaded_ms,
+	};
+
+	for (int i = 0; i < GATE_ANSWERS; i++)
+		*(gate_refuses(i) ? &second.refused : &second.admitted) += report->answers[i];
+	attacks_note_requests(gate->daemon, &second);
+}
+
 static void on_message(void *context, const void *bytes, size_t size)
 {
 	const struct gate_report *report = bytes;
@@ -118,6 +138,7 @@ static void on_message(void *context, const void *bytes, size_t size)
 	for (__u32 i = 0; i < MIN(report->reference_count, MAX_REFERENCES); i++)
 		emit_reference(gate, &report->references[i]);
 	strain_read(&gate->strain, gate->daemon, &report->origin);
+	tell_recorder(gate, report);
 	gate_signs_read(&gate->signs, gate->daemon->inst.gen, report);
 }
 

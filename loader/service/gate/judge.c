@@ -176,8 +176,8 @@ static struct judgement settle(const struct gate_inquiry *inquiry, struct charge
 }
 
 /* A browser may send several, as from a host and its domain, and a stale one may come first. */
-static bool find_named_pass(const struct gate_worker *worker, struct slice cookies, const char *name,
-			    struct token *token)
+static bool find_named_pass(const struct gate_worker *worker, struct slice cookies,
+			    const char *name, struct token *token)
 {
 	struct slice cookie;
 	const char *end = cookies.text + cookies.length;
@@ -347,7 +347,8 @@ static void inquiry_end(const struct gate_inquiry *inquiry, struct gate_verdict 
 	if (judgement.answer == UNDECIDED)
 		judgement = may_borrow(inquiry) ? borrow(inquiry) : judge_page(inquiry);
 	request->judgement = judgement;
-	request->has_share = verdict.reason == REASON_allowed || verdict.reason == REASON_unconfirmed;
+	request->has_share =
+		verdict.reason == REASON_allowed || verdict.reason == REASON_unconfirmed;
 
 	if (inquiry->policy_challenges && judgement.answer == GATE_ADMITTED &&
 	    request->navigation.opens_page)

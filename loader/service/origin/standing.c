@@ -148,8 +148,8 @@ static int step_of(double score_s, double usual_s)
 
 	if (usual_s == 0 || score_s == 0)
 		return usual_step;
-	return (int)fmax(0, fmin(round(log2(score_s / usual_s)) + usual_step,
-				 STEPS_IN_STANDING - 1));
+	return (int)fmax(0,
+			 fmin(round(log2(score_s / usual_s)) + usual_step, STEPS_IN_STANDING - 1));
 }
 
 struct rank standing_rank(struct standings *standings, const struct claim *claim, double cost_s,
