@@ -216,6 +216,18 @@ static int fit_floods(struct request_inquiry *inquiry,
 	return are_heavy(inquiry, floods, kept) ? kept : 0;
 }
 
+/* Each further value in a list was chosen from many, and may be one that the baseline just missed.
+ */
+static double share_at_worst(const struct request_inquiry *inquiry,
+			     const struct fitted_flood *flood)
+{
+	int further = 0;
+
+	for (int field = 0; field < REQ_FIELDS; field++)
+		further += MAX(clause_values(&flood->signature, field) - 1, 0);
+	return usual_share(inquiry, flood->sums) + further / (double)inquiry->all.usual_samples;
+}
+
 static void report(const struct request_inquiry *inquiry, const struct fitted_flood *floods,
 		   int count, struct request_finding *finding)
 {
@@ -232,7 +244,7 @@ static void report(const struct request_inquiry *inquiry, const struct fitted_fl
 		flood->flood_share = fmin(excess_ms(it->sums) / fabs(excess_ms(inquiry->all)), 1);
 		flood->usual_share = usual_share(inquiry, it->sums);
 		flood->is_safe = inquiry->all.usual_samples >= SAMPLES_TO_BE_SAFE &&
-				 safe_share + flood->usual_share < MOST_USUAL_SHARE;
+				 safe_share + share_at_worst(inquiry, it) < MOST_USUAL_SHARE;
 		if (flood->is_safe)
 			safe_share += flood->usual_share;
 		passed = fmax(2 * it->sums.usual_requests, LEAST_PASSED_PART * flood->per_s);

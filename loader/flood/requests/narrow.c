@@ -146,13 +146,16 @@ static void narrow(struct request_inquiry *inquiry, double aim)
 	search_set(search, &best);
 }
 
+int clause_values(const struct signature *signature, int field)
+{
+	const struct clause *clause = &signature->clauses[field];
+
+	return field == REQ_SOURCE ? (int)clause->count : __builtin_popcountll(clause->mask);
+}
+
 bool is_brittle(const struct request_inquiry *inquiry, int field)
 {
-	const struct signature *signature = &inquiry->search.signature;
-
-	if (field != REQ_SOURCE)
-		return __builtin_popcountll(signature->clauses[field].mask) > SHORT_LIST;
-	return signature->clauses[field].count > SHORT_LIST;
+	return clause_values(&inquiry->search.signature, field) > SHORT_LIST;
 }
 
 /* One that spares no usual request stays only if it is short and telling, as a margin of safety. */

@@ -33,6 +33,8 @@ struct request_sums sum_fitting(const struct request_inquiry *inquiry, __u32 fie
 double usual_share(const struct request_inquiry *inquiry, struct request_sums sums);
 double excess_ms(struct request_sums sums);
 
+/* How many patterns or networks it lists for that field. */
+int clause_values(const struct signature *signature, int field);
 /* Whether its clause is a long list, which may fit the samples and not the next requests. */
 bool is_brittle(const struct request_inquiry *inquiry, int field);
 

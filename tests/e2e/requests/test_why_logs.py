@@ -131,6 +131,15 @@ def test_bots_that_are_just_like_visitors_get_no_limit_on_a_gap_in_the_baseline(
     assert why_of(site, tmp_path, site.flooded(rng, site.calm_s))["attacks"] == []
 
 
+@pytest.mark.parametrize("calm_s, is_doubted", [(25, True), (200, False)])
+def test_a_list_of_networks_is_trusted_only_with_a_long_baseline(tmp_path, calm_s, is_doubted):
+    site, rng = wiki(target="ordinary pages", senders="a few networks", parts=1, overload=4,
+                     networks=["21.1", "45.9", "63.4", "88.7", "97.2"]), random.Random(1)
+    [attack] = why_of(site, tmp_path, site.flooded(rng, calm_s))["attacks"]
+    assert "45.9.0.0/16" in attack["description"] and attack["rest_share"] == 0
+    assert attack["may_refuse_clients"] == is_doubted
+
+
 def test_a_log_that_is_all_flood_gets_a_guess_or_takes_a_baseline(tmp_path):
     site, rng = wiki(), random.Random(1)
     site.write_log(tmp_path / "calm.log", rng, site.honest(rng, 0, 120))
