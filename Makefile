@@ -88,6 +88,8 @@ $(BUILD)/libxdplimit.a: $(CORE)
 
 $(BUILD)/xdplimit: $(COMMANDS) $(BUILD)/libxdplimit.a
 $(UNIT_TESTS) $(VERDICT_TESTS): %: %.o $(SUPPORT) $(BUILD)/libxdplimit.a
+$(BUILD)/tests/unit/origin/test_origin: $(BUILD)/tests/unit/origin/simulation.o
+$(BUILD)/tests/unit/origin/test_origin: LDLIBS := $(BUILD)/libxdplimit.a $(LDLIBS) -lcmocka
 $(ORACLE): $(ORACLE_PARTS)
 $(BENCHES): %: %.o $(BENCH_SUPPORT) $(SUPPORT) $(BUILD)/libxdplimit.a
 $(STOPWATCH): %: %.o $(BENCH_SUPPORT) $(BUILD)/libxdplimit.a
@@ -205,8 +207,9 @@ test-oracle-bugs: $(ORACLE_PARTS)
 test-small-guest: $(BUILD)/xdplimit $(FLOOD)
 	VM_MEMORY=256M $(TOOLED_VM) 6.1 tests/guest/small/test_small_guest.sh
 
-soak: all $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest test-long
+soak: all $(BUILD)/tests/unit/origin/test_origin $(E2E_TOOLS) $(ORACLE) test-oracle-bugs test-small-guest test-long
 	ORACLE_POLICIES=5000 $(ORACLE)
+	ORIGIN_CLIENTS=10000000 $(BUILD)/tests/unit/origin/test_origin
 	BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/soak.py
 	BUILD=$(BUILD) FAULT_SEEDS=10 FAULT_STEPS=100 $(PYTHON) -m pytest tests/e2e/service/test_faults.py
 	BUILD=$(BUILD) WHY_SEEDS=300 $(PYTHON) -m pytest -s tests/e2e/replay/test_why.py -k random_floods
@@ -222,7 +225,7 @@ bench: all nginx-module $(BENCHES) $(STOPWATCH) $(E2E_TOOLS)
 
 # A missed target fails it only after every table is printed.
 drills: all nginx-module $(E2E_TOOLS)
-	@missed=0; for drill in drills handshake_drill web_drills adaptive_drill calm_drill; do \
+	@missed=0; for drill in drills handshake_drill web_drills origin_drill adaptive_drill calm_drill; do \
 		BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/drills/$$drill.py || missed=1; \
 	done; exit $$missed
 

@@ -29,9 +29,9 @@ struct origin_condition {
 	double shedding_s;	   /* the end of the last span in which many were shed */
 	double succeeded_s, prompt_s;
 	double idle_s, busy_s; /* the last tick of each */
-	int errors;	    /* since the last success */
-	int prompt_answers; /* since it began to fail */
-	double slack;	    /* added to the window, for requests that are long by their nature */
+	int errors;	       /* since the last success */
+	int prompt_answers;    /* since it began to fail */
+	double slack;	       /* added to the window, for requests that are long by their nature */
 
 	double span_began_s;
 	int asked, shed; /* in this span */
@@ -45,6 +45,7 @@ struct symptoms {
 	bool is_queueing; /* by the origin's answers, or by their absence */
 	bool is_idle;	  /* nothing is in flight or waiting */
 	bool overflows;	  /* no more can wait */
+	double forced_s;  /* the part of backlog_s that is at the origin, as it could not wait */
 	double backlog_s; /* how long the origin needs for those beyond the window */
 };
 

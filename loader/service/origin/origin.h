@@ -8,6 +8,7 @@
  *   condition.c  whether it is well, strained or failing
  *   standing.c   who goes first, by the clients' accounts.c and the paths of machines.c
  *   flights.c    the requests in flight, and what their answers teach
+ *   waiting.c    those that wait for room
  *   origin.c     admitting, waiting and shedding
  *   strain.c     the daemon's half: events, health and metrics
  */
