@@ -119,7 +119,7 @@ responder: {{listen: 127.0.0.1:8429}}
 watch: {{log: {link.server.dir}/log, rules: {{name: a, rate: 1/s, penalty: {{ban: 1m}}}}}}
 cluster: {{name: edge, redis: 127.0.0.1:6379}}
 """)
-    wait_until(lambda: len(service.workers()) == 4, "the workers run")
+    wait_until(lambda: len(service.workers()) == 5, "the workers run")
 
     def filters(pid):
         return int(run("awk '/Seccomp_filters/ {print $2}'", Path(f"/proc/{pid}/status")).stdout)
