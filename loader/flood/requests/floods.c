@@ -14,6 +14,8 @@
 
 /* A flood has this part of the excess. */
 #define LEAST_PART_OF_EXCESS 0.08
+/* With long lists, any excess has a part that the baseline happens to lack. */
+#define LEAST_PART_IF_BRITTLE 0.35
 /* It has so many requests a second, or asks for so many seconds of the origin's time in each. */
 #define LEAST_FLOOD_PER_S 20
 #define LEAST_BUSY 0.25
@@ -116,14 +118,18 @@ static double haste_of(const struct request_inquiry *inquiry)
 static bool fit_flood(struct request_inquiry *inquiry, double aim, struct fitted_flood *flood)
 {
 	struct search *search = &inquiry->search;
+	double least_part = LEAST_PART_OF_EXCESS;
 	bool has_clause = false;
 
 	inquiry_narrow(inquiry, aim);
-	for (int field = 0; field < REQ_FIELDS; field++)
+	for (int field = 0; field < REQ_FIELDS; field++) {
 		has_clause |= search->signature.clauses[field].count;
+		if (is_brittle(inquiry, field))
+			least_part = LEAST_PART_IF_BRITTLE;
+	}
 	*flood = (struct fitted_flood){ search->signature, sum_fitting(inquiry, ALL_FIELDS) };
 	if (!has_clause || flood->sums.samples < LEAST_FLOOD_SAMPLES ||
-	    excess_ms(flood->sums) < LEAST_PART_OF_EXCESS * excess_ms(inquiry->all) ||
+	    excess_ms(flood->sums) < least_part * excess_ms(inquiry->all) ||
 	    usual_share(inquiry, flood->sums) > MOST_NAMED_SHARE)
 		return false;
 	flood->haste = haste_of(inquiry);
@@ -210,6 +216,18 @@ static int fit_floods(struct request_inquiry *inquiry,
 	return are_heavy(inquiry, floods, kept) ? kept : 0;
 }
 
+/* Each further value in a list was chosen from many, and may be one that the baseline just missed.
+ */
+static double share_at_worst(const struct request_inquiry *inquiry,
+			     const struct fitted_flood *flood)
+{
+	int further = 0;
+
+	for (int field = 0; field < REQ_FIELDS; field++)
+		further += MAX(clause_values(&flood->signature, field) - 1, 0);
+	return usual_share(inquiry, flood->sums) + further / (double)inquiry->all.usual_samples;
+}
+
 static void report(const struct request_inquiry *inquiry, const struct fitted_flood *floods,
 		   int count, struct request_finding *finding)
 {
@@ -226,7 +244,7 @@ static void report(const struct request_inquiry *inquiry, const struct fitted_fl
 		flood->flood_share = fmin(excess_ms(it->sums) / fabs(excess_ms(inquiry->all)), 1);
 		flood->usual_share = usual_share(inquiry, it->sums);
 		flood->is_safe = inquiry->all.usual_samples >= SAMPLES_TO_BE_SAFE &&
-				 safe_share + flood->usual_share < MOST_USUAL_SHARE;
+				 safe_share + share_at_worst(inquiry, it) < MOST_USUAL_SHARE;
 		if (flood->is_safe)
 			safe_share += flood->usual_share;
 		passed = fmax(2 * it->sums.usual_requests, LEAST_PASSED_PART * flood->per_s);
