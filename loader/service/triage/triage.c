@@ -34,7 +34,7 @@ static void announce(struct triage *triage)
 	if (triage->is_named || !triage->finding.count)
 		return;
 	triage->is_named = true;
-	say("a flood of %.0f %s; 'xdplimit why %s' prints its limit", flood->per_s,
+	say("a flood, at %.0f a second, of %s; 'xdplimit why %s' prints its limit", flood->per_s,
 	    flood->description, triage->daemon->ifname);
 	events_emit(triage->daemon,
 		    json_pack("{ss ss sf sf sb}", "event", "request_flood", "description",

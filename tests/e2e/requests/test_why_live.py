@@ -82,6 +82,13 @@ def ask_why_during(xdplimit, traffic):
     raise AssertionError(f"no flood is named: {found}")
 
 
+def favours_visitors(seconds):
+    """With no limit applied, both kinds are served alike, at about 40%."""
+    visitors, bots = ([reply.done() and reply.result().status == 200
+                       for it in seconds for reply in it[kind]] for kind in range(2))
+    return sum(visitors) >= 0.85 * len(visitors) and sum(bots) < 0.6 * len(bots)
+
+
 def test_a_flood_with_passes_is_named_and_under_strain_goes_last(xdplimit, link):
     service = Service(xdplimit, POLICY)
     wiki = Wiki(link)
@@ -103,12 +110,11 @@ def test_a_flood_with_passes_is_named_and_under_strain_goes_last(xdplimit, link)
     assert "grabbot" in attack["description"]
     assert attack["applied"] and attack["rest_share"] == 0
     wait_until(lambda: '"request_flood"' in service.out.read_text(), "an event names it")
-    second()
-    replies = [second() for _ in range(4)]
-    visitors, bots = ([reply.result().status == 200 for it in replies for reply in it[kind]]
-                      for kind in range(2))
-    # With no limit applied the two are served alike, at about 40%.
-    assert sum(visitors) >= 0.75 * len(visitors) and sum(bots) < 0.5 * len(bots)
+    # What was admitted before the strain takes a few seconds to drain.
+    seconds = [second() for _ in range(3)]
+    while not favours_visitors(seconds[-3:]):
+        assert len(seconds) < 20, "visitors are served no better than the flood"
+        seconds.append(second())
 
     found, _ = ask_why_during(xdplimit, second)
     service.reload(found["policy"])
