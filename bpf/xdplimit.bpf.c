@@ -18,10 +18,12 @@
  *
  *	cap		a limit with one bucket for all sources
  *	dynset		the bans and group members that change while the program runs
+ *	live limit	one that userspace puts in the running program, against a flood
  *	note		a small fact about an address, a port or a SYN, which lapses by itself
- *	service		an address, a protocol and a port on this side. `xdplimit run` is "the
- *daemon" slot		a place for one word in a table's set stranger	a packet whose flow is not
- *in the table. It is a stray if we would have seen its answer
+ *	service		an address, a protocol and a port on this side
+ *	slot		a place for one word in a table's set
+ *	stranger	a packet whose flow is not in the table
+ *	stray		a stranger whose flow we would have seen, if it had one
  *	survey		what userspace has found of the host's addresses, routes and NAT
  *	_tt		token time, which maps/rate_clock.h explains
  *

@@ -84,16 +84,17 @@ enum detail {
 
 _Static_assert(REASON_COUNT - PUBLIC_REASONS <= DETAIL_RESENT_ADMITTED, "too many reasons");
 
-/* These entries count what each slot of maps/flood/slots.h refuses, or would. */
-#define SLOT_DETAILS 16
+/* These entries count what each limit of maps/flood/live_limits.h refuses, or would. */
+#define LIVE_DETAILS 16
 /* These count what each joined interface passes, and then what it refuses. */
 #define IFACE_DETAILS 32
 #define MAX_DETAILS (IFACE_DETAILS + 2 * MAX_IFACES)
 
-/* The first four slots keep the entries that they had in layout 2, which are the last four. */
-static inline __u32 slot_detail(__u32 index)
+/* The first four live limits keep the entries that they had in layout 2, which are the last four.
+ */
+static inline __u32 live_detail(__u32 index)
 {
-	return SLOT_DETAILS + (index + SLOT_COUNT - LAYOUT2_SLOTS) % SLOT_COUNT;
+	return LIVE_DETAILS + (index + MAX_LIVE_LIMITS - LAYOUT2_LIVE_LIMITS) % MAX_LIVE_LIMITS;
 }
 
 #define REASON_BIT(name) (1U << REASON_##name)

@@ -115,7 +115,7 @@ ARRAY(baseline, ARRAY, struct traffic, 1, BPF_F_MMAPABLE);
 ARRAY_OF_ARRAYS(lists, 1, BPF_F_MMAPABLE, __uint(key_size, sizeof(__u32));
 		__uint(value_size, LIST_PAGE_BYTES));
 ARRAY(list_prefilter, ARRAY, struct list_prefilter, 1, BPF_F_MMAPABLE);
-MAP(limit_names, HASH, __u32, struct limit_name, LIMIT_COUNT + SLOT_COUNT, 0);
+MAP(limit_names, HASH, __u32, struct limit_name, LIMIT_COUNT + MAX_LIVE_LIMITS, 0);
 ARRAY(redirects, DEVMAP, __u32, MAX_LIMITS, 0);
 ARRAY_OF_ARRAYS(later_rates, LIMIT_COUNT - DIRECT_LIMITS, 0,
 		__type(key, __u32); __type(value, struct rate_class));

@@ -18,10 +18,10 @@ struct group_key {
 	struct public_address address;
 };
 
-/* Of limit_names, by the number that the program gives a limit or a slot. */
+/* Of limit_names, by the number that the program gives a policy's limit or a live one. */
 struct limit_name {
 	char name[LIMIT_NAME_BYTES];
-	__u32 counters_key; /* in limit_counters, or ~0 for a slot */
+	__u32 counters_key; /* in limit_counters, or ~0 for a live limit */
 };
 
 /* Of refused_sources: a struct talker, as it was when a packet of it was last seen refused. */

@@ -22,9 +22,9 @@ static __always_inline enum action refusal_action(const struct limiter *limiter)
 		    READ_ONCE(limiter->refuser) == index)
 			return config.limits[index].action;
 	if (uses(FEATURE_VERIFY_TCP | FEATURE_VERIFY_DNS) &&
-	    READ_ONCE(limiter->refuser) >= FIRST_SLOT)
+	    READ_ONCE(limiter->refuser) >= FIRST_LIVE_LIMIT)
 		return live_limit_action(&limiter->packet,
-					 READ_ONCE(limiter->refuser) - FIRST_SLOT);
+					 READ_ONCE(limiter->refuser) - FIRST_LIVE_LIMIT);
 	return ACTION_DROP;
 }
 

@@ -20,10 +20,10 @@
 		else
 
 /* Those of them at the driver that the packet's shape does not rule out. */
-#define for_each_possible(index, first, end, limiter) \
-	for_each_met(index, first, end, AT_DRIVER)    \
-		if (!limit_may_match(limiter, index)) \
-			continue;                     \
+#define for_each_possible(index, first, end, limiter)                             \
+	for_each_unrolled(index, first, end)                                      \
+		if (!is_at(index, AT_DRIVER) || !limit_may_match(limiter, index)) \
+			continue;                                                 \
 		else
 
 static __always_inline bool has_shares(__u64 index)

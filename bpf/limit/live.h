@@ -16,7 +16,7 @@
 
 /* As of one CPU's tick, so that packets read nothing shared to learn that there is nothing to do.
  */
-struct live_limits {
+struct live_summary {
 	__u16 in_force;	 /* a bit for each */
 	__u8 kinds;	 /* of packets that any of them can match */
 	bool meet_flows; /* one of them holds for established packets too */
@@ -36,14 +36,14 @@ enum live_result {
 };
 
 /* Opaque, or the compiler would work the address out again for each field. */
-static __always_inline const struct slot_limit *live_limit_at(__u64 index)
+static __always_inline const struct live_limit *live_limit_at(__u64 index)
 {
-	return opaque(&map_value(floods)->slots.limits[bounded(index, SLOT_COUNT)]);
+	return opaque(&map_value(floods)->live.limits[bounded(index, MAX_LIVE_LIMITS)]);
 }
 
 static __always_inline const struct live_match *live_match_at(__u64 index)
 {
-	return opaque(&map_value(floods)->slots.matches[bounded(index, SLOT_COUNT)]);
+	return opaque(&map_value(floods)->live.matches[bounded(index, MAX_LIVE_LIMITS)]);
 }
 
 static __always_inline __u32 match_kinds(const struct match_config *match)
@@ -65,7 +65,7 @@ static __always_inline __u32 match_kinds(const struct match_config *match)
 }
 
 /* The quick test. */
-static __always_inline bool live_limits_may_match(const struct live_limits *live,
+static __always_inline bool live_limits_may_match(const struct live_summary *live,
 						  const struct packet *packet)
 {
 	if (likely(!live->kinds))
@@ -75,24 +75,24 @@ static __always_inline bool live_limits_may_match(const struct live_limits *live
 	return live->kinds & (packet->protocol == IPPROTO_UDP ? LIVE_DATAGRAMS : LIVE_OTHERS);
 }
 
-__noinline int live_limit_poll(struct live_limits *live, __u64 index, __u64 now_ns)
+__noinline int live_limit_poll(struct live_summary *live, __u64 index, __u64 now_ns)
 {
-	const struct slot_limit *limit = live_limit_at(index);
+	const struct live_limit *limit = live_limit_at(index);
 
 	if (!live || limit->until_ns <= now_ns)
 		return 0;
-	live->in_force |= 1 << index % SLOT_COUNT;
+	live->in_force |= 1 << index % MAX_LIVE_LIMITS;
 	live->kinds |= match_kinds(&live_match_at(index)->match);
 	live->meet_flows |= limit->per_sender;
 	return 0;
 }
 
-__noinline int live_limits_begin_tick(struct live_limits *live, __u64 now_ns)
+__noinline int live_limits_begin_tick(struct live_summary *live, __u64 now_ns)
 {
 	if (!live)
 		return 0;
-	*live = (struct live_limits){};
-	for (int i = 0; i < SLOT_COUNT; i++)
+	*live = (struct live_summary){};
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
 		live_limit_poll(live, i, now_ns);
 	return 0;
 }
@@ -152,7 +152,7 @@ __noinline int sender_take(const struct packet *packet, __u64 index, __u32 per_s
  */
 static __always_inline bool syn_credit_take(void)
 {
-	__s64 *owed = &map_value(floods)->slots.syns_on_credit;
+	__s64 *owed = &map_value(floods)->live.syns_on_credit;
 
 	if (READ_ONCE(*owed) >= MOST_SYNS_ON_CREDIT)
 		return false;
@@ -162,7 +162,7 @@ static __always_inline bool syn_credit_take(void)
 
 static __always_inline void syn_credit_repay(void)
 {
-	__s64 *owed = &map_value(floods)->slots.syns_on_credit;
+	__s64 *owed = &map_value(floods)->live.syns_on_credit;
 
 	if (unlikely(READ_ONCE(*owed) > 0))
 		__sync_fetch_and_add(owed, -1);
@@ -171,8 +171,8 @@ static __always_inline void syn_credit_repay(void)
 static __always_inline bool live_limit_take(const struct limiter *limiter, __u64 index)
 {
 	__u64 allowance = uses(FEATURE_VERIFY_TCP) ? limiter->allowance : ALLOWANCE_UNPROVEN;
-	const struct slot_limit *limit = live_limit_at(index);
-	__u64 *tats_ns = map_value(floods)->slots.tat_ns[index];
+	const struct live_limit *limit = live_limit_at(index);
+	__u64 *tats_ns = map_value(floods)->live.tat_ns[index];
 	enum live_bucket bucket = LIVE_UNPROVEN;
 	__u32 per_s = limit->per_s;
 
@@ -195,35 +195,35 @@ static __always_inline bool live_limit_take(const struct limiter *limiter, __u64
 	return (bucket == LIVE_RESENT || bucket == LIVE_RENUMBERED) && syn_credit_take();
 }
 
-__noinline int live_limit_apply(struct xdp_md *ctx, struct limiter *limiter, __u64 index)
+__noinline int live_limit_meet(struct xdp_md *ctx, struct limiter *limiter, __u64 index)
 {
-	const struct slot_limit *limit;
+	const struct live_limit *limit;
 	struct packet *packet;
 
-	index = bounded(index, SLOT_COUNT);
+	index = bounded(index, MAX_LIVE_LIMITS);
 	limit = live_limit_at(index);
 	if (!limiter || limit->until_ns <= limiter->packet.now_ns ||
 	    !live_limit_matches(ctx, limiter, index))
 		return LIVE_UNMATCHED;
 	packet = &limiter->packet;
-	if (!slot_may_refuse(limit, certain_flags(ctx, packet), packet_evidence(ctx, packet)))
+	if (!live_limit_may_refuse(limit, certain_flags(ctx, packet), packet_evidence(ctx, packet)))
 		return LIVE_UNMATCHED;
 	if (live_limit_take(limiter, index))
 		return LIVE_ADMITS;
-	detail_add(slot_detail(index), packet);
-	limiter->refuser = FIRST_SLOT + index;
+	detail_add(live_detail(index), packet);
+	limiter->refuser = FIRST_LIVE_LIMIT + index;
 	return limit->observes || config.observe ? LIVE_ADMITS : LIVE_REFUSES;
 }
 
 /* Returns whether one refuses the packet, and names that in limiter->refuser. */
 static __always_inline bool live_limits_refuse(struct xdp_md *ctx, struct limiter *limiter,
-					       const struct live_limits *live)
+					       const struct live_summary *live)
 {
 	if (packet_is_in_flow(&limiter->packet) && !live->meet_flows)
 		return false;
 	parse_the_rest(ctx, &limiter->packet);
 #pragma nounroll
-	for (__u64 index = 0; index < SLOT_COUNT; index++) {
+	for (__u64 index = 0; index < MAX_LIVE_LIMITS; index++) {
 		__u32 rest = READ_ONCE(live->in_force) >> index;
 		enum live_result result;
 
@@ -231,7 +231,7 @@ static __always_inline bool live_limits_refuse(struct xdp_md *ctx, struct limite
 			break;
 		if (!(rest & 1))
 			continue;
-		result = live_limit_apply(ctx, limiter, index);
+		result = live_limit_meet(ctx, limiter, index);
 		if (result != LIVE_UNMATCHED)
 			return result == LIVE_REFUSES;
 	}

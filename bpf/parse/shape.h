@@ -26,6 +26,7 @@ static __always_inline enum packet_shape plain_ipv4_shape(__u8 protocol, __u32 f
 }
 
 /* @packet is the path from @base to the packet. Whether a datagram opens QUIC is found later. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a member's name takes none */
 #define shape_assume(shape, base, packet)                                                       \
 	({                                                                                      \
 		bool is_udp = (shape) == SHAPE_DATAGRAM;                                        \
@@ -36,3 +37,4 @@ static __always_inline enum packet_shape plain_ipv4_shape(__u8 protocol, __u32 f
 		assume(base, packet.network, ETH_HLEN);                                         \
 		assume(base, packet.transport, ETH_HLEN + sizeof(struct iphdr));                \
 	})
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -15,7 +15,7 @@
 
 struct scratch {
 	struct sampler sampler;
-	struct live_limits live;
+	struct live_summary live;
 	struct strangers strangers;
 	struct prover prover;
 	struct answer_budget answers;

@@ -119,7 +119,7 @@ static int begin(void *context, struct error *err)
 
 static int find_limit(const struct generation *gen, const char *name, struct error *err)
 {
-	for (int i = 0; i < FIRST_SLOT + SLOT_COUNT; i++)
+	for (int i = 0; i < FIRST_LIVE_LIMIT + MAX_LIVE_LIMITS; i++)
 		if (!strcmp(limit_name(gen, i) ?: "\n", name))
 			return i;
 	return policy_find_limit(gen->policy, name, err);

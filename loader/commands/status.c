@@ -6,7 +6,7 @@
 #include "commands/common/command.h"
 #include "flood/describe.h"
 #include "kernel/attach/change.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/state/cluster_sync.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/rates.h"
@@ -109,10 +109,10 @@ static json_t *fault_json(const char *check, const char *text)
 static json_t *remembered_json(const struct generation *gen)
 {
 	json_t *list = json_array();
-	struct slot_limit limit;
+	struct live_limit limit;
 
-	for (int i = 0; i < SLOT_COUNT; i++)
-		if (slot_limit_read_any(gen, i, &limit) && limit.dormant)
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		if (live_limit_read_any(gen, i, &limit) && limit.dormant)
 			json_array_append_new(list, json_pack("{ss ss?}", "description", limit.text,
 							      "reason", limit_reason(&limit)));
 	return list;
@@ -120,7 +120,7 @@ static json_t *remembered_json(const struct generation *gen)
 
 static json_t *surge_json(const struct generation *gen)
 {
-	struct slot_limit surge;
+	struct live_limit surge;
 
 	if (!surge_read(gen, &surge))
 		return NULL;
@@ -168,7 +168,7 @@ static json_t *status_json(const struct status *status)
 			 "pins", status->inst.pins.directory, "service", status->served, "healthy",
 			 !json_array_size(status->problems), "problems", status->problems, "faults",
 			 faults, "cluster", cluster_json(status), "limits", limits, "adaptive",
-			 slot_limits_json(gen, &status->totals), "remembered", remembered_json(gen),
+			 live_limits_json(gen, &status->totals), "remembered", remembered_json(gen),
 			 "surge", surge_json(gen), "joined", joined, "verify",
 			 verify_json(&status->totals));
 }
@@ -176,13 +176,13 @@ static json_t *status_json(const struct status *status)
 static void print_floods(const struct status *status)
 {
 	const struct generation *gen = status->inst.gen;
-	char line[SLOT_LINE_BYTES];
-	struct slot_limit limit;
+	char line[LIVE_LINE_BYTES];
+	struct live_limit limit;
 
-	for (int i = 0; i < SLOT_COUNT; i++) {
-		if (slot_limit_line(gen, &status->totals, i, line))
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++) {
+		if (live_limit_line(gen, &status->totals, i, line))
 			printf("  %s\n", line);
-		else if (slot_limit_read_any(gen, i, &limit))
+		else if (live_limit_read_any(gen, i, &limit))
 			printf("  remembered, in case it comes back: %s\n", limit.text);
 	}
 	if (surge_read(gen, &limit))

@@ -10,9 +10,9 @@
 #include "flood/requests/history.h"
 #include "flood/signature.h"
 #include "flood/traffic.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/flood/request_report.h"
 #include "kernel/flood/samples.h"
-#include "kernel/flood/slots.h"
 #include "replay/report.h"
 
 #define WATCH_US 1000000
@@ -127,10 +127,10 @@ static void watch(const struct generation *gen, struct why *why)
 static void note_harm(const struct generation *gen, struct why *why)
 {
 	struct finding *finding = &why->finding;
-	struct slot_limit limit;
+	struct live_limit limit;
 
-	for (int i = 0; i < SLOT_COUNT; i++) {
-		if (!slot_limit_read(gen, i, &limit) || limit.evidence != EVIDENCE_HARM)
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++) {
+		if (!live_limit_read(gen, i, &limit) || limit.evidence != EVIDENCE_HARM)
 			continue;
 		for (struct attack *it = finding->attacks; it < finding->attacks + finding->count;
 		     it++) {
@@ -148,7 +148,7 @@ static int apply(struct instance *inst, struct finding *finding, __u64 term_ms, 
 	int ret = instance_lock(inst, LOCK_WAIT_MS, err);
 
 	for (int i = 0; ret >= 0 && i < finding->count; i++) {
-		struct slot_limit limit = finding->attacks[i].limit;
+		struct live_limit limit = finding->attacks[i].limit;
 		bool tcp = !clause_is_only(&limit.signature.clauses[PKT_PROTOCOL], IPPROTO_UDP);
 
 		if (limit.verifies &&
@@ -161,10 +161,10 @@ static int apply(struct instance *inst, struct finding *finding, __u64 term_ms, 
 		if (finding->attacks[i].is_blunt)
 			notice("warning: flood-%d may be honest; --withdraw undoes this", i + 1);
 		limit.manual = true;
-		ret = slot_limit_apply(inst->gen, &limit, term_ms * NS_PER_MS, &kept, err);
+		ret = live_limit_apply(inst->gen, &limit, term_ms * NS_PER_MS, &kept, err);
 		if (ret >= 0)
 			notice("flood-%d is applied as %s, for %s", i + 1,
-			       limit_name(inst->gen, FIRST_SLOT + ret),
+			       limit_name(inst->gen, FIRST_LIVE_LIMIT + ret),
 			       duration_format(term_ms).text);
 	}
 	instance_unlock(inst);
@@ -218,7 +218,7 @@ static json_t *finding_json(const struct why *why, const char *policy, const jso
 
 static void print_packets(const struct finding *finding, const json_t *in_force)
 {
-	const json_t *slot;
+	const json_t *limit;
 	size_t n;
 
 	printf("# %.0f packets a second arrive; ", finding->per_s);
@@ -231,11 +231,11 @@ static void print_packets(const struct finding *finding, const json_t *in_force)
 	if (finding->surge)
 		printf("# There is a surge, of what look like real clients: %s.\n",
 		       finding->surge_text);
-	json_array_foreach(in_force, n, slot)
+	json_array_foreach(in_force, n, limit)
 		printf("# %s is in force (%s): %s.\n",
-		       json_string_value(json_object_get(slot, "name")),
-		       json_string_value(json_object_get(slot, "evidence")),
-		       json_string_value(json_object_get(slot, "description")));
+		       json_string_value(json_object_get(limit, "name")),
+		       json_string_value(json_object_get(limit, "evidence")),
+		       json_string_value(json_object_get(limit, "description")));
 }
 
 static bool sees_attack(const struct why *why)
@@ -256,7 +256,7 @@ static void print_text(const struct why *why, const char *policy, const json_t *
 	      stdout);
 }
 
-/* @in_force lists the limits in the slots, or is NULL for a file. */
+/* @in_force lists the live limits, or is NULL for a file. */
 static void print(const struct args *args, const struct why *why, const json_t *in_force)
 {
 	char *packets = finding_policy_text(&why->finding);
@@ -296,7 +296,7 @@ static int examine(const struct args *args, struct instance *inst, struct why *w
 	ret = counters_read(inst->gen, &totals, err);
 	if (ret)
 		return ret;
-	in_force = slot_limits_json(inst->gen, &totals);
+	in_force = live_limits_json(inst->gen, &totals);
 	if (args->apply)
 		ret = apply(inst, &why->finding, term_ms, err);
 	if (args->apply && why->requests.count)
@@ -316,14 +316,14 @@ static int ask_interface(const struct args *args, struct why *why, __u64 term_ms
 	int ret = instance_open(args->pin_root, args->operands[0], &inst, &err);
 
 	if (!ret && (args->apply || args->withdraw))
-		ret = slot_limits_check(inst.gen, &err);
+		ret = live_limits_check(inst.gen, &err);
 	if (!ret && args->withdraw) {
-		int count = slot_limits_withdraw(inst.gen);
+		int count = live_limits_withdraw(inst.gen);
 
 		if (args->json)
 			print_json(json_pack("{sb si}", "changed", count > 0, "withdrawn", count));
 		else
-			printf("%s: withdrew %d of its slots' limits\n", inst.iface.name, count);
+			printf("%s: withdrew %d of its live limits\n", inst.iface.name, count);
 	} else if (!ret) {
 		ret = examine(args, &inst, why, term_ms, &err);
 	}

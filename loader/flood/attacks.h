@@ -5,14 +5,14 @@
 #include "maps/flood/samples.h"
 #include "policy/policy.h"
 
-#define MAX_ATTACKS SLOT_COUNT
+#define MAX_ATTACKS MAX_LIVE_LIMITS
 /* Less than this harms nothing, and is never called a flood. */
 #define LEAST_FLOOD_PER_S 200
 /* No more than a tunnel or a stream may have. */
 #define FEW_SENDERS 32
 
 struct attack {
-	struct slot_limit limit; /* with EVIDENCE_NONE if it is only unusual */
+	struct live_limit limit; /* with EVIDENCE_NONE if it is only unusual */
 	double bits_per_s;
 	double usual_per_s; /* of packets that fit the limit */
 	double flood_share; /* of all that is above the usual */

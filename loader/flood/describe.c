@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 #include "flood/signature.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "policy/protocol.h"
 
 static void say_ranges(FILE *out, const char *lead, const struct ports *ports)
@@ -53,7 +53,7 @@ struct wording {
 	const char *name, *text;
 };
 
-static struct wording reason_wording(const struct slot_limit *limit)
+static struct wording reason_wording(const struct live_limit *limit)
 {
 	static const struct wording of_evidence[] = {
 		[EVIDENCE_CLOSED] = { "closed", "nothing listens there" },
@@ -81,12 +81,12 @@ static struct wording reason_wording(const struct slot_limit *limit)
 							 : (struct wording){};
 }
 
-const char *limit_reason(const struct slot_limit *limit)
+const char *limit_reason(const struct live_limit *limit)
 {
 	return reason_wording(limit).name;
 }
 
-const char *limit_reason_text(const struct slot_limit *limit)
+const char *limit_reason_text(const struct live_limit *limit)
 {
 	return reason_wording(limit).text;
 }
@@ -122,43 +122,44 @@ static __u64 above(__u64 value, __u64 floor)
 	return value - MIN(value, floor);
 }
 
-json_t *slot_limit_json(const struct generation *gen, const struct totals *totals, int index)
+json_t *live_limit_json(const struct generation *gen, const struct totals *totals, int index)
 {
-	struct slot_limit it;
+	struct live_limit it;
 
-	if (!slot_limit_read(gen, index, &it))
+	if (!live_limit_read(gen, index, &it))
 		return NULL;
 	return json_pack("{ss ss ss? ss? si sb ss sb sb sI sI sI}", "name",
-			 limit_name(gen, FIRST_SLOT + index), "description", it.text, "reason",
-			 limit_reason(&it), "evidence", limit_reason_text(&it), "rate", it.per_s,
-			 "per_sender", it.per_sender, "action", it.verifies ? "verify" : "drop",
-			 "observe", it.observes || gen->policy->observe, "manual", it.manual,
+			 limit_name(gen, FIRST_LIVE_LIMIT + index), "description", it.text,
+			 "reason", limit_reason(&it), "evidence", limit_reason_text(&it), "rate",
+			 it.per_s, "per_sender", it.per_sender, "action",
+			 it.verifies ? "verify" : "drop", "observe",
+			 it.observes || gen->policy->observe, "manual", it.manual,
 			 "flood_per_second", it.flood_per_s, "refused",
-			 above(totals->slots[index].packets, it.refused_before), "expires_in_ms",
-			 above(it.until_ns, generation_now_ns(gen)) / NS_PER_MS);
+			 above(totals->live_limits[index].packets, it.refused_before),
+			 "expires_in_ms", above(it.until_ns, generation_now_ns(gen)) / NS_PER_MS);
 }
 
-bool slot_limit_line(const struct generation *gen, const struct totals *totals, int index,
-		     char line[SLOT_LINE_BYTES])
+bool live_limit_line(const struct generation *gen, const struct totals *totals, int index,
+		     char line[LIVE_LINE_BYTES])
 {
-	struct slot_limit it;
+	struct live_limit it;
 
-	return slot_limit_read(gen, index, &it) &&
-	       snprintf(line, SLOT_LINE_BYTES,
+	return live_limit_read(gen, index, &it) &&
+	       snprintf(line, LIVE_LINE_BYTES,
 			"%s: %s: %s beyond %u/s%s (%s); %llu %s, %llu s left",
-			limit_name(gen, FIRST_SLOT + index), it.text,
+			limit_name(gen, FIRST_LIVE_LIMIT + index), it.text,
 			it.verifies ? "verify" : "drop", it.per_s,
 			it.per_sender ? " from each sender" : "", limit_reason_text(&it) ?: "",
-			above(totals->slots[index].packets, it.refused_before),
+			above(totals->live_limits[index].packets, it.refused_before),
 			it.observes || gen->policy->observe ? "observed" : "refused",
 			above(it.until_ns, generation_now_ns(gen)) / NS_PER_S);
 }
 
-json_t *slot_limits_json(const struct generation *gen, const struct totals *totals)
+json_t *live_limits_json(const struct generation *gen, const struct totals *totals)
 {
 	json_t *list = json_array();
 
-	for (int i = 0; i < SLOT_COUNT; i++)
-		json_array_append_new(list, slot_limit_json(gen, totals, i));
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		json_array_append_new(list, live_limit_json(gen, totals, i));
 	return list;
 }

@@ -171,9 +171,9 @@ bool signature_fits(const struct signature *signature, const struct pkt_sample *
 	return true;
 }
 
-bool limit_fits(const struct slot_limit *limit, const struct pkt_sample *sample)
+bool limit_fits(const struct live_limit *limit, const struct pkt_sample *sample)
 {
-	return slot_may_refuse(limit, sample->flags, sample->evidence) &&
+	return live_limit_may_refuse(limit, sample->flags, sample->evidence) &&
 	       signature_fits(&limit->signature, sample);
 }
 
@@ -226,7 +226,7 @@ double traffic_follow_up_rate(const struct traffic *traffic, const struct signat
 	return per_second(traffic, (double)packets);
 }
 
-double traffic_remove(struct traffic *traffic, const struct slot_limit *limit)
+double traffic_remove(struct traffic *traffic, const struct live_limit *limit)
 {
 	struct reservoir *strays = &traffic->strays;
 	__u64 kept = 0, packets = 0;
@@ -244,8 +244,8 @@ double traffic_remove(struct traffic *traffic, const struct slot_limit *limit)
 	return per_second(traffic, (double)packets);
 }
 
-bool traffic_overlaps(const struct traffic *traffic, const struct slot_limit *a,
-		      const struct slot_limit *b)
+bool traffic_overlaps(const struct traffic *traffic, const struct live_limit *a,
+		      const struct live_limit *b)
 {
 	for (__u64 i = 0; i < traffic->strays.count; i++)
 		if (limit_fits(a, &traffic->strays.items[i]) &&

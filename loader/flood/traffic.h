@@ -19,7 +19,7 @@ void traffic_learn(struct traffic *baseline, const struct traffic *more, __u64 m
 
 bool signature_fits(const struct signature *signature, const struct pkt_sample *sample);
 /* Whether the program would charge the packet to that limit. */
-bool limit_fits(const struct slot_limit *limit, const struct pkt_sample *sample);
+bool limit_fits(const struct live_limit *limit, const struct pkt_sample *sample);
 
 /* Packets a second, of those in @part that fit @signature, or of all for NULL. */
 double traffic_rate(const struct traffic *traffic, const struct reservoir *part,
@@ -30,7 +30,7 @@ double traffic_unfinished_rate(const struct traffic *traffic);
 /* Packets a second that follow the first answer of their flows, at the signature's services. */
 double traffic_follow_up_rate(const struct traffic *traffic, const struct signature *signature);
 /* Takes out the strays that fit, and returns their rate. */
-double traffic_remove(struct traffic *traffic, const struct slot_limit *limit);
+double traffic_remove(struct traffic *traffic, const struct live_limit *limit);
 /* Whether any stray fits both. */
-bool traffic_overlaps(const struct traffic *traffic, const struct slot_limit *a,
-		      const struct slot_limit *b);
+bool traffic_overlaps(const struct traffic *traffic, const struct live_limit *a,
+		      const struct live_limit *b);

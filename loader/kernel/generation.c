@@ -27,15 +27,15 @@ const struct limit *limit_at(const struct policy *policy, int index)
 
 const char *limit_name(const struct generation *gen, int number)
 {
-	static const char *const slots[SLOT_COUNT] = {
+	static const char *const slots[MAX_LIVE_LIMITS] = {
 		"adaptive:1",  "adaptive:2",  "adaptive:3",  "adaptive:4",
 		"adaptive:5",  "adaptive:6",  "adaptive:7",  "adaptive:8",
 		"adaptive:9",  "adaptive:10", "adaptive:11", "adaptive:12",
 		"adaptive:13", "adaptive:14", "adaptive:15", "adaptive:16",
 	};
 
-	if (number >= FIRST_SLOT && number < FIRST_SLOT + SLOT_COUNT)
-		return slots[number - FIRST_SLOT];
+	if (number >= FIRST_LIVE_LIMIT && number < FIRST_LIVE_LIMIT + MAX_LIVE_LIMITS)
+		return slots[number - FIRST_LIVE_LIMIT];
 	return number < gen->nr_limits ? limit_at(gen->policy, number)->name : NULL;
 }
 

@@ -140,5 +140,6 @@ bool policy_is_guarded(const struct policy *policy);
 /* The limits as the program numbers them: the policy's, then the fragment bucket if guarded. */
 int nr_limits(const struct policy *policy);
 const struct limit *limit_at(const struct policy *policy, int index);
-/* The name of a limit or a slot, by the number that the program gives. NULL if there is none. */
+/* The name of a policy's limit or a live one, by the number that the program gives. NULL if there
+ * is none. */
 const char *limit_name(const struct generation *gen, int number);

@@ -20,7 +20,7 @@ enum note_part {
 struct floods {
 	struct set notes[NOTE_PARTS * NOTE_SETS]; /* see bpf/flow/notes.h */
 	struct samples samples;
-	struct slots slots;
+	struct live_limits live;
 	struct host host;
 	struct cookies cookies;
 	struct request_report requests;

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "maps/config.h"
-#include "maps/flood/slots.h"
+#include "maps/flood/live_limits.h"
 
 /* Two seconds' worth at least. */
 #define SAMPLE_RING 16384
 #define RESERVOIR_SAMPLES 4096
-#define LAYOUT2_SLOTS 4
+#define LAYOUT2_LIVE_LIMITS 4
 #define CAPTURES_PER_S 1000
 #define CAPTURED_BYTES 1518
 #define CAPTURE_RING_BYTES (2 << 20)
@@ -34,7 +34,7 @@ struct samples {
 	__u32 capture_refused; /* only those */
 	__u32 capture_limit;   /* only those that it refused, unless this is NO_LIMIT */
 	__u64 pad[3];
-	struct slot_limit layout2_slots[LAYOUT2_SLOTS];
+	struct live_limit layout2_limits[LAYOUT2_LIVE_LIMITS];
 	struct pkt_sample ring[SAMPLE_RING];
 };
 

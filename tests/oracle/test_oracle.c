@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "kernel/dynset/dynset.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/tcp/flows.h"
 #include "tests/oracle/oracle.h"
 #include "tests/support/wire.h"
@@ -186,7 +186,7 @@ static void pass_time(struct trial *trial)
 /* What an operator or the service does to a running program: a ban, or a limit on a flood. */
 static void intervene(struct trial *trial)
 {
-	struct slot_limit flood = { .per_s = 1 + rig_random(&trial->seed, 5) };
+	struct live_limit flood = { .per_s = 1 + rig_random(&trial->seed, 5) };
 	struct dynset_entry ban = { .until_ns = trial->sims[0].world->now_ns + 2 * NS_PER_S };
 	bool bans = one_in(&trial->seed, 2);
 	struct error err;
@@ -201,7 +201,7 @@ static void intervene(struct trial *trial)
 		if (bans)
 			ret = dynset_add(gen, &(struct dynset_entries){ &ban, 1 }, &err);
 		else
-			ret = slot_limit_apply(gen, &flood, 2 * NS_PER_S, &kept, &err);
+			ret = live_limit_apply(gen, &flood, 2 * NS_PER_S, &kept, &err);
 		if (ret < 0)
 			trial_fail(trial, err.text);
 	}

@@ -212,8 +212,7 @@ static void a_challenge_brings_a_limit_on_passes(void **state)
 static void defaults_are_left_out(void **state)
 {
 	assert_formats_as(policy_new(), "limits: []\n");
-	assert_formats_as(parsed("max-sources: 1M\n"
-				 "observe: false\n"
+	assert_formats_as(parsed("observe: false\n"
 				 "fragments: {rate: 10k/s, burst: 20k}\n"
 				 "limits: {name: a, match: {ports: all}, per: source, rate: 1/s,\n"
 				 "  prefix: {ipv4: 32}, algorithm: sliding-window, slices: 10}"),

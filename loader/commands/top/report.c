@@ -78,7 +78,7 @@ json_t *top_report_json(const struct top_model *model)
 			 totals_json(policy, &model->sample.totals), "tables", tables, "bans",
 			 (json_int_t)model->ban_count, "by", top_key_names[model->by].name,
 			 model->by == BY_SOURCE ? "sources" : "rows", sources, "adaptive",
-			 slot_limits_json(model->sample.inst.gen, &model->sample.totals));
+			 live_limits_json(model->sample.inst.gen, &model->sample.totals));
 }
 
 static void print_source(const struct top_source *source)
@@ -105,12 +105,12 @@ static void print_rows(const struct top_model *model)
 void top_report_print(const struct top_model *model)
 {
 	const struct policy *policy = model->sample.inst.gen->policy;
-	char line[SLOT_LINE_BYTES];
+	char line[LIVE_LINE_BYTES];
 
 	printf("%s, per second:\n", model->sample.inst.iface.name);
 	totals_print(policy, &model->rates);
-	for (int i = 0; i < SLOT_COUNT; i++)
-		if (slot_limit_line(model->sample.inst.gen, &model->sample.totals, i, line))
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		if (live_limit_line(model->sample.inst.gen, &model->sample.totals, i, line))
 			puts(line);
 	if (policy->limit_count)
 		printf("\n%-24s %14s %16s\n", "TABLE", "USED", "SLOTS");

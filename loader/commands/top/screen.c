@@ -265,7 +265,7 @@ static int draw_heading(const struct top_model *model)
 {
 	const struct instance *inst = &model->sample.inst;
 	const struct totals *totals = &model->sample.totals;
-	char text[SLOT_LINE_BYTES];
+	char text[LIVE_LINE_BYTES];
 	int y = 2;
 
 	line(0, A_BOLD, "%s (%s)  %zu ban%s  in all: %s passed, %s refused", inst->iface.name,
@@ -275,8 +275,8 @@ static int draw_heading(const struct top_model *model)
 	     brief(8 * model->rates.passed.bytes).text, brief(8 * model->rates.refused.bytes).text,
 	     brief(model->rates.reasons[REASON_banned].packets).text,
 	     brief(model->rates.reasons[REASON_denied].packets).text);
-	for (int i = 0; i < SLOT_COUNT; i++)
-		if (slot_limit_line(inst->gen, totals, i, text))
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		if (live_limit_line(inst->gen, totals, i, text))
 			line(y++, A_BOLD, "%s", text);
 	return y;
 }

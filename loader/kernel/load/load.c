@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "kernel/bpf_util.h"
 #include "kernel/dynset/dynset.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/load/internal.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/rates.h"
@@ -67,7 +67,7 @@ static int link_later_rates(const struct generation *gen, struct error *err)
 
 static int name_limits(const struct generation *gen, struct error *err)
 {
-	for (__u32 i = 0; i < FIRST_SLOT + SLOT_COUNT; i++) {
+	for (__u32 i = 0; i < FIRST_LIVE_LIMIT + MAX_LIVE_LIMITS; i++) {
 		struct limit_name named = {
 			.counters_key = i < LIMIT_COUNT ? gen->manifest->limits[i].limit_id : ~0U
 		};
@@ -114,7 +114,7 @@ int generation_start(const struct load_opts *opts, const struct generation *gen,
 	if (opts->running) {
 		gen->settings->simulation = opts->running->settings->simulation;
 		flows_inherit(gen, opts->running);
-		slot_limits_inherit(gen, opts->running);
+		live_limits_inherit(gen, opts->running);
 		ret = ret ?: counters_inherit(gen, opts->running, err);
 	}
 	for (int i = 0; !ret && i < gen->nr_limits; i++)

@@ -87,9 +87,9 @@ int counters_read(const struct generation *gen, struct totals *totals, struct er
 	for (int i = 0; !ret && i < gen->nr_limits; i++)
 		ret = sum_cpus(gen->maps[MAP_LIMIT_COUNTERS], gen->manifest->limits[i].limit_id,
 			       &totals->limits[i], sizeof(totals->limits[i]));
-	for (int i = 0; !ret && i < SLOT_COUNT; i++)
-		ret = sum_cpus(gen->maps[MAP_DETAILS], slot_detail(i), &totals->slots[i],
-			       sizeof(totals->slots[i]));
+	for (int i = 0; !ret && i < MAX_LIVE_LIMITS; i++)
+		ret = sum_cpus(gen->maps[MAP_DETAILS], live_detail(i), &totals->live_limits[i],
+			       sizeof(totals->live_limits[i]));
 	for (int i = 0; !ret && i < 2 * MAX_IFACES; i++)
 		if (gen->ifaces[i / 2].name[0])
 			ret = sum_cpus(gen->maps[MAP_DETAILS], IFACE_DETAILS + i,

@@ -6,8 +6,8 @@
 
 #include "base/util.h"
 #include "flood/traffic.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/flood/samples.h"
-#include "kernel/flood/slots.h"
 #include "service/adaptive/apply.h"
 #include "service/adaptive/leases.h"
 #include "service/adaptive/relief.h"
@@ -53,7 +53,7 @@ struct adaptive {
 	struct search_scope scope;
 	struct finding finding;
 	struct traffic recent, latest; /* of the tick, and of the step */
-	struct traffic rest;	       /* of one of those, which no slot has in hand */
+	struct traffic rest;	       /* of one of those, which no live limit has in hand */
 	/* A flood's first packets may hide in a step, so each is learned only after the next. */
 	struct traffic previous, baseline;
 };
@@ -92,7 +92,7 @@ static double suspect_rate(const struct adaptive *it)
 
 static void learn(struct adaptive *it)
 {
-	struct slot_limit surge;
+	struct live_limit surge;
 	bool waits, can_tell = it->baseline.duration_ns > LEAST_BASELINE_NS ||
 			       surge_read(it->daemon->inst.gen, &surge);
 
@@ -112,7 +112,7 @@ static void learn(struct adaptive *it)
 /* Many small floods add up, and so does what the limit on a large one has missed. */
 static bool is_worth_a_limit(const struct adaptive *it, const struct attack *attack)
 {
-	const struct slot_limit *limit = &attack->limit;
+	const struct live_limit *limit = &attack->limit;
 	double whole = it->leases.limited_per_s[limit->evidence];
 
 	for (int i = 0; i < it->finding.count; i++)
@@ -144,7 +144,7 @@ static void limit_floods(struct adaptive *it)
 	it->hurried_idly |= it->is_early;
 	time_initials(it);
 	for (int i = 0; i < it->finding.count; i++) {
-		struct slot_limit *limit = &it->finding.attacks[i].limit;
+		struct live_limit *limit = &it->finding.attacks[i].limit;
 		int ret;
 
 		if (!limit->evidence || !is_worth_a_limit(it, &it->finding.attacks[i]))
@@ -164,7 +164,7 @@ static void limit_floods(struct adaptive *it)
 static bool is_relieved(const struct adaptive *it)
 {
 	for (int i = 0; i < MAX_RELIEFS; i++)
-		if (it->reliefs.items[i].is_open && it->reliefs.items[i].slot >= 0)
+		if (it->reliefs.items[i].is_open && it->reliefs.items[i].index >= 0)
 			return true;
 	return false;
 }
@@ -175,10 +175,10 @@ static void report_surge(const struct adaptive *it)
 	const struct finding *finding = &it->finding;
 	double per_s = finding->surge_per_s;
 	const char *text = finding->surge_text;
-	struct slot_limit reported;
+	struct live_limit reported;
 
 	for (int i = finding->count - 1; i >= 0; i--) {
-		const struct slot_limit *limit = &finding->attacks[i].limit;
+		const struct live_limit *limit = &finding->attacks[i].limit;
 
 		if (!limit->evidence && limit->flood_per_s >= LEAST_LIMITED_PER_S) {
 			per_s = (double)limit->flood_per_s;
@@ -283,7 +283,7 @@ static void tick(void *state)
 
 static int start(struct daemon *daemon, void **state, struct error *err)
 {
-	int ret = slot_limits_check(daemon->inst.gen, err);
+	int ret = live_limits_check(daemon->inst.gen, err);
 	struct adaptive *it;
 
 	if (ret)

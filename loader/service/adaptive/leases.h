@@ -12,13 +12,13 @@
 #define LEAST_LIMITED_PER_S 1000
 
 struct leases {
-	__u64 hit_ns[SLOT_COUNT]; /* when each slot last had its flood */
+	__u64 hit_ns[MAX_LIVE_LIMITS]; /* when each live limit last had its flood */
 	/* These two are as of the last review. */
 	double limited_per_s[EVIDENCE_HARM]; /* the floods that have limits */
-	__u32 busy; /* the slots that have a flood, or that an operator has filled */
+	__u32 busy; /* the live limits that have a flood, or that an operator has applied */
 };
 
-/* Takes the packets that the slots have in hand out of @traffic, and renews what is due. */
+/* Takes the packets that the live limits have in hand out of @traffic, and renews what is due. */
 void leases_review(struct leases *leases, const struct generation *gen, struct traffic *traffic);
 
 /* Only the first of those. */

@@ -8,7 +8,7 @@
 #include "flood/shares.h"
 #include "flood/signature.h"
 #include "flood/traffic.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "service/adaptive/apply.h"
 
 /* Harm is at least so much: drops a second, a core's time in softirqs, and conntrack's table. */
@@ -79,7 +79,7 @@ static void open_if_harmed(struct reliefs *reliefs, enum harm harm, __u16 port)
 			free = it;
 	}
 	if (free)
-		*free = (struct relief){ true, harm, port, .slot = -1 };
+		*free = (struct relief){ true, harm, port, .index = -1 };
 }
 
 static struct signature service_of(const struct relief *relief)
@@ -118,7 +118,7 @@ static void watch(const struct reliefs *reliefs, struct relief *relief,
 }
 
 /* The rate of @limit that meets the target, or 0 if that needs none, or it cannot help. */
-static double rate_for(const struct relief *relief, const struct slot_limit *limit,
+static double rate_for(const struct relief *relief, const struct live_limit *limit,
 		       const struct traffic *traffic)
 {
 	double flood = traffic_rate(traffic, &traffic->strays, &limit->signature);
@@ -166,10 +166,10 @@ static bool steer(const struct reliefs *reliefs, struct relief *relief,
 		  const struct generation *gen, const struct traffic *traffic)
 {
 	int patience = relief->harm == HARM_CONNTRACK ? STEPS_TO_HELP_CONNTRACK : STEPS_TO_HELP;
-	struct slot_limit limit;
+	struct live_limit limit;
 	double per_s;
 
-	if (!slot_limit_read(gen, relief->slot, &limit) || limit.since_ns != relief->since_ns)
+	if (!live_limit_read(gen, relief->index, &limit) || limit.since_ns != relief->since_ns)
 		return false;
 	relief->steps = is_helped(relief) ? 0 : relief->steps + 1;
 	aim(reliefs, relief, traffic);
@@ -180,17 +180,17 @@ static bool steer(const struct reliefs *reliefs, struct relief *relief,
 		per_s = 0;
 	}
 	if (!per_s) {
-		slot_limit_withdraw(gen, relief->slot, &limit);
+		live_limit_withdraw(gen, relief->index, &limit);
 		return false;
 	}
-	slot_limit_set_rate(gen, relief->slot, (__u32)ceil(per_s));
-	slot_limit_renew(gen, relief->slot, &limit, LEASE_NS);
+	live_limit_set_rate(gen, relief->index, (__u32)ceil(per_s));
+	live_limit_renew(gen, relief->index, &limit, LEASE_NS);
 	return true;
 }
 
 static bool is_due(const struct reliefs *reliefs, const struct relief *relief)
 {
-	return relief->is_open && relief->slot < 0 && relief->steps >= STEPS_TO_BEGIN &&
+	return relief->is_open && relief->index < 0 && relief->steps >= STEPS_TO_BEGIN &&
 	       relief->resting_ns <= newest(reliefs)->at_ns;
 }
 
@@ -212,12 +212,12 @@ bool reliefs_review(struct reliefs *reliefs, struct daemon *daemon, const struct
 		if (!it->is_open)
 			continue;
 		it->level = level_of(reliefs, it->harm, it->port);
-		if (it->slot < 0)
+		if (it->index < 0)
 			watch(reliefs, it, traffic);
 		else if (steer(reliefs, it, daemon->inst.gen, traffic))
-			*busy |= 1U << it->slot;
+			*busy |= 1U << it->index;
 		else
-			*it = (struct relief){ true, it->harm, it->port, .slot = -1,
+			*it = (struct relief){ true, it->harm, it->port, .index = -1,
 					       .resting_ns = it->resting_ns };
 		any_due |= is_due(reliefs, it);
 	}
@@ -246,7 +246,7 @@ static bool may_blame(const struct relief *relief, const struct attack *attack)
 
 /* The heaviest senders first. If there are none, a flood's signature. Returns its rate, or 0. */
 static double plan(struct relief *relief, const struct traffic *traffic,
-		   const struct finding *finding, struct slot_limit *limit)
+		   const struct finding *finding, struct live_limit *limit)
 {
 	double per_s;
 
@@ -254,7 +254,7 @@ static double plan(struct relief *relief, const struct traffic *traffic,
 		if (relief->read_per_s < LEAST_READ_PER_S)
 			return 0;
 		relief->target_per_s = relief->read_per_s;
-		*limit = (struct slot_limit){ .per_sender = true, .signature = service_of(relief) };
+		*limit = (struct live_limit){ .per_sender = true, .signature = service_of(relief) };
 		limit->flood_per_s =
 			(__u64)shares_find(traffic, &limit->signature, 0).offered_per_s;
 		limit->verifies = signature_can_fit_verifiable(&limit->signature);
@@ -279,19 +279,19 @@ void reliefs_begin(struct reliefs *reliefs, struct daemon *daemon, const struct 
 {
 	for (struct relief *it = reliefs->items; it < reliefs->items + MAX_RELIEFS; it++) {
 		struct error ignored; /* the next step tries again */
-		struct slot_limit limit = {};
+		struct live_limit limit = {};
 		double per_s = is_due(reliefs, it) ? plan(it, traffic, finding, &limit) : 0;
-		int slot;
+		int index;
 
 		if (!per_s)
 			continue;
 		limit.per_s = (__u32)ceil(per_s);
 		limit.evidence = EVIDENCE_HARM;
 		limit.harm = it->harm;
-		slot = adaptive_apply(daemon, &limit, LEASE_NS, busy, &ignored);
-		if (slot < 0 || !slot_limit_read(daemon->inst.gen, slot, &limit))
+		index = adaptive_apply(daemon, &limit, LEASE_NS, busy, &ignored);
+		if (index < 0 || !live_limit_read(daemon->inst.gen, index, &limit))
 			continue;
-		it->slot = slot;
+		it->index = index;
 		it->since_ns = limit.since_ns;
 		it->first_level = it->level;
 		it->steps = 0;

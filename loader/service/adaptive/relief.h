@@ -16,8 +16,8 @@ struct relief {
 	double read_per_s;	   /* by the service: the most since the harm began, or now */
 	double target_per_s;
 	int steps;	  /* in a row, in which the harm was there */
-	int slot;	  /* or -1 */
-	__u64 since_ns;	  /* of that slot's limit */
+	int index;	  /* of its live limit, or -1 */
+	__u64 since_ns;	  /* of that limit */
 	__u64 resting_ns; /* until when it sets no limit, after one that did not help */
 };
 
@@ -29,7 +29,7 @@ struct reliefs {
 
 /*
  * Once a step: measures harm, and adjusts or withdraws the limits that are in force. @traffic is
- * that step's, whole. Adds their slots to *busy. Returns whether some harm has no limit yet.
+ * that step's, whole. Adds their limits to *busy. Returns whether some harm has no limit yet.
  */
 bool reliefs_review(struct reliefs *reliefs, struct daemon *daemon, const struct traffic *traffic,
 		    __u32 *busy);

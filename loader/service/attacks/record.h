@@ -23,7 +23,7 @@ extern const char *const attack_kind_names[ATTACK_OF_REQUESTS + 1];
 
 /* A part of the attack that has one signature. */
 struct attack_vector {
-	char description[sizeof(((struct slot_limit *)0)->text)];
+	char description[sizeof(((struct live_limit *)0)->text)];
 	__u64 peak_per_s;
 };
 

@@ -26,7 +26,7 @@ int totals_advance(const struct generation *gen, struct totals *before, struct t
 		return ret;
 	*news = now;
 	subtract(news->reasons, before->reasons, ARRAY_SIZE(now.reasons));
-	subtract(news->slots, before->slots, ARRAY_SIZE(now.slots));
+	subtract(news->live_limits, before->live_limits, ARRAY_SIZE(now.live_limits));
 	subtract(&news->passed, &before->passed, 1);
 	subtract(&news->refused, &before->refused, 1);
 	for (size_t i = 0; i < ARRAY_SIZE(now.limits); i++)
@@ -99,8 +99,8 @@ void responses_add_listed(struct attack_record *record, const struct totals *new
 			    part(&news->reasons[REASON_banned], share));
 }
 
-void responses_add_slot(struct attack_record *record, const struct generation *gen, int index,
-			const struct slot_limit *limit, __u64 refused)
+void responses_add_live(struct attack_record *record, const struct generation *gen, int index,
+			const struct live_limit *limit, __u64 refused)
 {
 	const char *action = "drop";
 	const char *reason = limit_reason_text(limit);
@@ -109,6 +109,6 @@ void responses_add_slot(struct attack_record *record, const struct generation *g
 		action = "verify";
 	if (limit->observes || gen->policy->observe)
 		action = "observe";
-	attack_add_response(record, limit_name(gen, FIRST_SLOT + index), action,
+	attack_add_response(record, limit_name(gen, FIRST_LIVE_LIMIT + index), action,
 			    reason ? reason : "", refused);
 }

@@ -13,5 +13,5 @@ void responses_add_written(struct attack_record *record, const struct generation
 			   const struct totals *news, enum venue at, double share);
 /* The same for the deny list and the bans. */
 void responses_add_listed(struct attack_record *record, const struct totals *news, double share);
-void responses_add_slot(struct attack_record *record, const struct generation *gen, int index,
-			const struct slot_limit *limit, __u64 refused);
+void responses_add_live(struct attack_record *record, const struct generation *gen, int index,
+			const struct live_limit *limit, __u64 refused);

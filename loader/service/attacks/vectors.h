@@ -3,14 +3,14 @@
 
 #include "service/attacks/tracker.h"
 
-#define NO_SLOT SLOT_COUNT
+#define NO_LIVE_LIMIT MAX_LIVE_LIMITS
 
 struct weighed_sample {
 	struct pkt_sample sample;
 	struct prefix destination;
 	double packets;	 /* that it stands for, so that the sums agree with the counters */
-	int slot;	 /* the first that is at work and fits it, or NO_SLOT */
-	bool is_hostile; /* it was refused, or it fits such a slot */
+	int limit;	 /* the first live limit that is at work and fits it, or NO_LIVE_LIMIT */
+	bool is_hostile; /* it was refused, or it fits such a limit */
 	bool is_flood;	 /* that, or it passed with one of the attack's signatures */
 };
 

@@ -69,16 +69,16 @@ static void note_responses(const struct division *division, struct attack_record
 			   struct sample_run run)
 {
 	const struct packet_window *window = division->window;
-	double in_slot[NO_SLOT + 1] = {}, hostile = hostile_in(run);
+	double by_limit[NO_LIVE_LIMIT + 1] = {}, hostile = hostile_in(run);
 
 	if (!hostile)
 		return;
-	for_each_sample(it, run) in_slot[it->slot] += it->packets;
-	for (int i = 0; i < SLOT_COUNT; i++)
-		if (in_slot[i])
-			responses_add_slot(record, division->gen, i, &window->slots[i],
-					   llround((double)window->news.slots[i].packets *
-						   in_slot[i] / window->in_slot[i]));
+	for_each_sample(it, run) by_limit[it->limit] += it->packets;
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		if (by_limit[i])
+			responses_add_live(record, division->gen, i, &window->live[i],
+					   llround((double)window->news.live_limits[i].packets *
+						   by_limit[i] / window->by_limit[i]));
 	responses_add_written(record, division->gen, &window->news, AT_DRIVER,
 			      hostile / window->hostile);
 	if (window->lists_are_hit)

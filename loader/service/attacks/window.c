@@ -8,8 +8,8 @@
 #include "flood/attacks.h"
 #include "flood/describe.h"
 #include "flood/traffic.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/flood/samples.h"
-#include "kernel/flood/slots.h"
 #include "service/attacks/responses.h"
 #include "service/attacks/senders.h"
 
@@ -70,21 +70,21 @@ int window_advance(struct packet_window *window, const struct generation *gen, _
 	for (int i = 0; i < gen->policy->limit_count; i++)
 		window->has_spent_cap |= is_cap(&gen->policy->limits[i]) &&
 					 is_floods_worth(window, news->limits[i].refused.packets);
-	window->slots_at_work = 0;
-	for (int i = 0; i < SLOT_COUNT; i++)
-		if (news->slots[i].packets && slot_limit_read_any(gen, i, &window->slots[i]))
-			window->slots_at_work |= 1U << i;
+	window->live_at_work = 0;
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		if (news->live_limits[i].packets && live_limit_read_any(gen, i, &window->live[i]))
+			window->live_at_work |= 1U << i;
 	return 0;
 }
 
 bool window_may_hold_flood(const struct packet_window *window)
 {
 	const struct totals *news = &window->news;
-	__u64 in_slots = 0;
+	__u64 limited = 0;
 
-	for (int i = 0; i < SLOT_COUNT; i++)
-		in_slots += news->slots[i].packets;
-	return window->lists_are_hit || is_floods_worth(window, in_slots) ||
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		limited += news->live_limits[i].packets;
+	return window->lists_are_hit || is_floods_worth(window, limited) ||
 	       is_floods_worth(window,
 			       news->refused.packets - MIN(news->refused.packets, listed(news)));
 }
@@ -99,19 +99,19 @@ static struct prefix destination_of(const struct pkt_sample *sample)
 	return prefix_of((struct address){ field, sample->fields[PKT_HOST] }, true, 128);
 }
 
-static int slot_of(const struct packet_window *window, const struct pkt_sample *sample)
+static int live_limit_of(const struct packet_window *window, const struct pkt_sample *sample)
 {
-	for (int i = 0; i < SLOT_COUNT; i++)
-		if (window->slots_at_work & 1U << i && limit_fits(&window->slots[i], sample))
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		if (window->live_at_work & 1U << i && limit_fits(&window->live[i], sample))
 			return i;
-	return NO_SLOT;
+	return NO_LIVE_LIMIT;
 }
 
 static bool is_hostile(const struct packet_window *window, const struct weighed_sample *it)
 {
 	const struct pkt_sample *sample = &it->sample;
 
-	if (it->slot != NO_SLOT)
+	if (it->limit != NO_LIVE_LIMIT)
 		return true;
 	if (sample->reason == REASON_denied || sample->reason == REASON_banned)
 		return window->lists_are_hit;
@@ -143,7 +143,7 @@ void window_read_samples(struct packet_window *window, const struct generation *
 	for_each_sample(it, run) sampled[reason_refuses(it->sample.reason)] +=
 		(double)it->sample.weight;
 
-	memset(window->in_slot, 0, sizeof(window->in_slot));
+	memset(window->by_limit, 0, sizeof(window->by_limit));
 	window->hostile = 0;
 	for_each_sample(it, run)
 	{
@@ -152,11 +152,11 @@ void window_read_samples(struct packet_window *window, const struct generation *
 		it->packets = (double)it->sample.weight *
 			      fmin(counted[refused] / sampled[refused], most_scale);
 		it->destination = destination_of(&it->sample);
-		it->slot = slot_of(window, &it->sample);
+		it->limit = live_limit_of(window, &it->sample);
 		it->is_hostile = is_hostile(window, it);
 		if (!it->is_hostile)
 			continue;
-		window->in_slot[it->slot] += it->packets;
+		window->by_limit[it->limit] += it->packets;
 		window->hostile += it->packets;
 	}
 	qsort(run.items, run.count, sizeof(*run.items), by_destination);
@@ -166,19 +166,19 @@ void window_read_samples(struct packet_window *window, const struct generation *
 bool window_is_flood(const struct packet_window *window, struct sample_run run)
 {
 	struct sender_buckets senders = {};
-	double hostile = 0, in_slots = 0;
+	double hostile = 0, limited = 0;
 
 	for_each_sample(it, run)
 	{
 		if (!it->is_hostile)
 			continue;
 		hostile += it->packets;
-		in_slots += it->slot == NO_SLOT ? 0 : it->packets;
+		limited += it->limit == NO_LIVE_LIMIT ? 0 : it->packets;
 		senders_add(&senders, it->sample.fields[PKT_SOURCE], (__u32)(it->packets + 0.5));
 	}
 	if (!reaches(window, hostile, LEAST_FLOOD_PER_S))
 		return false;
-	return window->has_spent_cap || reaches(window, in_slots, LEAST_FLOOD_PER_S) ||
+	return window->has_spent_cap || reaches(window, limited, LEAST_FLOOD_PER_S) ||
 	       reaches(window, hostile, LONE_FLOOD_PER_S) ||
 	       is_floods_worth(window, senders_beyond_heaviest(senders));
 }

@@ -7,14 +7,14 @@
 struct packet_window {
 	__u64 end_ns, span_ns;
 	struct totals news;
-	bool has_spent_cap;  /* a limit that its sources share is refusing a flood's worth */
-	bool lists_are_hit;  /* beyond what scanners and stale bans account for */
-	__u32 slots_at_work; /* a bit for each that is refusing, or observing, a flood */
-	struct slot_limit slots[SLOT_COUNT];
+	bool has_spent_cap; /* a limit that its sources share is refusing a flood's worth */
+	bool lists_are_hit; /* beyond what scanners and stale bans account for */
+	__u32 live_at_work; /* a bit for each that is refusing, or observing, a flood */
+	struct live_limit live[MAX_LIVE_LIMITS];
 	/* These are for window_read_samples() to set. */
-	struct sample_run samples;   /* in order of destination */
-	double in_slot[NO_SLOT + 1]; /* hostile packets, by their samples' slot */
-	double hostile;		     /* in all */
+	struct sample_run samples;	    /* in order of destination */
+	double by_limit[NO_LIVE_LIMIT + 1]; /* hostile packets, by their samples' live limit */
+	double hostile;			    /* in all */
 	struct weighed_sample room[SAMPLE_RING];
 	/* The rest carry over from one second to the next. */
 	struct totals before;

@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 #include "flood/describe.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/static_lists.h"
 #include "kernel/state/top_talkers.h"
@@ -20,8 +20,8 @@ struct events {
 	struct log_writer *log_writer;
 	__u64 next_refusal;
 	__u8 lists_digest[DIGEST_BYTES];
-	__u64 slots_since_ns[SLOT_COUNT]; /* of the limits that have been told of, or 0 */
-	__u64 dropped;			  /* and not yet reported */
+	__u64 live_since_ns[MAX_LIVE_LIMITS]; /* of the limits that have been told of, or 0 */
+	__u64 dropped;			      /* and not yet reported */
 };
 
 static json_t *event_of_entry(const struct generation *gen, const struct dynset_entry *entry,
@@ -210,20 +210,20 @@ static bool lists_changed(struct events *events)
 	return true;
 }
 
-static void emit_slot(struct events *events, int index)
+static void emit_live_limit(struct events *events, int index)
 {
 	const struct generation *gen = events->daemon->inst.gen;
-	__u64 *told_ns = &events->slots_since_ns[index];
-	struct slot_limit limit;
-	__u64 since_ns = slot_limit_read(gen, index, &limit) ? limit.since_ns : 0;
+	__u64 *told_ns = &events->live_since_ns[index];
+	struct live_limit limit;
+	__u64 since_ns = live_limit_read(gen, index, &limit) ? limit.since_ns : 0;
 
 	if (*told_ns && since_ns != *told_ns)
 		emit(events, json_pack("{ss ss}", "event", "adaptive_ended", "name",
-				       limit_name(gen, FIRST_SLOT + index)));
+				       limit_name(gen, FIRST_LIVE_LIMIT + index)));
 	if (since_ns && since_ns != *told_ns) {
 		json_t *event = json_pack("{ss}", "event", "adaptive_began");
 
-		json_object_update_new(event, slot_limit_json(gen, &(struct totals){}, index));
+		json_object_update_new(event, live_limit_json(gen, &(struct totals){}, index));
 		emit(events, event);
 	}
 	*told_ns = since_ns;
@@ -236,8 +236,8 @@ static void tick(void *context)
 	struct error err = {};
 	int ret;
 
-	for (int i = 0; i < SLOT_COUNT; i++)
-		emit_slot(events, i);
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		emit_live_limit(events, i);
 	if (has_refusals(events))
 		emit_refusals(events, gen);
 	if (lists_changed(events))

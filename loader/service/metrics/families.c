@@ -1,7 +1,7 @@
 /* What the limiter reports. docs/reference/metrics.md lists the same. */
 #include "kernel/attach/change.h"
 #include "kernel/attach/join.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/state/counters.h"
 #include "kernel/state/rates.h"
 #include "kernel/state/table_reader.h"
@@ -181,20 +181,19 @@ static void expose_entries(struct exposition *out, const struct scrape *reading)
 				    &reading->entries->members[i]);
 }
 
-static void expose_slots(struct exposition *out, const struct generation *gen,
-			 const struct totals *totals)
+static void expose_live_limits(struct exposition *out, const struct generation *gen,
+			       const struct totals *totals)
 {
-	struct slot_limit limit;
+	struct live_limit limit;
 
-	expose_family(out, "adaptive_active", "1 while a slot holds a limit on a flood.");
-	for (int i = 0; i < SLOT_COUNT; i++)
-		expose_count(out, LABELS("limit", limit_name(gen, FIRST_SLOT + i)),
-			     slot_limit_read(gen, i, &limit));
-	expose_family(out, "adaptive_packets_total",
-		      "Packets beyond the rates of a slot's limits.");
-	for (int i = 0; i < SLOT_COUNT; i++)
-		expose_count(out, LABELS("limit", limit_name(gen, FIRST_SLOT + i)),
-			     totals->slots[i].packets);
+	expose_family(out, "adaptive_active", "1 while a live limit is in force.");
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		expose_count(out, LABELS("limit", limit_name(gen, FIRST_LIVE_LIMIT + i)),
+			     live_limit_read(gen, i, &limit));
+	expose_family(out, "adaptive_packets_total", "Packets beyond the rate of a live limit.");
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		expose_count(out, LABELS("limit", limit_name(gen, FIRST_LIVE_LIMIT + i)),
+			     totals->live_limits[i].packets);
 }
 
 int metrics_expose(const struct instance *inst, const struct dynset_count *entries,
@@ -217,6 +216,6 @@ int metrics_expose(const struct instance *inst, const struct dynset_count *entri
 	expose_limits(out, &reading);
 	expose_queues(out, &reading);
 	expose_entries(out, &reading);
-	expose_slots(out, gen, &reading.totals);
+	expose_live_limits(out, gen, &reading.totals);
 	return 0;
 }

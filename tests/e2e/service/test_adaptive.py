@@ -1,4 +1,4 @@
-"""`why` on an interface, the limits in its slots, and the service that sets them."""
+"""`why` on an interface, its live limits, and the service that sets them."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def flood(link):
     return start
 
 
-def slots(xdplimit):
+def live_limits(xdplimit):
     return xdplimit.json("status eth0")["adaptive"]
 
 
@@ -39,14 +39,14 @@ def test_why_names_a_flood_and_applies_its_limit_to_the_same_program(xdplimit, f
     flood(JUNK)
     [attack] = xdplimit.json("why eth0")["attacks"]
     assert attack["description"].startswith("udp packets to 192.0.2.1 port 9000 from 10.0.0.0/8")
-    assert slots(xdplimit) == []
+    assert live_limits(xdplimit) == []
 
     assert "applied as adaptive:1" in xdplimit.run("why eth0 --apply --for 4s").stderr
-    wait_until(lambda: slots(xdplimit)[0]["refused"] > 1000, "it refuses")
+    wait_until(lambda: live_limits(xdplimit)[0]["refused"] > 1000, "it refuses")
     assert "adaptive:1: udp packets" in xdplimit.run("status eth0").stdout
     assert "adaptive:1: udp packets" in xdplimit.run("top eth0").stdout
     assert (xdplimit.hook(), xdplimit.run("show eth0").stdout) == (hook, policy)
-    wait_until(lambda: slots(xdplimit) == [], "it expires")
+    wait_until(lambda: live_limits(xdplimit) == [], "it expires")
     wait_until(lambda: (rates := xdplimit.json("top eth0")["rates"])["passed"]
                and rates["refused"] == 0, "the whole flood passes")
 
@@ -57,10 +57,10 @@ def test_an_applied_limit_outlasts_a_change_of_policy_until_it_is_withdrawn(xdpl
     assert "cannot verify" in xdplimit.run("why eth0 --apply").stderr
     xdplimit.run("why eth0 --apply")
     xdplimit.attach("limits: [{name: a, match: {ports: 1}, rate: 1/s}]")
-    [slot] = slots(xdplimit)
-    assert slot["manual"] and slot["action"] == "drop" and slot["expires_in_ms"] > 500000
+    [limit] = live_limits(xdplimit)
+    assert limit["manual"] and limit["action"] == "drop" and limit["expires_in_ms"] > 500000
     assert xdplimit.json("why eth0 --withdraw") == {"changed": True, "withdrawn": 1}
-    assert slots(xdplimit) == []
+    assert live_limits(xdplimit) == []
 
 
 def test_the_service_stops_a_forged_flood_and_real_clients_get_in(xdplimit, link, flood):
@@ -71,10 +71,10 @@ def test_the_service_stops_a_forged_flood_and_real_clients_get_in(xdplimit, link
     service = Service(xdplimit, "adaptive: {}\nevents:\nmetrics: {listen: 127.0.0.1:9464}")
     hook = xdplimit.hook()
     flood(SYNS)
-    wait_until(lambda: slots(xdplimit) and slots(xdplimit)[0]["refused"], "it is limited")
-    assert slots(xdplimit)[0]["action"] == "verify" and xdplimit.hook() == hook
+    wait_until(lambda: live_limits(xdplimit) and live_limits(xdplimit)[0]["refused"], "it is limited")
+    assert live_limits(xdplimit)[0]["action"] == "verify" and xdplimit.hook() == hook
     found = xdplimit.json("why eth0")
-    assert [it["reason"] for it in slots(xdplimit) + found["attacks"]] == ["unproven"] * 2
+    assert [it["reason"] for it in live_limits(xdplimit) + found["attacks"]] == ["unproven"] * 2
     for command in "status eth0", "why eth0":
         assert "asked to prove its source" in xdplimit.run(command).stdout
     assert len(Tcp(link).open(20)) == 20
@@ -90,7 +90,7 @@ def test_the_service_stops_a_forged_flood_and_real_clients_get_in(xdplimit, link
 
 def test_a_limit_is_renewed_only_by_a_living_service_while_its_flood_lasts(xdplimit, flood):
     def left_ms():
-        return [slot["expires_in_ms"] for slot in slots(xdplimit)]
+        return [limit["expires_in_ms"] for limit in live_limits(xdplimit)]
 
     service = Service(xdplimit, "adaptive: {}")
     first = flood(SYNS)
@@ -112,10 +112,10 @@ def test_a_flood_is_not_learned(xdplimit, flood):
     flood(f"--query --port 53 {FORGED}", 100)
     wait_until(lambda: xdplimit.json("why eth0")["usual_per_second"], "it has a baseline")
     flood(JUNK)
-    wait_until(lambda: slots(xdplimit) and slots(xdplimit)[0]["refused"] > 15000, "it goes on")
+    wait_until(lambda: live_limits(xdplimit) and live_limits(xdplimit)[0]["refused"] > 15000, "it goes on")
     found = xdplimit.json("why eth0")
     assert found["usual_per_second"] < 130 and len(found["attacks"]) == 1
-    assert slots(xdplimit)[0]["observe"] and xdplimit.json("stats eth0")["refused"] == 0
+    assert live_limits(xdplimit)[0]["observe"] and xdplimit.json("stats eth0")["refused"] == 0
 
 
 def test_junk_that_grows_in_stages_does_not_become_usual(xdplimit, flood):
@@ -123,7 +123,7 @@ def test_junk_that_grows_in_stages_does_not_become_usual(xdplimit, flood):
     flood(JUNK, 150)
     wait_until(lambda: xdplimit.json("why eth0")["usual_per_second"], "it has a baseline")
     flood(JUNK, 2000)
-    wait_until(lambda: slots(xdplimit), "it is limited")
+    wait_until(lambda: live_limits(xdplimit), "it is limited")
 
 
 @pytest.mark.parametrize("kind", [JUNK, "--port 9000 --source 198.51.100.7"],
@@ -140,7 +140,7 @@ def test_what_may_be_honest_is_reported_and_not_limited(xdplimit, link, flood, k
     wait_until(lambda: xdplimit.json("status eth0")["surge"], "it is reported")
     assert "surge, not limited for lack of evidence" in xdplimit.run("status eth0").stdout
     assert "port 9000" in service.log.read_text()
-    assert slots(xdplimit) == [] and xdplimit.faults() == ""
+    assert live_limits(xdplimit) == [] and xdplimit.faults() == ""
     assert all(attack["reason"] is None and attack["may_refuse_clients"]
                for attack in xdplimit.json("why eth0")["attacks"])
     assert xdplimit.json("stats eth0")["refused"] == 0

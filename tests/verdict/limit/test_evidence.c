@@ -1,5 +1,6 @@
-/* A slot refuses only the packets that have its evidence, though its signature fits them all. */
-#include "kernel/flood/slots.h"
+/* A live limit refuses only the packets that have its evidence, though its signature fits them all.
+ */
+#include "kernel/flood/live_limits.h"
 #include "kernel/host/survey.h"
 #include "tests/support/rig.h"
 
@@ -9,14 +10,14 @@
 #define QUERY PAYLOAD("ID\0\0\0\1\0\0\0\0\0\0\1a\0\0\1\0\1")
 
 /* Its rate is spent for good. */
-static void apply(struct rig *rig, struct slot_limit limit)
+static void apply(struct rig *rig, struct live_limit limit)
 {
 	struct error err;
 	__u32 kept = 0;
-	int slot = slot_limit_apply(rig->sim.gen, &limit, 3600 * NS_PER_S, &kept, &err);
+	int index = live_limit_apply(rig->sim.gen, &limit, 3600 * NS_PER_S, &kept, &err);
 
-	assert_true(slot >= 0);
-	rig->sim.gen->floods->slots.tat_ns[slot][0] = ~0ULL / 2;
+	assert_true(index >= 0);
+	rig->sim.gen->floods->live.tat_ns[index][0] = ~0ULL / 2;
 	rig_advance(rig, RIG_TICK_NS);
 }
 
@@ -36,7 +37,7 @@ static void start(struct rig *rig, enum evidence evidence)
 
 		rig_answer(rig, &other);
 	}
-	apply(rig, (struct slot_limit){ .per_s = 1, .verifies = true, .evidence = evidence });
+	apply(rig, (struct live_limit){ .per_s = 1, .verifies = true, .evidence = evidence });
 }
 
 static enum xdp_action verdict(struct rig *rig, struct shape shape)
@@ -66,7 +67,7 @@ static void a_limit_on_closed_ports_spares_the_rest_and_verifies_syns(void **sta
 	EXPECT(XDP_TX, SOURCE_A, HOST, .port = 53, QUERY);
 	EXPECT(XDP_PASS, SOURCE_A, HOST, .port = GAME_PORT);
 	EXPECT(XDP_PASS, SOURCE_A, GUEST, .port = 1000);
-	assert_int_equal(rig_totals(*state).slots[0].packets, 3);
+	assert_int_equal(rig_totals(*state).live_limits[0].packets, 3);
 }
 
 static void the_peer_of_a_new_tunnel_has_until_the_next_survey(void **state)
@@ -169,7 +170,7 @@ static void a_limit_on_harm_holds_each_sender_even_in_a_flow(void **state)
 	start(*state, EVIDENCE_IGNORED);
 	rig_answer(*state, &heavy);
 	apply(*state,
-	      (struct slot_limit){ .per_s = 200, .evidence = EVIDENCE_HARM, .per_sender = true });
+	      (struct live_limit){ .per_s = 200, .evidence = EVIDENCE_HARM, .per_sender = true });
 	for (int i = 0; i < 100; i++) {
 		passed += rig_passes(*state, &heavy, 20);
 		assert_int_equal(rig_passes(*state, &light, i % 10 ? 0 : 5), i % 10 ? 0 : 5);
@@ -178,27 +179,27 @@ static void a_limit_on_harm_holds_each_sender_even_in_a_flow(void **state)
 	assert_in_range(passed, 200, 212);
 }
 
-static void each_of_the_slots_counts_its_own(void **state)
+static void each_of_the_live_limits_counts_its_own(void **state)
 {
 	struct rig *rig = *state;
 	struct error err;
 	__u32 kept = 0;
 
 	rig_load(*state, "limits: []");
-	for (__u64 i = 0; i <= SLOT_COUNT; i++) {
-		struct slot_limit limit = { .per_s = 1,
+	for (__u64 i = 0; i <= MAX_LIVE_LIMITS; i++) {
+		struct live_limit limit = { .per_s = 1,
 					    .signature.clauses[PKT_PORT] = {
 						    1, ~0ULL, { { i + 1, i + 1 } } } };
 
-		assert_int_equal(slot_limit_apply(rig->sim.gen, &limit, NS_PER_S, &kept, &err) < 0,
-				 i == SLOT_COUNT);
+		assert_int_equal(live_limit_apply(rig->sim.gen, &limit, NS_PER_S, &kept, &err) < 0,
+				 i == MAX_LIVE_LIMITS);
 	}
 	rig_advance(*state, RIG_TICK_NS);
-	for (int i = 0; i < SLOT_COUNT; i++) {
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++) {
 		struct frame udp = frame_udp(SOURCE_A, i + 1);
 
 		assert_int_equal(rig_passes(*state, &udp, i + 2), 1);
-		assert_int_equal(rig_totals(*state).slots[i].packets, i + 1);
+		assert_int_equal(rig_totals(*state).live_limits[i].packets, i + 1);
 	}
 }
 
@@ -213,7 +214,7 @@ int main(void)
 		RIG_TEST(an_initial_passes_if_it_is_sent_again_or_its_sender_was_served),
 		RIG_TEST(where_other_hosts_reject_packets_only_what_repeats_passes),
 		RIG_TEST(a_limit_on_harm_holds_each_sender_even_in_a_flow),
-		RIG_TEST(each_of_the_slots_counts_its_own),
+		RIG_TEST(each_of_the_live_limits_counts_its_own),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

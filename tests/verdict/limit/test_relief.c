@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "flood/signature.h"
-#include "kernel/flood/slots.h"
+#include "kernel/flood/live_limits.h"
 #include "service/adaptive/apply.h"
 #include "service/adaptive/relief.h"
 #include "tests/support/rig.h"
@@ -28,10 +28,10 @@ void gauges_read(const struct generation *gen, struct gauges *gauges)
 	*gauges = host.gauges;
 }
 
-int adaptive_apply(struct daemon *daemon, struct slot_limit *limit, __u64 for_ns, __u32 *busy,
+int adaptive_apply(struct daemon *daemon, struct live_limit *limit, __u64 for_ns, __u32 *busy,
 		   struct error *err)
 {
-	return slot_limit_apply(daemon->inst.gen, limit, for_ns, busy, err);
+	return live_limit_apply(daemon->inst.gen, limit, for_ns, busy, err);
 }
 
 static void start(struct rig *rig)
@@ -61,14 +61,14 @@ static void send_from(int count, int samples, __u8 protocol)
 /* Returns the rate of the limit that is then in force, or 0. */
 static __u32 step(struct rig *rig)
 {
-	struct slot_limit limit;
+	struct live_limit limit;
 	__u32 busy = 0;
 
 	rig_advance(rig, STEP_NS);
 	host.gauges.at_ns += STEP_NS;
 	if (reliefs_review(&host.reliefs, &host.daemon, &host.traffic, &busy))
 		reliefs_begin(&host.reliefs, &host.daemon, &host.traffic, &host.finding, &busy);
-	return slot_limit_read(rig->sim.gen, 0, &limit) ? limit.per_s : 0;
+	return live_limit_read(rig->sim.gen, 0, &limit) ? limit.per_s : 0;
 }
 
 static __u32 socket_step(struct rig *rig, int read_per_s, int dropped_per_s)

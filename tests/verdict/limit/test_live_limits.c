@@ -1,7 +1,7 @@
 /* The limits that are put in a loaded program, and the samples that they are found from. */
 #include "flood/describe.h"
+#include "kernel/flood/live_limits.h"
 #include "kernel/flood/samples.h"
-#include "kernel/flood/slots.h"
 #include "tests/support/rig.h"
 
 static struct clause only(__u64 value)
@@ -10,31 +10,31 @@ static struct clause only(__u64 value)
 }
 
 /* One with no clause fits every packet. */
-static void apply(struct rig *rig, struct slot_limit limit)
+static void apply(struct rig *rig, struct live_limit limit)
 {
 	struct error err;
 	__u32 kept = 0;
 
-	assert_true(slot_limit_apply(rig->sim.gen, &limit, 10 * NS_PER_S, &kept, &err) >= 0);
+	assert_true(live_limit_apply(rig->sim.gen, &limit, 10 * NS_PER_S, &kept, &err) >= 0);
 	rig_advance(rig, RIG_TICK_NS);
 }
 
-static void a_slot_holds_its_packets_to_its_rate_until_it_lapses(void **state)
+static void a_live_limit_holds_its_packets_to_its_rate_until_it_lapses(void **state)
 {
 	struct frame flood = FRAME(SOURCE_A, .port = 53, .hop_limit = 249);
 	struct frame honest = FRAME(SOURCE_A, .port = 53, .hop_limit = 64);
 	struct rig *rig = *state;
 
 	rig_load(rig, "limits: [{name: a, rate: 1/hour, burst: 40}]");
-	apply(rig, (struct slot_limit){ .per_s = 5, .signature.clauses[PKT_TTL] = only(249) });
+	apply(rig, (struct live_limit){ .per_s = 5, .signature.clauses[PKT_TTL] = only(249) });
 	assert_int_equal(rig_passes(rig, &flood, 20), 5);
 	assert_int_equal(rig_passes(rig, &honest, 20), 20);
-	assert_int_equal(rig_totals(rig).slots[0].packets, 15);
+	assert_int_equal(rig_totals(rig).live_limits[0].packets, 15);
 	rig_advance(rig, 10 * NS_PER_S);
 	assert_int_equal(rig_passes(rig, &flood, 20), 40 - 25);
 }
 
-static void a_slot_spares_allowed_sources_link_upkeep_and_flows(void **state)
+static void a_live_limit_spares_allowed_sources_link_upkeep_and_flows(void **state)
 {
 	static const struct fixture fixtures[] = {
 		{ "allowed", REASON_allowed, { SOURCE_B } },
@@ -47,33 +47,33 @@ static void a_slot_spares_allowed_sources_link_upkeep_and_flows(void **state)
 
 	rig_load(rig, "adaptive: {}\ngroups: {a: {addresses: [" SOURCE_B "]}}\nallow: a");
 	rig_answer(rig, &ssh);
-	apply(rig, (struct slot_limit){ .per_s = 1 });
+	apply(rig, (struct live_limit){ .per_s = 1 });
 	assert_int_equal(rig_drain(rig, &other), 1);
 	rig_check(rig, fixtures, ARRAY_SIZE(fixtures));
 }
 
-static void a_slot_that_verifies_answers_a_syn(void **state)
+static void a_live_limit_that_verifies_answers_a_syn(void **state)
 {
 	struct frame syn = frame_tcp(SOURCE_V6, 80, TCP_SYN), other = frame_udp(SOURCE_A, 9);
 	struct rig *rig = *state;
 
 	rig_load(rig, "adaptive: {}");
 	rig_answer(rig, &other);
-	apply(rig, (struct slot_limit){ .per_s = 1, .verifies = true });
+	apply(rig, (struct live_limit){ .per_s = 1, .verifies = true });
 	assert_int_equal(rig_send(rig, &syn, NULL), XDP_PASS);
 	assert_int_equal(rig_send(rig, &syn, NULL), XDP_TX);
 	assert_int_equal(rig_totals(rig).reasons[REASON_challenged].packets, 1);
 }
 
-static void a_policy_that_observes_keeps_slots_from_refusing(void **state)
+static void a_policy_that_observes_keeps_live_limits_from_refusing(void **state)
 {
 	struct frame udp = frame_udp(SOURCE_A, 53);
 	struct rig *rig = *state;
 
 	rig_load(rig, "observe: true");
-	apply(rig, (struct slot_limit){ .per_s = 1 });
+	apply(rig, (struct live_limit){ .per_s = 1 });
 	assert_int_equal(rig_passes(rig, &udp, 5), 5);
-	assert_int_equal(rig_totals(rig).slots[0].packets, 4);
+	assert_int_equal(rig_totals(rig).live_limits[0].packets, 4);
 }
 
 static void samples_thin_out_and_still_add_up(void **state)
@@ -104,10 +104,10 @@ static void samples_thin_out_and_still_add_up(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		RIG_TEST(a_slot_holds_its_packets_to_its_rate_until_it_lapses),
-		RIG_TEST(a_slot_spares_allowed_sources_link_upkeep_and_flows),
-		RIG_TEST(a_slot_that_verifies_answers_a_syn),
-		RIG_TEST(a_policy_that_observes_keeps_slots_from_refusing),
+		RIG_TEST(a_live_limit_holds_its_packets_to_its_rate_until_it_lapses),
+		RIG_TEST(a_live_limit_spares_allowed_sources_link_upkeep_and_flows),
+		RIG_TEST(a_live_limit_that_verifies_answers_a_syn),
+		RIG_TEST(a_policy_that_observes_keeps_live_limits_from_refusing),
 		RIG_TEST(samples_thin_out_and_still_add_up),
 	};
 

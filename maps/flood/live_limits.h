@@ -4,9 +4,9 @@
 #include "maps/config.h"
 #include "maps/flood/signature.h"
 
-#define SLOT_COUNT 16
+#define MAX_LIVE_LIMITS 16
 /* Where a packet's limit is given by number, these follow the policy's. */
-#define FIRST_SLOT 64
+#define FIRST_LIVE_LIMIT 64
 /* Proven SYNs have at least this rate, so that a crowd of real clients is not held to a flood's. */
 #define LEAST_PROVEN_PER_S 5000
 
@@ -38,7 +38,7 @@ enum harm {
 };
 
 /* A limit that lapses by itself. */
-struct slot_limit {
+struct live_limit {
 	__u64 until_ns;
 	__u32 per_s;
 	__u8 verifies;
@@ -47,7 +47,7 @@ struct slot_limit {
 	__u8 evidence; /* that a packet must have, unless this is none, or harm */
 	__u64 since_ns;
 	__u64 flood_per_s;
-	__u64 refused_before; /* by the slot's earlier limits */
+	__u64 refused_before; /* by the earlier limits of its index */
 	char text[464];
 	__u8 per_sender; /* the rate is each address's, and holds for established flows too */
 	__u8 dormant;	 /* its flood has ended, and it waits for the next pulse */
@@ -57,7 +57,7 @@ struct slot_limit {
 		signature; /* userspace finds floods by this, and compiles the match from it */
 };
 
-ASSERT_SIZE(struct slot_limit, 2672);
+ASSERT_SIZE(struct live_limit, 2672);
 
 /* Room for the four kinds of ranges and the two of prefixes. */
 #define LIVE_RANGES (4 * MAX_ALTERNATIVES)
@@ -78,21 +78,21 @@ enum live_bucket {
 	LIVE_BUCKETS,
 };
 
-struct slots {
-	struct slot_limit limits[SLOT_COUNT];
-	struct live_match matches[SLOT_COUNT];
-	__u64 tat_ns[SLOT_COUNT][LIVE_BUCKETS];
+struct live_limits {
+	struct live_limit limits[MAX_LIVE_LIMITS];
+	struct live_match matches[MAX_LIVE_LIMITS];
+	__u64 tat_ns[MAX_LIVE_LIMITS][LIVE_BUCKETS];
 	/* Resent SYNs that have passed beyond those, less the handshakes that have completed. */
 	__s64 syns_on_credit;
 	/* What the service reports, and does not limit. The program does not read it. */
-	struct slot_limit surge;
+	struct live_limit surge;
 };
 
-ASSERT_SIZE(struct slots, 60152);
+ASSERT_SIZE(struct live_limits, 60152);
 
 /* For a packet that fits the limit's match. @flags and @evidence are as a sample has them. */
 static inline __attribute__((always_inline)) bool
-slot_may_refuse(const struct slot_limit *limit, __u32 flags, enum evidence evidence)
+live_limit_may_refuse(const struct live_limit *limit, __u32 flags, enum evidence evidence)
 {
 	if (flags & PKT_F_ESTABLISHED)
 		return limit->per_sender;
