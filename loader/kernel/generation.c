@@ -27,7 +27,7 @@ const struct limit *limit_at(const struct policy *policy, int index)
 
 const char *limit_name(const struct generation *gen, int number)
 {
-	static const char *const slots[MAX_LIVE_LIMITS] = {
+	static const char *const live_names[MAX_LIVE_LIMITS] = {
 		"adaptive:1",  "adaptive:2",  "adaptive:3",  "adaptive:4",
 		"adaptive:5",  "adaptive:6",  "adaptive:7",  "adaptive:8",
 		"adaptive:9",  "adaptive:10", "adaptive:11", "adaptive:12",
@@ -35,7 +35,7 @@ const char *limit_name(const struct generation *gen, int number)
 	};
 
 	if (number >= FIRST_LIVE_LIMIT && number < FIRST_LIVE_LIMIT + MAX_LIVE_LIMITS)
-		return slots[number - FIRST_LIVE_LIMIT];
+		return live_names[number - FIRST_LIVE_LIMIT];
 	return number < gen->nr_limits ? limit_at(gen->policy, number)->name : NULL;
 }
 

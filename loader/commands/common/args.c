@@ -44,7 +44,7 @@ static const struct flag {
 	{ "base", "DIR", FIELD(base), "where the policy's lists are, if not beside it" },
 	{ "tier", "NAME", FIELD(tier), "one of the limit's tiers or shares" },
 	{ "for", "TIME", FIELD(duration),
-	  "such as 90s, 10m or 7d (default: for good; for --apply, 10m)" },
+	  "such as 90s, 10m or 7d (default: no end, but why's limits last 10m)" },
 	{ "from", "FILE", FIELD(from), "take addresses from a list, or - for stdin" },
 	{ "field", "NAME", FIELD(field),
 	  "the list's column or JSON key; or FIRST..LAST, ADDRESS/LENGTH, '*'" },

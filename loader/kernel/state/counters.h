@@ -8,8 +8,8 @@ struct totals {
 	struct counter reasons[REASON_COUNT];
 	struct counter resent; /* of the SYNs that passed, those that did for being sent again */
 	struct counter cookies_returned;
-	struct counter
-		live_limits[MAX_LIVE_LIMITS]; /* refused, or observed, by all that each has held */
+	/* Refused, or observed, by all the limits that have had each index. */
+	struct counter live_limits[MAX_LIVE_LIMITS];
 	struct counter ifaces[MAX_IFACES][2]; /* passed and refused, while several were joined */
 	struct counter passed;
 	struct counter refused;

@@ -82,7 +82,8 @@ ROWS = [
         versions=(4,)),
     Row("init-live-syn", "init+run", frames.syns, ANSWERED),
     Row("init-live-query", "init+run", frames.queries, TRUNCATED, columns=(NEW,)),
-    Row("one-limit", ONE_LIMIT, frames.udp, DROPPED, {4: (2.5, None)}, columns=(FEW,)),
+    Row("one-limit", ONE_LIMIT, frames.udp, DROPPED, {4: (2.5, None)}, columns=(FEW,),
+        lap_packets=1000000),
     Row("one-limit-admitted", ONE_LIMIT, frames.udp, ADMITTED, {4: (None, 5)}, columns=(NEW,)),
     # The nearest that a filter comes to a limit is to close the port.
     Row("closed-port", "--ports 9000 --rate 0/s --burst 0", frames.udp, DROPPED, versions=(4,)),

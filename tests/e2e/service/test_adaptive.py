@@ -45,6 +45,9 @@ def test_why_names_a_flood_and_applies_its_limit_to_the_same_program(xdplimit, f
     wait_until(lambda: live_limits(xdplimit)[0]["refused"] > 1000, "it refuses")
     assert "adaptive:1: udp packets" in xdplimit.run("status eth0").stdout
     assert "adaptive:1: udp packets" in xdplimit.run("top eth0").stdout
+    assert "\nadaptive:1 " in xdplimit.run("stats eth0").stdout
+    [counted] = xdplimit.json("stats eth0")["live_limits"]
+    assert counted["name"] == "adaptive:1" and counted["over"] > 1000
     assert (xdplimit.hook(), xdplimit.run("show eth0").stdout) == (hook, policy)
     wait_until(lambda: live_limits(xdplimit) == [], "it expires")
     wait_until(lambda: (rates := xdplimit.json("top eth0")["rates"])["passed"]

@@ -1,4 +1,4 @@
-"""The recipes of docs/guides/http-floods.md, from the files and the text that ship."""
+"""The recipes of docs/guides/website.md, from the files and the text that ship."""
 
 import re
 import shutil
