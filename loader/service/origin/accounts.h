@@ -13,7 +13,7 @@
 struct account {
 	__u32 tag;
 	float usage_s;	    /* as of used_s */
-	float well_usage_s; /* when it was last served with nobody waiting */
+	float well_usage_s; /* when it was last served with no queue */
 	double used_s;
 	double regular_since_s; /* when it was first served by an origin that was well */
 	double page_s;		/* when it was last admitted to a page */

@@ -32,9 +32,14 @@ static const struct {
 	double delay_s; /* and as many as its workers get through in this time */
 } windows[] = {
 	/* It doubles with each round of answers, and leaves room for a slower release. */
-	[WINDOW_WELL] = { 2, 0, 0.5 },	      [WINDOW_FIRST] = { 1.3, 2, 0.15 },
-	[WINDOW_SECOND] = { 1.25, 1.5, 0.1 }, [WINDOW_THIRD] = { 1.2, 1, 0.05 },
-	[WINDOW_SPARE] = { 1, 0, 0.02 },      [WINDOW_COSTLY] = { 0.7, 0, 0.02 },
+	[WINDOW_WELL] = { 2, 0, 0.5 },
+	[WINDOW_GREEDY] = { 1.3, 2, 0.02 },
+	/* Under strain. */
+	[WINDOW_FIRST] = { 1.3, 2, 0.15 },
+	[WINDOW_SECOND] = { 1.25, 1.5, 0.1 },
+	[WINDOW_THIRD] = { 1.2, 1, 0.05 },
+	[WINDOW_SPARE] = { 1, 0, 0.02 },
+	[WINDOW_COSTLY] = { 0.7, 0, 0.02 },
 };
 
 double capacity_workers(const struct capacity *capacity)

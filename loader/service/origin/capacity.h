@@ -38,6 +38,7 @@ struct flight_load {
 
 enum window {
 	WINDOW_WELL,
+	WINDOW_GREEDY, /* while it is well, for a client beyond its share */
 	/* Under strain, each is narrower than the one before. */
 	WINDOW_FIRST,
 	WINDOW_SECOND,

@@ -82,10 +82,12 @@ static struct circumstances circumstances_of(const struct origin *origin, double
 {
 	const struct origin_memory *memory = origin->memory;
 
-	return (struct circumstances){ now_s, capacity_workers(&memory->capacity),
+	return (struct circumstances){ now_s,
+				       capacity_workers(&memory->capacity),
 				       capacity_usual_s(&memory->capacity),
 				       memory->condition.onset_s,
-				       memory->condition.state == ORIGIN_WELL };
+				       memory->condition.state == ORIGIN_WELL,
+				       capacity_is_queueing(&memory->capacity, now_s) };
 }
 
 static enum window window_of(const struct origin *origin, const struct entry *entry)
@@ -97,8 +99,12 @@ static enum window window_of(const struct origin *origin, const struct entry *en
 		[STANDING_STRANGER] = WINDOW_SPARE, [STANDING_HEAVY] = WINDOW_SPARE,
 	};
 
+	/* One greedy client need not strain the origin to slow it for all. It waits, and no more.
+	 */
 	if (!is_strained(origin))
-		return WINDOW_WELL;
+		return entry->rank.standing == STANDING_HEAVY && entry->max_wait_s > 0
+			       ? WINDOW_GREEDY
+			       : WINDOW_WELL;
 	if (windows[entry->rank.standing] == WINDOW_SPARE && entry->rank.is_costly)
 		return WINDOW_COSTLY;
 	return windows[entry->rank.standing];
@@ -215,6 +221,7 @@ bool origin_admits_static(struct origin *origin, const struct origin_question *q
 {
 	struct origin_memory *memory = origin->memory;
 	struct circumstances at = { .now_s = now_s,
+				    .is_queueing = capacity_is_queueing(&memory->capacity, now_s),
 				    .onset_s = memory->condition.onset_s,
 				    .is_well = memory->condition.state == ORIGIN_WELL };
 	struct kind_names names;
@@ -229,21 +236,22 @@ bool origin_admits_static(struct origin *origin, const struct origin_question *q
 static struct origin_decision ask_costly(struct origin *origin, struct entry *entry, double now_s)
 {
 	struct origin_memory *memory = origin->memory;
-	bool needs_rank = is_strained(origin) || !has_room(origin, entry, 0, now_s);
+	bool is_full = is_strained(origin) || !has_room(origin, entry, 0, now_s);
 	struct circumstances at;
 
 	memory->condition.asked++;
-	if (needs_rank)
+	if (is_full)
 		condition_press(&memory->condition, now_s);
 	at = circumstances_of(origin, now_s);
-	if (needs_rank)
+	if (is_full || at.is_queueing || origin->waiting.count)
 		entry->rank = standing_rank(&memory->standings, &entry->claim,
 					    charge_of(entry, &at), &at);
 	standing_note_asked(&memory->standings, &entry->claim, entry->rank.standing,
 			    charge_of(entry, &at), &at);
 	/* Whoever waits now has no room, so this one takes nobody's. */
-	if (!needs_rank || has_room(origin, entry, 0, now_s))
+	if (has_room(origin, entry, 0, now_s))
 		return admit(origin, entry, false, now_s);
+	condition_press(&memory->condition, now_s);
 	origin->lacked_room = memory->capacity.cycle.was_full = true;
 	if (entry->max_wait_s == 0)
 		return settle(origin, entry, now_s);

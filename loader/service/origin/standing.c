@@ -207,7 +207,7 @@ static void note_served(struct account *account, bool opens_page, const struct c
 		account->page_s = at->now_s;
 	if (at->is_well && account->regular_since_s == 0)
 		account->regular_since_s = at->now_s;
-	if (at->onset_s == 0)
+	if (at->onset_s == 0 && !at->is_queueing)
 		account->well_usage_s = account->usage_s;
 }
 

@@ -52,6 +52,7 @@ struct circumstances {
 	double workers, usual_s;
 	double onset_s; /* when requests began to wait, or 0 if none do */
 	bool is_well;
+	bool is_queueing;
 };
 
 struct rank {
