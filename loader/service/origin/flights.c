@@ -183,7 +183,8 @@ static double prompt_within_s(double cost_s)
 	return PROMPT_COSTS * cost_s + PROMPT_S;
 }
 
-static enum queueing queueing_of(const struct flights *flights, const struct entry *entry)
+static enum queueing queueing_of(const struct flights *flights, const struct entry *entry,
+				 double now_s)
 {
 	const struct origin_memory *memory = flights->memory;
 
@@ -191,8 +192,14 @@ static enum queueing queueing_of(const struct flights *flights, const struct ent
 	if (memory->condition.state == ORIGIN_FAILING ||
 	    capacity_had_idle_worker(&memory->capacity, entry->load))
 		return QUEUED_NOT;
-	if (memory->condition.state == ORIGIN_WELL &&
-	    (entry->load <= FEW_IN_FLIGHT || (entry->was_calm && memory->condition.onset_s == 0)))
+	if (memory->condition.state != ORIGIN_WELL)
+		return QUEUED_MAYBE;
+	if (entry->load <= FEW_IN_FLIGHT)
+		return QUEUED_UNLIKELY;
+	/* A cost that has settled can only creep, but a young one would take the queue in at once.
+	 */
+	if (entry->was_calm && memory->condition.onset_s == 0 &&
+	    (entry->estimate.is_settled || !capacity_is_queueing(&memory->capacity, now_s)))
 		return QUEUED_UNLIKELY;
 	return QUEUED_MAYBE;
 }
@@ -229,7 +236,7 @@ static void learn_from_success(struct flights *flights, struct entry *entry, dou
 		.reached = true,
 		.lingered = latency_s > LONG_S && flights->prompt_s > entry->began_s,
 		.latency_s = latency_s,
-		.queueing = queueing_of(flights, entry),
+		.queueing = queueing_of(flights, entry, now_s),
 	};
 	bool counted = entry->state == ENTRY_STEADY || entry->state == ENTRY_UNSURE;
 	bool is_prompt;

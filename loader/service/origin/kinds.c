@@ -211,6 +211,7 @@ struct estimate kinds_estimate(const struct kinds *kinds, const struct kind_name
 				  (weight + coarser_weight);
 		estimate.is_known |= level > KIND_FORM && kind->answers >= KNOWN_ANSWERS;
 		estimate.is_measured |= level > KIND_FORM && kind->unqueued;
+		estimate.is_settled = kind->unqueued == COST_ANSWERS;
 		coarser_weight = 1;
 	}
 	return estimate;

@@ -49,6 +49,7 @@ struct estimate {
 	float cost_s, reach;
 	bool is_known;	  /* more than its form has been answered */
 	bool is_measured; /* and with no queue */
+	bool is_settled;  /* so often that its cost now changes only slowly */
 	bool lingers;	  /* as a long poll does */
 };
 
