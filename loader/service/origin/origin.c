@@ -8,7 +8,7 @@
 /* One in so many static requests is reported, in case it has ceased to be static. */
 #define STATIC_SAMPLING 16
 
-/* How long a request waits under strain. A stranger does better to solve the challenge. */
+/* How long a request waits under strain. One with no pass does better to solve the challenge. */
 #define PATIENT_WAIT_S 10.0
 #define USUAL_WAIT_S 2.0
 #define STRANGER_WAIT_S 0.4
@@ -122,11 +122,17 @@ static bool has_room(const struct origin *origin, const struct entry *entry, dou
 								      load, delay_s, now_s);
 }
 
+static bool needs_pass(const struct entry *entry)
+{
+	return !entry->claim.pass && !entry->claim.crawler &&
+	       entry->rank.standing > STANDING_MACHINE;
+}
+
 static double patience_s(const struct origin *origin, const struct entry *entry)
 {
 	if (!is_strained(origin) || entry->rank.is_patient)
 		return PATIENT_WAIT_S;
-	return entry->rank.standing == STANDING_STRANGER ? STRANGER_WAIT_S : USUAL_WAIT_S;
+	return needs_pass(entry) ? STRANGER_WAIT_S : USUAL_WAIT_S;
 }
 
 /* A long poll keeps no worker for as long as it lasts. */
@@ -153,7 +159,7 @@ static struct origin_decision shed(struct origin *origin, struct entry *entry)
 	struct origin_decision decision = { ORIGIN_REFUSE, 0, entry_cost_s(entry), false,
 					    entry->owner };
 
-	if (!entry->claim.pass && !entry->claim.crawler && entry->rank.standing > STANDING_MACHINE)
+	if (needs_pass(entry))
 		decision.verdict = ORIGIN_CHALLENGE;
 	origin->shed++;
 	origin->memory->condition.shed++;
@@ -212,7 +218,7 @@ static bool may_wait(const struct origin *origin, const struct entry *entry)
 {
 	if (origin->waiting.count >= MAX_WAITING && !is_strained(origin))
 		return false;
-	return !is_strained(origin) || entry->rank.standing != STANDING_STRANGER ||
+	return patience_s(origin, entry) > STRANGER_WAIT_S ||
 	       backlog_s(origin, entry->rank.order) < STRANGER_WAIT_S;
 }
 
