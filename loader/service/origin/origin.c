@@ -95,7 +95,7 @@ static enum window window_of(const struct origin *origin, const struct entry *en
 	static const enum window windows[STANDINGS] = {
 		[STANDING_SHARE] = WINDOW_FIRST,    [STANDING_REGULAR] = WINDOW_FIRST,
 		[STANDING_MACHINE] = WINDOW_SECOND, [STANDING_VISITOR] = WINDOW_SECOND,
-		[STANDING_NEWCOMER] = WINDOW_THIRD, [STANDING_COSTLY] = WINDOW_SPARE,
+		[STANDING_NEWCOMER] = WINDOW_THIRD, [STANDING_COSTLY] = WINDOW_THIRD,
 		[STANDING_STRANGER] = WINDOW_SPARE, [STANDING_HEAVY] = WINDOW_SPARE,
 	};
 
@@ -105,7 +105,7 @@ static enum window window_of(const struct origin *origin, const struct entry *en
 		return entry->rank.standing == STANDING_HEAVY && entry->max_wait_s > 0
 			       ? WINDOW_GREEDY
 			       : WINDOW_WELL;
-	if (windows[entry->rank.standing] == WINDOW_SPARE && entry->rank.is_costly)
+	if (entry->rank.standing >= STANDING_COSTLY && entry->rank.is_costly)
 		return WINDOW_COSTLY;
 	return windows[entry->rank.standing];
 }
