@@ -8,7 +8,7 @@
 /* One in so many static requests is reported, in case it has ceased to be static. */
 #define STATIC_SAMPLING 16
 
-/* How long a request waits under strain. A stranger does better to solve the challenge. */
+/* How long a request waits under strain. One with no pass does better to solve the challenge. */
 #define PATIENT_WAIT_S 10.0
 #define USUAL_WAIT_S 2.0
 #define STRANGER_WAIT_S 0.4
@@ -82,10 +82,12 @@ static struct circumstances circumstances_of(const struct origin *origin, double
 {
 	const struct origin_memory *memory = origin->memory;
 
-	return (struct circumstances){ now_s, capacity_workers(&memory->capacity),
+	return (struct circumstances){ now_s,
+				       capacity_workers(&memory->capacity),
 				       capacity_usual_s(&memory->capacity),
 				       memory->condition.onset_s,
-				       memory->condition.state == ORIGIN_WELL };
+				       memory->condition.state == ORIGIN_WELL,
+				       capacity_is_queueing(&memory->capacity, now_s) };
 }
 
 static enum window window_of(const struct origin *origin, const struct entry *entry)
@@ -93,13 +95,17 @@ static enum window window_of(const struct origin *origin, const struct entry *en
 	static const enum window windows[STANDINGS] = {
 		[STANDING_SHARE] = WINDOW_FIRST,    [STANDING_REGULAR] = WINDOW_FIRST,
 		[STANDING_MACHINE] = WINDOW_SECOND, [STANDING_VISITOR] = WINDOW_SECOND,
-		[STANDING_NEWCOMER] = WINDOW_THIRD, [STANDING_COSTLY] = WINDOW_SPARE,
+		[STANDING_NEWCOMER] = WINDOW_THIRD, [STANDING_COSTLY] = WINDOW_THIRD,
 		[STANDING_STRANGER] = WINDOW_SPARE, [STANDING_HEAVY] = WINDOW_SPARE,
 	};
 
+	/* One greedy client need not strain the origin to slow it for all. It waits, and no more.
+	 */
 	if (!is_strained(origin))
-		return WINDOW_WELL;
-	if (windows[entry->rank.standing] == WINDOW_SPARE && entry->rank.is_costly)
+		return entry->rank.standing == STANDING_HEAVY && entry->max_wait_s > 0
+			       ? WINDOW_GREEDY
+			       : WINDOW_WELL;
+	if (entry->rank.standing >= STANDING_COSTLY && entry->rank.is_costly)
 		return WINDOW_COSTLY;
 	return windows[entry->rank.standing];
 }
@@ -116,11 +122,17 @@ static bool has_room(const struct origin *origin, const struct entry *entry, dou
 								      load, delay_s, now_s);
 }
 
+static bool needs_pass(const struct entry *entry)
+{
+	return !entry->claim.pass && !entry->claim.crawler &&
+	       entry->rank.standing > STANDING_MACHINE;
+}
+
 static double patience_s(const struct origin *origin, const struct entry *entry)
 {
 	if (!is_strained(origin) || entry->rank.is_patient)
 		return PATIENT_WAIT_S;
-	return entry->rank.standing == STANDING_STRANGER ? STRANGER_WAIT_S : USUAL_WAIT_S;
+	return needs_pass(entry) ? STRANGER_WAIT_S : USUAL_WAIT_S;
 }
 
 /* A long poll keeps no worker for as long as it lasts. */
@@ -147,7 +159,7 @@ static struct origin_decision shed(struct origin *origin, struct entry *entry)
 	struct origin_decision decision = { ORIGIN_REFUSE, 0, entry_cost_s(entry), false,
 					    entry->owner };
 
-	if (!entry->claim.pass && !entry->claim.crawler && entry->rank.standing > STANDING_MACHINE)
+	if (needs_pass(entry))
 		decision.verdict = ORIGIN_CHALLENGE;
 	origin->shed++;
 	origin->memory->condition.shed++;
@@ -206,7 +218,7 @@ static bool may_wait(const struct origin *origin, const struct entry *entry)
 {
 	if (origin->waiting.count >= MAX_WAITING && !is_strained(origin))
 		return false;
-	return !is_strained(origin) || entry->rank.standing != STANDING_STRANGER ||
+	return patience_s(origin, entry) > STRANGER_WAIT_S ||
 	       backlog_s(origin, entry->rank.order) < STRANGER_WAIT_S;
 }
 
@@ -215,6 +227,7 @@ bool origin_admits_static(struct origin *origin, const struct origin_question *q
 {
 	struct origin_memory *memory = origin->memory;
 	struct circumstances at = { .now_s = now_s,
+				    .is_queueing = capacity_is_queueing(&memory->capacity, now_s),
 				    .onset_s = memory->condition.onset_s,
 				    .is_well = memory->condition.state == ORIGIN_WELL };
 	struct kind_names names;
@@ -229,21 +242,22 @@ bool origin_admits_static(struct origin *origin, const struct origin_question *q
 static struct origin_decision ask_costly(struct origin *origin, struct entry *entry, double now_s)
 {
 	struct origin_memory *memory = origin->memory;
-	bool needs_rank = is_strained(origin) || !has_room(origin, entry, 0, now_s);
+	bool is_full = is_strained(origin) || !has_room(origin, entry, 0, now_s);
 	struct circumstances at;
 
 	memory->condition.asked++;
-	if (needs_rank)
+	if (is_full)
 		condition_press(&memory->condition, now_s);
 	at = circumstances_of(origin, now_s);
-	if (needs_rank)
+	if (is_full || at.is_queueing || origin->waiting.count)
 		entry->rank = standing_rank(&memory->standings, &entry->claim,
 					    charge_of(entry, &at), &at);
 	standing_note_asked(&memory->standings, &entry->claim, entry->rank.standing,
 			    charge_of(entry, &at), &at);
 	/* Whoever waits now has no room, so this one takes nobody's. */
-	if (!needs_rank || has_room(origin, entry, 0, now_s))
+	if (has_room(origin, entry, 0, now_s))
 		return admit(origin, entry, false, now_s);
+	condition_press(&memory->condition, now_s);
 	origin->lacked_room = memory->capacity.cycle.was_full = true;
 	if (entry->max_wait_s == 0)
 		return settle(origin, entry, now_s);
