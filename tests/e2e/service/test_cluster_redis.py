@@ -12,7 +12,7 @@ POLICY = "limits: [{name: a, match: {ports: 9000}, scope: cluster, rate: 300/s}]
 
 
 def manuals_acl():
-    page = (ROOT / "docs/guides/cluster.md").read_text()
+    page = (ROOT / "docs/guides/fleet.md").read_text()
     [line] = re.findall(r"^ACL SETUSER .*", page.replace("\\\n", ""), re.M)
     return line.replace("PASSWORD", "open-sesame")
 
