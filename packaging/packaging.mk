@@ -16,21 +16,16 @@ MAN8 := $(DESTDIR)$(MANDIR)/man8/xdplimit.8
 MAN5 := $(DESTDIR)$(MANDIR)/man5/xdplimit.yaml.5
 COMPLETION := $(DESTDIR)$(DATADIR)/bash-completion/completions/xdplimit
 
-# The tables that read a policy also describe it.
-$(BUILD)/packaging/man/print_keys: %: %.o $(BUILD)/libxdplimit.a
-	$(link)
+all: $(BUILD)/xdplimit.8.in $(BUILD)/xdplimit.yaml.5.in
 
-$(BUILD)/xdplimit.yaml.5.scd: packaging/man/xdplimit.yaml.5.scd $(BUILD)/packaging/man/print_keys
-	$(word 2,$^) >$@.keys
-	sed -e '/@KEYS@/r $@.keys' -e '/@KEYS@/d' $< >$@
-
-MAN_PAGES := $(BUILD)/xdplimit.8.in $(BUILD)/xdplimit.yaml.5.in
-all: $(MAN_PAGES)
 $(BUILD)/xdplimit.8.in: packaging/man/xdplimit.8.scd
-$(BUILD)/xdplimit.yaml.5.in: $(BUILD)/xdplimit.yaml.5.scd
-$(MAN_PAGES):
 	@mkdir -p $(@D)
 	scdoc <$< >$@
+
+$(BUILD)/xdplimit.yaml.5.in: packaging/man/xdplimit.yaml.5.sed docs/reference/policy.md
+	@mkdir -p $(@D)
+	sed -E -f $^ >$(@:.in=.md)
+	go-md2man -in $(@:.in=.md) -out $@
 
 fill_in = install -D -m 644 $(1).in "$(2)" && sed -i -e 's|@SBINDIR@|$(SBINDIR)|g' \
 	-e 's|@DOCDIR@|$(DOCDIR)|g' -e 's|@VERSION@|$(VERSION)|g' "$(2)"

@@ -147,7 +147,7 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 	*tcp*, *udp*, *icmp*, *sctp* or a number.
 
 *--max-sources* _N_
-	Sources tracked at once; by default, a million.
+	Sources tracked at once; by default, up to 163,840.
 
 *--observe*
 	Count what would be refused, and refuse nothing.
@@ -222,10 +222,10 @@ If you are locked out, *ip link set* _IF_ *xdp off* from a console takes the lim
 	A capture or a log of the usual traffic.
 
 *--apply*
-	Put the limits on packets in force, for ten minutes or as *--for* says.
+	Put the limits on packets in force as live limits, for ten minutes or as *--for* says.
 
 *--withdraw*
-	Take out all limits that were applied so, or by the service.
+	Take out all live limits, whether *--apply* or the service put them in.
 
 ## capture
 

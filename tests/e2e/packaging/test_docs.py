@@ -1,4 +1,4 @@
-"""The manual's policies, links, make targets and bpftool commands."""
+"""The manual's policies, keys, links, make targets and bpftool commands."""
 
 import json
 import re
@@ -48,11 +48,68 @@ def test_every_yaml_block_is_valid(tmp_path, block):
             (tmp_path / name).write_text("203.0.113.0/24\n")
     for name, field in re.findall(r"path: ([\w.-]+), field: (\w+)", block):
         (tmp_path / name).write_text(f"{field},note\n203.0.113.0/24,a\n")
+    for name in re.findall(r"page: ([\w.-]+)", block):
+        (tmp_path / name).write_text("<p>Busy</p>\n")
     for name in re.findall(r"mmdb: ([\w.-]+)", block):
         (tmp_path / name).symlink_to(ROOT / "tests/fuzz/seeds/lists/networks.mmdb")
     for policy in policies(block):
         path.write_text(policy)
         run(BUILD / "xdplimit", "check", path)
+
+
+# The tables of loader/policy whose keys each section of the reference describes.
+SECTIONS = {
+    "Top-level keys": ["top_level_keys", "fragment_keys"],
+    "Groups": ["group_keys", "file_keys"],
+    "Limits": ["limit_keys", "per_keys", "prefix_keys"],
+    "Match": ["match_keys", "tcp_flags_keys", "payload_keys"],
+    "Matching requests": ["REQUEST_KEYS", "REQUEST_CONDITION_KEYS", "exclusion_keys", "query_keys",
+                          "agent_keys"],
+    "Tiers and shares": ["tier_keys", "share_keys"],
+    "Actions": ["action_keys"],
+    "Penalties": ["penalty_keys"],
+    "Adaptive": ["adaptive_keys"],
+    "Events": ["events_keys"],
+    "Metrics": ["metrics_keys"],
+    "Attacks": ["attacks_keys"],
+    "Notify": ["notify_keys"],
+    "Gate": ["gate_keys"],
+    "The gate's challenge": ["gate_challenge_keys"],
+    "Responder": ["listener_keys", "challenge_keys"],
+    "Watch": ["watch_keys"],
+    "Rules": ["rule_keys", "line_match_keys", "rule_penalty_keys"],
+    "Breaker": ["breaker_keys"],
+    "Backpressure": ["backpressure_keys"],
+    "Cluster": ["cluster_keys"],
+}
+
+
+def key_tables():
+    """The keys of each table in loader/policy, and of each macro that holds rows."""
+    source = "".join(path.read_text() for path in (ROOT / "loader/policy").rglob("*.[ch]"))
+    tables = [*re.findall(r"struct key (\w+)\[\] = (.*?)\n\};", source, re.S),
+              *re.findall(r"#define (\w+_KEYS)\(((?:.*\\\n)*.*)", source)]
+    return {name: set(re.findall(r'\{ "([\w-]+)"', rows)) for name, rows in tables}
+
+
+def test_every_table_of_keys_has_a_section_of_the_reference():
+    assert {table for tables in SECTIONS.values() for table in tables} == set(key_tables())
+
+
+@pytest.mark.parametrize("title", SECTIONS)
+def test_every_key_has_its_syntax_its_default_and_an_example(title):
+    _, *parts = re.split(r"^#+ (.*)", (ROOT / "docs/reference/policy.md").read_text(), flags=re.M)
+    sections = dict(zip(parts[::2], parts[1::2]))
+    tables = key_tables()
+    keys = set().union(*(tables[name] for name in SECTIONS[title]))
+    if title == "Top-level keys":
+        keys = {key for key in keys if key.capitalize() not in SECTIONS}
+    # An action is a value of the key `action`, which has the default.
+    default = r"\." if title == "Actions" else r" \((?:default|required)"
+    entries = re.findall(rf"^- ((?:`[^`]+`,? ?)+){default}", sections[title], re.M)
+    examples = [text for _, text in FENCED.findall(sections[title])]
+    assert keys and keys - set(re.findall(r"[\w-]+", " ".join(entries))) == set()
+    assert keys - set(re.findall(r"[\w-]+", " ".join(examples))) == set()
 
 
 def prose(page):
