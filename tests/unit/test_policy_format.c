@@ -209,6 +209,23 @@ static void a_challenge_brings_a_limit_on_passes(void **state)
 	policy_free(policy);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the tables are a few levels deep. */
+static void assert_rows_are_whole(const struct key *keys)
+{
+	for (const struct key *key = keys; key->name; key++) {
+		/* Some actions are a bare word. */
+		if (!key->read != !key->write || (!key->read && keys != action_keys))
+			fail_msg("the key %s lacks its reader or its writer", key->name);
+		if (key->keys)
+			assert_rows_are_whole(key->keys);
+	}
+}
+
+static void every_key_has_a_reader_and_a_writer(void **state)
+{
+	assert_rows_are_whole(policy_root.keys);
+}
+
 static void defaults_are_left_out(void **state)
 {
 	assert_formats_as(policy_new(), "limits: []\n");
@@ -337,6 +354,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_key_is_written_as_it_was_read),
 		cmocka_unit_test(every_section_has_a_service),
+		cmocka_unit_test(every_key_has_a_reader_and_a_writer),
 		cmocka_unit_test(defaults_are_left_out),
 		cmocka_unit_test(a_challenge_brings_a_limit_on_passes),
 		cmocka_unit_test(any_path_reads_back),

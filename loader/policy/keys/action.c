@@ -55,18 +55,14 @@ static int check_verify(const struct field *field, const struct node *node, stru
 
 /* An action with no reader is a bare word. The noun of any other says what it takes. */
 const struct key action_keys[] = {
-	[ACTION_DROP] = { "drop", "The default. At the gate, it is the busy page." },
-	[ACTION_RESET] = { "reset", "Answer a SYN, or end a connection, with an RST." },
-	[ACTION_REDIRECT] = { "redirect", "Send it out of this interface.",
-			      MEMBER(struct limit, redirect), read_redirect, key_write_text,
-			      .noun = "an interface: { redirect: eth1 }" },
-	[ACTION_DIVERT] = { "divert", "Hand the connection to the listener on this port.",
-			    MEMBER(struct limit, divert_port), NUMBER(1, UINT16_MAX),
+	[ACTION_DROP] = { "drop" },
+	[ACTION_RESET] = { "reset" },
+	[ACTION_REDIRECT] = { "redirect", MEMBER(struct limit, redirect), read_redirect,
+			      key_write_text, .noun = "an interface: { redirect: eth1 }" },
+	[ACTION_DIVERT] = { "divert", MEMBER(struct limit, divert_port), NUMBER(1, UINT16_MAX),
 			    .check = check_divert, .noun = "a port: { divert: 8429 }" },
-	[ACTION_VERIFY] = { "verify",
-			    "Ask a SYN or a DNS query to prove its source; drop the rest.",
-			    .check = check_verify },
-	[ACTION_CHALLENGE] = { "challenge", "At the gate: ask a browser to earn a pass." },
+	[ACTION_VERIFY] = { "verify", .check = check_verify },
+	[ACTION_CHALLENGE] = { "challenge" },
 	{},
 };
 
@@ -166,19 +162,13 @@ static void write_term(const struct field *field, struct writer *out)
 static const char *const trusts[] = { [false] = "handshake", [true] = "any" };
 
 const struct key penalty_keys[] = {
-	{ "after", "So many refusals earn it,", IN_PENALTY(after), NUMBER(1, MAX_PENALTY_AFTER),
-	  .required = true },
-	{ "within", "in this time.", IN_PENALTY(within_ms), DURATION, .required = true },
-	{ "ban", "Ban the source for this long.", IN_PENALTY(for_ms), key_read_duration,
-	  write_term },
-	{ "join", "Or put it in this group,", WHOLE_OBJECT, read_penalty_group,
-	  write_penalty_group },
-	{ "for", "for this long.", IN_PENALTY(for_ms), key_read_duration, write_term,
-	  .check = penalty_check_for },
-	{ "trust", "With any, which UDP and forwarded traffic need, forged packets can earn it.",
-	  IN_PENALTY(trust_any), ONE_OF(trusts) },
-	{ "close", "Also close its open connections, under xdplimit run.", IN_PENALTY(close),
-	  BOOLEAN },
+	{ "after", IN_PENALTY(after), NUMBER(1, MAX_PENALTY_AFTER), .required = true },
+	{ "within", IN_PENALTY(within_ms), DURATION, .required = true },
+	{ "ban", IN_PENALTY(for_ms), key_read_duration, write_term },
+	{ "join", WHOLE_OBJECT, read_penalty_group, write_penalty_group },
+	{ "for", IN_PENALTY(for_ms), key_read_duration, write_term, .check = penalty_check_for },
+	{ "trust", IN_PENALTY(trust_any), ONE_OF(trusts) },
+	{ "close", IN_PENALTY(close), BOOLEAN },
 	{},
 };
 

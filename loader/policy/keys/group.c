@@ -120,12 +120,8 @@ static void write_text(const struct field *field, struct writer *out)
 }
 
 static const struct key file_keys[] = {
-	{ "path", "The list.", MEMBER(struct group_file, path), read_path, write_text,
-	  .required = true },
-	{ "field",
-	  "The column, by name or number, or the JSON key that holds the entries; or FIRST..LAST, "
-	  "ADDRESS/LENGTH, or \"*\" for all.",
-	  MEMBER(struct group_file, field), read_field, write_text },
+	{ "path", MEMBER(struct group_file, path), read_path, write_text, .required = true },
+	{ "field", MEMBER(struct group_file, field), read_field, write_text },
 	{},
 };
 
@@ -264,20 +260,14 @@ static int read_domain(const struct field *field, const struct node *node, struc
 }
 
 const struct key group_keys[] = {
-	{ "addresses", "Addresses, prefixes and ranges.", WHOLE_OBJECT, read_address,
-	  write_addresses, .items = ITEMS_ANY },
-	{ "files", "Lists of those, relative to the policy: each a path, or a map.", WHOLE_OBJECT,
-	  read_file, write_files, .items = ITEMS_ANY, .keys = file_keys },
-	{ "mmdb", "A MaxMind DB file, for countries or asns.", MEMBER(struct group, mmdb),
-	  read_path, write_text, check_mmdb },
-	{ "countries", "The networks of these countries, such as NZ.", WHOLE_OBJECT, read_country,
-	  write_countries, check_selector, .items = ITEMS_SOME },
-	{ "asns", "The networks of these autonomous systems.", WHOLE_OBJECT, read_asn, write_asns,
-	  check_selector, .items = ITEMS_SOME },
-	{ "dns", "Domains. A client joins if its reverse name is in one, and resolves back to it.",
-	  MEMBER(struct group, domains), PATTERNS(read_domain) },
-	{ "map", "Also take members from the public map groups/NAME, which bpftool may write.",
-	  MEMBER(struct group, map), BOOLEAN },
+	{ "addresses", WHOLE_OBJECT, read_address, write_addresses, .items = ITEMS_ANY },
+	{ "files", WHOLE_OBJECT, read_file, write_files, .items = ITEMS_ANY, .keys = file_keys },
+	{ "mmdb", MEMBER(struct group, mmdb), read_path, write_text, check_mmdb },
+	{ "countries", WHOLE_OBJECT, read_country, write_countries, check_selector,
+	  .items = ITEMS_SOME },
+	{ "asns", WHOLE_OBJECT, read_asn, write_asns, check_selector, .items = ITEMS_SOME },
+	{ "dns", MEMBER(struct group, domains), PATTERNS(read_domain) },
+	{ "map", MEMBER(struct group, map), BOOLEAN },
 	{},
 };
 

@@ -1,6 +1,6 @@
 /*
- * Each key of a policy is one row of a table. Reading a file, writing it back, comparing two
- * policies and the man page all follow from the rows.
+ * Each key of a policy is one row of a table. Reading a file, writing it back and comparing two
+ * policies all follow from the rows.
  */
 #pragma once
 
@@ -33,7 +33,6 @@ enum items {
 /* A table ends with an empty row. Keys are read in its order, so each may rely on those above. */
 struct key {
 	const char *name;
-	const char *help; /* for the man page */
 	size_t offset, size;
 	key_reader *read;
 	key_writer *write;

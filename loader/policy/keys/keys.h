@@ -36,31 +36,23 @@ key_writer agents_write, queries_write, headers_write, exclusions_write;
 extern const struct key agent_keys[], query_keys[], exclusion_keys[];
 
 /* clang-format off */
-/* The rows for a struct request_match that lies at @base. Each one's help ends with @where. */
+/* The rows for a struct request_match that lies at @base. */
 #define REQUEST_ROW(base, member) \
 	(base) + offsetof(struct request_match, member), sizeof(((struct request_match *)0)->member)
-#define REQUEST_CONDITION_KEYS(base, where) \
-	{ "path", "Prefixes, or patterns in which * is any text." where, \
-	  REQUEST_ROW(base, paths), PATTERNS(path_pattern_read) }, \
-	{ "query", "Parameters, as NAME or NAME=VALUE, in which * is any text." where, \
-	  base, sizeof(struct request_match), query_read, queries_write, \
+#define REQUEST_CONDITION_KEYS(base) \
+	{ "path", REQUEST_ROW(base, paths), PATTERNS(path_pattern_read) }, \
+	{ "query", base, sizeof(struct request_match), query_read, queries_write, \
 	  .items = ITEMS_SOME, .keys = query_keys }, \
-	{ "host", "Names, or patterns in which * is any text." where, \
-	  REQUEST_ROW(base, hosts), PATTERNS(host_pattern_read) }, \
-	{ "method", "GET covers HEAD." where, \
-	  REQUEST_ROW(base, methods), PATTERNS(folded_pattern_read) }, \
-	{ "user-agent", "Text that it contains, in any case." where, \
-	  base, sizeof(struct request_match), agent_read, agents_write, \
+	{ "host", REQUEST_ROW(base, hosts), PATTERNS(host_pattern_read) }, \
+	{ "method", REQUEST_ROW(base, methods), PATTERNS(folded_pattern_read) }, \
+	{ "user-agent", base, sizeof(struct request_match), agent_read, agents_write, \
 	  .items = ITEMS_SOME, .keys = agent_keys }, \
-	{ "header", "A map of names to patterns. \"*\" means present, and \"\" absent." where, \
-	  REQUEST_ROW(base, headers), header_read, headers_write, header_check, \
+	{ "header", REQUEST_ROW(base, headers), header_read, headers_write, header_check, \
 	  .items = ITEMS_NAMED, .takes_any_node = true }, \
-	{ "missing-cookie", "The name of a cookie that the request lacks." where, \
-	  REQUEST_ROW(base, missing_cookie), field_name_read, key_write_text }
-#define REQUEST_KEYS(base, where) \
-	REQUEST_CONDITION_KEYS(base, where), \
-	{ "not", "A match of the request's text that must not hold, or a list of them." where, \
-	  base, sizeof(struct request_match), exclusion_read, exclusions_write, \
+	{ "missing-cookie", REQUEST_ROW(base, missing_cookie), field_name_read, key_write_text }
+#define REQUEST_KEYS(base) \
+	REQUEST_CONDITION_KEYS(base), \
+	{ "not", base, sizeof(struct request_match), exclusion_read, exclusions_write, \
 	  .items = ITEMS_SOME, .keys = exclusion_keys }
 /* clang-format on */
 

@@ -136,9 +136,8 @@ static void write_flags(const struct field *field, struct writer *out)
 }
 
 static const struct key tcp_flags_keys[] = {
-	{ "set", "Of fin, syn, rst, psh, ack, urg, ece and cwr.",
-	  MEMBER(struct tcp_flags_match, set), read_flag, write_flags, .items = ITEMS_ANY },
-	{ "unset", "Likewise.", MEMBER(struct tcp_flags_match, unset), read_flag, write_flags,
+	{ "set", MEMBER(struct tcp_flags_match, set), read_flag, write_flags, .items = ITEMS_ANY },
+	{ "unset", MEMBER(struct tcp_flags_match, unset), read_flag, write_flags,
 	  .items = ITEMS_ANY },
 	{},
 };
@@ -200,9 +199,8 @@ static void write_hex(const struct field *field, struct writer *out)
 }
 
 static const struct key payload_keys[] = {
-	{ "offset", "From the payload's start; 0 by default.", MEMBER(struct payload_match, offset),
-	  NUMBER(0, PAYLOAD_WINDOW - 1) },
-	{ "hex", "Up to 16 bytes.", WHOLE_OBJECT, read_hex, write_hex, .required = true },
+	{ "offset", MEMBER(struct payload_match, offset), NUMBER(0, PAYLOAD_WINDOW - 1) },
+	{ "hex", WHOLE_OBJECT, read_hex, write_hex, .required = true },
 	{},
 };
 
@@ -212,34 +210,24 @@ static int check_payload(const struct field *field, const struct node *node, str
 }
 
 const struct key match_keys[] = {
-	{ "protocol", "Names such as tcp, udp and icmp, or numbers.", IN_MATCH(protocols),
-	  read_protocol, write_protocols, .items = ITEMS_SOME },
-	{ "ports", "Destination ports or ranges. They imply TCP and UDP.", IN_MATCH(ports), PORTS,
-	  .check = check_has_ports },
-	{ "source-ports", "Likewise.", IN_MATCH(source_ports), PORTS, .check = check_has_ports },
-	{ "destination", "Addresses or prefixes.", IN_MATCH(destinations), prefixes_read,
-	  prefixes_write, .items = ITEMS_SOME },
-	{ "group", "Groups, one of which must hold the source.", WHOLE_OBJECT, read_group,
-	  write_groups, .items = ITEMS_SOME },
-	{ "except", "Groups, none of which may hold it.", IN_MATCH(except), group_set_read,
-	  group_set_write, .items = ITEMS_ANY },
-	{ "source", "Addresses or prefixes. Longer lists belong in a group.", IN_MATCH(sources),
-	  prefixes_read, prefixes_write, .items = ITEMS_SOME },
-	{ "length", "Lengths or ranges, of the IP packet with its header.", IN_MATCH(lengths),
-	  read_ranges, key_write_ports, .items = ITEMS_SOME, .max = UINT16_MAX },
-	{ "ttl", "TTLs or hop limits, likewise.", IN_MATCH(ttls), read_ranges, key_write_ports,
-	  .items = ITEMS_SOME, .max = UINT8_MAX },
-	{ "tcp-flags", "Flags that must be set, or must not. They imply TCP.", IN_MATCH(tcp_flags),
-	  MAP_OF(tcp_flags_keys), .check = check_tcp_flags },
-	{ "fragment", "Whether it is a fragment, the first included.", IN_MATCH(fragment),
-	  read_condition, write_condition },
-	{ "payload", "Bytes within the first 128 of a TCP or UDP payload.", IN_MATCH(payload),
-	  MAP_OF(payload_keys), .check = check_payload },
-	{ "established", "Whether this side has sent on its connection or flow.",
-	  IN_MATCH(established), read_condition, write_condition },
-	{ "listening", "Whether something may serve its destination port. In doubt, true.",
-	  IN_MATCH(listening), read_condition, write_condition },
-	REQUEST_KEYS(offsetof(struct match, request), " Only at the gate."),
+	{ "protocol", IN_MATCH(protocols), read_protocol, write_protocols, .items = ITEMS_SOME },
+	{ "ports", IN_MATCH(ports), PORTS, .check = check_has_ports },
+	{ "source-ports", IN_MATCH(source_ports), PORTS, .check = check_has_ports },
+	{ "destination", IN_MATCH(destinations), prefixes_read, prefixes_write,
+	  .items = ITEMS_SOME },
+	{ "group", WHOLE_OBJECT, read_group, write_groups, .items = ITEMS_SOME },
+	{ "except", IN_MATCH(except), group_set_read, group_set_write, .items = ITEMS_ANY },
+	{ "source", IN_MATCH(sources), prefixes_read, prefixes_write, .items = ITEMS_SOME },
+	{ "length", IN_MATCH(lengths), read_ranges, key_write_ports, .items = ITEMS_SOME,
+	  .max = UINT16_MAX },
+	{ "ttl", IN_MATCH(ttls), read_ranges, key_write_ports, .items = ITEMS_SOME,
+	  .max = UINT8_MAX },
+	{ "tcp-flags", IN_MATCH(tcp_flags), MAP_OF(tcp_flags_keys), .check = check_tcp_flags },
+	{ "fragment", IN_MATCH(fragment), read_condition, write_condition },
+	{ "payload", IN_MATCH(payload), MAP_OF(payload_keys), .check = check_payload },
+	{ "established", IN_MATCH(established), read_condition, write_condition },
+	{ "listening", IN_MATCH(listening), read_condition, write_condition },
+	REQUEST_KEYS(offsetof(struct match, request)),
 	{},
 };
 

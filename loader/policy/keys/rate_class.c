@@ -139,9 +139,9 @@ static void write_classes(const struct field *field, struct writer *out)
 }
 
 const struct key tier_keys[] = {
-	{ "rate", "In place of the limit's.", WHOLE_OBJECT, rate_read, rate_write },
-	{ "burst", "Likewise.", WHOLE_OBJECT, burst_read, burst_write },
-	{ "max", "Likewise.", WHOLE_OBJECT, max_read, max_write },
+	{ "rate", WHOLE_OBJECT, rate_read, rate_write },
+	{ "burst", WHOLE_OBJECT, burst_read, burst_write },
+	{ "max", WHOLE_OBJECT, max_read, max_write },
 	{},
 };
 
@@ -199,13 +199,11 @@ static void write_guarantee(const struct field *field, struct writer *out)
 }
 
 const struct key share_keys[] = {
-	{ "name", "For set and the metrics.", MEMBER(struct class_spec, name), NAME,
-	  .check = check_share_name, .required = true },
-	{ "match", "As a limit's. The last share has none, and takes the rest.",
-	  MEMBER(struct class_spec, match), MAP_OF(match_keys), .check = match_check },
-	{ "guarantee", "The rate that it gets if it asks.", WHOLE_OBJECT, rate_read,
-	  write_guarantee, .check = check_guarantees },
-	{ "burst", "Of that guarantee.", WHOLE_OBJECT, burst_read, burst_write },
+	{ "name", MEMBER(struct class_spec, name), NAME, .check = check_share_name,
+	  .required = true },
+	{ "match", MEMBER(struct class_spec, match), MAP_OF(match_keys), .check = match_check },
+	{ "guarantee", WHOLE_OBJECT, rate_read, write_guarantee, .check = check_guarantees },
+	{ "burst", WHOLE_OBJECT, burst_read, burst_write },
 	{},
 };
 
@@ -255,8 +253,7 @@ static int read_fragment_rate(const struct field *field, const struct node *node
 }
 
 const struct key fragment_keys[] = {
-	{ "rate", "10000/s by default.", WHOLE_OBJECT, read_fragment_rate, rate_write },
-	{ "burst", "20000, or a second's worth of a given rate.", WHOLE_OBJECT, burst_read,
-	  burst_write },
+	{ "rate", WHOLE_OBJECT, read_fragment_rate, rate_write },
+	{ "burst", WHOLE_OBJECT, burst_read, burst_write },
 	{},
 };

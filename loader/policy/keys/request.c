@@ -174,9 +174,8 @@ static void write_usual_parameters(const struct field *field, struct writer *out
 }
 
 const struct key query_keys[] = {
-	{ "other-than", "In place of a list: it has a parameter that fits none of these.",
-	  REQUEST_ROW(0, queries), read_parameter, write_usual_parameters, .items = ITEMS_SOME,
-	  .required = true },
+	{ "other-than", REQUEST_ROW(0, queries), read_parameter, write_usual_parameters,
+	  .items = ITEMS_SOME, .required = true },
 	{},
 };
 
@@ -235,8 +234,8 @@ static void write_agent_files(const struct field *field, struct writer *out)
 }
 
 const struct key agent_keys[] = {
-	{ "files", "Files with a name on each line, relative to the policy.", WHOLE_OBJECT,
-	  read_agent_file, write_agent_files, .items = ITEMS_SOME, .required = true },
+	{ "files", WHOLE_OBJECT, read_agent_file, write_agent_files, .items = ITEMS_SOME,
+	  .required = true },
 	{},
 };
 
@@ -322,7 +321,7 @@ void headers_write(const struct field *field, struct writer *out)
 }
 
 const struct key exclusion_keys[] = {
-	REQUEST_CONDITION_KEYS(0, ""),
+	REQUEST_CONDITION_KEYS(0),
 	{},
 };
 
@@ -381,12 +380,9 @@ static void write_statuses(const struct field *field, struct writer *out)
 }
 
 const struct key line_match_keys[] = {
-	REQUEST_KEYS(offsetof(struct line_match, request), ""),
-	{ "status", "Such as 404, 400-403 or 4xx.", IN_MATCH(statuses), read_status, write_statuses,
-	  .items = ITEMS_SOME },
-	{ "group", "Groups, one of which must hold the client.", IN_MATCH(groups),
-	  own_group_set_read, group_set_write, .items = ITEMS_SOME },
-	{ "except", "Groups, none of which may hold it.", IN_MATCH(except), own_group_set_read,
-	  group_set_write, .items = ITEMS_ANY },
+	REQUEST_KEYS(offsetof(struct line_match, request)),
+	{ "status", IN_MATCH(statuses), read_status, write_statuses, .items = ITEMS_SOME },
+	{ "group", IN_MATCH(groups), own_group_set_read, group_set_write, .items = ITEMS_SOME },
+	{ "except", IN_MATCH(except), own_group_set_read, group_set_write, .items = ITEMS_ANY },
 	{},
 };

@@ -36,8 +36,7 @@ static void write_answers(const struct field *field, struct writer *out)
 }
 
 static const struct key metrics_keys[] = {
-	{ "listen", "An address and port.", MEMBER(struct metrics_section, listen), ENDPOINT,
-	  .required = true },
+	{ "listen", MEMBER(struct metrics_section, listen), ENDPOINT, .required = true },
 	{},
 };
 
@@ -47,8 +46,7 @@ static int read_events_file(const struct field *field, const struct node *node, 
 }
 
 static const struct key events_keys[] = {
-	{ "file", "By default, standard output.", MEMBER(struct events_section, file),
-	  read_events_file, key_write_text },
+	{ "file", MEMBER(struct events_section, file), read_events_file, key_write_text },
 	{},
 };
 
@@ -68,8 +66,7 @@ static void write_watch(const struct field *field, struct writer *out)
 }
 
 static const struct key adaptive_keys[] = {
-	{ "observe", "Name floods and count them, and refuse nothing.",
-	  MEMBER(struct adaptive_section, observe), BOOLEAN },
+	{ "observe", MEMBER(struct adaptive_section, observe), BOOLEAN },
 	{},
 };
 
@@ -87,44 +84,29 @@ static void write_adaptive(const struct field *field, struct writer *out)
 }
 
 static const struct key top_level_keys[] = {
-	{ "max-sources",
-	  "Buckets that each limit tracks; by default up to 163,840. Beyond that, the least in "
-	  "debt "
-	  "are forgotten.",
-	  IN_POLICY(max_sources), NUMBER(1, MAX_MAX_SOURCES) },
-	{ "observe", "Refuse nothing, and count what would be refused.", IN_POLICY(observe),
-	  BOOLEAN },
-	{ "fragments", "Each source's bucket for fragments that show no port.",
-	  IN_POLICY(fragments.classes[0]), key_read_map, write_fragments, .keys = fragment_keys },
-	{ "answers", "The most replies that verify sends; 1M/s by default.",
-	  IN_POLICY(answers_per_s), read_answers, write_answers, .preset = DEFAULT_ANSWERS_PER_S },
-	{ "groups",
-	  "Named sets of sources. The group known is built in: those seen in the last hour.",
-	  WHOLE_OBJECT, group_read, groups_write, .items = ITEMS_NAMED, .keys = group_keys },
-	{ "allow", "Groups that are never limited, denied or banned.", IN_POLICY(allow),
-	  own_group_set_read, group_set_write, .items = ITEMS_ANY },
-	{ "deny", "Groups that are dropped. Private and local ranges are cut out of their files.",
-	  IN_POLICY(deny), own_group_set_read, group_set_write, .items = ITEMS_ANY },
-	{ "limits", "A list of limits.", WHOLE_OBJECT, limit_read, limits_write, .items = ITEMS_ANY,
+	{ "max-sources", IN_POLICY(max_sources), NUMBER(1, MAX_MAX_SOURCES) },
+	{ "observe", IN_POLICY(observe), BOOLEAN },
+	{ "fragments", IN_POLICY(fragments.classes[0]), key_read_map, write_fragments,
+	  .keys = fragment_keys },
+	{ "answers", IN_POLICY(answers_per_s), read_answers, write_answers,
+	  .preset = DEFAULT_ANSWERS_PER_S },
+	{ "groups", WHOLE_OBJECT, group_read, groups_write, .items = ITEMS_NAMED,
+	  .keys = group_keys },
+	{ "allow", IN_POLICY(allow), own_group_set_read, group_set_write, .items = ITEMS_ANY },
+	{ "deny", IN_POLICY(deny), own_group_set_read, group_set_write, .items = ITEMS_ANY },
+	{ "limits", WHOLE_OBJECT, limit_read, limits_write, .items = ITEMS_ANY,
 	  .keys = limit_keys },
 	/* From here on, each belongs to a service. */
-	{ "metrics", "Serve Prometheus.", IN_POLICY(metrics), MAP_OF(metrics_keys) },
-	{ "events", "Log what happens, as lines of JSON.", IN_POLICY(events), read_events,
-	  key_write_map, .keys = events_keys },
-	{ "notify", "Run a command when an attack begins or ends, or health fails or recovers.",
-	  IN_POLICY(notify), MAP_OF(notify_keys) },
-	{ "attacks", "How attacks are recorded. They are under every policy.", IN_POLICY(attacks),
-	  MAP_OF(attacks_keys) },
-	{ "responder", "A list of listeners for diverted connections.", IN_POLICY(responder),
-	  listener_read, listeners_write, .items = ITEMS_ANY, .keys = listener_keys },
-	{ "gate", "Answer a web server that asks about each request.", IN_POLICY(gate),
-	  MAP_OF(gate_keys) },
-	{ "watch", "Follow an access log, or the answers that are reported to the gate.",
-	  IN_POLICY(watch), key_read_map, write_watch, .keys = watch_keys },
-	{ "cluster", "Share limits and bans with other nodes.", IN_POLICY(cluster),
-	  MAP_OF(cluster_keys) },
-	{ "adaptive", "Find floods, and limit them for as long as they last.", IN_POLICY(adaptive),
-	  read_adaptive, write_adaptive, .keys = adaptive_keys },
+	{ "metrics", IN_POLICY(metrics), MAP_OF(metrics_keys) },
+	{ "events", IN_POLICY(events), read_events, key_write_map, .keys = events_keys },
+	{ "notify", IN_POLICY(notify), MAP_OF(notify_keys) },
+	{ "attacks", IN_POLICY(attacks), MAP_OF(attacks_keys) },
+	{ "responder", IN_POLICY(responder), listener_read, listeners_write, .items = ITEMS_ANY,
+	  .keys = listener_keys },
+	{ "gate", IN_POLICY(gate), MAP_OF(gate_keys) },
+	{ "watch", IN_POLICY(watch), key_read_map, write_watch, .keys = watch_keys },
+	{ "cluster", IN_POLICY(cluster), MAP_OF(cluster_keys) },
+	{ "adaptive", IN_POLICY(adaptive), read_adaptive, write_adaptive, .keys = adaptive_keys },
 	{},
 };
 

@@ -95,12 +95,10 @@ static int check_user(const struct field *field, const struct node *node, struct
 }
 
 const struct key cluster_keys[] = {
-	{ "redis", "HOST:PORT, a redis:// URL, or the path of a socket.", IN_CLUSTER(redis),
-	  read_redis, key_write_text, .required = true },
-	{ "name", "Nodes of one name are one cluster.", IN_CLUSTER(name), NAME, .required = true },
-	{ "password-file", "Its first line is the password.", IN_CLUSTER(password_file), PATH },
-	{ "user", "An ACL user.", IN_CLUSTER(user), NAME, .check = check_user },
-	{ "nodes", "How many to assume until Redis has answered.", IN_CLUSTER(nodes),
-	  NUMBER(1, MAX_NODES) },
+	{ "redis", IN_CLUSTER(redis), read_redis, key_write_text, .required = true },
+	{ "name", IN_CLUSTER(name), NAME, .required = true },
+	{ "password-file", IN_CLUSTER(password_file), PATH },
+	{ "user", IN_CLUSTER(user), NAME, .check = check_user },
+	{ "nodes", IN_CLUSTER(nodes), NUMBER(1, MAX_NODES) },
 	{},
 };

@@ -95,19 +95,17 @@ static void write_bit_rate(const struct field *field, struct writer *out)
 }
 
 const struct key notify_keys[] = {
-	{ "command", "The program and its arguments. No shell reads them.", IN_NOTIFY(program),
-	  read_word, write_command, .items = ITEMS_SOME, .required = true },
-	{ "user", "Who runs it; nobody by default, and never root.", IN_NOTIFY(user), read_user,
-	  key_write_text },
-	{ "timeout", "How long it may run; 30s by default.", IN_NOTIFY(timeout_ms),
-	  DURATION_IN(1, MAX_TIMEOUT_MS), .preset = DEFAULT_TIMEOUT_MS },
-	{ "again-above", "It also hears attack_grew, when an attack grows past this bit rate.",
-	  IN_NOTIFY(again_above), read_bit_rate, write_bit_rate },
+	{ "command", IN_NOTIFY(program), read_word, write_command, .items = ITEMS_SOME,
+	  .required = true },
+	{ "user", IN_NOTIFY(user), read_user, key_write_text },
+	{ "timeout", IN_NOTIFY(timeout_ms), DURATION_IN(1, MAX_TIMEOUT_MS),
+	  .preset = DEFAULT_TIMEOUT_MS },
+	{ "again-above", IN_NOTIFY(again_above), read_bit_rate, write_bit_rate },
 	{},
 };
 
 const struct key attacks_keys[] = {
-	{ "quiet", "An attack has ended after so long with no flood; 45s by default.",
-	  MEMBER(struct attacks_section, quiet_ms), DURATION_IN(LEAST_QUIET_MS, MAX_QUIET_MS) },
+	{ "quiet", MEMBER(struct attacks_section, quiet_ms),
+	  DURATION_IN(LEAST_QUIET_MS, MAX_QUIET_MS) },
 	{},
 };

@@ -103,20 +103,17 @@ static int preset_trickle(const struct field *field, const struct node *node, st
 }
 
 const struct key breaker_keys[] = {
-	{ "limit", "A limit's name.", IN_BREAKER(limit), read_limit, write_limit,
-	  .check = preset_trickle, .required = true },
-	{ "errors", "The percentage of failed or slow requests that opens it.",
-	  IN_BREAKER(error_percent), read_percent, write_percent, .preset = 50 },
-	{ "slow", "A request that takes longer is slow.", IN_BREAKER(slow_ms),
-	  DURATION_IN(1, MAX_LATENCY_MS) },
-	{ "within", "It judges the requests of this time,", IN_BREAKER(within_ms),
-	  DURATION_IN(MIN_SPAN_MS, MAX_SPAN_MS), .preset = 10000, .writes_preset = true },
-	{ "min-requests", "if there are this many.", IN_BREAKER(min_requests),
-	  NUMBER(1, MAX_THRESHOLD), .preset = 20, .writes_preset = true },
-	{ "cooldown", "How long it stays open.", IN_BREAKER(cooldown_ms),
-	  DURATION_IN(MIN_SPAN_MS, MAX_SPAN_MS), .preset = 5000, .writes_preset = true },
-	{ "trickle", "What it then admits on trial: a rate or a percentage; 5/s by default.",
-	  IN_BREAKER(trickle), read_allowance, write_allowance },
+	{ "limit", IN_BREAKER(limit), read_limit, write_limit, .check = preset_trickle,
+	  .required = true },
+	{ "errors", IN_BREAKER(error_percent), read_percent, write_percent, .preset = 50 },
+	{ "slow", IN_BREAKER(slow_ms), DURATION_IN(1, MAX_LATENCY_MS) },
+	{ "within", IN_BREAKER(within_ms), DURATION_IN(MIN_SPAN_MS, MAX_SPAN_MS), .preset = 10000,
+	  .writes_preset = true },
+	{ "min-requests", IN_BREAKER(min_requests), NUMBER(1, MAX_THRESHOLD), .preset = 20,
+	  .writes_preset = true },
+	{ "cooldown", IN_BREAKER(cooldown_ms), DURATION_IN(MIN_SPAN_MS, MAX_SPAN_MS),
+	  .preset = 5000, .writes_preset = true },
+	{ "trickle", IN_BREAKER(trickle), read_allowance, write_allowance },
 	{},
 };
 
@@ -141,14 +138,10 @@ void breakers_write(const struct field *field, struct writer *out)
 }
 
 const struct key backpressure_keys[] = {
-	{ "limit", "A limit's name.", IN_BACKPRESSURE(limit), read_limit, write_limit,
-	  .required = true },
-	{ "latency", "Lower it while requests take longer,", IN_BACKPRESSURE(latency_ms),
-	  DURATION_IN(1, MAX_LATENCY_MS) },
-	{ "accept-queue", "or while this many connections wait.", IN_BACKPRESSURE(accept_queue),
-	  NUMBER(1, MAX_THRESHOLD) },
-	{ "floor", "The lowest it may go: a rate or a percentage; 10% by default.",
-	  IN_BACKPRESSURE(floor), read_allowance, write_allowance },
+	{ "limit", IN_BACKPRESSURE(limit), read_limit, write_limit, .required = true },
+	{ "latency", IN_BACKPRESSURE(latency_ms), DURATION_IN(1, MAX_LATENCY_MS) },
+	{ "accept-queue", IN_BACKPRESSURE(accept_queue), NUMBER(1, MAX_THRESHOLD) },
+	{ "floor", IN_BACKPRESSURE(floor), read_allowance, write_allowance },
 	{},
 };
 

@@ -34,13 +34,11 @@ static int read_pass_group(const struct field *field, const struct node *node, s
 }
 
 static const struct key challenge_keys[] = {
-	{ "join", "The group that a browser joins when it has done the work,", IN_CHALLENGE(group),
-	  read_pass_group, key_write_text, .required = true },
-	{ "for", "for this long.", IN_CHALLENGE(for_ms), DURATION, .preset = DEFAULT_PASS_MS,
-	  .writes_preset = true },
-	{ "difficulty", "Each step doubles the work.", IN_CHALLENGE(difficulty),
-	  NUMBER(1, MAX_DIFFICULTY), .preset = DEFAULT_DIFFICULTY },
-	{ "page", "An HTML file, to which the script is added.", IN_CHALLENGE(page), PATH },
+	{ "join", IN_CHALLENGE(group), read_pass_group, key_write_text, .required = true },
+	{ "for", IN_CHALLENGE(for_ms), DURATION, .preset = DEFAULT_PASS_MS, .writes_preset = true },
+	{ "difficulty", IN_CHALLENGE(difficulty), NUMBER(1, MAX_DIFFICULTY),
+	  .preset = DEFAULT_DIFFICULTY },
+	{ "page", IN_CHALLENGE(page), PATH },
 	{},
 };
 
@@ -78,17 +76,13 @@ int retry_after_check(const struct field *field, const struct node *node, struct
 }
 
 const struct key listener_keys[] = {
-	{ "listen", "An address and port.", IN_LISTENER(listen), ENDPOINT, .check = check_listen,
-	  .required = true },
-	{ "status", "Or 503.", IN_LISTENER(status), status_read, key_write_number,
-	  .preset = DEFAULT_STATUS },
-	{ "page", "An HTML file, in place of the built-in busy page.", IN_LISTENER(page), PATH },
-	{ "retry-after", "Answers name a time from this to twice this.",
-	  IN_LISTENER(retry_after_ms), DURATION, .check = retry_after_check,
+	{ "listen", IN_LISTENER(listen), ENDPOINT, .check = check_listen, .required = true },
+	{ "status", IN_LISTENER(status), status_read, key_write_number, .preset = DEFAULT_STATUS },
+	{ "page", IN_LISTENER(page), PATH },
+	{ "retry-after", IN_LISTENER(retry_after_ms), DURATION, .check = retry_after_check,
 	  .preset = DEFAULT_RETRY_AFTER_MS },
-	{ "proxy", "Believe X-Forwarded-For from loopback.", IN_LISTENER(proxy), BOOLEAN },
-	{ "challenge", "Ask for a proof of work, in place of a page.", IN_LISTENER(challenge),
-	  MAP_OF(challenge_keys), .check = check_no_page },
+	{ "proxy", IN_LISTENER(proxy), BOOLEAN },
+	{ "challenge", IN_LISTENER(challenge), MAP_OF(challenge_keys), .check = check_no_page },
 	{},
 };
 

@@ -115,11 +115,10 @@ static void write_term(const struct field *field, struct writer *out)
 }
 
 static const struct key rule_penalty_keys[] = {
-	{ "ban", "Ban the client for this long.", IN_RULE(for_ms), key_read_duration, write_term },
-	{ "join", "Or put it in this group,", IN_RULE(group), read_penalty_group, key_write_text },
-	{ "for", "for this long.", IN_RULE(for_ms), key_read_duration, write_term,
-	  .check = penalty_check_for },
-	{ "close", "Also close its open connections.", IN_RULE(close), BOOLEAN },
+	{ "ban", IN_RULE(for_ms), key_read_duration, write_term },
+	{ "join", IN_RULE(group), read_penalty_group, key_write_text },
+	{ "for", IN_RULE(for_ms), key_read_duration, write_term, .check = penalty_check_for },
+	{ "close", IN_RULE(close), BOOLEAN },
 	{},
 };
 
@@ -149,18 +148,16 @@ void site_ports_write(const struct field *field, struct writer *out)
 }
 
 static const struct key rule_keys[] = {
-	{ "name", "Not that of a limit.", IN_RULE(name), NAME, .check = check_name,
+	{ "name", IN_RULE(name), NAME, .check = check_name, .required = true },
+	{ "match", IN_RULE(match), MAP_OF(line_match_keys) },
+	{ "rate", IN_RULE(rate), read_rate, write_rate, .required = true },
+	{ "burst", IN_RULE(burst), key_read_number, write_burst, .max = MAX_RULE_BURST,
+	  .check = check_burst },
+	{ "penalty", WHOLE_OBJECT, MAP_OF(rule_penalty_keys), .check = check_penalty,
 	  .required = true },
-	{ "match", "A line must fit every key given.", IN_RULE(match), MAP_OF(line_match_keys) },
-	{ "rate", "Of one client's requests.", IN_RULE(rate), read_rate, write_rate,
-	  .required = true },
-	{ "burst", "By default, a second's worth.", IN_RULE(burst), key_read_number, write_burst,
-	  .max = MAX_RULE_BURST, .check = check_burst },
-	{ "penalty", "For a client that overruns it.", WHOLE_OBJECT, MAP_OF(rule_penalty_keys),
-	  .check = check_penalty, .required = true },
-	{ "ports", "What a ban covers; by default, 80 and 443.", IN_RULE(ports), key_read_ports,
-	  site_ports_write, .items = ITEMS_SOME, .check = check_bans },
-	{ "observe", "Report, and penalise nobody.", IN_RULE(observe), BOOLEAN },
+	{ "ports", IN_RULE(ports), key_read_ports, site_ports_write, .items = ITEMS_SOME,
+	  .check = check_bans },
+	{ "observe", IN_RULE(observe), BOOLEAN },
 	{},
 };
 
@@ -205,21 +202,13 @@ static int read_format(const struct field *field, const struct node *node, struc
 }
 
 const struct key watch_keys[] = {
-	{ "log", "Its path. With none, it reads the answers that are reported to the gate.",
-	  MEMBER(struct watch_section, log), PATH },
-	{ "format",
-	  "combined (the default), caddy, traefik, haproxy, nginx-json, alb, w3c, nginx's "
-	  "log_format, or a "
-	  "map of JSON fields.",
-	  MEMBER(struct watch_section, format), read_format, key_write_text,
+	{ "log", MEMBER(struct watch_section, log), PATH },
+	{ "format", MEMBER(struct watch_section, format), read_format, key_write_text,
 	  .keys = (const struct key[]){ {} } },
-	{ "rules", "A list of rates that no client may overrun.", WHOLE_OBJECT, read_rule,
-	  write_rules, .items = ITEMS_ANY, .keys = rule_keys },
-	{ "breaker", "A list of limits to shut while the origin is failing.",
-	  MEMBER(struct watch_section, overload), breaker_read, breakers_write, .items = ITEMS_ANY,
-	  .keys = breaker_keys },
-	{ "backpressure", "A list of limits to lower while the origin is slow.",
-	  MEMBER(struct watch_section, overload), backpressure_read, backpressures_write,
-	  .items = ITEMS_ANY, .keys = backpressure_keys },
+	{ "rules", WHOLE_OBJECT, read_rule, write_rules, .items = ITEMS_ANY, .keys = rule_keys },
+	{ "breaker", MEMBER(struct watch_section, overload), breaker_read, breakers_write,
+	  .items = ITEMS_ANY, .keys = breaker_keys },
+	{ "backpressure", MEMBER(struct watch_section, overload), backpressure_read,
+	  backpressures_write, .items = ITEMS_ANY, .keys = backpressure_keys },
 	{},
 };
