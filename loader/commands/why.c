@@ -280,15 +280,31 @@ static void read_requests(const struct generation *gen, struct why *why)
 	why->gate_listen = gen->policy->gate.listener.listen;
 }
 
+/* What these refuse is no attack to report, since it needs no new limit. */
+static void print_refusing_limits(const struct instance *inst, const struct totals *before,
+				  const struct totals *now)
+{
+	for (int i = 0; i < inst->gen->policy->limit_count; i++) {
+		__u64 refused = now->limits[i].refused.packets - before->limits[i].refused.packets;
+
+		if (refused)
+			printf("# Meanwhile the policy's limit %s refused %llu; 'xdplimit top %s' "
+			       "shows the senders.\n",
+			       inst->gen->policy->limits[i].name, refused, inst->iface.name);
+	}
+}
+
 static int examine(const struct args *args, struct instance *inst, struct why *why, __u64 term_ms,
 		   struct error *err)
 {
 	struct search_scope scope = { &inst->iface, inst->gen->policy->adaptive.on,
 				      .least_per_s = LEAST_FLOOD_PER_S };
-	struct totals totals;
+	struct totals before, totals;
 	json_t *in_force;
-	int ret;
+	int ret = counters_read(inst->gen, &before, err);
 
+	if (ret)
+		return ret;
 	watch(inst->gen, why);
 	attacks_find(&why->now, &why->baseline, &scope, &why->finding);
 	note_harm(inst->gen, why);
@@ -303,6 +319,8 @@ static int examine(const struct args *args, struct instance *inst, struct why *w
 		notice("warning: --apply sets no limit at the gate; add those to the policy, and "
 		       "reload");
 	print(args, why, in_force);
+	if (!args->json)
+		print_refusing_limits(inst, &before, &totals);
 	if (!args->json && !sees_attack(why))
 		attacks_print_last(args, inst->iface.name);
 	json_decref(in_force);

@@ -106,7 +106,8 @@ static void tell_impact(struct html *page, const struct attack_record *record)
 		line(page, "%llu requests were admitted.", it->passed);
 	} else {
 		line(page,
-		     "%llu packets passed: %llu of established flows, and %llu like the flood.",
+		     "%llu packets passed: %llu of established flows, and %llu others like the "
+		     "flood.",
 		     it->passed, it->established, it->flood_passed);
 		line(page, "%llu new clients completed a handshake.", it->handshakes);
 	}

@@ -218,3 +218,11 @@ def test_init_describes_the_host_and_spares_its_user(xdplimit, link):
     assert "tcp, ports: [80] }" in text and "udp, ports: [51820]," in text
     assert "[1-21, 23-2221, 2223-65535]" in text and f'["{link.a}"]' in text
     assert "adaptive: {}" in xdplimit.run("show eth0").stdout
+
+
+def test_why_names_a_limit_of_the_policy_that_holds_the_flood(link, xdplimit, flood):
+    xdplimit.run("attach eth0 --ports 9000 --rate 100/s")
+    assert "Meanwhile" not in xdplimit.run("why eth0").stdout
+    flood("--port 9000", rate=2000)
+    assert re.search(r"^# Meanwhile the policy's limit default refused \d{3}",
+                     xdplimit.run("why eth0").stdout, re.M)
