@@ -60,6 +60,8 @@ static int read_reasons(const struct generation *gen, struct counter reasons[REA
 	bool has_own_details = gen->manifest->layout >= 3;
 	int ret = sum_cpus(gen->maps[MAP_COUNTERS], 0, reasons, sizeof(struct counters));
 
+	if (gen->manifest->layout == 1)
+		return ret;
 	for (enum reason reason = 0; !ret && reason < REASON_COUNT; reason++) {
 		if (!reason_has_detail(reason) || (reason < PUBLIC_REASONS && !has_own_details))
 			continue;

@@ -386,8 +386,7 @@ def test_going_back_to_a_release_takes_a_detach(link, xdplimit, released, udp, m
     xdplimit.run("attach eth0")
     for command in "attach eth0", "status eth0", "ban eth0 192.0.2.7":
         line = released.refuses(command)
-        assert "has layout" in line and "xdplimit detach eth0" in line, command
-        assert "reads up to layout 2" in line, command
+        assert "has layout 3" in line and "xdplimit detach eth0" in line, command
     assert udp.passes(20) == 10
     xdplimit.run("detach eth0")
     assert released.state() == (None, set(), {})

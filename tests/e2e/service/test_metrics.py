@@ -145,7 +145,7 @@ def test_a_change_that_awaits_confirmation_shows(server, xdplimit, service):
 
 def test_promtool_accepts_the_metrics_and_all_that_are_named_exist(link, server, xdplimit):
     Link(link.server, link.client, "eth1", "198.51.100")
-    Service(xdplimit, LIMITS + """
+    Service(xdplimit, LIMITS.replace("groups: {", "groups: {bots: {dns: a.example}, ") + """
   - {name: q, match: {ports: 9003}, algorithm: leaky-bucket, rate: 1/s, queue: 1}
 cluster: {name: alone, redis: '127.0.0.1:1'}
 notify: {command: 'true'}

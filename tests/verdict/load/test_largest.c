@@ -183,8 +183,8 @@ static void the_most_that_are_copied_for_each_shape(FILE *out)
 
 	for (int i = 0; i < 12; i++)
 		fprintf(out,
-			"- {name: l%d, %s, match: {ports: [%d, %d], except: g%d, established: false}, "
-			"penalty: {after: 5, within: 1s, ban: 1s}}\n",
+			"- {name: l%d, %s, match: {ports: [%d, %d], except: g%d, "
+			"established: false}, penalty: {after: 5, within: 1s, ban: 1s}}\n",
 			i, ways[i % ARRAY_SIZE(ways)], PORT, i + 1, i + 2);
 	fputs("adaptive: {}\n", out);
 }

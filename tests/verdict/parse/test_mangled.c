@@ -215,7 +215,7 @@ static void each_frame_is_counted_once_and_only_a_reset_changes_it(void **state)
 		send_checked(rig, &frame, &totals);
 		rig_advance(rig, rig_random(&seed, NS_PER_MS));
 	}
-	/* The frames reach every outcome that takes no deadline, service, second CPU or `verify`. */
+	/* Every outcome occurs that takes no deadline, service, second CPU or `verify`. */
 	for (enum reason reason = 0; reason <= REASON_mld_query; reason++)
 		if (!totals.reasons[reason].packets && reason != REASON_unconfirmed &&
 		    reason != REASON_queued && reason != REASON_contended)
