@@ -177,7 +177,10 @@ LOAD_TESTS := $(call verdict_tests,examples largest)
 # Emulation is slow, so only the oldest verifier gets every verdict test, in a guest of their own.
 # 6.12 gets the compiler that Debian 13 ships with it.
 .PHONY: test-verdicts-6.1 test-verdicts-6.12 test-guest-6.1 test-guest-6.12
-test-kernels: test-clang-22-on-host test-verdicts-6.1 test-verdicts-6.12 test-guest-6.1 test-guest-6.12
+.PHONY: test-verifiers test-guests
+test-kernels: test-verifiers test-guests
+test-verifiers: test-clang-22-on-host test-verdicts-6.1 test-verdicts-6.12
+test-guests: test-guest-6.1 test-guest-6.12
 test-verdicts-6.1: $(VERDICT_TESTS)
 test-verdicts-6.12: $(call built_with,clang-19,$(LOAD_TESTS) $(call verdict_tests,actions parser))
 test-verdicts-6.1 test-verdicts-6.12:

@@ -32,6 +32,10 @@ def live_limits(xdplimit):
     return xdplimit.json("status eth0")["adaptive"]
 
 
+def refused_live(xdplimit):
+    return sum(limit["refused"] for limit in live_limits(xdplimit))
+
+
 def test_why_names_a_flood_and_applies_its_limit_to_the_same_program(xdplimit, flood):
     xdplimit.run("attach eth0")
     hook, policy = xdplimit.hook(), xdplimit.run("show eth0").stdout
@@ -74,7 +78,7 @@ def test_the_service_stops_a_forged_flood_and_real_clients_get_in(xdplimit, link
     service = Service(xdplimit, "adaptive: {}\nevents:\nmetrics: {listen: 127.0.0.1:9464}")
     hook = xdplimit.hook()
     flood(SYNS)
-    wait_until(lambda: live_limits(xdplimit) and live_limits(xdplimit)[0]["refused"], "it is limited")
+    wait_until(lambda: refused_live(xdplimit), "it is limited")
     assert live_limits(xdplimit)[0]["action"] == "verify" and xdplimit.hook() == hook
     found = xdplimit.json("why eth0")
     assert [it["reason"] for it in live_limits(xdplimit) + found["attacks"]] == ["unproven"] * 2
@@ -115,7 +119,7 @@ def test_a_flood_is_not_learned(xdplimit, flood):
     flood(f"--query --port 53 {FORGED}", 100)
     wait_until(lambda: xdplimit.json("why eth0")["usual_per_second"], "it has a baseline")
     flood(JUNK)
-    wait_until(lambda: live_limits(xdplimit) and live_limits(xdplimit)[0]["refused"] > 15000, "it goes on")
+    wait_until(lambda: refused_live(xdplimit) > 15000, "it goes on")
     found = xdplimit.json("why eth0")
     assert found["usual_per_second"] < 130 and len(found["attacks"]) == 1
     assert live_limits(xdplimit)[0]["observe"] and xdplimit.json("stats eth0")["refused"] == 0
