@@ -60,6 +60,7 @@ enum pkt_flag {
 	PKT_F_FINAL_ACK = 1 << 17,    /* of a handshake that this side has answered */
 	PKT_F_VERIFYING = 1 << 18,    /* a SYN, while SYNs are being verified */
 	PKT_F_WANTS_COOKIE = 1 << 19, /* a SYN whose sender seems unable to answer a challenge */
+	PKT_F_ONE_WAY_ACK = 1 << 20, /* the first segment after a SYN whose answer we did not see */
 };
 
 enum tcp_flag {

@@ -32,9 +32,9 @@ static __always_inline __u32 one_way_standing(const struct packet *packet, union
 
 	if (word.state == FLOW_DATAGRAM || word.time != now)
 		flow_write(flow_sum(packet), word.word, flow_word(FLOW_STREAM, now, 0), now);
-	if (word.state == FLOW_DATAGRAM && !address_is_seen(packet))
-		return UNSEEN | PKT_F_COMPLETES;
-	return UNSEEN;
+	if (word.state != FLOW_DATAGRAM)
+		return UNSEEN;
+	return UNSEEN | PKT_F_ONE_WAY_ACK | (address_is_seen(packet) ? 0 : PKT_F_COMPLETES);
 }
 
 /* For a segment of a flow that the table knows. */

@@ -148,7 +148,8 @@ __noinline int sender_take(const struct packet *packet, __u64 index, __u32 per_s
 /*
  * A live limit's rate is a small part of its flood, and real clients that can only resend may be
  * far more. So resent SYNs also pass on credit, which each completed handshake repays. A forger who
- * resends uses the credit up once, and then gains one SYN for each real connection.
+ * resends uses the credit up once, and then gains one SYN for each real connection. Where the
+ * server's answer leaves another way, the client's next segment has to stand for the handshake.
  */
 static __always_inline bool syn_credit_take(void)
 {

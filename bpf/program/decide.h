@@ -120,12 +120,14 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 		how |= HANDSHAKE_BY_COOKIE;
 	}
 	packet->flags |= standing;
-	if (likely(!(standing & PKT_F_FINAL_ACK)))
+	if (likely(!(standing & (PKT_F_COMPLETES | PKT_F_ONE_WAY_ACK))))
+		return REASON_NONE;
+	if (uses(FEATURE_VERIFY_TCP) && packet->protocol == IPPROTO_TCP)
+		syn_credit_repay();
+	if (!(standing & PKT_F_FINAL_ACK))
 		return REASON_NONE;
 	if (uses(FEATURE_VERIFY_TCP) && decide_on_handshake(&scratch->limiter, how) != REASON_NONE)
 		return REASON_limited;
-	if (uses(FEATURE_VERIFY_TCP))
-		syn_credit_repay();
 	flow_open(packet);
 	return REASON_NONE;
 }

@@ -79,8 +79,12 @@ static int callee_at(const struct xlated *prog, int at)
 
 		if (!call && insn->imm == distance)
 			return func;
-		/* A call holds the callee's number and distance. Kernels differ in which is where.
+		/*
+		 * A call holds the callee's number and distance. Kernels differ in which is where,
+		 * and in whether a distance that does not fit is cut short or left out.
 		 */
+		if (call && insn->imm == func && !insn->off && distance != (__s16)distance)
+			return func;
 		if (call && ((insn->imm == func && insn->off == (__s16)distance) ||
 			     (insn->off == func && insn->imm == distance)))
 			return func;

@@ -4,6 +4,7 @@ import collections
 import functools
 import graphlib
 import re
+from pathlib import Path
 
 from harness import BUILD, ROOT
 from harness.lab import run
@@ -26,11 +27,15 @@ def includes():
 @functools.cache
 def calls():
     defined, used = {}, collections.defaultdict(set)
-    for path in SOURCES:
-        if path.parts[0] == "loader" and path.suffix == ".c":
-            for line in run("nm -gP", BUILD / path.with_suffix(".o")).stdout.splitlines():
-                name, kind = line.split()[:2]
-                used[path].add(name) if kind == "U" else defined.setdefault(name, path)
+    objects = {str(BUILD / path.with_suffix(".o")): path for path in SOURCES
+               if path.parts[0] == "loader" and path.suffix == ".c"}
+    for line in run("nm -gPA", *map(Path, objects)).stdout.splitlines():
+        file, symbol = line.split(": ")
+        name, kind = symbol.split()[:2]
+        if kind == "U":
+            used[objects[file]].add(name)
+        else:
+            defined.setdefault(name, objects[file])
     return {path: {defined[name] for name in names if name in defined}
             for path, names in used.items()}
 

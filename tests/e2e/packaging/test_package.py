@@ -103,8 +103,8 @@ def test_lintian_reports_no_error(package):
 
 
 def test_the_package_upgrades_the_released_one(lab, xdplimit, udp, package):
-    run("env -i PATH=/usr/sbin:/usr/bin make --old-file=all -C", BUILD / "released/0.2.0",
-        f"deb DEB_DIR={lab.dir}")
+    subprocess.run(["make", "--old-file=all", "-C", BUILD / "released/0.2.0", "deb",
+                    f"DEB_DIR={lab.dir}"], env={"PATH": "/usr/sbin:/usr/bin"}, check=True)
     [released] = lab.dir.glob("xdplimit_0.2.0_*.deb")
     system = lab.dir / "system"
     inside = overlaid(system)

@@ -1,5 +1,4 @@
-/* A live limit refuses only the packets that have its evidence, though its signature fits them all.
- */
+/* A live limit refuses only the packets that have its evidence, though all fit its signature. */
 #include "kernel/flood/live_limits.h"
 #include "kernel/host/survey.h"
 #include "tests/support/rig.h"

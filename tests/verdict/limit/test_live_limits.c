@@ -65,6 +65,44 @@ static void a_live_limit_that_verifies_answers_a_syn(void **state)
 	assert_int_equal(rig_totals(rig).reasons[REASON_challenged].packets, 1);
 }
 
+/* Returns how many of the clients get their resent SYN through. */
+static int resend(struct rig *rig, int first_port, int clients, bool acknowledge)
+{
+	int admitted = 0;
+
+	for (int round = 0; round < 2; round++) {
+		for (int port = first_port; port < first_port + clients; port++) {
+			struct frame syn =
+				FRAME(SOURCE_A, .source_port = port, .port = 80, .flags = TCP_SYN);
+			struct frame ack =
+				FRAME(SOURCE_A, .source_port = port, .port = 80, .flags = TCP_ACK);
+
+			if (rig_send(rig, &syn, NULL) != XDP_PASS || round == 0)
+				continue;
+			admitted++;
+			if (acknowledge)
+				rig_send(rig, &ack, NULL);
+			rig_advance(rig, 10 * NS_PER_US);
+		}
+		rig_advance(rig, NS_PER_S);
+	}
+	return admitted;
+}
+
+static void clients_that_resend_all_pass_where_their_answers_leave_another_way(void **state)
+{
+	struct frame other = frame_udp(SOURCE_B, 9);
+	struct rig *rig = *state;
+
+	rig_load(rig, "adaptive: {}");
+	rig_answer(rig, &other);
+	apply(rig,
+	      (struct live_limit){ .per_s = 1, .verifies = true, .evidence = EVIDENCE_VERIFIABLE });
+	assert_in_range(resend(rig, 10000, 1000, true), 990, 1000);
+	/* A forger only uses up the credit. */
+	assert_in_range(resend(rig, 20000, 1000, false), 500, 520);
+}
+
 static void a_policy_that_observes_keeps_live_limits_from_refusing(void **state)
 {
 	struct frame udp = frame_udp(SOURCE_A, 53);
@@ -107,6 +145,7 @@ int main(void)
 		RIG_TEST(a_live_limit_holds_its_packets_to_its_rate_until_it_lapses),
 		RIG_TEST(a_live_limit_spares_allowed_sources_link_upkeep_and_flows),
 		RIG_TEST(a_live_limit_that_verifies_answers_a_syn),
+		RIG_TEST(clients_that_resend_all_pass_where_their_answers_leave_another_way),
 		RIG_TEST(a_policy_that_observes_keeps_live_limits_from_refusing),
 		RIG_TEST(samples_thin_out_and_still_add_up),
 	};

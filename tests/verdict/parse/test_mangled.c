@@ -307,7 +307,6 @@ static void only_control_traffic_gets_past_a_rate_of_zero(void **state)
 	struct frame frame;
 	__u64 seed = 2 + rig->stacked;
 	const int seconds = 2;
-	int queries = 0;
 
 	rig_load(rig, REFUSE_ALL);
 	for (int i = 0; i < FRAMES; i++) {
@@ -318,10 +317,8 @@ static void only_control_traffic_gets_past_a_rate_of_zero(void **state)
 		mangle(&frame, &seed);
 		reason = send_checked(rig, &frame, &totals);
 		REQUIRE(reason_refuses(reason) || reason == excuse(&frame), &frame, reason);
-		queries +=
-			reason == REASON_neighbour_discovery && frame.bytes[frame.transport] == 130;
 	}
-	assert_true(queries > 0);
+	assert_true(totals.reasons[REASON_mld_query].packets > 0);
 	assert_int_equal(totals.reasons[REASON_dhcp].packets, seconds * DHCP_PER_S);
 	assert_int_equal(totals.reasons[REASON_too_big].packets, seconds * TOO_BIG_PER_S);
 }
