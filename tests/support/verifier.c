@@ -79,18 +79,14 @@ static int callee_at(const struct xlated *prog, int at)
 
 		if (!call && insn->imm == distance)
 			return func;
-		/*
-		 * A call holds the callee's number and distance. Kernels differ in which is where,
-		 * and in whether a distance that does not fit is cut short or left out.
-		 */
-		if (call && insn->imm == func && !insn->off && distance != (__s16)distance)
-			return func;
+		/* A call holds the callee's number and distance, in an order that varies. */
 		if (call && ((insn->imm == func && insn->off == (__s16)distance) ||
 			     (insn->off == func && insn->imm == distance)))
 			return func;
 	}
-	fail_msg("%s: instruction %d (off %d, imm %d) leads to no function", prog->info.name, at,
-		 insn->off, insn->imm);
+	/* With the JIT off, the kernel has 16 bits for the distance of a call. */
+	fail_msg("%s: instruction %d (off %d, imm %d) leads too far, or to no function",
+		 prog->info.name, at, insn->off, insn->imm);
 	return -1;
 }
 
@@ -151,9 +147,9 @@ static int count_excesses(int program, struct map_limits maps)
 	xlated_read(program, &prog);
 	frames = call_frames(&prog, 0);
 	referenced = referenced_maps(&prog);
-	print_message("%s: %u instructions verified, %u frames, %u maps bound, %u referenced\n",
-		      prog.info.name, prog.info.verified_insns, frames, prog.info.nr_map_ids,
-		      referenced);
+	print_message("%s: %d instructions, %u verified, %u frames, %u maps bound, %u referenced\n",
+		      prog.info.name, prog.insn_count, prog.info.verified_insns, frames,
+		      prog.info.nr_map_ids, referenced);
 	excesses = exceeds(&prog, "instructions verified", prog.info.verified_insns,
 			   MAX_VERIFIED_INSNS - 1);
 	excesses += exceeds(&prog, "call frames", frames, MAX_CALL_FRAMES);

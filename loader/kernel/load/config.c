@@ -16,8 +16,9 @@
 #define SOCKET_CHECKS_PER_S 250000
 #define RESENDS_PER_S 500000
 #define SWAMPING_PER_S 2000000
-/* A policy with more rate classes is not worth a copy of its code for each shape of packet. */
-#define MAX_SHAPED_CLASSES 24
+/* Beyond these, a copy of the code for each shape of packet makes too long a program. */
+#define MAX_SHAPED_LIMITS 7
+#define MAX_SHAPED_CLASSES 11
 /* In comparisons. These keep the largest policy within the verifier's budget. */
 #define MAX_UNROLLED_MATCH 24
 #define MAX_UNROLLED_POLICY 400
@@ -324,14 +325,17 @@ static void compile_framings(const struct load_opts *opts, struct config *config
 			note_if_raw_ip(&opts->joined->ifaces[place], config);
 }
 
-static int count_classes(const struct policy *policy)
+static bool is_short_enough_to_copy(const struct policy *policy)
 {
-	int count = 0;
+	int limits = 0, classes = 0;
 
-	/* A limit has twice the code of one more class. */
-	for (int i = 0; i < policy->limit_count; i++)
-		count += policy->limits[i].at == AT_DRIVER ? 1 + policy->limits[i].nr_classes : 0;
-	return count;
+	for (int i = 0; i < policy->limit_count; i++) {
+		if (policy->limits[i].at != AT_DRIVER)
+			continue;
+		limits++;
+		classes += policy->limits[i].nr_classes;
+	}
+	return limits <= MAX_SHAPED_LIMITS && classes <= MAX_SHAPED_CLASSES;
 }
 
 static __u32 program_features(const struct load_opts *opts)
@@ -400,6 +404,6 @@ void config_compile(const struct load_opts *opts, const struct manifest *manifes
 	compile_flows(&compiler, policy);
 	plan_prefetch(config);
 	share_matches(policy, config);
-	config->has_shapes = count_classes(policy) <= MAX_SHAPED_CLASSES &&
-			     compiler.unrolled <= MAX_UNROLLED_POLICY / 2;
+	config->has_shapes =
+		is_short_enough_to_copy(policy) && compiler.unrolled <= MAX_UNROLLED_POLICY / 2;
 }

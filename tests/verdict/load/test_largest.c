@@ -176,12 +176,12 @@ static void shares_that_unroll_the_most_code(FILE *out)
 static void the_most_that_are_copied_for_each_shape(FILE *out)
 {
 	static const char *const ways[] = {
-		"rate: 100k/s, action: verify",
+		"rate: 100k/s, action: verify, tiers: {g20: {rate: 1/s}}",
 		"rate: 100k/s, algorithm: sliding-window, action: reset",
 		"rate: 100MB/s, count: bytes, scope: cluster, action: verify",
 	};
 
-	for (int i = 0; i < 12; i++)
+	for (int i = 0; i < 7; i++)
 		fprintf(out,
 			"- {name: l%d, %s, match: {ports: [%d, %d], except: g%d, "
 			"established: false}, penalty: {after: 5, within: 1s, ban: 1s}}\n",
@@ -317,11 +317,11 @@ static int relax_jit(void **state)
 	return 0;
 }
 
-/* The kernel then makes three instructions of each that has a constant, and jumps grow with them.
- */
+/* The kernel then makes three instructions of each that has a constant, so jumps grow. */
 static void the_longest_load_with_a_hardened_jit(void **state)
 {
 	generation_close(load_production(every_feature_at_once));
+	generation_close(load_production(the_most_that_are_copied_for_each_shape));
 	generation_close(load_production(shares_that_unroll_the_most_code));
 }
 
