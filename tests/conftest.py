@@ -73,3 +73,8 @@ class CmockaTest(pytest.Item):
 
     def reportinfo(self):
         return self.path, None, self.name
+
+
+def pytest_collection_modifyitems(items):
+    """The tests of harm need the quietest machine, so they wait for what CI runs alongside."""
+    items.sort(key=lambda item: item.path.is_relative_to(ROOT / "tests/e2e/harm"))

@@ -15,6 +15,9 @@ FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 PATIENCE_S = 4
 TCP_MD5SIG_EXT, TCP_MD5SIG_FLAG_PREFIX = 32, 1
 TCPI_OPT_WSCALE = 4
+# A card keeps a flow on one CPU, and a veth does not. If a cookie's ACK and the first data reach
+# the kernel on two CPUs at once, it drops the data, and the client waits 3 s to send it again.
+OVERTAKING_S = 0.002
 
 
 def share_key(sock, peers):
@@ -99,6 +102,7 @@ class Switchboard:
         options, connected = call.tcp_info()
         call.connected_s = max(0, connected - call.began)
         call.scales_window = bool(options & TCPI_OPT_WSCALE)
+        time.sleep(OVERTAKING_S)
         self.speak(call)
         self.watch(call.sock, selectors.EVENT_READ, self.hear, call)
 
