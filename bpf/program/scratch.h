@@ -34,5 +34,8 @@ static __always_inline struct limiter *limiter_of(enum scratch_owner owner)
 {
 	struct scratch *scratch = array_lookup(&scratches, owner);
 
-	return scratch ? &scratch->limiter : NULL;
+	if (!scratch)
+		return NULL;
+	/* Or the compiler may add the offset before the test, which the verifier forbids. */
+	return &opaque(scratch)->limiter;
 }
