@@ -133,13 +133,14 @@ def perform(name, times, limiter, seconds):
         records, results = honest(), happening()
         since = began + FIRST_S * DRILLS[name].is_flood
         during = [it for it in records if it["at"] >= began]
+        refusals = [it["at"] + it["seconds"] for it in during
+                    if it["status"] == 429 and it["who"] in ("old", "new")]
         return dict(
             {who: swarm.share_served(records, [who], since, ends) for who in WHO},
             first=swarm.share_served(records, WHO, began, began + FIRST_S),
             challenged=sum(it["challenged"] for it in during), busy=wiki.busy(since, ends),
             others_served=DRILLS[name].is_flood or set(results) <= {101, 200},
-            refused_idle=sum(it["status"] == 429 and it["who"] in ("old", "new") and wiki.busy(
-                it["at"] - 1, it["at"] + it["seconds"]) < NOT_BUSY for it in during),
+            refused_idle=sum(wiki.busy(at - 1, at) < NOT_BUSY for at in refusals),
             release_s=seconds_to_release(service, ends) if service else None)
 
 
