@@ -23,41 +23,24 @@ static json_t *ifaces_json(const struct instance *inst, const struct totals *tot
 	return ifaces;
 }
 
-/* Those that have ever had a packet beyond their rate. */
-static json_t *live_counts_json(const struct generation *gen, const struct totals *totals)
-{
-	json_t *limits = json_array();
-
-	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
-		if (totals->live_limits[i].packets)
-			json_array_append_new(limits,
-					      json_pack("{ss sI}", "name",
-							limit_name(gen, FIRST_LIVE_LIMIT + i),
-							"over", totals->live_limits[i].packets));
-	return limits;
-}
-
 static void print_live_counts(const struct generation *gen, const struct totals *totals)
 {
-	bool has_heading = false;
+	json_t *limits = live_counts_json(gen, totals), *limit;
+	size_t i;
 
-	for (int i = 0; i < MAX_LIVE_LIMITS; i++) {
-		if (!totals->live_limits[i].packets)
-			continue;
-		if (!has_heading)
-			printf("\n%-24s %31s\n", "LIVE LIMIT", "OVER ITS RATE");
-		has_heading = true;
-		printf("%-24s %31llu\n", limit_name(gen, FIRST_LIVE_LIMIT + i),
-		       totals->live_limits[i].packets);
-	}
+	if (json_array_size(limits))
+		printf("\n%-24s %31s\n", "LIVE LIMIT", "OVER ITS RATE");
+	json_array_foreach(limits, i, limit)
+		printf("%-24s %31lld\n", json_string_value(json_object_get(limit, "name")),
+		       json_integer_value(json_object_get(limit, "over")));
+	json_decref(limits);
 }
 
 static void print(const struct args *args, const struct instance *inst, const struct totals *totals)
 {
 	if (args->json) {
-		json_t *json = totals_json(inst->gen->policy, totals);
+		json_t *json = attached_totals_json(inst->gen, totals);
 
-		json_object_set_new(json, "live_limits", live_counts_json(inst->gen, totals));
 		if (!joined_are_none(inst))
 			json_object_set_new(json, "interfaces", ifaces_json(inst, totals));
 		print_json(json);

@@ -91,6 +91,27 @@ json_t *totals_json(const struct policy *policy, const struct totals *totals)
 		"reasons", reasons, "details", details);
 }
 
+json_t *live_counts_json(const struct generation *gen, const struct totals *totals)
+{
+	json_t *limits = json_array();
+
+	for (int i = 0; i < MAX_LIVE_LIMITS; i++)
+		if (totals->live_limits[i].packets)
+			json_array_append_new(limits,
+					      json_pack("{ss sI}", "name",
+							limit_name(gen, FIRST_LIVE_LIMIT + i),
+							"over", totals->live_limits[i].packets));
+	return limits;
+}
+
+json_t *attached_totals_json(const struct generation *gen, const struct totals *totals)
+{
+	json_t *json = totals_json(gen->policy, totals);
+
+	json_object_set_new(json, "live_limits", live_counts_json(gen, totals));
+	return json;
+}
+
 static void print_verdict(const struct totals *totals, bool refused)
 {
 	const struct counter *sum = refused ? &totals->refused : &totals->passed;

@@ -20,4 +20,8 @@ struct totals sample_rates(const struct sample *before, const struct sample *now
 __u64 growth_per_second(__u64 before, __u64 now, __u64 elapsed_ns);
 
 json_t *totals_json(const struct policy *policy, const struct totals *totals);
+/* The live limits that have ever had a packet beyond their rate. */
+json_t *live_counts_json(const struct generation *gen, const struct totals *totals);
+/* Both of those, as `stats` and `top` print them. */
+json_t *attached_totals_json(const struct generation *gen, const struct totals *totals);
 void totals_print(const struct policy *policy, const struct totals *totals);

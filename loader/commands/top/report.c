@@ -73,12 +73,13 @@ json_t *top_report_json(const struct top_model *model)
 	for (size_t i = 0; i < model->source_count; i++)
 		json_array_append_new(sources, (model->by == BY_SOURCE ? source_json : row_json)(
 						       &model->sources[i]));
-	return json_pack("{ss so so so sI ss so so}", "interface", model->sample.inst.iface.name,
-			 "rates", totals_json(policy, &model->rates), "totals",
-			 totals_json(policy, &model->sample.totals), "tables", tables, "bans",
-			 (json_int_t)model->ban_count, "by", top_key_names[model->by].name,
-			 model->by == BY_SOURCE ? "sources" : "rows", sources, "adaptive",
-			 live_limits_json(model->sample.inst.gen, &model->sample.totals));
+	return json_pack(
+		"{ss so so so sI ss so so}", "interface", model->sample.inst.iface.name, "rates",
+		attached_totals_json(model->sample.inst.gen, &model->rates), "totals",
+		attached_totals_json(model->sample.inst.gen, &model->sample.totals), "tables",
+		tables, "bans", (json_int_t)model->ban_count, "by", top_key_names[model->by].name,
+		model->by == BY_SOURCE ? "sources" : "rows", sources, "adaptive",
+		live_limits_json(model->sample.inst.gen, &model->sample.totals));
 }
 
 static void print_source(const struct top_source *source)
