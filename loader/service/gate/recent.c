@@ -14,7 +14,7 @@ struct memo {
 };
 
 struct key_use {
-	__u16 source, key; /* fingerprints */
+	__u32 source, key; /* fingerprints. A key that fits another's would get a bucket free */
 	__u32 until_s;
 };
 
@@ -71,7 +71,7 @@ bool recent_take_key(struct recent *recent, __u64 name, __u64 key, time_t now_s,
 {
 	__u64 hash = hash_of(recent, name, key);
 	struct key_use *set = recent->keys[(name + hash % (KEYS_PER_SOURCE / KEY_WAYS)) % KEY_SETS];
-	struct key_use wanted = { name >> 48, hash >> 48, until_s }, *place = NULL;
+	struct key_use wanted = { name >> 32, hash >> 32, until_s }, *place = NULL;
 
 	for (struct key_use *it = set; it < set + KEY_WAYS; it++) {
 		bool is_own = it->source == wanted.source && it->until_s > (__u32)now_s;
