@@ -116,7 +116,8 @@ def test_the_package_upgrades_the_released_one(lab, xdplimit, udp, package):
     for path in own[:2]:
         run(inside, "install -D /etc/passwd", path)
     xdplimit.binary = Path("/usr/sbin/xdplimit")
-    xdplimit.run("attach eth0", LIMIT, under=inside)
+    # The default size of a table has changed, and its buckets start afresh with it.
+    xdplimit.run("attach eth0", LIMIT, "--max-sources 1000", under=inside)
     assert udp.passes(6) == 6
 
     run(inside, install, package)
