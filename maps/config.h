@@ -61,6 +61,7 @@ enum pkt_flag {
 	PKT_F_VERIFYING = 1 << 18,    /* a SYN, while SYNs are being verified */
 	PKT_F_WANTS_COOKIE = 1 << 19, /* a SYN whose sender seems unable to answer a challenge */
 	PKT_F_ONE_WAY_ACK = 1 << 20, /* the first segment after a SYN whose answer we did not see */
+	PKT_F_RENUMBERED = 1 << 21,  /* a SYN that got a new number by answering a challenge */
 };
 
 enum tcp_flag {

@@ -151,22 +151,27 @@ __noinline int sender_take(const struct packet *packet, __u64 index, __u32 per_s
  * resends uses the credit up once, and then gains one SYN for each real connection. Where the
  * server's answer leaves another way, the client's next segment has to stand for the handshake.
  */
-static __always_inline bool syn_credit_take(void)
+static __always_inline bool syn_credit_take(__s64 *owed)
 {
-	__s64 *owed = &map_value(floods)->live.syns_on_credit;
-
 	if (READ_ONCE(*owed) >= MOST_SYNS_ON_CREDIT)
 		return false;
 	__sync_fetch_and_add(owed, 1);
 	return true;
 }
 
-static __always_inline void syn_credit_repay(void)
+static __always_inline void syn_credit_repay(__s64 *owed)
 {
-	__s64 *owed = &map_value(floods)->live.syns_on_credit;
-
 	if (unlikely(READ_ONCE(*owed) > 0))
 		__sync_fetch_and_add(owed, -1);
+}
+
+/* A forger who reuses its ports looks renumbered, so each kind has a credit of its own. */
+static __always_inline void syn_credits_repay(void)
+{
+	struct live_limits *live = &map_value(floods)->live;
+
+	syn_credit_repay(&live->resent_on_credit);
+	syn_credit_repay(&live->renumbered_on_credit);
 }
 
 static __always_inline bool live_limit_take(const struct limiter *limiter, __u64 index)
@@ -193,7 +198,10 @@ static __always_inline bool live_limit_take(const struct limiter *limiter, __u64
 	}
 	if (ratelimit_take(&tats_ns[bounded(bucket, LIVE_BUCKETS)], per_s, limiter->packet.now_ns))
 		return true;
-	return (bucket == LIVE_RESENT || bucket == LIVE_RENUMBERED) && syn_credit_take();
+	if (bucket == LIVE_RESENT)
+		return syn_credit_take(&map_value(floods)->live.resent_on_credit);
+	return bucket == LIVE_RENUMBERED &&
+	       syn_credit_take(&map_value(floods)->live.renumbered_on_credit);
 }
 
 __noinline int live_limit_meet(struct xdp_md *ctx, struct limiter *limiter, __u64 index)

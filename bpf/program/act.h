@@ -37,7 +37,9 @@ static __always_inline int verify_syn(struct xdp_md *ctx, struct scratch *scratc
 	if (!is_plain_syn(packet))
 		return XDP_DROP;
 	verifying_prolong(packet->now_ns);
-	if (limiter->allowance == ALLOWANCE_CONFIRMED ||
+	/* Left unanswered, a SYN that was renumbered keeps its number and is next known as resent.
+	 */
+	if (limiter->allowance == ALLOWANCE_CONFIRMED || packet_is(packet, PKT_F_RENUMBERED) ||
 	    !answer_take(&scratch->answers, packet->now_ns))
 		return XDP_DROP;
 	if (syn_gets_cookie(limiter))

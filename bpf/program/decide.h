@@ -122,13 +122,14 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 	packet->flags |= standing;
 	if (likely(!(standing & (PKT_F_COMPLETES | PKT_F_ONE_WAY_ACK))))
 		return REASON_NONE;
+	if (standing & PKT_F_FINAL_ACK) {
+		if (uses(FEATURE_VERIFY_TCP) &&
+		    decide_on_handshake(&scratch->limiter, how) != REASON_NONE)
+			return REASON_limited;
+		flow_open(packet);
+	}
 	if (uses(FEATURE_VERIFY_TCP) && packet->protocol == IPPROTO_TCP)
-		syn_credit_repay();
-	if (!(standing & PKT_F_FINAL_ACK))
-		return REASON_NONE;
-	if (uses(FEATURE_VERIFY_TCP) && decide_on_handshake(&scratch->limiter, how) != REASON_NONE)
-		return REASON_limited;
-	flow_open(packet);
+		syn_credits_repay();
 	return REASON_NONE;
 }
 

@@ -77,16 +77,18 @@ __noinline int proven_allowance(const struct packet *packet)
 	return ALLOWANCE_UNPROVEN;
 }
 
-/* A firewall may change both the port and the number after a reset. Then the proof lies unspent. */
-static __always_inline bool source_has_stale_proof(const struct packet *packet)
+/*
+ * A firewall may change a SYN's number after a reset, and its port too. The source's proof then
+ * lies unspent. Returns its age, or -1 if there is none.
+ */
+static __always_inline int unspent_proof_age_ms(const struct packet *packet)
 {
 	union flow_word word;
 
 	if (likely(!word_may_exist(proof_hash(packet, ANY_SYN))))
-		return false;
+		return -1;
 	word.word = proof_read(packet, ANY_SYN);
-	return word.state == PROOF_GIVEN &&
-	       word_age(word, proof_time(packet)) >= RESEND_LEAST_NS / NS_PER_MS;
+	return word.state == PROOF_GIVEN ? (int)word_age(word, proof_time(packet)) : -1;
 }
 
 static __always_inline bool filler_take(const struct packet *packet, struct prover *prover)
@@ -102,10 +104,11 @@ static __always_inline bool filler_take(const struct packet *packet, struct prov
 	return true;
 }
 
-/* Sets PKT_F_WANTS_COOKIE if a challenge would be of no use to the sender. */
+/* Sets PKT_F_WANTS_COOKIE or PKT_F_RENUMBERED if a challenge would be of no use to the sender. */
 __noinline int unproven_allowance(struct packet *packet, struct prover *prover)
 {
 	enum resend resend;
+	int proof_age_ms;
 
 	if (!packet || !prover)
 		return ALLOWANCE_UNPROVEN;
@@ -119,7 +122,10 @@ __noinline int unproven_allowance(struct packet *packet, struct prover *prover)
 			return ALLOWANCE_FILLER;
 		return ALLOWANCE_RESENT;
 	}
-	if (resend == RESEND_RENUMBERED || source_has_stale_proof(packet))
+	proof_age_ms = unspent_proof_age_ms(packet);
+	if (resend != RESEND_NONE && proof_age_ms >= 0)
+		packet->flags |= PKT_F_RENUMBERED;
+	if (resend == RESEND_RENUMBERED || proof_age_ms >= (int)(RESEND_LEAST_NS / NS_PER_MS))
 		return ALLOWANCE_RENUMBERED;
 	return ALLOWANCE_UNPROVEN;
 }

@@ -14,7 +14,8 @@
 enum resend {
 	RESEND_NONE,
 	RESEND_SAME,
-	RESEND_RENUMBERED, /* its tuple is the same, but not its sequence number */
+	RESEND_RENUMBERED,	   /* its tuple is the same, but not its sequence number */
+	RESEND_RENUMBERED_AT_ONCE, /* the same, but too soon to earn anything */
 };
 
 /* Leaves a mark for the SYN. CPUs that race may lose one, which costs a retransmission. */
@@ -39,8 +40,10 @@ static __always_inline enum resend resend_note(const struct packet *packet)
 		if (age_ns < RESEND_LEAST_NS)
 			mark.time = old.time;
 		set->marks[i] = mark;
-		if (age_ns < RESEND_LEAST_NS || age_ns > RESEND_MOST_NS)
+		if (age_ns > RESEND_MOST_NS)
 			return RESEND_NONE;
+		if (age_ns < RESEND_LEAST_NS)
+			return old.seq == mark.seq ? RESEND_NONE : RESEND_RENUMBERED_AT_ONCE;
 		return old.seq == mark.seq ? RESEND_SAME : RESEND_RENUMBERED;
 	}
 #pragma unroll

@@ -83,12 +83,13 @@ struct live_limits {
 	struct live_match matches[MAX_LIVE_LIMITS];
 	__u64 tat_ns[MAX_LIVE_LIMITS][LIVE_BUCKETS];
 	/* Resent SYNs that have passed beyond those, less the handshakes that have completed. */
-	__s64 syns_on_credit;
+	__s64 resent_on_credit;
+	__s64 renumbered_on_credit;
 	/* What the service reports, and does not limit. The program does not read it. */
 	struct live_limit surge;
 };
 
-ASSERT_SIZE(struct live_limits, 60152);
+ASSERT_SIZE(struct live_limits, 60160);
 
 /* For a packet that fits the limit's match. @flags and @evidence are as a sample has them. */
 static inline __attribute__((always_inline)) bool

@@ -18,7 +18,8 @@ from harm.topologies import hidden_filter
 USUAL_SEEDS = [*range(12), 893375943]
 # These have clients behind a middlebox, under a flood that is verified. The first three drop
 # resets. Then come early ACKs, renumbering, synproxy, TCP-MD5, and plain clients of a balancer.
-MIDDLEBOX_SEEDS = [19, 692, 1932, 28668, 30899, 5191, 15853, 9431]
+# In the last, a busy address is renumbered, and the forger reuses its ports.
+MIDDLEBOX_SEEDS = [19, 692, 1932, 28668, 30899, 5191, 15853, 9431, 85943463]
 # Where a server is overloaded, chance decides whose packets it drops. Two runs then differ by so
 # many standard deviations less than once in 30,000 times. With no loss there is no such allowance.
 DEVIATIONS = 4

@@ -134,13 +134,13 @@ static void a_proof_admits_one_syn(void **state)
 		challenge = challenge_of(*state, *way);
 		assert_int_equal(reset(*state, *way, challenge), XDP_DROP);
 		other.seq++;
-		assert_int_equal(syn(*state, other), XDP_TX);
+		assert_int_not_equal(syn(*state, other), XDP_PASS);
 		assert_int_equal(syn(*state, *way), XDP_PASS);
 		assert_int_equal(syn(*state, *way), XDP_TX);
 		reset(*state, *way, challenge);
 		assert_int_equal(syn(*state, *way), XDP_TX);
 		assert_int_equal(rig_totals(*state).reasons[REASON_proof].packets, 2);
-		assert_int_equal(rig_totals(*state).reasons[REASON_challenged].packets, BURST + 4);
+		assert_int_equal(rig_totals(*state).reasons[REASON_challenged].packets, BURST + 3);
 	}
 }
 
@@ -213,6 +213,18 @@ static void syns_that_are_sent_again_keep_to_their_allowances(void **state)
 	assert_int_equal(forge_again(*state), 2 * BURST);
 	for (int port = 200; port < 200 + BURST; port++)
 		assert_true(connects(*state, client(port)));
+}
+
+static void a_syn_that_a_firewall_has_renumbered_is_left_to_come_again(void **state)
+{
+	struct shape own = client(100);
+
+	start_under_forgery(*state, own, "");
+	answer_challenge(*state, own);
+	own.seq += 1 << 20;
+	assert_int_equal(syn(*state, own), XDP_DROP);
+	rig_advance(*state, NS_PER_S);
+	assert_int_equal(syn(*state, own), XDP_PASS);
 }
 
 static void a_firewall_may_change_both_port_and_number_after_each_reset(void **state)
@@ -363,6 +375,7 @@ int main(void)
 		RIG_TEST(nat_may_give_the_second_syn_another_port),
 		RIG_TEST(a_syn_that_is_sent_again_gets_in_with_no_proof),
 		RIG_TEST(syns_that_are_sent_again_keep_to_their_allowances),
+		RIG_TEST(a_syn_that_a_firewall_has_renumbered_is_left_to_come_again),
 		RIG_TEST(a_firewall_may_change_both_port_and_number_after_each_reset),
 		RIG_TEST(a_client_that_proves_every_syn_gets_its_limit_and_no_more),
 		RIG_TEST(handshakes_that_are_held_back_still_keep_to_the_limit),

@@ -103,6 +103,43 @@ static void clients_that_resend_all_pass_where_their_answers_leave_another_way(v
 	assert_in_range(resend(rig, 20000, 1000, false), 500, 520);
 }
 
+static void a_refused_handshake_repays_no_credit(void **state)
+{
+	struct frame syn_ack = FRAME(SOURCE_B, .port = 81, .flags = TCP_SYN | TCP_ACK, .seq = 7);
+	struct frame ack = FRAME(SOURCE_B, .port = 81, .flags = TCP_ACK, .ack = 8);
+	struct rig *rig = *state;
+
+	rig_load(rig, "adaptive: {}\nlimits: [{name: shut, match: {ports: 81}, count: connections, "
+		      "rate: 0/s, action: verify}]");
+	rig_answer(rig, &syn_ack);
+	apply(rig,
+	      (struct live_limit){ .per_s = 1, .verifies = true, .evidence = EVIDENCE_VERIFIABLE });
+	assert_in_range(resend(rig, 10000, 600, false), 500, 520);
+	assert_int_equal(rig_passes(rig, &ack, 100), 0);
+	assert_in_range(resend(rig, 20000, 600, false), 0, 10);
+}
+
+static void a_forger_who_reuses_its_ports_takes_no_credit_from_resent_syns(void **state)
+{
+	struct frame other = frame_udp(SOURCE_B, 9);
+	struct rig *rig = *state;
+
+	rig_load(rig, "adaptive: {}");
+	rig_answer(rig, &other);
+	apply(rig,
+	      (struct live_limit){ .per_s = 1, .verifies = true, .evidence = EVIDENCE_VERIFIABLE });
+	for (__u32 round = 0; round < 2; round++) {
+		for (int port = 10000; port < 11000; port++) {
+			struct frame syn = FRAME(SOURCE_B, .source_port = port, .port = 80,
+						 .flags = TCP_SYN, .seq = round * port * 77777);
+
+			rig_send(rig, &syn, NULL);
+		}
+		rig_advance(rig, NS_PER_S);
+	}
+	assert_in_range(resend(rig, 20000, 400, false), 396, 400);
+}
+
 static void a_policy_that_observes_keeps_live_limits_from_refusing(void **state)
 {
 	struct frame udp = frame_udp(SOURCE_A, 53);
@@ -145,6 +182,8 @@ int main(void)
 		RIG_TEST(a_live_limit_holds_its_packets_to_its_rate_until_it_lapses),
 		RIG_TEST(a_live_limit_spares_allowed_sources_link_upkeep_and_flows),
 		RIG_TEST(a_live_limit_that_verifies_answers_a_syn),
+		RIG_TEST(a_refused_handshake_repays_no_credit),
+		RIG_TEST(a_forger_who_reuses_its_ports_takes_no_credit_from_resent_syns),
 		RIG_TEST(clients_that_resend_all_pass_where_their_answers_leave_another_way),
 		RIG_TEST(a_policy_that_observes_keeps_live_limits_from_refusing),
 		RIG_TEST(samples_thin_out_and_still_add_up),
