@@ -1,7 +1,7 @@
 # shellcheck shell=dash
 # What the guest's tests share. The server has eth0; the client has eth1, in a namespace of its own.
 
-[ "${XDPLIMIT_TEST_EMULATED:-}" ] || {
+grep -q " xdplimit.guest" /proc/cmdline || {
 	echo "$0 rearranges eth0 and eth1: run it with scripts/vm" >&2
 	exit 2
 }

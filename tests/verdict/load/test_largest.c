@@ -325,6 +325,17 @@ static void the_longest_load_with_a_hardened_jit(void **state)
 	generation_close(load_production(shares_that_unroll_the_most_code));
 }
 
+/* By the kernel's command line, which no variable in a developer's shell can imitate. */
+static bool is_in_guest(void)
+{
+	FILE *file = must(fopen("/proc/cmdline", "re"));
+	char line[4096];
+	bool is_named = fgets(line, sizeof(line), file) && strstr(line, " xdplimit.guest");
+
+	fclose(file);
+	return is_named;
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -341,7 +352,7 @@ int main(void)
 	};
 
 	/* That setting is the whole machine's, so only a guest may change it. */
-	if (!getenv("XDPLIMIT_TEST_EMULATED"))
+	if (!is_in_guest())
 		cmocka_set_skip_filter("*hardened_jit");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
