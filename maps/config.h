@@ -77,6 +77,12 @@ struct run {
 	__u16 count;
 };
 
+/* Most runs have one range, so the first is repeated here, where it takes no index to find. */
+struct range_run {
+	struct run run;
+	struct port_range first;
+};
+
 struct prefix_config {
 	struct address address;
 	struct address mask;
@@ -90,10 +96,10 @@ struct match_config {
 	__u64 except;
 	__u64 payload[2]; /* as the bytes lie in memory, under this mask: */
 	__u64 payload_mask[2];
-	struct run ports;
-	struct run source_ports;
-	struct run lengths;
-	struct run ttls;
+	struct range_run ports;
+	struct range_run source_ports;
+	struct range_run lengths;
+	struct range_run ttls;
 	struct run sources;
 	struct run destinations;
 	__u16 flags;
@@ -192,7 +198,7 @@ enum feature {
 
 /* Flows are followed only where some limit asks about them. */
 struct tracking {
-	struct run ports; /* of this side */
+	struct range_run ports; /* of this side */
 	__u32 on;
 };
 
@@ -246,6 +252,7 @@ struct config {
 	__u8 weak_memory;  /* the CPU may reorder loads, or stores, among themselves */
 	__u8 group_count;
 	__u8 asks_where_syns_go; /* a limit with `listening` can match one */
+	__u8 asks_if_udp_is_established;
 	__u8 credits_fragments;
 	__u8 guards_observe;	       /* the guards only observe, since all that they guard does */
 	__u64 group_tags[GROUP_COUNT]; /* hashes of the names, which outlast the numbering */

@@ -9,8 +9,8 @@
 /* A live limit cannot tell DNS by its policy, so it goes by the port. */
 static __always_inline enum action live_limit_action(const struct packet *packet, __u64 index)
 {
-	if (!live_limit_at(index)->verifies ||
-	    (packet->protocol == IPPROTO_UDP && packet->port != DNS_PORT))
+	if ((packet->protocol == IPPROTO_UDP && packet->port != DNS_PORT) ||
+	    !live_limit_at(index)->verifies)
 		return ACTION_DROP;
 	return ACTION_VERIFY;
 }

@@ -168,6 +168,18 @@ static __always_inline void dns_turn_header(struct dns_header *dns, __u64 size)
 	dns->udp.check = 0;
 }
 
+/* Adds @count words to *sum, and moves past them. */
+static __always_inline bool words_add(const any_u32 **words, int count, const void *end, __u64 *sum)
+{
+	if ((void *)(*words + count) > end)
+		return false;
+#pragma unroll
+	for (int i = 0; i < count; i++)
+		*sum += (*words)[i];
+	*words = opaque(*words + count);
+	return true;
+}
+
 /*
  * Adds up the whole answer, which is a few words. The query's checksum is no place to start from:
  * IPv4 may have none, and a guest or a container on this host leaves it unfinished.
@@ -189,13 +201,14 @@ static __always_inline bool dns_set_checksum(struct dns_header *dns, const void 
 			return false;
 		sum += *half;
 	}
+	if (size & 4 && !words_add(&words, 1, end, &sum))
+		return false;
+	if (size & 8 && !words_add(&words, 2, end, &sum))
+		return false;
 #pragma nounroll
-	for (__u64 i = 1; i <= DNS_ANSWER_BYTES / 4 && i <= opaque(size / 4); i++) {
-		if ((void *)(words + 1) > end)
+	for (__u64 i = 1; i <= DNS_ANSWER_BYTES / 16 && i <= opaque(size / 16); i++)
+		if (!words_add(&words, 4, end, &sum))
 			return false;
-		sum += *words;
-		words = opaque(words + 1);
-	}
 	dns->udp.check = checksum_of(sum) ?: 0xffff;
 	return true;
 }

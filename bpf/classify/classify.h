@@ -7,13 +7,18 @@
 #include "bpf/classify/static_lists.h"
 #include "bpf/parse/nat64.h"
 
-static __always_inline void groups_find(struct packet *packet, __u64 found)
+/* Sets the packet's groups, and returns them. */
+static __always_inline __u64 groups_find(struct packet *packet, __u64 found)
 {
 	if (uses(FEATURE_TRIES))
 		found |= mapped_groups(packet);
-	packet->groups = found | (uses(FEATURE_GROUPS) ? listed_groups(packet) : 0);
-	if (unlikely(may_be_in_dynset(packet)))
-		dynset_apply(packet);
+	if (uses(FEATURE_GROUPS))
+		found |= listed_groups(packet);
+	packet->groups = found;
+	if (likely(!may_be_in_dynset(packet)))
+		return found;
+	dynset_apply(packet);
+	return packet->groups;
 }
 
 /* Lists and bans that name a NAT64 source by its IPv6 form hold too. Returns their groups. */
@@ -29,8 +34,10 @@ __noinline __u64 nat64_classify(struct packet *packet)
 /* Sets the packet's groups. Returns a reason, or REASON_NONE if it must meet the limits. */
 static __always_inline enum reason classify(struct packet *packet)
 {
-	groups_find(packet, unlikely(nat64_applies(packet)) ? nat64_classify(packet) : 0);
-	if (likely(!(packet->groups & (config.allow | config.deny | GROUP_BANNED)))) {
+	__u64 groups =
+		groups_find(packet, unlikely(nat64_applies(packet)) ? nat64_classify(packet) : 0);
+
+	if (likely(!groups) || likely(!(groups & (config.allow | config.deny | GROUP_BANNED)))) {
 		if (known_matters(packet))
 			known_apply(packet);
 		return REASON_NONE;

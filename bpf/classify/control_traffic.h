@@ -16,7 +16,8 @@
 static __always_inline bool may_be_control_traffic(const struct packet *packet)
 {
 	if (likely(packet_is(packet, PKT_F_PORTS)))
-		return packet->port == DHCP_CLIENT_PORT || packet->port == DHCPV6_CLIENT_PORT;
+		return packet->protocol == IPPROTO_UDP &&
+		       (packet->port == DHCP_CLIENT_PORT || packet->port == DHCPV6_CLIENT_PORT);
 	return true;
 }
 

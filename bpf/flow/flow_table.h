@@ -18,6 +18,8 @@ static __always_inline struct slot_hash flow_hash(__u64 sum)
 	struct slot_hash hash = slot_hash(&config.secret, sum, 0, config.flow_sets);
 
 	hash.set += PROOF_SETS;
+	/* Or the compiler keeps the tag's parts across a lookup, for which registers are short. */
+	barrier_var(hash.tag);
 	return hash;
 }
 

@@ -56,19 +56,22 @@ __noinline int segment_standing(const struct packet *packet, __u64 bits)
 	return PKT_F_ESTABLISHED;
 }
 
-/* For a datagram of a flow that the table knows. */
-static __always_inline __u32 datagram_standing(const struct packet *packet, union flow_word word,
-					       bool is_sampled)
+/* For an established datagram that is sampled. Returns the flags to add to its standing. */
+__noinline int sampled_datagram_standing(const struct packet *packet)
 {
-	if (likely(!is_sampled))
-		return PKT_F_ESTABLISHED;
-	conversation_note(packet, word.state);
-	return word.state == FLOW_DATAGRAM ? COMPLETES : PKT_F_ESTABLISHED;
+	enum flow_state state;
+
+	if (!packet)
+		return 0;
+	state = flow_state(flow_read(flow_sum(packet)), flow_time(packet->now_ns));
+	if (state != FLOW_NONE)
+		conversation_note(packet, state);
+	return state == FLOW_DATAGRAM ? PKT_F_COMPLETES : 0;
 }
 
 /* For a TCP or UDP packet with ports. */
 static __always_inline __u32 ported_standing(struct xdp_md *ctx, const struct packet *packet,
-					     struct strangers *strangers, bool is_sampled)
+					     struct strangers *strangers)
 {
 	bool is_syn = packet_is_syn(packet), tcp = packet->protocol == IPPROTO_TCP;
 	union flow_word word = { is_syn ? 0 : opaque(flow_read(flow_sum(packet)).word) };
@@ -78,8 +81,7 @@ static __always_inline __u32 ported_standing(struct xdp_md *ctx, const struct pa
 		if (tcp && likely(word.state == FLOW_OPEN && !(packet->tcp_flags & TCP_F_RST)))
 			return PKT_F_ESTABLISHED;
 		if (flow_state(word, flow_time(packet->now_ns)))
-			return tcp ? segment_standing(packet, word.word)
-				   : datagram_standing(packet, word, is_sampled);
+			return tcp ? segment_standing(packet, word.word) : PKT_F_ESTABLISHED;
 	}
 	standing = stranger_standing(ctx, packet, strangers);
 	/* A SYN is never established, whoever would answer it. */
@@ -131,24 +133,29 @@ __noinline int other_standing(struct xdp_md *ctx, const struct packet *packet)
 }
 
 /* Whether a limit of the policy can ask for the standing of a tracked packet. */
-static __always_inline bool standing_is_asked(const struct packet *packet)
+static __always_inline bool standing_is_asked(const struct packet *packet,
+					      const struct strangers *strangers)
 {
 	if (packet_is_syn(packet))
 		return config.asks_where_syns_go;
-	if (packet->protocol == IPPROTO_UDP && likely(!packet_is(packet, PKT_F_FRAGMENT)))
-		return tracking_holds(&config.asked_udp, packet);
-	return true;
+	if (packet->protocol != IPPROTO_UDP || unlikely(packet_is(packet, PKT_F_FRAGMENT)))
+		return true;
+	if (!tracking_holds(&config.asked_udp, packet))
+		return false;
+	/* Once the checks are spent, `listening` is true of an open port whatever the flow. */
+	return config.asks_if_udp_is_established || strangers->checks_left ||
+	       !packet_is(packet, PKT_F_PORTS) || !port_may_be_open(packet);
 }
 
 /* For a tracked packet. Returns the flags to give it. */
 static __always_inline __u32 flow_standing(struct xdp_md *ctx, const struct packet *packet,
-					   struct strangers *strangers, bool is_sampled)
+					   struct strangers *strangers)
 {
 	__u32 standing;
 
 	if (likely(!packet_is(packet, PKT_F_PORTLESS) &&
 		   (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP)))
-		standing = ported_standing(ctx, packet, strangers, is_sampled);
+		standing = ported_standing(ctx, packet, strangers);
 	else
 		standing = other_standing(ctx, packet);
 	if (unlikely(packet_is(packet, PKT_F_FRAGMENT)) && !packet_is(packet, PKT_F_PORTLESS) &&

@@ -24,10 +24,12 @@ static __always_inline __u64 flow_word(__u32 state, __u32 now, __u32 value)
 
 static __always_inline __u8 *summary_of(struct slot_hash hash)
 {
-	__u32 first = PROOF_SETS + config.flow_sets;
-	__u8 *entry = array_lookup(&flows, first + hash.set / SUMMARIES_PER_ENTRY);
+	__u32 first = opaque(PROOF_SETS + config.flow_sets);
+	__u8 *entry = array_lookup(&flows, hash.set / SUMMARIES_PER_ENTRY + first);
 
-	return entry ? &entry[wrapped(hash.set, SUMMARIES_PER_ENTRY)] : NULL;
+	if (!entry)
+		return NULL;
+	return &opaque(entry)[wrapped(hash.set, SUMMARIES_PER_ENTRY)];
 }
 
 static __always_inline bool word_may_exist(struct slot_hash hash)

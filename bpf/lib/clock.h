@@ -48,9 +48,10 @@ static __always_inline __u64 time_now_ns(struct cpu_clock *clock)
  */
 static __always_inline void time_anticipate(struct cpu_clock *clock)
 {
-	if (unlikely(clock->needed_now))
+	if (unlikely(clock->needed_now)) {
 		time_now_ns(clock);
-	clock->needed_now = false;
+		clock->needed_now = false;
+	}
 }
 
 static __always_inline __u64 time_demand_ns(struct cpu_clock *clock)

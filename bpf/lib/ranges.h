@@ -19,25 +19,29 @@ static __always_inline bool protocols_hold(const volatile __u64 protocols[4], __
 	return protocols[wrapped(protocol / 64, 4)] >> protocol % 64 & 1;
 }
 
-/* @value has 8 bits if @is_byte, and otherwise 16. An empty run holds every value. */
-static __always_inline bool ranges_hold(struct range_pool pool, const volatile struct run *run,
-					const void *value, bool is_byte)
+static __always_inline bool range_holds(const volatile struct port_range *range, const void *value,
+					bool is_byte)
 {
-	__u64 count = run->count;
+	__u32 first = range->first, width = range->last - first;
+	/* Read anew, so that the verifier carries nothing from one range to the next. */
+	__u32 number = is_byte ? READ_ONCE(*(const __u8 *)value) : READ_ONCE(*(const __u16 *)value);
 
-	if (!count)
+	return number - first <= width;
+}
+
+/* @value has 8 bits if @is_byte, and otherwise 16. An empty run holds every value. */
+static __always_inline bool ranges_hold(struct range_pool pool,
+					const volatile struct range_run *ranges, const void *value,
+					bool is_byte)
+{
+	__u64 count = ranges->run.count;
+
+	if (!count || range_holds(&ranges->first, value, is_byte))
 		return true;
-	for_each_bounded(i, 0, count, pool.longest_run) {
-		const volatile struct port_range *range =
-			&pool.items[masked(run->first + i, pool.size - 1)];
-		__u32 first = range->first, width = range->last - first;
-		/* Read anew, so that the verifier carries nothing from one range to the next. */
-		__u32 number = is_byte ? READ_ONCE(*(const __u8 *)value)
-				       : READ_ONCE(*(const __u16 *)value);
-
-		if (number - first <= width)
+	for_each_bounded(i, 1, count, pool.longest_run)
+		if (range_holds(&pool.items[masked(ranges->run.first + i, pool.size - 1)], value,
+				is_byte))
 			return true;
-	}
 	return false;
 }
 

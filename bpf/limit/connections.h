@@ -48,12 +48,16 @@ __noinline int limit_release(const struct conn_key *connection, __u64 index)
 /* Leaves @connection shortened. */
 static __always_inline void conn_release(struct conn_key *connection)
 {
+	bool has_marks = map_value(shared_state)->resets_until_ns;
+
 	for_each_limit(index)
 		if (counts_open(index))
 			limit_release(connection, index);
-	bpf_map_delete_elem(&connections, connection);
+	if (has_marks)
+		bpf_map_delete_elem(&connections, connection);
 	conn_key_shorten(connection, CONN_TO_RESET);
-	bpf_map_delete_elem(&connections, connection);
+	if (has_marks)
+		bpf_map_delete_elem(&connections, connection);
 	connection->table = CONN_GENUINE;
 	if (uses(FEATURE_TRUST_SEGMENTS))
 		bpf_map_delete_elem(&connections, connection);

@@ -68,6 +68,7 @@ static __always_inline enum outcome limit_check(struct limiter *limiter, __u64 i
 	struct limit_ctx *ctx = &limiter->limits[index];
 	enum outcome outcome;
 
+	clocks_stamp(limiter);
 	if (limit_is_waived(limiter, index)) {
 		ctx->due = DUE_COUNT;
 		return FITS;
@@ -212,7 +213,6 @@ static __always_inline void limit_prefetch(struct limiter *limiter, __u64 index)
 static __always_inline bool limits_check(struct limiter *limiter)
 {
 	time_anticipate(&limiter->clock);
-	clocks_stamp(limiter);
 	limiter->reason = REASON_unmatched;
 	if (uses(FEATURE_QUEUES))
 		limiter->queuer = NO_LIMIT;

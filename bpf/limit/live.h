@@ -174,34 +174,42 @@ static __always_inline void syn_credits_repay(void)
 	syn_credit_repay(&live->renumbered_on_credit);
 }
 
-static __always_inline bool live_limit_take(const struct limiter *limiter, __u64 index)
+/* For a SYN that has more to show than a forged one, by limiter->allowance. */
+__noinline int proven_syn_take(const struct limiter *limiter, __u64 index)
 {
-	__u64 allowance = uses(FEATURE_VERIFY_TCP) ? limiter->allowance : ALLOWANCE_UNPROVEN;
 	const struct live_limit *limit = live_limit_at(index);
-	__u64 *tats_ns = map_value(floods)->live.tat_ns[index];
-	enum live_bucket bucket = LIVE_UNPROVEN;
+	struct live_limits *live = &map_value(floods)->live;
+	__u64 *tats_ns = live->tat_ns[bounded(index, MAX_LIVE_LIMITS)];
 	__u32 per_s = limit->per_s;
+	__u64 now_ns;
 
 	/* Nobody chose this rate, so it holds back no client that has proved itself twice. */
-	if (allowance == ALLOWANCE_CONFIRMED || allowance == ALLOWANCE_FILLER)
+	if (!limiter || limiter->allowance == ALLOWANCE_CONFIRMED ||
+	    limiter->allowance == ALLOWANCE_FILLER)
 		return true;
 	if (limit->per_sender)
 		return sender_take(&limiter->packet, index, per_s);
-	if (allowance == ALLOWANCE_PROVEN) {
-		bucket = LIVE_PROVEN;
-		if (per_s < LEAST_PROVEN_PER_S)
-			per_s = LEAST_PROVEN_PER_S;
-	} else if (allowance == ALLOWANCE_RESENT) {
-		bucket = LIVE_RESENT;
-	} else if (allowance == ALLOWANCE_RENUMBERED) {
-		bucket = LIVE_RENUMBERED;
-	}
-	if (ratelimit_take(&tats_ns[bounded(bucket, LIVE_BUCKETS)], per_s, limiter->packet.now_ns))
-		return true;
-	if (bucket == LIVE_RESENT)
-		return syn_credit_take(&map_value(floods)->live.resent_on_credit);
-	return bucket == LIVE_RENUMBERED &&
-	       syn_credit_take(&map_value(floods)->live.renumbered_on_credit);
+	now_ns = limiter->packet.now_ns;
+	if (limiter->allowance == ALLOWANCE_RESENT)
+		return ratelimit_take(&tats_ns[LIVE_RESENT], per_s, now_ns) ||
+		       syn_credit_take(&live->resent_on_credit);
+	if (limiter->allowance == ALLOWANCE_RENUMBERED)
+		return ratelimit_take(&tats_ns[LIVE_RENUMBERED], per_s, now_ns) ||
+		       syn_credit_take(&live->renumbered_on_credit);
+	if (per_s < LEAST_PROVEN_PER_S)
+		per_s = LEAST_PROVEN_PER_S;
+	return ratelimit_take(&tats_ns[LIVE_PROVEN], per_s, now_ns);
+}
+
+static __always_inline bool live_limit_take(const struct limiter *limiter,
+					    const struct live_limit *limit, __u64 index)
+{
+	if (uses(FEATURE_VERIFY_TCP) && unlikely(limiter->allowance != ALLOWANCE_UNPROVEN))
+		return proven_syn_take(limiter, index);
+	if (unlikely(limit->per_sender))
+		return sender_take(&limiter->packet, index, limit->per_s);
+	return ratelimit_take(&map_value(floods)->live.tat_ns[index][LIVE_UNPROVEN], limit->per_s,
+			      limiter->packet.now_ns);
 }
 
 __noinline int live_limit_meet(struct xdp_md *ctx, struct limiter *limiter, __u64 index)
@@ -209,19 +217,21 @@ __noinline int live_limit_meet(struct xdp_md *ctx, struct limiter *limiter, __u6
 	const struct live_limit *limit;
 	struct packet *packet;
 
+	if (unlikely(!limiter))
+		return LIVE_UNMATCHED;
+	use_as_base(limiter);
+	packet = &limiter->packet;
 	index = bounded(index, MAX_LIVE_LIMITS);
 	limit = live_limit_at(index);
-	if (!limiter || limit->until_ns <= limiter->packet.now_ns ||
-	    !live_limit_matches(ctx, limiter, index))
+	if (unlikely(limit->until_ns <= packet->now_ns) || !live_limit_matches(ctx, limiter, index))
 		return LIVE_UNMATCHED;
-	packet = &limiter->packet;
 	if (!live_limit_may_refuse(limit, certain_flags(ctx, packet), packet_evidence(ctx, packet)))
 		return LIVE_UNMATCHED;
-	if (live_limit_take(limiter, index))
+	if (unlikely(live_limit_take(limiter, limit, index)))
 		return LIVE_ADMITS;
-	detail_add(live_detail(index), packet);
 	limiter->refuser = FIRST_LIVE_LIMIT + index;
-	return limit->observes || config.observe ? LIVE_ADMITS : LIVE_REFUSES;
+	detail_add(live_detail(index), packet);
+	return unlikely(limit->observes || config.observe) ? LIVE_ADMITS : LIVE_REFUSES;
 }
 
 /* Returns whether one refuses the packet, and names that in limiter->refuser. */

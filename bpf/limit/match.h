@@ -17,24 +17,30 @@ struct match_pools {
 	((struct match_pools){ POLICY_RANGES, config.prefixes, PREFIX_POOL, MAX_PREFIXES, \
 			       config.features })
 
+static __always_inline bool prefix_holds(struct match_pools pools, __u64 place,
+					 const struct packet *packet, bool of_source)
+{
+	const volatile struct prefix_config *it =
+		opaque(&pools.prefixes[masked(place, pools.prefix_count - 1)]);
+	const struct address *address = of_source ? &packet->source : &packet->destination;
+
+	if ((READ_ONCE(address->high) & it->mask.high) != it->address.high)
+		return false;
+	if (!(READ_ONCE(packet->flags) & (of_source ? PKT_F_IPV6 : PKT_F_IPV6 | PKT_F_NAT64)))
+		return !it->ipv6;
+	return it->ipv6 && (READ_ONCE(address->low) & it->mask.low) == it->address.low;
+}
+
 static __always_inline bool prefixes_hold(struct match_pools pools, const volatile struct run *run,
 					  const struct packet *packet, bool of_source)
 {
-	const struct address *address = of_source ? &packet->source : &packet->destination;
 	__u64 count = run->count;
 
-	if (!count)
+	if (!count || prefix_holds(pools, run->first, packet, of_source))
 		return true;
-	for_each_bounded(i, 0, count, pools.longest_prefix_run) {
-		const volatile struct prefix_config *it =
-			&pools.prefixes[masked(run->first + i, pools.prefix_count - 1)];
-		__u64 high = (address->high & it->mask.high) ^ it->address.high;
-		__u64 low = (address->low & it->mask.low) ^ it->address.low;
-
-		if (!(high | low) && it->ipv6 == (of_source ? packet_is(packet, PKT_F_IPV6)
-							    : packet_came_as_ipv6(packet)))
+	for_each_bounded(i, 1, count, pools.longest_prefix_run)
+		if (prefix_holds(pools, run->first + i, packet, of_source))
 			return true;
-	}
 	return false;
 }
 

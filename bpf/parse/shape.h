@@ -9,8 +9,8 @@
 
 /* Each is IPv4 with no options, tags or fragments. */
 enum packet_shape {
-	SHAPE_SEGMENT, /* any TCP but a SYN */
-	SHAPE_DATAGRAM,
+	SHAPE_SEGMENT,	/* any TCP but a SYN */
+	SHAPE_DATAGRAM, /* any UDP but a QUIC Initial */
 	SHAPE_SYN,
 	SHAPE_OTHER,
 };

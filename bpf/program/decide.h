@@ -110,10 +110,13 @@ static __always_inline enum reason decide_by_flow(struct xdp_md *ctx, struct scr
 		packet->flags |= UNSEEN;
 		return REASON_NONE;
 	}
-	if (!flow_is_tracked(packet) || !(standing_is_asked(packet) || is_watched(scratch)))
+	if (!flow_is_tracked(packet) ||
+	    !(standing_is_asked(packet, &scratch->strangers) || is_watched(scratch)))
 		return REASON_NONE;
-	standing =
-		flow_standing(ctx, packet, &scratch->strangers, sample_is_due(&scratch->sampler));
+	standing = flow_standing(ctx, packet, &scratch->strangers);
+	if (packet->protocol == IPPROTO_UDP && standing & PKT_F_ESTABLISHED &&
+	    unlikely(sample_is_due(&scratch->sampler)) && packet_is(packet, PKT_F_PORTS))
+		standing |= sampled_datagram_standing(packet);
 	if (uses(FEATURE_COOKIES) && unlikely(may_return_cookie(packet)) &&
 	    (standing & UNSEEN) != PKT_F_ESTABLISHED && returns_cookie(packet)) {
 		standing = COMPLETES | PKT_F_FINAL_ACK | PKT_F_JUDGED;
@@ -157,30 +160,29 @@ static __always_inline enum reason decide_by_proof(struct limiter *limiter, stru
 	return REASON_proof;
 }
 
-/* The policy's limits. This is the last step, so it never returns REASON_NONE. */
-static __always_inline enum reason decide_by_limits(struct xdp_md *ctx, struct limiter *limiter)
+/* The policy's limits charge the packet, or stop it and say why in limiter->reason. */
+static __always_inline bool limits_stop(struct xdp_md *ctx, struct limiter *limiter)
 {
 	struct packet *packet = &limiter->packet;
 
-	if (unlikely(packet_opens_quic(packet)) && quic_take_free_initial(packet))
-		packet->flags &= ~PKT_F_OPENS;
-	if (!limits_may_match(packet))
-		return REASON_unmatched;
 	if (uses(FEATURE_PAYLOAD) && packet_is(packet, PKT_F_PORTS))
 		payload_copy(ctx, packet, &limiter->payload, config.payload_bytes);
 	if (uses(FEATURE_QUEUES))
 		limiter->may_wait = queue_is_open(ctx, packet);
 	if (!limits_check(limiter)) {
 		/* A SYN that fits its own allowance is still refused if its handshake would be. */
-		if (uses(FEATURE_VERIFY_TCP) && unlikely(packet_is(packet, PKT_F_VERIFYING)) &&
-		    decide_on_handshake(limiter, 0) != REASON_NONE)
-			return REASON_limited;
+		if (uses(FEATURE_VERIFY_TCP) && packet_is_syn(packet) &&
+		    unlikely(packet_is(packet, PKT_F_VERIFYING)) &&
+		    decide_on_handshake(limiter, 0) != REASON_NONE) {
+			limiter->reason = REASON_limited;
+			return true;
+		}
 		if (!limits_charge(limiter))
-			return limits_count_pass(limiter);
+			return false;
 	}
 	if (READ_ONCE(limiter->reason) == REASON_limited)
 		limits_penalise(limiter);
-	return READ_ONCE(limiter->reason);
+	return true;
 }
 
 static __always_inline void note_admitted_syn(struct limiter *limiter)
@@ -246,6 +248,14 @@ static __always_inline enum reason decide(struct xdp_md *ctx, struct scratch *sc
 	if (live_limits_may_match(&scratch->live, &limiter->packet) &&
 	    live_limits_refuse(ctx, limiter, &scratch->live))
 		return REASON_limited;
-	reason = decide_by_limits(ctx, limiter);
-	return reason_refuses(reason) ? reason : admit(ctx, scratch, reason);
+	if (unlikely(packet_opens_quic(&limiter->packet)) &&
+	    quic_take_free_initial(&limiter->packet))
+		limiter->packet.flags &= ~PKT_F_OPENS;
+	reason = REASON_unmatched;
+	if (limits_may_match(&limiter->packet)) {
+		if (limits_stop(ctx, limiter))
+			return READ_ONCE(limiter->reason);
+		reason = limits_count_pass(limiter);
+	}
+	return admit(ctx, scratch, reason);
 }

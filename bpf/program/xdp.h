@@ -75,16 +75,12 @@ static __always_inline void count(const struct xdp_md *ctx, struct scratch *scra
 			       deciding_limit(&scratch->limiter, reason));
 }
 
-/* For a packet whose headers have been parsed. Returns the verdict. */
+/* For a packet that has been parsed. Returns the verdict. */
 static __always_inline int handle(struct xdp_md *ctx, struct scratch *scratch, enum parsed parsed)
 {
-	struct packet *packet = &scratch->limiter.packet;
-	__u64 reason;
+	__u64 reason = decide(ctx, scratch, parsed);
 	int verdict;
 
-	if (parsed == PARSED && packet_is(packet, PKT_F_PORTS))
-		parse_payload(ctx, packet);
-	reason = decide(ctx, scratch, parsed);
 	show(ctx, scratch, reason);
 	verdict = act(ctx, scratch, &reason);
 	count(ctx, scratch, reason);
@@ -96,6 +92,7 @@ static __always_inline int packet_path(struct xdp_md *ctx)
 {
 	struct scratch *scratch = array_lookup(&scratches, SCRATCH_XDP);
 	__u64 ticks_passed, shape;
+	struct packet *packet;
 	enum parsed parsed;
 
 	if (unlikely(!scratch) || (config.chained && stands_by()))
@@ -105,16 +102,25 @@ static __always_inline int packet_path(struct xdp_md *ctx)
 	if (unlikely(ticks_passed))
 		begin_tick(scratch, ticks_passed);
 
-	parsed = parse(ctx, &scratch->limiter.packet, &shape);
-	if (uses(FEATURE_QUEUES) && queue_released(ctx, &scratch->limiter.packet))
+	packet = &scratch->limiter.packet;
+	parsed = parse(ctx, packet, &shape);
+	if (uses(FEATURE_QUEUES) && queue_released(ctx, packet))
 		return XDP_PASS;
-	/* This only calls handle(). Each turn is a copy of it for one shape: see parse/shape.h. */
+	/* This runs once. Each turn is a copy of handle() for one shape: see parse/shape.h. */
 	for_each_unrolled(copy, 0, SHAPE_OTHER + 1) {
 		if (opaque(copy) != SHAPE_OTHER) {
 			if (!config.has_shapes || shape != opaque(copy))
 				continue;
 			shape_assume(opaque(copy), scratch, limiter.packet);
 			parsed = PARSED;
+		}
+		if (parsed == PARSED && packet_is(packet, PKT_F_PORTS))
+			parse_payload(ctx, packet);
+		if (opaque(copy) == SHAPE_DATAGRAM) {
+			shape = SHAPE_OTHER;
+			if (unlikely(packet_opens_quic(packet)))
+				continue;
+			assume_bits(scratch, limiter.packet.flags, PKT_F_OPENS, 0);
 		}
 		return handle(ctx, scratch, parsed);
 	}

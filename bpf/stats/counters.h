@@ -3,7 +3,7 @@
 
 #include "bpf/parse/packet.h"
 
-static __always_inline void reason_count(const struct packet *packet, enum reason reason)
+static __always_inline void reason_count(const struct packet *packet, __u64 reason)
 {
 	struct counter *by_reason = array_lookup(&counters, 0);
 

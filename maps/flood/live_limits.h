@@ -89,7 +89,7 @@ struct live_limits {
 	struct live_limit surge;
 };
 
-ASSERT_SIZE(struct live_limits, 60160);
+ASSERT_SIZE(struct live_limits, 60416);
 
 /* For a packet that fits the limit's match. @flags and @evidence are as a sample has them. */
 static inline __attribute__((always_inline)) bool

@@ -51,8 +51,8 @@ static void compile_match(struct compiler *compiler, const struct match *match,
 
 	match_compile(&compiler->store, match, out);
 	compiler->config->payload_bytes = MAX(compiler->config->payload_bytes, out->payload_end);
-	comparisons = 2 * !out->any_protocol + out->ports.count + out->source_ports.count +
-		      out->lengths.count + out->ttls.count + !!out->tcp_flags_mask +
+	comparisons = 2 * !out->any_protocol + out->ports.run.count + out->source_ports.run.count +
+		      out->lengths.run.count + out->ttls.run.count + !!out->tcp_flags_mask +
 		      4 * (out->sources.count + out->destinations.count + !!out->payload_end);
 	out->unrolled =
 		comparisons <= MIN(MAX_UNROLLED_MATCH, MAX_UNROLLED_POLICY - compiler->unrolled);
@@ -104,6 +104,15 @@ static bool asks_where_syns_go(const struct limit *limit)
 	return asks && match_has_protocol(&limit->classes[0].match, IPPROTO_TCP);
 }
 
+static bool asks_if_udp_is_established(const struct limit *limit)
+{
+	bool asks = false;
+
+	for (int i = 0; i < limit->nr_classes; i++)
+		asks |= limit->classes[i].match.established != CONDITION_ANY;
+	return asks && match_has_protocol(&limit->classes[0].match, IPPROTO_UDP);
+}
+
 static void compile_tracked(struct compiler *compiler, const struct policy *policy)
 {
 	struct config *config = compiler->config;
@@ -115,6 +124,7 @@ static void compile_tracked(struct compiler *compiler, const struct policy *poli
 		config->tracked_others.on |= limit_asks_for_flows(limit) &&
 					     matches_other_protocols(&limit->classes[0].match);
 		config->asks_where_syns_go |= asks_where_syns_go(limit);
+		config->asks_if_udp_is_established |= asks_if_udp_is_established(limit);
 	}
 	if (policy->adaptive.on)
 		config->tracked_tcp = config->tracked_udp = config->tracked_others =

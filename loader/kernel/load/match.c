@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-struct run ranges_compile(struct match_store *store, const struct ports *ports)
+struct range_run ranges_compile(struct match_store *store, const struct ports *ports)
 {
 	struct run run = { store->ranges_used, ports->count };
 
 	memcpy(&store->ranges[run.first], ports->ranges, ports->count * sizeof(*ports->ranges));
 	store->ranges_used += ports->count;
-	return run;
+	return (struct range_run){ run, run.count ? ports->ranges[0] : (struct port_range){} };
 }
 
 static struct run prefixes_compile(struct match_store *store, const struct prefixes *prefixes)

@@ -12,7 +12,7 @@ struct match_store {
 	__u16 prefixes_used;
 };
 
-struct run ranges_compile(struct match_store *store, const struct ports *ports);
+struct range_run ranges_compile(struct match_store *store, const struct ports *ports);
 
 /* @out starts as zeros. */
 void match_compile(struct match_store *store, const struct match *match, struct match_config *out);
