@@ -231,9 +231,11 @@ __noinline int stranger_examine(struct xdp_md *ctx, const struct packet *packet,
 static __always_inline __u32 stranger_standing(struct xdp_md *ctx, const struct packet *packet,
 					       struct strangers *strangers)
 {
-	if (likely(strangers->family == destination_family(packet) &&
-		   addresses_equal(&strangers->destination, &packet->destination) &&
-		   !source_is_routed_elsewhere(packet)))
-		return standing_by(packet, strangers->traits, port_seems_served(ctx, packet));
-	return stranger_examine(ctx, packet, strangers);
+	if (unlikely(strangers->family != destination_family(packet) ||
+		     !addresses_equal(&strangers->destination, &packet->destination) ||
+		     source_is_routed_elsewhere(packet)))
+		return stranger_examine(ctx, packet, strangers);
+	if (port_seems_served(ctx, packet))
+		return standing_by(packet, READ_ONCE(strangers->traits), true);
+	return standing_by(packet, READ_ONCE(strangers->traits), false);
 }

@@ -212,20 +212,17 @@ static __always_inline bool live_limit_take(const struct limiter *limiter,
 			      limiter->packet.now_ns);
 }
 
-__noinline int live_limit_meet(struct xdp_md *ctx, struct limiter *limiter, __u64 index)
+static __always_inline enum live_result live_limit_meet(struct xdp_md *ctx, struct limiter *limiter,
+							__u64 index)
 {
-	const struct live_limit *limit;
-	struct packet *packet;
+	const struct live_limit *limit = live_limit_at(index);
+	struct packet *packet = &limiter->packet;
+	enum evidence evidence;
 
-	if (unlikely(!limiter))
-		return LIVE_UNMATCHED;
-	use_as_base(limiter);
-	packet = &limiter->packet;
-	index = bounded(index, MAX_LIVE_LIMITS);
-	limit = live_limit_at(index);
 	if (unlikely(limit->until_ns <= packet->now_ns) || !live_limit_matches(ctx, limiter, index))
 		return LIVE_UNMATCHED;
-	if (!live_limit_may_refuse(limit, certain_flags(ctx, packet), packet_evidence(ctx, packet)))
+	evidence = packet_evidence(ctx, packet);
+	if (!live_limit_may_refuse(limit, certain_flags(ctx, packet), evidence))
 		return LIVE_UNMATCHED;
 	if (unlikely(live_limit_take(limiter, limit, index)))
 		return LIVE_ADMITS;
@@ -234,23 +231,36 @@ __noinline int live_limit_meet(struct xdp_md *ctx, struct limiter *limiter, __u6
 	return unlikely(limit->observes || config.observe) ? LIVE_ADMITS : LIVE_REFUSES;
 }
 
+__noinline int live_limit_meet_any(struct xdp_md *ctx, struct limiter *limiter, __u64 index)
+{
+	if (unlikely(!limiter))
+		return LIVE_UNMATCHED;
+	use_as_base(limiter);
+	return live_limit_meet(ctx, limiter, bounded(index, MAX_LIVE_LIMITS));
+}
+
 /* Returns whether one refuses the packet, and names that in limiter->refuser. */
 static __always_inline bool live_limits_refuse(struct xdp_md *ctx, struct limiter *limiter,
 					       const struct live_summary *live)
 {
+	enum live_result result;
+
 	if (packet_is_in_flow(&limiter->packet) && !live->meet_flows)
 		return false;
 	parse_the_rest(ctx, &limiter->packet);
+	/* Most floods take one limit, and a call costs a quarter of such a packet's time. */
+	result = live_limit_meet(ctx, limiter, 0);
+	if (result != LIVE_UNMATCHED)
+		return result == LIVE_REFUSES;
 #pragma nounroll
-	for (__u64 index = 0; index < MAX_LIVE_LIMITS; index++) {
+	for (__u64 index = 1; index < MAX_LIVE_LIMITS; index++) {
 		__u32 rest = READ_ONCE(live->in_force) >> index;
-		enum live_result result;
 
 		if (!rest)
 			break;
 		if (!(rest & 1))
 			continue;
-		result = live_limit_meet(ctx, limiter, index);
+		result = live_limit_meet_any(ctx, limiter, index);
 		if (result != LIVE_UNMATCHED)
 			return result == LIVE_REFUSES;
 	}

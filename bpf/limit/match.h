@@ -11,11 +11,12 @@ struct match_pools {
 	__u32 prefix_count; /* a power of two */
 	__u32 longest_prefix_run;
 	__u32 features;
+	bool has_groups;
 };
 
 #define POLICY_POOLS                                                                      \
 	((struct match_pools){ POLICY_RANGES, config.prefixes, PREFIX_POOL, MAX_PREFIXES, \
-			       config.features })
+			       config.features, true })
 
 static __always_inline bool prefix_holds(struct match_pools pools, __u64 place,
 					 const struct packet *packet, bool of_source)
@@ -44,6 +45,13 @@ static __always_inline bool prefixes_hold(struct match_pools pools, const volati
 	return false;
 }
 
+static __always_inline bool groups_hold(const volatile struct match_config *match,
+					const struct packet *packet)
+{
+	return (!match->groups || match->groups & READ_ONCE(packet->groups)) &&
+	       !(match->except & READ_ONCE(packet->groups));
+}
+
 /* A match has three parts. This is the one that most have alone. */
 static __always_inline bool basics_hold(const volatile struct match_config *match,
 					struct match_pools pools, const struct packet *packet)
@@ -54,8 +62,7 @@ static __always_inline bool basics_hold(const volatile struct match_config *matc
 		return false;
 	if (!match->any_protocol && !protocols_hold(match->protocols, READ_ONCE(packet->protocol)))
 		return false;
-	if ((match->groups && !(match->groups & READ_ONCE(packet->groups))) ||
-	    match->except & READ_ONCE(packet->groups))
+	if (pools.has_groups && !groups_hold(match, packet))
 		return false;
 	return ranges_hold(pools.ranges, &match->ports, &packet->port, false) &&
 	       ranges_hold(pools.ranges, &match->source_ports, &packet->source_port, false) &&
