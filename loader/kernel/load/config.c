@@ -19,6 +19,7 @@
 /* Beyond these, a copy of the code for each shape of packet makes too long a program. */
 #define MAX_SHAPED_LIMITS 7
 #define MAX_SHAPED_CLASSES 11
+#define MAX_SHAPED_PENALTIES 3
 /* In comparisons. These keep the largest policy within the verifier's budget. */
 #define MAX_UNROLLED_MATCH 24
 #define MAX_UNROLLED_POLICY 400
@@ -337,15 +338,17 @@ static void compile_framings(const struct load_opts *opts, struct config *config
 
 static bool is_short_enough_to_copy(const struct policy *policy)
 {
-	int limits = 0, classes = 0;
+	int limits = 0, classes = 0, penalties = 0;
 
 	for (int i = 0; i < policy->limit_count; i++) {
 		if (policy->limits[i].at != AT_DRIVER)
 			continue;
 		limits++;
 		classes += policy->limits[i].nr_classes;
+		penalties += !!policy->limits[i].penalty.after;
 	}
-	return limits <= MAX_SHAPED_LIMITS && classes <= MAX_SHAPED_CLASSES;
+	return limits <= MAX_SHAPED_LIMITS && classes <= MAX_SHAPED_CLASSES &&
+	       penalties <= MAX_SHAPED_PENALTIES;
 }
 
 static __u32 program_features(const struct load_opts *opts)

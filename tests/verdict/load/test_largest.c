@@ -184,8 +184,9 @@ static void the_most_that_are_copied_for_each_shape(FILE *out)
 	for (int i = 0; i < 7; i++)
 		fprintf(out,
 			"- {name: l%d, %s, match: {ports: [%d, %d], except: g%d, "
-			"established: false}, penalty: {after: 5, within: 1s, ban: 1s}}\n",
-			i, ways[i % ARRAY_SIZE(ways)], PORT, i + 1, i + 2);
+			"established: false}%s}\n",
+			i, ways[i % ARRAY_SIZE(ways)], PORT, i + 1, i + 2,
+			i < 3 ? ", penalty: {after: 5, within: 1s, ban: 1s}" : "");
 	fputs("adaptive: {}\n", out);
 }
 
