@@ -16,9 +16,9 @@
 /* Every so many cycles under strain begin with so small a load, for about two answers' time. */
 #define DRAIN_CYCLES 2
 #define DRAINED_LOAD 0.6
-#define DRAIN_LATENCIES 2
+#define DRAIN_LATENCIES 1.4
 #define MIN_DRAIN_S 0.2
-#define MAX_DRAIN_S 1.0
+#define MAX_DRAIN_S 0.6
 
 #define QUEUEING_RATIO 1.3
 /* An answer says nothing of the origin after this. */

@@ -16,6 +16,8 @@
 #define PROMPT_COSTS 2
 #define PROMPT_S 0.1
 #define OVERDUE_FLIGHTS 2
+#define UNHINDERED_COSTS 1.2
+#define UNHINDERED_S 0.005
 #define FAR_SLOWER_S 1.0
 /* A log whose lines come later than this is buffered, and its silence says nothing. */
 #define TIMELY_LOG_S 0.3
@@ -228,13 +230,24 @@ static bool is_far_slower_than_usual(const struct origin_memory *memory, double 
 	       latency_s > PROMPT_COSTS * capacity_usual_s(&memory->capacity) + FAR_SLOWER_S;
 }
 
+/*
+ * Whether a request that came after @since_s was answered as if this one were not there. An origin
+ * that shares its cores answers those before a costly one too, but more slowly, so that proves
+ * nothing of a new kind.
+ */
+static bool hinders_nobody(const struct flights *flights, const struct entry *entry, double since_s)
+{
+	return (entry->estimate.lingers ? flights->prompt_s : flights->unhindered_s) > since_s;
+}
+
 static void learn_from_success(struct flights *flights, struct entry *entry, double latency_s,
 			       double now_s)
 {
 	struct origin_memory *memory = flights->memory;
 	struct kind_sample sample = {
 		.reached = true,
-		.lingered = latency_s > LONG_S && flights->prompt_s > entry->began_s,
+		.lingered =
+			latency_s > LONG_S && hinders_nobody(flights, entry, now_s - latency_s / 2),
 		.latency_s = latency_s,
 		.queueing = queueing_of(flights, entry, now_s),
 	};
@@ -258,6 +271,9 @@ static void learn_from_success(struct flights *flights, struct entry *entry, dou
 		condition_note_answer(&memory->condition, ANSWER_LATE, now_s);
 	if (is_prompt) {
 		flights->prompt_s = fmax(flights->prompt_s, entry->began_s);
+		if (latency_s <= UNHINDERED_COSTS * cost_s + UNHINDERED_S &&
+		    !capacity_is_queueing(&memory->capacity, now_s))
+			flights->unhindered_s = fmax(flights->unhindered_s, entry->began_s);
 		kinds_note_prompt(&memory->kinds, &entry->names, entry->began_s);
 	}
 	if (!counted || is_long(entry))
@@ -311,7 +327,7 @@ void flights_end(struct flights *flights, struct entry *entry, struct origin_ans
 /* Another kind may be served by another backend, so only its own can overtake a steady flight. */
 static bool is_overtaken(const struct flights *flights, const struct entry *entry)
 {
-	if (flights->prompt_s <= entry->began_s)
+	if (!hinders_nobody(flights, entry, entry->began_s))
 		return false;
 	return entry->state != ENTRY_STEADY || entry->is_abandoned ||
 	       kinds_overtaken(&flights->memory->kinds, &entry->names, entry->began_s);

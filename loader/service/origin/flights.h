@@ -60,7 +60,8 @@ struct flights {
 	struct entry_list lists[ENTRY_STATES]; /* of the free and the flying, the oldest first */
 	struct flight_load loads[ENTRY_STATES];
 	double forced_work_s;
-	double prompt_s; /* when the latest was admitted that got a prompt answer */
+	double prompt_s;     /* when the latest was admitted that got a prompt answer */
+	double unhindered_s; /* the same, of answers that nothing had slowed */
 	bool last_was_prompt, log_is_timely;
 	int cheap_answers, last_cheap_answers; /* in this tick, and the one before */
 	int slow_cheap;			       /* taken for cheap, and not answered at once */

@@ -21,6 +21,7 @@
 #define QUEUED_PART_OF_WAIT 0.4
 #define MAX_QUEUED_S 1.5
 #define ONE_PAGE_S 3.0
+#define BURST_S 0.5
 
 struct origin {
 	struct origin_memory *memory;
@@ -28,6 +29,8 @@ struct origin {
 	unsigned int statics;
 	struct waiting waiting;
 	bool lacked_room; /* since the last tick */
+	int most_waited;  /* at once, since none did */
+	double grew_s;	  /* when that last rose */
 	__u32 served, shed;
 	struct flights flights;
 };
@@ -115,10 +118,15 @@ static bool has_room(const struct origin *origin, const struct entry *entry, dou
 {
 	const struct origin_memory *memory = origin->memory;
 	struct flight_load load = flights_load(&origin->flights, entry);
+	enum window window = window_of(origin, entry);
 
-	return origin_state(origin) == ORIGIN_FAILING ||
-	       load.count < memory->condition.slack + capacity_window(&memory->capacity,
-								      window_of(origin, entry),
+	if (origin_state(origin) == ORIGIN_FAILING)
+		return true;
+	/* What fills the window may be long polls, and only a page that overtakes them can tell. */
+	if (window < WINDOW_SPARE && entry_is_steady(entry) &&
+	    !origin->flights.loads[ENTRY_STEADY].count)
+		return true;
+	return load.count < memory->condition.slack + capacity_window(&memory->capacity, window,
 								      load, delay_s, now_s);
 }
 
@@ -381,6 +389,18 @@ static int in_flight(const struct origin *origin)
 	return loads[ENTRY_STEADY].count + loads[ENTRY_UNSURE].count;
 }
 
+/* A flood keeps coming. A burst, such as of long polls after a restart, does not. */
+static bool more_keep_coming(struct origin *origin, double now_s)
+{
+	int waiting = origin->waiting.count;
+
+	if (!waiting || waiting > origin->most_waited) {
+		origin->most_waited = waiting;
+		origin->grew_s = now_s;
+	}
+	return now_s - origin->grew_s < BURST_S;
+}
+
 static struct symptoms examine(struct origin *origin, double now_s)
 {
 	const struct capacity *capacity = &origin->memory->capacity;
@@ -395,7 +415,7 @@ static struct symptoms examine(struct origin *origin, double now_s)
 	};
 
 	/* If other requests are answered promptly, these are not what keeps the origin busy. */
-	if (origin->flights.last_was_prompt && !has_overdue)
+	if (!more_keep_coming(origin, now_s) || (origin->flights.last_was_prompt && !has_overdue))
 		beyond_s -= origin->waiting.unsure_work_s;
 	symptoms.backlog_s = backlog_s(origin, RANKS - 1) + beyond_s / capacity_workers(capacity);
 	/* Until something has been answered, no request has a cost to count. */

@@ -6,7 +6,8 @@
 
 #include "base/util.h"
 
-#define STEP_S 0.001
+#define STEPS_PER_S 1000
+#define STEP_S (1.0 / STEPS_PER_S)
 #define START_S 1000.0
 #define AFTER_S 35.0
 #define COUNTED_FROM_S 5.0
@@ -48,7 +49,7 @@ struct simulation {
 	__u64 serial;
 	struct simulated_list wheel[WHEEL_STEPS], at_origin, elsewhere;
 	int queued;
-	double lately_busy;
+	double busy_at[STEPS_PER_S], lately_busy; /* in each step of the last second; their mean */
 };
 
 static double uniform(struct simulation *it)
@@ -179,8 +180,7 @@ static void obey(struct simulation *it, struct simulated *request, struct origin
 		return;
 	}
 	it->outcome.refused += is_honest;
-	it->outcome.refused_while_idle += is_honest && it->lately_busy < 0.8 &&
-					  is_counted(it, request) &&
+	it->outcome.refused_while_idle += it->lately_busy < 0.8 && is_counted(it, request) &&
 					  (request->pass || request->actor == OLD_VISITOR);
 	free(request);
 }
@@ -322,7 +322,8 @@ static void work(struct simulation *it)
 	double busy = fmin(1, (double)it->queued / scenario->workers);
 	struct simulated *request = TAILQ_FIRST(&it->at_origin), *next;
 
-	it->lately_busy += (busy - it->lately_busy) * STEP_S;
+	it->lately_busy += (busy - it->busy_at[it->step % STEPS_PER_S]) * STEP_S;
+	it->busy_at[it->step % STEPS_PER_S] = busy;
 	if (it->now_s >= it->began_s + COUNTED_FROM_S && it->now_s < it->ends_s)
 		it->outcome.busy += busy * STEP_S / (scenario->lasts_s - COUNTED_FROM_S);
 	for (int n = 0; n < served && !is_during(it, DATABASE_HANGS); n++, request = next) {

@@ -28,7 +28,7 @@ static struct outcome run(const struct scenario *origin, struct scenario scenari
 	scenario.shares_cores = origin->shares_cores;
 	scenario.warm_s = 15;
 	scenario.lasts_s = 30;
-	scenario.seed = 1 + scenario.flood + FLOODS * (origin - origins);
+	scenario.seed += 1 + scenario.flood + FLOODS * (origin - origins);
 	if (scenario.honest == 0)
 		scenario.honest = 0.4;
 	if (scenario.max_wait_s == 0)
@@ -106,6 +106,42 @@ static void new_visitors_go_before_costly_solvers_and_shared_passes(void **state
 	}
 }
 
+/* Pages overtake a costly request there, as they do a long poll. */
+static void new_visitors_go_before_costly_solvers_where_cores_are_shared(void **state)
+{
+	int asked = 0, served = 0;
+
+	for (unsigned int seed = 0; seed < 800; seed += 100) {
+		struct outcome outcome = simulate(&(struct scenario){ .workers = 3,
+								      .page_s = 0.1,
+								      .costly = 10,
+								      .spread = 0.3,
+								      .shares_cores = true,
+								      .warm_s = 15,
+								      .lasts_s = 30,
+								      .honest = 0.4,
+								      .max_wait_s = MODULE_WAIT_S,
+								      .flood = SOLVERS_COSTLY,
+								      .times_capacity = 20,
+								      .seed = seed });
+
+		asked += outcome.asked[NEW_VISITOR];
+		served += outcome.served[NEW_VISITOR];
+	}
+	assert_in_range(served, 95 * asked / 100, asked);
+}
+
+static void no_pass_is_refused_while_the_origin_has_room(void **state)
+{
+	for_each_origin(origin)
+	{
+		struct outcome outcome = run(origin, (struct scenario){ .flood = SOLVERS_ORDINARY,
+									.times_capacity = 20 });
+
+		assert_int_equal(outcome.refused_while_idle, 0);
+	}
+}
+
 static void old_visitors_go_before_bots_that_act_like_people_even_after_a_reload(void **state)
 {
 	expect((struct scenario){ .flood = SOLVERS_ORDINARY,
@@ -157,6 +193,17 @@ static void an_origin_that_is_well_turns_nobody_away(void **state)
 		    outcome.served[OLD_VISITOR] < outcome.asked[OLD_VISITOR])
 			fail_msg("origin %td, scenario %zu: %d challenged, %d refused",
 				 origin - origins, i, outcome.challenged, outcome.refused);
+	}
+}
+
+static void a_burst_of_long_polls_does_not_strain_a_busy_origin(void **state)
+{
+	for (unsigned int seed = 0; seed < 2000; seed += 100) {
+		struct outcome outcome = run(
+			&origins[1],
+			(struct scenario){ .happening = LONG_POLLS, .honest = 0.7, .seed = seed });
+
+		assert_int_equal(outcome.challenged + outcome.refused, 0);
 	}
 }
 
@@ -329,6 +376,9 @@ int main(void)
 		cmocka_unit_test(
 			old_visitors_go_before_bots_that_act_like_people_even_after_a_reload),
 		cmocka_unit_test(it_also_works_with_a_short_wait_and_from_a_log),
+		cmocka_unit_test(new_visitors_go_before_costly_solvers_where_cores_are_shared),
+		cmocka_unit_test(no_pass_is_refused_while_the_origin_has_room),
+		cmocka_unit_test(a_burst_of_long_polls_does_not_strain_a_busy_origin),
 		cmocka_unit_test(the_capacity_is_found_and_used),
 		cmocka_unit_test(an_origin_that_is_well_turns_nobody_away),
 		cmocka_unit_test(a_page_of_costly_images_comes_whole),
