@@ -1,4 +1,6 @@
 /* The daemon's half: it owns the sockets and the key, and keeps the totals. */
+#include "service/gate/gate.h"
+
 #include <sodium.h>
 #include <string.h>
 
@@ -300,6 +302,13 @@ static void measure(void *state, struct exposition *out)
 	expose_count(out, NULL, gate->unchecked);
 	if (origin_is_protected(gate->daemon->inst.gen->policy))
 		strain_measure(&gate->strain, out);
+}
+
+bool gate_protects_origin(const struct daemon *daemon)
+{
+	const struct gate *gate = daemon_state(daemon, &gate_service);
+
+	return gate && strain_is_controlled(&gate->strain, daemon->inst.gen->policy);
 }
 
 const struct service gate_service = {

@@ -97,6 +97,11 @@ void strain_read(struct strain *strain, struct daemon *daemon, const struct orig
 		announce(daemon, latest);
 }
 
+bool strain_is_controlled(const struct strain *strain, const struct policy *policy)
+{
+	return origin_is_protected(policy) && !observes(policy) && strain->served;
+}
+
 void strain_diagnose(const struct strain *strain, const struct policy *policy,
 		     struct faults *faults)
 {

@@ -20,6 +20,7 @@ int strain_open_memory(struct error *err);
 
 /* @report comes from the worker, each second. */
 void strain_read(struct strain *strain, struct daemon *daemon, const struct origin_report *report);
+bool strain_is_controlled(const struct strain *strain, const struct policy *policy);
 void strain_diagnose(const struct strain *strain, const struct policy *policy,
 		     struct faults *faults);
 void strain_measure(const struct strain *strain, struct exposition *out);

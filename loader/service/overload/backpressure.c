@@ -84,3 +84,11 @@ bool backpressure_step(struct backpressure *pressure, const struct backpressure_
 	pressure->period_began_ms = now_ms;
 	return pressure->holding != held;
 }
+
+bool backpressure_yield(struct backpressure *pressure, __u64 now_ms)
+{
+	bool held = pressure->holding;
+
+	*pressure = (struct backpressure){ .cuts = pressure->cuts, .period_began_ms = now_ms };
+	return held;
+}

@@ -75,6 +75,13 @@ bool backpressure_note(struct backpressure *pressure, struct log_stats news, __u
 bool backpressure_step(struct backpressure *pressure, const struct backpressure_rule *rule,
 		       struct load load, __u64 now_ms);
 
+/*
+ * Ends the period with no cut, while the gate protects the origin. The times in the log then
+ * include the wait at the gate, and a cut would refuse those whom it puts first. Returns whether it
+ * held.
+ */
+bool backpressure_yield(struct backpressure *pressure, __u64 now_ms);
+
 static inline double backpressure_scale(const struct backpressure *pressure)
 {
 	return pressure->holding ? pressure->scale : 1;

@@ -8,6 +8,7 @@
 #include "kernel/state/throttle.h"
 #include "kernel/tcp/sock_diag.h"
 #include "service/events/events.h"
+#include "service/gate/gate.h"
 #include "service/logwatch/logwatch.h"
 #include "service/metrics/exposition.h"
 #include "service/overload/internal.h"
@@ -198,15 +199,22 @@ static void press(struct overload *overload, struct controlled_limit *controlled
 	struct backpressure *pressure = &controlled->pressure;
 	struct log_stats log;
 	struct load load;
+	bool has_changed;
 
 	if (!backpressure_note(pressure, news, now_ms))
 		return;
 	log = pressure->log;
 	load = measure_load(overload, controlled, now_ms);
 	/* The first reading of the counter is only something to count from. */
-	if (!pressure->period_began_ms)
+	if (!pressure->period_began_ms) {
 		pressure->period_began_ms = now_ms;
-	else if (backpressure_step(pressure, controlled->pressure_rule, load, now_ms))
+		return;
+	}
+	if (controlled->pressure_rule->latency_ms && gate_protects_origin(overload->daemon))
+		has_changed = backpressure_yield(pressure, now_ms);
+	else
+		has_changed = backpressure_step(pressure, controlled->pressure_rule, load, now_ms);
+	if (has_changed)
 		announce_pressure(overload->daemon, controlled, log);
 }
 

@@ -141,6 +141,16 @@ def test_a_share_goes_first_and_needs_no_pass(link, xdplimit, application):
     assert scrape(link.server)['gate_answers_total{answer="challenge"}'] > 50
 
 
+def test_backpressure_leaves_the_origin_to_the_gate(link, xdplimit, application):
+    start_nginx(link)
+    service = Service(xdplimit, POLICY + """limits: [{name: site, at: gate, per: all, rate: 10k/s}]
+watch: {backpressure: {limit: site, latency: 150ms, floor: 1%}}""")
+    flood = Flood(link, "swarm")
+    wait_for_strain(service)
+    assert flood.served(["old"]) == [1]
+    assert scrape(link.server)['backpressure_ratio{limit="site"}'] == 1
+
+
 def test_held_requests_pass_when_the_service_dies(link, xdplimit, application):
     start_nginx(link)
     service = Service(xdplimit, POLICY)
