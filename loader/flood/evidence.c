@@ -69,16 +69,35 @@ static bool is_distinctive(const struct signature *signature)
 	       clause_is_fixed(&clauses[PKT_SOURCE_PORT]) || clauses[PKT_PAYLOAD_LENGTH].count;
 }
 
-/* Whether most of what the service's own clients send has other lengths, or other bytes. */
-static bool is_unlike_clients(const struct traffic *now, const struct signature *signature)
+/* All that its service gets with the same lengths and bytes. */
+static struct signature content_of(const struct signature *signature)
 {
-	struct signature service = signature_of_service(signature), content = service;
+	struct signature content = signature_of_service(signature);
 
 	content.clauses[PKT_LENGTH] = signature->clauses[PKT_LENGTH];
 	for (int field = PKT_PAYLOAD_LENGTH; field < PKT_FIELDS; field++)
 		content.clauses[field] = signature->clauses[field];
+	return content;
+}
+
+/* Whether most of what the service's own clients send has other lengths, or other bytes. */
+static bool is_unlike_clients(const struct traffic *now, const struct signature *signature)
+{
+	struct signature service = signature_of_service(signature), content = content_of(signature);
+
 	return traffic_rate(now, &now->flows, &content) <
 	       traffic_rate(now, &now->flows, &service) / 2;
+}
+
+/* Whether those whom the service answers never come back, and mostly imitate the ignored. */
+static bool may_answer_only_forgers(const struct traffic *now, const struct signature *signature)
+{
+	struct signature service = signature_of_service(signature), content = content_of(signature);
+	double ignored_per_s = traffic_rate(now, &now->strays, signature);
+
+	return traffic_rate(now, &now->flows, &service) == 0 &&
+	       traffic_rate(now, &now->strays, &content) - ignored_per_s >
+		       (traffic_rate(now, &now->strays, &service) - ignored_per_s) / 2;
 }
 
 /* The rate at which the baseline has such packets, from before their service answered anybody. */
@@ -102,7 +121,8 @@ static bool is_ignored_flood(const struct inquiry *inquiry, const struct attack 
 	double per_s = (double)attack->limit.flood_per_s;
 
 	if (per_s / (double)MAX(attack->senders, attack->ports) < HEAVY_SENDER_PER_S ||
-	    one_way_rate(inquiry->baseline, signature) > per_s / 2)
+	    one_way_rate(inquiry->baseline, signature) > per_s / 2 ||
+	    may_answer_only_forgers(inquiry->now, signature))
 		return false;
 	/* Another host may answer some of its clients through another router. */
 	return attack->is_local ||

@@ -14,8 +14,8 @@ from harm.known_faults import expect_unseen_requests_to_fail
 from harm.scene import ALLOWED_LOSS, Scene
 from harm.topologies import hidden_filter
 
-# In the last, forgers that are answered outnumber the senders of a one-way stream.
-USUAL_SEEDS = [*range(12), 893375943]
+# In the last two, forgers that are answered outnumber the senders of a one-way stream.
+USUAL_SEEDS = [*range(12), 893375943, 466891002]
 # These have clients behind a middlebox, under a flood that is verified. The first three drop
 # resets. Then come early ACKs, renumbering, synproxy, TCP-MD5, and plain clients of a balancer.
 # In the last, a busy address is renumbered, and the forger reuses its ports.
