@@ -13,7 +13,10 @@
 #define FULL_RATIO 1.2
 #define PROBE_GAIN 1.15
 
-/* Every so many cycles under strain begin with so small a load, for about two answers' time. */
+/*
+ * Every so many cycles under strain begin with so small a load, for a little over one answer's
+ * time. Any longer, and requests would be shed in a second in which the origin was a fifth idle.
+ */
 #define DRAIN_CYCLES 2
 #define DRAINED_LOAD 0.6
 #define DRAIN_LATENCIES 1.4

@@ -414,7 +414,7 @@ static struct symptoms examine(struct origin *origin, double now_s)
 		.overflows = origin->waiting.count >= MAX_WAITING,
 	};
 
-	/* If other requests are answered promptly, these are not what keeps the origin busy. */
+	/* Requests of unknown cost are no backlog if they were one burst, or others are prompt. */
 	if (!more_keep_coming(origin, now_s) || (origin->flights.last_was_prompt && !has_overdue))
 		beyond_s -= origin->waiting.unsure_work_s;
 	symptoms.backlog_s = backlog_s(origin, RANKS - 1) + beyond_s / capacity_workers(capacity);

@@ -89,15 +89,21 @@ static int resend(struct rig *rig, int first_port, int clients, bool acknowledge
 	return admitted;
 }
 
-static void clients_that_resend_all_pass_where_their_answers_leave_another_way(void **state)
+static void start_verifying(struct rig *rig)
 {
 	struct frame other = frame_udp(SOURCE_B, 9);
-	struct rig *rig = *state;
 
 	rig_load(rig, "adaptive: {}");
 	rig_answer(rig, &other);
 	apply(rig,
 	      (struct live_limit){ .per_s = 1, .verifies = true, .evidence = EVIDENCE_VERIFIABLE });
+}
+
+static void clients_that_resend_all_pass_where_their_answers_leave_another_way(void **state)
+{
+	struct rig *rig = *state;
+
+	start_verifying(rig);
 	assert_in_range(resend(rig, 10000, 1000, true), 990, 1000);
 	/* A forger only uses up the credit. */
 	assert_in_range(resend(rig, 20000, 1000, false), 500, 520);
@@ -121,13 +127,9 @@ static void a_refused_handshake_repays_no_credit(void **state)
 
 static void a_forger_who_reuses_its_ports_takes_no_credit_from_resent_syns(void **state)
 {
-	struct frame other = frame_udp(SOURCE_B, 9);
 	struct rig *rig = *state;
 
-	rig_load(rig, "adaptive: {}");
-	rig_answer(rig, &other);
-	apply(rig,
-	      (struct live_limit){ .per_s = 1, .verifies = true, .evidence = EVIDENCE_VERIFIABLE });
+	start_verifying(rig);
 	for (__u32 round = 0; round < 2; round++) {
 		for (int port = 10000; port < 11000; port++) {
 			struct frame syn = FRAME(SOURCE_B, .source_port = port, .port = 80,
