@@ -49,8 +49,10 @@ def test_an_https_flood_on_one_connection_is_banned_while_another_client_is_serv
     assert watch.penalties(rule="flood") == 1
     began = watch.event("ban_began")
     assert (began["address"], began["limit"]) == (link.a, "flood")
-    assert watch.event("watch_paths")["paths"] == [{"path": "/search", "hits": served}]
-    assert f"caught 1; most hit: /search ({served})" in watch.service.log.read_text()
+    # The report may come before the last lines are read.
+    [top] = watch.event("watch_paths")["paths"]
+    assert top["path"] == "/search" and 50 < top["hits"] <= served
+    assert f"caught 1; most hit: /search ({top['hits']})" in watch.service.log.read_text()
 
 
 def test_a_crawler_without_the_cookie_is_demoted(link, xdplimit, log):
