@@ -151,37 +151,43 @@ __noinline int sender_take(const struct packet *packet, __u64 index, __u32 per_s
  * resends uses the credit up once, and then gains one SYN for each real connection. Where the
  * server's answer leaves another way, the client's next segment has to stand for the handshake.
  */
-static __always_inline bool syn_credit_take(__s64 *owed)
+static __always_inline bool syn_credit_take(__u64 bucket)
 {
+	__s64 *owed = &map_value(floods)->live.syns_on_credit[bucket];
+
 	if (READ_ONCE(*owed) >= MOST_SYNS_ON_CREDIT)
 		return false;
 	__sync_fetch_and_add(owed, 1);
 	return true;
 }
 
-static __always_inline void syn_credit_repay(__s64 *owed)
-{
-	if (unlikely(READ_ONCE(*owed) > 0))
-		__sync_fetch_and_add(owed, -1);
-}
-
-/* A forger who reuses its ports looks renumbered, so each kind has a credit of its own. */
+/* Each bucket has a credit of its own, so that one kind of forger cannot use up all of them. */
 static __always_inline void syn_credits_repay(void)
 {
-	struct live_limits *live = &map_value(floods)->live;
+	__s64 *owed = map_value(floods)->live.syns_on_credit;
 
-	syn_credit_repay(&live->resent_on_credit);
-	syn_credit_repay(&live->renumbered_on_credit);
+#pragma unroll
+	for (int bucket = LIVE_RESENT; bucket < LIVE_BUCKETS; bucket++)
+		if (unlikely(READ_ONCE(owed[bucket]) > 0))
+			__sync_fetch_and_add(&owed[bucket], -1);
+}
+
+static __always_inline enum live_bucket live_bucket_of(enum allowance_kind allowance)
+{
+	if (allowance == ALLOWANCE_RESENT)
+		return LIVE_RESENT;
+	if (allowance == ALLOWANCE_RENUMBERED)
+		return LIVE_RENUMBERED;
+	return allowance == ALLOWANCE_UNSPENT ? LIVE_UNSPENT : LIVE_PROVEN;
 }
 
 /* For a SYN that has more to show than a forged one, by limiter->allowance. */
 __noinline int proven_syn_take(const struct limiter *limiter, __u64 index)
 {
 	const struct live_limit *limit = live_limit_at(index);
-	struct live_limits *live = &map_value(floods)->live;
-	__u64 *tats_ns = live->tat_ns[bounded(index, MAX_LIVE_LIMITS)];
+	__u64 *tats_ns = map_value(floods)->live.tat_ns[bounded(index, MAX_LIVE_LIMITS)];
 	__u32 per_s = limit->per_s;
-	__u64 now_ns;
+	__u64 bucket;
 
 	/* Nobody chose this rate, so it holds back no client that has proved itself twice. */
 	if (!limiter || limiter->allowance == ALLOWANCE_CONFIRMED ||
@@ -189,16 +195,12 @@ __noinline int proven_syn_take(const struct limiter *limiter, __u64 index)
 		return true;
 	if (limit->per_sender)
 		return sender_take(&limiter->packet, index, per_s);
-	now_ns = limiter->packet.now_ns;
-	if (limiter->allowance == ALLOWANCE_RESENT)
-		return ratelimit_take(&tats_ns[LIVE_RESENT], per_s, now_ns) ||
-		       syn_credit_take(&live->resent_on_credit);
-	if (limiter->allowance == ALLOWANCE_RENUMBERED)
-		return ratelimit_take(&tats_ns[LIVE_RENUMBERED], per_s, now_ns) ||
-		       syn_credit_take(&live->renumbered_on_credit);
-	if (per_s < LEAST_PROVEN_PER_S)
+	bucket = bounded(live_bucket_of(limiter->allowance), LIVE_BUCKETS);
+	if (bucket == LIVE_PROVEN && per_s < LEAST_PROVEN_PER_S)
 		per_s = LEAST_PROVEN_PER_S;
-	return ratelimit_take(&tats_ns[LIVE_PROVEN], per_s, now_ns);
+	if (ratelimit_take(&tats_ns[bucket], per_s, limiter->packet.now_ns))
+		return true;
+	return bucket != LIVE_PROVEN && syn_credit_take(bucket);
 }
 
 static __always_inline bool live_limit_take(const struct limiter *limiter,

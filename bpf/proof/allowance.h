@@ -29,6 +29,7 @@ enum allowance_kind {
 	ALLOWANCE_CONFIRMED, /* those that the sender's host has not disowned either */
 	ALLOWANCE_RESENT,
 	ALLOWANCE_RENUMBERED, /* resent by way of a firewall that took it for a new connection */
+	ALLOWANCE_UNSPENT,    /* its source has a proof that no SYN has come for */
 	/* A resent SYN for a listener that has room, where cookies are needed. No cap is charged.
 	 */
 	ALLOWANCE_FILLER,
@@ -125,9 +126,9 @@ __noinline int unproven_allowance(struct packet *packet, struct prover *prover)
 	proof_age_ms = unspent_proof_age_ms(packet);
 	if (resend != RESEND_NONE && proof_age_ms >= 0)
 		packet->flags |= PKT_F_RENUMBERED;
-	if (resend == RESEND_RENUMBERED || proof_age_ms >= (int)(RESEND_LEAST_NS / NS_PER_MS))
-		return ALLOWANCE_RENUMBERED;
-	return ALLOWANCE_UNPROVEN;
+	if (proof_age_ms >= (int)(RESEND_LEAST_NS / NS_PER_MS))
+		return ALLOWANCE_UNSPENT;
+	return resend == RESEND_RENUMBERED ? ALLOWANCE_RENUMBERED : ALLOWANCE_UNPROVEN;
 }
 
 /* For a SYN, while SYNs are being verified. */

@@ -26,4 +26,4 @@ struct floods {
 	struct request_report requests;
 };
 
-ASSERT_SIZE(struct floods, 3839544);
+ASSERT_SIZE(struct floods, 3839696);

@@ -73,8 +73,10 @@ struct live_match {
 enum live_bucket {
 	LIVE_UNPROVEN,
 	LIVE_PROVEN,
+	/* These have credit. */
 	LIVE_RESENT,
 	LIVE_RENUMBERED,
+	LIVE_UNSPENT,
 	LIVE_BUCKETS,
 };
 
@@ -83,13 +85,12 @@ struct live_limits {
 	struct live_match matches[MAX_LIVE_LIMITS];
 	__u64 tat_ns[MAX_LIVE_LIMITS][LIVE_BUCKETS];
 	/* Resent SYNs that have passed beyond those, less the handshakes that have completed. */
-	__s64 resent_on_credit;
-	__s64 renumbered_on_credit;
+	__s64 syns_on_credit[LIVE_BUCKETS];
 	/* What the service reports, and does not limit. The program does not read it. */
 	struct live_limit surge;
 };
 
-ASSERT_SIZE(struct live_limits, 60416);
+ASSERT_SIZE(struct live_limits, 60568);
 
 /* For a packet that fits the limit's match. @flags and @evidence are as a sample has them. */
 static inline __attribute__((always_inline)) bool

@@ -276,9 +276,13 @@ static void borrowed_proofs_have_a_budget_and_shut_nobody_out(void **state)
 	start_under_forgery(*state, client(1), "");
 	forge_again(*state);
 	for (int port = 100; port < 150; port++) {
-		__u32 probe;
+		__u32 challenge, probe;
 
-		answer_challenge(*state, client(port));
+		if (send_as(*state, client(port), TCP_SYN, &challenge) == XDP_PASS) {
+			passed++;
+			continue;
+		}
+		reset(*state, client(port), challenge);
 		if (send_as(*state, client(port), TCP_SYN, &probe) == XDP_PASS) {
 			passed++;
 			continue;
@@ -287,7 +291,8 @@ static void borrowed_proofs_have_a_budget_and_shut_nobody_out(void **state)
 		rig_advance(*state, NS_PER_S);
 		passed += syn(*state, client(port)) == XDP_PASS;
 	}
-	assert_int_equal(passed, BURST);
+	/* One allowance is for proofs, and one for a source whose proofs lie unspent. */
+	assert_int_equal(passed, 2 * BURST);
 	for (int port = 200; port < 200 + BURST; port++)
 		assert_true(connects(*state, client(port)));
 }
