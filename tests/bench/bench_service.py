@@ -18,6 +18,7 @@ LONG_CURVE = {"bin_ms": 1000, "offered": [10 ** 7] * 360, "passed": [10 ** 5] * 
 POLICY = """
 metrics: {listen: 127.0.0.1:9464}
 events: {}
+max-sources: 1M
 limits:
   - {name: wide, match: {ports: 9000}, rate: 1/hour, burst: 10}
   - name: strict
